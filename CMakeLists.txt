@@ -1,0 +1,123 @@
+cmake_minimum_required(VERSION 3.18)
+project(pagesnoop VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Sample a program's memory accesses by data address and page size")
+
+include(CheckCCompilerFlag)
+include(CheckPIESupported)
+include(GNUInstallDirs)
+
+option(PAGESNOOP_ZYDIS "Build the timer source, which needs Zydis (x86-64 only)" ON)
+option(PAGESNOOP_TESTS "Build the workloads, and the unit tests if cmocka is installed" ON)
+option(PAGESNOOP_WERROR "Treat warnings as errors" OFF)
+option(PAGESNOOP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PAGESNOOP_FUZZ "Build the libFuzzer harnesses, with sanitizers (needs clang)" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+check_pie_supported()
+
+# --- Compiler settings ---
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-std=gnu17 -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wshadow -Wundef
+                    -Wvla -Wpointer-arith -Wstrict-prototypes -Wmissing-prototypes
+                    -Wold-style-definition -Wimplicit-fallthrough
+                    $<$<C_COMPILER_ID:GNU>:-Wduplicated-cond> $<$<C_COMPILER_ID:GNU>:-Wlogical-op>
+                    $<$<BOOL:${PAGESNOOP_WERROR}>:-Werror>)
+
+# Everything but the workloads takes these, through the library.
+add_library(safety INTERFACE)
+target_link_options(safety INTERFACE LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+foreach(flag -fstack-protector-strong -fstack-clash-protection -fcf-protection
+             -mbranch-protection=standard)
+    string(MAKE_C_IDENTIFIER "HAVE${flag}" supported)
+    check_c_compiler_flag("-Werror ${flag}" ${supported})
+    if(${supported})
+        target_compile_options(safety INTERFACE ${flag})
+    endif()
+endforeach()
+if(PAGESNOOP_SANITIZE OR PAGESNOOP_FUZZ)
+    target_compile_options(safety INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all
+                           -fno-omit-frame-pointer -O1
+                           $<$<BOOL:${PAGESNOOP_FUZZ}>:-fsanitize=fuzzer-no-link>)
+    target_link_options(safety INTERFACE -fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT CMAKE_C_FLAGS MATCHES _FORTIFY_SOURCE)
+    target_compile_options(safety INTERFACE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+
+# --- The library and the program ---
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
+if(PAGESNOOP_ZYDIS AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64)$")
+    set(PAGESNOOP_HAVE_ZYDIS ON)
+else()
+    list(FILTER sources EXCLUDE REGEX "/src/source/x86/")
+endif()
+if(NOT sources)
+    set(sources ${PROJECT_BINARY_DIR}/empty.c)
+    file(TOUCH ${sources})
+endif()
+
+add_library(core STATIC ${sources})
+target_include_directories(core PUBLIC include)
+target_compile_definitions(core PUBLIC PAGESNOOP_VERSION="${PROJECT_VERSION}"
+                           $<$<BOOL:${PAGESNOOP_HAVE_ZYDIS}>:PAGESNOOP_HAVE_ZYDIS>)
+
+# `.incbin "FOLDER/FILE"` embeds an asset in a source file of the same folder. The compiler's own
+# dependency scan does not see that directive.
+target_include_directories(core PRIVATE src)
+file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.html src/*.css src/*.js)
+foreach(asset ${assets})
+    get_filename_component(folder ${asset} DIRECTORY)
+    file(GLOB neighbours ${folder}/*.c)
+    set_property(SOURCE ${neighbours} APPEND PROPERTY OBJECT_DEPENDS ${asset})
+endforeach()
+
+# Links the library to LIBRARY, or stops with the name of the package that provides it.
+function(require library header package)
+    find_path(${library}_INCLUDE_DIR ${header})
+    find_library(${library}_LIBRARY ${library})
+    if(NOT ${library}_INCLUDE_DIR OR NOT ${library}_LIBRARY)
+        message(FATAL_ERROR "lib${library} or ${header} is missing. On Debian and Ubuntu:\n"
+                            "  apt-get install ${package}\n${ARGN}")
+    endif()
+    target_include_directories(core SYSTEM PUBLIC ${${library}_INCLUDE_DIR})
+    target_link_libraries(core PUBLIC ${${library}_LIBRARY})
+endfunction()
+
+find_package(Threads REQUIRED)
+target_link_libraries(core PUBLIC safety Threads::Threads m)
+require(dw elfutils/libdw.h libdw-dev)
+require(elf libelf.h libelf-dev)
+require(z zlib.h zlib1g-dev)
+require(zstd zstd.h libzstd-dev)
+require(iberty libiberty/demangle.h libiberty-dev)
+require(ncursesw curses.h libncurses-dev)
+target_compile_definitions(core PUBLIC NCURSES_WIDECHAR=1)
+if(PAGESNOOP_HAVE_ZYDIS)
+    require(Zydis Zydis/Zydis.h libzydis-dev
+            "Or pass -DPAGESNOOP_ZYDIS=OFF to build without the timer source.")
+endif()
+
+# Some systems split these from ncurses and from the C library.
+foreach(library tinfo argp)
+    find_library(${library}_LIBRARY ${library})
+    if(${library}_LIBRARY)
+        target_link_libraries(core PUBLIC ${${library}_LIBRARY})
+    endif()
+endforeach()
+
+file(GLOB main CONFIGURE_DEPENDS src/cli/main.c*)
+if(main)
+    add_executable(pagesnoop src/cli/main.c)
+    target_link_libraries(pagesnoop PRIVATE core)
+endif()
+
+if(PAGESNOOP_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,75 @@
+# Sets VARIABLE to the files that match PATTERN, less those named *x86_* if the decoder is left out.
+function(find_sources variable pattern)
+    file(GLOB files CONFIGURE_DEPENDS ${pattern})
+    if(NOT PAGESNOOP_HAVE_ZYDIS)
+        list(FILTER files EXCLUDE REGEX "x86_[^/]*$")
+    endif()
+    set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+# Builds SOURCE as the target PREFIXNAME, into the file build/tests/FOLDER/NAME. Sets `target`.
+function(add_program folder prefix source)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${prefix}${name} ${source})
+    set_target_properties(${prefix}${name} PROPERTIES OUTPUT_NAME ${name}
+                          RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+    target_link_libraries(${prefix}${name} PRIVATE ${ARGN})
+    set(target ${prefix}${name} PARENT_SCOPE)
+endfunction()
+
+include_directories(.)
+add_compile_definitions(FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+                        SHARED_DIR="${PROJECT_SOURCE_DIR}/../shared"
+                        WORKLOADS_DIR="${CMAKE_CURRENT_BINARY_DIR}/workloads")
+
+# Workloads have known answers, so every build type compiles them alike and none sanitizes them.
+add_custom_target(workloads)
+find_sources(files workloads/*.c)
+foreach(source ${files})
+    add_program(workloads workload_ ${source} Threads::Threads m ${CMAKE_DL_LIBS})
+    target_compile_options(${target} PRIVATE -O2 -g -UNDEBUG)
+    add_dependencies(workloads ${target})
+endforeach()
+
+find_sources(files bench/*.c)
+foreach(source ${files})
+    add_program(bench bench_ ${source} core)
+endforeach()
+
+find_library(cmocka_LIBRARY cmocka)
+if(NOT cmocka_LIBRARY)
+    message(STATUS "Not building the unit tests: cmocka is missing (package libcmocka-dev)")
+    return()
+endif()
+
+find_sources(files support/*.c)
+if(files)
+    add_library(support STATIC ${files})
+    target_link_libraries(support PUBLIC core ${cmocka_LIBRARY})
+else()
+    add_library(support INTERFACE)
+    target_link_libraries(support INTERFACE core ${cmocka_LIBRARY})
+endif()
+
+find_sources(files unit/test_*.c)
+foreach(source ${files})
+    add_program(unit "" ${source} support)
+    # cmocka hands every test a state that few need.
+    target_compile_options(${target} PRIVATE -Wno-unused-parameter)
+    add_test(NAME ${target} COMMAND ${target})
+endforeach()
+
+# Without libFuzzer the harnesses are still compiled, so that they keep up with the library.
+add_custom_target(fuzzers)
+find_sources(files fuzz/fuzz_*.c)
+foreach(source ${files})
+    if(PAGESNOOP_FUZZ)
+        add_program(fuzz "" ${source} support -fsanitize=fuzzer)
+    else()
+        get_filename_component(target ${source} NAME_WE)
+        add_library(${target} OBJECT ${source})
+        target_link_libraries(${target} PRIVATE support)
+    endif()
+    target_compile_options(${target} PRIVATE -Wno-missing-prototypes)
+    add_dependencies(fuzzers ${target})
+endforeach()

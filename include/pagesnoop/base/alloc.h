@@ -1,0 +1,23 @@
+// Allocation that does not return on failure, so callers carry no out-of-memory paths.
+// Sizes read from a file must be checked against a limit before they reach these.
+#pragma once
+
+#include "pagesnoop/base/util.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+// The handler must not return. Without one, running out of memory aborts.
+void alloc_set_failure_handler(void (*handler)(void));
+_Noreturn void alloc_fail(void);
+
+NEVER_NULL void *xmalloc(size_t size);
+NEVER_NULL void *xcalloc(size_t count, size_t size);
+NEVER_NULL void *xreallocarray(void *memory, size_t count, size_t size);
+NEVER_NULL void *xmemdup(const void *memory, size_t size);
+NEVER_NULL char *xstrdup(const char *text);
+NEVER_NULL char *xstrndup(const char *text, size_t length);
+NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
+NEVER_NULL char *xvasprintf(const char *format, va_list arguments) PRINTF_LIKE(1, 0);

@@ -1,0 +1,20 @@
+// A growable run of bytes, the writing counterpart of a cursor. All zeros is an empty buffer.
+#pragma once
+
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/util.h"
+
+#define AUTO_BUFFER AUTO(buffer_deinit)
+
+struct buffer {
+    uint8_t *bytes;
+    size_t size, capacity;
+};
+
+void buffer_deinit(struct buffer *buffer);
+// Returns room for `extra` bytes at the end. The caller adds what it used to `size`.
+uint8_t *buffer_reserve(struct buffer *buffer, size_t extra);
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+// The contents as a string, valid until the buffer next changes.
+char *buffer_text(struct buffer *buffer);

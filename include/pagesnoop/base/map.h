@@ -1,0 +1,48 @@
+// A hash map from two words to one word or pointer. All zeros is an empty map. Pointers to values
+// are valid until the next insertion or removal.
+#pragma once
+
+#include "pagesnoop/base/util.h"
+
+union map_value {
+    uint64_t number;
+    void *pointer;
+};
+
+struct map_entry {
+    uint64_t key, subkey;
+    union map_value value;
+    bool used;
+};
+
+struct map {
+    struct map_entry *entries;
+    size_t count, capacity;
+};
+
+// The body must not insert or remove.
+#define MAP_FOR_EACH(entry, map) \
+    for (struct map_entry * (entry) = map_next(map, NULL); (entry); (entry) = map_next(map, entry))
+
+static inline uint64_t hash_u64(uint64_t value)
+{
+    value = (value ^ (value >> 32)) * UINT64_C(0x9e3779b97f4a7c15);
+    value = (value ^ (value >> 29)) * UINT64_C(0xd6e8feb86659fd93);
+    return value ^ (value >> 32);
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size);
+
+void map_deinit(struct map *map);
+union map_value *map_find(const struct map *map, uint64_t key, uint64_t subkey);
+// Finds the value, or adds it as 0.
+union map_value *map_slot(struct map *map, uint64_t key, uint64_t subkey);
+// Returns whether the key was there.
+bool map_remove(struct map *map, uint64_t key, uint64_t subkey);
+struct map_entry *map_next(const struct map *map, const struct map_entry *after);
+
+static inline void *map_pointer(const struct map *map, uint64_t key, uint64_t subkey)
+{
+    union map_value *value = map_find(map, key, subkey);
+    return value ? value->pointer : NULL;
+}

@@ -1,0 +1,59 @@
+// Small macros and arithmetic that every folder uses.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define PRINTF_LIKE(format_index, first_argument) \
+    __attribute__((format(printf, format_index, first_argument)))
+#define MUST_CHECK __attribute__((warn_unused_result))
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+
+// A measurement that may be missing, for where 0 is a real value.
+struct optional {
+    bool known;
+    uint64_t value;
+};
+
+static inline struct optional optional_of(uint64_t value)
+{
+    return (struct optional){.known = true, .value = value};
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline bool is_power_of_two(uint64_t value)
+{
+    return value && !(value & (value - 1));
+}
+
+// Rounds down; 0 gives 0.
+static inline unsigned log2_u64(uint64_t value)
+{
+    return value ? 63U - (unsigned)__builtin_clzll(value) : 0;
+}
+
+static inline uint64_t align_down(uint64_t value, uint64_t power_of_two)
+{
+    return value & ~(power_of_two - 1);
+}
+
+static inline uint64_t align_up(uint64_t value, uint64_t power_of_two)
+{
+    return align_down(value + power_of_two - 1, power_of_two);
+}

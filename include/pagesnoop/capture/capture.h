@@ -1,0 +1,62 @@
+// A live sampling session: opens the events on a target and streams to a sink from threads of its
+// own, which keep every signal blocked. The caller's thread stays free for the user.
+#pragma once
+
+#include "pagesnoop/base/vector.h"
+#include "pagesnoop/model/sink.h"
+#include "pagesnoop/source/source.h"
+
+#include <signal.h>
+
+struct target {
+    VECTOR(pid_t) pids;
+    VECTOR(pid_t) tids;
+    bool no_children;
+    bool all_cpus;
+    struct cpu_list cpus; // empty for all
+    VECTOR(const char *) cgroups;
+    bool no_recursive;
+    bool rank_cgroups; // `top --cgroup`, with or without a name; without one, all_cpus is set
+    // Ended by NULL. Beside another target it only sets how long to record.
+    char **command;
+    bool command_output_to_stderr;
+};
+
+struct capture_options {
+    struct target target;
+    struct sampling_options sampling;
+    uint64_t duration; // 0 for no limit
+};
+
+struct capture_progress {
+    uint64_t elapsed, samples, addressed, lost, throttled;
+};
+
+struct capture_result {
+    struct capture_progress progress;
+    bool command_exited;
+    int command_status; // as waitpid gives it
+};
+
+struct capture;
+
+// Chooses the source and opens everything, disabled. The options must outlive the capture. Call it
+// before changing signal handling: a command inherits what is set now.
+MUST_CHECK struct error *capture_create(const struct capture_options *options,
+                                        struct capture **capture);
+// Stops a running capture first. A command that never started is discarded; one that did lives on.
+void capture_destroy(struct capture *capture);
+
+const struct sampling_plan *capture_plan(const struct capture *capture);
+// What was changed or given up while opening, one line each, ended by NULL.
+const char *const *capture_notes(const struct capture *capture);
+
+// Enables the events and runs the command. If that cannot be run, `command_errno` says why.
+MUST_CHECK struct error *capture_begin(struct capture *capture, int *command_errno);
+// Starts the stream. From here until capture_finish the sink is called from another thread.
+MUST_CHECK struct error *capture_stream(struct capture *capture, struct sink *sink);
+// Becomes readable when the stream has ended: by the target's exit, the duration or an error.
+int capture_ended_fd(const struct capture *capture);
+struct capture_progress capture_progress(struct capture *capture);
+// Stops sampling if it still runs, delivers what is left and closes the stream.
+MUST_CHECK struct error *capture_finish(struct capture *capture, struct capture_result *result);

@@ -1,0 +1,40 @@
+// The code and names behind addresses: opens each mapped ELF file once, through its process, and
+// publishes the objects, symbols and sites that samples refer to.
+#pragma once
+
+#include "pagesnoop/model/address_space.h"
+#include "pagesnoop/model/publisher.h"
+#include "pagesnoop/source/source.h"
+
+#include <sys/types.h>
+
+struct code_library;
+
+// The process that an address belongs to.
+struct code_owner {
+    uint64_t serial; // unique to one program image
+    pid_t pid;
+    pid_t tid; // a thread that ran lately: /proc/PID shows no memory once the main thread is gone
+    struct address_space *space;
+};
+
+// Without `live` nothing on this machine is read: sites get an object and an offset only.
+struct code_library *code_library_create(struct publisher *publisher, bool live);
+void code_library_destroy(struct code_library *library);
+
+bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,
+                 struct code_location *location);
+// Reads from the mapped file. Returns 0 for code that has no unchanging file behind it.
+size_t code_read(struct code_library *library, const struct code_owner *owner, uint64_t address,
+                 void *bytes, size_t size);
+
+// Both run once for every sample, and return a published id or 0. `ip` may be the kernel's.
+uint64_t code_site(struct code_library *library, const struct code_owner *owner, uint64_t ip);
+uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
+                       uint64_t address);
+
+// The process has exited or called exec, and all its samples have been published.
+void code_forget(struct code_library *library, const struct code_owner *owner);
+// Called about once a second, and with `last` at the end, while no id that was handed out is
+// waiting to be published: names generated code, and retires what has gone unused.
+void code_tidy(struct code_library *library, bool last);

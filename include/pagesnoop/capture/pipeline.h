@@ -1,0 +1,43 @@
+// The stages between perf records and a sink: order, decode and place. Live capture and the
+// perf.data reader both feed it.
+#pragma once
+
+#include "pagesnoop/model/publisher.h"
+#include "pagesnoop/source/source.h"
+
+struct pipeline;
+struct live_host;
+
+// One perf event of the stream.
+struct pipeline_event {
+    struct perf_event_attr attr;
+    const struct source *source; // NULL for an event that takes no samples
+    struct event description;    // the pipeline publishes it; strings must outlive the pipeline
+};
+
+struct pipeline_options {
+    struct publisher *publisher; // the header has been sent
+    const struct header *header;
+    const char *cpu_id; // see struct source
+    // The record time that the stream counts from; 0 takes the first sample's. Earlier records
+    // still describe tasks and mappings.
+    uint64_t start_time;
+    struct live_host *live; // NULL for perf.data: nothing is looked up on this machine
+};
+
+struct pipeline *pipeline_create(const struct pipeline_options *options);
+void pipeline_destroy(struct pipeline *pipeline);
+
+// Returns the event's index. Records with no id, or with id 0, belong to the first event.
+size_t pipeline_add_event(struct pipeline *pipeline, const struct pipeline_event *event);
+void pipeline_add_id(struct pipeline *pipeline, uint64_t id, size_t event_index);
+
+// Queues a copy of whole kernel records. Fails on a malformed one, and then keeps those before it.
+MUST_CHECK struct error *pipeline_push(struct pipeline *pipeline, const void *records, size_t size);
+// The latest record time pushed so far.
+uint64_t pipeline_latest(const struct pipeline *pipeline);
+// Processes, in time order, the queued records up to `time`.
+void pipeline_release(struct pipeline *pipeline, uint64_t time);
+// Processes everything, and returns the time of the last sample, counted from the start. The
+// caller then publishes the advance and the end.
+uint64_t pipeline_finish(struct pipeline *pipeline);

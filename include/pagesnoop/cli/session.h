@@ -1,0 +1,23 @@
+// Running a capture as every sampling command does: notes, signals, progress and exit status.
+#pragma once
+
+#include "pagesnoop/capture/capture.h"
+
+struct session {
+    struct capture *capture;
+    int signal_fd; // readable on SIGINT, SIGTERM and SIGHUP, which are blocked meanwhile
+    sigset_t previous_mask;
+    struct capture_result result;
+    bool interrupted;
+};
+
+// Opens the capture, says which source it uses, and starts the target. Like the functions below
+// it prints its errors and returns an exit status. After STATUS_OK, call session_close.
+int session_open(struct session *session, const struct capture_options *options);
+// Streams to the sink, with progress on a terminal, until the capture ends or a signal arrives.
+int session_run(struct session *session, struct sink *sink);
+void session_close(struct session *session);
+
+// All three in one, for a command that only needs the stream.
+int session_capture(const struct capture_options *options, struct sink *sink,
+                    struct capture_result *result);

@@ -1,0 +1,27 @@
+// Finding cgroups by the names that people know them by.
+#pragma once
+
+#include "pagesnoop/host/tasks.h"
+
+// The hierarchy that perf events follow: v1's perf_event controller if mounted, else v2.
+struct cgroup_hierarchy {
+    char *mount;
+    int version;
+};
+
+MUST_CHECK struct error *cgroup_hierarchy_init(struct cgroup_hierarchy *hierarchy);
+void cgroup_hierarchy_deinit(struct cgroup_hierarchy *hierarchy);
+
+// Takes a full path, a path below the mount, a systemd unit, or a prefix of a container id or pod
+// UID. Gives the path below the mount, from "/". No match or several list the candidates.
+MUST_CHECK struct error *cgroup_find(const struct cgroup_hierarchy *hierarchy, const char *name,
+                                     char **path);
+// Visits `path` and all below it, parents first. `id` is what perf samples carry.
+void cgroup_walk(const struct cgroup_hierarchy *hierarchy, const char *path,
+                 void (*visit)(const char *path, uint64_t id, void *context), void *context);
+void cgroup_list_processes(const struct cgroup_hierarchy *hierarchy, const char *path,
+                           bool recursive, pid_vector *pids);
+// The path of a thread's cgroup, or NULL. Free it.
+char *cgroup_of_task(const struct cgroup_hierarchy *hierarchy, pid_t tid);
+// Whether `path` is `ancestor` or lies below it.
+bool cgroup_contains(const char *ancestor, const char *path);

@@ -1,0 +1,9 @@
+// What kind of machine this is.
+#pragma once
+
+#include "pagesnoop/base/cpu_list.h"
+
+uint64_t machine_base_page_size(void);
+uint64_t machine_pmd_size(void);
+uint64_t machine_cacheline_size(void);
+MUST_CHECK struct error *machine_online_cpus(struct cpu_list *cpus);

@@ -1,0 +1,27 @@
+// What a process's page tables hold now, through /proc/PID/pagemap.
+#pragma once
+
+#include "pagesnoop/base/util.h"
+
+#include <sys/types.h>
+
+// Returns a descriptor tied to the thread's present address space, or -1 with errno set.
+int pagemap_open(pid_t tid);
+
+// Whether the kernel can tell huge leaves from base ones (the PAGEMAP_SCAN ioctl).
+bool pagemap_can_scan(void);
+
+// A run of resident pages of one sort.
+struct page_run {
+    uint64_t start, end;
+    bool huge; // mapped by a PMD or by hugetlb; always false where the kernel cannot scan
+    bool zero; // the shared zero page; always false where the kernel cannot scan
+};
+
+// Visits the resident runs of a page-aligned range in order, until the visitor returns false or
+// `most_pages` base pages (0 for no limit) have been seen. False if the process is gone.
+bool pagemap_walk(int fd, uint64_t start, uint64_t end, uint64_t most_pages,
+                  bool (*visit)(const struct page_run *run, void *context), void *context);
+
+// The physical frame behind an address; 0 if it is absent or we are not privileged.
+uint64_t pagemap_frame(int fd, uint64_t address);

@@ -1,0 +1,79 @@
+// One process's mappings, rebuilt from records that announce new ranges but never removed ones.
+#pragma once
+
+#include "pagesnoop/model/fact.h"
+
+// A range as the kernel describes it, in a perf record or in /proc.
+struct vma {
+    uint64_t start, end;
+    uint64_t offset;
+    uint64_t device, inode; // device as makedev builds it; both 0 for anonymous memory
+    unsigned protection;    // PROT_ bits
+    bool shared;
+    bool hugetlb;         // false where the description does not say
+    uint64_t page_size;   // of a hugetlb mapping, or 0
+    bool on_tmpfs;        // the device is known to be shmem or tmpfs
+    const char *name;     // in the kernel's spelling
+    const char *build_id; // in hex, or NULL
+};
+
+// What stays the same about a mapping while it grows, merges or is split by mprotect. Processes
+// share regions after a fork.
+struct region {
+    unsigned references;
+    uint64_t serial; // unique within the program
+    uint64_t device, inode;
+    uint64_t bias; // address + bias is the offset in the file
+    bool shared, hugetlb;
+    bool deleted;       // the file had been unlinked
+    uint64_t page_size; // of hugetlb memory, or 0 if unknown
+    enum backing backing;
+    enum mapping_role role;
+    char *name; // as struct mapping has it
+    char *build_id;
+};
+
+// A range of one region with one protection.
+struct area {
+    uint64_t start, end;
+    unsigned protection;
+    struct region *region;
+    uint64_t announced; // the time that it was last described
+};
+
+struct address_space;
+
+// What an announcement means for the pages that were there before.
+enum remap {
+    REMAP_KEPT,   // none were there, or they stayed
+    REMAP_UNSURE, // the mapping either grew or was replaced by a larger one
+    REMAP_REPLACED,
+};
+
+// The name that reports give this range. Free it.
+char *vma_display_name(const struct vma *vma);
+enum backing vma_backing(const struct vma *vma);
+
+struct region *region_create(const struct vma *vma);
+struct region *region_retain(struct region *region);
+void region_release(struct region *region);
+// Whether the range could be part of this region.
+bool region_matches(const struct region *region, const struct vma *vma);
+
+struct address_space *address_space_create(void);
+// A copy for a forked child. It costs nothing until either side changes.
+struct address_space *address_space_fork(const struct address_space *parent);
+void address_space_destroy(struct address_space *space);
+
+// Valid until the space next changes.
+const struct area *address_space_find(struct address_space *space, uint64_t address);
+// Applies a perf record or a line of /proc/PID/maps.
+enum remap address_space_announce(struct address_space *space, const struct vma *vma,
+                                  uint64_t time);
+// Applies what /proc says of the range around `address`, which shows what no record announced.
+// NULL means that nothing is mapped there.
+void address_space_correct(struct address_space *space, uint64_t address, const struct vma *vma,
+                           uint64_t time);
+// Visits the areas in address order. The visitor must not change the space.
+void address_space_walk(const struct address_space *space,
+                        void (*visit)(const struct area *area, void *context), void *context);

@@ -1,0 +1,44 @@
+// What a consumer remembers of a stream's facts. All zeros is an empty catalog.
+#pragma once
+
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/base/vector.h"
+#include "pagesnoop/model/fact.h"
+
+struct catalog {
+    struct header *header; // NULL until the stream starts
+    struct totals totals;
+    uint64_t lost, throttled;
+    uint64_t duration; // the latest time seen; the owner raises it as the stream advances
+    bool complete;
+    VECTOR(struct warning *) warnings;
+    uint64_t last_id[FACT_KIND_COUNT];
+    struct map described; // (kind, id) to a copy of the fact
+};
+
+void catalog_deinit(struct catalog *catalog);
+// Keeps a copy. Snapshot facts are ignored: their consumer keeps what it needs of them.
+void catalog_add(struct catalog *catalog, enum fact_kind kind, const void *fact);
+void catalog_forget(struct catalog *catalog, enum fact_kind kind, uint64_t id);
+
+// NULL for 0 and for a forgotten id. Valid until that id is added again or forgotten.
+static inline const void *catalog_find(const struct catalog *catalog, enum fact_kind kind,
+                                       uint64_t id)
+{
+    return map_pointer(&catalog->described, kind, id);
+}
+
+#define DEFINE_CATALOG_GETTER(type, kind)                                                       \
+    static inline const struct type *catalog_##type(const struct catalog *catalog, uint64_t id) \
+    {                                                                                           \
+        return catalog_find(catalog, kind, id);                                                 \
+    }
+DEFINE_CATALOG_GETTER(event, FACT_EVENT)
+DEFINE_CATALOG_GETTER(process, FACT_PROCESS)
+DEFINE_CATALOG_GETTER(thread, FACT_THREAD)
+DEFINE_CATALOG_GETTER(cgroup, FACT_CGROUP)
+DEFINE_CATALOG_GETTER(shared, FACT_SHARED)
+DEFINE_CATALOG_GETTER(mapping, FACT_MAPPING)
+DEFINE_CATALOG_GETTER(object, FACT_OBJECT)
+DEFINE_CATALOG_GETTER(symbol, FACT_SYMBOL)
+DEFINE_CATALOG_GETTER(site, FACT_SITE)

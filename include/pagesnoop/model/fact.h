@@ -1,0 +1,240 @@
+// Everything in a stream that is not a sample. A fact is a flat struct of uint64_t, struct
+// optional and string fields, described by its schema so that copying, checking and storing need
+// no code per kind. 0 and "" mean unknown; a producer may write NULL for "".
+//
+// Facts with an `id` are what samples refer to. Ids count from 1 within a kind, are defined before
+// their first use and are never reused. Sending an id again replaces its description. Times are
+// nanoseconds from the start of the stream. Kinds, field order and enumerators are stored in
+// recordings: only append.
+#pragma once
+
+#include "pagesnoop/base/util.h"
+
+enum fact_kind {
+    FACT_HEADER = 1,
+    FACT_EVENT,
+    FACT_PROCESS,
+    FACT_THREAD,
+    FACT_CGROUP,
+    FACT_SHARED,
+    FACT_MAPPING,
+    FACT_OBJECT,
+    FACT_SYMBOL,
+    FACT_SITE,
+    FACT_LOSS,
+    FACT_TOTALS,
+    FACT_WARNING,
+    FACT_END,
+    FACT_SETTING, // this and the next three are in model/snapshot.h
+    FACT_PROCESS_SNAPSHOT,
+    FACT_MAPPING_SNAPSHOT,
+    FACT_RESIDENCY,
+    FACT_KIND_COUNT,
+};
+
+// The first fact of every stream.
+struct header {
+    const char *architecture; // as uname -m prints it
+    uint64_t big_endian;
+    uint64_t base_page_size, pmd_size, cacheline_size;
+    uint64_t start_time; // nanoseconds since the epoch
+    const char *source;  // timer, faults, ibs, pebs, or perf for other perf.data events
+    const char *target;  // for people: "redis-server (pid 4121)"
+    const char *hostname, *kernel_release;
+    const char *producer; // "pagesnoop 0.1.0", or perf and its version
+};
+
+// What one sample stands for.
+enum event_meaning {
+    MEANING_UNKNOWN,
+    MEANING_CPU_TIME,
+    MEANING_FAULT,
+    MEANING_ACCESS,
+    MEANING_COUNT
+};
+
+struct event {
+    uint64_t id;
+    const char *name;        // ibs-op, loads, stores, cpu-clock, faults, or perf's name
+    uint64_t meaning;        // enum event_meaning
+    const char *period_unit; // ns, faults, cycles, ops or events
+    uint64_t frequency;      // as requested: one of these two
+    uint64_t period;
+    uint64_t min_latency;     // cycles
+    uint64_t op;              // enum op, where only that one is sampled
+    uint64_t tlb_misses_only; // boolean
+    uint64_t kernel;          // boolean: kernel mode is sampled too
+};
+
+// One program image: an exec gives the same pid a new id.
+struct process {
+    uint64_t id;
+    uint64_t pid;
+    uint64_t start_time; // tells reused pids apart; comparable for equality only
+    uint64_t exec_count;
+    const char *name; // the main thread's
+};
+
+// A renamed thread gets a new id, so each sample keeps the name that it had.
+struct thread {
+    uint64_t id;
+    uint64_t process;
+    uint64_t tid;
+    const char *comm;
+};
+
+struct cgroup {
+    uint64_t id;
+    const char *path; // below the mount, from "/"
+};
+
+// The memory behind shared mappings: one id for all processes and aliases.
+struct shared {
+    uint64_t id;
+    uint64_t device, inode;
+    const char *name;
+};
+
+enum backing {
+    BACKING_UNKNOWN,
+    BACKING_ANON,
+    BACKING_FILE,
+    BACKING_SHMEM,
+    BACKING_KERNEL,
+    BACKING_COUNT
+};
+
+extern const char *const backing_names[BACKING_COUNT];
+
+enum mapping_role {
+    ROLE_NONE,
+    ROLE_THREAD_STACK,
+    ROLE_BSS,
+    ROLE_COUNT
+};
+
+// Whether at least one PMD size of a mapping was resident at some time while it was sampled.
+enum mapping_bulk {
+    BULK_UNKNOWN,
+    BULK_SMALL,
+    BULK_LARGE,
+    BULK_COUNT
+};
+
+// Sent again when its extent or bulk grows. Kernel addresses share one mapping with no process.
+struct mapping {
+    uint64_t id;
+    uint64_t process;
+    uint64_t start, end; // its widest extent
+    const char *name;    // a path, [heap], [stack], [anon], [anon:NAME], [shared anon], [kernel]
+    uint64_t backing;    // enum backing
+    uint64_t shared;     // id, for a shared mapping
+    uint64_t offset;     // of `start` within the file or shared object
+    uint64_t hugetlb;    // boolean
+    uint64_t role;       // enum mapping_role
+    uint64_t bulk;       // enum mapping_bulk
+};
+
+// A file of code, one process's generated code, or the kernel.
+struct object {
+    uint64_t id;
+    const char *path;
+    const char *build_id; // in hex
+};
+
+// A function or a variable. Sent again if its name becomes known later.
+struct symbol {
+    uint64_t id;
+    uint64_t object;
+    const char *name; // demangled
+    uint64_t size;
+};
+
+// One instruction of an object, whichever process ran it.
+struct site {
+    uint64_t id;
+    uint64_t object;
+    uint64_t offset;   // in the file; the address where there is no file
+    uint64_t function; // id of a symbol
+    const char *line;  // table.c:88
+};
+
+struct loss {
+    uint64_t time;
+    uint64_t lost;      // records
+    uint64_t throttled; // episodes
+};
+
+// What the target did from the start to `time`. Each replaces the one before.
+struct totals {
+    uint64_t time;
+    struct optional cpu_time, user_time, system_time;
+    struct optional faults, dtlb_misses;
+    struct optional lost_samples; // the sampling events' own part of the lost records
+};
+
+// Something that a reader of the numbers should know.
+struct warning {
+    const char *text;
+};
+
+// Closes a complete stream.
+struct end {
+    uint64_t time;
+};
+
+enum field_type {
+    FIELD_NUMBER,
+    FIELD_OPTIONAL,
+    FIELD_STRING
+};
+
+struct fact_field {
+    const char *name;
+    size_t offset;
+    enum field_type type;
+    enum fact_kind refers_to; // for a number that is 0 or another fact's id
+    uint64_t limit;           // for an enumerator or boolean: one more than the highest
+};
+
+struct fact_schema {
+    const char *name;
+    size_t size;
+    bool has_id; // then the first field is the id
+    const struct fact_field *fields;
+    size_t field_count;
+};
+
+#define FACT_NUMBER(type, field)                                 \
+    {                                                            \
+#field, offsetof(struct type, field), FIELD_NUMBER, 0, 0 \
+    }
+#define FACT_ENUM(type, field, count)                                \
+    {                                                                \
+#field, offsetof(struct type, field), FIELD_NUMBER, 0, count \
+    }
+#define FACT_BOOLEAN(type, field) FACT_ENUM(type, field, 2)
+#define FACT_REFERENCE(type, field, kind)                           \
+    {                                                               \
+#field, offsetof(struct type, field), FIELD_NUMBER, kind, 0 \
+    }
+#define FACT_OPTIONAL(type, field)                                 \
+    {                                                              \
+#field, offsetof(struct type, field), FIELD_OPTIONAL, 0, 0 \
+    }
+#define FACT_STRING(type, field)                                 \
+    {                                                            \
+#field, offsetof(struct type, field), FIELD_STRING, 0, 0 \
+    }
+
+// Defines TYPE_schema from its fields, in their stored order.
+#define FACT_SCHEMA(type, with_id, ...)                                                           \
+    static const struct fact_field type##_fields[] = {__VA_ARGS__};                               \
+    const struct fact_schema type##_schema = {#type, sizeof(struct type), with_id, type##_fields, \
+                                              ARRAY_SIZE(type##_fields)}
+
+// NULL for a kind that this build does not know.
+const struct fact_schema *fact_schema(uint64_t kind);
+
+// A copy in one allocation, strings included and never NULL. Release it with free.
+void *fact_copy(enum fact_kind kind, const void *fact);

@@ -1,0 +1,39 @@
+// The producing end of a sink: hands out ids, gathers samples into batches and keeps the first
+// error, so that the stages which feed it need no error paths of their own.
+#pragma once
+
+#include "pagesnoop/base/vector.h"
+#include "pagesnoop/model/sink.h"
+
+struct retirement {
+    enum fact_kind kind;
+    uint64_t id;
+};
+
+struct publisher {
+    struct sink *sink;
+    struct error *error; // once set, nothing more is sent
+    struct batch batch;
+    uint64_t last_id[FACT_KIND_COUNT];
+    uint64_t samples, addressed;
+    VECTOR(struct retirement) retiring;
+    VECTOR(char *) warnings;
+};
+
+void publisher_init(struct publisher *publisher, struct sink *sink);
+void publisher_deinit(struct publisher *publisher);
+
+// Sends a fact. One whose id is 0 is given the next id, in place.
+void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact);
+void publish_sample(struct publisher *publisher, const struct sample *sample);
+// The same text is sent only once.
+void publish_warning(struct publisher *publisher, const char *format, ...) PRINTF_LIKE(2, 3);
+// Reaches the sink after the samples published so far. Id 0 is ignored.
+void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64_t id);
+// Delivers what has been gathered and tells the sink the time.
+void publish_advance(struct publisher *publisher, uint64_t time);
+
+static inline bool publisher_wants(const struct publisher *publisher, enum sample_column column)
+{
+    return publisher->sink->columns & SAMPLE_BIT(column);
+}

@@ -1,0 +1,172 @@
+// One sample, and batches of them by column. Every field is a uint64_t in which 0 means unknown
+// or none. The numbers of columns and enumerators are stored in recordings: only append.
+#pragma once
+
+#include "pagesnoop/base/util.h"
+
+enum page_kind {
+    PAGE_KIND_UNKNOWN,
+    PAGE_KIND_BASE,
+    PAGE_KIND_THP,
+    PAGE_KIND_HUGETLB,
+    PAGE_KIND_OTHER, // a large leaf for a kernel or device address
+    PAGE_KIND_COUNT,
+};
+
+enum op {
+    OP_UNKNOWN,
+    OP_LOAD,
+    OP_STORE,
+    OP_COUNT
+};
+
+enum level {
+    LEVEL_UNKNOWN,
+    LEVEL_L1,
+    LEVEL_LFB,
+    LEVEL_L2,
+    LEVEL_L3,
+    LEVEL_RAM,
+    LEVEL_REMOTE_CACHE,
+    LEVEL_REMOTE_RAM,
+    LEVEL_PMEM,
+    LEVEL_CXL,
+    LEVEL_IO,
+    LEVEL_COUNT
+};
+
+enum tlb {
+    TLB_UNKNOWN,
+    TLB_HIT,
+    TLB_MISS,
+    TLB_COUNT
+};
+
+enum accuracy {
+    ACCURACY_NONE, // neither an address nor a mapping
+    ACCURACY_EXACT,
+    ACCURACY_DECODED,
+    ACCURACY_INFERRED,
+    ACCURACY_MAPPING, // a mapping but no address; the cause is CAUSE_MAPPING_ONLY
+    ACCURACY_COUNT,
+};
+
+// Why a sample has no address.
+enum cause {
+    CAUSE_NONE, // it has one
+    CAUSE_NO_ACCESS,
+    CAUSE_MAPPING_ONLY,
+    CAUSE_CLOBBERED,
+    CAUSE_SEGMENT,
+    CAUSE_UNDECODABLE,
+    CAUSE_COUNT,
+};
+
+enum cpu_mode {
+    MODE_UNKNOWN,
+    MODE_USER,
+    MODE_KERNEL,
+    MODE_COUNT
+};
+
+// The names that users see, by value; NULL for 0.
+extern const char *const page_kind_names[PAGE_KIND_COUNT];
+extern const char *const op_names[OP_COUNT];
+extern const char *const level_names[LEVEL_COUNT];
+extern const char *const tlb_names[TLB_COUNT];
+extern const char *const accuracy_names[ACCURACY_COUNT];
+extern const char *const cause_names[CAUSE_COUNT];
+
+// In the order of the fields of struct sample.
+enum sample_column {
+    SAMPLE_TIME,
+    SAMPLE_EVENT,
+    SAMPLE_PERIOD,
+    SAMPLE_THREAD,
+    SAMPLE_CGROUP,
+    SAMPLE_CPU,
+    SAMPLE_MODE,
+    SAMPLE_IP,
+    SAMPLE_SITE,
+    SAMPLE_ADDRESS,
+    SAMPLE_ACCURACY,
+    SAMPLE_CAUSE,
+    SAMPLE_MAPPING,
+    SAMPLE_VARIABLE,
+    SAMPLE_PAGE_SHIFT,
+    SAMPLE_PAGE_KIND,
+    SAMPLE_FOLIO_SHIFT,
+    SAMPLE_NODE,
+    SAMPLE_OP,
+    SAMPLE_LEVEL,
+    SAMPLE_TLB,
+    SAMPLE_LATENCY,
+    SAMPLE_TLB_LATENCY,
+    SAMPLE_COLUMN_COUNT,
+};
+
+#define SAMPLE_BIT(column) (UINT32_C(1) << (column))
+#define SAMPLE_ALL_COLUMNS (SAMPLE_BIT(SAMPLE_COLUMN_COUNT) - 1)
+
+struct sample {
+    union {
+        struct {
+            uint64_t time;        // microseconds from the start; 0 is the start itself
+            uint64_t event;       // id; never 0
+            uint64_t period;      // the sample's weight, in its event's unit
+            uint64_t thread;      // id
+            uint64_t cgroup;      // id
+            uint64_t cpu;         // the CPU's number plus 1
+            uint64_t mode;        // enum cpu_mode
+            uint64_t ip;          // the accessing instruction
+            uint64_t site;        // id
+            uint64_t address;     // meaningful if cause is CAUSE_NONE
+            uint64_t accuracy;    // enum accuracy
+            uint64_t cause;       // enum cause
+            uint64_t mapping;     // id
+            uint64_t variable;    // id of a symbol
+            uint64_t page_shift;  // log2 of the page-table leaf's span
+            uint64_t page_kind;   // enum page_kind
+            uint64_t folio_shift; // log2 of the folio's size
+            uint64_t node;        // the page's NUMA node plus 1
+            uint64_t op;          // enum op
+            uint64_t level;       // enum level
+            uint64_t tlb;         // enum tlb
+            uint64_t latency;     // cycles
+            uint64_t tlb_latency; // cycles
+        };
+        uint64_t values[SAMPLE_COLUMN_COUNT];
+    };
+};
+
+_Static_assert(offsetof(struct sample, tlb_latency) == SAMPLE_TLB_LATENCY * sizeof(uint64_t),
+               "fields and columns must agree");
+
+// Samples in roughly rising time order. Columns outside `present` are NULL.
+struct batch {
+    size_t count, capacity;
+    uint32_t present; // SAMPLE_BITs
+    uint64_t *columns[SAMPLE_COLUMN_COUNT];
+};
+
+void batch_init(struct batch *batch, uint32_t columns, size_t capacity);
+void batch_deinit(struct batch *batch);
+
+// The batch must have room.
+static inline void batch_append(struct batch *batch, const struct sample *sample)
+{
+    for (uint32_t rest = batch->present; rest; rest &= rest - 1) {
+        int column = __builtin_ctz(rest);
+        batch->columns[column][batch->count] = sample->values[column];
+    }
+    batch->count++;
+}
+
+// Absent columns read as 0.
+struct sample batch_sample(const struct batch *batch, size_t index);
+
+// Every supported architecture keeps the kernel in the upper half.
+static inline bool address_is_kernel(uint64_t address)
+{
+    return address >> 63;
+}

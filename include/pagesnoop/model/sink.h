@@ -1,0 +1,23 @@
+// Where a stream goes. Live capture, a recording and perf.data all feed this one interface, from
+// one thread at a time. Arguments are only lent for the call. An error ends the stream.
+#pragma once
+
+#include "pagesnoop/base/error.h"
+#include "pagesnoop/model/fact.h"
+#include "pagesnoop/model/sample.h"
+
+struct sink {
+    // The SAMPLE_BITs that every batch must hold. Producers skip the work behind the others.
+    uint32_t columns;
+    // Whether it wants the facts of model/snapshot.h, which are costly to take.
+    bool snapshots;
+
+    struct error *(*fact)(struct sink *sink, enum fact_kind kind, const void *fact);
+    // Every id in the batch is defined and every enumerator in range.
+    struct error *(*samples)(struct sink *sink, const struct batch *batch);
+    // Optional. The samples before `time` (nanoseconds) have been delivered. Live capture calls it
+    // about ten times a second, also while nothing is sampled.
+    struct error *(*advance)(struct sink *sink, uint64_t time);
+    // Optional, live capture only. Nothing later will refer to this id.
+    void (*retire)(struct sink *sink, enum fact_kind kind, uint64_t id);
+};

@@ -1,0 +1,71 @@
+#include "pagesnoop/base/file.h"
+
+#include "pagesnoop/base/buffer.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+char *file_read_fd(int fd, size_t *size)
+{
+    enum {
+        STEP = 4096
+    };
+    AUTO_BUFFER struct buffer contents = {0};
+    for (;;) {
+        uint8_t *room = buffer_reserve(&contents, STEP);
+        ssize_t got = read(fd, room, contents.capacity - contents.size);
+        if (got == 0)
+            break;
+        if (got > 0)
+            contents.size += (size_t)got;
+        else if (errno != EINTR)
+            return NULL;
+    }
+    if (size)
+        *size = contents.size;
+    buffer_text(&contents);
+    return (char *)TAKE(contents.bytes);
+}
+
+char *file_read(int directory, const char *path, size_t *size)
+{
+    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? NULL : file_read_fd(fd, size);
+}
+
+char *file_read_trimmed(int directory, const char *path)
+{
+    size_t size = 0;
+    char *text = file_read(directory, path, &size);
+    while (text && size && isspace((unsigned char)text[size - 1]))
+        text[--size] = '\0';
+    return text;
+}
+
+bool file_read_number(int directory, const char *path, int64_t *number)
+{
+    AUTO_FREE char *text = file_read_trimmed(directory, path);
+    if (!text)
+        return false;
+    char *end = NULL;
+    errno = 0;
+    long long value = strtoll(text, &end, 10);
+    if (errno || end == text || *end) {
+        errno = EINVAL;
+        return false;
+    }
+    *number = value;
+    return true;
+}
+
+bool file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, (const char *)bytes + done, size - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,117 @@
+#include "pagesnoop/model/fact.h"
+
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/model/sample.h"
+
+#include <string.h>
+
+const char *const backing_names[BACKING_COUNT] = {NULL, "anon", "file", "shmem", "kernel"};
+
+FACT_SCHEMA(header, false, FACT_STRING(header, architecture), FACT_BOOLEAN(header, big_endian),
+            FACT_NUMBER(header, base_page_size), FACT_NUMBER(header, pmd_size),
+            FACT_NUMBER(header, cacheline_size), FACT_NUMBER(header, start_time),
+            FACT_STRING(header, source), FACT_STRING(header, target), FACT_STRING(header, hostname),
+            FACT_STRING(header, kernel_release), FACT_STRING(header, producer));
+
+FACT_SCHEMA(event, true, FACT_NUMBER(event, id), FACT_STRING(event, name),
+            FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),
+            FACT_NUMBER(event, frequency), FACT_NUMBER(event, period),
+            FACT_NUMBER(event, min_latency), FACT_ENUM(event, op, OP_COUNT),
+            FACT_BOOLEAN(event, tlb_misses_only), FACT_BOOLEAN(event, kernel));
+
+FACT_SCHEMA(process, true, FACT_NUMBER(process, id), FACT_NUMBER(process, pid),
+            FACT_NUMBER(process, start_time), FACT_NUMBER(process, exec_count),
+            FACT_STRING(process, name));
+
+FACT_SCHEMA(thread, true, FACT_NUMBER(thread, id), FACT_REFERENCE(thread, process, FACT_PROCESS),
+            FACT_NUMBER(thread, tid), FACT_STRING(thread, comm));
+
+FACT_SCHEMA(cgroup, true, FACT_NUMBER(cgroup, id), FACT_STRING(cgroup, path));
+
+FACT_SCHEMA(shared, true, FACT_NUMBER(shared, id), FACT_NUMBER(shared, device),
+            FACT_NUMBER(shared, inode), FACT_STRING(shared, name));
+
+FACT_SCHEMA(mapping, true, FACT_NUMBER(mapping, id), FACT_REFERENCE(mapping, process, FACT_PROCESS),
+            FACT_NUMBER(mapping, start), FACT_NUMBER(mapping, end), FACT_STRING(mapping, name),
+            FACT_ENUM(mapping, backing, BACKING_COUNT),
+            FACT_REFERENCE(mapping, shared, FACT_SHARED), FACT_NUMBER(mapping, offset),
+            FACT_BOOLEAN(mapping, hugetlb), FACT_ENUM(mapping, role, ROLE_COUNT),
+            FACT_ENUM(mapping, bulk, BULK_COUNT));
+
+FACT_SCHEMA(object, true, FACT_NUMBER(object, id), FACT_STRING(object, path),
+            FACT_STRING(object, build_id));
+
+FACT_SCHEMA(symbol, true, FACT_NUMBER(symbol, id), FACT_REFERENCE(symbol, object, FACT_OBJECT),
+            FACT_STRING(symbol, name), FACT_NUMBER(symbol, size));
+
+FACT_SCHEMA(site, true, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
+            FACT_NUMBER(site, offset), FACT_REFERENCE(site, function, FACT_SYMBOL),
+            FACT_STRING(site, line));
+
+FACT_SCHEMA(loss, false, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
+            FACT_NUMBER(loss, throttled));
+
+FACT_SCHEMA(totals, false, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals, cpu_time),
+            FACT_OPTIONAL(totals, user_time), FACT_OPTIONAL(totals, system_time),
+            FACT_OPTIONAL(totals, faults), FACT_OPTIONAL(totals, dtlb_misses),
+            FACT_OPTIONAL(totals, lost_samples));
+
+FACT_SCHEMA(warning, false, FACT_STRING(warning, text));
+
+FACT_SCHEMA(end, false, FACT_NUMBER(end, time));
+
+extern const struct fact_schema setting_schema __attribute__((weak));
+extern const struct fact_schema process_snapshot_schema __attribute__((weak));
+extern const struct fact_schema mapping_snapshot_schema __attribute__((weak));
+extern const struct fact_schema residency_schema __attribute__((weak));
+
+const struct fact_schema *fact_schema(uint64_t kind)
+{
+    static const struct fact_schema *const schemas[FACT_KIND_COUNT] = {
+        [FACT_HEADER] = &header_schema,
+        [FACT_EVENT] = &event_schema,
+        [FACT_PROCESS] = &process_schema,
+        [FACT_THREAD] = &thread_schema,
+        [FACT_CGROUP] = &cgroup_schema,
+        [FACT_SHARED] = &shared_schema,
+        [FACT_MAPPING] = &mapping_schema,
+        [FACT_OBJECT] = &object_schema,
+        [FACT_SYMBOL] = &symbol_schema,
+        [FACT_SITE] = &site_schema,
+        [FACT_LOSS] = &loss_schema,
+        [FACT_TOTALS] = &totals_schema,
+        [FACT_WARNING] = &warning_schema,
+        [FACT_END] = &end_schema,
+        [FACT_SETTING] = &setting_schema,
+        [FACT_PROCESS_SNAPSHOT] = &process_snapshot_schema,
+        [FACT_MAPPING_SNAPSHOT] = &mapping_snapshot_schema,
+        [FACT_RESIDENCY] = &residency_schema,
+    };
+    return kind < FACT_KIND_COUNT ? schemas[kind] : NULL;
+}
+
+static const char *string_field(const void *fact, const struct fact_field *field)
+{
+    const char *text = NULL;
+    memcpy((void *)&text, (const char *)fact + field->offset, sizeof(text));
+    return text ? text : "";
+}
+
+void *fact_copy(enum fact_kind kind, const void *fact)
+{
+    const struct fact_schema *schema = fact_schema(kind);
+    size_t size = schema->size;
+    for (size_t i = 0; i < schema->field_count; i++)
+        if (schema->fields[i].type == FIELD_STRING)
+            size += strlen(string_field(fact, &schema->fields[i])) + 1;
+
+    char *copy = memcpy(xmalloc(size), fact, schema->size);
+    char *strings = copy + schema->size;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        if (schema->fields[i].type != FIELD_STRING)
+            continue;
+        memcpy(copy + schema->fields[i].offset, (void *)&strings, sizeof(strings));
+        strings = stpcpy(strings, string_field(fact, &schema->fields[i])) + 1;
+    }
+    return copy;
+}

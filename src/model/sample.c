@@ -1,0 +1,37 @@
+#include "pagesnoop/model/sample.h"
+
+#include "pagesnoop/base/alloc.h"
+
+const char *const page_kind_names[PAGE_KIND_COUNT] = {NULL, "base", "thp", "hugetlb", "other"};
+const char *const op_names[OP_COUNT] = {NULL, "load", "store"};
+const char *const level_names[LEVEL_COUNT] = {
+    NULL, "l1", "lfb", "l2", "l3", "ram", "remote-cache", "remote-ram", "pmem", "cxl", "io"};
+const char *const tlb_names[TLB_COUNT] = {NULL, "hit", "miss"};
+const char *const accuracy_names[ACCURACY_COUNT] = {NULL, "exact", "decoded", "inferred",
+                                                    "mapping"};
+const char *const cause_names[CAUSE_COUNT] = {NULL,        "no_access", "mapping_only",
+                                              "clobbered", "segment",   "undecodable"};
+
+void batch_init(struct batch *batch, uint32_t columns, size_t capacity)
+{
+    *batch = (struct batch){.capacity = capacity, .present = columns};
+    for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
+        if (columns & SAMPLE_BIT(column))
+            batch->columns[column] = xcalloc(capacity, sizeof(uint64_t));
+}
+
+void batch_deinit(struct batch *batch)
+{
+    for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
+        free(batch->columns[column]);
+    *batch = (struct batch){0};
+}
+
+struct sample batch_sample(const struct batch *batch, size_t index)
+{
+    struct sample sample = {0};
+    for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
+        if (batch->columns[column])
+            sample.values[column] = batch->columns[column][index];
+    return sample;
+}

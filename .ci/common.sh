@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Sourced by ./dev and the scripts behind it: package installation and builds.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck disable=SC2034
+CACHE=${PAGESNOOP_CACHE:-${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/pagesnoop}
+
+die() {
+    echo "dev: $*" >&2
+    exit 1
+}
+
+# install_packages GROUP...: installs what is missing from those groups of .ci/packages.
+install_packages() {
+    local group package packages missing=() sudo=()
+    if ! command -v apt-get >/dev/null; then
+        echo "dev: no apt here; install the equivalents of '$*' in .ci/packages yourself" >&2
+        return
+    fi
+    [[ $HOSTTYPE != x86_64 ]] || set -- "$@" "${@/%/-x86}"
+    while read -r group packages; do
+        [[ " $* " == *" $group "* ]] || continue
+        for package in $packages; do
+            [[ $(dpkg-query -Wf '${db:Status-Status}\n' "$package" 2>&1) =~ (^|$'\n')installed ]] ||
+                missing+=("$package")
+        done
+    done <.ci/packages
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" .ci/apt-install "${missing[@]}" >&2
+}
+
+# configure DIRECTORY [CMAKE-OPTION...]
+configure() {
+    local directory=$1 log generator=(-G Ninja)
+    shift
+    if [[ -f $directory/CMakeCache.txt ]] || ! command -v ninja >/dev/null; then
+        generator=()
+    fi
+    log=$(cmake -B "$directory" "${generator[@]}" "$@" 2>&1) || die "$log"
+}
+
+# build DIRECTORY [TARGET...]
+build() {
+    cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}" "${@:3}" >&2
+}
+
+# Copies TAP from standard input, and closes with a count. If EXPECTED_SKIPS names a file, any
+# skip that it does not list is a failure.
+tally() {
+    local unbuffered=()
+    # Left alone, mawk waits for a full buffer of input.
+    [[ $(awk -W version 2>&1 </dev/null) != mawk* ]] || unbuffered=(-W interactive)
+    awk "${unbuffered[@]}" -v expected="${EXPECTED_SKIPS-}" -f tests/support/tally.awk
+}

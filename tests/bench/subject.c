@@ -1,0 +1,140 @@
+// The program that the benchmarks profile. For each number on standard input it does that many
+// units of work and prints the seconds that they took. Serving every round from one process keeps
+// the layout of its memory, a large source of noise, the same for the profilers being compared.
+#include <err.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define REGION_BYTES (1ul << 30)
+#define READS_PER_UNIT 1000000
+
+static char *region;
+static size_t page_size, page_count;
+static uint32_t *page_order;
+static uint64_t random_state = 1;
+
+static uint64_t next_random(void)
+{
+    random_state = random_state * 6364136223846793005 + 1442695040888963407;
+    return random_state >> 32;
+}
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static char *map_base_pages(size_t bytes)
+{
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        err(1, "mmap");
+    (void)madvise(memory, bytes, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+static void touch(char *memory, size_t bytes)
+{
+    for (size_t offset = 0; offset < bytes; offset += page_size)
+        memory[offset] = 1;
+}
+
+// One fault on every page of the region. Each pass in random order takes a new order, or a
+// compressor could learn it.
+static void fault_pass(bool shuffled)
+{
+    for (size_t i = 0; i < page_count; i++) {
+        size_t pick = shuffled ? i + next_random() % (page_count - i) : i;
+        uint32_t page = page_order[pick];
+        page_order[pick] = page_order[i];
+        page_order[i] = page;
+        region[page * page_size] = 1;
+    }
+    if (madvise(region, REGION_BYTES, MADV_DONTNEED))
+        err(1, "madvise");
+}
+
+// Each read waits for the one before.
+static void read_pass(void)
+{
+    for (int i = 0; i < READS_PER_UNIT; i++)
+        random_state += ((volatile char *)region)[next_random() % REGION_BYTES];
+}
+
+static void *idle(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+static void add_threads(size_t count)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 256 << 10);
+    for (size_t i = 0; i < count; i++) {
+        pthread_t thread;
+        if (pthread_create(&thread, &attributes, idle, NULL))
+            errx(1, "cannot start thread %zu", i);
+    }
+}
+
+// Neighbours differ in their protection, so that the kernel cannot merge them.
+static void add_mappings(size_t count)
+{
+    char *memory = map_base_pages(count * page_size);
+    touch(memory, count * page_size);
+    for (size_t i = 0; i < count; i += 2)
+        if (mprotect(memory + i * page_size, page_size, PROT_READ))
+            err(1, "mprotect");
+}
+
+static void add_ballast(const char *kind, size_t amount)
+{
+    if (strcmp(kind, "threads") == 0)
+        add_threads(amount);
+    else if (strcmp(kind, "mappings") == 0)
+        add_mappings(amount);
+    else if (strcmp(kind, "gibibytes") == 0)
+        touch(map_base_pages(amount << 30), amount << 30);
+    else
+        errx(2, "unknown ballast %s", kind);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 && argc != 4)
+        errx(2, "usage: subject ordered|random|reads [threads|mappings|gibibytes N]");
+    bool reads = strcmp(argv[1], "reads") == 0, shuffled = strcmp(argv[1], "random") == 0;
+
+    page_size = (size_t)sysconf(_SC_PAGESIZE);
+    page_count = REGION_BYTES / page_size;
+    region = map_base_pages(REGION_BYTES);
+    page_order = (uint32_t *)map_base_pages(page_count * sizeof *page_order);
+    for (size_t i = 0; i < page_count; i++)
+        page_order[i] = (uint32_t)i;
+    if (reads)
+        touch(region, REGION_BYTES);
+    if (argc == 4)
+        add_ballast(argv[2], strtoul(argv[3], NULL, 10));
+
+    setlinebuf(stdout);
+    puts("ready");
+    for (char line[32]; fgets(line, sizeof line, stdin);) {
+        double began = now();
+        for (long units = strtol(line, NULL, 10); units > 0; units--)
+            reads ? read_pass() : fault_pass(shuffled);
+        printf("%.6f\n", now() - began);
+    }
+    return 0;
+}

@@ -115,9 +115,40 @@ file(GLOB main CONFIGURE_DEPENDS src/cli/main.c*)
 if(main)
     add_executable(pagesnoop src/cli/main.c)
     target_link_libraries(pagesnoop PRIVATE core)
+    install(TARGETS pagesnoop)
 endif()
 
 if(PAGESNOOP_TESTS)
     enable_testing()
     add_subdirectory(tests)
 endif()
+
+# --- Installation ---
+
+foreach(section 1 5 7)
+    install(DIRECTORY man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section}
+            FILES_MATCHING PATTERN *.${section})
+endforeach()
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+# Below /usr, Debian's zsh looks in vendor-completions instead: ./dev package sets that.
+set(PAGESNOOP_ZSH_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions
+    CACHE STRING "Where the zsh completion goes, below the prefix")
+install(FILES completions/_pagesnoop DESTINATION ${PAGESNOOP_ZSH_DIR})
+install(FILES completions/pagesnoop.bash RENAME pagesnoop
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES completions/pagesnoop.fish
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "pagesnoop maintainers" CACHE STRING "The package's Maintainer field")
+set(CPACK_PACKAGE_DESCRIPTION
+    "pagesnoop shows which memory a running program spends its accesses on, what
+size of page backs it, and which ranges are worth moving to huge pages. It uses
+AMD IBS or Intel PEBS where they exist, and decodes timer samples elsewhere.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)

@@ -1,0 +1,71 @@
+// What samples can be grouped and filtered by.
+#pragma once
+
+#include "pagesnoop/analysis/table.h"
+#include "pagesnoop/base/error.h"
+#include "pagesnoop/model/catalog.h"
+
+enum key {
+    KEY_PAGE_SIZE,
+    KEY_PAGE_KIND,
+    KEY_FOLIO_SIZE,
+    KEY_ADDRESS,
+    KEY_CACHELINE,
+    KEY_PAGE,
+    KEY_BLOCK,
+    KEY_MAPPING,
+    KEY_BACKING,
+    KEY_VARIABLE,
+    KEY_FUNCTION,
+    KEY_LINE,
+    KEY_OBJECT,
+    KEY_PID,
+    KEY_TID,
+    KEY_COMM,
+    KEY_CGROUP,
+    KEY_CPU,
+    KEY_NODE,
+    KEY_OP,
+    KEY_LEVEL,
+    KEY_TLB,
+    KEY_EVENT,
+    KEY_ACCURACY,
+    KEY_TIME,
+    KEY_TOTAL,
+};
+
+struct key_info {
+    const char *name; // as --help spells it: page-size
+    const char *help;
+    struct column column;
+    uint32_t needs;           // SAMPLE_BITs
+    const char *const *words; // for a key with a fixed vocabulary, by value; the first is NULL
+    size_t word_count;
+};
+
+extern const struct key_info key_infos[KEY_TOTAL];
+
+// No key appears twice.
+struct key_list {
+    enum key items[KEY_TOTAL];
+    size_t count;
+};
+
+// address, cacheline, page and block.
+static inline bool key_is_address(enum key key)
+{
+    return key >= KEY_ADDRESS && key <= KEY_BLOCK;
+}
+
+MUST_CHECK struct error *key_parse(const char *text, enum key *key);
+// Appends the keys of "KEY,KEY".
+MUST_CHECK struct error *key_list_parse(const char *text, struct key_list *keys);
+// Appends the key unless it is there.
+void key_list_add(struct key_list *keys, enum key key);
+bool key_list_has(const struct key_list *keys, enum key key);
+
+// A mapping as people know it, without its size: "heap", "thread stack", "SysV segment 0x51",
+// "libc.so.6". Not escaped. Free it.
+char *mapping_label(const struct mapping *mapping);
+// The colour that text gives to a page size or kind.
+enum tone page_tone(const struct header *header, uint64_t page_size);

@@ -1,0 +1,51 @@
+// Prints tables as text, CSV or JSON. Write errors stay in the stream, for its owner to check.
+#pragma once
+
+#include "pagesnoop/analysis/table.h"
+#include "pagesnoop/base/buffer.h"
+
+enum format {
+    FORMAT_TEXT,
+    FORMAT_CSV,
+    FORMAT_JSON,
+    FORMAT_HTML, // this and the next have writers of their own
+    FORMAT_PROMETHEUS,
+    FORMAT_COUNT
+};
+
+struct style {
+    unsigned width; // 0 for no limit: nothing is shortened or left out
+    bool color, utf8;
+};
+
+// Set the first four; the rest start as zeros.
+struct printer {
+    FILE *file;
+    enum format format;
+    struct style style;
+    bool one_line; // JSON: each table on a single line
+
+    bool printed_header; // CSV has one, however many tables follow
+    size_t printed_rows;
+    bool in_parts;
+};
+
+// Text prints the columns and rows alone; the command adds its own sentences around them.
+void print_table(struct printer *printer, const struct table *table);
+
+// For more rows than are worth keeping: print some, call table_clear, add more. The last part goes
+// to print_last_part, with the summary. In text, columns are as wide as their `width`.
+void print_part(struct printer *printer, const struct table *table);
+void print_last_part(struct printer *printer, const struct table *table);
+
+// For text only, and nothing in other formats: a paragraph, escaped, wrapped to the width and
+// ended by a line feed. Leading spaces indent all its lines.
+void print_paragraph(struct printer *printer, enum tone tone, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void print_blank_line(struct printer *printer);
+
+// Appends a cell, escaped, as text shows it: 2M, 9,874, 72.8%.
+void cell_append_text(struct buffer *out, const struct column *column, const struct cell *cell,
+                      bool utf8);
+// Appends a cell as a JSON value.
+void cell_append_json(struct buffer *out, enum cell_type type, const struct cell *cell);

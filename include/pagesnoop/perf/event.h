@@ -20,15 +20,33 @@ struct perf_place {
     int cpu;       // -1 for any, with SCOPE_TASK only
 };
 
+// Parts of the ABI that older kernels refuse.
+enum perf_feature {
+    PERF_FEATURE_LOST_COUNT,     // PERF_FORMAT_LOST
+    PERF_FEATURE_CGROUP,         // PERF_SAMPLE_CGROUP and attr.cgroup
+    PERF_FEATURE_PAGE_SIZE,      // PERF_SAMPLE_DATA_PAGE_SIZE
+    PERF_FEATURE_INHERIT_THREAD, // attr.inherit_thread
+    PERF_FEATURE_COUNT,
+};
+
+// Found by trial opens on the first call. True where no event opens at all.
+bool perf_has(enum perf_feature feature);
+
 // Starts the attr of an event that writes to a ring. All such events are opened disabled, stamp
 // with CLOCK_MONOTONIC, report their losses where the kernel can, and give every record
-// IDENTIFIER, TID, TIME and CPU, so that they can share rings. Task events inherit.
+// IDENTIFIER, TID, TIME and CPU, so that they can share rings. Task events inherit. They
+// exclude kernel mode, and their samples carry the cgroup where the kernel can tell it.
 void perf_attr_init(struct perf_event_attr *attr, enum perf_scope scope);
 // The event that reports mappings, names, forks, exits and new cgroups, and takes no samples.
 void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope);
 
 // Returns a close-on-exec descriptor, or -1 with errno set. `group_fd` is -1 for none.
 int perf_open(const struct perf_event_attr *attr, const struct perf_place *place, int group_fd);
+// Puts a test double in the place of the system call, or with NULL takes it out again.
+typedef int perf_open_function(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd,
+                               unsigned long flags);
+void perf_replace_open(perf_open_function *replacement);
+perf_open_function perf_open_syscall;
 // Explains a failed perf_open with its cause and cure: the paranoid level and the capability,
 // seccomp, the rate limit. `what` names the event for people.
 struct error *perf_open_error(int errnum, const struct perf_event_attr *attr,

@@ -89,7 +89,7 @@ struct source {
     const char *summary; // for --help
 
     // Fills in the events and scope, after trial opens. An option that the source cannot honour
-    // is a usage error that names both.
+    // is a usage error that names both. A machine that lacks the source gives errnum ENODEV.
     struct error *(*plan)(const struct sampling_options *options, enum perf_scope scope,
                           struct sampling_plan *plan);
 
@@ -104,6 +104,8 @@ struct source {
     // False drops the sample without a trace, for filters that the hardware lacks.
     bool (*decode)(const struct decode_request *request, struct sample *sample);
 };
+
+extern const struct source source_ibs, source_pebs, source_timer, source_faults;
 
 // In the order that auto tries them, ended by NULL.
 extern const struct source *const sources[];

@@ -19,9 +19,9 @@ void settings_deinit(struct settings *settings)
 
 static struct setting_history *find(const struct settings *settings, const char *name)
 {
-    VECTOR_FOR_EACH(entry, &settings->entries)
-        if (!strcmp(entry->name, name))
-            return entry;
+    for (size_t i = 0; i < settings->entries.count; i++)
+        if (!strcmp(settings->entries.items[i].name, name))
+            return &settings->entries.items[i];
     return NULL;
 }
 

@@ -1,0 +1,12 @@
+// What backs each PMD-size block of a mapping.
+#pragma once
+
+#include "pagesnoop/base/vector.h"
+#include "pagesnoop/model/snapshot.h"
+
+typedef VECTOR(struct block_run) block_runs;
+
+// Describes the whole blocks of the mapping, from the first on. It walks the page tables only if
+// the mapping's totals leave the answer open. False if the process is gone, or if the mapping is
+// too vast and sparse for this kernel to walk.
+bool residency_measure(int pagemap, const struct mapping_snapshot *mapping, block_runs *runs);

@@ -1,0 +1,48 @@
+// One look at a process's memory, as the facts of model/snapshot.h.
+#pragma once
+
+#include "pagesnoop/base/error.h"
+#include "pagesnoop/base/vector.h"
+#include "pagesnoop/model/snapshot.h"
+
+#include <sys/types.h>
+
+#define AUTO_SURVEY AUTO(survey_deinit)
+
+// What /proc/PID/status tells in a few microseconds.
+struct footprint {
+    pid_t tid; // a thread that has the address space: the main one may have exited
+    uint64_t resident, mapped, page_tables;
+    enum thp_switch thp_switch;
+};
+
+// False, with errno set, if the process is gone or has no memory of its own.
+bool footprint_read(pid_t pid, struct footprint *footprint);
+
+struct survey_request {
+    pid_t pid;
+    uint64_t process, time; // copied into the facts
+    // Every mapping with resident memory, where the default is those that advice can concern.
+    bool every_mapping;
+};
+
+// All zeros is empty. Mappings and residency are in address order.
+struct survey {
+    struct footprint footprint;
+    struct process_snapshot *process;
+    VECTOR(struct mapping_snapshot *) mappings;
+    VECTOR(struct residency *) residency;
+};
+
+// Keeps what one survey learns of the machine for the next. For one thread at a time.
+struct surveyor;
+struct surveyor *surveyor_create(void);
+void surveyor_destroy(struct surveyor *surveyor);
+
+// The error's errnum is ESRCH for a process that is gone or has no memory.
+MUST_CHECK struct error *survey_take(struct surveyor *surveyor,
+                                     const struct survey_request *request, struct survey *survey);
+void survey_deinit(struct survey *survey);
+// Visits the facts in the order that a stream has them.
+void survey_visit(const struct survey *survey,
+                  void (*visit)(enum fact_kind kind, void *fact, void *context), void *context);

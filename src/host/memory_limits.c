@@ -1,0 +1,140 @@
+#include "pagesnoop/host/memory_limits.h"
+
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/file.h"
+#include "pagesnoop/host/fields.h"
+#include "pagesnoop/host/machine.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// A process's cgroup in the hierarchy that holds one controller.
+struct place {
+    char *path;
+    char *folder; // NULL if it is not mounted where we can see it
+    size_t mount_length;
+    bool version1;
+};
+
+static void place_deinit(struct place *place)
+{
+    free(place->path);
+    free(place->folder);
+}
+
+static bool lists(const char *options, const char *controller)
+{
+    AUTO_FREE char *value = mount_option(options, controller);
+    return value;
+}
+
+static void find_path(const char *membership, const char *controller, struct place *place)
+{
+    AUTO_FREE char *copy = xstrdup(membership);
+    for (char *rest = copy, *line; !place->version1 && (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (!line || (*controllers && !lists(controllers, controller)))
+            continue;
+        free(place->path);
+        place->path = xstrdup(line);
+        place->version1 = *controllers;
+    }
+}
+
+static struct place find_place(const struct mounts *mounts, const char *membership,
+                               const char *controller)
+{
+    struct place place = {0};
+    find_path(membership, controller, &place);
+    if (!place.path || strstr(place.path, "/..")) // outside our cgroup namespace
+        return place;
+    for (size_t i = 0; i < mounts->entries.count && !place.folder; i++) {
+        const struct mount *mount = &mounts->entries.items[i];
+        if (strcmp(mount->type, place.version1 ? "cgroup" : "cgroup2") != 0 ||
+            (place.version1 && !lists(mount->options, controller)))
+            continue;
+        size_t skip = strcmp(mount->root, "/") != 0 ? strlen(mount->root) : 0;
+        if (strncmp(place.path, mount->root, skip) != 0 ||
+            (place.path[skip] && place.path[skip] != '/'))
+            continue;
+        place.folder = xasprintf("%s%s", mount->point, place.path + skip);
+        place.mount_length = strlen(mount->point);
+    }
+    return place;
+}
+
+static bool go_up(struct place *place)
+{
+    char *slash = strrchr(place->folder + place->mount_length, '/');
+    if (slash)
+        *slash = '\0';
+    return slash;
+}
+
+// "max", and version 1's huge stand-in for it, are no number.
+static struct optional read_bytes(const struct place *place, const char *file)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", place->folder, file);
+    int64_t number = 0;
+    if (!file_read_number(AT_FDCWD, path, &number) || number < 0 || number >= INT64_MAX / 2)
+        return (struct optional){0};
+    return optional_of(number);
+}
+
+static struct optional lower(struct optional a, struct optional b)
+{
+    return !a.known || (b.known && b.value < a.value) ? b : a;
+}
+
+static uint64_t room(uint64_t limit, uint64_t used)
+{
+    return limit - min_u64(used, limit);
+}
+
+static void weigh_memory_limit(const struct place *place, struct memory_limits *limits)
+{
+    bool old = place->version1;
+    struct optional limit =
+        old ? read_bytes(place, "memory.limit_in_bytes")
+            : lower(read_bytes(place, "memory.max"), read_bytes(place, "memory.high"));
+    if (!limit.known)
+        return;
+    uint64_t used = read_bytes(place, old ? "memory.usage_in_bytes" : "memory.current").value;
+    AUTO_FREE char *path = xasprintf("%s/memory.stat", place->folder);
+    AUTO_FREE char *stat = file_read(AT_FDCWD, path, NULL);
+    used = room(used, field_in_text(stat, old ? "total_inactive_file" : "inactive_file").value);
+    if (!limits->limit.known ||
+        room(limit.value, used) < room(limits->limit.value, limits->used.value)) {
+        limits->limit = limit;
+        limits->used = optional_of(used);
+    }
+}
+
+void memory_limits_find(const struct mounts *mounts, const char *membership, uint64_t huge_size,
+                        struct memory_limits *limits)
+{
+    *limits = (struct memory_limits){0};
+    AUTO(place_deinit) struct place memory = find_place(mounts, membership, "memory");
+    for (bool more = memory.folder; more; more = go_up(&memory))
+        weigh_memory_limit(&memory, limits);
+    limits->cgroup = TAKE(memory.path);
+
+    AUTO(place_deinit) struct place hugetlb = find_place(mounts, membership, "hugetlb");
+    AUTO_FREE char *file = xasprintf("hugetlb.%" PRIu64 "MB.%s", huge_size / MIB,
+                                     hugetlb.version1 ? "limit_in_bytes" : "max");
+    for (bool more = hugetlb.folder; more; more = go_up(&hugetlb))
+        limits->hugetlb_limit = lower(limits->hugetlb_limit, read_bytes(&hugetlb, file));
+}
+
+void memory_limits_read(const struct mounts *mounts, pid_t tid, struct memory_limits *limits)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/cgroup", tid);
+    AUTO_FREE char *membership = file_read(AT_FDCWD, path, NULL);
+    memory_limits_find(mounts, membership ? membership : "", machine_pmd_size(), limits);
+}
+
+void memory_limits_deinit(struct memory_limits *limits)
+{
+    free(TAKE(limits->cgroup));
+}

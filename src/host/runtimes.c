@@ -1,0 +1,103 @@
+#include "pagesnoop/host/runtimes.h"
+
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/pagemap.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/uio.h>
+
+enum {
+    MOST_RUNTIME_BYTES = 512,
+    MOST_PROBES = 512,
+    CHUNK_IS_MMAPPED = 2
+};
+
+#define ARENA_ALIGNMENT (64 * MIB)
+
+static void add_word(struct buffer *runtimes, const char *word)
+{
+    if (runtimes->size < MOST_RUNTIME_BYTES && !word_list_has(buffer_text(runtimes), word))
+        buffer_printf(runtimes, "%s%s", runtimes->size ? " " : "", word);
+}
+
+void runtimes_add_library(struct buffer *runtimes, const char *path)
+{
+    static const char *const prefixes[] = {"libc.so",     "libc-2.",     "ld-musl",
+                                           "libjemalloc", "libtcmalloc", "libmimalloc",
+                                           "libjvm.",     "libj9vm",     "libpython"};
+    const char *slash = strrchr(path, '/');
+    for (size_t i = 0; slash && i < ARRAY_SIZE(prefixes); i++) {
+        if (strncmp(slash + 1, prefixes[i], strlen(prefixes[i])) != 0)
+            continue;
+        AUTO_FREE char *name = xstrndup(slash + 1, strcspn(slash + 1, " "));
+        add_word(runtimes, name);
+    }
+}
+
+void runtimes_add_language(struct buffer *runtimes, pid_t tid)
+{
+    // The type and owner of the ELF note with Go's build id, which follows the program headers.
+    static const char note[] = {4, 0, 0, 0, 'G', 'o', 0, 0};
+    AUTO_FREE char *path = xasprintf("/proc/%d/exe", tid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    char head[4096];
+    ssize_t size = fd < 0 ? -1 : read(fd, head, sizeof(head));
+    if (size > 0 && memmem(head, size, note, sizeof(note)))
+        add_word(runtimes, "go");
+}
+
+static bool keep_first(const struct page_run *run, void *first)
+{
+    *(uint64_t *)first = run->start;
+    return false;
+}
+
+// The first resident page in the range, or its end.
+static uint64_t next_resident(int pagemap, uint64_t start, uint64_t end)
+{
+    uint64_t first = end;
+    pagemap_walk(pagemap, start, end, 1, keep_first, &first);
+    return first;
+}
+
+static bool read_words(pid_t tid, uint64_t address, uint64_t words[4])
+{
+    struct iovec ours = {words, 4 * sizeof(*words)};
+    struct iovec theirs = {(void *)(uintptr_t)address, ours.iov_len};
+    return process_vm_readv(tid, &ours, 1, &theirs, 1, 0) == (ssize_t)ours.iov_len;
+}
+
+// A thread arena's heap starts with its arena, the heap before it, its size and its writable size.
+static bool is_arena(uint64_t address, const uint64_t words[4], uint64_t page)
+{
+    return address % ARENA_ALIGNMENT == 0 && words[0] && words[1] % ARENA_ALIGNMENT == 0 &&
+           words[2] && words[2] <= words[3] && words[3] <= ARENA_ALIGNMENT && words[3] % page == 0;
+}
+
+enum origin origin_probe(pid_t tid, int pagemap, uint64_t start, uint64_t end)
+{
+    uint64_t page = machine_base_page_size();
+    uint64_t in_chunks = 0;
+    unsigned chunks = 0;
+    uint64_t address = start;
+    // Neighbouring mappings merge, so malloc's blocks can lie among pages of other origins.
+    for (unsigned probe = 0; probe < MOST_PROBES && address < end; probe++) {
+        uint64_t window = min_u64(end, address + MOST_PROBES * page);
+        address = next_resident(pagemap, address, window);
+        if (address == window)
+            continue;
+        uint64_t words[4];
+        if (!read_words(tid, address, words))
+            return ORIGIN_UNKNOWN;
+        if (is_arena(address, words, page))
+            return ORIGIN_MALLOC_ARENA;
+        uint64_t size = words[1] - CHUNK_IS_MMAPPED;
+        bool is_chunk = !words[0] && size && size % page == 0 && size <= end - address;
+        in_chunks += is_chunk ? size : 0;
+        chunks += is_chunk;
+        address += is_chunk ? size : page;
+    }
+    return chunks && in_chunks >= (address - start) / 2 ? ORIGIN_MALLOC : ORIGIN_OTHER;
+}

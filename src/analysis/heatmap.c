@@ -28,6 +28,7 @@ static uint32_t add_region(struct heatmap *heatmap, enum heat_region_kind kind, 
     struct heat_region region = {.kind = kind,
                                  .event = event,
                                  .shift = FINEST_SHIFT,
+                                 .rest = index,
                                  .folded_into = index,
                                  .lowest = UINT64_MAX};
     VECTOR_PUSH(&heatmap->regions, region);

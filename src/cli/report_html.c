@@ -1,0 +1,96 @@
+#include "pagesnoop/cli/report_html.h"
+
+#include "pagesnoop/analysis/collector.h"
+#include "pagesnoop/analysis/selection.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/cli/input.h"
+#include "pagesnoop/cli/view_options.h"
+#include "pagesnoop/output/html.h"
+
+struct heat_sink {
+    struct sink sink;
+    const struct catalog *catalog;
+    struct selector *selector;
+    struct heatmap *heatmap;
+};
+
+static struct error *add_samples(struct sink *sink, const struct batch *batch)
+{
+    struct heat_sink *heat = CONTAINER_OF(sink, struct heat_sink, sink);
+    size_t count;
+    const uint32_t *selected = selector_run(heat->selector, batch, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct sample sample = batch_sample(batch, selected[i]);
+        heatmap_add(heat->heatmap, heat->catalog, &sample);
+    }
+    return NULL;
+}
+
+// The earliest time that the filter lets through, in microseconds.
+static uint64_t earliest_time(const struct filter *filter)
+{
+    uint64_t earliest = 0;
+    if (!filter)
+        return 0;
+    VECTOR_FOR_EACH(term, &filter->terms)
+        if (term->key == KEY_TIME && !term->negated && term->values.count == 1)
+            earliest = max_u64(earliest, term->values.items[0].first);
+    return earliest / MICROSECOND;
+}
+
+static void add_views(struct collector *collector, const struct view_spec *chosen,
+                      struct view *views[HTML_TABLE_COUNT])
+{
+    const struct key_list keys[HTML_TABLE_COUNT] = {
+        [HTML_SIZES] = {{KEY_PAGE_SIZE, KEY_PAGE_KIND}, 2},
+        [HTML_MAPPINGS] = {{KEY_MAPPING}, 1},
+        [HTML_VARIABLES] = {{KEY_VARIABLE}, 1},
+        [HTML_FUNCTIONS] = {{KEY_FUNCTION}, 1},
+        [HTML_CHOSEN] = chosen->keys,
+    };
+    for (int table = 0; table < HTML_TABLE_COUNT; table++) {
+        struct view_spec spec = {.keys = keys[table],
+                                 .filter = chosen->filter,
+                                 .interval = chosen->interval,
+                                 .split_sizes = true};
+        views[table] = spec.keys.count ? collector_add_view(collector, &spec) : NULL;
+    }
+}
+
+struct error *report_html(const char *input_path, const struct view_spec *spec, FILE *out)
+{
+    if (spec->sort)
+        return error_hint(error_usage("--sort does not go with --format html"),
+                          "click a column's title on the page to sort by it");
+
+    AUTO(collector_deinit) struct collector collector;
+    collector_init(&collector);
+    struct view *views[HTML_TABLE_COUNT];
+    add_views(&collector, spec, views);
+
+    struct html_report report = {.catalog = &collector.catalog,
+                                 .filter = spec->filter,
+                                 .row_limit = spec->limit ? spec->limit : HTML_ROWS};
+    heatmap_init(&report.heatmap, earliest_time(spec->filter), HTML_HEAT_CELLS);
+    struct heat_sink heat = {
+        .sink = {.columns = HEATMAP_SAMPLE_COLUMNS | filter_columns(spec->filter),
+                 .samples = add_samples},
+        .catalog = &collector.catalog,
+        .selector = selector_create(spec->filter, &collector.catalog),
+        .heatmap = &report.heatmap};
+    collector_chain(&collector, &heat.sink);
+
+    struct error *error = input_read(input_path, view_input_flags(spec), &collector.sink);
+    if (!error) {
+        input_warn(input_path, &collector.catalog);
+        for (int table = 0; table < HTML_TABLE_COUNT; table++)
+            if (views[table])
+                view_finish(views[table], &report.results[table]);
+        html_write(out, &report);
+    }
+    for (int table = 0; table < HTML_TABLE_COUNT; table++)
+        view_result_deinit(&report.results[table]);
+    selector_destroy(heat.selector);
+    heatmap_deinit(&report.heatmap);
+    return error;
+}

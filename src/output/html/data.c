@@ -1,0 +1,336 @@
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/output/escape.h"
+#include "pagesnoop/output/html_data.h"
+#include "pagesnoop/output/printer.h"
+#include "pagesnoop/output/story.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MOST_EVENTS = 16,
+    MOST_WARNINGS = 20,
+    LONGEST_TEXT = 600, // bytes
+};
+
+struct page_data {
+    struct buffer *out;
+    const struct html_report *report;
+    const struct catalog *catalog;
+    size_t row_limit;
+    VECTOR(uint64_t) events;
+    size_t omitted_events;
+    VECTOR(struct heat_cell) pages; // one cell for each page size and kind that occurs
+    unsigned columns;
+};
+
+// Every value is followed by a comma; closing a list or an object takes the last one back.
+static void close_with(struct buffer *out, char bracket)
+{
+    if (out->bytes[out->size - 1] == ',')
+        out->size--;
+    buffer_printf(out, "%c,", bracket);
+}
+
+static void put_key(struct buffer *out, const char *key)
+{
+    if (key)
+        buffer_printf(out, "\"%s\":", key);
+}
+
+// Without a key it is an item of a list, where NULL is left out.
+static void put_text(struct buffer *out, const char *key, const char *text)
+{
+    if (!text && !key)
+        return;
+    put_key(out, key);
+    if (!text) {
+        buffer_printf(out, "null,");
+        return;
+    }
+    size_t length = strnlen(text, LONGEST_TEXT);
+    AUTO_FREE char *start = xasprintf("%.*s%s", (int)length, text, text[length] ? "..." : "");
+    AUTO_FREE char *harmless = escape(start, 0);
+    json_append_string(out, harmless);
+    buffer_printf(out, ",");
+}
+
+static void put_and_free(struct buffer *out, const char *key, char *text)
+{
+    put_text(out, key, text);
+    free(text);
+}
+
+static void put_cell(struct buffer *out, const char *key, enum cell_type type, struct cell cell)
+{
+    put_key(out, key);
+    cell_append_json(out, type, &cell);
+    buffer_printf(out, ",");
+}
+
+static struct cell cell_named(const struct table *table, size_t row, const char *name)
+{
+    int column = table_find_column(table, name);
+    return column < 0 ? CELL_EMPTY : table_row(table, row)[column];
+}
+
+// The keys of one row as text shows them, or with `titles` the names of those keys.
+static char *join_keys(const struct view_result *result, size_t row, bool titles)
+{
+    AUTO_BUFFER struct buffer joined = {0};
+    for (size_t i = 0; i < result->key_columns; i++) {
+        const struct column *column = &result->table.columns.items[i];
+        if (column->flags & COLUMN_HIDDEN || !strcmp(column->name, "event"))
+            continue;
+        buffer_printf(&joined, "%s", joined.size ? " / " : "");
+        if (titles)
+            buffer_printf(&joined, "%s", column->name);
+        else
+            cell_append_text(&joined, column, &table_row(&result->table, row)[i], true);
+    }
+    return xstrdup(buffer_text(&joined));
+}
+
+static void put_mapping_keys(struct page_data *data, const struct view_result *result, size_t row)
+{
+    const struct mapping *mapping = catalog_mapping(data->catalog, result->rows[row].mapping);
+    struct cell start = cell_named(&result->table, row, "start");
+    struct cell end = cell_named(&result->table, row, "end");
+    put_and_free(data->out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
+    put_text(data->out, "path", mapping ? mapping->name : NULL);
+    put_cell(data->out, "pid", CELL_ID, cell_named(&result->table, row, "pid"));
+    put_cell(data->out, "start", CELL_ADDRESS, start);
+    put_cell(data->out, "size", CELL_SIZE, cell_nonzero(end.number - start.number));
+}
+
+static void put_row(struct page_data *data, enum html_table which, size_t row)
+{
+    struct buffer *out = data->out;
+    const struct view_result *result = &data->report->results[which];
+    const struct table *table = &result->table;
+    buffer_printf(out, "{");
+    if (which == HTML_MAPPINGS) {
+        put_mapping_keys(data, result, row);
+    } else if (which == HTML_CHOSEN) {
+        put_and_free(out, "name", join_keys(result, row, false));
+    } else {
+        struct cell name = table_row(table, row)[which == HTML_SIZES ? 1 : 0];
+        put_text(out, "name", name.known ? name.text : NULL);
+    }
+    for (size_t i = result->key_columns; i < table->columns.count; i++) {
+        const struct column *column = &table->columns.items[i];
+        if (table_row(table, row)[i].known)
+            put_cell(out, column->name, column->type, table_row(table, row)[i]);
+    }
+    const struct view_row *figures = &result->rows[row];
+    buffer_printf(out, "\"split\":[");
+    for (size_t i = 0; i < figures->size_count; i++) {
+        buffer_printf(out, "[%" PRIu64 ",", figures->sizes[i].page_size);
+        put_cell(out, NULL, CELL_PERCENT,
+                 cell_percent(figures->sizes[i].weight, figures->event_weight));
+        close_with(out, ']');
+    }
+    close_with(out, ']');
+    close_with(out, '}');
+}
+
+static void put_table(struct page_data *data, const char *key, enum html_table which,
+                      uint64_t event)
+{
+    const struct view_result *result = &data->report->results[which];
+    size_t rows = 0;
+    buffer_printf(data->out, "\"%s\":{\"rows\":[", key);
+    for (size_t row = 0; row < result->table.row_count; row++)
+        if (result->rows[row].event == event && rows++ < data->row_limit)
+            put_row(data, which, row);
+    close_with(data->out, ']');
+    buffer_printf(data->out, "\"omitted\":%" PRIu64 "},", rows - min_u64(rows, data->row_limit));
+}
+
+static size_t page_index(struct page_data *data, const struct heat_cell *cell)
+{
+    VECTOR_FOR_EACH(page, &data->pages)
+        if (page->page_shift == cell->page_shift && page->page_kind == cell->page_kind &&
+            page->kernel == cell->kernel)
+            return page - data->pages.items;
+    VECTOR_PUSH(&data->pages, *cell);
+    return data->pages.count - 1;
+}
+
+// Takes the region's first cell. `scale` makes a sample of the mean period weigh 100, which keeps
+// the numbers short.
+static void put_region(struct page_data *data, const struct heat_cell *cell, double scale)
+{
+    struct buffer *out = data->out;
+    const struct heatmap *heatmap = &data->report->heatmap;
+    const struct heat_region *region = &heatmap->regions.items[cell->region];
+    const struct mapping *mapping = catalog_mapping(data->catalog, region->mapping);
+    buffer_printf(out, "{");
+    put_and_free(out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
+    put_cell(out, "size", CELL_SIZE, cell_nonzero(mapping ? mapping->end - mapping->start : 0));
+    put_cell(out, "pid", CELL_ID, cell_nonzero(region->pid));
+    put_cell(out, "origin", CELL_ADDRESS, cell_number(region->origin));
+    buffer_printf(out, "\"shift\":%u,\"folded\":%zu,\"cells\":[", region->shift, region->folded);
+    const struct heat_cell *end = cell + region->cells;
+    for (uint64_t row = 0; cell < end; cell++) {
+        int64_t step = cell->row == HEAT_NO_ROW ? -1 : (int64_t)(cell->row - row);
+        row = cell->row;
+        buffer_printf(out, "%" PRId64 ",%u,%zu,%" PRIu64 ",%" PRIu64 ",", step, cell->column,
+                      page_index(data, cell), cell->samples,
+                      max_u64((uint64_t)(cell->weight * scale + 0.5), 1));
+        data->columns = max_u64(data->columns, cell->column + 1);
+    }
+    close_with(out, ']');
+    close_with(out, '}');
+}
+
+static void put_regions(struct page_data *data, uint64_t event, uint64_t samples)
+{
+    const struct heatmap *heatmap = &data->report->heatmap;
+    buffer_printf(data->out, "\"regions\":[");
+    for (size_t i = 0; i < heatmap->cells.count;) {
+        const struct heat_cell *cell = &heatmap->cells.items[i];
+        const struct heat_region *region = &heatmap->regions.items[cell->region];
+        const struct heat_region *whole = &heatmap->regions.items[region->rest];
+        if (region->event == event)
+            put_region(data, cell, 100 * (double)samples / whole->weight);
+        i += region->cells;
+    }
+    close_with(data->out, ']');
+}
+
+static void put_event(struct page_data *data, uint64_t id)
+{
+    struct buffer *out = data->out;
+    const struct event *event = catalog_event(data->catalog, id);
+    const struct view_result *sizes = &data->report->results[HTML_SIZES];
+    struct view_row total = {0};
+    for (const struct view_row *row = sizes->rows; row < sizes->rows + sizes->table.row_count;
+         row++) {
+        if (row->event != id)
+            continue;
+        total.samples += row->samples;
+        total.huge_weight += row->huge_weight;
+        total.sized_weight += row->sized_weight;
+    }
+    buffer_printf(out, "{");
+    put_text(out, "name", event->name);
+    put_cell(out, "samples", CELL_COUNT, cell_number(total.samples));
+    put_cell(out, "countsHuge", CELL_BOOLEAN, cell_number(event->meaning != MEANING_FAULT));
+    put_cell(out, "hugePercent", CELL_PERCENT, cell_percent(total.huge_weight, total.sized_weight));
+    put_cell(out, "hugePercentLarge", CELL_PERCENT,
+             id == sizes->summary.huge_event ? huge_share_percent(&sizes->summary.large)
+                                             : CELL_EMPTY);
+    put_table(data, "sizes", HTML_SIZES, id);
+    put_table(data, "mappings", HTML_MAPPINGS, id);
+    put_table(data, "variables", HTML_VARIABLES, id);
+    put_table(data, "functions", HTML_FUNCTIONS, id);
+    put_table(data, "chosen", HTML_CHOSEN, id);
+    put_regions(data, id, total.samples);
+    close_with(out, '}');
+}
+
+// The event of the headline comes first.
+static void choose_events(struct page_data *data)
+{
+    const struct view_result *sizes = &data->report->results[HTML_SIZES];
+    AUTO(map_deinit) struct map seen = {0};
+    for (size_t row = 0; row <= sizes->table.row_count; row++) {
+        uint64_t event = row ? sizes->rows[row - 1].event : sizes->summary.huge_event;
+        if (!event || map_slot(&seen, event, 0)->number++)
+            continue;
+        if (data->events.count < MOST_EVENTS)
+            VECTOR_PUSH(&data->events, event);
+        else
+            data->omitted_events++;
+    }
+}
+
+static void put_events(struct page_data *data)
+{
+    struct buffer *out = data->out;
+    const struct heatmap *heatmap = &data->report->heatmap;
+    buffer_printf(out, "\"events\":[");
+    VECTOR_FOR_EACH(event, &data->events)
+        put_event(data, *event);
+    close_with(out, ']');
+    buffer_printf(out, "\"pages\":[");
+    VECTOR_FOR_EACH(page, &data->pages) {
+        buffer_printf(out, "{\"size\":%" PRIu64 ",",
+                      page->page_shift ? UINT64_C(1) << page->page_shift : 0);
+        put_text(out, "kind", page_kind_names[page->page_kind]);
+        put_cell(out, "kernel", CELL_BOOLEAN, cell_number(page->kernel));
+        close_with(out, '}');
+    }
+    close_with(out, ']');
+    buffer_printf(out, "\"startTime\":%" PRIu64 "e-6,\"columnTime\":%" PRIu64 "e-6,\"columns\":%u,",
+                  heatmap->start, heatmap->column_time, data->columns);
+}
+
+static void put_context(struct buffer *out, const struct header *header)
+{
+    buffer_printf(out, "\"context\":[");
+    time_t start = header->start_time / SECOND;
+    struct tm calendar;
+    char date[64];
+    if (start && gmtime_r(&start, &calendar) &&
+        strftime(date, sizeof(date), "%Y-%m-%d %H:%M UTC", &calendar))
+        put_text(out, NULL, date);
+    put_text(out, NULL, header->hostname);
+    put_text(out, NULL, header->kernel_release);
+    put_text(out, NULL, header->architecture);
+    close_with(out, ']');
+}
+
+static void put_warnings(struct page_data *data, const struct summary *summary)
+{
+    struct buffer *out = data->out;
+    const struct catalog *catalog = data->catalog;
+    buffer_printf(out, "\"warnings\":[");
+    put_and_free(out, NULL, story_emptiness(catalog, summary));
+    if (!summary->complete)
+        put_text(out, NULL, "The recording is incomplete: it was cut off.");
+    if (summary->lost || summary->throttled)
+        put_and_free(out, NULL,
+                     xasprintf("Shares may be skewed. Records lost: %s. Times throttled: %s.",
+                               format_count(summary->lost).text,
+                               format_count(summary->throttled).text));
+    if (data->omitted_events)
+        put_and_free(out, NULL, xasprintf("Events left out: %zu.", data->omitted_events));
+    for (size_t i = 0; i < min_u64(catalog->warnings.count, MOST_WARNINGS); i++)
+        put_text(out, NULL, catalog->warnings.items[i]->text);
+    close_with(out, ']');
+}
+
+static void put_prose(struct page_data *data)
+{
+    struct buffer *out = data->out;
+    const struct summary *summary = &data->report->results[HTML_SIZES].summary;
+    put_and_free(out, "title", story_title(data->catalog, summary));
+    put_text(out, "producer", "pagesnoop " PAGESNOOP_VERSION);
+    put_context(out, data->catalog->header);
+    buffer_printf(out, "\"notes\":[");
+    put_and_free(out, NULL, story_meaning(data->catalog));
+    put_and_free(out, NULL, story_counts(summary));
+    put_and_free(out, NULL, story_causes(summary));
+    close_with(out, ']');
+    put_warnings(data, summary);
+}
+
+void html_append_data(struct buffer *out, const struct html_report *report, size_t row_limit)
+{
+    struct page_data data = {
+        .out = out, .report = report, .catalog = report->catalog, .row_limit = row_limit};
+    choose_events(&data);
+    buffer_printf(out, "{");
+    put_prose(&data);
+    put_and_free(out, "chosenTitle", join_keys(&report->results[HTML_CHOSEN], 0, true));
+    buffer_printf(out, "\"basePageSize\":%" PRIu64 ",\"pmdSize\":%" PRIu64 ",",
+                  data.catalog->header->base_page_size, data.catalog->header->pmd_size);
+    put_events(&data);
+    close_with(out, '}');
+    out->size--;
+    VECTOR_FREE(&data.events);
+    VECTOR_FREE(&data.pages);
+}

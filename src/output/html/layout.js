@@ -1,0 +1,200 @@
+// Lays the cells out for drawing. A view is a range of columns and a list of parts, each some rows
+// of one region. Its layout has a band for each hot part, a run for each stretch of a band between
+// folded holes, and bins that gather as many cells as the samples and the pixels call for.
+
+const NO_ROW = -1;
+const MOST_BANDS = 10;
+const MOST_HOLES = 6;
+const BAND_GAP = 6;
+const HOLE_HEIGHT = 7;
+const STRIP_HEIGHT = 8; // for samples that have a mapping but no address
+const LEAST_BAND_HEIGHT = 20;
+const PLOT_HEIGHT = 420;
+
+// A region's cells come as five numbers each; a row is given as the step from the one before.
+function decodeCells(region, pages) {
+  const cells = [];
+  for (let at = 0, row = 0; at < region.cells.length; at += 5) {
+    const [step, column, page, samples, weight] = region.cells.slice(at, at + 5);
+    row += Math.max(step, 0);
+    cells.push({ row: step < 0 ? NO_ROW : row, column, page: pages[page], samples, weight });
+  }
+  return cells;
+}
+
+function wholeView(event) {
+  const parts = event.regions.map((region) => ({ region, cells: decodeCells(region, report.pages) }));
+  return { from: 0, to: report.columns, parts };
+}
+
+// The samples of some cells, in all and by page.
+class Tally {
+  samples = 0;
+  weight = 0;
+  pages = new Map();
+
+  add(cell) {
+    this.samples += cell.samples;
+    this.weight += cell.weight;
+    this.pages.set(cell.page, (this.pages.get(cell.page) ?? 0) + cell.weight);
+  }
+
+  heaviestPage() {
+    return [...this.pages].reduce((best, next) => (next[1] > best[1] ? next : best))[0];
+  }
+
+  // Among user addresses of known page size; null if there are none.
+  hugePercent() {
+    const judged = [...this.pages].filter(([page]) => page.size && !page.kernel);
+    const huge = judged.filter(([page]) => page.size > report.basePageSize);
+    const weight = (entries) => sum(entries, (entry) => entry[1]);
+    return judged.length ? (100 * weight(huge)) / weight(judged) : null;
+  }
+}
+
+function tallyAt(tallies, key) {
+  if (!tallies.has(key)) tallies.set(key, new Tally());
+  return tallies.get(key);
+}
+
+// Splits sorted rows at the gaps that are large beside what would remain.
+function findRuns(rows) {
+  if (!rows.length) return [];
+  const gaps = rows.slice(1).map((row, index) => ({ index, size: row - rows[index] - 1 }));
+  gaps.sort((a, b) => b.size - a.size);
+  let remaining = rows.at(-1) - rows[0] + 1;
+  let folded = 0;
+  gaps.slice(0, MOST_HOLES).forEach((gap, rank) => {
+    remaining -= gap.size;
+    if (gap.size >= 16 && gap.size > remaining / 4) folded = rank + 1;
+  });
+  const ends = gaps.slice(0, folded).map((gap) => gap.index).sort((a, b) => a - b);
+  return [...ends, rows.length - 1].map((end, index) => ({
+    first: rows[index ? ends[index - 1] + 1 : 0],
+    last: rows[end],
+  }));
+}
+
+const rowAddress = (region, row) => BigInt(region.origin) + (BigInt(row) << BigInt(region.shift));
+
+function makeBand(parts) {
+  const cells = parts.flatMap((part) => part.cells);
+  const region = parts.length === 1 ? parts[0].region : null;
+  const placed = region ? cells.filter((cell) => cell.row !== NO_ROW) : [];
+  const runs = findRuns([...new Set(placed.map((cell) => cell.row))]);
+  if (placed.length < cells.length) runs.push({ first: NO_ROW, last: NO_ROW });
+  const weight = sum(cells, (cell) => cell.weight);
+  return { parts, region, cells, runs, weight, samples: sum(cells, (cell) => cell.samples) };
+}
+
+function compareBands(a, b) {
+  const address = (band) => BigInt.asUintN(64, rowAddress(band.region, Math.max(band.runs[0].first, 0)));
+  return a.region.pid - b.region.pid || (address(a) < address(b) ? -1 : 1);
+}
+
+// The hottest parts get a band each, in address order. The others share the last one.
+function chooseBands(view) {
+  const bands = view.parts.map((part) => makeBand([part])).sort((a, b) => b.weight - a.weight);
+  const total = sum(bands, (band) => band.weight);
+  const hot = bands
+    .filter((band) => !band.region.folded)
+    .filter((band, rank) => rank < 3 || (rank < MOST_BANDS && band.weight > total / 200));
+  const cold = bands.filter((band) => !hot.includes(band)).flatMap((band) => band.parts);
+  return [...hot.sort(compareBands), ...(cold.length ? [makeBand(cold)] : [])];
+}
+
+const rowsOf = (run) => (run.first === NO_ROW ? 0 : run.last - run.first + 1);
+const powerOfTwoAbove = (value) => 2 ** Math.max(0, Math.ceil(Math.log2(value)));
+
+function placeRuns(band, top, room) {
+  const rows = sum(band.runs, rowsOf);
+  band.top = top;
+  for (const run of band.runs) {
+    const alone = band.runs.length === 1;
+    const share = rows ? rowsOf(run) / rows : 0;
+    run.height = Math.max(alone ? LEAST_BAND_HEIGHT : STRIP_HEIGHT, Math.round(room * share));
+    run.top = top;
+    top += run.height + HOLE_HEIGHT;
+  }
+  band.bottom = top - HOLE_HEIGHT;
+}
+
+// Bins are at least 3 pixels high, and higher while they would hold under two samples each.
+function fillRuns(band, layout) {
+  const busyBins = new Set(band.cells.map(layout.timeBin)).size;
+  const rows = sum(band.runs, rowsOf);
+  const height = band.bottom - band.top;
+  const wanted = clamp(band.samples / busyBins / 2, height / 12, height / 3);
+  band.rowsPerBin = powerOfTwoAbove(rows / wanted);
+  for (const run of band.runs) {
+    run.firstBin = Math.floor(run.first / band.rowsPerBin);
+    run.binCount = Math.floor(run.last / band.rowsPerBin) - run.firstBin + 1;
+    run.bins = new Map();
+  }
+  for (const cell of band.cells) {
+    const row = band.region ? cell.row : NO_ROW;
+    const run = band.runs.find((each) => row >= each.first && row <= each.last);
+    const rowBin = Math.floor(row / band.rowsPerBin) - run.firstBin;
+    tallyAt(run.bins, rowBin * layout.timeBins + layout.timeBin(cell)).add(cell);
+    tallyAt(layout.timeline, layout.timeBin(cell)).add(cell);
+  }
+}
+
+function layOut(view, width) {
+  const bands = chooseBands(view);
+  const columns = view.to - view.from;
+  const wanted = clamp(Math.sqrt(sum(bands, (band) => band.samples)), 24, Math.max(width / 5, 24));
+  const columnsPerBin = Math.max(1, Math.round(columns / wanted));
+  const layout = {
+    view, bands, width, columnsPerBin,
+    timeBins: Math.ceil(columns / columnsPerBin),
+    timeBin: (cell) => Math.floor((cell.column - view.from) / columnsPerBin),
+    timeline: new Map(),
+    // The column at which a bin starts, and where that is drawn.
+    binColumn: (bin) => Math.min(view.from + bin * columnsPerBin, view.to),
+    binLeft: (bin) => ((layout.binColumn(bin) - view.from) / columns) * width,
+    binAt: (x) => clamp(Math.floor((x / width) * (columns / columnsPerBin)), 0, layout.timeBins - 1),
+  };
+
+  // A band's room grows with its share and with how many rows it has to show.
+  const claim = (band) => Math.sqrt(band.weight) * Math.log2(1 + sum(band.runs, rowsOf));
+  const claims = sum(bands, claim) || 1;
+  let top = 0;
+  for (const band of bands) {
+    placeRuns(band, top, (PLOT_HEIGHT * claim(band)) / claims);
+    fillRuns(band, layout);
+    top = band.bottom + BAND_GAP;
+  }
+  layout.height = top;
+  return layout;
+}
+
+const rowBinAt = (run, y) =>
+  clamp(Math.floor(((y - run.top) / run.height) * run.binCount), 0, run.binCount - 1);
+
+// The rows behind one bin of a run.
+function binRows(band, run, rowBin) {
+  const first = (run.firstBin + rowBin) * band.rowsPerBin;
+  return { first: Math.max(first, run.first), last: Math.min(first + band.rowsPerBin - 1, run.last) };
+}
+
+// The view of what lies inside a rectangle of the plot, or null if that is nothing.
+function viewWithin(layout, box) {
+  const from = layout.binColumn(layout.binAt(box.left));
+  const to = layout.binColumn(layout.binAt(box.right) + 1);
+  const parts = layout.bands.flatMap((band) => {
+    const ranges = band.runs
+      .filter((run) => run.top <= box.bottom && run.top + run.height > box.top)
+      .map((run) => ({
+        first: binRows(band, run, rowBinAt(run, box.top)).first,
+        last: binRows(band, run, rowBinAt(run, box.bottom)).last,
+      }));
+    const inside = (row) => ranges.some((range) => row >= range.first && row <= range.last);
+    return band.parts.map(({ region, cells }) => ({
+      region,
+      cells: cells.filter((cell) =>
+        cell.column >= from && cell.column < to && inside(band.region ? cell.row : NO_ROW)),
+    }));
+  }).filter((part) => part.cells.length);
+  return parts.length ? { from, to, parts } : null;
+}

@@ -1,0 +1,55 @@
+// Fills the page. Unlike events are never added together, so it shows one event at a time.
+
+const charts = new Charts();
+const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+const paragraphs = (texts, className) => texts.map((text) => element("p", { className }, sentence(text)));
+
+function showFigures(event) {
+  const figure = (value, format, caption) => value === null ? "" :
+    element("div", { className: "figure" }, element("b", {}, format(value)), element("span", {}, caption));
+  byId("figures").replaceChildren(
+    figure(event.hugePercent, formatPercent, "on huge pages"),
+    figure(event.hugePercentLarge, formatPercent, "within large mappings"),
+    figure(event.samples, formatCount, "samples shown"));
+}
+
+function showEvent(event) {
+  showFigures(event);
+  new SortableTable(byId("sizes"), "Page sizes", sizeColumns, event.sizes);
+  new SortableTable(byId("mappings"), "Mappings", mappingColumns, event.mappings);
+  new SortableTable(byId("variables"), "Variables", symbolColumns("Variable"), event.variables);
+  new SortableTable(byId("functions"), "Functions", symbolColumns("Function"), event.functions);
+  new SortableTable(byId("chosen"), `By ${report.chosenTitle}`, symbolColumns("Key"), event.chosen);
+  charts.show(event);
+}
+
+function setTheme(dark) {
+  document.documentElement.dataset.theme = dark ? "dark" : "light";
+  byId("theme").textContent = dark ? "Light" : "Dark";
+  byId("theme").onclick = () => setTheme(!dark);
+  charts.draw();
+}
+
+function start() {
+  const preference = matchMedia("(prefers-color-scheme: dark)");
+  preference.onchange = () => setTheme(preference.matches);
+  setTheme(preference.matches);
+
+  document.title = `${report.title} - pagesnoop`;
+  byId("target").textContent = report.title;
+  byId("context").textContent = report.context.filter(Boolean).join("  ·  ");
+  byId("producer").textContent = report.producer;
+  byId("notes").append(...paragraphs(report.notes, ""));
+  byId("warnings").append(...paragraphs(report.warnings, "warning"));
+
+  const chooser = byId("event");
+  chooser.append(...report.events.map((event) => element("option", {}, event.name)));
+  chooser.hidden = report.events.length < 2;
+  chooser.onchange = () => showEvent(report.events[chooser.selectedIndex]);
+  if (report.events.length) showEvent(report.events[0]);
+  else for (const card of document.querySelectorAll(".card[id]")) card.hidden = true;
+  // A scroll bar that appears changes the width without a resize of the window.
+  new ResizeObserver(() => requestAnimationFrame(() => charts.draw())).observe(byId("overview"));
+}
+
+start();

@@ -1,5 +1,7 @@
 #include "pagesnoop/analysis/heatmap.h"
 
+#include "pagesnoop/base/cleanup.h"
+
 enum {
     FINEST_SHIFT = 12,
     FINEST_COLUMN_TIME = 125, // microseconds; doubling it gives whole milliseconds

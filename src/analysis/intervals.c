@@ -44,8 +44,8 @@ static void begin_interval(struct interval_cutter *cutter, uint64_t start)
 static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bool with_ids)
 {
     catalog_add(copy, FACT_HEADER, catalog->header);
-    VECTOR_FOR_EACH(warning, &catalog->warnings)
-        catalog_add(copy, FACT_WARNING, *warning);
+    for (size_t i = 0; i < catalog->warnings.count; i++)
+        catalog_add(copy, FACT_WARNING, catalog->warnings.items[i]);
     MAP_FOR_EACH(entry, &catalog->described)
         if (with_ids || entry->key == FACT_EVENT)
             catalog_add(copy, entry->key, entry->value.pointer);

@@ -30,11 +30,11 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
 static uint64_t earliest_time(const struct filter *filter)
 {
     uint64_t earliest = 0;
-    if (!filter)
-        return 0;
-    VECTOR_FOR_EACH(term, &filter->terms)
+    for (size_t i = 0; filter && i < filter->terms.count; i++) {
+        const struct filter_term *term = &filter->terms.items[i];
         if (term->key == KEY_TIME && !term->negated && term->values.count == 1)
             earliest = max_u64(earliest, term->values.items[0].first);
+    }
     return earliest / MICROSECOND;
 }
 

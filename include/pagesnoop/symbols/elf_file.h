@@ -1,0 +1,64 @@
+// The layout and bytes of one ELF file. It is read, never mapped, so that nothing done to the file
+// meanwhile can crash us. "Address" means the file's own virtual addresses, before loading.
+#pragma once
+
+#include "pagesnoop/base/vector.h"
+
+#include <sys/stat.h>
+
+struct elf_segment {
+    uint64_t address, offset;
+    uint64_t file_size, memory_size;
+    bool executable;
+};
+
+// A size of 0 means that the file has no such part.
+struct elf_part {
+    uint64_t address, offset, size;
+};
+
+struct elf_symbol_parts {
+    struct elf_part entries, strings;
+};
+
+enum {
+    LONGEST_BUILD_ID = 64
+};
+
+struct elf_file {
+    int fd;
+    struct stat status; // when it was opened
+    bool changed;
+    unsigned pointer_size;
+    unsigned machine;
+    char build_id[2 * LONGEST_BUILD_ID + 1]; // in hex; "" if there is none
+    struct elf_part build_id_note;
+    char debug_link[256]; // the base name of its separate debug file, or ""
+    VECTOR(struct elf_segment) segments;
+    struct elf_symbol_parts symtab, dynsym;
+    struct elf_part eh_frame, eh_frame_hdr;
+    bool has_lines;
+    uint64_t dwarf_size; // of all debug sections, once inflated
+};
+
+#define AUTO_ELF_FILE __attribute__((cleanup(elf_file_cleanup)))
+
+// Takes the descriptor, which may be -1. NULL unless it is a program or library in this machine's
+// byte order.
+struct elf_file *elf_file_create(int fd);
+void elf_file_destroy(struct elf_file *file);
+
+static inline void elf_file_cleanup(struct elf_file **file)
+{
+    elf_file_destroy(*file);
+}
+
+// Whether it still holds what it held when opened. Ask after reading, before trusting the result.
+bool elf_file_intact(struct elf_file *file);
+// Both return the number of bytes read.
+size_t elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t size);
+size_t elf_file_read_address(const struct elf_file *file, uint64_t address, void *bytes,
+                             size_t size);
+
+// The address of the instruction at `offset`, if an executable segment holds it.
+bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *address);

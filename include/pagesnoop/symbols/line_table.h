@@ -1,0 +1,12 @@
+// Source lines from DWARF. It holds the file's debug sections in memory, and opens no other file.
+#pragma once
+
+#include "pagesnoop/symbols/elf_file.h"
+
+struct line_table;
+
+// NULL if `file` is NULL or its debug information cannot be read. The file must outlive the table.
+struct line_table *line_table_create(struct elf_file *file);
+void line_table_destroy(struct line_table *table);
+// "table.c:88", or NULL. Free it.
+char *line_table_find(const struct line_table *table, uint64_t address);

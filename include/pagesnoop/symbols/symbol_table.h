@@ -1,0 +1,22 @@
+// An ELF symbol table by address. It keeps 16 bytes a symbol and reads names when asked.
+#pragma once
+
+#include "pagesnoop/symbols/eh_frame.h"
+#include "pagesnoop/symbols/elf_file.h"
+
+enum symbol_kind {
+    SYMBOL_FUNCTION,
+    SYMBOL_VARIABLE,
+    SYMBOL_KIND_COUNT
+};
+
+struct symbol_table;
+
+// From the file's full table, or else its dynamic one. The file must outlive the table.
+struct symbol_table *symbol_table_create(struct elf_file *file, enum symbol_kind kind);
+void symbol_table_destroy(struct symbol_table *table);
+
+// The innermost symbol that covers the address.
+bool symbol_table_find(const struct symbol_table *table, uint64_t address, struct extent *symbol);
+// The demangled name of what starts at `symbol` and has its size or none, or NULL. Free it.
+char *symbol_table_name(const struct symbol_table *table, struct extent symbol);

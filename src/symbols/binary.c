@@ -1,0 +1,108 @@
+#include "pagesnoop/symbols/binary.h"
+
+#include "pagesnoop/base/cleanup.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static size_t read_address(const void *file, uint64_t address, void *bytes, size_t size)
+{
+    return elf_file_read_address(file, address, bytes, size);
+}
+
+struct binary *binary_create(int fd)
+{
+    struct elf_file *file = elf_file_create(fd);
+    if (!file)
+        return NULL;
+    struct binary *binary = xcalloc(1, sizeof(*binary));
+    binary->file = file;
+    binary->frames = (struct eh_frame){
+        .read = read_address,
+        .context = file,
+        .pointer_size = file->pointer_size,
+        .header = {file->eh_frame_hdr.address, file->eh_frame_hdr.size},
+        .frames = {file->eh_frame.address, file->eh_frame.size},
+    };
+    return binary;
+}
+
+void binary_destroy(struct binary *binary)
+{
+    if (!binary)
+        return;
+    for (size_t kind = 0; kind < SYMBOL_KIND_COUNT; kind++)
+        symbol_table_destroy(binary->tables[kind]);
+    eh_frame_deinit(&binary->frames);
+    elf_file_destroy(binary->debug);
+    elf_file_destroy(binary->file);
+    free(binary);
+}
+
+char *binary_debug_path(const char *debug_directory, const char *build_id)
+{
+    return xasprintf("%s/.build-id/%.2s/%s.debug", debug_directory, build_id,
+                     build_id + strnlen(build_id, 2));
+}
+
+void binary_seek_debug_file(struct binary *binary, const char *path, const char *debug_directory,
+                            binary_opener *open_path, void *context)
+{
+    const struct elf_file *file = binary->file;
+    if (binary->debug || !file->build_id[0] || (file->symtab.entries.size && file->has_lines))
+        return;
+    char *candidates[4] = {binary_debug_path(debug_directory, file->build_id)};
+    const char *slash = strrchr(path, '/');
+    if (slash && file->debug_link[0]) {
+        int length = (int)(slash - path);
+        candidates[1] = xasprintf("%.*s/%s", length, path, file->debug_link);
+        candidates[2] = xasprintf("%.*s/.debug/%s", length, path, file->debug_link);
+        candidates[3] = xasprintf("%s%.*s/%s", debug_directory, length, path, file->debug_link);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+        AUTO_FREE char *candidate = candidates[i];
+        if (!candidate || binary->debug || !strcmp(candidate, path))
+            continue;
+        AUTO_ELF_FILE struct elf_file *debug = elf_file_create(open_path(candidate, context));
+        if (debug && !strcmp(debug->build_id, file->build_id))
+            binary->debug = TAKE(debug);
+    }
+}
+
+struct elf_file *binary_line_file(const struct binary *binary)
+{
+    if (binary->file->has_lines)
+        return binary->file;
+    return binary->debug && binary->debug->has_lines ? binary->debug : NULL;
+}
+
+static const struct symbol_table *table_of(struct binary *binary, enum symbol_kind kind)
+{
+    if (!binary->tables[kind]) {
+        bool from_debug = binary->debug && binary->debug->symtab.entries.size;
+        binary->tables[kind] = symbol_table_create(from_debug ? binary->debug : binary->file, kind);
+    }
+    return binary->tables[kind];
+}
+
+bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
+                 struct extent *found)
+{
+    if (binary->file->changed)
+        return false;
+    if (symbol_table_find(table_of(binary, kind), address, found))
+        return true;
+    return kind == SYMBOL_FUNCTION && eh_frame_find(&binary->frames, address, found) &&
+           elf_file_intact(binary->file);
+}
+
+char *binary_name(struct binary *binary, enum symbol_kind kind, struct extent found)
+{
+    return symbol_table_name(table_of(binary, kind), found);
+}
+
+char *binary_offset_name(const char *path, uint64_t offset)
+{
+    const char *slash = strrchr(path, '/');
+    return xasprintf("%s+0x%" PRIx64, slash ? slash + 1 : path, offset);
+}

@@ -1,0 +1,7 @@
+// Where separate debug files are kept.
+#pragma once
+
+#define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
+
+// The absolute paths of the directories in PAGESNOOP_DEBUG_PATH, then the system's; ended by NULL.
+const char *const *debug_directories(void);

@@ -1,0 +1,247 @@
+#include "pagesnoop/host/target_files.h"
+
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/file.h"
+#include "pagesnoop/host/tasks.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+enum {
+    MOST_LINKS = 40,
+    DEEPEST_PATH = 64,
+    LARGEST_VDSO = 1 << 20,
+};
+
+static int open_in_proc(pid_t tid, const char *name, int flags)
+{
+    char path[128];
+    snprintf(path, sizeof(path), "/proc/%d/%s", (int)tid, name);
+    return open(path, flags | O_CLOEXEC);
+}
+
+int target_root_open(pid_t tid)
+{
+    return tid ? open_in_proc(tid, "root", O_PATH | O_DIRECTORY)
+               : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+// The directories entered so far. ".." goes back through them and never asks the file system.
+struct walk {
+    int root;
+    int entered[DEEPEST_PATH];
+    size_t depth;
+};
+
+static int walk_here(const struct walk *walk)
+{
+    return walk->depth ? walk->entered[walk->depth - 1] : walk->root;
+}
+
+static void walk_back_to(struct walk *walk, size_t depth)
+{
+    while (walk->depth > depth)
+        close(walk->entered[--walk->depth]);
+}
+
+static void walk_cleanup(struct walk *walk)
+{
+    walk_back_to(walk, 0);
+}
+
+// Takes one step. If the name is a link, stays and returns its text in `link`.
+static bool walk_step(struct walk *walk, const char *name, char link[PATH_MAX])
+{
+    if (!*name || !strcmp(name, "."))
+        return true;
+    if (!strcmp(name, "..")) {
+        walk_back_to(walk, walk->depth ? walk->depth - 1 : 0);
+        return true;
+    }
+    AUTO_CLOSE int fd = openat(walk_here(walk), name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || walk->depth == DEEPEST_PATH)
+        return false;
+    ssize_t length = readlinkat(fd, "", link, PATH_MAX - 1);
+    if (length > 0)
+        link[length] = '\0';
+    else
+        walk->entered[walk->depth++] = take_fd(&fd);
+    return true;
+}
+
+int target_path_walk(int root, const char *path)
+{
+    AUTO(walk_cleanup) struct walk walk = {.root = root};
+    AUTO_FREE char *text = xstrdup(path);
+    unsigned links = 0;
+    for (char *rest = text; rest;) {
+        char link[PATH_MAX];
+        link[0] = '\0';
+        if (!walk_step(&walk, strsep(&rest, "/"), link))
+            return -1;
+        if (!link[0])
+            continue;
+        if (++links > MOST_LINKS)
+            return -1;
+        if (link[0] == '/')
+            walk_back_to(&walk, 0);
+        rest = xasprintf("%s/%s", link, rest ? rest : "");
+        free(text);
+        text = rest;
+    }
+    return fcntl(walk_here(&walk), F_DUPFD_CLOEXEC, 0);
+}
+
+int target_path_resolve(int root, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    if (fd < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN))
+        return target_path_walk(root, path);
+    return fd;
+}
+
+// Opens for reading what an O_PATH descriptor refers to, which can no longer be swapped. The files
+// of /proc and tracefs that block or have side effects are regular, but show no size.
+static int reopen_regular(int handle)
+{
+    struct stat status;
+    if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode) || !status.st_size)
+        return -1;
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+    return open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
+int target_file_open(int root, const char *path)
+{
+    AUTO_CLOSE int handle = target_path_resolve(root, path);
+    return reopen_regular(handle);
+}
+
+static bool is_file_of(int handle, const struct region *region)
+{
+    struct stat status;
+    struct statfs filesystem;
+    if (handle < 0 || fstat(handle, &status))
+        return false;
+    if (status.st_dev == region->device)
+        return status.st_ino == region->inode;
+    // Here stat shows a device for each layer or subvolume, which is not the mapping's. Overlayfs
+    // may also number its layers in the top bits of the inode.
+    if (fstatfs(handle, &filesystem))
+        return false;
+    if (filesystem.f_type == OVERLAYFS_SUPER_MAGIC)
+        return status.st_ino << 16 == region->inode << 16;
+    return (uint32_t)filesystem.f_type == BTRFS_SUPER_MAGIC && status.st_ino == region->inode;
+}
+
+// Takes the handle.
+static int open_if_file_of(int handle, const struct region *region)
+{
+    AUTO_CLOSE int owned = handle;
+    return is_file_of(owned, region) ? reopen_regular(owned) : -1;
+}
+
+static int open_by_name(pid_t tid, const struct region *region)
+{
+    AUTO_CLOSE int root = target_root_open(tid);
+    return root < 0 ? -1 : open_if_file_of(target_path_resolve(root, region->name), region);
+}
+
+int target_mapped_file_open(pid_t tid, const struct area *area)
+{
+    const struct region *region = area->region;
+    char link[64];
+    snprintf(link, sizeof(link), "map_files/%" PRIx64 "-%" PRIx64, area->start, area->end);
+    // Only root may follow map_files. For others, exe still leads to a deleted program.
+    int fd = open_if_file_of(open_in_proc(tid, link, O_PATH), region);
+    if (fd < 0)
+        fd = open_by_name(tid, region);
+    if (fd < 0)
+        fd = open_if_file_of(open_in_proc(tid, "exe", O_PATH), region);
+    return fd < 0 ? open_by_name(0, region) : fd;
+}
+
+static int file_holding(const void *bytes, size_t size)
+{
+    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+    return fd >= 0 && file_write_all(fd, bytes, size) ? take_fd(&fd) : -1;
+}
+
+int target_vdso_open(pid_t tid, const struct area *area)
+{
+    // All 64-bit processes have the same one, and ours is there after theirs has gone.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const Elf64_Ehdr *own = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (own && area->start > UINT32_MAX)
+        return file_holding(own, own->e_shoff + (size_t)own->e_shnum * own->e_shentsize);
+    size_t size = min_u64(area->end - area->start, LARGEST_VDSO);
+    AUTO_FREE void *bytes = xmalloc(size);
+    AUTO_CLOSE int memory = open_in_proc(tid, "mem", O_RDONLY);
+    if (memory < 0 || pread(memory, bytes, size, (off_t)area->start) != (ssize_t)size)
+        return -1;
+    return file_holding(bytes, size);
+}
+
+// The last number on the line of /proc/PID/status that starts with `label`.
+static bool status_last_number(const char *status, const char *label, unsigned long *number)
+{
+    const char *line = strstr(status, label);
+    const char *tab = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    if (tab)
+        *number = strtoul(tab + 1, NULL, 10);
+    return tab;
+}
+
+bool target_perf_map_init(struct target_perf_map *map, pid_t pid, pid_t tid)
+{
+    *map = (struct target_perf_map){.directory = -1};
+    AUTO_CLOSE int root = target_root_open(tid);
+    AUTO_CLOSE int status_fd = open_in_proc(tid, "status", O_RDONLY);
+    AUTO_FREE char *status = status_fd < 0 ? NULL : file_read_fd(status_fd, NULL);
+    struct task_stat stat;
+    unsigned long inner_pid = (unsigned long)pid, owner;
+    if (root < 0 || !status || !status_last_number(status, "\nUid:", &owner) ||
+        !task_stat_read(pid, pid, &stat))
+        return false;
+    status_last_number(status, "\nNStgid:", &inner_pid);
+    map->inner_pid = (pid_t)inner_pid;
+    map->owner = (uid_t)owner;
+    uint64_t boot = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
+    uint64_t start = boot + stat.start_time * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    map->not_before = start - SECOND; // file times are coarse
+    map->directory = target_path_resolve(root, "/tmp");
+    return map->directory >= 0;
+}
+
+void target_perf_map_deinit(struct target_perf_map *map)
+{
+    close_fd(&map->directory);
+}
+
+int target_perf_map_open(const struct target_perf_map *map)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "perf-%d.map", (int)map->inner_pid);
+    AUTO_CLOSE int handle = openat(map->directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    // A hard link could show us a file that the target may not read.
+    if (handle < 0 || fstat(handle, &status) || status.st_nlink != 1 ||
+        (status.st_uid != map->owner && status.st_uid != 0) ||
+        (uint64_t)status.st_mtim.tv_sec < map->not_before / SECOND)
+        return -1;
+    return reopen_regular(handle);
+}

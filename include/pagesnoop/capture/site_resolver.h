@@ -1,0 +1,15 @@
+// A sink that passes a stored stream on, with what this machine's files can add to its sites. A
+// file is used only if its build id is the one that was recorded.
+#pragma once
+
+#include "pagesnoop/model/sink.h"
+
+enum site_detail {
+    RESOLVE_LINES = 1 << 0,
+    // Only for a stream that has no symbols of its own, as that of perf.data.
+    RESOLVE_FUNCTIONS = 1 << 1,
+};
+
+// `details` is a set of site_details. What cannot be resolved is explained in warning facts.
+struct sink *site_resolver_create(struct sink *next, unsigned details);
+void site_resolver_destroy(struct sink *sink);

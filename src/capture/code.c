@@ -1,0 +1,276 @@
+#include "pagesnoop/capture/code.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/capture/code_files.h"
+#include "pagesnoop/capture/code_jit.h"
+#include "pagesnoop/capture/code_kernel.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    BINDING_SLOTS = 1024,
+    // Each holds a descriptor. Later processes get sites without names.
+    MOST_NAMED_JITS = 128,
+    // madvise and mprotect can cut .bss into several areas.
+    MOST_BSS_PIECES = 16,
+};
+
+// What an area turned out to be, so that later samples in it need no system call.
+struct binding {
+    uint64_t region, start, end, announced;
+    uint64_t generation;    // of the files
+    struct code_file *file; // or NULL
+    struct extent image;    // for data: where the file's segments were loaded
+    uint64_t load_bias;     // for data: an address less this is the file's own
+};
+
+struct code_library {
+    struct code_files files;
+    struct code_kernel kernel;
+    struct map jits; // by the owner's serial
+    struct binding code[BINDING_SLOTS], data[BINDING_SLOTS];
+};
+
+struct code_library *code_library_create(struct publisher *publisher, bool live)
+{
+    struct code_library *library = xcalloc(1, sizeof(*library));
+    library->files = (struct code_files){
+        .publisher = publisher, .live = live, .created = clock_now(), .generation = 1};
+    library->kernel = (struct code_kernel){.object.publisher = publisher, .may_read = live};
+    return library;
+}
+
+void code_library_destroy(struct code_library *library)
+{
+    if (!library)
+        return;
+    MAP_FOR_EACH(entry, &library->jits)
+        code_jit_destroy(entry->value.pointer);
+    map_deinit(&library->jits);
+    code_kernel_deinit(&library->kernel);
+    code_files_deinit(&library->files);
+    free(library);
+}
+
+typedef void binder(struct code_library *library, const struct code_owner *owner,
+                    const struct area *area, struct binding *binding);
+
+static inline const struct binding *bind_area(struct code_library *library,
+                                              const struct code_owner *owner,
+                                              const struct area *area, struct binding *slots,
+                                              binder *fill)
+{
+    uint64_t region = area->region->serial;
+    struct binding *binding = &slots[hash_u64(region ^ area->start) % BINDING_SLOTS];
+    if (binding->region != region || binding->start != area->start || binding->end != area->end ||
+        binding->announced != area->announced || binding->generation != library->files.generation) {
+        *binding = (struct binding){
+            .region = region, .start = area->start, .end = area->end, .announced = area->announced};
+        fill(library, owner, area, binding);
+        binding->generation = library->files.generation;
+    }
+    if (binding->file)
+        code_files_touch(&library->files, binding->file);
+    return binding;
+}
+
+static pid_t thread_of(const struct code_owner *owner)
+{
+    return owner->tid ? owner->tid : owner->pid;
+}
+
+// perf.data may describe a file by its build id alone.
+static bool maps_a_file(const struct region *region)
+{
+    return region->name[0] == '/' && (region->inode || region->backing == BACKING_FILE);
+}
+
+// Runtimes that keep writing and executing apart map their code twice, from a memfd.
+static bool may_be_generated(const struct region *region)
+{
+    return region->shared || !strncmp(region->name, "/memfd:", strlen("/memfd:"));
+}
+
+static void bind_code(struct code_library *library, const struct code_owner *owner,
+                      const struct area *area, struct binding *binding)
+{
+    const struct region *region = area->region;
+    if (!maps_a_file(region) && strcmp(region->name, "[vdso]") != 0)
+        return;
+    binding->file = code_files_open(&library->files, thread_of(owner), area);
+    if (!binding->file && !may_be_generated(region))
+        binding->file = code_files_unread(&library->files, region);
+}
+
+// NULL for generated code.
+static struct code_file *file_of_code(struct code_library *library, const struct code_owner *owner,
+                                      const struct area *area)
+{
+    return bind_area(library, owner, area, library->code, bind_code)->file;
+}
+
+// The vDSO's region has no file to count from.
+static uint64_t offset_of(const struct area *area, uint64_t address)
+{
+    return area->region->name[0] == '/' ? address + area->region->bias : address - area->start;
+}
+
+// The file, if it can be read and the process cannot have written over its private copy.
+static struct code_file *unchanging_file(struct code_library *library,
+                                         const struct code_owner *owner, const struct area *area)
+{
+    struct code_file *file = file_of_code(library, owner, area);
+    bool readable = file && file->binary && !file->binary->file->changed;
+    return readable && !(area->protection & PROT_WRITE) ? file : NULL;
+}
+
+bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,
+                 struct code_location *location)
+{
+    const struct area *area = address_space_find(owner->space, ip);
+    if (!area)
+        return false;
+    *location = (struct code_location){.offset = ip, .start = area->start, .end = area->end};
+    struct code_file *file = unchanging_file(library, owner, area);
+    if (!file)
+        return true;
+    location->file = file->serial;
+    location->offset = offset_of(area, ip);
+    struct extent function;
+    if (code_file_function(file, thread_of(owner), location->offset, &function)) {
+        location->function_start = ip - (location->offset - function.start);
+        location->function_end = location->function_start + function.size;
+    }
+    return true;
+}
+
+size_t code_read(struct code_library *library, const struct code_owner *owner, uint64_t address,
+                 void *bytes, size_t size)
+{
+    const struct area *area = address_space_find(owner->space, address);
+    struct code_file *file = area ? unchanging_file(library, owner, area) : NULL;
+    if (!file)
+        return 0;
+    size_t got = elf_file_read(file->binary->file, offset_of(area, address), bytes,
+                               min_u64(size, area->end - address));
+    return elf_file_intact(file->binary->file) ? got : 0;
+}
+
+static struct code_jit *jit_of(struct code_library *library, const struct code_owner *owner)
+{
+    union map_value *slot = map_slot(&library->jits, owner->serial, 0);
+    if (!slot->pointer) {
+        bool named = library->files.live && library->jits.count <= MOST_NAMED_JITS;
+        slot->pointer =
+            code_jit_create(library->files.publisher, owner->pid, named ? thread_of(owner) : 0);
+    }
+    return slot->pointer;
+}
+
+uint64_t code_site(struct code_library *library, const struct code_owner *owner, uint64_t ip)
+{
+    if (address_is_kernel(ip))
+        return code_kernel_site(&library->kernel, ip);
+    const struct area *area = owner && owner->space ? address_space_find(owner->space, ip) : NULL;
+    if (!area)
+        return 0;
+    struct code_file *file = file_of_code(library, owner, area);
+    if (!file)
+        return code_jit_site(jit_of(library, owner), ip);
+    return code_file_site(file, thread_of(owner), offset_of(area, ip));
+}
+
+// The area itself if it maps a file, or else the file's area that it may be the .bss of.
+static const struct area *file_area_for(struct address_space *space, const struct area *area)
+{
+    for (unsigned pieces = 0; area && !area->region->shared && pieces < MOST_BSS_PIECES; pieces++) {
+        if (maps_a_file(area->region))
+            return area;
+        area = address_space_find(space, area->start - 1);
+    }
+    return NULL;
+}
+
+// Whether every segment would then lie in a mapping of its own part of the file. That tells a
+// loaded file from one mapped as data, and two segments apart where they share a page of the file.
+static bool is_loaded_at(struct address_space *space, const struct elf_file *file,
+                         const struct region *region, uint64_t load_bias)
+{
+    for (size_t i = 0; i < file->segments.count; i++) {
+        const struct elf_segment *segment = &file->segments.items[i];
+        if (!segment->file_size)
+            continue;
+        uint64_t address = load_bias + segment->address;
+        const struct area *area = address_space_find(space, address);
+        if (!area)
+            return false;
+        if (!maps_a_file(area->region)) // moved to anonymous memory, to get huge pages
+            continue;
+        if (area->region->inode != region->inode ||
+            address + area->region->bias != segment->offset ||
+            (segment->executable && !(area->protection & PROT_EXEC)))
+            return false;
+    }
+    return true;
+}
+
+static void bind_data(struct code_library *library, const struct code_owner *owner,
+                      const struct area *area, struct binding *binding)
+{
+    const struct area *mapped = file_area_for(owner->space, area);
+    struct code_file *file =
+        mapped ? code_files_open(&library->files, thread_of(owner), mapped) : NULL;
+    if (!file)
+        return;
+    const struct elf_file *elf = file->binary->file;
+    const struct elf_segment *first = elf->segments.items, *last = first + elf->segments.count - 1;
+    for (size_t i = 0; i < elf->segments.count; i++) {
+        const struct elf_segment *segment = &elf->segments.items[i];
+        uint64_t load_bias = segment->offset - mapped->region->bias - segment->address;
+        struct extent image = {load_bias + first->address,
+                               last->address + last->memory_size - first->address};
+        if (mapped->end - 1 >= image.start && mapped->start < image.start + image.size &&
+            is_loaded_at(owner->space, elf, mapped->region, load_bias)) {
+            binding->file = file;
+            binding->image = image;
+            binding->load_bias = load_bias;
+            return;
+        }
+    }
+}
+
+uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
+                       uint64_t address)
+{
+    if (!library->files.live)
+        return 0;
+    if (address_is_kernel(address))
+        return code_kernel_variable(&library->kernel, address);
+    const struct area *area =
+        owner && owner->space ? address_space_find(owner->space, address) : NULL;
+    if (!area)
+        return 0;
+    const struct binding *binding = bind_area(library, owner, area, library->data, bind_data);
+    if (address - binding->image.start >= binding->image.size)
+        return 0;
+    return code_file_variable(binding->file, thread_of(owner), address - binding->load_bias);
+}
+
+void code_forget(struct code_library *library, const struct code_owner *owner)
+{
+    struct code_jit *jit = map_pointer(&library->jits, owner->serial, 0);
+    if (!jit)
+        return;
+    code_jit_name_sites(jit, true);
+    code_jit_destroy(jit);
+    map_remove(&library->jits, owner->serial, 0);
+}
+
+void code_tidy(struct code_library *library, bool last)
+{
+    MAP_FOR_EACH(entry, &library->jits)
+        code_jit_name_sites(entry->value.pointer, last);
+    code_files_tidy(&library->files, last);
+    code_kernel_tidy(&library->kernel);
+}

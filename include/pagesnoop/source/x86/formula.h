@@ -1,0 +1,51 @@
+// Straight-line arithmetic on a sample's registers: what remains of a trace once it is solved.
+#pragma once
+
+#include "pagesnoop/base/vector.h"
+#include "pagesnoop/source/x86/trace.h"
+
+enum {
+    MOST_STEPS = 255
+};
+
+// The position of a step's value among the results. 0 stands for a value that cannot be computed.
+typedef uint8_t slot_id;
+
+struct step {
+    uint8_t operation;
+    slot_id left, right;
+    bool is_check; // the result is 0 if the traced instructions really ran
+    uint64_t constant;
+};
+
+// Step N fills slot N + 1. All zeros is an empty formula.
+struct formula {
+    VECTOR(struct step) steps;
+};
+
+struct results {
+    uint64_t slots[MOST_STEPS + 1];
+};
+
+void formula_deinit(struct formula *formula);
+// Returns whether every check passed. The results are complete either way.
+bool formula_run(const struct formula *formula, const struct x86_registers *registers,
+                 struct results *results);
+
+// Works out which terms of one trace follow from a sample, and adds their steps to a formula.
+struct solver {
+    const struct trace *trace;
+    struct formula *formula;
+    struct term ways[MOST_TERMS]; // how to get each term from others; TERM_OPAQUE for no way
+    slot_id slots[MOST_TERMS];
+};
+
+// For a trace that started at the sample.
+void solver_init(struct solver *solver, const struct trace *trace, struct formula *formula);
+// For a trace that ends at the sample. Adds a check for all that the trace says about the sample's
+// registers and result flags.
+void solver_init_backward(struct solver *solver, const struct trace *trace,
+                          struct formula *formula);
+
+bool solver_knows(const struct solver *solver, term_id term);
+slot_id solver_emit(struct solver *solver, term_id term);

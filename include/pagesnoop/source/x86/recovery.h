@@ -1,0 +1,18 @@
+// Recovers the data address behind a timer sample from its registers and the code around its IP.
+// docs/timer.md gives the rules.
+#pragma once
+
+#include "pagesnoop/source/source.h"
+#include "pagesnoop/source/x86/registers.h"
+
+// Caches of bounded size.
+struct recovery;
+
+struct recovery *recovery_create(void);
+void recovery_destroy(struct recovery *recovery);
+size_t recovery_cached_bytes(const struct recovery *recovery);
+
+// Sets the sample's address and accuracy or else its cause, and for an access its op and ip.
+// `time` is when the sample was taken, by clock_now.
+void recovery_run(struct recovery *recovery, const struct x86_registers *registers, uint64_t time,
+                  struct target_view *view, struct sample *sample);

@@ -1,0 +1,165 @@
+// Proves that a load feeds its own next address.
+#include "pagesnoop/source/x86/chain.h"
+
+enum {
+    MOST_VISITS = 96
+};
+
+struct loop {
+    size_t offsets[MOST_VISITS]; // in the order that they run; the load is last
+    size_t count;
+};
+
+struct search {
+    struct {
+        size_t offset, parent;
+    } visits[MOST_VISITS];
+    size_t count;
+};
+
+static void visit(struct search *search, size_t offset, size_t parent)
+{
+    for (size_t i = 0; i < search->count; i++)
+        if (search->visits[i].offset == offset)
+            return;
+    if (search->count == MOST_VISITS)
+        return;
+    search->visits[search->count].offset = offset;
+    search->visits[search->count++].parent = parent;
+}
+
+static void collect_loop(const struct search *search, size_t last, struct loop *loop)
+{
+    loop->count = 1;
+    for (size_t i = last; i; i = search->visits[i].parent)
+        loop->count++;
+    for (size_t i = last, position = loop->count; position; i = search->visits[i].parent)
+        loop->offsets[--position] = search->visits[i].offset;
+}
+
+// Breadth first, from the instruction after the load back to the load.
+static bool find_shortest_loop(const struct listing *listing, const struct instruction *load,
+                               struct loop *loop)
+{
+    struct search search = {.count = 0};
+    visit(&search, load->offset + load->info.length, 0);
+    for (size_t i = 0; i < search.count; i++) {
+        size_t offset = search.visits[i].offset;
+        if (offset == load->offset) {
+            collect_loop(&search, i, loop);
+            return true;
+        }
+        struct instruction instruction;
+        if (!listing_decode(listing, offset, &instruction))
+            continue;
+        enum flow flow = instruction_flow(&instruction.info);
+        if (flow == FLOW_BRANCH || flow == FLOW_JUMP)
+            visit(&search, instruction_target(&instruction.info, offset), i);
+        if (flow != FLOW_JUMP && flow != FLOW_AWAY)
+            visit(&search, offset + instruction.info.length, i);
+    }
+    return false;
+}
+
+// How an address is computed from the link before it.
+struct shape {
+    uint64_t hash;
+    uint32_t other_registers; // a bit for each sampled register that it also uses
+    bool uses_link;
+};
+
+static struct shape shape_of(const struct trace *trace, term_id address, term_id link)
+{
+    struct shape shapes[MOST_TERMS];
+    shapes[0] = (struct shape){0};
+    for (term_id id = 1; id <= address; id++) {
+        const struct term *term = &trace->terms[id];
+        const struct shape *left = &shapes[term->left], *right = &shapes[term->right];
+        uint64_t own = term->operation == TERM_OPAQUE ? id : term->constant;
+        struct shape shape = {
+            .hash = hash_u64(hash_u64(hash_u64(hash_u64(own) + term->operation) + left->hash) +
+                             right->hash),
+            .other_registers = left->other_registers | right->other_registers,
+            .uses_link = left->uses_link || right->uses_link,
+        };
+        if (term->operation == TERM_SAMPLED && term->constant < X86_GENERAL_COUNT)
+            shape.other_registers = 1U << term->constant;
+        shapes[id] = id == link ? (struct shape){.hash = 1, .uses_link = true} : shape;
+    }
+    return shapes[address];
+}
+
+static bool loads_alike(const struct instruction *a, const struct instruction *b)
+{
+    return instruction_is_plain_load(a) && a->info.mnemonic == b->info.mnemonic &&
+           a->operands[0].size == b->operands[0].size &&
+           a->operands[1].size == b->operands[1].size &&
+           a->operands[1].mem.disp.value == b->operands[1].mem.disp.value;
+}
+
+static bool are_unchanged(const struct trace *trace, uint32_t registers)
+{
+    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++) {
+        const struct term *term = &trace->terms[trace->registers[number]];
+        if ((registers >> number & 1) &&
+            (term->operation != TERM_SAMPLED || term->constant != number))
+            return false;
+    }
+    return true;
+}
+
+static int loaded_register(const struct instruction *load)
+{
+    return general_register(load->operands[0].reg.value);
+}
+
+// Runs the loop once and returns the first link's address. An unrolled loop holds several copies of
+// the load: each must take its address from the one before in the same way.
+static term_id trace_loop(struct trace *trace, const struct listing *listing,
+                          const struct loop *loop, const struct instruction *load)
+{
+    term_id link = trace->registers[loaded_register(load)];
+    term_id first = 0;
+    struct shape first_shape = {0};
+    for (size_t i = 0; i < loop->count; i++) {
+        struct instruction instruction;
+        if (!listing_decode(listing, loop->offsets[i], &instruction))
+            return 0;
+        struct shape shape = {0};
+        if (loads_alike(&instruction, load)) {
+            term_id address = trace_address(trace, &instruction, &instruction.operands[1]);
+            shape = shape_of(trace, address, link);
+            if (shape.uses_link && !first) {
+                first = address;
+                first_shape = shape;
+            }
+        }
+        if (shape.uses_link && shape.hash != first_shape.hash)
+            return 0;
+        if (i + 1 == loop->count)
+            return shape.uses_link && are_unchanged(trace, shape.other_registers) ? first : 0;
+        trace_run(trace, &instruction, loop->offsets[i + 1]);
+        if (shape.uses_link)
+            link = trace->registers[loaded_register(&instruction)];
+    }
+    return 0;
+}
+
+void chain_find(const struct listing *listing, const struct instruction *load, struct chain *chain)
+{
+    struct loop loop;
+    if (!instruction_is_plain_load(load) || !find_shortest_loop(listing, load, &loop))
+        return;
+    struct trace trace;
+    trace_init_at_sample(&trace, listing->bits, loop.offsets[0]);
+    term_id next = trace_loop(&trace, listing, &loop, load);
+
+    struct solver solver;
+    solver_init(&solver, &trace, &chain->formula);
+    chain->next = solver_emit(&solver, next);
+    chain->number = loaded_register(load);
+    chain->register_bits = load->operands[0].size;
+    chain->link_bits = load->operands[1].size;
+    chain->is_signed =
+        load->info.mnemonic == ZYDIS_MNEMONIC_MOVSX || load->info.mnemonic == ZYDIS_MNEMONIC_MOVSXD;
+}

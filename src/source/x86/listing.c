@@ -1,0 +1,185 @@
+#include "pagesnoop/source/x86/listing.h"
+
+#include "pagesnoop/base/cleanup.h"
+
+enum mark {
+    MARK_LENGTH = 0x0f, // 0 where no instruction is known to start
+    MARK_STOPS = 0x10,  // the next instruction does not follow it
+    MARK_CALLS = 0x20,
+    MARK_TARGET = 0x40,
+    MARK_ENTRY = 0x80,
+};
+
+// A sweep from a wrong offset falls into step within a few instructions, so a vote counts for more
+// the further back it starts. The near ones serve where data lies shortly before the code.
+enum {
+    FAR_VOTERS = 16,
+    FAR_WEIGHT = 4,
+    NEAR_VOTERS_FROM = 64,
+    NEAR_VOTERS_TO = 16,
+    START_WEIGHT = 64,
+};
+
+struct listing *listing_create(const void *bytes, size_t size, unsigned bits)
+{
+    struct listing *listing = xmalloc(sizeof(*listing));
+    *listing = (struct listing){
+        .bytes = xmemdup(bytes, size), .marks = xcalloc(size + 1, 1), .size = size, .bits = bits};
+    return listing;
+}
+
+void listing_destroy(struct listing *listing)
+{
+    if (!listing)
+        return;
+    free(listing->bytes);
+    free(listing->marks);
+    VECTOR_FREE(&listing->jumps);
+    free(listing);
+}
+
+static ZydisDecoder make_decoder(const struct listing *listing, bool minimal)
+{
+    ZydisDecoder decoder;
+    if (listing->bits == 64)
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    else
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_COMPAT_32, ZYDIS_STACK_WIDTH_32);
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, minimal);
+    return decoder;
+}
+
+static bool skim(const struct listing *listing, const ZydisDecoder *decoder, size_t offset,
+                 ZydisDecodedInstruction *info)
+{
+    const uint8_t *bytes = listing->bytes + offset;
+    size_t left = listing->size - offset;
+    // Zero fill would decode as `add [rax], al`, which no compiler emits.
+    if (left >= 2 && !bytes[0] && !bytes[1])
+        return false;
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(decoder, NULL, bytes, left, info));
+}
+
+static void mark_instruction(struct listing *listing, size_t offset,
+                             const ZydisDecodedInstruction *info)
+{
+    enum flow flow = instruction_flow(info);
+    listing->marks[offset] |= info->length | (flow == FLOW_CALL ? MARK_CALLS : 0) |
+                              (flow == FLOW_JUMP || flow == FLOW_AWAY ? MARK_STOPS : 0);
+    if (!info->raw.imm[0].is_relative)
+        return;
+    size_t target = instruction_target(info, offset);
+    if (target >= listing->size)
+        return;
+    if (flow == FLOW_CALL) {
+        listing->marks[target] |= MARK_ENTRY;
+    } else {
+        listing->marks[target] |= MARK_TARGET;
+        VECTOR_PUSH(&listing->jumps, (struct jump){.from = offset, .to = target});
+    }
+}
+
+static void sweep_from(struct listing *listing, size_t offset)
+{
+    ZydisDecoder decoder = make_decoder(listing, true);
+    ZydisDecodedInstruction info;
+    for (; offset < listing->size && skim(listing, &decoder, offset, &info); offset += info.length)
+        mark_instruction(listing, offset, &info);
+}
+
+void listing_sweep(struct listing *listing)
+{
+    listing->marks[0] |= MARK_ENTRY;
+    sweep_from(listing, 0);
+}
+
+// The sweeps that arrive at one offset.
+struct tally {
+    uint32_t votes;
+    uint32_t best_votes; // those that came through the most popular instruction
+    uint8_t best_length;
+};
+
+static unsigned voter_weight(size_t offset, size_t known, bool from_start)
+{
+    size_t distance = known - offset;
+    if (offset == 0 && from_start)
+        return START_WEIGHT;
+    if (distance > NEAR_VOTERS_FROM)
+        return offset < FAR_VOTERS ? FAR_WEIGHT : 0;
+    return distance >= NEAR_VOTERS_TO;
+}
+
+void listing_vote(struct listing *listing, size_t known, bool from_start)
+{
+    ZydisDecoder decoder = make_decoder(listing, true);
+    AUTO_FREE struct tally *tallies = xcalloc(known + 1, sizeof(*tallies));
+    for (size_t offset = 0; offset < known; offset++) {
+        uint32_t votes = tallies[offset].votes + voter_weight(offset, known, from_start);
+        ZydisDecodedInstruction info;
+        if (!votes || !skim(listing, &decoder, offset, &info) || offset + info.length > known)
+            continue;
+        struct tally *next = &tallies[offset + info.length];
+        next->votes += votes;
+        if (votes > next->best_votes) {
+            next->best_votes = votes;
+            next->best_length = info.length;
+        }
+    }
+
+    size_t first = known;
+    while (tallies[first].votes && tallies[first].best_votes * 4 >= tallies[first].votes * 3)
+        first -= tallies[first].best_length;
+    if (from_start)
+        listing->marks[0] |= MARK_ENTRY;
+    sweep_from(listing, first);
+}
+
+bool listing_has_instruction(const struct listing *listing, size_t offset)
+{
+    return offset < listing->size && (listing->marks[offset] & MARK_LENGTH);
+}
+
+bool listing_decode(const struct listing *listing, size_t offset, struct instruction *instruction)
+{
+    ZydisDecoder decoder = make_decoder(listing, false);
+    instruction->offset = offset;
+    return listing_has_instruction(listing, offset) &&
+           ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, listing->bytes + offset,
+                                               listing->size - offset, &instruction->info,
+                                               instruction->operands));
+}
+
+static void add_predecessor(struct predecessors *found, size_t offset)
+{
+    if (found->count < MOST_PREDECESSORS)
+        found->offsets[found->count++] = offset;
+    else
+        found->incomplete = true;
+}
+
+static void add_neighbour(const struct listing *listing, size_t offset, struct predecessors *found)
+{
+    for (size_t length = 1; length <= min_u64(offset, ZYDIS_MAX_INSTRUCTION_LENGTH); length++) {
+        uint8_t mark = listing->marks[offset - length];
+        if ((mark & MARK_LENGTH) != length)
+            continue;
+        if (mark & MARK_CALLS)
+            found->called = true;
+        else if (!(mark & MARK_STOPS))
+            add_predecessor(found, offset - length);
+        return;
+    }
+    found->incomplete = !found->called;
+}
+
+void listing_predecessors(const struct listing *listing, size_t offset, struct predecessors *found)
+{
+    *found = (struct predecessors){.called = listing->marks[offset] & MARK_ENTRY};
+    add_neighbour(listing, offset, found);
+    if (!(listing->marks[offset] & MARK_TARGET))
+        return;
+    VECTOR_FOR_EACH(jump, &listing->jumps)
+        if (jump->to == offset)
+            add_predecessor(found, jump->from);
+}

@@ -1,0 +1,238 @@
+// Builds recipes.
+#include "pagesnoop/source/x86/recipe.h"
+
+enum {
+    MOST_TRACED = 16,
+    MOST_SUMMANDS = 8,
+};
+
+// The instructions that certainly ran if the first did, latest first.
+struct run {
+    struct instruction instructions[MOST_TRACED];
+    size_t count;
+};
+
+// Padding and endbr64 mark likely targets of the jumps that a listing cannot see.
+static bool may_be_entered(const struct instruction *instruction)
+{
+    ZydisMnemonic mnemonic = instruction->info.mnemonic;
+    return mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
+           mnemonic == ZYDIS_MNEMONIC_ENDBR32;
+}
+
+static void collect_run(const struct listing *listing, size_t offset, size_t most, struct run *run)
+{
+    for (run->count = 0; run->count < most;) {
+        struct instruction *instruction = &run->instructions[run->count];
+        if (!listing_decode(listing, offset, instruction))
+            return;
+        if (run->count++ && may_be_entered(instruction))
+            return;
+        struct predecessors before;
+        listing_predecessors(listing, offset, &before);
+        if (before.count != 1 || before.called || before.incomplete)
+            return;
+        offset = before.offsets[0];
+    }
+}
+
+// The access that a sample after this run stands for, or NULL. A fused pair retires as one, so the
+// stall of its first half shows after the branch.
+static const struct instruction *last_access(const struct run *run)
+{
+    if (!run->count)
+        return NULL;
+    const struct instruction *last = &run->instructions[0];
+    if (run->count > 1 && instruction_condition(&last->info) != NO_CONDITION &&
+        instruction_fuses(last + 1))
+        last++;
+    return instruction_access(last) ? last : NULL;
+}
+
+// Sets all that does not depend on registers. The cause is CAUSE_NONE if an address is worth seeking.
+static void describe_access(const struct instruction *instruction, size_t sampled_offset,
+                            struct path *path)
+{
+    const ZydisDecodedOperand *access = instruction ? instruction_access(instruction) : NULL;
+    if (!access) {
+        path->cause = CAUSE_NO_ACCESS;
+        return;
+    }
+    path->op = access_op(access);
+    path->distance = (int32_t)(instruction->offset - sampled_offset);
+    if (instruction_may_skip_access(instruction))
+        path->span = max_u64(access->size / 8, 1);
+    if (access->mem.segment == ZYDIS_REGISTER_FS || access->mem.segment == ZYDIS_REGISTER_GS)
+        path->cause = CAUSE_SEGMENT;
+    else if (access->mem.type == ZYDIS_MEMOP_TYPE_VSIB)
+        path->cause = CAUSE_CLOBBERED; // samples hold no vector registers
+}
+
+static bool is_scaled(const struct trace *trace, const struct term *term)
+{
+    const struct term *factor = &trace->terms[term->right];
+    return (term->operation == TERM_SHIFT_LEFT || term->operation == TERM_MULTIPLY) &&
+           factor->operation == TERM_CONSTANT && factor->constant;
+}
+
+// Splits a lost address into its summands, and takes the only known one that can be a pointer.
+static void find_base(struct solver *solver, term_id address, struct path *path)
+{
+    const struct trace *trace = solver->trace;
+    term_id pending[MOST_SUMMANDS] = {address};
+    term_id base = 0, displacement = 0;
+    path->rest_is_index = true;
+    for (size_t i = 0, count = 1; i < count; i++) {
+        const struct term *term = &trace->terms[pending[i]];
+        if (is_scaled(trace, term))
+            continue;
+        if (term->operation == TERM_CONSTANT && term->constant <= UINT32_MAX) {
+            if (term->constant > trace->terms[displacement].constant || !displacement)
+                displacement = pending[i];
+        } else if (solver_knows(solver, pending[i])) {
+            if (base)
+                return;
+            base = pending[i];
+        } else if (term->operation == TERM_ADD && count + 2 <= MOST_SUMMANDS) {
+            pending[count++] = term->left;
+            pending[count++] = term->right;
+        } else {
+            path->rest_is_index = false;
+        }
+    }
+    // Code at a fixed address names a static array by its displacement.
+    path->base = solver_emit(solver, base || !path->rest_is_index ? base : displacement);
+}
+
+static term_id trace_path(struct trace *trace, const struct run *run,
+                          const struct instruction *accessor)
+{
+    term_id address = 0;
+    for (size_t i = run->count; i--;) {
+        const struct instruction *instruction = &run->instructions[i];
+        const ZydisDecodedOperand *access =
+            instruction == accessor ? instruction_access(instruction) : NULL;
+        if (access && !instruction_is_string(instruction))
+            address = trace_address(trace, instruction, access);
+        trace_run(trace, instruction, i ? instruction[-1].offset : trace->sampled_offset);
+        if (access && instruction_is_string(instruction))
+            address = trace_last_element(trace, instruction, access);
+    }
+    return address;
+}
+
+static struct path build_path(const struct listing *listing, const struct run *run, size_t offset)
+{
+    struct path path = {0};
+    const struct instruction *accessor = last_access(run);
+    describe_access(accessor, offset, &path);
+
+    struct trace trace;
+    trace_init(&trace, listing->bits, offset);
+    term_id address = trace_path(&trace, run, accessor);
+    path.conditions = trace.conditions;
+    struct solver solver;
+    solver_init_backward(&solver, &trace, &path.formula);
+    if (path.cause != CAUSE_NONE)
+        return path;
+
+    path.address = solver_emit(&solver, address);
+    if (!path.address) {
+        path.cause = CAUSE_CLOBBERED;
+        find_base(&solver, address, &path);
+        if (accessor == &run->instructions[0])
+            chain_find(listing, accessor, &path.chain);
+    }
+    return path;
+}
+
+static void rest_on(struct recipe *recipe, const struct instruction *instruction, size_t offset)
+{
+    int32_t first = (int32_t)(instruction->offset - offset);
+    int32_t end = first + instruction->info.length;
+    recipe->first = first < recipe->first ? first : recipe->first;
+    recipe->end = end > recipe->end ? end : recipe->end;
+}
+
+static void build_current(const struct listing *listing, size_t offset, struct recipe *recipe)
+{
+    struct path *path = &recipe->current;
+    struct instruction instruction;
+    if (!listing_decode(listing, offset, &instruction)) {
+        path->cause = CAUSE_UNDECODABLE;
+        return;
+    }
+    rest_on(recipe, &instruction, offset);
+    describe_access(&instruction, offset, path);
+    if (instruction_repeats(&instruction))
+        recipe->count_bits = instruction.info.address_width;
+    if (path->cause != CAUSE_NONE)
+        return;
+
+    struct trace trace;
+    trace_init_at_sample(&trace, listing->bits, offset);
+    term_id address = trace_address(&trace, &instruction, instruction_access(&instruction));
+    struct solver solver;
+    solver_init(&solver, &trace, &path->formula);
+    path->address = solver_emit(&solver, address);
+    if (!path->address)
+        path->cause = CAUSE_CLOBBERED;
+}
+
+static void build_paths(const struct listing *listing, size_t offset, struct recipe *recipe)
+{
+    struct predecessors before;
+    listing_predecessors(listing, offset, &before);
+    recipe->cause = before.incomplete && !before.count ? CAUSE_UNDECODABLE : CAUSE_NO_ACCESS;
+    if (before.called)
+        return;
+
+    struct run run;
+    bool accesses = false;
+    for (size_t i = 0; i < before.count; i++) {
+        collect_run(listing, before.offsets[i], 2, &run);
+        for (size_t j = 0; j < run.count; j++)
+            rest_on(recipe, &run.instructions[j], offset);
+        accesses |= last_access(&run) != NULL;
+    }
+    if (!accesses)
+        return;
+
+    recipe->cause = CAUSE_UNDECODABLE;
+    for (size_t i = 0; i < before.count && !before.incomplete; i++) {
+        collect_run(listing, before.offsets[i], MOST_TRACED, &run);
+        for (size_t j = 0; j < run.count; j++)
+            rest_on(recipe, &run.instructions[j], offset);
+        VECTOR_PUSH(&recipe->paths, build_path(listing, &run, offset));
+    }
+}
+
+struct recipe *recipe_create(const struct listing *listing, size_t offset)
+{
+    struct recipe *recipe = xcalloc(1, sizeof(*recipe));
+    build_current(listing, offset, recipe);
+    build_paths(listing, offset, recipe);
+    return recipe;
+}
+
+void recipe_destroy(struct recipe *recipe)
+{
+    if (!recipe)
+        return;
+    VECTOR_FOR_EACH(path, &recipe->paths) {
+        formula_deinit(&path->formula);
+        formula_deinit(&path->chain.formula);
+    }
+    VECTOR_FREE(&recipe->paths);
+    formula_deinit(&recipe->current.formula);
+    free(recipe);
+}
+
+size_t recipe_size(const struct recipe *recipe)
+{
+    size_t steps = recipe->current.formula.steps.capacity;
+    VECTOR_FOR_EACH(path, &recipe->paths)
+        steps += path->formula.steps.capacity + path->chain.formula.steps.capacity;
+    return sizeof(*recipe) + recipe->paths.capacity * sizeof(struct path) +
+           steps * sizeof(struct step);
+}

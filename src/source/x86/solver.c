@@ -1,0 +1,150 @@
+#include "pagesnoop/source/x86/formula.h"
+
+#include <string.h>
+
+static bool has_operands(enum operation operation)
+{
+    return operation >= TERM_ADD;
+}
+
+bool solver_knows(const struct solver *solver, term_id term)
+{
+    return solver->ways[term].operation != TERM_OPAQUE;
+}
+
+static bool follows_from_operands(const struct solver *solver, const struct term *term)
+{
+    if (!has_operands(term->operation))
+        return term->operation != TERM_OPAQUE;
+    return solver_knows(solver, term->left) && solver_knows(solver, term->right);
+}
+
+static void solve_forward(struct solver *solver)
+{
+    const struct trace *trace = solver->trace;
+    for (size_t id = 1; id < trace->count; id++)
+        if (!solver_knows(solver, id) && follows_from_operands(solver, &trace->terms[id]))
+            solver->ways[id] = trace->terms[id];
+}
+
+// Learns one operand from the result and the other operand. Returns whether it did.
+static bool undo(struct solver *solver, term_id id)
+{
+    const struct term *term = &solver->trace->terms[id];
+    enum operation operation = term->operation;
+    if (operation != TERM_ADD && operation != TERM_SUBTRACT && operation != TERM_XOR)
+        return false;
+    bool has_left = solver_knows(solver, term->left);
+    if (!solver_knows(solver, id) || has_left == solver_knows(solver, term->right))
+        return false;
+
+    term_id known = has_left ? term->left : term->right;
+    struct term way = {.operation = operation, .left = id, .right = known};
+    if (operation == TERM_ADD)
+        way.operation = TERM_SUBTRACT;
+    else if (operation == TERM_SUBTRACT && has_left)
+        way = (struct term){.operation = TERM_SUBTRACT, .left = known, .right = id};
+    else if (operation == TERM_SUBTRACT)
+        way.operation = TERM_ADD;
+    solver->ways[has_left ? term->right : term->left] = way;
+    return true;
+}
+
+static slot_id add_step(struct solver *solver, struct step step)
+{
+    struct formula *formula = solver->formula;
+    if (formula->steps.count == MOST_STEPS ||
+        (has_operands(step.operation) && (!step.left || !step.right)))
+        return 0;
+    VECTOR_PUSH(&formula->steps, step);
+    return formula->steps.count;
+}
+
+static slot_id emit_way(struct solver *solver, const struct term *way)
+{
+    struct step step = {.operation = way->operation, .constant = way->constant};
+    if (has_operands(way->operation)) {
+        step.left = solver_emit(solver, way->left);
+        step.right = step.left ? solver_emit(solver, way->right) : 0;
+    }
+    return add_step(solver, step);
+}
+
+slot_id solver_emit(struct solver *solver, term_id term)
+{
+    if (!solver->slots[term] && solver_knows(solver, term))
+        solver->slots[term] = emit_way(solver, &solver->ways[term]);
+    return solver->slots[term];
+}
+
+static void begin(struct solver *solver, const struct trace *trace, struct formula *formula)
+{
+    solver->trace = trace;
+    solver->formula = formula;
+    memset(solver->ways, 0, trace->count * sizeof(solver->ways[0]));
+    memset(solver->slots, 0, trace->count * sizeof(solver->slots[0]));
+}
+
+void solver_init(struct solver *solver, const struct trace *trace, struct formula *formula)
+{
+    begin(solver, trace, formula);
+    solve_forward(solver);
+}
+
+static slot_id emit_sampled(struct solver *solver, unsigned number)
+{
+    return add_step(solver, (struct step){.operation = TERM_SAMPLED, .constant = number});
+}
+
+static void check_equal(struct solver *solver, slot_id left, slot_id right)
+{
+    add_step(solver,
+             (struct step){.operation = TERM_XOR, .left = left, .right = right, .is_check = true});
+}
+
+// `undone` marks the terms that an operand was learnt from: they agree by construction.
+static void check_registers(struct solver *solver, const bool *undone)
+{
+    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++) {
+        term_id id = solver->trace->registers[number];
+        const struct term *term = &solver->trace->terms[id];
+        slot_id expected = 0;
+        if (id && solver->ways[id].constant != number)
+            expected = solver_emit(solver, id); // a copy of another register
+        else if (!undone[id] && follows_from_operands(solver, term))
+            expected = emit_way(solver, term);
+        if (expected)
+            check_equal(solver, expected, emit_sampled(solver, number));
+    }
+}
+
+static void check_flags(struct solver *solver)
+{
+    slot_id expected = solver_emit(solver, solver->trace->result_flags);
+    if (!expected)
+        return;
+    struct step mask = {.operation = TERM_CONSTANT, .constant = X86_RESULT_FLAGS};
+    struct step actual = {.operation = TERM_AND, .left = emit_sampled(solver, X86_FLAGS)};
+    actual.right = add_step(solver, mask);
+    check_equal(solver, expected, add_step(solver, actual));
+}
+
+void solver_init_backward(struct solver *solver, const struct trace *trace, struct formula *formula)
+{
+    begin(solver, trace, formula);
+    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++)
+        if (trace->registers[number])
+            solver->ways[trace->registers[number]] =
+                (struct term){.operation = TERM_SAMPLED, .constant = number};
+
+    bool undone[MOST_TERMS] = {false};
+    for (bool progress = true; progress;) {
+        solve_forward(solver);
+        progress = false;
+        for (size_t id = trace->count - 1; id > 0; id--)
+            if (undo(solver, id))
+                progress = undone[id] = true;
+    }
+    check_registers(solver, undone);
+    check_flags(solver);
+}

@@ -49,8 +49,14 @@ bool condition_holds(unsigned condition, uint64_t flags)
     bool less = !(flags & X86_SIGN) != !(flags & X86_OVERFLOW);
     // Each odd code is the opposite of the even one before it.
     const bool even[] = {
-        flags & X86_OVERFLOW, flags & X86_CARRY,  flags & X86_ZERO, flags & (X86_CARRY | X86_ZERO),
-        flags & X86_SIGN,     flags & X86_PARITY, less,             less || (flags & X86_ZERO),
+        flags & X86_OVERFLOW,
+        flags & X86_CARRY,
+        flags & X86_ZERO,
+        flags & (X86_CARRY | X86_ZERO),
+        flags & X86_SIGN,
+        flags & X86_PARITY,
+        less,
+        less || (flags & X86_ZERO),
     };
     return even[condition / 2] != (condition & 1);
 }

@@ -49,7 +49,8 @@ static const struct instruction *last_access(const struct run *run)
     return instruction_access(last) ? last : NULL;
 }
 
-// Sets all that does not depend on registers. The cause is CAUSE_NONE if an address is worth seeking.
+// Sets all that does not depend on registers. The cause is CAUSE_NONE if an address is worth
+// seeking.
 static void describe_access(const struct instruction *instruction, size_t sampled_offset,
                             struct path *path)
 {

@@ -62,7 +62,8 @@ term_id trace_sign_extend(struct trace *trace, term_id value, unsigned bits);
 term_id trace_read(struct trace *trace, ZydisRegister name);
 void trace_write(struct trace *trace, ZydisRegister name, term_id value);
 
-// The address of a memory operand, less its segment's base, for an instruction that is about to run.
+// The address of a memory operand, less its segment's base, for an instruction that is about to
+// run.
 term_id trace_address(struct trace *trace, const struct instruction *instruction,
                       const ZydisDecodedOperand *operand);
 // The last element that a string instruction touched, once it has run.

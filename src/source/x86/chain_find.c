@@ -147,7 +147,7 @@ static term_id trace_loop(struct trace *trace, const struct listing *listing,
 
 void chain_find(const struct listing *listing, const struct instruction *load, struct chain *chain)
 {
-    struct loop loop;
+    struct loop loop = {.count = 0};
     if (!instruction_is_plain_load(load) || !find_shortest_loop(listing, load, &loop))
         return;
     struct trace trace;

@@ -22,7 +22,6 @@ union record {
 void chain_history_deinit(struct chain_history *history)
 {
     map_deinit(&history->records);
-    *history = (struct chain_history){0};
 }
 
 static bool locate_next(const struct chain *chain, const struct x86_registers *registers,

@@ -179,7 +179,7 @@ void listing_predecessors(const struct listing *listing, size_t offset, struct p
     add_neighbour(listing, offset, found);
     if (!(listing->marks[offset] & MARK_TARGET))
         return;
-    VECTOR_FOR_EACH(jump, &listing->jumps)
-        if (jump->to == offset)
-            add_predecessor(found, jump->from);
+    for (size_t i = 0; i < listing->jumps.count; i++)
+        if (listing->jumps.items[i].to == offset)
+            add_predecessor(found, listing->jumps.items[i].from);
 }

@@ -232,8 +232,10 @@ void recipe_destroy(struct recipe *recipe)
 size_t recipe_size(const struct recipe *recipe)
 {
     size_t steps = recipe->current.formula.steps.capacity;
-    VECTOR_FOR_EACH(path, &recipe->paths)
+    for (size_t i = 0; i < recipe->paths.count; i++) {
+        const struct path *path = &recipe->paths.items[i];
         steps += path->formula.steps.capacity + path->chain.formula.steps.capacity;
+    }
     return sizeof(*recipe) + recipe->paths.capacity * sizeof(struct path) +
            steps * sizeof(struct step);
 }

@@ -54,7 +54,6 @@ static void clear_sites(struct map *sites)
         free(site);
     }
     map_deinit(sites);
-    *sites = (struct map){0};
 }
 
 // Starting afresh is rare, and what is hot returns within a few samples.
@@ -65,7 +64,6 @@ static void clear_caches(struct recovery *recovery)
     MAP_FOR_EACH(entry, &recovery->functions)
         listing_destroy(entry->value.pointer);
     map_deinit(&recovery->functions);
-    recovery->functions = (struct map){0};
     recovery->bytes = 0;
 }
 

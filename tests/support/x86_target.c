@@ -1,0 +1,126 @@
+#include "support/x86_target.h"
+
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static struct fake_target *target_of(struct target_view *view)
+{
+    return CONTAINER_OF(view, struct fake_target, view);
+}
+
+static bool find_code(struct target_view *view, uint64_t ip, struct code_location *location)
+{
+    struct fake_target *target = target_of(view);
+    uint64_t start = target->code_start, end = start + target->code_size;
+    *location = (struct code_location){
+        .file = target->file,
+        .offset = ip - start,
+        .start = start,
+        .end = end,
+        .function_start = target->has_function ? start : 0,
+        .function_end = target->has_function ? end : 0,
+    };
+    return ip >= start && ip < end;
+}
+
+static size_t read_code(struct target_view *view, uint64_t address, void *bytes, size_t size)
+{
+    struct fake_target *target = target_of(view);
+    uint64_t offset = address - target->code_start;
+    target->code_reads++;
+    if (offset >= target->code_size || (target->has_exited && !target->file))
+        return 0;
+    size = min_u64(size, target->code_size - offset);
+    memcpy(bytes, target->code + offset, size);
+    return size;
+}
+
+static bool find_mapping(struct target_view *view, uint64_t address, struct mapped_range *range)
+{
+    const uint64_t starts[] = {
+        target_of(view)->code_start, FAKE_HEAP, FAKE_TABLE, FAKE_STACK, FAKE_CAGE, FAKE_LOW};
+    for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+        if (address - starts[i] < FAKE_SIZE) {
+            *range = (struct mapped_range){starts[i], starts[i] + FAKE_SIZE, i + 1, PROT_READ};
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t read_data(struct target_view *view, uint64_t address, void *bytes, size_t size)
+{
+    struct fake_target *target = target_of(view);
+    struct mapped_range range;
+    target->data_reads++;
+    if (target->has_exited || size > sizeof(target->link) || !find_mapping(view, address, &range))
+        return 0;
+    memcpy(bytes, &target->link, size);
+    return size;
+}
+
+static uint64_t page_size(struct target_view *view, uint64_t address)
+{
+    (void)view;
+    return address - (FAKE_HEAP + FAKE_SIZE / 2) < FAKE_SIZE / 2 ? 2 * MIB : 4 * KIB;
+}
+
+void fake_target_init(struct fake_target *target)
+{
+    *target = (struct fake_target){
+        .view = {.process = 1,
+                 .find_code = find_code,
+                 .read_code = read_code,
+                 .read_data = read_data,
+                 .find_mapping = find_mapping,
+                 .page_size = page_size},
+        .recovery = recovery_create(),
+        .code_start = FAKE_CODE,
+        .file = 1,
+        .has_function = true,
+        .link = FAKE_HEAP,
+    };
+}
+
+void fake_target_deinit(struct fake_target *target)
+{
+    recovery_destroy(target->recovery);
+}
+
+void fake_target_load(struct fake_target *target, const char *hex)
+{
+    target->code_size = 0;
+    for (; *hex && target->code_size < sizeof(target->code); hex++) {
+        if (*hex == '|') {
+            target->marked = target->code_size;
+        } else if (isxdigit((unsigned char)hex[0]) && isxdigit((unsigned char)hex[1])) {
+            char pair[] = {hex[0], hex[1], '\0'};
+            target->code[target->code_size++] = strtoul(pair, NULL, 16);
+            hex++;
+        }
+    }
+}
+
+struct sample fake_target_sample(struct fake_target *target, struct x86_registers registers)
+{
+    registers.values[X86_IP] = target->code_start + target->marked;
+    if (!registers.bits)
+        registers.bits = 64;
+    struct sample sample = {.ip = registers.values[X86_IP]};
+    recovery_run(target->recovery, &registers, clock_now(), &target->view, &sample);
+    return sample;
+}
+
+struct sample sample_function(const char *hex, struct x86_registers registers)
+{
+    AUTO(fake_target_deinit) struct fake_target target;
+    fake_target_init(&target);
+    if (registers.bits == 32)
+        target.code_start = FAKE_LOW;
+    fake_target_load(&target, hex);
+    return fake_target_sample(&target, registers);
+}

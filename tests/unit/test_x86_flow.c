@@ -1,0 +1,300 @@
+// Which instruction ran last: branches, calls, chains, and code without known boundaries.
+#include "support/x86_target.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+static void entries_and_returns_have_no_address(void **state)
+{
+    const char *entry = "|488b07";    // mov rax, [rdi]
+    const char *after_call = "ff17"   // call [rdi]
+                             "|c3";   // ret
+    const char *after_jump = "ff27"   // jmp [rdi]
+                             "|c3";   // ret
+    const char *after_return = "c3"   // ret
+                               "|c3"; // ret
+    const char *codes[] = {entry, after_call, after_jump, after_return};
+    for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
+        assert_unlocated(
+            sample_function(codes[i], REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK + 64)),
+            CAUSE_NO_ACCESS);
+}
+
+static void a_fused_compare_counts_on_both_sides_of_its_branch(void **state)
+{
+    const char *passed = "483937" // cmp [rdi], rsi
+                         "7401"   // je 1f
+                         "|90"    // nop
+                         "c3";    // 1: ret
+    const char *taken = "483937"  // cmp [rdi], rsi
+                        "7403"    // je 1f
+                        "488b02"  // mov rax, [rdx]
+                        "|c3";    // 1: ret
+    struct x86_registers unequal = REGISTERS([X86_DI] = FAKE_HEAP, [X86_DX] = FAKE_TABLE);
+    struct x86_registers equal = unequal;
+    equal.values[X86_FLAGS] = X86_ZERO;
+    assert_decoded(sample_function(passed, unequal), FAKE_HEAP);
+    assert_int_equal(sample_function(passed, unequal).ip, FAKE_CODE);
+    assert_unlocated(sample_function(passed, equal), CAUSE_UNDECODABLE);
+    assert_decoded(sample_function(taken, equal), FAKE_HEAP);
+    assert_decoded(sample_function(taken, unequal), FAKE_TABLE);
+}
+
+static void a_branch_is_not_charged_to_an_earlier_load(void **state)
+{
+    const char *code = "488b07" // mov rax, [rdi]
+                       "7401"   // je 1f
+                       "|90"    // nop
+                       "c3";    // 1: ret
+    assert_unlocated(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP)), CAUSE_NO_ACCESS);
+}
+
+static void the_load_before_a_loop_is_not_blamed_for_it(void **state)
+{
+    const char *code = "31c9"    // xor ecx, ecx
+                       "488b07"  // mov rax, [rdi]
+                       "|48ffc1" // 1: inc rcx
+                       "4839c1"  // cmp rcx, rax
+                       "75f8";   // jne 1b
+    assert_unlocated(
+        sample_function(
+            code,
+            REGISTERS([X86_DI] = FAKE_HEAP, [X86_CX] = 1, [X86_AX] = 9, [X86_FLAGS] = X86_SIGN)),
+        CAUSE_NO_ACCESS);
+    assert_decoded(
+        sample_function(
+            code,
+            REGISTERS([X86_DI] = FAKE_HEAP, [X86_AX] = 9, [X86_FLAGS] = X86_ZERO | X86_PARITY)),
+        FAKE_HEAP);
+}
+
+static void two_possible_ways_in_give_no_address(void **state)
+{
+    const char *code = "eb03"   // jmp 1f
+                       "488b07" // mov rax, [rdi]
+                       "|c3";   // 1: ret
+    assert_unlocated(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP)), CAUSE_UNDECODABLE);
+    // The load would have faulted.
+    assert_unlocated(sample_function(code, REGISTERS([X86_DI] = 8)), CAUSE_NO_ACCESS);
+}
+
+static void registers_tell_the_ways_in_apart(void **state)
+{
+    const char *code = "bb01000000" // mov ebx, 1
+                       "eb08"       // jmp 1f
+                       "bb02000000" // mov ebx, 2
+                       "488b07"     // mov rax, [rdi]
+                       "|c3";       // 1: ret
+    assert_decoded(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP, [X86_BX] = 2)), FAKE_HEAP);
+    assert_unlocated(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP, [X86_BX] = 1)),
+                     CAUSE_NO_ACCESS);
+}
+
+static void rebuilding_stops_where_paths_join(void **state)
+{
+    const char *code = "7403"   // je 1f
+                       "4889f8" // mov rax, rdi
+                       "488b00" // 1: mov rax, [rax]
+                       "|c3";   // ret
+    assert_unlocated(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP)), CAUSE_CLOBBERED);
+}
+
+static void the_next_link_of_a_chain_stands_in(void **state)
+{
+    const char *list = "488b4008"       // 1: mov rax, [rax+8]
+                       "|4885c0"        // test rax, rax
+                       "75f7";          // jne 1b
+    const char *indices = "8b0487"      // 1: mov eax, [rdi+rax*4]
+                          "|25ff000000" // and eax, 0xff
+                          "ebf6";       // jmp 1b
+    const char *unrolled = "488b08"     // 1: mov rcx, [rax]
+                           "488b09"     // mov rcx, [rcx]
+                           "|488b01"    // mov rax, [rcx]
+                           "ebf5";      // jmp 1b
+    const char *calling = "ffd6"        // 1: call rsi
+                          "488b1b"      // mov rbx, [rbx]
+                          "|ebf9";      // jmp 1b
+    assert_located(sample_function(list, REGISTERS([X86_AX] = FAKE_HEAP + 64)), FAKE_HEAP + 72,
+                   ACCURACY_INFERRED);
+    assert_located(sample_function(indices, REGISTERS([X86_AX] = 0x105, [X86_DI] = FAKE_TABLE)),
+                   FAKE_TABLE + 20, ACCURACY_INFERRED);
+    assert_located(sample_function(unrolled, REGISTERS([X86_CX] = FAKE_HEAP)), FAKE_HEAP,
+                   ACCURACY_INFERRED);
+    assert_located(sample_function(calling, REGISTERS([X86_BX] = FAKE_HEAP)), FAKE_HEAP,
+                   ACCURACY_INFERRED);
+    assert_unlocated(sample_function(list, REGISTERS([X86_AX] = 0)), CAUSE_CLOBBERED);
+}
+
+static void a_loaded_pointer_is_not_taken_for_being_mapped(void **state)
+{
+    const char *unfollowed = "488b06"     // 1: mov rax, [rsi]
+                             "488b00"     // mov rax, [rax]
+                             "|4801c2"    // add rdx, rax
+                             "ebf5";      // jmp 1b
+    const char *followed_once = "488b06"  // 1: mov rax, [rsi]
+                                "488b00"  // mov rax, [rax]
+                                "|488b00" // mov rax, [rax]
+                                "ebf5";   // jmp 1b
+    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_HEAP, [X86_SI] = FAKE_STACK);
+    assert_unlocated(sample_function(unfollowed, registers), CAUSE_CLOBBERED);
+    assert_unlocated(sample_function(followed_once, registers), CAUSE_CLOBBERED);
+}
+
+static void indices_into_two_arrays_do_not_stand_in_for_each_other(void **state)
+{
+    const char *code = "8b0487"  // 1: mov eax, [rdi+rax*4]
+                       "|8b0486" // mov eax, [rsi+rax*4]
+                       "ebf8";   // jmp 1b
+    assert_located(sample_function(code, REGISTERS([X86_DI] = FAKE_TABLE, [X86_SI] = FAKE_HEAP)),
+                   FAKE_TABLE, ACCURACY_MAPPING);
+}
+
+static void load_chase(struct fake_target *target)
+{
+    const char *code = "488b00" // 1: mov rax, [rax]
+                       "|ebfb"; // jmp 1b
+    fake_target_init(target);
+    fake_target_load(target, code);
+}
+
+static void a_chain_must_keep_to_its_mapping_and_page_size(void **state)
+{
+    struct fake_target target;
+    load_chase(&target);
+    assert_unlocated(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_TABLE)),
+                     CAUSE_CLOBBERED);
+    uint64_t on_huge_page = FAKE_HEAP + FAKE_SIZE - 8;
+    assert_located(fake_target_sample(&target, REGISTERS([X86_AX] = on_huge_page)), on_huge_page,
+                   ACCURACY_MAPPING);
+    fake_target_deinit(&target);
+}
+
+static void a_chain_that_cannot_be_followed_does_not_stand_in(void **state)
+{
+    struct fake_target target;
+    load_chase(&target);
+    target.has_exited = true;
+    assert_unlocated(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_HEAP)), CAUSE_CLOBBERED);
+    fake_target_deinit(&target);
+}
+
+static void a_chain_is_probed_rarely_but_for_ever(void **state)
+{
+    struct fake_target target;
+    load_chase(&target);
+    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_HEAP);
+    for (int i = 0; i < 1000; i++)
+        assert_located(fake_target_sample(&target, registers), FAKE_HEAP, ACCURACY_INFERRED);
+    assert_in_range(target.data_reads, 1, 150);
+    target.link = FAKE_TABLE;
+    for (int i = 0; i < 32; i++)
+        fake_target_sample(&target, registers);
+    assert_unlocated(fake_target_sample(&target, registers), CAUSE_CLOBBERED);
+    fake_target_deinit(&target);
+}
+
+static void load_generated(struct fake_target *target, const char *code)
+{
+    fake_target_init(target);
+    target->file = 0;
+    target->has_function = false;
+    fake_target_load(target, code);
+}
+
+static void generated_code_is_not_misread_from_its_last_bytes(void **state)
+{
+    // The constant ends in 8b 07, which alone is `mov eax, [rdi]`.
+    const char *code = "00000000000000000000000000000000" // .quad 0, 0
+                       "55"                               // push rbp
+                       "53"                               // push rbx
+                       "4883ec18"                         // sub rsp, 24
+                       "4889fd"                           // mov rbp, rdi
+                       "31d2"                             // xor edx, edx
+                       "488b9e00010000"                   // mov rbx, [rsi+0x100]
+                       "48039e80010000"                   // add rbx, [rsi+0x180]
+                       "48039e00020000"                   // add rbx, [rsi+0x200]
+                       "48039e00030000"                   // add rbx, [rsi+0x300]
+                       "480fafda"                         // imul rbx, rdx
+                       "b800008b07"                       // mov eax, 0x078b0000
+                       "|c3";                             // ret
+    struct fake_target target;
+    load_generated(&target, code);
+    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE);
+    assert_unlocated(fake_target_sample(&target, registers), CAUSE_NO_ACCESS);
+    target.marked -= 9;
+    assert_decoded(fake_target_sample(&target, registers), FAKE_TABLE + 0x300);
+    fake_target_deinit(&target);
+}
+
+static void zero_fill_before_generated_code_is_no_access(void **state)
+{
+    const char *code = "000000000000000000000000000000000000000000000000" // .quad 0, 0, 0
+                       "|c3";                                             // ret
+    struct fake_target target;
+    load_generated(&target, code);
+    assert_unlocated(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_HEAP)),
+                     CAUSE_UNDECODABLE);
+    fake_target_deinit(&target);
+}
+
+static void changed_code_counts_again_once_it_has_settled(void **state)
+{
+    const char *before = "488b07" // mov rax, [rdi]
+                         "|c3";   // ret
+    const char *after = "488b06"  // mov rax, [rsi]
+                        "|c3";    // ret
+    struct fake_target target;
+    load_generated(&target, before);
+    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE);
+    assert_decoded(fake_target_sample(&target, registers), FAKE_HEAP);
+    fake_target_load(&target, after);
+    assert_unlocated(fake_target_sample(&target, registers), CAUSE_UNDECODABLE);
+
+    registers.bits = 64;
+    registers.values[X86_IP] = FAKE_CODE + target.marked;
+    struct sample later = {0};
+    target.has_exited = true;
+    recovery_run(target.recovery, &registers, UINT64_MAX, &target.view, &later);
+    assert_decoded(later, FAKE_TABLE);
+    fake_target_deinit(&target);
+}
+
+static void the_caches_stay_bounded(void **state)
+{
+    const char *code = "488b07" // mov rax, [rdi]
+                       "|c3";   // ret
+    struct fake_target target;
+    fake_target_init(&target);
+    fake_target_load(&target, code);
+    for (target.file = 1; target.file < 30000; target.file++) {
+        assert_decoded(fake_target_sample(&target, REGISTERS([X86_DI] = FAKE_HEAP)), FAKE_HEAP);
+        assert_in_range(recovery_cached_bytes(target.recovery), 1, 7 * MIB);
+    }
+    fake_target_deinit(&target);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(entries_and_returns_have_no_address),
+        cmocka_unit_test(a_fused_compare_counts_on_both_sides_of_its_branch),
+        cmocka_unit_test(a_branch_is_not_charged_to_an_earlier_load),
+        cmocka_unit_test(the_load_before_a_loop_is_not_blamed_for_it),
+        cmocka_unit_test(two_possible_ways_in_give_no_address),
+        cmocka_unit_test(registers_tell_the_ways_in_apart),
+        cmocka_unit_test(rebuilding_stops_where_paths_join),
+        cmocka_unit_test(the_next_link_of_a_chain_stands_in),
+        cmocka_unit_test(a_loaded_pointer_is_not_taken_for_being_mapped),
+        cmocka_unit_test(indices_into_two_arrays_do_not_stand_in_for_each_other),
+        cmocka_unit_test(a_chain_must_keep_to_its_mapping_and_page_size),
+        cmocka_unit_test(a_chain_that_cannot_be_followed_does_not_stand_in),
+        cmocka_unit_test(a_chain_is_probed_rarely_but_for_ever),
+        cmocka_unit_test(generated_code_is_not_misread_from_its_last_bytes),
+        cmocka_unit_test(zero_fill_before_generated_code_is_no_access),
+        cmocka_unit_test(changed_code_counts_again_once_it_has_settled),
+        cmocka_unit_test(the_caches_stay_bounded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -7,7 +7,8 @@
 #include <errno.h>
 #include <string.h>
 
-const struct source *const sources[] = {&source_ibs, &source_pebs, &source_faults, NULL};
+const struct source *const sources[] = {&source_ibs, &source_pebs, &source_timer, &source_faults,
+                                        NULL};
 
 enum {
     SOURCE_COUNT = ARRAY_SIZE(sources) - 1

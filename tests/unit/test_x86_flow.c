@@ -221,7 +221,8 @@ static void generated_code_is_not_misread_from_its_last_bytes(void **state)
                        "|c3";                             // ret
     struct fake_target target;
     load_generated(&target, code);
-    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE);
+    struct x86_registers registers =
+        REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE, [X86_BX] = 1);
     assert_unlocated(fake_target_sample(&target, registers), CAUSE_NO_ACCESS);
     target.marked -= 9;
     assert_decoded(fake_target_sample(&target, registers), FAKE_TABLE + 0x300);

@@ -1,0 +1,100 @@
+// A region in which 64 scattered blocks take 95% of the loads, beside a decoy block that takes more
+// time than any of them, all on one page.
+//
+//   hot_blocks [MIB [huge]]
+//
+// Prints "region START END", "hot ADDRESS" for each hot block, "decoy ADDRESS" and "ready"; then
+// "rate LOADS", per second of CPU time, about once a second until it is killed.
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+
+enum {
+    BLOCK = 2 << 20,
+    HOT_BLOCKS = 64,
+    LOADS_PER_ROUND = 20000,
+    DECOY_LOADS_PER_ROUND = 60000
+};
+
+static uint64_t next_random(uint64_t *state)
+{
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return *state >> 24;
+}
+
+// Loads into a register of its own, so that the address can be recovered afterwards.
+static inline uint64_t load(const char *address)
+{
+#ifdef __x86_64__
+    uint64_t value;
+    __asm__ volatile("movq (%1), %0" : "=&r"(value) : "r"(address) : "memory");
+    return value;
+#else
+    return *(const volatile uint64_t *)(const void *)address;
+#endif
+}
+
+static double cpu_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+// Memory holds zeros: adding each value to the next address makes the loads wait for each other.
+static _Noreturn void run(char *region, size_t blocks, char *const *hot, const char *decoy)
+{
+    uint64_t state = 1;
+    uint64_t value = 0;
+    for (;;) {
+        double began = cpu_seconds();
+        double loads = 0;
+        while (cpu_seconds() - began < 1) {
+            for (int i = 0; i < LOADS_PER_ROUND; i++) {
+                uint64_t choice = next_random(&state);
+                char *block = i % 20 ? hot[choice % HOT_BLOCKS] : region + choice % blocks * BLOCK;
+                value = load(block + (next_random(&state) % BLOCK & ~7U) + value);
+            }
+            for (int i = 0; i < DECOY_LOADS_PER_ROUND; i++)
+                value = load(decoy + value);
+            loads += LOADS_PER_ROUND;
+        }
+        printf("rate %.0f\n", loads / (cpu_seconds() - began));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    size_t size = (argc > 1 ? strtoul(argv[1], NULL, 10) : 2048) << 20;
+    int huge = argc > 2 && !strcmp(argv[2], "huge");
+    size_t blocks = size / BLOCK;
+    char *reserved = mmap(NULL, size + 2 * BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (blocks < 2 * HOT_BLOCKS || reserved == MAP_FAILED)
+        return 1;
+    char *region = reserved + BLOCK - (uintptr_t)reserved % BLOCK;
+    if (mprotect(region, size, PROT_READ | PROT_WRITE) ||
+        (huge && madvise(region, size, MADV_HUGEPAGE)))
+        return 1;
+
+    // Base pages in any THP mode, yet nothing forbids a collapse afterwards.
+    prctl(PR_SET_THP_DISABLE, !huge, 0, 0, 0);
+    memset(region, 0, size);
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+
+    setlinebuf(stdout);
+    printf("region %p %p\n", (void *)region, (void *)(region + size));
+    char *hot[HOT_BLOCKS];
+    size_t stride = blocks / HOT_BLOCKS;
+    uint64_t state = 7;
+    for (size_t i = 0; i < HOT_BLOCKS; i++) {
+        hot[i] = region + (i * stride + 1 + next_random(&state) % (stride - 1)) * BLOCK;
+        printf("hot %p\n", (void *)hot[i]);
+    }
+    char *decoy = region + HOT_BLOCKS / 2 * stride * BLOCK;
+    printf("decoy %p\nready\n", (void *)decoy);
+    run(region, blocks, hot, decoy);
+}

@@ -1,0 +1,172 @@
+// Reads at random from memory that is set up in a chosen way, so that something keeps it off huge
+// pages, or nothing does.
+//
+//   obstacle MIB WORD...
+//
+// Prints "region START END" and "ready", and runs until it is killed. The words are in `main`.
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    BLOCK = 2 << 20,
+    PIECE = 64 << 10
+};
+
+static char **words;
+static size_t size;
+static char **pieces;
+static size_t piece_count;
+
+// Returns what follows "WORD=", "" for a bare word, or NULL.
+static const char *word(const char *name)
+{
+    size_t length = strlen(name);
+    for (char **each = words; *each; each++)
+        if (!strncmp(*each, name, length) && (!(*each)[length] || (*each)[length] == '='))
+            return *each + length + ((*each)[length] == '=');
+    return NULL;
+}
+
+static void check(bool succeeded, const char *what)
+{
+    if (!succeeded) {
+        perror(what);
+        exit(1);
+    }
+}
+
+static char *reserve(size_t length)
+{
+    char *start = mmap(NULL, length + 3 * BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    check(start != MAP_FAILED, "reserve");
+    return start + BLOCK - (uintptr_t)start % BLOCK;
+}
+
+static char *map_region(void)
+{
+    const char *path = word("file");
+    int fd = -1;
+    if (path || word("memfd")) {
+        fd = path ? open(path, O_RDWR | O_CREAT, 0600) : memfd_create("obstacle", 0);
+        check(fd >= 0 && !ftruncate(fd, size), "file");
+    }
+    int flags = (fd >= 0 || word("shared") ? MAP_SHARED : MAP_PRIVATE) |
+                (fd < 0 ? MAP_ANONYMOUS : 0) | (word("hugetlb") ? MAP_HUGETLB : 0);
+    char *place = reserve(size) + (word("shifted") ? PIECE : 0);
+    char *region = mmap(place, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0);
+    check(region != MAP_FAILED, "mmap");
+    if (word("alias"))
+        check(mmap(reserve(size), size, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) !=
+                  MAP_FAILED,
+              "alias");
+    if (word("advise") || word("nohuge"))
+        check(!madvise(region, size, word("nohuge") ? MADV_NOHUGEPAGE : MADV_HUGEPAGE), "madvise");
+    return region;
+}
+
+static void *allocate(void *unused)
+{
+    char *region = word("malloc") ? malloc(size) : word("pieces") ? NULL : map_region();
+    bool sparse = word("sparse");
+    if (word("late"))
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    for (size_t offset = 0; offset < size; offset += PIECE) {
+        if (sparse && offset % BLOCK >= BLOCK / 2)
+            continue;
+        char *piece = region ? region + offset : malloc(PIECE);
+        check(piece, "malloc");
+        pieces[piece_count++] = memset(piece, 0, PIECE);
+    }
+    if (word("late"))
+        prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+    for (size_t offset = PIECE; word("fenced") && offset < size; offset += BLOCK / 2)
+        check(!mprotect(region + offset, PIECE, PROT_READ), "mprotect");
+    printf("region %p %p\n", (void *)pieces[0], (void *)(pieces[0] + size));
+    return unused;
+}
+
+// Memory holds zeros: adding each value to the next address makes the loads wait for each other.
+static void read_at_random(size_t count, double seconds)
+{
+    uint64_t state = getpid();
+    uint64_t value = 0;
+    do {
+        for (int i = 0; i < 1000000; i++) {
+            state = state * 6364136223846793005U + 1442695040888963407U;
+            const char *address = pieces[(state >> 40) * count >> 24] + (state >> 24 & (PIECE - 8));
+#ifdef __x86_64__
+            __asm__ volatile("movq (%1), %0" : "=&r"(value) : "r"(address + value) : "memory");
+#else
+            value = *(const volatile uint64_t *)(const void *)(address + value);
+#endif
+        }
+    } while (seconds <= 0 || (double)clock() / CLOCKS_PER_SEC < seconds);
+}
+
+// The children end with their parent, which stays idle.
+static void fork_workers(long workers)
+{
+    int mapped[2];
+    check(!pipe(mapped), "pipe");
+    for (long i = 0; i < workers; i++) {
+        if (fork())
+            continue;
+        prctl(PR_SET_PDEATHSIG, 9, 0, 0, 0);
+        for (size_t piece = 0; piece < piece_count; piece++)
+            for (size_t offset = 0; offset < PIECE; offset += 4096)
+                (void)*(volatile char *)(pieces[piece] + offset);
+        check(write(mapped[1], "", 1) == 1, "write");
+        if (word("idle"))
+            pause();
+        read_at_random(piece_count, 0);
+    }
+    for (char byte; workers--;)
+        check(read(mapped[0], &byte, 1) == 1, "read");
+}
+
+// Where the memory comes from; a private anonymous mapping unless one of these says otherwise:
+//   shared, memfd, file=PATH, hugetlb; malloc (one block), pieces (many), thread (from a thread)
+// What is done to it:
+//   advise, nohuge, disable (the prctl), late (first touched under the prctl), shifted (off the
+//   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias
+// How it is used:
+//   idle, workers=N, use=MIB (only so much is read), seconds=N (of CPU time, and then it exits)
+int main(int argc, char **argv)
+{
+    check(argc >= 2, "usage: obstacle MIB WORD...");
+    size = strtoul(argv[1], NULL, 10) << 20;
+    words = argv + 2;
+    pieces = calloc(size / PIECE, sizeof(*pieces));
+    setlinebuf(stdout);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+    if (word("disable"))
+        check(!prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "prctl");
+
+    pthread_t thread;
+    if (word("thread"))
+        check(!pthread_create(&thread, NULL, allocate, NULL) && !pthread_join(thread, NULL),
+              "thread");
+    else
+        allocate(NULL);
+
+    const char *workers = word("workers");
+    const char *use = word("use");
+    const char *seconds = word("seconds");
+    if (workers)
+        fork_workers(strtol(workers, NULL, 10));
+    puts("ready");
+    if (workers || word("idle"))
+        pause();
+    read_at_random(use ? (strtoul(use, NULL, 10) << 20) / PIECE : piece_count,
+                   seconds ? strtod(seconds, NULL) : 0);
+    return 0;
+}

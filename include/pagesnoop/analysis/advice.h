@@ -1,0 +1,96 @@
+// Which ranges deserve huge pages, at what price, and which huge pages sit idle.
+#pragma once
+
+#include "pagesnoop/analysis/cold_pages.h"
+#include "pagesnoop/analysis/table.h"
+
+#define AUTO_ADVICE AUTO(advice_deinit)
+
+enum {
+    LEAST_SAMPLES_TO_ADVISE = 500
+};
+
+enum verdict {
+    VERDICT_PROMOTE,
+    VERDICT_NOTHING_TO_GAIN,
+    VERDICT_OVER_BUDGET,   // the budget holds no block
+    VERDICT_TOO_FEW,       // samples
+    VERDICT_UNLOCATED,     // most accesses have no address
+    VERDICT_UNSIZED,       // most addresses have no page size
+    VERDICT_FIRST_TOUCHES, // faults: there are ranges and reasons, but no ranking
+    VERDICT_COUNT
+};
+
+extern const char *const verdict_names[VERDICT_COUNT];
+
+struct advice_options {
+    uint64_t budget;  // the most bytes of ranges; 0 takes all that earn their size
+    bool to_collapse; // ranges that cannot be collapsed do not use up the budget
+};
+
+// Adjoining blocks of one tract.
+struct advised_range {
+    const struct tract *tract;
+    uint64_t start, end;
+    unsigned reasons;
+    bool collapsible;
+    struct amount all;
+    double small_weight;
+    double merit;          // of its best block
+    struct optional extra; // bytes
+};
+
+// The best `bytes` of all candidates.
+struct curve_point {
+    uint64_t bytes;
+    double small_weight;
+    struct optional extra;
+};
+
+// It borrows from what it was made of. All zeros can be deinitialised.
+struct advice {
+    const struct catalog *catalog;
+    const struct evidence *evidence;
+    const struct event_heat *heat; // NULL if nothing was sampled
+    struct advice_options options;
+    struct tracts tracts;
+
+    enum verdict verdict;
+    VECTOR(struct advised_range) ranges; // the most sampled first
+    VECTOR(struct curve_point) curve;
+    struct curve_point chosen; // the sum of the ranges that the budget is for
+    uint64_t pooled_bytes;     // of those, blocks that were chosen for their neighbourhood
+    cold_list cold;
+
+    // Of the processes that snapshots describe; 0 if there are none.
+    uint64_t resident, page_tables;
+};
+
+void advice_init(struct advice *advice, struct heat *heat, const struct catalog *catalog,
+                 const struct evidence *evidence, const struct advice_options *options);
+void advice_deinit(struct advice *advice);
+
+// The share of the target's CPU time that samples of this weight stand for. Empty unless the
+// samples measure time.
+struct cell advice_time_share(const struct advice *advice, double weight);
+
+enum advice_column {
+    ADVICE_ACTION,
+    ADVICE_PID,
+    ADVICE_MAPPING,
+    ADVICE_START,
+    ADVICE_END,
+    ADVICE_PERCENT,
+    ADVICE_EXTRA_BYTES,
+    ADVICE_REASON,
+    ADVICE_FIX,
+    ADVICE_COLUMN_COUNT
+};
+
+// For CSV and JSON: the columns, a row for each range and cold mapping, and the summary.
+void advice_tabulate(const struct advice *advice, struct table *table);
+// The parts of that, for a command with rows of its own. The row is valid until the next is added.
+void advice_add_columns(struct table *table);
+struct cell *advice_add_row(const struct advice *advice, const struct advised_range *range,
+                            struct table *table);
+void advice_summarize(const struct advice *advice, struct table *table);

@@ -1,0 +1,69 @@
+// Samples tallied by PMD-size block, and how many of them the TLB is unlikely to cover.
+#pragma once
+
+#include "pagesnoop/model/catalog.h"
+#include "pagesnoop/model/sample.h"
+
+// The second-level TLB of server CPUs holds 1,536 to 3,072 base pages.
+enum {
+    TLB_ENTRIES = 1536
+};
+
+#define BLOCK_HEAT_COLUMNS                                                                   \
+    (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_ADDRESS) |     \
+     SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_MAPPING) | SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | \
+     SAMPLE_BIT(SAMPLE_TLB))
+
+// A number of samples, and their weight in the event's unit.
+struct amount {
+    double samples, weight;
+};
+
+static inline void amount_add(struct amount *sum, struct amount more)
+{
+    sum->samples += more.samples;
+    sum->weight += more.weight;
+}
+
+// One block, as one mapping of one process has it.
+struct block_heat {
+    uint64_t mapping;
+    uint64_t address; // of its latest sample
+    struct amount all, small, unsized;
+    // The part of `small` that a huge page could speed up: the TLB misses where the source reports
+    // them, and otherwise an estimate.
+    struct amount missing;
+    bool huge; // at its latest sample of known size
+};
+
+// Unlike events are never added, so each has its own.
+struct event_heat {
+    uint64_t event;
+    struct amount all;
+    struct amount located;              // with an address or a mapping
+    struct amount huge, small, unsized; // with a user address
+    uint64_t unrecovered;               // accesses without an address
+    uint64_t with_tlb;                  // samples that say whether they missed
+    bool by_tlb;                        // `missing` is measured
+    VECTOR(struct block_heat) blocks;
+    struct map block_index; // (mapping, block) to an index plus 1
+    struct map pages;       // (owner, page) to a block's index and a count
+};
+
+// All zeros is empty.
+struct heat {
+    VECTOR(struct event_heat) events;
+};
+
+void heat_deinit(struct heat *heat);
+// The batch must hold BLOCK_HEAT_COLUMNS.
+void heat_add(struct heat *heat, const struct catalog *catalog, const struct batch *batch);
+// Returns the event with the most samples, faults only as a last resort, with `missing` worked
+// out. NULL if nothing was sampled.
+const struct event_heat *heat_finish(struct heat *heat, const struct catalog *catalog);
+
+// Equal for all mappings of one shared object, and for the private ones of one process.
+static inline uint64_t mapping_owner(const struct mapping *mapping)
+{
+    return mapping->shared ? mapping->shared << 1 | 1 : mapping->process << 1;
+}

@@ -1,0 +1,17 @@
+// The reverse of advice: huge pages on which no sample fell.
+#pragma once
+
+#include "pagesnoop/analysis/tracts.h"
+
+struct cold_mapping {
+    struct subject subject;
+    uint64_t bytes; // of its huge pages without a sample
+    struct amount all;
+};
+
+typedef VECTOR(struct cold_mapping) cold_list;
+
+// Appends, largest first, the mappings where more huge pages went unsampled than chance explains.
+// A shared object appears once.
+void find_cold_mappings(const struct tracts *tracts, const struct catalog *catalog,
+                        const struct evidence *evidence, cold_list *cold);

@@ -1,0 +1,35 @@
+// Joins samples to snapshots. A tract is one mapping as a snapshot saw it, with the samples that
+// fell there. A shared object is one tract, at the addresses of the lowest pid that sampled it.
+#pragma once
+
+#include "pagesnoop/analysis/block_heat.h"
+#include "pagesnoop/analysis/obstacles.h"
+
+struct tract {
+    struct subject subject;
+    const struct mapping *mapping;
+    uint64_t start, end;
+    unsigned reasons;
+    struct amount all, small, missing;
+    // In address order, one for each sampled block; `address` is the block's first.
+    VECTOR(struct block_heat) blocks;
+    // The other sampled mappings of the same shared object.
+    const struct mapping *const *sharers;
+    size_t sharer_count;
+};
+
+// It borrows from the catalog and the evidence. All zeros is empty.
+struct tracts {
+    VECTOR(struct tract *) list; // by pid and address
+    VECTOR(const struct mapping *) shared;
+};
+
+void tracts_init(struct tracts *tracts, const struct event_heat *heat,
+                 const struct catalog *catalog, const struct evidence *evidence);
+void tracts_deinit(struct tracts *tracts);
+
+// What backs the block at this address; NULL if that is not known. Of a shared object's
+// processes, that which has the most of the block mapped answers.
+const struct span *tract_block_span(const struct tract *tract, uint64_t address);
+// The bytes that a huge page there would add to resident memory.
+struct optional tract_block_holes(const struct tract *tract, uint64_t address);

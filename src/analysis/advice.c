@@ -1,0 +1,305 @@
+#include "pagesnoop/analysis/advice.h"
+
+#include "pagesnoop/analysis/ranking.h"
+
+// Below this share of all samples, small-page accesses that miss the TLB are not worth a change.
+#define LEAST_GAIN 0.03
+// A block earns its size if its merit is at least this part of the mean. Who names a budget has
+// already agreed to the size.
+#define LEAST_MERIT 0.25
+#define LEAST_MERIT_IN_BUDGET 0.02
+
+const char *const verdict_names[VERDICT_COUNT] = {
+    "promote",   "nothing-to-gain", "over-budget",  "too-few-samples",
+    "unlocated", "unsized",         "first-touches"};
+
+static struct optional optional_sum(struct optional a, struct optional b)
+{
+    return a.known && b.known ? optional_of(a.value + b.value) : (struct optional){0};
+}
+
+static uint64_t size_of(const struct candidate *candidate)
+{
+    return candidate->end - candidate->start;
+}
+
+static void extend_point(struct curve_point *point, uint64_t bytes, double small_weight,
+                         struct optional extra)
+{
+    point->extra = point->bytes ? optional_sum(point->extra, extra) : extra;
+    point->bytes += bytes;
+    point->small_weight += small_weight;
+}
+
+// One point each time that the size has doubled, and the last.
+static void draw_curve(struct advice *advice, const candidate_list *candidates)
+{
+    struct curve_point point = {0};
+    uint64_t next = advice->evidence->pmd_size;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const struct candidate *candidate = &candidates->items[i];
+        extend_point(&point, size_of(candidate), candidate->small_weight, candidate->holes);
+        if (point.bytes < next && i + 1 < candidates->count)
+            continue;
+        VECTOR_PUSH(&advice->curve, point);
+        next *= 2;
+    }
+}
+
+static bool can_collapse(const struct candidate *candidate)
+{
+    return subject_can_collapse(&candidate->tract->subject, candidate->reasons);
+}
+
+// Keeps the candidates that earn their size and fit the budget. Returns what is left of that.
+static uint64_t choose(struct advice *advice, candidate_list *candidates)
+{
+    double weight = 0;
+    double bytes = 0;
+    VECTOR_FOR_EACH(candidate, candidates) {
+        weight += candidate->merit * (double)size_of(candidate);
+        bytes += (double)size_of(candidate);
+    }
+    uint64_t budget = advice->options.budget;
+    double least = weight / bytes * (budget ? LEAST_MERIT_IN_BUDGET : LEAST_MERIT);
+    uint64_t left = budget ? budget : UINT64_MAX;
+    uint64_t left_to_name = UINT64_MAX;
+    size_t kept = 0;
+    VECTOR_FOR_EACH(candidate, candidates) {
+        bool counts = !advice->options.to_collapse || can_collapse(candidate);
+        uint64_t *account = counts ? &left : &left_to_name;
+        if (candidate->merit < least || size_of(candidate) > *account)
+            continue;
+        *account -= size_of(candidate);
+        advice->pooled_bytes += counts && !candidate->stands_out ? size_of(candidate) : 0;
+        candidates->items[kept++] = *candidate;
+    }
+    candidates->count = kept;
+    return left;
+}
+
+static int by_place(const void *a, const void *b)
+{
+    const struct candidate *left = a;
+    const struct candidate *right = b;
+    if (left->tract != right->tract)
+        return (uintptr_t)left->tract < (uintptr_t)right->tract ? -1 : 1;
+    return (left->start > right->start) - (left->start < right->start);
+}
+
+// Takes in the blocks up to `end`, none of which was chosen.
+static void bridge(struct advised_range *range, uint64_t end)
+{
+    const struct tract *tract = range->tract;
+    for (size_t i = 0; i < tract->blocks.count && range->end < end; i++) {
+        const struct block_heat *block = &tract->blocks.items[i];
+        if (block->address < range->end || block->address >= end)
+            continue;
+        amount_add(&range->all, block->all);
+        range->small_weight += block->small.weight;
+    }
+    for (; range->end < end && range->extra.known; range->end += tract->subject.evidence->pmd_size)
+        range->extra = optional_sum(range->extra, tract_block_holes(tract, range->end));
+    range->end = end;
+}
+
+// A shared object has one fix for all of it, so it is one range if the budget allows.
+static bool spans_gaps(const struct advice *advice, const struct candidate *first,
+                       const struct candidate *after, uint64_t *spare)
+{
+    enum {
+        MOST_BRIDGED_BLOCKS = 1 << 20
+    };
+    uint64_t gaps = after[-1].end - first->start;
+    for (const struct candidate *candidate = first; candidate < after; candidate++)
+        gaps -= size_of(candidate);
+    if (!first->tract->mapping->shared || gaps / advice->evidence->pmd_size > MOST_BRIDGED_BLOCKS)
+        return false;
+    if (advice->options.to_collapse)
+        return !can_collapse(first);
+    if (gaps > *spare)
+        return false;
+    *spare -= gaps;
+    return true;
+}
+
+static void add_ranges(struct advice *advice, const struct candidate *first,
+                       const struct candidate *after, bool as_one)
+{
+    struct advised_range *range = NULL;
+    for (const struct candidate *next = first; next < after; next++) {
+        if (range && range->reasons == next->reasons && (as_one || range->end == next->start)) {
+            bridge(range, next->start);
+        } else {
+            VECTOR_PUSH(&advice->ranges, (struct advised_range){.tract = next->tract,
+                                                                .start = next->start,
+                                                                .reasons = next->reasons,
+                                                                .collapsible = can_collapse(next),
+                                                                .extra = optional_of(0)});
+            range = &advice->ranges.items[advice->ranges.count - 1];
+        }
+        range->end = next->end;
+        amount_add(&range->all, next->all);
+        range->small_weight += next->small_weight;
+        range->merit = next->merit > range->merit ? next->merit : range->merit;
+        range->extra = optional_sum(range->extra, next->holes);
+    }
+}
+
+static void form_ranges(struct advice *advice, candidate_list *chosen, uint64_t spare)
+{
+    VECTOR_SORT(chosen, by_place);
+    for (size_t first = 0, after = 0; first < chosen->count; first = after) {
+        while (after < chosen->count && chosen->items[after].tract == chosen->items[first].tract)
+            after++;
+        bool as_one = spans_gaps(advice, chosen->items + first, chosen->items + after, &spare);
+        add_ranges(advice, chosen->items + first, chosen->items + after, as_one);
+    }
+}
+
+static enum verdict rank(struct advice *advice)
+{
+    const struct event_heat *heat = advice->heat;
+    candidate_list candidates = {0};
+    rank_blocks(&advice->tracts, &candidates);
+    double misses = 0;
+    VECTOR_FOR_EACH(candidate, &candidates)
+        misses += candidate->merit * (double)size_of(candidate);
+    // Few accesses miss the TLB even where misses take most of the time: judge them among their
+    // like.
+    double whole = heat->by_tlb ? heat->located.weight / 30 : heat->all.weight;
+    bool worthwhile = misses > 0 && misses >= LEAST_GAIN * whole;
+    if (worthwhile) {
+        draw_curve(advice, &candidates);
+        uint64_t spare = choose(advice, &candidates);
+        form_ranges(advice, &candidates, spare);
+    }
+    VECTOR_FREE(&candidates);
+    if (!worthwhile)
+        return VERDICT_NOTHING_TO_GAIN;
+    return advice->ranges.count ? VERDICT_PROMOTE : VERDICT_OVER_BUDGET;
+}
+
+// Every mapping in which at least a block's worth of base pages was faulted in.
+static void list_touched(struct advice *advice)
+{
+    const struct evidence *evidence = advice->evidence;
+    const struct event *event = catalog_event(advice->catalog, advice->heat->event);
+    VECTOR_FOR_EACH(item, &advice->tracts.list) {
+        const struct tract *tract = *item;
+        uint64_t start = align_up(tract->start, evidence->pmd_size);
+        uint64_t end = align_down(tract->end, evidence->pmd_size);
+        const struct mapping_snapshot *seen = tract->subject.mapping;
+        double faults = event->period == 1 ? tract->small.samples : tract->small.weight;
+        if (start >= end || !tract->reasons || (seen && seen->huge == end - start) ||
+            faults * (double)evidence->base_page_size < (double)evidence->pmd_size)
+            continue;
+        struct advised_range range = {
+            .tract = tract,
+            .start = start,
+            .end = end,
+            .reasons = tract->reasons,
+            .extra = evidence_holes(evidence, tract->mapping->process, start, end, false),
+        };
+        VECTOR_PUSH(&advice->ranges, range);
+    }
+}
+
+static enum verdict judge(struct advice *advice)
+{
+    const struct event_heat *heat = advice->heat;
+    if (!heat)
+        return VERDICT_TOO_FEW;
+    if (catalog_event(advice->catalog, heat->event)->meaning == MEANING_FAULT) {
+        list_touched(advice);
+        return VERDICT_FIRST_TOUCHES;
+    }
+    if (heat->all.samples < LEAST_SAMPLES_TO_ADVISE)
+        return VERDICT_TOO_FEW;
+    double sized = heat->huge.samples + heat->small.samples;
+    double noticeable = LEAST_GAIN * heat->all.samples;
+    double unrecovered = (double)heat->unrecovered;
+    if (unrecovered > sized + heat->unsized.samples && unrecovered > noticeable)
+        return VERDICT_UNLOCATED;
+    if (heat->unsized.samples > sized && heat->unsized.samples > noticeable)
+        return VERDICT_UNSIZED;
+    find_cold_mappings(&advice->tracts, advice->catalog, advice->evidence, &advice->cold);
+    return rank(advice);
+}
+
+// Each shared object counts once, at the most that any process has of it.
+static void add_up_memory(struct advice *advice)
+{
+    struct map objects = {0};
+    MAP_FOR_EACH(entry, &advice->evidence->processes) {
+        const struct process_evidence *process = entry->value.pointer;
+        uint64_t listed = 0;
+        for (size_t i = 0; i < process->mappings.count; i++) {
+            const struct span *span = &process->mappings.items[i];
+            const struct mapping_snapshot *mapping = span->mapping;
+            uint64_t resident = min_u64(mapping->resident, span->end - span->start);
+            uint64_t own = 0;
+            uint64_t *counted =
+                mapping->shared ? &map_slot(&objects, hash_u64(mapping->device) ^ mapping->offset,
+                                            mapping->inode)
+                                       ->number
+                                : &own;
+            listed += resident;
+            advice->resident += resident - min_u64(resident, *counted);
+            *counted = max_u64(*counted, resident);
+        }
+        advice->resident +=
+            process->snapshot->resident - min_u64(listed, process->snapshot->resident);
+        advice->page_tables += process->snapshot->page_tables;
+    }
+    map_deinit(&objects);
+}
+
+static int most_sampled_first(const void *a, const void *b)
+{
+    const struct advised_range *left = a;
+    const struct advised_range *right = b;
+    if (left->all.weight != right->all.weight)
+        return left->all.weight > right->all.weight ? -1 : 1;
+    if (left->tract->subject.pid != right->tract->subject.pid)
+        return left->tract->subject.pid < right->tract->subject.pid ? -1 : 1;
+    return (left->start > right->start) - (left->start < right->start);
+}
+
+void advice_init(struct advice *advice, struct heat *heat, const struct catalog *catalog,
+                 const struct evidence *evidence, const struct advice_options *options)
+{
+    *advice = (struct advice){.catalog = catalog, .evidence = evidence, .options = *options};
+    advice->heat = evidence->pmd_size ? heat_finish(heat, catalog) : NULL;
+    if (advice->heat)
+        tracts_init(&advice->tracts, advice->heat, catalog, evidence);
+    add_up_memory(advice);
+    advice->verdict = judge(advice);
+    VECTOR_SORT(&advice->ranges, most_sampled_first);
+    VECTOR_FOR_EACH(range, &advice->ranges)
+        if (range->collapsible || !options->to_collapse)
+            extend_point(&advice->chosen, range->end - range->start, range->small_weight,
+                         range->extra);
+}
+
+void advice_deinit(struct advice *advice)
+{
+    tracts_deinit(&advice->tracts);
+    VECTOR_FREE(&advice->ranges);
+    VECTOR_FREE(&advice->curve);
+    VECTOR_FREE(&advice->cold);
+}
+
+struct cell advice_time_share(const struct advice *advice, double weight)
+{
+    const struct event_heat *heat = advice->heat;
+    if (!heat || catalog_event(advice->catalog, heat->event)->meaning != MEANING_CPU_TIME)
+        return CELL_EMPTY;
+    // Samples cover user time alone. Scaling by the split, not dividing by the total, keeps lost
+    // and throttled samples from lowering a ceiling.
+    const struct totals *totals = &advice->catalog->totals;
+    double user = (double)totals->user_time.value;
+    double system = (double)totals->system_time.value;
+    double sampled = totals->user_time.known && user > 0 ? user / (user + system) : 1;
+    return cell_percent(weight * sampled, heat->all.weight);
+}

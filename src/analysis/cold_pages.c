@@ -1,0 +1,102 @@
+#include "pagesnoop/analysis/cold_pages.h"
+
+#include <math.h>
+
+struct usage {
+    struct subject subject; // of a shared object's mappings, that with the most huge memory
+    struct amount all;
+    double huge_samples;
+    uint64_t sampled_bytes;
+};
+
+// One entry for a shared object, and one for each private mapping.
+static struct usage *usage_of(struct map *usages, const struct mapping_snapshot *mapping)
+{
+    union map_value *slot = mapping->shared
+                                ? map_slot(usages, mapping->device << 1 | 1, mapping->inode)
+                                : map_slot(usages, mapping->process << 1, mapping->start);
+    if (!slot->pointer)
+        slot->pointer = xcalloc(1, sizeof(struct usage));
+    return slot->pointer;
+}
+
+static uint64_t huge_page_size(const struct subject *subject)
+{
+    bool hugetlb = mapping_has_flag(subject->mapping, "ht");
+    return max_u64(hugetlb ? subject->mapping->page_size : 0, subject->evidence->pmd_size);
+}
+
+static void add_mappings(struct map *usages, const struct evidence *evidence,
+                         const struct process_evidence *process, uint64_t pid)
+{
+    for (size_t i = 0; i < process->mappings.count; i++) {
+        const struct span *span = &process->mappings.items[i];
+        const struct mapping_snapshot *mapping = span->mapping;
+        if (!mapping->huge || span->start != mapping->start || span->end != mapping->end)
+            continue;
+        struct subject *best = &usage_of(usages, mapping)->subject;
+        if (!best->mapping || mapping->huge > best->mapping->huge ||
+            (mapping->huge == best->mapping->huge && pid < best->pid))
+            *best = (struct subject){evidence, pid, process->snapshot, mapping};
+    }
+}
+
+static void add_samples(struct map *usages, const struct tract *tract)
+{
+    struct usage *usage = usage_of(usages, tract->subject.mapping);
+    uint64_t size = huge_page_size(&tract->subject);
+    uint64_t last_page = UINT64_MAX;
+    amount_add(&usage->all, tract->all);
+    for (size_t i = 0; i < tract->blocks.count; i++) {
+        const struct block_heat *block = &tract->blocks.items[i];
+        if (!block->huge && block->small.samples == block->all.samples)
+            continue; // a block of unknown size may be huge, so it counts as a sampled one
+        usage->huge_samples += block->all.samples;
+        usage->sampled_bytes += block->address / size != last_page ? size : 0;
+        last_page = block->address / size;
+    }
+}
+
+static uint64_t cold_bytes(const struct usage *usage)
+{
+    double huge = (double)usage->subject.mapping->huge;
+    double size = (double)huge_page_size(&usage->subject);
+    double unsampled = huge - (double)usage->sampled_bytes;
+    // Evenly spread samples would miss this much; with none at all, nothing was spread.
+    double by_chance = usage->huge_samples > 0 ? huge * exp(-usage->huge_samples * size / huge) : 0;
+    return unsampled >= 2 * by_chance + size ? (uint64_t)unsampled : 0;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct cold_mapping *left = a;
+    const struct cold_mapping *right = b;
+    if (left->bytes != right->bytes)
+        return left->bytes > right->bytes ? -1 : 1;
+    if (left->subject.pid != right->subject.pid)
+        return left->subject.pid < right->subject.pid ? -1 : 1;
+    return left->subject.mapping->start < right->subject.mapping->start ? -1 : 1;
+}
+
+void find_cold_mappings(const struct tracts *tracts, const struct catalog *catalog,
+                        const struct evidence *evidence, cold_list *cold)
+{
+    struct map usages = {0};
+    MAP_FOR_EACH(entry, &evidence->processes) {
+        const struct process *process = catalog_process(catalog, entry->key);
+        if (process)
+            add_mappings(&usages, evidence, entry->value.pointer, process->pid);
+    }
+    for (size_t i = 0; i < tracts->list.count; i++)
+        if (tracts->list.items[i]->subject.mapping)
+            add_samples(&usages, tracts->list.items[i]);
+    MAP_FOR_EACH(entry, &usages) {
+        struct usage *usage = entry->value.pointer;
+        uint64_t bytes = usage->subject.mapping ? cold_bytes(usage) : 0;
+        if (bytes)
+            VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes, usage->all});
+        free(usage);
+    }
+    map_deinit(&usages);
+    VECTOR_SORT(cold, largest_first);
+}

@@ -1,0 +1,190 @@
+#include "pagesnoop/analysis/ranking.h"
+
+#include "pagesnoop/analysis/smoothing.h"
+
+#include <string.h>
+
+enum {
+    MOST_UNSAMPLED = 1 << 19, // candidates; beyond that only sampled blocks are considered
+    LEAST_MISSES = 20,        // samples, in the like-named mappings of one owner
+    LEAST_EDGE_MISSES = 10,
+    LEAST_TO_JUDGE = 20 // samples in a block, to call it covered
+};
+
+#define LEAST_SHARE 0.02 // of its owner's samples
+
+// The like-named mappings of one owner, since allocators take memory in many pieces.
+struct family {
+    double misses;
+    uint64_t small_bytes;
+};
+
+struct ranker {
+    struct map families;      // (owner, hash of the name) to struct family
+    struct map owner_samples; // a number
+    candidate_list *candidates;
+    VECTOR(struct block_estimate) estimates; // of the current tract's whole blocks
+    uint64_t unsampled_left;
+};
+
+static struct family *family_of(struct ranker *ranker, const struct tract *tract)
+{
+    const char *name = tract->mapping->name;
+    union map_value *slot =
+        map_slot(&ranker->families, mapping_owner(tract->mapping), hash_bytes(name, strlen(name)));
+    if (!slot->pointer)
+        slot->pointer = xcalloc(1, sizeof(struct family));
+    return slot->pointer;
+}
+
+static void tally(struct ranker *ranker, const struct tract *tract)
+{
+    const struct mapping_snapshot *seen = tract->subject.mapping;
+    uint64_t size = tract->end - tract->start;
+    struct family *family = family_of(ranker, tract);
+    family->misses += tract->missing.samples;
+    // A snapshot of one process does not show how much of a shared object is in use.
+    family->small_bytes += !seen ? size : (seen->shared ? size : seen->resident) - seen->huge;
+    map_slot(&ranker->owner_samples, mapping_owner(tract->mapping), 0)->number +=
+        (uint64_t)tract->all.samples;
+}
+
+static bool is_worth_ranking(struct ranker *ranker, const struct tract *tract)
+{
+    const struct family *family = family_of(ranker, tract);
+    uint64_t samples = map_slot(&ranker->owner_samples, mapping_owner(tract->mapping), 0)->number;
+    uint64_t reach = TLB_ENTRIES * tract->subject.evidence->base_page_size;
+    return tract->reasons && tract->missing.samples > 0 && family->misses >= LEAST_MISSES &&
+           family->misses >= LEAST_SHARE * (double)samples && family->small_bytes > reach;
+}
+
+static struct candidate candidate_at(const struct tract *tract, const struct block_heat *block)
+{
+    uint64_t size = tract->subject.evidence->pmd_size;
+    return (struct candidate){
+        .tract = tract,
+        .start = max_u64(block->address, tract->start),
+        .end = min_u64(block->address + size, tract->end),
+        .reasons = tract->reasons,
+        .all = block->all,
+        .small_weight = block->small.weight,
+    };
+}
+
+// The ends of a large mapping are not worth a row; a mapping that is all ends may be.
+static void add_edge(struct ranker *ranker, const struct tract *tract,
+                     const struct block_heat *block)
+{
+    uint64_t size = tract->subject.evidence->pmd_size;
+    if (tract->end - tract->start >= 2 * size || block->missing.samples < LEAST_EDGE_MISSES)
+        return;
+    struct candidate candidate = candidate_at(tract, block);
+    candidate.reasons = (tract->reasons & ~BECAUSE(ELIGIBLE)) | BECAUSE(UNALIGNED);
+    candidate.merit = block->missing.weight / (double)(candidate.end - candidate.start);
+    candidate.stands_out = true;
+    VECTOR_PUSH(ranker->candidates, candidate);
+}
+
+static void add_whole(struct ranker *ranker, const struct tract *tract,
+                      const struct block_heat *block)
+{
+    struct candidate candidate = candidate_at(tract, block);
+    candidate.holes = tract_block_holes(tract, block->address);
+    VECTOR_PUSH(ranker->candidates, candidate);
+    VECTOR_PUSH(&ranker->estimates, (struct block_estimate){.samples = block->missing.samples,
+                                                            .weight = block->missing.weight});
+}
+
+// Blocks that happened to get no sample are as good as their neighbours that got one, if they are
+// in use. Without a snapshot, those between sampled blocks are taken to be.
+static void add_unsampled(struct ranker *ranker, const struct tract *tract, uint64_t start,
+                          uint64_t end, bool between_samples)
+{
+    const struct evidence *evidence = tract->subject.evidence;
+    uint64_t size = evidence->pmd_size;
+    if (start >= end || (!tract->subject.mapping && !between_samples))
+        return;
+    for (uint64_t address = start; address < end && ranker->unsampled_left; address += size) {
+        const struct span *span = tract_block_span(tract, address);
+        ranker->unsampled_left--;
+        if (span ? span->state == BLOCK_SMALL && span->pages * evidence->base_page_size >= size / 8
+                 : !tract->subject.mapping)
+            add_whole(ranker, tract, &(struct block_heat){.address = address});
+        else if (span && !tract->sharer_count)
+            address = min_u64(span->end, end) - size;
+    }
+}
+
+// Its samples are many, and nearly all on a page or two.
+static bool is_covered(const struct candidate *candidate, const struct block_estimate *estimate)
+{
+    return !estimate->stands_out && candidate->all.samples >= LEAST_TO_JUDGE &&
+           estimate->weight < candidate->small_weight / 10;
+}
+
+static void settle_merits(struct ranker *ranker, size_t first)
+{
+    smooth_blocks(ranker->estimates.items, ranker->estimates.count);
+    size_t kept = first;
+    for (size_t i = 0; i < ranker->estimates.count; i++) {
+        struct candidate candidate = ranker->candidates->items[first + i];
+        const struct block_estimate *estimate = &ranker->estimates.items[i];
+        candidate.merit = estimate->expected / (double)(candidate.end - candidate.start);
+        candidate.stands_out = estimate->stands_out;
+        if (candidate.merit > 0 && !is_covered(&candidate, estimate))
+            ranker->candidates->items[kept++] = candidate;
+    }
+    ranker->candidates->count = kept;
+    ranker->estimates.count = 0;
+}
+
+static void add_tract(struct ranker *ranker, const struct tract *tract)
+{
+    uint64_t size = tract->subject.evidence->pmd_size;
+    uint64_t start = align_up(tract->start, size);
+    uint64_t end = align_down(tract->end, size);
+    const struct block_heat *blocks = tract->blocks.items;
+    for (size_t i = 0; i < tract->blocks.count; i++)
+        if (blocks[i].address < start || blocks[i].address >= end)
+            add_edge(ranker, tract, &blocks[i]);
+
+    size_t first = ranker->candidates->count;
+    uint64_t next = start;
+    for (const struct block_heat *block = blocks; block < blocks + tract->blocks.count; block++) {
+        if (block->address < start || block->address >= end)
+            continue;
+        add_unsampled(ranker, tract, next, block->address, next != start);
+        if (!block->huge && block->small.samples > 0)
+            add_whole(ranker, tract, block);
+        next = block->address + size;
+    }
+    add_unsampled(ranker, tract, next, end, false);
+    settle_merits(ranker, first);
+}
+
+static int best_first(const void *a, const void *b)
+{
+    const struct candidate *left = a;
+    const struct candidate *right = b;
+    if (left->merit != right->merit)
+        return left->merit > right->merit ? -1 : 1;
+    if (left->tract->subject.pid != right->tract->subject.pid)
+        return left->tract->subject.pid < right->tract->subject.pid ? -1 : 1;
+    return (left->start > right->start) - (left->start < right->start);
+}
+
+void rank_blocks(const struct tracts *tracts, candidate_list *candidates)
+{
+    struct ranker ranker = {.candidates = candidates, .unsampled_left = MOST_UNSAMPLED};
+    for (size_t i = 0; i < tracts->list.count; i++)
+        tally(&ranker, tracts->list.items[i]);
+    for (size_t i = 0; i < tracts->list.count; i++)
+        if (is_worth_ranking(&ranker, tracts->list.items[i]))
+            add_tract(&ranker, tracts->list.items[i]);
+    VECTOR_SORT(candidates, best_first);
+    MAP_FOR_EACH(family, &ranker.families)
+        free(family->value.pointer);
+    map_deinit(&ranker.families);
+    map_deinit(&ranker.owner_samples);
+    VECTOR_FREE(&ranker.estimates);
+}

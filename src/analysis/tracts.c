@@ -1,0 +1,247 @@
+#include "pagesnoop/analysis/tracts.h"
+
+enum {
+    MOST_SHARERS_ASKED = 32
+};
+
+struct builder {
+    struct tracts *tracts;
+    const struct catalog *catalog;
+    const struct evidence *evidence;
+    struct map by_place;     // (process, start) to a tract
+    struct map first_sharer; // a shared id to its first index in tracts->shared, and their count
+};
+
+// Where samples are, or would be, in one process.
+struct place {
+    const struct mapping *mapping;
+    uint64_t address;
+    const struct span *span;
+};
+
+static uint64_t pid_of(const struct catalog *catalog, const struct mapping *mapping)
+{
+    const struct process *process = catalog_process(catalog, mapping->process);
+    return process ? process->pid : 0;
+}
+
+static int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_object(const void *a, const void *b, void *catalog)
+{
+    const struct mapping *left = *(const struct mapping *const *)a;
+    const struct mapping *right = *(const struct mapping *const *)b;
+    int order = compare_u64(left->shared, right->shared);
+    order = order ? order : compare_u64(pid_of(catalog, left), pid_of(catalog, right));
+    return order ? order : compare_u64(left->start, right->start);
+}
+
+static void list_sharers(struct builder *builder, const struct event_heat *heat)
+{
+    struct tracts *tracts = builder->tracts;
+    struct map seen = {0};
+    for (size_t i = 0; i < heat->blocks.count; i++) {
+        const struct mapping *mapping =
+            catalog_mapping(builder->catalog, heat->blocks.items[i].mapping);
+        if (mapping && mapping->shared && !map_slot(&seen, mapping->id, 0)->number++)
+            VECTOR_PUSH(&tracts->shared, mapping);
+    }
+    map_deinit(&seen);
+    if (tracts->shared.count)
+        qsort_r((void *)tracts->shared.items, tracts->shared.count, sizeof(*tracts->shared.items),
+                by_object, (void *)builder->catalog);
+    for (size_t i = 0; i < tracts->shared.count; i++) {
+        uint64_t *entry =
+            &map_slot(&builder->first_sharer, tracts->shared.items[i]->shared, 0)->number;
+        *entry = (*entry ? *entry : (uint64_t)i << 32) + 1;
+    }
+}
+
+static const struct mapping *const *sharers_of(const struct builder *builder,
+                                               const struct mapping *mapping, size_t *count)
+{
+    const union map_value *entry = map_find(&builder->first_sharer, mapping->shared, 0);
+    *count = entry ? (uint32_t)entry->number : 0;
+    return entry ? builder->tracts->shared.items + (entry->number >> 32) : NULL;
+}
+
+// The address at which `to` has the byte that `from` has at `address`.
+static bool translate(const struct mapping *from, uint64_t address, const struct mapping *to,
+                      uint64_t *translated)
+{
+    *translated = address - from->start + from->offset - to->offset + to->start;
+    return *translated >= to->start && *translated < to->end;
+}
+
+static const struct span *described_at(const struct evidence *evidence,
+                                       const struct mapping *mapping, uint64_t address)
+{
+    const struct process_evidence *process = evidence_process(evidence, mapping->process);
+    const struct span *span = process ? span_at(&process->mappings, address) : NULL;
+    // An address can have been reused for something else between the sample and the snapshot.
+    bool same = span && span->mapping->shared == (mapping->shared != 0) &&
+                (!mapping->backing || span->mapping->backing == mapping->backing);
+    return same ? span : NULL;
+}
+
+static struct place find_place(const struct builder *builder, const struct mapping *mapping,
+                               uint64_t address)
+{
+    size_t count = 0;
+    const struct mapping *const *sharers = sharers_of(builder, mapping, &count);
+    struct place fallback = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct place place = {.mapping = sharers[i]};
+        if (!translate(mapping, address, place.mapping, &place.address))
+            continue;
+        place.span = described_at(builder->evidence, place.mapping, place.address);
+        if (place.span)
+            return place;
+        if (!fallback.mapping)
+            fallback = place;
+    }
+    return fallback.mapping ? fallback
+                            : (struct place){mapping, address,
+                                             described_at(builder->evidence, mapping, address)};
+}
+
+static struct tract *create_tract(const struct builder *builder, const struct place *place)
+{
+    const struct mapping *mapping = place->mapping;
+    struct tract *tract = xcalloc(1, sizeof(*tract));
+    tract->mapping = mapping;
+    tract->subject.evidence = builder->evidence;
+    tract->subject.pid = pid_of(builder->catalog, mapping);
+    tract->start = place->span ? place->span->start : mapping->start;
+    tract->end = place->span ? place->span->end : mapping->end;
+    if (place->span) {
+        tract->subject.process = evidence_process(builder->evidence, mapping->process)->snapshot;
+        tract->subject.mapping = place->span->mapping;
+    }
+    bool too_small = !place->span && tract->end - tract->start < builder->evidence->pmd_size;
+    tract->reasons = too_small ? BECAUSE(UNALIGNED) : subject_reasons(&tract->subject);
+    tract->sharers = sharers_of(builder, mapping, &tract->sharer_count);
+    VECTOR_PUSH(&builder->tracts->list, tract);
+    return tract;
+}
+
+static void add_block(struct builder *builder, struct block_heat block)
+{
+    const struct mapping *mapping = catalog_mapping(builder->catalog, block.mapping);
+    if (!mapping || block.address < mapping->start || block.address >= mapping->end ||
+        mapping->end > INT64_MAX)
+        return;
+    struct place place = find_place(builder, mapping, block.address);
+    union map_value *slot =
+        place.span ? map_slot(&builder->by_place, place.mapping->process, place.span->start)
+                   : map_slot(&builder->by_place, 0, place.mapping->id);
+    if (!slot->pointer)
+        slot->pointer = create_tract(builder, &place);
+    struct tract *tract = slot->pointer;
+    block.address = align_down(place.address, builder->evidence->pmd_size);
+    VECTOR_PUSH(&tract->blocks, block);
+    amount_add(&tract->all, block.all);
+    amount_add(&tract->small, block.small);
+    amount_add(&tract->missing, block.missing);
+}
+
+static int by_block(const void *a, const void *b)
+{
+    return compare_u64(((const struct block_heat *)a)->address,
+                       ((const struct block_heat *)b)->address);
+}
+
+static void merge_blocks(struct tract *tract)
+{
+    VECTOR_SORT(&tract->blocks, by_block);
+    size_t kept = 0;
+    VECTOR_FOR_EACH(block, &tract->blocks) {
+        struct block_heat *last = kept ? &tract->blocks.items[kept - 1] : NULL;
+        if (!last || last->address != block->address) {
+            tract->blocks.items[kept++] = *block;
+            continue;
+        }
+        amount_add(&last->all, block->all);
+        amount_add(&last->small, block->small);
+        amount_add(&last->unsized, block->unsized);
+        amount_add(&last->missing, block->missing);
+        last->huge = last->huge || block->huge;
+    }
+    tract->blocks.count = kept;
+}
+
+static int by_place(const void *a, const void *b)
+{
+    const struct tract *left = *(struct tract *const *)a;
+    const struct tract *right = *(struct tract *const *)b;
+    int order = compare_u64(left->subject.pid, right->subject.pid);
+    return order ? order : compare_u64(left->start, right->start);
+}
+
+void tracts_init(struct tracts *tracts, const struct event_heat *heat,
+                 const struct catalog *catalog, const struct evidence *evidence)
+{
+    *tracts = (struct tracts){0};
+    struct builder builder = {.tracts = tracts, .catalog = catalog, .evidence = evidence};
+    list_sharers(&builder, heat);
+    for (size_t i = 0; i < heat->blocks.count; i++)
+        add_block(&builder, heat->blocks.items[i]);
+    VECTOR_FOR_EACH(tract, &tracts->list)
+        merge_blocks(*tract);
+    VECTOR_SORT(&tracts->list, by_place);
+    map_deinit(&builder.by_place);
+    map_deinit(&builder.first_sharer);
+}
+
+void tracts_deinit(struct tracts *tracts)
+{
+    VECTOR_FOR_EACH(tract, &tracts->list) {
+        VECTOR_FREE(&(*tract)->blocks);
+        free(*tract);
+    }
+    VECTOR_FREE(&tracts->list);
+    VECTOR_FREE(&tracts->shared);
+}
+
+static const struct span *block_span(const struct evidence *evidence, const struct mapping *mapping,
+                                     uint64_t address)
+{
+    const struct process_evidence *process = evidence_process(evidence, mapping->process);
+    return process ? span_at(&process->blocks, address) : NULL;
+}
+
+static uint64_t fullness(const struct span *span)
+{
+    return span->state == BLOCK_SMALL ? span->pages : UINT64_MAX;
+}
+
+const struct span *tract_block_span(const struct tract *tract, uint64_t address)
+{
+    const struct evidence *evidence = tract->subject.evidence;
+    if (!tract->subject.mapping)
+        return NULL;
+    const struct span *best = block_span(evidence, tract->mapping, address);
+    for (size_t i = 0; best && i < min_u64(tract->sharer_count, MOST_SHARERS_ASKED); i++) {
+        uint64_t there = 0;
+        const struct span *span = translate(tract->mapping, address, tract->sharers[i], &there)
+                                      ? block_span(evidence, tract->sharers[i], there)
+                                      : NULL;
+        if (span && fullness(span) > fullness(best))
+            best = span;
+    }
+    return best;
+}
+
+struct optional tract_block_holes(const struct tract *tract, uint64_t address)
+{
+    const struct evidence *evidence = tract->subject.evidence;
+    const struct span *span = tract_block_span(tract, address);
+    if (!span)
+        return (struct optional){0};
+    return optional_of(span->state == BLOCK_SMALL
+                           ? evidence->pmd_size - span->pages * evidence->base_page_size
+                           : 0);
+}

@@ -26,10 +26,7 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    AUTO_FREE char *text = xvasprintf(format, arguments);
-    va_end(arguments);
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
     buffer_append(buffer, text, strlen(text));
 }
 

@@ -4,15 +4,6 @@
 
 #include <string.h>
 
-#define FORMAT_ARGUMENTS(format)                      \
-    ({                                                \
-        va_list arguments_;                           \
-        va_start(arguments_, format);                 \
-        char *text_ = xvasprintf(format, arguments_); \
-        va_end(arguments_);                           \
-        text_;                                        \
-    })
-
 static struct error *error_create(struct error contents)
 {
     return xmemdup(&contents, sizeof(contents));

@@ -60,10 +60,10 @@ FACT_SCHEMA(warning, false, FACT_STRING(warning, text));
 
 FACT_SCHEMA(end, false, FACT_NUMBER(end, time));
 
-extern const struct fact_schema setting_schema __attribute__((weak));
-extern const struct fact_schema process_snapshot_schema __attribute__((weak));
-extern const struct fact_schema mapping_snapshot_schema __attribute__((weak));
-extern const struct fact_schema residency_schema __attribute__((weak));
+extern const struct fact_schema setting_schema;
+extern const struct fact_schema process_snapshot_schema;
+extern const struct fact_schema mapping_snapshot_schema;
+extern const struct fact_schema residency_schema;
 
 const struct fact_schema *fact_schema(uint64_t kind)
 {

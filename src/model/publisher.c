@@ -57,10 +57,7 @@ void publish_warning(struct publisher *publisher, const char *format, ...)
 {
     if (publisher->warnings.count == MOST_WARNINGS)
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    AUTO_FREE char *text = xvasprintf(format, arguments);
-    va_end(arguments);
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
     VECTOR_FOR_EACH(sent, &publisher->warnings)
         if (!strcmp(*sent, text))
             return;

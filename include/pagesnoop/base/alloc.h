@@ -2,6 +2,7 @@
 // Sizes read from a file must be checked against a limit before they reach these.
 #pragma once
 
+#include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/util.h"
 
 #include <stdarg.h>
@@ -21,3 +22,13 @@ NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
 NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
 NEVER_NULL char *xvasprintf(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+
+// Inside a printf-like function: its text, newly allocated.
+#define FORMAT_ARGUMENTS(format)                      \
+    ({                                                \
+        va_list arguments_;                           \
+        va_start(arguments_, format);                 \
+        char *text_ = xvasprintf(format, arguments_); \
+        va_end(arguments_);                           \
+        text_;                                        \
+    })

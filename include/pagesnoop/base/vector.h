@@ -26,8 +26,8 @@
     } while (0)
 
 // Declares `item` as a pointer to each item in turn. The body must not grow the vector.
-#define VECTOR_FOR_EACH(item, vector)                         \
-    for (__typeof__((vector)->items)(item) = (vector)->items; \
+#define VECTOR_FOR_EACH(item, vector)                            \
+    for (__typeof__ (&*(vector)->items)(item) = (vector)->items; \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define VECTOR_SORT(vector, compare)                                                              \

@@ -23,10 +23,13 @@ struct region {
     unsigned references;
     uint64_t serial; // unique within the program
     uint64_t device, inode;
+    bool has_file; // also for the files that the kernel keeps behind shared or hugetlb memory
+    bool reserved; // made with no access, only to hold the addresses
     uint64_t bias; // address + bias is the offset in the file
     bool shared, hugetlb;
     bool deleted;       // the file had been unlinked
     uint64_t page_size; // of hugetlb memory, or 0 if unknown
+    uint64_t anchor;    // the first address sampled in it, or 0
     enum backing backing;
     enum mapping_role role;
     char *name; // as struct mapping has it
@@ -38,27 +41,25 @@ struct area {
     uint64_t start, end;
     unsigned protection;
     struct region *region;
-    uint64_t announced; // the time that it was last described
+    // When it was last described; when its pages were last replaced by a new mapping; and when
+    // they last may have been, by a record that also fits mere growth.
+    uint64_t announced, replaced, perhaps_replaced;
 };
 
 struct address_space;
-
-// What an announcement means for the pages that were there before.
-enum remap {
-    REMAP_KEPT,   // none were there, or they stayed
-    REMAP_UNSURE, // the mapping either grew or was replaced by a larger one
-    REMAP_REPLACED,
-};
 
 // The name that reports give this range. Free it.
 char *vma_display_name(const struct vma *vma);
 enum backing vma_backing(const struct vma *vma);
 
 struct region *region_create(const struct vma *vma);
+// Another region like this one.
+struct region *region_clone(const struct region *region);
 struct region *region_retain(struct region *region);
 void region_release(struct region *region);
 // Whether the range could be part of this region.
 bool region_matches(const struct region *region, const struct vma *vma);
+bool region_has_name_of(const struct region *region, const struct vma *vma);
 
 struct address_space *address_space_create(void);
 // A copy for a forked child. It costs nothing until either side changes.
@@ -67,13 +68,20 @@ void address_space_destroy(struct address_space *space);
 
 // Valid until the space next changes.
 const struct area *address_space_find(struct address_space *space, uint64_t address);
+// The highest area that ends at or below the address.
+const struct area *address_space_find_before(const struct address_space *space, uint64_t address);
 // Applies a perf record or a line of /proc/PID/maps.
-enum remap address_space_announce(struct address_space *space, const struct vma *vma,
-                                  uint64_t time);
+void address_space_announce(struct address_space *space, const struct vma *vma, uint64_t time);
 // Applies what /proc says of the range around `address`, which shows what no record announced.
 // NULL means that nothing is mapped there.
 void address_space_correct(struct address_space *space, uint64_t address, const struct vma *vma,
                            uint64_t time);
+// Whether that would change nothing.
+bool address_space_agrees(struct address_space *space, uint64_t address, const struct vma *vma);
+void address_space_clear(struct address_space *space, uint64_t start, uint64_t end);
+size_t address_space_area_count(const struct address_space *space);
+// Over all spaces, with what forks share counted once.
+size_t address_spaces_area_count(void);
 // Visits the areas in address order. The visitor must not change the space.
 void address_space_walk(const struct address_space *space,
                         void (*visit)(const struct area *area, void *context), void *context);

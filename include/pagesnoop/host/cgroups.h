@@ -6,6 +6,7 @@
 // The hierarchy that perf events follow: v1's perf_event controller if mounted, else v2.
 struct cgroup_hierarchy {
     char *mount;
+    char *root; // the cgroup that is mounted there, as the kernel names it
     int version;
 };
 
@@ -25,3 +26,9 @@ void cgroup_list_processes(const struct cgroup_hierarchy *hierarchy, const char 
 char *cgroup_of_task(const struct cgroup_hierarchy *hierarchy, pid_t tid);
 // Whether `path` is `ancestor` or lies below it.
 bool cgroup_contains(const char *ancestor, const char *path);
+// The rest of `path` below `ancestor`, from "/", or NULL if it is not inside.
+const char *cgroup_below(const char *ancestor, const char *path);
+// Its full path. Free it.
+char *cgroup_directory(const struct cgroup_hierarchy *hierarchy, const char *path);
+// 0 if there is no such cgroup.
+uint64_t cgroup_id(const struct cgroup_hierarchy *hierarchy, const char *path);

@@ -23,5 +23,12 @@ struct page_run {
 bool pagemap_walk(int fd, uint64_t start, uint64_t end, uint64_t most_pages,
                   bool (*visit)(const struct page_run *run, void *context), void *context);
 
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGEMAP_FRAME ((UINT64_C(1) << 55) - 1)
+
+// Reads one entry for each base page from `address` on. False if the process is gone.
+bool pagemap_read(int fd, uint64_t address, uint64_t *entries, size_t count);
+
 // The physical frame behind an address; 0 if it is absent or we are not privileged.
 uint64_t pagemap_frame(int fd, uint64_t address);

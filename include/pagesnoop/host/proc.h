@@ -1,0 +1,10 @@
+// The files of one task under /proc.
+#pragma once
+
+#include <sys/types.h>
+
+// Opens /proc/TID/NAME for reading. A thread's id works like its process's, and still shows the
+// memory after the main thread has exited. Returns -1 with errno set.
+int proc_open(pid_t tid, const char *name);
+// The file's contents, or NULL with errno set. Free them.
+char *proc_read(pid_t tid, const char *name);

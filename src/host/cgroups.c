@@ -1,0 +1,141 @@
+#include "pagesnoop/host/cgroups.h"
+
+#include "pagesnoop/base/file.h"
+#include "pagesnoop/host/mounts.h"
+#include "pagesnoop/host/proc.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool lists_perf_event(const char *controllers)
+{
+    AUTO_FREE char *value = mount_option(controllers, "perf_event");
+    return value;
+}
+
+static void consider_mount(const struct mount *mount, struct cgroup_hierarchy *best)
+{
+    int version = 0;
+    if (!strcmp(mount->type, "cgroup2"))
+        version = 2;
+    else if (!strcmp(mount->type, "cgroup") && lists_perf_event(mount->options))
+        version = 1;
+    // Of several mounts of one hierarchy, the one that shows most of it.
+    bool better = !best->mount || version < best->version ||
+                  (version == best->version && strlen(mount->root) < strlen(best->root));
+    if (!version || !better)
+        return;
+    cgroup_hierarchy_deinit(best);
+    *best = (struct cgroup_hierarchy){
+        .mount = xstrdup(mount->point), .root = xstrdup(mount->root), .version = version};
+}
+
+struct error *cgroup_hierarchy_init(struct cgroup_hierarchy *hierarchy)
+{
+    *hierarchy = (struct cgroup_hierarchy){0};
+    AUTO_MOUNTS struct mounts mounts = {0};
+    mounts_read(0, &mounts);
+    VECTOR_FOR_EACH(mount, &mounts.entries)
+        consider_mount(mount, hierarchy);
+    if (hierarchy->mount)
+        return NULL;
+    return error_hint(error_new("neither cgroup v2 nor v1's perf_event controller is mounted"),
+                      "mount one, for example with: mount -t cgroup2 none /sys/fs/cgroup");
+}
+
+void cgroup_hierarchy_deinit(struct cgroup_hierarchy *hierarchy)
+{
+    free(hierarchy->mount);
+    free(hierarchy->root);
+    *hierarchy = (struct cgroup_hierarchy){0};
+}
+
+bool cgroup_contains(const char *ancestor, const char *path)
+{
+    size_t length = strlen(ancestor);
+    return !strcmp(ancestor, "/") ||
+           (!strncmp(path, ancestor, length) && (!path[length] || path[length] == '/'));
+}
+
+const char *cgroup_below(const char *ancestor, const char *path)
+{
+    if (!cgroup_contains(ancestor, path))
+        return NULL;
+    const char *rest = strcmp(ancestor, "/") != 0 ? path + strlen(ancestor) : path;
+    return *rest ? rest : "/";
+}
+
+char *cgroup_directory(const struct cgroup_hierarchy *hierarchy, const char *path)
+{
+    return xasprintf("%s%s", hierarchy->mount, strcmp(path, "/") != 0 ? path : "");
+}
+
+uint64_t cgroup_id(const struct cgroup_hierarchy *hierarchy, const char *path)
+{
+    AUTO_FREE char *directory = cgroup_directory(hierarchy, path);
+    struct stat status;
+    return !stat(directory, &status) && S_ISDIR(status.st_mode) ? status.st_ino : 0;
+}
+
+void cgroup_walk(const struct cgroup_hierarchy *hierarchy, const char *path,
+                 void (*visit)(const char *path, uint64_t id, void *context), void *context)
+{
+    AUTO_FREE char *top = cgroup_directory(hierarchy, path);
+    FTS *tree =
+        fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
+    if (!tree)
+        return;
+    for (const FTSENT *entry; (entry = fts_read(tree));) {
+        const char *below = cgroup_below(hierarchy->mount, entry->fts_path);
+        if (entry->fts_info == FTS_D && below)
+            visit(below, entry->fts_ino, context);
+    }
+    fts_close(tree);
+}
+
+struct member_search {
+    const struct cgroup_hierarchy *hierarchy;
+    pid_vector *pids;
+};
+
+static void add_members(const char *path, uint64_t id, void *context)
+{
+    (void)id;
+    const struct member_search *search = context;
+    AUTO_FREE char *file = xasprintf("%s%s/cgroup.procs", search->hierarchy->mount, path);
+    AUTO_FREE char *text = file_read(AT_FDCWD, file, NULL);
+    for (char *rest = text; rest;) {
+        pid_t pid = (pid_t)strtol(strsep(&rest, "\n"), NULL, 10);
+        if (pid > 0) // a process outside our PID namespace shows as 0
+            VECTOR_PUSH(search->pids, pid);
+    }
+}
+
+void cgroup_list_processes(const struct cgroup_hierarchy *hierarchy, const char *path,
+                           bool recursive, pid_vector *pids)
+{
+    struct member_search search = {hierarchy, pids};
+    if (recursive)
+        cgroup_walk(hierarchy, path, add_members, &search);
+    else
+        add_members(path, 0, &search);
+}
+
+char *cgroup_of_task(const struct cgroup_hierarchy *hierarchy, pid_t tid)
+{
+    AUTO_FREE char *text = proc_read(tid, "cgroup");
+    for (char *rest = text; rest;) {
+        char *path = strsep(&rest, "\n");
+        const char *number = strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        if (!path)
+            continue;
+        bool ours = hierarchy->version == 2 ? !strcmp(number, "0") : lists_perf_event(controllers);
+        const char *below = ours ? cgroup_below(hierarchy->root, path) : NULL;
+        if (below)
+            return xstrdup(below);
+    }
+    return NULL;
+}

@@ -1,0 +1,128 @@
+#include "pagesnoop/host/tasks.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/host/proc.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+bool task_stat_parse(const char *text, struct task_stat *stat)
+{
+    // Field numbers as in proc(5).
+    enum {
+        PARENT = 4,
+        USER = 14,
+        SYSTEM,
+        CHILDREN_USER,
+        CHILDREN_SYSTEM,
+        START = 22
+    };
+    // The name may itself hold parentheses and spaces.
+    const char *open = strchr(text, '(');
+    const char *close = strrchr(text, ')');
+    if (!open || !close || close < open || close[1] != ' ' || !close[2])
+        return false;
+
+    uint64_t fields[START + 1] = {0};
+    const char *rest = close + 3;
+    for (size_t i = PARENT; i <= START; i++) {
+        char *end = NULL;
+        fields[i] = strtoull(rest, &end, 10);
+        if (end == rest)
+            return false;
+        rest = end;
+    }
+    uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    *stat = (struct task_stat){
+        .state = close[2],
+        .parent = (pid_t)fields[PARENT],
+        .start_time = fields[START],
+        .user_time = fields[USER] * tick,
+        .system_time = fields[SYSTEM] * tick,
+        .children_user_time = fields[CHILDREN_USER] * tick,
+        .children_system_time = fields[CHILDREN_SYSTEM] * tick,
+    };
+    memcpy(stat->comm, open + 1, min_u64((size_t)(close - open - 1), sizeof(stat->comm) - 1));
+    return true;
+}
+
+bool task_stat_read(pid_t pid, pid_t tid, struct task_stat *stat)
+{
+    char name[32] = "stat";
+    if (tid)
+        (void)snprintf(name, sizeof(name), "task/%d/stat", tid);
+    AUTO_FREE char *text = proc_read(pid, name);
+    if (text && task_stat_parse(text, stat))
+        return true;
+    if (text)
+        errno = ESRCH;
+    return false;
+}
+
+struct error *task_find_process(pid_t tid, pid_t *pid)
+{
+    static const char label[] = "\nTgid:";
+    AUTO_FREE char *status = proc_read(tid, "status");
+    if (!status && errno != ENOENT && errno != ESRCH)
+        return error_errno(errno, "cannot read /proc/%d/status", tid);
+    const char *line = status ? strstr(status, label) : NULL;
+    if (!line) {
+        struct error *error = error_new("no such process: %d", tid);
+        error->errnum = ESRCH;
+        return error_hint(
+            error, "look the id up with pgrep or ps, in the PID namespace that pagesnoop runs in");
+    }
+    *pid = (pid_t)strtol(line + strlen(label), NULL, 10);
+    return NULL;
+}
+
+static void list_numbered_entries(const char *path, pid_vector *ids)
+{
+    AUTO_CLOSEDIR DIR *directory = opendir(path);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (isdigit((unsigned char)entry->d_name[0]))
+            VECTOR_PUSH(ids, (pid_t)strtol(entry->d_name, NULL, 10));
+}
+
+void tasks_list_threads(pid_t pid, pid_vector *tids)
+{
+    char path[32];
+    (void)snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    list_numbered_entries(path, tids);
+}
+
+struct kinship {
+    pid_t child, parent;
+};
+
+void tasks_add_descendants(pid_vector *pids)
+{
+    // The per-thread children files are optional in the kernel, and costly with many threads.
+    pid_vector everyone = {0};
+    VECTOR(struct kinship) family = {0};
+    list_numbered_entries("/proc", &everyone);
+    VECTOR_FOR_EACH(pid, &everyone) {
+        struct task_stat stat;
+        if (*pid != getpid() && task_stat_read(*pid, *pid, &stat))
+            VECTOR_PUSH(&family, (struct kinship){*pid, stat.parent});
+    }
+
+    struct map listed = {0};
+    VECTOR_FOR_EACH(pid, pids)
+        map_slot(&listed, (uint64_t)*pid, 0);
+    for (size_t before = 0; before != pids->count;) {
+        before = pids->count;
+        VECTOR_FOR_EACH(kin, &family) {
+            if (!map_find(&listed, (uint64_t)kin->parent, 0) ||
+                map_find(&listed, (uint64_t)kin->child, 0))
+                continue;
+            map_slot(&listed, (uint64_t)kin->child, 0);
+            VECTOR_PUSH(pids, kin->child);
+        }
+    }
+    map_deinit(&listed);
+    VECTOR_FREE(&family);
+    VECTOR_FREE(&everyone);
+}

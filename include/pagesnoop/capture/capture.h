@@ -3,14 +3,14 @@
 #pragma once
 
 #include "pagesnoop/base/vector.h"
+#include "pagesnoop/host/tasks.h"
 #include "pagesnoop/model/sink.h"
 #include "pagesnoop/source/source.h"
 
 #include <signal.h>
 
 struct target {
-    VECTOR(pid_t) pids;
-    VECTOR(pid_t) tids;
+    pid_vector pids, tids;
     bool no_children;
     bool all_cpus;
     struct cpu_list cpus; // empty for all
@@ -20,6 +20,8 @@ struct target {
     // Ended by NULL. Beside another target it only sets how long to record.
     char **command;
     bool command_output_to_stderr;
+    // If above 0, the command writes here instead of to a terminal, and does not read from one.
+    int command_terminal_fd;
 };
 
 struct capture_options {
@@ -50,6 +52,8 @@ void capture_destroy(struct capture *capture);
 const struct sampling_plan *capture_plan(const struct capture *capture);
 // What was changed or given up while opening, one line each, ended by NULL.
 const char *const *capture_notes(const struct capture *capture);
+// One line on the events and rings that were opened.
+const char *capture_details(const struct capture *capture);
 
 // Enables the events and runs the command. If that cannot be run, `command_errno` says why.
 MUST_CHECK struct error *capture_begin(struct capture *capture, int *command_errno);

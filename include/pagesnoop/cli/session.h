@@ -8,6 +8,7 @@ struct session {
     int signal_fd; // readable on SIGINT, SIGTERM and SIGHUP, which are blocked meanwhile
     sigset_t previous_mask;
     struct capture_result result;
+    uint64_t duration;
     bool interrupted;
 };
 

@@ -1,0 +1,139 @@
+#include "pagesnoop/cli/ui.h"
+
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/cli/command.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <wchar.h>
+#include <wctype.h>
+
+static enum verbosity verbosity = VERBOSITY_NORMAL;
+static enum color_choice color_choice;
+static bool progress_showing;
+
+void ui_set_verbosity(enum verbosity level)
+{
+    verbosity = level;
+}
+
+enum verbosity ui_verbosity(void)
+{
+    return verbosity;
+}
+
+void ui_set_color(enum color_choice choice)
+{
+    color_choice = choice;
+}
+
+static bool is_capable_terminal(int fd)
+{
+    const char *terminal = getenv("TERM");
+    return isatty(fd) && !(terminal && !strcmp(terminal, "dumb"));
+}
+
+bool ui_wants_color(int fd)
+{
+    if (color_choice != COLOR_AUTO)
+        return color_choice == COLOR_ALWAYS;
+    const char *no_color = getenv("NO_COLOR");
+    return is_capable_terminal(fd) && !(no_color && *no_color);
+}
+
+unsigned ui_width(int fd)
+{
+    enum {
+        USUAL_WIDTH = 80
+    };
+    struct winsize size;
+    if (ioctl(fd, TIOCGWINSZ, &size))
+        return 0;
+    return size.ws_col ? size.ws_col : USUAL_WIDTH;
+}
+
+// Keeps what the terminal would print, and writes every other byte as \xNN. Where `indent` is
+// given, the text may have several lines.
+static void append_harmless(struct buffer *out, const char *text, const char *indent)
+{
+    for (size_t left = strlen(text); left;) {
+        wchar_t character = 0;
+        size_t length = mbrtowc(&character, text, left, &(mbstate_t){0});
+        if (length <= left && iswprint((wint_t)character)) {
+            buffer_append(out, text, length);
+        } else {
+            length = 1;
+            if (*text == '\n' && indent)
+                buffer_printf(out, "\n%s", indent);
+            else
+                buffer_printf(out, "\\x%02x", (unsigned char)*text);
+        }
+        text += length;
+        left -= length;
+    }
+}
+
+void ui_progress_clear(void)
+{
+    if (progress_showing)
+        (void)fputs("\r\033[K", stderr);
+    progress_showing = false;
+}
+
+static void print_line(const char *prefix, const char *label, const char *color, const char *text,
+                       const char *indent)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    if (color && ui_wants_color(STDERR_FILENO))
+        buffer_printf(&line, "%s\033[%sm%s\033[0m", prefix, color, label);
+    else
+        buffer_printf(&line, "%s%s", prefix, label);
+    append_harmless(&line, text, indent);
+    ui_progress_clear();
+    (void)fprintf(stderr, "%s\n", buffer_text(&line));
+}
+
+void ui_detail(const char *format, ...)
+{
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    if (verbosity >= VERBOSITY_VERBOSE)
+        print_line("pagesnoop: ", "", NULL, text, NULL);
+}
+
+void ui_note(const char *format, ...)
+{
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    if (verbosity >= VERBOSITY_NORMAL)
+        print_line("pagesnoop: ", "", NULL, text, NULL);
+}
+
+void ui_warn(const char *format, ...)
+{
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    print_line("pagesnoop: ", "warning: ", "1;33", text, NULL);
+}
+
+void ui_progress(const char *format, ...)
+{
+    // A background job would write over whatever has the terminal.
+    if (verbosity == VERBOSITY_QUIET || !is_capable_terminal(STDERR_FILENO) ||
+        tcgetpgrp(STDERR_FILENO) != getpgrp())
+        return;
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    // The cursor goes back to the margin, so that the command's own output starts there.
+    (void)fprintf(stderr, "\r%.*s\033[K\r", (int)ui_width(STDERR_FILENO) - 1, text);
+    progress_showing = true;
+}
+
+int ui_status(struct error *error)
+{
+    if (!error)
+        return STATUS_OK;
+    print_line("pagesnoop: ", "error: ", "1;31", error->message, NULL);
+    if (error->hint)
+        print_line("  ", "hint: ", "1;36", error->hint, "        ");
+    int status = error->usage ? STATUS_USAGE : STATUS_FAILURE;
+    error_destroy(error);
+    return status;
+}

@@ -20,14 +20,14 @@ struct diff_options {
     struct output_options output;
 };
 
-static void finish_options(struct diff_options *options)
+static struct error *finish_options(struct diff_options *options)
 {
     if (!options->paths[1])
-        option_check(NULL, error_hint(error_usage("diff needs two recordings"),
-                                      "after two runs of record: pagesnoop diff %s.old %s",
-                                      DEFAULT_RECORDING, DEFAULT_RECORDING));
+        return error_hint(error_usage("diff needs two recordings"),
+                          "after two runs of record: pagesnoop diff %s.old %s", DEFAULT_RECORDING,
+                          DEFAULT_RECORDING);
     if (!strcmp(options->paths[0], "-") && !strcmp(options->paths[1], "-"))
-        option_check(NULL, error_usage("only one recording can come from standard input"));
+        return error_usage("only one recording can come from standard input");
     struct view_spec *spec = &options->spec;
     if (!spec->keys.count) {
         key_list_add(&spec->keys, KEY_PAGE_SIZE);
@@ -36,7 +36,7 @@ static void finish_options(struct diff_options *options)
     if (!spec->limit && options->output.format == FORMAT_TEXT)
         spec->limit = TEXT_ROWS;
     spec->filter = &options->filter;
-    option_check(NULL, diff_check(spec));
+    return diff_check(spec);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -185,7 +185,7 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct diff_options options = {0};
     command_parse(command, argc, argv, &options);
-    finish_options(&options);
+    option_check(NULL, finish_options(&options));
     struct diff_side sides[2];
     struct error *error = NULL;
     for (size_t i = 0; i < 2; i++) {

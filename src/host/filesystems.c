@@ -108,10 +108,20 @@ static uint64_t kind_of_device(struct filesystems *filesystems, pid_t tid, uint6
     return max_u64(map_slot(&filesystems->mounted, device, 0)->number, ORDINARY);
 }
 
+// A task that is gone is taken to have shared ours.
+static uint64_t ipc_namespace_of(pid_t tid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/ns/ipc", tid);
+    struct stat status;
+    return !stat(path, &status) || !stat("/proc/self/ns/ipc", &status) ? status.st_ino : 0;
+}
+
 void filesystems_classify(struct filesystems *filesystems, pid_t tid, struct vma *vma)
 {
     uint64_t kind = kind_of_device(filesystems, tid, vma->device);
     vma->on_tmpfs = kind == TMPFS;
+    if (!strncmp(vma->name, "/SYSV", strlen("/SYSV")))
+        vma->ipc_namespace = ipc_namespace_of(tid);
     vma->hugetlb |= kind >= HUGETLB_OF_UNKNOWN_SIZE;
     if (kind > HUGETLB_OF_UNKNOWN_SIZE)
         vma->page_size = kind;

@@ -154,6 +154,19 @@ bool pagemap_walk(int fd, uint64_t start, uint64_t end, uint64_t most_pages,
     return pagemap_can_scan() ? walk_by_scan(&walk) : walk_by_reading(&walk);
 }
 
+static bool add_size(const struct page_run *run, void *context)
+{
+    *(uint64_t *)context += run->end - run->start;
+    return true;
+}
+
+struct optional pagemap_resident(int fd, uint64_t start, uint64_t end, uint64_t most_pages)
+{
+    uint64_t bytes = 0;
+    return pagemap_walk(fd, start, end, most_pages, add_size, &bytes) ? optional_of(bytes)
+                                                                      : (struct optional){0};
+}
+
 uint64_t pagemap_frame(int fd, uint64_t address)
 {
     uint64_t entry = 0;

@@ -4,6 +4,7 @@
 
 #include <search.h>
 #include <string.h>
+#include <sys/mman.h>
 
 // The smallest page of any architecture.
 enum {
@@ -204,6 +205,7 @@ static void place(struct area_tree *tree, const struct vma *vma, struct area are
     area.start = vma->start;
     area.end = vma->end;
     area.protection = vma->protection;
+    area.was_writable |= (vma->protection & PROT_WRITE) != 0;
     insert(tree, area);
     region_release(area.region);
 }
@@ -227,6 +229,7 @@ static enum claim judge(const struct area *old, const struct vma *vma, struct ar
     bool covered = vma->start <= old->start && old->end <= vma->end;
     if (matches && is_unique(old->region))
         return CLAIM_UNIQUE;
+    next->was_writable |= matches && old->was_writable;
     if (matches && old->protection != vma->protection)
         return CLAIM_REPROTECTED;
     if (!matches || !covered) { // a record spans its whole VMA, so the old one was unmapped
@@ -263,7 +266,7 @@ void address_space_announce(struct address_space *space, const struct vma *vma, 
 
     struct area_tree *tree = tree_for_writing(space);
     recognise_heap(find_overlap(tree, vma->start, vma->start + 1), vma);
-    struct area next = {.announced = time};
+    struct area next = {.announced = time, .recorded = time};
     enum claim best_claim = CLAIM_NONE;
     uint64_t best_size = 0;
     for (struct area *old; (old = find_overlap(tree, vma->start, vma->end));) {
@@ -342,7 +345,9 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
     bool parted = inherits && can_be_parted(old, vma);
     struct area before = old ? *old : (struct area){0};
     struct area next = {.region = inherits ? region_retain(old->region) : NULL,
+                        .was_writable = inherits && before.was_writable,
                         .announced = time,
+                        .recorded = before.recorded,
                         .replaced = before.replaced,
                         .perhaps_replaced = before.perhaps_replaced};
     clear(tree, vma->start, vma->end);

@@ -74,6 +74,7 @@ struct region *region_create(const struct vma *vma)
     return region_adopt((struct region){
         .device = vma->device,
         .inode = vma->inode,
+        .ipc_namespace = vma->ipc_namespace,
         .has_file = has_file(vma),
         .bias = has_file(vma) ? vma->offset - vma->start : 0,
         .shared = vma->shared,
@@ -111,6 +112,11 @@ void region_release(struct region *region)
     free(region->name);
     free(region->build_id);
     free(region);
+}
+
+bool region_is_sysv(const struct region *region)
+{
+    return starts_with(region->name, "/SYSV");
 }
 
 bool region_has_name_of(const struct region *region, const struct vma *vma)

@@ -2,6 +2,7 @@
 // perf.data reader both feed it.
 #pragma once
 
+#include "pagesnoop/host/tasks.h"
 #include "pagesnoop/model/publisher.h"
 #include "pagesnoop/source/source.h"
 
@@ -41,3 +42,14 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time);
 // Processes everything, and returns the time of the last sample, counted from the start. The
 // caller then publishes the advance and the end.
 uint64_t pipeline_finish(struct pipeline *pipeline);
+
+// For live capture.
+
+// The record time before which every sample has been published, given the last one released.
+uint64_t pipeline_delivered(const struct pipeline *pipeline, uint64_t released);
+// The record time up to which snapshots have been told of every exec.
+uint64_t pipeline_exits_known(const struct pipeline *pipeline);
+struct loss pipeline_losses(const struct pipeline *pipeline);
+// The rings have lost this many records in all: publishes those that no record announced.
+void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time);
+void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids);

@@ -37,5 +37,6 @@ enum maps_answer maps_query(int fd, uint64_t address, struct vma *vma, char name
 struct filesystems;
 struct filesystems *filesystems_create(void);
 void filesystems_destroy(struct filesystems *filesystems);
-// Sets hugetlb, page_size and on_tmpfs. An unknown device is looked for in the mounts of `tid`.
+// Sets hugetlb, page_size, on_tmpfs and ipc_namespace. An unknown device is looked for in the
+// mounts of `tid`.
 void filesystems_classify(struct filesystems *filesystems, pid_t tid, struct vma *vma);

@@ -23,6 +23,9 @@ struct page_run {
 bool pagemap_walk(int fd, uint64_t start, uint64_t end, uint64_t most_pages,
                   bool (*visit)(const struct page_run *run, void *context), void *context);
 
+// The resident bytes of a range, counted as far as `most_pages`. Unknown if the process is gone.
+struct optional pagemap_resident(int fd, uint64_t start, uint64_t end, uint64_t most_pages);
+
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
 #define PAGEMAP_FRAME ((UINT64_C(1) << 55) - 1)

@@ -10,11 +10,12 @@ struct vma {
     uint64_t device, inode; // device as makedev builds it; both 0 for anonymous memory
     unsigned protection;    // PROT_ bits
     bool shared;
-    bool hugetlb;         // false where the description does not say
-    uint64_t page_size;   // of a hugetlb mapping, or 0
-    bool on_tmpfs;        // the device is known to be shmem or tmpfs
-    const char *name;     // in the kernel's spelling
-    const char *build_id; // in hex, or NULL
+    bool hugetlb;           // false where the description does not say
+    uint64_t page_size;     // of a hugetlb mapping, or 0
+    bool on_tmpfs;          // the device is known to be shmem or tmpfs
+    const char *name;       // in the kernel's spelling
+    uint64_t ipc_namespace; // of a SysV segment, or 0
+    const char *build_id;   // in hex, or NULL
 };
 
 // What stays the same about a mapping while it grows, merges or is split by mprotect. Processes
@@ -22,7 +23,7 @@ struct vma {
 struct region {
     unsigned references;
     uint64_t serial; // unique within the program
-    uint64_t device, inode;
+    uint64_t device, inode, ipc_namespace;
     bool has_file; // also for the files that the kernel keeps behind shared or hugetlb memory
     bool reserved; // made with no access, only to hold the addresses
     uint64_t bias; // address + bias is the offset in the file
@@ -40,10 +41,13 @@ struct region {
 struct area {
     uint64_t start, end;
     unsigned protection;
+    bool was_writable; // now or earlier, so its pages may differ from the file
     struct region *region;
-    // When it was last described; when its pages were last replaced by a new mapping; and when
-    // they last may have been, by a record that also fits mere growth.
-    uint64_t announced, replaced, perhaps_replaced;
+    uint64_t announced; // when a record or /proc last described it
+    uint64_t recorded;  // when a record last did
+    // When its pages were last replaced by a new mapping, and when they last may have been, by a
+    // record that also fits mere growth.
+    uint64_t replaced, perhaps_replaced;
 };
 
 struct address_space;
@@ -59,6 +63,7 @@ struct region *region_retain(struct region *region);
 void region_release(struct region *region);
 // Whether the range could be part of this region.
 bool region_matches(const struct region *region, const struct vma *vma);
+bool region_is_sysv(const struct region *region);
 bool region_has_name_of(const struct region *region, const struct vma *vma);
 
 struct address_space *address_space_create(void);

@@ -1,0 +1,31 @@
+// From the kernel's cgroup ids in samples to paths and published ids.
+#pragma once
+
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/host/budget.h"
+#include "pagesnoop/host/cgroups.h"
+#include "pagesnoop/model/publisher.h"
+
+struct tracked_cgroup {
+    char *path;  // NULL if it could not be found
+    uint64_t id; // 0 until it is published
+    uint64_t seen_at, next_search;
+};
+
+struct cgroup_ids {
+    const struct cgroup_hierarchy *hierarchy; // NULL where only records can name a cgroup
+    struct map by_kernel_id;
+    struct budget walks;
+    uint64_t next_sweep;
+};
+
+void cgroup_ids_deinit(struct cgroup_ids *cgroups);
+// Applies a PERF_RECORD_CGROUP.
+void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const char *path,
+                         uint64_t time);
+// NULL if it is unknown. `tid` was in it at `time`.
+struct tracked_cgroup *cgroup_ids_find(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid,
+                                       uint64_t time);
+uint64_t cgroup_ids_publish(struct tracked_cgroup *cgroup, struct publisher *publisher);
+// Forgets the cgroups that have gone unsampled for a while; they are found again if need be.
+void cgroup_ids_sweep(struct cgroup_ids *cgroups, struct publisher *publisher, uint64_t time);

@@ -1,0 +1,68 @@
+// The perf events of one capture. They are opened for "roots": a thread, whose events its
+// descendants may inherit; a cgroup; or the whole machine.
+#pragma once
+
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/capture/rings.h"
+#include "pagesnoop/source/source.h"
+
+enum event_role {
+    EVENT_SIDEBAND,
+    EVENT_SAMPLING,
+    EVENT_LEADER,
+    EVENT_CPU_TIME,
+    EVENT_FAULTS,
+    EVENT_DTLB_MISSES,
+    EVENT_ROLE_COUNT
+};
+
+struct open_event {
+    int fd;
+    enum event_role role;
+    unsigned planned; // the plan's index, for a sampling event
+    unsigned root;
+    uint64_t id; // for an event that writes to a ring
+};
+
+// Who inherits a thread's events.
+enum inheritance {
+    INHERIT_NONE,
+    INHERIT_THREADS,
+    INHERIT_ALL
+};
+
+struct events {
+    // Set these first.
+    const struct sampling_plan *plan;
+    const struct rings *rings;
+    struct cpu_list cpus; // where to sample and count; empty for everywhere
+    enum inheritance inheritance;
+    bool start_on_exec;
+    bool count_kernel;
+
+    VECTOR(struct open_event) all;
+    VECTOR(int) lifelines; // for each thread, an event that hangs up when it and its heirs are gone
+    unsigned roots;
+    bool lacks_dtlb_counter;
+};
+
+enum event_set {
+    OPEN_SIDEBAND = 1,
+    OPEN_SAMPLING = 2,
+    OPEN_COUNTERS = 4,
+    OPEN_ALL = 7
+};
+
+// Opens a set of events for one more root, on every CPU. Only the side band starts at once. On
+// failure nothing of this root stays open; errnum is ESRCH if the thread has exited.
+MUST_CHECK struct error *events_add_root(struct events *events, struct perf_place place,
+                                         unsigned set);
+// Starts or stops sampling and counting.
+void events_switch(const struct events *events, bool on);
+void events_deinit(struct events *events);
+
+// The sum of one role's counters, without the roots that `skipped` has as keys.
+struct optional events_count(const struct events *events, enum event_role role,
+                             const struct map *skipped);
+// The records that the events of one role have lost, where the kernel counts them.
+struct optional events_lost(const struct events *events, enum event_role role);

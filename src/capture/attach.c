@@ -1,0 +1,270 @@
+#include "pagesnoop/capture/attach.h"
+
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/host/machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/resource.h>
+
+// Threads born while we attach are found by looking again. Those born of a thread that has its
+// events inherit them, so a few looks are enough even if new ones never stop coming.
+enum {
+    MOST_LOOKS = 5,
+    MOST_NAMED = 3
+};
+
+bool target_is_command(const struct target *target)
+{
+    return !target->pids.count && !target->tids.count && !target->all_cpus &&
+           !target->cgroups.count;
+}
+
+enum perf_scope target_scope(const struct target *target)
+{
+    if (target->cgroups.count)
+        return SCOPE_CGROUP;
+    return target->all_cpus ? SCOPE_CPU : SCOPE_TASK;
+}
+
+static bool contains(const pid_vector *ids, pid_t id)
+{
+    VECTOR_FOR_EACH(known, ids)
+        if (*known == id)
+            return true;
+    return false;
+}
+
+static struct error *find_tasks(struct attachment *attachment, const struct target *target,
+                                struct buffer *description)
+{
+    bool threads = target->tids.count;
+    const pid_vector *ids = threads ? &target->tids : &target->pids;
+    for (size_t i = 0; i < ids->count; i++) {
+        pid_t pid = 0;
+        struct task_stat stat = {0};
+        TRY(task_find_process(ids->items[i], &pid));
+        if (pid == getpid())
+            return error_hint(
+                error_usage("%d is pagesnoop itself", ids->items[i]),
+                "pgrep -f also matches the command line that it is used in; try pgrep -x");
+        if (!contains(&attachment->processes, pid))
+            VECTOR_PUSH(&attachment->processes, pid);
+        pid_t shown = threads ? ids->items[i] : pid;
+        task_stat_read(pid, shown, &stat);
+        if (i < MOST_NAMED)
+            buffer_printf(description, "%s%s (%s %d)", i ? ", " : "", stat.comm,
+                          threads ? "tid" : "pid", shown);
+    }
+    if (ids->count > MOST_NAMED)
+        buffer_printf(description, " and %zu more", ids->count - MOST_NAMED);
+    return NULL;
+}
+
+static bool is_inside_another(const struct admission *admission, size_t index)
+{
+    const char *path = admission->cgroups.items[index];
+    for (size_t i = 0; i < admission->cgroups.count; i++) {
+        const char *other = admission->cgroups.items[i];
+        if (cgroup_contains(other, path) && (strcmp(other, path) != 0 || i < index))
+            return true;
+    }
+    return false;
+}
+
+static struct error *find_cgroups(struct attachment *attachment, const struct target *target,
+                                  struct admission *admission, struct buffer *description)
+{
+    TRY(cgroup_hierarchy_init(&attachment->hierarchy));
+    VECTOR_FOR_EACH(name, &target->cgroups) {
+        char *path = NULL;
+        TRY(cgroup_find(&attachment->hierarchy, *name, &path));
+        buffer_printf(description, "%s%s", description->size ? ", " : "cgroup ", path);
+        VECTOR_PUSH(&admission->cgroups, path);
+    }
+    for (size_t i = 0; i < admission->cgroups.count; i++)
+        if (!is_inside_another(admission, i))
+            VECTOR_PUSH(&attachment->cgroups, xstrdup(admission->cgroups.items[i]));
+    admission->below_cgroups = !target->no_recursive;
+    return NULL;
+}
+
+static struct error *check_cpus(const struct cpu_list *wanted)
+{
+    struct cpu_list online;
+    TRY(machine_online_cpus(&online));
+    CPU_LIST_FOR_EACH(cpu, wanted) {
+        if (cpu_list_has(&online, (unsigned)cpu))
+            continue;
+        AUTO_FREE char *list = cpu_list_format(&online);
+        return error_hint(error_usage("CPU %d is not online", cpu), "choose from %s", list);
+    }
+    return NULL;
+}
+
+struct error *attachment_init(struct attachment *attachment, const struct target *target,
+                              struct admission *admission)
+{
+    AUTO_BUFFER struct buffer description = {0};
+    *attachment = (struct attachment){.scope = target_scope(target)};
+    admission->self = getpid();
+    TRY(check_cpus(&target->cpus));
+    if (attachment->scope == SCOPE_CGROUP)
+        TRY(find_cgroups(attachment, target, admission, &description));
+    else if (attachment->scope == SCOPE_CPU)
+        buffer_printf(&description, "the whole machine");
+    else if (target_is_command(target))
+        buffer_printf(&description, "%s", basename(target->command[0]));
+    else
+        TRY(find_tasks(attachment, target, &description));
+    AUTO_FREE char *cpus = cpu_list_format(&target->cpus);
+    attachment->description =
+        xasprintf("%s%s%s", buffer_text(&description), *cpus ? " on CPU " : "", cpus);
+    return NULL;
+}
+
+void attachment_deinit(struct attachment *attachment)
+{
+    free(attachment->description);
+    VECTOR_FREE(&attachment->processes);
+    cgroup_hierarchy_deinit(&attachment->hierarchy);
+    VECTOR_FOR_EACH(path, &attachment->cgroups)
+        free(*path);
+    VECTOR_FREE(&attachment->cgroups);
+}
+
+struct thread_attach {
+    struct events *events;
+    struct admission *admission;
+    unsigned set;
+};
+
+static struct error *too_many_threads(const struct events *events, size_t threads)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return error_hint(
+        error_new("%zu threads on %zu CPUs need more than the limit of %llu open files", threads,
+                  events->rings->all.count, (unsigned long long)limit.rlim_cur),
+        "sample their cgroup with --cgroup, which needs none for each thread, or raise the hard "
+        "limit (ulimit -Hn)");
+}
+
+// Returns through `added` whether any of them was new.
+static struct error *attach_threads(struct thread_attach *attach, const pid_vector *tids, bool late,
+                                    bool *added)
+{
+    VECTOR_FOR_EACH(tid, tids) {
+        if (map_find(&attach->admission->members, (uint64_t)*tid, 0))
+            continue;
+        map_slot(&attach->admission->members, (uint64_t)*tid, 0);
+        unsigned root = attach->events->roots;
+        AUTO_ERROR struct error *error = events_add_root(
+            attach->events, (struct perf_place){.scope = SCOPE_TASK, .tid = *tid}, attach->set);
+        if (error && error->errnum == EMFILE)
+            return too_many_threads(attach->events, tids->count);
+        if (error && error->errnum != ESRCH)
+            return TAKE(error);
+        if (!error && late)
+            map_slot(&attach->admission->root_of_thread, (uint64_t)*tid, 0)->number = root;
+        *added |= !error;
+    }
+    return NULL;
+}
+
+static struct error *attach_processes(struct thread_attach *attach, pid_vector *processes,
+                                      bool descendants)
+{
+    struct error *error = NULL;
+    bool added = true;
+    for (unsigned look = 0; look < MOST_LOOKS && added && !error; look++) {
+        // All are listed before any is opened: then none of the first look can have inherited.
+        pid_vector tids = {0};
+        if (descendants)
+            tasks_add_descendants(processes);
+        VECTOR_FOR_EACH(pid, processes)
+            tasks_list_threads(*pid, &tids);
+        added = false;
+        error = attach_threads(attach, &tids, look > 0, &added);
+        VECTOR_FREE(&tids);
+    }
+    return error;
+}
+
+static struct error *open_tasks(struct attachment *attachment, const struct target *target,
+                                struct events *events, struct admission *admission, unsigned set)
+{
+    events->start_on_exec = target_is_command(target);
+    events->inheritance = INHERIT_ALL;
+    if (target->tids.count)
+        events->inheritance = INHERIT_NONE;
+    else if (target->no_children && perf_has(PERF_FEATURE_INHERIT_THREAD))
+        events->inheritance = INHERIT_THREADS;
+    attachment->counts_too_much = target->no_children && events->inheritance == INHERIT_ALL;
+
+    struct thread_attach attach = {.events = events, .admission = admission, .set = set};
+    bool added = false;
+    struct error *error =
+        target->pids.count
+            ? attach_processes(&attach, &attachment->processes, !target->no_children)
+            : attach_threads(&attach, target->tids.count ? &target->tids : &attachment->processes,
+                             false, &added);
+    TRY(error);
+    if (!events->roots)
+        return error_hint(
+            error_new("%s has already exited", attachment->description),
+            "to record a short-lived program, let pagesnoop start it: pagesnoop record -- COMMAND");
+    admission->by_thread = attachment->counts_too_much || !(set & OPEN_SAMPLING);
+    admission->follow_forks = !target->no_children;
+    VECTOR_FOR_EACH(pid, &attachment->processes)
+        map_slot(&admission->first_processes, (uint64_t)*pid, 0);
+    if (admission->root_of_thread.count)
+        VECTOR_FOR_EACH(event, &events->all)
+            map_slot(&admission->root_of_event, event->id, 0)->number = event->root;
+    return NULL;
+}
+
+static struct error *open_cgroups(struct attachment *attachment, const struct target *target,
+                                  struct events *events, struct admission *admission, unsigned set)
+{
+    bool filtered = target->no_recursive || !(set & OPEN_SAMPLING);
+    if (filtered && !perf_has(PERF_FEATURE_CGROUP))
+        return error_hint(error_new("this kernel does not tell which cgroup a sample is from"),
+                          "%s",
+                          target->no_recursive ? "leave out --no-recursive"
+                                               : "choose another source with --source");
+    attachment->counts_too_much = target->no_recursive;
+    admission->by_cgroup = filtered;
+    VECTOR_FOR_EACH(path, &attachment->cgroups) {
+        AUTO_FREE char *directory = cgroup_directory(&attachment->hierarchy, *path);
+        AUTO_CLOSE int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+            return error_errno(errno, "cannot open %s", directory);
+        TRY(events_add_root(events, (struct perf_place){.scope = SCOPE_CGROUP, .cgroup_fd = fd},
+                            set));
+    }
+    return NULL;
+}
+
+struct error *attachment_open(struct attachment *attachment, const struct target *target,
+                              pid_t command, struct events *events, struct admission *admission)
+{
+    if (target_is_command(target)) {
+        VECTOR_PUSH(&attachment->processes, command);
+        char *description = xasprintf("%s (pid %d)", attachment->description, command);
+        free(attachment->description);
+        attachment->description = description;
+    }
+    // Where the source can only sample whole CPUs, the rest still follows the target.
+    bool whole_cpus = events->plan->scope == SCOPE_CPU;
+    unsigned set = whole_cpus ? OPEN_SIDEBAND | OPEN_COUNTERS : OPEN_ALL;
+    if (attachment->scope == SCOPE_TASK)
+        TRY(open_tasks(attachment, target, events, admission, set));
+    else if (attachment->scope == SCOPE_CGROUP)
+        TRY(open_cgroups(attachment, target, events, admission, set));
+    if (!whole_cpus)
+        return NULL;
+    return events_add_root(events, (struct perf_place){.scope = SCOPE_CPU},
+                           attachment->scope == SCOPE_CPU ? OPEN_ALL : OPEN_SAMPLING);
+}

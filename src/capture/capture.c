@@ -1,0 +1,223 @@
+#include "pagesnoop/capture/capture.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/capture/worker.h"
+#include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/pagemap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/eventfd.h>
+
+#define USUAL_RING (512 * KIB) // what every user may lock for each CPU
+#define BUSY_RING (4 * MIB)
+#define ALL_BUSY_RINGS (128 * MIB)
+#define LARGEST_RING GIB
+
+// Descriptors that must remain for /proc and the target's files once the events are open.
+enum {
+    SPARE_DESCRIPTORS = 64,
+    HIGHEST_CALM_RATE = 10000
+};
+
+struct capture {
+    const struct capture_options *options;
+    struct sampling_plan plan;
+    struct launch launch;
+    struct admission admission;
+    struct attachment attachment;
+    struct rings rings;
+    struct events events;
+    struct tally tally;
+    struct drain drain;
+    struct worker worker;
+    pthread_t worker_thread;
+    bool streaming;
+    VECTOR(char *) notes;
+    char *details;
+};
+
+static size_t default_ring_pages(const struct capture *capture, size_t cpus)
+{
+    const struct event *event = &capture->plan.events[0].description;
+    bool calm = event->frequency && event->frequency <= HIGHEST_CALM_RATE;
+    uint64_t size =
+        calm ? USUAL_RING : min_u64(BUSY_RING, max_u64(USUAL_RING, ALL_BUSY_RINGS / cpus));
+    return (UINT64_C(1) << log2_u64(size)) / machine_base_page_size();
+}
+
+static struct error *open_rings(struct capture *capture)
+{
+    struct cpu_list online;
+    TRY(machine_online_cpus(&online));
+    uint64_t page_size = machine_base_page_size();
+    uint64_t asked = capture->options->sampling.mmap_pages;
+    if (asked > LARGEST_RING / page_size)
+        return error_hint(
+            error_usage("--mmap-pages: %" PRIu64 " pages is too large for a ring", asked),
+            "the most is %" PRIu64 ", which is %s", LARGEST_RING / page_size,
+            format_size(LARGEST_RING).text);
+    uint64_t pages = asked ? UINT64_C(1) << log2_u64(2 * asked - 1)
+                           : default_ring_pages(capture, cpu_list_count(&online));
+    if (asked && pages != asked)
+        VECTOR_PUSH(&capture->notes,
+                    xasprintf("-m %" PRIu64 " is rounded up to %" PRIu64 " pages, a power of two",
+                              asked, pages));
+    TRY(rings_init(&capture->rings, &online, pages));
+    if (capture->rings.data_pages < (asked ? pages : USUAL_RING / page_size))
+        VECTOR_PUSH(&capture->notes,
+                    xasprintf("too little locked memory: the rings shrink to %zu pages each; to "
+                              "avoid losses raise ulimit -l or kernel.perf_event_mlock_kb",
+                              capture->rings.data_pages));
+    return NULL;
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static struct error *open_events(struct capture *capture)
+{
+    const struct capture_options *options = capture->options;
+    capture->events = (struct events){.plan = &capture->plan,
+                                      .rings = &capture->rings,
+                                      .cpus = options->target.cpus,
+                                      .count_kernel = options->sampling.kernel};
+    int spare[SPARE_DESCRIPTORS];
+    for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
+        spare[i] = fcntl(capture->worker.ended_fd, F_DUPFD_CLOEXEC, 0);
+    struct error *error =
+        attachment_open(&capture->attachment, &options->target, capture->launch.pid,
+                        &capture->events, &capture->admission);
+    for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
+        close_fd(&spare[i]);
+    return error;
+}
+
+static struct error *prepare(struct capture *capture)
+{
+    const struct capture_options *options = capture->options;
+    TRY(attachment_init(&capture->attachment, &options->target, &capture->admission));
+    TRY(sampling_plan_init(&capture->plan, &options->sampling, capture->attachment.scope));
+    if (options->target.command)
+        TRY(launch_prepare(&capture->launch, &options->target));
+    raise_descriptor_limit();
+    capture->worker.ended_fd = eventfd(0, EFD_CLOEXEC);
+    if (capture->worker.ended_fd < 0)
+        return error_errno(errno, "cannot prepare the capture");
+    TRY(open_rings(capture));
+    TRY(open_events(capture));
+    VECTOR_PUSH(&capture->notes, NULL);
+    capture->details = xasprintf(
+        "%s: %zu events into %zu rings of %s; page sizes are looked up with %s",
+        capture->attachment.description, capture->events.all.count, capture->rings.all.count,
+        format_size(capture->rings.data_pages * machine_base_page_size()).text,
+        pagemap_can_scan() ? "PAGEMAP_SCAN" : "smaps and pagemap");
+    return NULL;
+}
+
+struct error *capture_create(const struct capture_options *options, struct capture **capture)
+{
+    *capture = xcalloc(1, sizeof(**capture));
+    (*capture)->options = options;
+    (*capture)->worker.ended_fd = -1;
+    struct error *error = prepare(*capture);
+    if (error)
+        capture_destroy(TAKE(*capture));
+    return error;
+}
+
+void capture_destroy(struct capture *capture)
+{
+    if (!capture)
+        return;
+    struct capture_result ignored;
+    error_destroy(capture_finish(capture, &ignored));
+    tally_deinit(&capture->tally);
+    events_deinit(&capture->events);
+    rings_deinit(&capture->rings);
+    close_fd(&capture->worker.ended_fd);
+    launch_deinit(&capture->launch);
+    attachment_deinit(&capture->attachment);
+    admission_deinit(&capture->admission);
+    sampling_plan_deinit(&capture->plan);
+    VECTOR_FOR_EACH(note, &capture->notes)
+        free(*note);
+    VECTOR_FREE(&capture->notes);
+    free(capture->details);
+    free(capture);
+}
+
+const struct sampling_plan *capture_plan(const struct capture *capture)
+{
+    return &capture->plan;
+}
+
+const char *const *capture_notes(const struct capture *capture)
+{
+    return (const char *const *)capture->notes.items;
+}
+
+const char *capture_details(const struct capture *capture)
+{
+    return capture->details;
+}
+
+struct error *capture_begin(struct capture *capture, int *command_errno)
+{
+    const struct capture_options *options = capture->options;
+    struct drain *drain = &capture->drain;
+    tally_init(&capture->tally, &options->target, &capture->attachment);
+    *drain = (struct drain){.rings = &capture->rings,
+                            .events = &capture->events,
+                            .launch = &capture->launch,
+                            .follows_threads = !target_is_command(&options->target),
+                            .start_time = clock_now()};
+    drain->deadline = options->duration ? drain->start_time + options->duration : 0;
+    events_switch(&capture->events, true);
+    if (options->target.command)
+        TRY(launch_run(&capture->launch, options->target.command[0], command_errno));
+    return drain_start(drain);
+}
+
+struct error *capture_stream(struct capture *capture, struct sink *sink)
+{
+    capture->worker.sink = sink;
+    capture->worker.drain = &capture->drain;
+    capture->worker.tally = &capture->tally;
+    capture->worker.admission = &capture->admission;
+    TRY(thread_start(&capture->worker_thread, worker_run, &capture->worker));
+    capture->streaming = true;
+    return NULL;
+}
+
+int capture_ended_fd(const struct capture *capture)
+{
+    return capture->worker.ended_fd;
+}
+
+struct capture_progress capture_progress(struct capture *capture)
+{
+    const struct worker *worker = &capture->worker;
+    return (struct capture_progress){worker->elapsed, worker->samples, worker->addressed,
+                                     worker->lost, worker->throttled};
+}
+
+struct error *capture_finish(struct capture *capture, struct capture_result *result)
+{
+    drain_stop(&capture->drain);
+    if (capture->streaming)
+        pthread_join(capture->worker_thread, NULL);
+    capture->streaming = false;
+    drain_deinit(&capture->drain);
+    *result = (struct capture_result){capture_progress(capture), capture->launch.exited,
+                                      capture->launch.status};
+    return TAKE(capture->worker.error);
+}

@@ -1,0 +1,105 @@
+#include "pagesnoop/capture/cgroup_ids.h"
+
+#define IDLE_LIFETIME (30 * SECOND)
+
+enum {
+    WALK_SHARE = 50
+};
+
+static void destroy(struct tracked_cgroup *cgroup)
+{
+    free(cgroup->path);
+    free(cgroup);
+}
+
+void cgroup_ids_deinit(struct cgroup_ids *cgroups)
+{
+    MAP_FOR_EACH(entry, &cgroups->by_kernel_id)
+        destroy(entry->value.pointer);
+    map_deinit(&cgroups->by_kernel_id);
+}
+
+static struct tracked_cgroup *find_or_add(struct cgroup_ids *cgroups, uint64_t kernel_id,
+                                          uint64_t time)
+{
+    union map_value *slot = map_slot(&cgroups->by_kernel_id, kernel_id, 0);
+    if (!slot->pointer)
+        slot->pointer =
+            xmemdup(&(struct tracked_cgroup){.seen_at = time}, sizeof(struct tracked_cgroup));
+    return slot->pointer;
+}
+
+static void learn_path(const char *path, uint64_t kernel_id, void *context)
+{
+    struct tracked_cgroup *cgroup = find_or_add(context, kernel_id, clock_now());
+    if (!cgroup->path)
+        cgroup->path = xstrdup(path);
+}
+
+// A record's path starts at the hierarchy's true root, which a cgroup namespace hides from us.
+// It is the only witness of a cgroup that is gone before we look.
+void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const char *path,
+                         uint64_t time)
+{
+    enum {
+        ROOT_ID = 1
+    };
+    struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, time);
+    if (!cgroup->path && (!cgroups->hierarchy || cgroup_id(cgroups->hierarchy, "/") == ROOT_ID))
+        cgroup->path = xstrdup(path);
+}
+
+static void search(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid)
+{
+    uint64_t begun = budget_begin();
+    AUTO_FREE char *path = cgroup_of_task(cgroups->hierarchy, tid);
+    if (path && cgroup_id(cgroups->hierarchy, path) == kernel_id) {
+        learn_path(path, kernel_id, cgroups);
+    } else if (budget_allows(&cgroups->walks, WALK_SHARE)) { // the task has moved or exited
+        cgroup_walk(cgroups->hierarchy, "/", learn_path, cgroups);
+        budget_spend(&cgroups->walks, begun);
+    }
+}
+
+struct tracked_cgroup *cgroup_ids_find(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid,
+                                       uint64_t time)
+{
+    if (!kernel_id)
+        return NULL;
+    struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, time);
+    cgroup->seen_at = time;
+    if (!cgroup->path && cgroups->hierarchy && time >= cgroup->next_search) {
+        search(cgroups, kernel_id, tid);
+        cgroup->next_search = clock_now();
+    }
+    return cgroup->path ? cgroup : NULL;
+}
+
+uint64_t cgroup_ids_publish(struct tracked_cgroup *cgroup, struct publisher *publisher)
+{
+    if (cgroup && !cgroup->id) {
+        struct cgroup fact = {.path = cgroup->path};
+        publish_fact(publisher, FACT_CGROUP, &fact);
+        cgroup->id = fact.id;
+    }
+    return cgroup ? cgroup->id : 0;
+}
+
+void cgroup_ids_sweep(struct cgroup_ids *cgroups, struct publisher *publisher, uint64_t time)
+{
+    if (!cgroups->hierarchy || time < cgroups->next_sweep)
+        return;
+    cgroups->next_sweep = time + IDLE_LIFETIME;
+    VECTOR(uint64_t) idle = {0};
+    MAP_FOR_EACH(entry, &cgroups->by_kernel_id) {
+        struct tracked_cgroup *cgroup = entry->value.pointer;
+        if (cgroup->seen_at + IDLE_LIFETIME > time)
+            continue;
+        publish_retirement(publisher, FACT_CGROUP, cgroup->id);
+        destroy(cgroup);
+        VECTOR_PUSH(&idle, entry->key);
+    }
+    VECTOR_FOR_EACH(kernel_id, &idle)
+        map_remove(&cgroups->by_kernel_id, *kernel_id, 0);
+    VECTOR_FREE(&idle);
+}

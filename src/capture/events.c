@@ -1,0 +1,220 @@
+#include "pagesnoop/capture/events.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+// A counter that had the hardware for less of the time than this gives no total.
+#define LEAST_RUNNING_SHARE 0.99
+
+static struct perf_event_attr counter_attr(enum event_role role)
+{
+    struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = role == EVENT_CPU_TIME ? PERF_COUNT_SW_TASK_CLOCK : PERF_COUNT_SW_PAGE_FAULTS,
+        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+        .disabled = 1,
+        .exclude_hv = 1,
+    };
+    if (role == EVENT_DTLB_MISSES) {
+        attr.type = PERF_TYPE_HW_CACHE;
+        attr.config = PERF_COUNT_HW_CACHE_DTLB | PERF_COUNT_HW_CACHE_OP_READ << 8 |
+                      PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
+    }
+    return attr;
+}
+
+// Opens one event, and sends it to `ring` unless that is NULL. On failure errno says why.
+static struct error *open_one(struct events *events, struct perf_event_attr attr,
+                              const struct perf_place *place, int group_fd, struct open_event event,
+                              const struct cpu_ring *ring)
+{
+    if (place->scope == SCOPE_TASK) {
+        attr.inherit = events->inheritance != INHERIT_NONE;
+        attr.inherit_thread = events->inheritance == INHERIT_THREADS;
+        attr.enable_on_exec = events->start_on_exec && attr.disabled;
+    }
+    event.root = events->roots;
+    event.fd = perf_open(&attr, place, group_fd);
+    if (event.fd < 0) {
+        int reason = errno;
+        struct error *error = perf_open_error(
+            reason, &attr, place,
+            event.role == EVENT_SAMPLING ? events->plan->events[event.planned].description.name
+                                         : "a perf event");
+        error->errnum = reason;
+        return error;
+    }
+    bool routed = !ring || (!ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) &&
+                            !ioctl(event.fd, PERF_EVENT_IOC_ID, &event.id));
+    int reason = errno;
+    VECTOR_PUSH(&events->all, event);
+    return routed ? NULL
+                  : error_errno(reason, "cannot send an event to the ring of CPU %u", ring->cpu);
+}
+
+static int last_fd(const struct events *events)
+{
+    return events->all.items[events->all.count - 1].fd;
+}
+
+static bool samples_on(const struct cpu_list *cpus, unsigned cpu)
+{
+    return cpu_list_has(cpus, cpu) || cpu_list_next(cpus, 0) < 0;
+}
+
+static struct error *open_counters(struct events *events, const struct perf_place *place)
+{
+    for (enum event_role role = EVENT_CPU_TIME; role < EVENT_ROLE_COUNT; role++) {
+        // A whole CPU's clock would count its idle time too.
+        if ((role == EVENT_DTLB_MISSES && events->lacks_dtlb_counter) ||
+            (role == EVENT_CPU_TIME && place->scope == SCOPE_CPU))
+            continue;
+        struct perf_event_attr attr = counter_attr(role);
+        attr.exclude_kernel = !events->count_kernel;
+        struct error *error =
+            open_one(events, attr, place, -1, (struct open_event){.role = role}, NULL);
+        if (error &&
+            (role != EVENT_DTLB_MISSES || error->errnum == ESRCH || error->errnum == EMFILE))
+            return error;
+        events->lacks_dtlb_counter |= error != NULL;
+        error_destroy(error);
+    }
+    return NULL;
+}
+
+static struct error *open_sampling(struct events *events, const struct perf_place *place,
+                                   const struct cpu_ring *ring)
+{
+    for (unsigned i = 0; i < events->plan->event_count; i++) {
+        const struct planned_event *planned = &events->plan->events[i];
+        if (!samples_on(&planned->cpus, ring->cpu))
+            continue;
+        if (planned->has_leader)
+            TRY(open_one(events, planned->leader, place, -1,
+                         (struct open_event){.role = EVENT_LEADER}, NULL));
+        TRY(open_one(events, planned->attr, place, planned->has_leader ? last_fd(events) : -1,
+                     (struct open_event){.role = EVENT_SAMPLING, .planned = i}, ring));
+    }
+    return NULL;
+}
+
+// The side band is on every CPU, since a mapping made on one is used on the others.
+static struct error *open_sideband(struct events *events, const struct perf_place *place,
+                                   const struct cpu_ring *ring)
+{
+    struct perf_event_attr attr;
+    perf_attr_init_sideband(&attr, place->scope);
+    attr.disabled = events->start_on_exec;
+    return open_one(events, attr, place, -1, (struct open_event){.role = EVENT_SIDEBAND}, ring);
+}
+
+static struct error *open_on_cpu(struct events *events, const struct perf_place *place,
+                                 const struct cpu_ring *ring, unsigned set)
+{
+    bool sampled = samples_on(&events->cpus, ring->cpu);
+    if ((set & OPEN_COUNTERS) && sampled)
+        TRY(open_counters(events, place));
+    if ((set & OPEN_SAMPLING) && sampled)
+        TRY(open_sampling(events, place, ring));
+    return set & OPEN_SIDEBAND ? open_sideband(events, place, ring) : NULL;
+}
+
+static struct error *open_root(struct events *events, struct perf_place place, unsigned set)
+{
+    if ((set & OPEN_COUNTERS) && place.scope == SCOPE_TASK && !cpu_list_count(&events->cpus)) {
+        place.cpu = -1; // having no ring, one counter can follow a thread everywhere
+        TRY(open_counters(events, &place));
+        set &= ~(unsigned)OPEN_COUNTERS;
+    }
+    VECTOR_FOR_EACH(ring, &events->rings->all) {
+        place.cpu = (int)ring->cpu;
+        struct error *error = open_on_cpu(events, &place, ring, set);
+        if (error && error->errnum != ENODEV) // that CPU has just gone offline
+            return error;
+        error_destroy(error);
+    }
+    return NULL;
+}
+
+static void close_from(struct events *events, size_t first)
+{
+    while (events->all.count > first)
+        close_fd(&events->all.items[--events->all.count].fd);
+}
+
+struct error *events_add_root(struct events *events, struct perf_place place, unsigned set)
+{
+    size_t first = events->all.count;
+    struct error *error = open_root(events, place, set);
+    if (error) {
+        close_from(events, first);
+        return error;
+    }
+    if (place.scope == SCOPE_TASK && (set & OPEN_SIDEBAND))
+        VECTOR_PUSH(&events->lifelines, last_fd(events));
+    events->roots++;
+    return NULL;
+}
+
+void events_switch(const struct events *events, bool on)
+{
+    VECTOR_FOR_EACH(event, &events->all) {
+        // A command's own events start at its exec.
+        bool automatic = on && events->start_on_exec &&
+                         !(events->plan->scope == SCOPE_CPU && event->role <= EVENT_LEADER);
+        if (event->role != EVENT_SIDEBAND && !automatic)
+            ioctl(event->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
+void events_deinit(struct events *events)
+{
+    close_from(events, 0);
+    VECTOR_FREE(&events->all);
+    VECTOR_FREE(&events->lifelines);
+}
+
+struct optional events_count(const struct events *events, enum event_role role,
+                             const struct map *skipped)
+{
+    struct perf_event_attr attr = counter_attr(role);
+    struct perf_count sum = {0};
+    bool any = false;
+    VECTOR_FOR_EACH(event, &events->all) {
+        struct perf_count count;
+        if (event->role != role || map_find(skipped, event->root, 0))
+            continue;
+        if (!perf_read(event->fd, &attr, &count))
+            return (struct optional){0};
+        sum.value += count.value;
+        sum.time_enabled += count.time_enabled;
+        sum.time_running += count.time_running;
+        any = true;
+    }
+    if (role == EVENT_DTLB_MISSES &&
+        (events->lacks_dtlb_counter ||
+         (double)sum.time_running < LEAST_RUNNING_SHARE * (double)sum.time_enabled))
+        any = false;
+    return any ? optional_of(sum.value) : (struct optional){0};
+}
+
+struct optional events_lost(const struct events *events, enum event_role role)
+{
+    struct perf_event_attr sideband;
+    perf_attr_init_sideband(&sideband, SCOPE_TASK);
+    uint64_t lost = 0;
+    VECTOR_FOR_EACH(event, &events->all) {
+        struct perf_count count;
+        if (event->role != role)
+            continue;
+        if (!perf_read(event->fd,
+                       role == EVENT_SAMPLING ? &events->plan->events[event->planned].attr
+                                              : &sideband,
+                       &count) ||
+            !count.lost.known)
+            return (struct optional){0};
+        lost += count.lost.value;
+    }
+    return optional_of(lost);
+}

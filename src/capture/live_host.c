@@ -1,0 +1,195 @@
+#include "pagesnoop/capture/live_host.h"
+
+#include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/pagemap.h"
+
+// How long a block's leaf stands in for a page that has since been unmapped.
+#define LEAF_MEMORY (250 * MILLISECOND)
+// How long the answer of a walk over a whole mapping is used.
+#define WALK_MEMORY SECOND
+// Further behind than this, we save the look-ups that cost a system call for every sample.
+#define TOLERATED_LAG (200 * MILLISECOND)
+
+enum {
+    MAPPING_WALK_SHARE = 200
+};
+
+static int find_only_node(void)
+{
+    struct cpu_list nodes;
+    AUTO_ERROR struct error *error = cpu_list_read("/sys/devices/system/node/online", &nodes);
+    if (error) // a kernel without NUMA
+        return 0;
+    return cpu_list_count(&nodes) == 1 ? cpu_list_next(&nodes, 0) : -1;
+}
+
+struct live_host *live_host_create(struct admission *admission)
+{
+    struct live_host *live = xcalloc(1, sizeof(*live));
+    live->admission = admission;
+    error_destroy(cgroup_hierarchy_init(&live->hierarchy)); // then samples have no cgroup
+    live->filesystems = filesystems_create();
+    folio_reader_init(&live->folios);
+    live->base_page_size = machine_base_page_size();
+    live->pmd_size = machine_pmd_size();
+    live->can_query = maps_can_query();
+    live->only_node = find_only_node();
+    return live;
+}
+
+void live_host_destroy(struct live_host *live)
+{
+    if (!live)
+        return;
+    if (live->snapshots)
+        snapshots_destroy(live->snapshots);
+    cgroup_hierarchy_deinit(&live->hierarchy);
+    filesystems_destroy(live->filesystems);
+    folio_reader_deinit(&live->folios);
+    map_deinit(&live->checked_areas);
+    free(live);
+}
+
+void live_host_begin_round(struct live_host *live)
+{
+    live->round++;
+    live->round_start = clock_now();
+    map_deinit(&live->checked_areas);
+    folio_reader_forget(&live->folios);
+}
+
+struct memory *live_host_memory(struct live_host *live, struct tracked_process *process)
+{
+    // The thread that we opened it through may have been the only one to have exited.
+    if (process->memory && process->memory->leaves.pagemap < 0 &&
+        process->memory->leaves.tid != process->owner.tid)
+        memory_destroy(TAKE(process->memory));
+    if (!process->memory)
+        process->memory = memory_create(process->owner.tid, live->pmd_size, live->can_query);
+    process->memory->leaves.tid = process->owner.tid;
+    return process->memory;
+}
+
+// Keyed by a block's start, or by a mapping's start plus 1.
+static struct known_leaf *known_leaf(struct live_host *live, const struct tracked_process *process,
+                                     uint64_t start)
+{
+    struct known_leaf *known =
+        &live->known_leaves[hash_u64(start + (process->owner.serial << 48)) % KNOWN_LEAVES];
+    if (known->process != process->owner.serial || known->start != start)
+        *known = (struct known_leaf){.process = process->owner.serial, .start = start};
+    return known;
+}
+
+// One leaf or one table of base pages maps a whole block, so any page answers for all of it.
+enum leaf live_host_leaf(struct live_host *live, struct tracked_process *process, uint64_t address)
+{
+    struct known_leaf *known = known_leaf(live, process, align_down(address, live->pmd_size));
+    if (known->round == live->round)
+        return known->leaf;
+    enum leaf leaf = leaf_at(&live_host_memory(live, process)->leaves, address);
+    if (leaf) {
+        known->leaf = leaf;
+        known->round = live->round;
+        known->seen_at = live->round_start;
+    }
+    return leaf;
+}
+
+static void observe_leaf(struct live_host *live, struct tracked_process *process,
+                         const struct area *area, uint64_t address, uint64_t time,
+                         struct observation *seen)
+{
+    seen->leaf = live_host_leaf(live, process, address);
+    if (seen->leaf || !area)
+        return;
+    // Only for a page that is gone: one that is there but cannot be judged may have changed.
+    uint64_t entry = 0;
+    const struct known_leaf *known = known_leaf(live, process, align_down(address, live->pmd_size));
+    if (known->seen_at + LEAF_MEMORY < time ||
+        known->seen_at < max_u64(area->replaced, area->perhaps_replaced) ||
+        (pagemap_read(process->memory->leaves.pagemap, address, &entry, 1) &&
+         (entry & PAGEMAP_PRESENT)))
+        return;
+    seen->leaf = known->leaf;
+    seen->leaf_is_remembered = true;
+}
+
+static enum leaf leaf_of_mapping(struct live_host *live, struct tracked_process *process,
+                                 const struct area *area)
+{
+    struct known_leaf *known = known_leaf(live, process, area->start + 1);
+    bool fresh =
+        known->seen_at > area->announced && known->seen_at + WALK_MEMORY > live->round_start;
+    if (fresh)
+        return known->leaf;
+    if (!budget_allows(&live->mapping_walks, MAPPING_WALK_SHARE))
+        return LEAF_UNKNOWN;
+    uint64_t begun = budget_begin();
+    known->leaf = leaf_throughout(&live_host_memory(live, process)->leaves, area->start, area->end);
+    known->seen_at = live->round_start;
+    budget_spend(&live->mapping_walks, begun);
+    return known->leaf;
+}
+
+static void check_mapping(struct live_host *live, struct tracked_process *process,
+                          const struct area *area, uint64_t address, uint64_t time,
+                          struct observation *seen)
+{
+    // The range that the last look at this area found, as its start and end.
+    uint64_t key = area ? area->start : align_down(address, live->pmd_size) + 1;
+    union map_value *start = map_slot(&live->checked_areas, process->owner.serial * 2, key);
+    const union map_value *end = map_find(&live->checked_areas, process->owner.serial * 2 + 1, key);
+    if (end && address >= start->number && address < end->number)
+        return;
+
+    struct memory *memory = live_host_memory(live, process);
+    char name[PATH_MAX];
+    struct vma vma = {.start = area ? area->start : address, .end = area ? area->end : address + 1};
+    bool urgent = !area || area->announced > memory->listed_at;
+    enum maps_answer answer = memory_find_mapping(memory, address, time, urgent, &vma, name);
+    start->number = vma.start;
+    map_slot(&live->checked_areas, process->owner.serial * 2 + 1, key)->number = vma.end;
+    if (answer == MAPS_NO_ANSWER ||
+        address_space_agrees(process->owner.space, address, answer == MAPS_MAPPED ? &vma : NULL))
+        return;
+    seen->corrects = true;
+    if (answer == MAPS_MAPPED) {
+        filesystems_classify(live->filesystems, process->owner.tid, &vma);
+        vma.name = xstrdup(vma.name);
+        seen->correction = xmemdup(&vma, sizeof(vma));
+    }
+}
+
+struct observation live_host_observe(struct live_host *live, struct tracked_process *process,
+                                     const struct area *area, const struct sample *sample,
+                                     uint64_t time, uint32_t columns)
+{
+    struct observation seen = {.node = live->only_node};
+    uint64_t address = sample->address;
+    check_mapping(live, process, area, address, time, &seen);
+    bool size_is_known = sample->page_shift || (area && area->region->hugetlb && !seen.corrects);
+    if (sample->accuracy == ACCURACY_MAPPING) {
+        seen.leaf = area && !size_is_known ? leaf_of_mapping(live, process, area) : LEAF_UNKNOWN;
+        return seen;
+    }
+    if (!size_is_known)
+        observe_leaf(live, process, area, address, time, &seen);
+    if (live->round_start > time + TOLERATED_LAG)
+        return seen;
+    const struct memory *memory = live_host_memory(live, process);
+    if ((columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && live->folios.fd >= 0)
+        seen.folio_size =
+            folio_pages(&live->folios, pagemap_frame(memory->leaves.pagemap, address)) *
+            live->base_page_size;
+    if ((columns & SAMPLE_BIT(SAMPLE_NODE)) && seen.node < 0)
+        seen.node = memory_node(memory, address);
+    return seen;
+}
+
+void observation_deinit(struct observation *observation)
+{
+    if (observation->correction)
+        free((char *)observation->correction->name);
+    free(TAKE(observation->correction));
+}

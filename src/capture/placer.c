@@ -1,0 +1,269 @@
+#include "pagesnoop/capture/placer.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+// Past this many, the oldest sample goes out without what was seen for it.
+enum {
+    MOST_HELD = 32768
+};
+
+#define FIRST_BULK_CHECK_INTERVAL (5 * MILLISECOND)
+
+void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
+                 struct live_host *live)
+{
+    *placer = (struct placer){
+        .publisher = publisher,
+        .live = live,
+        .mappings = {.publisher = publisher, .pmd_size = header->pmd_size},
+        .base_page_size = header->base_page_size,
+        .pmd_size = header->pmd_size,
+    };
+}
+
+void placer_deinit(struct placer *placer)
+{
+    mappings_deinit(&placer->mappings);
+    VECTOR_FREE(&placer->held);
+}
+
+static bool has_user_address(const struct sample *sample)
+{
+    return sample->accuracy != ACCURACY_NONE && !address_is_kernel(sample->address);
+}
+
+static void drop_address(struct sample *sample, enum cause cause)
+{
+    sample->cause = cause;
+    sample->accuracy = ACCURACY_NONE;
+    sample->address = sample->page_shift = sample->variable = 0;
+}
+
+// perf marks hugetlb only in the mappings that it saw being made.
+static bool could_be_unmarked_hugetlb(const struct area *area)
+{
+    const struct region *region = area->region;
+    return region_is_sysv(region) || !strncmp(region->name, "/memfd:", strlen("/memfd:")) ||
+           (region->backing == BACKING_FILE && (area->protection & PROT_WRITE));
+}
+
+static enum page_kind kind_of_page(const struct placer *placer, const struct sample *sample,
+                                   const struct area *area)
+{
+    uint64_t size = sample->page_shift ? UINT64_C(1) << sample->page_shift : 0;
+    if (size && size <= placer->base_page_size)
+        return PAGE_KIND_BASE;
+    if (area && area->region->hugetlb)
+        return PAGE_KIND_HUGETLB;
+    if (size && address_is_kernel(sample->address))
+        return PAGE_KIND_OTHER;
+    if (!size || !area || (!placer->live && could_be_unmarked_hugetlb(area)))
+        return PAGE_KIND_UNKNOWN;
+    const struct region *region = area->region;
+    bool device =
+        region->backing == BACKING_KERNEL ||
+        (region->backing == BACKING_FILE && !strncmp(region->name, "/dev/", strlen("/dev/")) &&
+         strncmp(region->name, "/dev/shm/", strlen("/dev/shm/")) != 0);
+    return device ? PAGE_KIND_OTHER : PAGE_KIND_THP;
+}
+
+static void publish(struct placer *placer, struct sample *sample, const struct area *area)
+{
+    bool decoded = sample->accuracy != ACCURACY_NONE && sample->accuracy != ACCURACY_EXACT;
+    if (decoded && !area) // an access there would have faulted, so this was not the access
+        drop_address(sample,
+                     sample->accuracy == ACCURACY_MAPPING ? CAUSE_CLOBBERED : CAUSE_UNDECODABLE);
+    if (sample->accuracy != ACCURACY_NONE) {
+        if (address_is_kernel(sample->address))
+            sample->mapping = mappings_kernel(&placer->mappings);
+        else if (area && !sample->page_shift)
+            sample->page_shift = log2_u64(area->region->page_size);
+        sample->page_kind = kind_of_page(placer, sample, area);
+    }
+    if (sample->accuracy == ACCURACY_MAPPING) {
+        sample->cause = CAUSE_MAPPING_ONLY;
+        sample->address = 0;
+    }
+    publish_sample(placer->publisher, sample);
+    placer->published++;
+}
+
+// A huge leaf needs its whole block inside one mapping. Neighbours can merge unannounced, so only
+// a hole or another sort of memory rules that out.
+static bool block_must_be_base(const struct placer *placer, const struct held_sample *held)
+{
+    const struct area *area = &held->area;
+    if (held->sample.accuracy == ACCURACY_MAPPING && area->end - area->start >= placer->pmd_size)
+        return false;
+    uint64_t block = align_down(held->sample.address, placer->pmd_size);
+    uint64_t outside[] = {area->start > block ? area->start - 1 : 0,
+                          area->end < block + placer->pmd_size ? area->end : 0};
+    for (size_t i = 0; i < ARRAY_SIZE(outside); i++) {
+        const struct area *next =
+            outside[i] ? address_space_find(held->process->owner.space, outside[i]) : NULL;
+        if (outside[i] && (!next || next->protection != area->protection ||
+                           next->region->inode != area->region->inode))
+            return true;
+    }
+    return false;
+}
+
+static void check_bulk(struct placer *placer, const struct held_sample *held,
+                       struct tracked_mapping *mapping)
+{
+    const struct mapping *fact = &mapping->fact;
+    if (fact->bulk == BULK_LARGE || fact->end - fact->start < placer->pmd_size)
+        return;
+    uint64_t page_shift =
+        held->sample.page_shift ? held->sample.page_shift : log2_u64(mapping->region->page_size);
+    if (UINT64_C(1) << page_shift >= placer->pmd_size) {
+        mappings_set_bulk(&placer->mappings, mapping, BULK_LARGE);
+    } else if (placer->live && held->process->memory && held->time >= mapping->next_bulk_check) {
+        mapping->bulk_check_interval =
+            min_u64(2 * mapping->bulk_check_interval + FIRST_BULK_CHECK_INTERVAL, SECOND);
+        mapping->next_bulk_check = held->time + mapping->bulk_check_interval;
+        mappings_set_bulk(
+            &placer->mappings, mapping,
+            memory_bulk(held->process->memory, fact->start, fact->end, held->sample.address));
+    }
+}
+
+enum trust {
+    TRUST_NONE,
+    TRUST_IF_USUAL,
+    TRUST_FULL
+};
+
+// Brings the table and the held area up to date with the look, and says how far it applies.
+static enum trust reconcile(struct held_sample *held)
+{
+    struct tracked_process *process = held->process;
+    if (!held->observed_at || (process->replaced_at && process->replaced_at <= held->observed_at))
+        return TRUST_NONE;
+    const struct area *now = address_space_find(process->owner.space, held->sample.address);
+    if (now && now->recorded > held->time) {
+        if (!held->area.region || now->replaced > held->time)
+            return TRUST_NONE;
+        return now->perhaps_replaced > held->time ? TRUST_IF_USUAL : TRUST_FULL;
+    }
+    if (held->seen.corrects) {
+        address_space_correct(process->owner.space, held->sample.address, held->seen.correction,
+                              held->observed_at);
+        now = address_space_find(process->owner.space, held->sample.address);
+    }
+    if (now) {
+        region_retain(now->region);
+        region_release(held->area.region);
+        held->area = *now;
+    }
+    return TRUST_FULL;
+}
+
+static void apply_observation(const struct placer *placer, struct held_sample *held,
+                              struct tracked_mapping *mapping, enum trust trust)
+{
+    struct sample *sample = &held->sample;
+    const struct observation *seen = &held->seen;
+    if (held->area.replaced > mapping->leaves_seen_since) {
+        mapping->leaves_seen = 0;
+        mapping->leaves_seen_since = held->area.replaced;
+    }
+    // Whether it grew or was replaced, the answer stands if the mapping has never given another.
+    if (trust == TRUST_IF_USUAL && seen->leaf && mapping->leaves_seen == seen->leaf)
+        trust = TRUST_FULL;
+    enum leaf leaf = trust == TRUST_FULL || seen->leaf_is_remembered ? seen->leaf : LEAF_UNKNOWN;
+    mapping->leaves_seen |= leaf;
+    if (!sample->page_shift && !held->area.region->hugetlb) {
+        if (leaf == LEAF_HUGE)
+            sample->page_shift = log2_u64(placer->pmd_size);
+        else if (leaf == LEAF_BASE || block_must_be_base(placer, held))
+            sample->page_shift = log2_u64(placer->base_page_size);
+    }
+    if (trust == TRUST_FULL && seen->folio_size >= UINT64_C(1) << sample->page_shift)
+        sample->folio_shift = log2_u64(seen->folio_size);
+    if (seen->node >= 0 && (trust != TRUST_NONE || placer->live->only_node >= 0))
+        sample->node = (uint64_t)seen->node + 1;
+}
+
+static void place(struct placer *placer, struct held_sample *held)
+{
+    struct tracked_process *process = held->process;
+    struct sample *sample = &held->sample;
+    // The table was read from /proc after an exec, and is the next program's.
+    bool misread = process->replaced_at && process->listed_at > process->replaced_at;
+    enum trust trust = placer->live && has_user_address(sample) ? reconcile(held) : TRUST_NONE;
+    const struct area *area = held->area.region && !misread ? &held->area : NULL;
+    if (misread)
+        sample->site = sample->variable = 0;
+    if (area) {
+        struct tracked_mapping *mapping = mappings_sampled(&placer->mappings, process, area);
+        sample->mapping = mapping->fact.id;
+        if (!area->region->anchor)
+            area->region->anchor = sample->address;
+        if (placer->live)
+            apply_observation(placer, held, mapping, trust);
+        check_bulk(placer, held, mapping);
+    }
+    publish(placer, sample, area);
+    region_release(held->area.region);
+    observation_deinit(&held->seen);
+}
+
+void placer_add(struct placer *placer, struct tracked_process *process, const struct sample *sample,
+                uint64_t time)
+{
+    if (placer->held.count - placer->first_held == MOST_HELD) {
+        placer->held.items[placer->first_held].observed_at = 0;
+        place(placer, &placer->held.items[placer->first_held++]);
+    }
+    if (placer->first_held && placer->first_held >= placer->held.count / 2) {
+        placer->held.count -= placer->first_held;
+        memmove(placer->held.items, placer->held.items + placer->first_held,
+                placer->held.count * sizeof(struct held_sample));
+        placer->first_held = 0;
+    }
+    VECTOR_RESERVE(&placer->held, 1);
+    struct held_sample *held = &placer->held.items[placer->held.count];
+    const struct area *area =
+        has_user_address(sample) ? address_space_find(process->owner.space, sample->address) : NULL;
+    held->sample = *sample;
+    held->process = process;
+    held->time = time;
+    held->observed_at = 0;
+    held->area = area ? *area : (struct area){0};
+    held->seen = (struct observation){0};
+    region_retain(held->area.region);
+    if (!placer->live) {
+        place(placer, held);
+        return;
+    }
+    if (has_user_address(sample))
+        held->seen = live_host_observe(placer->live, process, area, sample, time,
+                                       placer->publisher->sink->columns);
+    placer->held.count++;
+}
+
+void placer_end_round(struct placer *placer)
+{
+    uint64_t now = clock_now();
+    for (size_t i = placer->held.count;
+         i > placer->first_held && !placer->held.items[i - 1].observed_at; i--)
+        placer->held.items[i - 1].observed_at = now;
+}
+
+void placer_settle(struct placer *placer, uint64_t time)
+{
+    for (; placer->first_held < placer->held.count; placer->first_held++) {
+        struct held_sample *held = &placer->held.items[placer->first_held];
+        if (!held->observed_at || held->observed_at > time)
+            return;
+        place(placer, held);
+    }
+}
+
+uint64_t placer_oldest(const struct placer *placer)
+{
+    return placer->first_held < placer->held.count ? placer->held.items[placer->first_held].time
+                                                   : UINT64_MAX;
+}

@@ -1,0 +1,205 @@
+#include "pagesnoop/capture/worker.h"
+
+#include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/capture/pipeline.h"
+#include "pagesnoop/host/machine.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/utsname.h>
+
+#define ADVANCE_INTERVAL (90 * MILLISECOND)
+
+enum {
+    TOTALS_SHARE = 500
+};
+
+struct stream {
+    struct worker *worker;
+    uint64_t start_time;
+    struct publisher publisher;
+    struct live_host *live;
+    struct pipeline *pipeline;
+    struct buffer records;
+    struct cpu_list online;
+    uint64_t next_advance, next_totals;
+    struct budget totals_budget;
+};
+
+static void open_stream(struct stream *stream)
+{
+    const struct worker *worker = stream->worker;
+    const struct events *events = worker->drain->events;
+    const struct sampling_plan *plan = events->plan;
+    struct utsname names = {0};
+    uname(&names);
+    struct header header = {
+        .architecture = names.machine,
+        .big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
+        .base_page_size = machine_base_page_size(),
+        .pmd_size = machine_pmd_size(),
+        .cacheline_size = machine_cacheline_size(),
+        .start_time = clock_read(CLOCK_REALTIME) - (clock_now() - stream->start_time),
+        .source = plan->source->name,
+        .target = worker->tally->attachment->description,
+        .hostname = names.nodename,
+        .kernel_release = names.release,
+        .producer = "pagesnoop " PAGESNOOP_VERSION,
+    };
+    publisher_init(&stream->publisher, worker->sink);
+    publish_fact(&stream->publisher, FACT_HEADER, &header);
+    stream->live = live_host_create(worker->admission);
+    if (worker->sink->snapshots)
+        stream->live->snapshots = snapshots_create(stream->start_time);
+    stream->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
+                                                                  .header = &header,
+                                                                  .start_time = stream->start_time,
+                                                                  .live = stream->live});
+
+    struct pipeline_event sideband = {0};
+    perf_attr_init_sideband(&sideband.attr, plan->scope);
+    pipeline_add_event(stream->pipeline, &sideband);
+    for (size_t i = 0; i < plan->event_count; i++)
+        pipeline_add_event(stream->pipeline,
+                           &(struct pipeline_event){plan->events[i].attr, plan->source,
+                                                    plan->events[i].description});
+    VECTOR_FOR_EACH(event, &events->all)
+        if (event->role == EVENT_SAMPLING)
+            pipeline_add_id(stream->pipeline, event->id, 1 + event->planned);
+    VECTOR_FOR_EACH(ring, &events->rings->all)
+        cpu_list_add(&stream->online, ring->cpu);
+}
+
+static void feed(struct stream *stream, uint64_t complete_to)
+{
+    struct worker *worker = stream->worker;
+    struct publisher *publisher = &stream->publisher;
+    publisher->error =
+        error_first(publisher->error,
+                    pipeline_push(stream->pipeline, stream->records.bytes, stream->records.size));
+    pipeline_release(stream->pipeline, complete_to);
+    if (publisher->error)
+        drain_stop(worker->drain);
+}
+
+static void show_progress(struct stream *stream, uint64_t time)
+{
+    struct worker *worker = stream->worker;
+    struct loss losses = pipeline_losses(stream->pipeline);
+    worker->elapsed = time - stream->start_time;
+    worker->samples = stream->publisher.samples;
+    worker->addressed = stream->publisher.addressed;
+    worker->lost = losses.lost;
+    worker->throttled = losses.throttled;
+}
+
+// A part of the target that goes away ends only that part, but readers should know.
+static void warn_of_changes(struct stream *stream)
+{
+    const struct attachment *attachment = stream->worker->tally->attachment;
+    VECTOR_FOR_EACH(path, &attachment->cgroups)
+        if (!cgroup_id(&attachment->hierarchy, *path))
+            publish_warning(&stream->publisher, "cgroup %s was removed during the recording",
+                            *path);
+    struct cpu_list online;
+    AUTO_ERROR struct error *error = machine_online_cpus(&online);
+    if (!error && memcmp(&online, &stream->online, sizeof(online)) != 0)
+        publish_warning(&stream->publisher, "CPUs went offline or online during the recording; "
+                                            "only those online throughout are sure to be covered");
+}
+
+static struct totals read_totals(struct stream *stream, uint64_t time)
+{
+    const struct worker *worker = stream->worker;
+    uint64_t begun = budget_begin();
+    pid_vector processes = {0};
+    pipeline_list_processes(stream->pipeline, &processes);
+    tally_update(worker->tally, &processes);
+    VECTOR_FREE(&processes);
+    struct totals totals = tally_totals(worker->tally, worker->drain->events, worker->admission);
+    totals.time = time - stream->start_time;
+    warn_of_changes(stream);
+    budget_spend(&stream->totals_budget, begun);
+    // Sooner at first: a target that exits takes its accounts with it.
+    stream->next_totals = time + min_u64(totals.time, SECOND);
+    return totals;
+}
+
+static void advance(struct stream *stream, uint64_t complete_to)
+{
+    uint64_t delivered =
+        max_u64(pipeline_delivered(stream->pipeline, complete_to), stream->start_time);
+    if (complete_to >= stream->next_totals && budget_allows(&stream->totals_budget, TOTALS_SHARE)) {
+        struct totals totals = read_totals(stream, delivered);
+        publish_fact(&stream->publisher, FACT_TOTALS, &totals);
+    }
+    if (stream->live->snapshots)
+        snapshots_publish(stream->live->snapshots, &stream->publisher,
+                          pipeline_exits_known(stream->pipeline));
+    publish_advance(&stream->publisher, delivered - stream->start_time);
+    show_progress(stream, complete_to);
+    stream->next_advance = complete_to + ADVANCE_INTERVAL;
+}
+
+static uint64_t nanoseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
+}
+
+static void close_stream(struct stream *stream, uint64_t end_time)
+{
+    const struct worker *worker = stream->worker;
+    struct drain *drain = worker->drain;
+    // The side band is still on, and tells whether the last looks were at the right memory.
+    stream->records.size = 0;
+    uint64_t complete_to = clock_now();
+    rings_drain(drain->rings, &stream->records);
+    feed(stream, complete_to);
+    pipeline_finish(stream->pipeline);
+
+    const struct launch *launch = drain->launch;
+    if (target_is_command(worker->tally->target) && launch->exited)
+        tally_settle(worker->tally, launch->pid,
+                     (struct cpu_time){true, nanoseconds(launch->usage.ru_utime),
+                                       nanoseconds(launch->usage.ru_stime)});
+    if (drain->abandoned_at && end_time > drain->abandoned_at + SECOND)
+        publish_warning(
+            &stream->publisher,
+            "the kernel stopped sampling the command, as it does when a set-uid program starts");
+    struct totals totals = read_totals(stream, end_time);
+    // The kernel announces a loss only before the next record, so the last one is never announced.
+    totals.lost_samples = events_lost(drain->events, EVENT_SAMPLING);
+    pipeline_account_for(
+        stream->pipeline,
+        totals.lost_samples.value + events_lost(drain->events, EVENT_SIDEBAND).value, end_time);
+    publish_fact(&stream->publisher, FACT_TOTALS, &totals);
+    if (stream->live->snapshots)
+        snapshots_finish(stream->live->snapshots, &stream->publisher);
+    publish_advance(&stream->publisher, totals.time);
+    publish_fact(&stream->publisher, FACT_END, &(struct end){.time = totals.time});
+    show_progress(stream, end_time);
+}
+
+void *worker_run(void *worker)
+{
+    struct stream stream = {.worker = worker};
+    stream.start_time = stream.worker->drain->start_time;
+    stream.next_totals = stream.start_time + ADVANCE_INTERVAL;
+    open_stream(&stream);
+    uint64_t complete_to = 0;
+    for (bool more = true; more;) {
+        more = drain_take(stream.worker->drain, &stream.records, &complete_to);
+        feed(&stream, complete_to);
+        if (more && complete_to >= stream.next_advance)
+            advance(&stream, complete_to);
+    }
+    close_stream(&stream, complete_to);
+
+    stream.worker->error = TAKE(stream.publisher.error);
+    pipeline_destroy(stream.pipeline);
+    live_host_destroy(stream.live);
+    publisher_deinit(&stream.publisher);
+    buffer_deinit(&stream.records);
+    eventfd_write(stream.worker->ended_fd, 1);
+    return NULL;
+}

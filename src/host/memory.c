@@ -1,0 +1,108 @@
+#include "pagesnoop/host/memory.h"
+
+#include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/host/proc.h"
+
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+enum {
+    URGENT_LISTING_SHARE = 20,
+    ROUTINE_LISTING_SHARE = 1000
+};
+
+// Reading pagemap costs as much for a hole as for a page.
+#define FARTHEST_READ (64 * MIB)
+
+struct memory *memory_create(pid_t tid, uint64_t pmd_size, bool can_query)
+{
+    struct memory memory = {
+        .leaves = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
+        .maps = can_query ? proc_open(tid, "maps") : -1,
+        .can_query = can_query};
+    return xmemdup(&memory, sizeof(memory));
+}
+
+void memory_destroy(struct memory *memory)
+{
+    if (!memory)
+        return;
+    leaf_reader_forget(&memory->leaves);
+    close_fd(&memory->leaves.pagemap);
+    close_fd(&memory->maps);
+    maps_listing_deinit(&memory->listing);
+    free(memory);
+}
+
+static bool refresh_listing(struct memory *memory, bool urgent)
+{
+    bool overdue = clock_now() > memory->listed_at + SECOND &&
+                   budget_allows(&memory->listing_budget, 10 * URGENT_LISTING_SHARE);
+    if (!overdue && !budget_allows(&memory->listing_budget,
+                                   urgent ? URGENT_LISTING_SHARE : ROUTINE_LISTING_SHARE))
+        return false;
+    uint64_t begun = budget_begin();
+    memory->listed_at = clock_now();
+    maps_listing_read(&memory->listing, memory->leaves.tid);
+    budget_spend(&memory->listing_budget, begun);
+    return true;
+}
+
+enum maps_answer memory_find_mapping(struct memory *memory, uint64_t address, uint64_t since,
+                                     bool urgent, struct vma *vma, char name[static PATH_MAX])
+{
+    if (memory->can_query)
+        return maps_query(memory->maps, address, vma, name);
+    if ((memory->listed_at < since && !refresh_listing(memory, urgent)) ||
+        !memory->listing.vmas.count)
+        return MAPS_NO_ANSWER;
+    const struct vma *listed = maps_listing_find(&memory->listing, address);
+    if (!listed)
+        return MAPS_UNMAPPED;
+    *vma = *listed;
+    return MAPS_MAPPED;
+}
+
+size_t memory_read(const struct memory *memory, uint64_t address, void *bytes, size_t size)
+{
+    uint64_t page_size = machine_base_page_size();
+    size_t resident = 0;
+    for (uint64_t entry = 0; resident < size &&
+                             pagemap_read(memory->leaves.pagemap, address + resident, &entry, 1) &&
+                             (entry & PAGEMAP_PRESENT);)
+        resident = min_u64(size, align_down(address + resident, page_size) + page_size - address);
+    struct iovec local = {bytes, resident};
+    struct iovec remote = {(void *)(uintptr_t)address, resident};
+    ssize_t got = resident ? process_vm_readv(memory->leaves.tid, &local, 1, &remote, 1, 0) : 0;
+    return got > 0 ? (size_t)got : 0;
+}
+
+int memory_node(const struct memory *memory, uint64_t address)
+{
+    int node = -1;
+    uintptr_t page = address;
+    // With no destination, move_pages only reports.
+    return syscall(SYS_move_pages, memory->leaves.tid, 1UL, &page, NULL, &node, 0) || node < 0
+               ? -1
+               : node;
+}
+
+enum mapping_bulk memory_bulk(const struct memory *memory, uint64_t start, uint64_t end,
+                              uint64_t address)
+{
+    uint64_t page_size = machine_base_page_size();
+    uint64_t wanted = memory->leaves.pmd_size;
+    uint64_t from = start;
+    uint64_t to = end;
+    if (!pagemap_can_scan()) {
+        address = align_down(address, page_size);
+        from = address - min_u64(address - start, FARTHEST_READ);
+        to = min_u64(end, address + FARTHEST_READ);
+    }
+    struct optional resident =
+        pagemap_resident(memory->leaves.pagemap, from, to, wanted / page_size);
+    if (resident.value >= wanted)
+        return BULK_LARGE;
+    return resident.value && from == start && to == end ? BULK_SMALL : BULK_UNKNOWN;
+}

@@ -30,6 +30,7 @@ struct filter_pin {
 struct filter {
     VECTOR(struct filter_term) terms;
     VECTOR(struct filter_pin) pins;
+    uint64_t interval; // what one value of `time` spans, in nanoseconds; 0 for a second
 };
 
 void filter_deinit(struct filter *filter);

@@ -4,6 +4,7 @@
 #include "pagesnoop/analysis/table.h"
 #include "pagesnoop/base/error.h"
 #include "pagesnoop/model/catalog.h"
+#include "pagesnoop/model/sample.h"
 
 enum key {
     KEY_PAGE_SIZE,
@@ -51,10 +52,29 @@ struct key_list {
     size_t count;
 };
 
+// 0, the unknown, stays 0.
+static inline uint64_t shift_size(uint64_t shift)
+{
+    return shift ? UINT64_C(1) << shift : 0;
+}
+
 // address, cacheline, page and block.
 static inline bool key_is_address(enum key key)
 {
     return key >= KEY_ADDRESS && key <= KEY_BLOCK;
+}
+
+// The bytes that an address key takes as one at this sample, or 0 where it has no value.
+static inline uint64_t key_span(enum key key, const struct header *header,
+                                const struct batch *batch, size_t index)
+{
+    if (batch->columns[SAMPLE_CAUSE][index] != CAUSE_NONE)
+        return 0;
+    if (key == KEY_PAGE)
+        return shift_size(batch->columns[SAMPLE_PAGE_SHIFT][index]);
+    if (key == KEY_BLOCK)
+        return header->pmd_size;
+    return key == KEY_CACHELINE ? header->cacheline_size : 1;
 }
 
 MUST_CHECK struct error *key_parse(const char *text, enum key *key);
@@ -67,5 +87,7 @@ bool key_list_has(const struct key_list *keys, enum key key);
 // A mapping as people know it, without its size: "heap", "thread stack", "SysV segment 0x51",
 // "libc.so.6". Not escaped. Free it.
 char *mapping_label(const struct mapping *mapping);
+// What follows the last slash.
+const char *path_basename(const char *path);
 // The colour that text gives to a page size or kind.
 enum tone page_tone(const struct header *header, uint64_t page_size);

@@ -31,6 +31,32 @@ struct summary {
     struct totals totals;
 };
 
+// Gathers a summary. All zeros is the start.
+struct summary_tally {
+    struct summary counts;
+    struct map shares; // (event, mapping) to its struct mapping_share
+};
+
+// What one event's selected samples in one mapping add up to.
+struct mapping_share {
+    uint64_t samples, unsized;
+    struct huge_share user;
+    bool has_pmd; // a sample was on a page of at least the PMD size
+};
+
+void summary_tally_deinit(struct summary_tally *tally);
+// Counts every sample of the batch, by its event, period and cause.
+void summary_tally_count(struct summary_tally *tally, const struct catalog *catalog,
+                         const struct batch *batch);
+// For the caller to add selected samples to. It does not move.
+struct mapping_share *summary_tally_share(struct summary_tally *tally, uint64_t event,
+                                          uint64_t mapping);
+struct summary summary_tally_finish(const struct summary_tally *tally,
+                                    const struct catalog *catalog);
+
+// Whether a huge-page share means anything: for faults, one huge page stands for 512 small ones.
+bool event_has_huge_share(const struct event *event);
+
 // Empty if no sample has a known size.
 static inline struct cell huge_share_percent(const struct huge_share *share)
 {

@@ -43,6 +43,7 @@ struct view_result {
     struct view_row *rows; // as many as the table has
     struct key_list keys;  // as in the spec, and `event` if the stream has several
     size_t key_columns;
+    bool pins_memory; // the rows have a `pin`
     struct summary summary;
     struct size_share *shares; // what the rows' `sizes` point into
 };

@@ -1,0 +1,193 @@
+#include "pagesnoop/analysis/selection.h"
+
+#include "pagesnoop/analysis/lookup.h"
+#include "pagesnoop/analysis/place.h"
+#include "pagesnoop/base/clock.h"
+
+#include <string.h>
+
+struct selector {
+    const struct filter *filter;
+    struct lookup lookup;
+    struct map verdicts; // (term, word) to 1 if it does not match, 2 if it does
+    VECTOR(uint32_t) indexes;
+    VECTOR(uint64_t) words;
+};
+
+struct selector *selector_create(const struct filter *filter, const struct catalog *catalog)
+{
+    static const struct filter everything;
+    struct selector *selector = xcalloc(1, sizeof(*selector));
+    selector->filter = filter ? filter : &everything;
+    selector->lookup.catalog = catalog;
+    return selector;
+}
+
+void selector_destroy(struct selector *selector)
+{
+    if (!selector)
+        return;
+    lookup_deinit(&selector->lookup);
+    map_deinit(&selector->verdicts);
+    VECTOR_FREE(&selector->indexes);
+    VECTOR_FREE(&selector->words);
+    free(selector);
+}
+
+// People shorten names as text shows them.
+static bool name_matches(enum key key, const char *typed, const char *name)
+{
+    if (!strcmp(typed, name))
+        return true;
+    if (key == KEY_CGROUP)
+        return *name == '/' && !strcmp(typed, name + 1);
+    if (key != KEY_MAPPING && key != KEY_OBJECT)
+        return false;
+    if (*name == '/')
+        return !strcmp(typed, path_basename(name));
+    size_t length = strlen(typed);
+    return *name == '[' && !strncmp(typed, name + 1, length) && !strcmp(name + 1 + length, "]");
+}
+
+static bool matches_unknown(const struct filter_term *term)
+{
+    VECTOR_FOR_EACH(value, &term->values)
+        if (!value->name && !value->is_range)
+            return true;
+    return false;
+}
+
+static bool overlaps(const struct filter_term *term, uint64_t first, uint64_t last)
+{
+    VECTOR_FOR_EACH(value, &term->values)
+        if (value->is_range && value->first <= last && first <= value->last)
+            return true;
+    return false;
+}
+
+static bool word_matches(const struct lookup *lookup, const struct filter_term *term, uint64_t word)
+{
+    if (!word)
+        return matches_unknown(term);
+    if (key_infos[term->key].words)
+        return overlaps(term, word, word);
+    struct cell cell = lookup_cell(lookup, term->key, word);
+    if (key_infos[term->key].column.type != CELL_NAME)
+        return overlaps(term, cell.number, cell.number);
+    VECTOR_FOR_EACH(value, &term->values)
+        if (value->name && name_matches(term->key, value->name, cell.text))
+            return true;
+    return false;
+}
+
+static bool address_matches(const struct header *header, const struct filter_term *term,
+                            const struct batch *batch, size_t index)
+{
+    uint64_t size = key_span(term->key, header, batch, index);
+    if (!size)
+        return matches_unknown(term);
+    uint64_t first = align_down(batch->columns[SAMPLE_ADDRESS][index], size);
+    return overlaps(term, first, first + (size - 1));
+}
+
+// A single time stands for the interval around it.
+static bool time_matches(const struct filter *filter, const struct filter_term *term, uint64_t time)
+{
+    uint64_t interval = filter->interval ? filter->interval : SECOND;
+    VECTOR_FOR_EACH(value, &term->values)
+        if (value->is_range &&
+            (value->first == value->last ? time / interval == value->first / interval
+                                         : value->first <= time && time <= value->last))
+            return true;
+    return false;
+}
+
+static size_t apply_to_numbers(struct selector *selector, const struct filter_term *term,
+                               const struct batch *batch, size_t count)
+{
+    uint32_t *indexes = selector->indexes.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = indexes[i];
+        bool matches = term->key == KEY_TIME
+                           ? time_matches(selector->filter, term,
+                                          batch->columns[SAMPLE_TIME][index] * MICROSECOND)
+                           : address_matches(selector->lookup.catalog->header, term, batch, index);
+        indexes[kept] = index;
+        kept += matches != term->negated;
+    }
+    return kept;
+}
+
+static size_t apply_to_words(struct selector *selector, const struct filter_term *term,
+                             const struct batch *batch, size_t count)
+{
+    uint32_t *indexes = selector->indexes.items;
+    uint64_t *words = selector->words.items;
+    lookup_words(&selector->lookup, term->key, batch, indexes, count, words);
+    uint64_t number = (uint64_t)(term - selector->filter->terms.items);
+    size_t kept = 0;
+    bool matches = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!i || words[i] != words[i - 1]) {
+            union map_value *verdict = map_slot(&selector->verdicts, number, words[i]);
+            if (!verdict->number)
+                verdict->number = 1 + word_matches(&selector->lookup, term, words[i]);
+            matches = verdict->number == 2;
+        }
+        indexes[kept] = indexes[i];
+        kept += matches != term->negated;
+    }
+    return kept;
+}
+
+static bool is_pinned(const struct filter_pin *pin, const struct place *place,
+                      const struct batch *batch, size_t index)
+{
+    if ((pin->space != place->space && pin->space != place->own_space) ||
+        ((pin->mapping || pin->unmapped) && pin->mapping != place->mapping))
+        return false;
+    if (!pin->bounded)
+        return true;
+    uint64_t position =
+        batch->columns[SAMPLE_ADDRESS][index] + (pin->space == place->space ? place->bias : 0);
+    // A block of a shared object may start before position 0.
+    return batch->columns[SAMPLE_CAUSE][index] == CAUSE_NONE &&
+           position - pin->first <= pin->last - pin->first;
+}
+
+static size_t apply_pin(struct selector *selector, const struct filter_pin *pin,
+                        const struct batch *batch, size_t count)
+{
+    uint32_t *indexes = selector->indexes.items;
+    struct place place = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        place_update(&place, selector->lookup.catalog, batch, indexes[i]);
+        if (is_pinned(pin, &place, batch, indexes[i]))
+            indexes[kept++] = indexes[i];
+    }
+    return kept;
+}
+
+const uint32_t *selector_run(struct selector *selector, const struct batch *batch, size_t *count)
+{
+    VECTOR_RESERVE(&selector->indexes, batch->count);
+    VECTOR_RESERVE(&selector->words, batch->count);
+    uint32_t *indexes = selector->indexes.items;
+    const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
+    const uint64_t *mappings = batch->columns[SAMPLE_MAPPING];
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        indexes[kept] = (uint32_t)i;
+        kept += causes[i] == CAUSE_NONE || mappings[i];
+    }
+    VECTOR_FOR_EACH(term, &selector->filter->terms)
+        kept = key_is_address(term->key) || term->key == KEY_TIME
+                   ? apply_to_numbers(selector, term, batch, kept)
+                   : apply_to_words(selector, term, batch, kept);
+    VECTOR_FOR_EACH(pin, &selector->filter->pins)
+        kept = apply_pin(selector, pin, batch, kept);
+    *count = kept;
+    return indexes;
+}

@@ -23,6 +23,14 @@ void filter_deinit(struct filter *filter)
         term_deinit(term);
     VECTOR_FREE(&filter->terms);
     VECTOR_FREE(&filter->pins);
+    free(TAKE(filter->description));
+}
+
+static void describe(struct filter *filter, const char *prefix, const char *text)
+{
+    AUTO_FREE char *before = filter->description;
+    filter->description =
+        xasprintf("%s%s%s%s", before ? before : "", before ? " and " : "", prefix, text);
 }
 
 void filter_extend(struct filter *filter, const struct filter *other)
@@ -40,6 +48,8 @@ void filter_extend(struct filter *filter, const struct filter *other)
     }
     VECTOR_FOR_EACH(pin, &other->pins)
         VECTOR_PUSH(&filter->pins, *pin);
+    if (other->description)
+        describe(filter, "", other->description);
     if (other->interval)
         filter->interval = other->interval;
 }
@@ -231,11 +241,13 @@ struct error *filter_add_where(struct filter *filter, const char *text)
     AUTO_FREE char *name = trimmed(text, (size_t)(equals - text) - term.negated);
     TRY(key_parse(name, &term.key));
     struct error *error = parse_values(equals + 1, &term);
-    if (error)
+    if (error) {
         term_deinit(&term);
-    else
-        VECTOR_PUSH(&filter->terms, term);
-    return error;
+        return error;
+    }
+    VECTOR_PUSH(&filter->terms, term);
+    describe(filter, "", text);
+    return NULL;
 }
 
 struct error *filter_add_range(struct filter *filter, const char *text)
@@ -243,6 +255,7 @@ struct error *filter_add_range(struct filter *filter, const char *text)
     struct filter_value value = {0};
     TRY(parse_addresses(text, &value));
     add_single(filter, KEY_ADDRESS, value);
+    describe(filter, "addresses ", text);
     return NULL;
 }
 
@@ -251,6 +264,7 @@ struct error *filter_add_time(struct filter *filter, const char *text)
     struct filter_value value = {0};
     TRY(parse_times(text, &value));
     add_single(filter, KEY_TIME, value);
+    describe(filter, "time ", text);
     return NULL;
 }
 

@@ -247,6 +247,10 @@ struct error *recording_read(struct cursor prefix, int fd, struct sink *sink)
     batch_init(&reader.batch, sink->columns, BATCH_SIZE);
 
     struct error *error = read_stream(&reader);
+    if (!error && !reader.rules.started) {
+        error = fact_decode(fact_schema(FACT_HEADER), (struct cursor){0}, &reader.fact);
+        error = error ? error : sink->fact(sink, FACT_HEADER, reader.fact.bytes);
+    }
 
     batch_deinit(&reader.batch);
     for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)

@@ -30,6 +30,7 @@ struct filter_pin {
 struct filter {
     VECTOR(struct filter_term) terms;
     VECTOR(struct filter_pin) pins;
+    char *description; // of the conditions as they were typed, or NULL
     uint64_t interval; // what one value of `time` spans, in nanoseconds; 0 for a second
 };
 

@@ -29,6 +29,7 @@ enum column_flag {
     COLUMN_MINOR = 1 << 3,      // left out, from the right, where the width does not suffice
     COLUMN_KEY = 1 << 4,        // an empty cell reads "unknown" rather than "-"
     COLUMN_WRAP = 1 << 5,       // wrapped onto further lines rather than shortened
+    COLUMN_PRECISE = 1 << 6,    // a time to the microsecond
 };
 
 struct column {

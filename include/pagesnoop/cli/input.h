@@ -11,8 +11,12 @@
 // -i. Its input is a `const char *`, which stays NULL without the option.
 extern const struct argp input_argp;
 
+// For ARGP_KEY_ARG: takes a bare word as the file, as if it followed -i.
+void input_take_argument(const char **path, const char *argument, struct argp_state *state);
+
 enum input_flag {
-    INPUT_LINES = 1 << 0, // resolve each site's source line, which is slow
+    INPUT_LINES = 1 << 0,    // resolve each site's source line, which is slow
+    INPUT_ONE_PASS = 1 << 1, // the sink can do with names that come late: do not read ahead
 };
 
 // Streams the file to the sink. NULL is the default recording and "-" standard input. A recording
@@ -20,6 +24,10 @@ enum input_flag {
 // variables, symbols come with their final names from the start.
 MUST_CHECK struct error *input_read(const char *path, unsigned flags, struct sink *sink);
 
+// A usage error if writing to `output_path`, which may be NULL, would replace the input.
+MUST_CHECK struct error *input_protect(const char *path, const char *output_path);
+// The file as messages name it.
+const char *input_name(const char *path);
 // Says on standard error what a reader of the numbers should know: a cut-off file, losses,
 // throttling and the stream's own warnings. `path` may be NULL.
 void input_warn(const char *path, const struct catalog *catalog);

@@ -19,13 +19,14 @@ extern const struct argp prometheus_output_argp; // and prometheus
 struct output {
     struct printer printer; // with the style of the terminal, if it is one
     struct output_file file;
-    bool committed;
 };
 
 // A file takes its name at the first output_flush or at output_close, and not before.
 MUST_CHECK struct error *output_open(struct output *output, const struct output_options *options);
 // Reports any write that has failed so far. If the reader of a pipe has gone, the program ends
 // quietly, as by SIGPIPE.
+MUST_CHECK struct error *output_check(struct output *output);
+// The same, and gives a file its name.
 MUST_CHECK struct error *output_flush(struct output *output);
 // Given an error, discards an unnamed file and returns that error; otherwise flushes and closes.
 MUST_CHECK struct error *output_close(struct output *output, struct error *error);

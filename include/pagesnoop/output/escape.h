@@ -21,3 +21,7 @@ void json_append_string(struct buffer *out, const char *text);
 size_t text_width(const char *text);
 // Appends escaped text, without its middle if it is wider than `width`. Returns the width taken.
 size_t text_append_fitted(struct buffer *out, const char *text, size_t width, bool utf8);
+// The bytes of escaped text that fit in `width`.
+size_t text_prefix_length(const char *text, size_t width);
+// The same, ending before a space if one is in reach, and never 0 unless the text is empty.
+size_t text_line_length(const char *text, size_t width);

@@ -3,6 +3,7 @@
 
 #include "pagesnoop/analysis/table.h"
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/units.h"
 
 enum format {
     FORMAT_TEXT,
@@ -28,15 +29,16 @@ struct printer {
     bool printed_header; // CSV has one, however many tables follow
     size_t printed_rows;
     bool in_parts;
+    size_t widths[32]; // of the columns of earlier parts
+    int failure;       // errno of the first write that failed
 };
 
 // Text prints the columns and rows alone; the command adds its own sentences around them.
 void print_table(struct printer *printer, const struct table *table);
 
 // For more rows than are worth keeping: print some, call table_clear, add more. The last part goes
-// to print_last_part, with the summary. In text, columns are as wide as their `width`.
+// to print_table, with the summary. Text then fits no width: its columns only ever grow.
 void print_part(struct printer *printer, const struct table *table);
-void print_last_part(struct printer *printer, const struct table *table);
 
 // For text only, and nothing in other formats: a paragraph, escaped, wrapped to the width and
 // ended by a line feed. Leading spaces indent all its lines.
@@ -44,6 +46,7 @@ void print_paragraph(struct printer *printer, enum tone tone, const char *format
     PRINTF_LIKE(3, 4);
 void print_blank_line(struct printer *printer);
 
+struct short_text format_percent(double percent); // 72.8%, <0.1%
 // Appends a cell, escaped, as text shows it: 2M, 9,874, 72.8%.
 void cell_append_text(struct buffer *out, const struct column *column, const struct cell *cell,
                       bool utf8);

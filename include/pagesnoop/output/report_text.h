@@ -1,0 +1,12 @@
+// A report for people: what was sampled, the tables, and what they come to.
+#pragma once
+
+#include "pagesnoop/analysis/view.h"
+#include "pagesnoop/output/printer.h"
+
+// What the samples are and how many there are. The filter may be NULL.
+void print_report_heading(struct printer *printer, const struct catalog *catalog,
+                          const struct summary *summary, const struct filter *filter);
+// The whole report. The results are of one stream and filter; their columns' flags are changed.
+void print_report(struct printer *printer, const struct catalog *catalog,
+                  const struct filter *filter, struct view_result *results, size_t count);

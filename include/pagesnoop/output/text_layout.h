@@ -1,0 +1,18 @@
+// Fitting a table's columns to the width of a terminal.
+#pragma once
+
+#include "pagesnoop/output/printer.h"
+
+enum {
+    COLUMN_GAP = 2
+};
+
+struct text_column {
+    bool shown;
+    size_t width;
+    size_t bar; // 0 for none
+};
+
+void column_append_title(struct buffer *out, const struct column *column);
+// One for each column of the table. Free it.
+struct text_column *text_layout(const struct table *table, size_t width, bool utf8);

@@ -1,0 +1,182 @@
+#include "pagesnoop/cli/input.h"
+
+#include "pagesnoop/base/file.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/capture/perf_data.h"
+#include "pagesnoop/capture/site_resolver.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/store/names_first.h"
+#include "pagesnoop/store/reader.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+struct input {
+    const char *name;
+    int fd;
+    uint8_t magic[RECORDING_MAGIC_SIZE];
+    size_t magic_size;
+};
+
+static const struct argp_option input_options[] = {
+    {"input", 'i', "FILE", 0,
+     "Read this recording or perf.data file; - is standard input (default: " DEFAULT_RECORDING ")",
+     0},
+    {0},
+};
+
+static error_t parse_input(int key, char *argument, struct argp_state *state)
+{
+    if (key != 'i')
+        return ARGP_ERR_UNKNOWN;
+    *(const char **)state->input = argument;
+    return 0;
+}
+
+const struct argp input_argp = {.options = input_options, .parser = parse_input};
+
+void input_take_argument(const char **path, const char *argument, struct argp_state *state)
+{
+    if (*path)
+        argp_error(state, "one file can be read at a time; 'pagesnoop diff' compares two");
+    *path = argument;
+}
+
+const char *input_name(const char *path)
+{
+    return !path ? DEFAULT_RECORDING : strcmp(path, "-") != 0 ? path : "standard input";
+}
+
+struct error *input_protect(const char *path, const char *output_path)
+{
+    struct stat input, output;
+    if (!output_path || stat(path ? path : DEFAULT_RECORDING, &input) ||
+        stat(output_path, &output) || !S_ISREG(input.st_mode) || input.st_dev != output.st_dev ||
+        input.st_ino != output.st_ino)
+        return NULL;
+    return error_hint(error_usage("the output would replace the recording %s", input_name(path)),
+                      "-i names the file to read and -o the file to write");
+}
+
+static struct error *cannot_open(const char *path, int errnum)
+{
+    struct error *error = error_errno(errnum, "cannot open %s", input_name(path));
+    if (errnum == EACCES)
+        return error_hint(error, "a recording is private to the user who made it: read it as that "
+                                 "user, or have them chown it");
+    if (errnum != ENOENT)
+        return error;
+    if (!path && !access("perf.data", F_OK))
+        return error_hint(error, "to read the perf.data that is here, add -i perf.data");
+    return error_hint(error, "make a recording with 'pagesnoop record', or name one with -i FILE");
+}
+
+static struct error *open_input(const char *path, int *fd)
+{
+    bool standard = path && !strcmp(path, "-");
+    if (standard && isatty(STDIN_FILENO))
+        return error_hint(error_usage("standard input is a terminal"),
+                          "pipe a recording in, or name one with -i FILE");
+    *fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                   : open(input_name(path), O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    return *fd < 0 ? cannot_open(path, errno) : NULL;
+}
+
+static struct error *read_magic(struct input *input)
+{
+    while (input->magic_size < sizeof(input->magic)) {
+        ssize_t got = read(input->fd, input->magic + input->magic_size,
+                           sizeof(input->magic) - input->magic_size);
+        if (got < 0 && errno != EINTR)
+            return error_errno(errno, "cannot read %s", input->name);
+        if (!got)
+            break;
+        input->magic_size += got > 0 ? (size_t)got : 0;
+    }
+    return NULL;
+}
+
+// Copies what a pipe delivers into a file with no name, which can be read twice.
+static struct error *spool(const struct input *input, int *copy)
+{
+    const char *directory = getenv("TMPDIR");
+    AUTO_FREE char *path =
+        xasprintf("%s/pagesnoop-XXXXXX", directory && *directory ? directory : "/tmp");
+    *copy = mkostemp(path, O_CLOEXEC);
+    bool ok = *copy >= 0 && !unlink(path) && file_write_all(*copy, input->magic, input->magic_size);
+    char block[1 << 16];
+    for (ssize_t got = 1; ok && got;) {
+        got = read(input->fd, block, sizeof(block));
+        ok = got < 0 ? errno == EINTR : file_write_all(*copy, block, (size_t)got);
+    }
+    if (ok)
+        return NULL;
+    return error_hint(error_errno(errno, "cannot copy it to %s", path),
+                      "set TMPDIR to a directory with room, or read it from a file");
+}
+
+static struct error *read_recording(const struct input *input, unsigned flags, struct sink *sink)
+{
+    if ((flags & INPUT_ONE_PASS) ||
+        !(sink->columns & (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE))))
+        return recording_read(cursor_over(input->magic, input->magic_size), input->fd, sink);
+    struct stat status;
+    if (!fstat(input->fd, &status) && S_ISREG(status.st_mode))
+        return recording_read_names_first(
+            input->fd, lseek(input->fd, 0, SEEK_CUR) - (off_t)input->magic_size, sink);
+    AUTO_CLOSE int copy = -1;
+    TRY(spool(input, &copy));
+    return recording_read_names_first(copy, 0, sink);
+}
+
+static struct error *refuse(const struct input *input)
+{
+    if (!input->magic_size)
+        return error_hint(error_new("%s is empty, not a recording", input->name),
+                          "make one with 'pagesnoop record'");
+    struct error *error =
+        error_new("%s is not a pagesnoop recording or a perf.data file", input->name);
+    if (!memcmp(input->magic, "\x1f\x8b", 2) || !memcmp(input->magic, "\x28\xb5\x2f\xfd", 4))
+        return error_hint(error, "it is compressed: unpack it, or pipe it in with -i -");
+    return error_hint(error, "make one with 'pagesnoop record' or 'perf mem record'");
+}
+
+struct error *input_read(const char *path, unsigned flags, struct sink *sink)
+{
+    AUTO_CLOSE int fd = -1;
+    TRY(open_input(path, &fd));
+    struct input input = {.name = input_name(path), .fd = fd};
+    TRY(read_magic(&input));
+    bool is_perf_data = perf_data_has_magic(input.magic, input.magic_size);
+    if (!is_perf_data && !recording_has_magic(input.magic, input.magic_size))
+        return refuse(&input);
+
+    unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
+    // No perf.data has the unrecovered samples that a single pass wants sites for.
+    if (is_perf_data && (sink->columns & SAMPLE_BIT(SAMPLE_SITE)) && !(flags & INPUT_ONE_PASS))
+        details |= RESOLVE_FUNCTIONS;
+    struct sink *first = details ? site_resolver_create(sink, details) : sink;
+    struct error *error =
+        is_perf_data ? perf_data_read(fd, input.name, input.magic, input.magic_size, first)
+                     : error_context(read_recording(&input, flags, first), "%s", input.name);
+    if (details)
+        site_resolver_destroy(first);
+    return error;
+}
+
+void input_warn(const char *path, const struct catalog *catalog)
+{
+    const char *name = input_name(path);
+    if (!catalog->complete)
+        ui_warn("%s is incomplete: it was cut off after %s, or is still being recorded", name,
+                format_duration(catalog->duration).text);
+    if (catalog->lost)
+        ui_warn("%s: %s records were lost because a ring overflowed, so shares may be skewed; "
+                "record with larger rings (-m) or at a lower rate",
+                name, format_count(catalog->lost).text);
+    if (catalog->throttled)
+        ui_warn("%s: the kernel throttled sampling %s times; record at a lower rate", name,
+                format_count(catalog->throttled).text);
+    VECTOR_FOR_EACH(warning, &catalog->warnings)
+        ui_warn("%s", (*warning)->text);
+}

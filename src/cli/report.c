@@ -1,0 +1,258 @@
+#include "pagesnoop/analysis/blind_spots.h"
+#include "pagesnoop/analysis/collector.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/input.h"
+#include "pagesnoop/cli/output.h"
+#include "pagesnoop/cli/report_html.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/cli/view_options.h"
+#include "pagesnoop/output/report_text.h"
+#include "pagesnoop/output/story.h"
+
+#include <string.h>
+
+enum {
+    OPTION_INTERVAL = KEYS_COMMAND,
+    OPTION_REQUIRE_HUGE,
+};
+
+enum {
+    TEXT_ROWS = 20,
+    TIMELINE_ROWS = 120,
+    OVERVIEW_MAPPINGS = 7, // what leaves the overview within 24 lines
+    MOST_VIEWS = 2,
+};
+
+struct report_options {
+    const char *input;
+    struct view_spec view;
+    struct filter filter;
+    struct output_options output;
+    bool requires_huge;
+    double required_percent;
+};
+
+static const struct argp_option own_options[] = {
+    {"interval", OPTION_INTERVAL, "TIME", 0,
+     "Split the rows by time, in steps of this length (default for the key time: 1s)", 0},
+    {"require-huge", OPTION_REQUIRE_HUGE, "PERCENT", 0,
+     "Exit with status 3 unless at least this share of the samples in large mappings is on huge "
+     "pages",
+     0},
+    {0},
+};
+
+static struct error *parse_interval(const char *text, uint64_t *interval)
+{
+    TRY(parse_duration(text, interval));
+    return *interval < MICROSECOND ? error_usage("'%s' is too short: the least is 1us", text)
+                                   : NULL;
+}
+
+static error_t parse_report(int key, char *argument, struct argp_state *state)
+{
+    struct report_options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = (void *)&options->input;
+        state->child_inputs[1] = &options->view;
+        state->child_inputs[2] = &options->filter;
+        state->child_inputs[3] = &options->output;
+        return 0;
+    case OPTION_INTERVAL:
+        option_check("--interval", parse_interval(argument, &options->view.interval));
+        return 0;
+    case OPTION_REQUIRE_HUGE:
+        option_check("--require-huge", parse_percent(argument, &options->required_percent));
+        options->requires_huge = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        input_take_argument(&options->input, argument, state);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_child children[] = {
+    {.argp = &input_argp},
+    {.argp = &view_argp, .header = "View:", .group = 1},
+    {.argp = &filter_argp, .header = "Filters:", .group = 2},
+    {.argp = &html_output_argp, .header = "Output:", .group = 3},
+    {0},
+};
+
+static const struct argp report_argp = {
+    .options = own_options,
+    .parser = parse_report,
+    .args_doc = "[FILE]",
+    .doc = "Show which memory a recording's samples went to, and on what size of page. Without "
+           "--by, text is an overview, and CSV and JSON are by page size.\v"
+           "Examples:\n"
+           "  pagesnoop report --by mapping,page-size\n"
+           "  pagesnoop report --by function,variable --where page-size=4K\n"
+           "  pagesnoop report --by-page-size --interval 500ms --format csv\n"
+           "  pagesnoop report --require-huge 90",
+    .children = children,
+};
+
+// Fills in the defaults of the format, and returns the number of views.
+static size_t plan_views(const struct report_options *options, struct view_spec specs[MOST_VIEWS])
+{
+    bool is_text = options->output.format == FORMAT_TEXT;
+    struct view_spec spec = options->view;
+    bool is_overview = is_text && !spec.keys.count && !spec.interval;
+    if (!spec.keys.count && options->output.format != FORMAT_HTML)
+        spec.keys = (struct key_list){{KEY_PAGE_SIZE, KEY_PAGE_KIND}, 2};
+    if (spec.interval && spec.keys.count && !key_list_has(&spec.keys, KEY_TIME)) {
+        memmove(spec.keys.items + 1, spec.keys.items, spec.keys.count++ * sizeof(enum key));
+        spec.keys.items[0] = KEY_TIME;
+    }
+    bool is_timeline = is_text && !spec.sort && spec.keys.items[0] == KEY_TIME;
+    if (is_timeline)
+        spec.sort = "time";
+    if (is_text && !spec.limit)
+        spec.limit = is_timeline ? TIMELINE_ROWS : TEXT_ROWS;
+    specs[0] = spec;
+    if (!is_overview)
+        return 1;
+
+    specs[1] = spec;
+    specs[1].keys = (struct key_list){{KEY_MAPPING}, 1};
+    specs[1].limit = options->view.limit ? options->view.limit : OVERVIEW_MAPPINGS;
+    specs[0].limit = 0;
+    // A key column that --sort names is in only one of the two tables.
+    for (size_t i = 0; i < MOST_VIEWS; i++) {
+        AUTO_ERROR struct error *error = view_check(&specs[i]);
+        if (error) {
+            specs[i].sort = NULL;
+            break;
+        }
+    }
+    return MOST_VIEWS;
+}
+
+static struct error *check_can_judge(const struct catalog *catalog)
+{
+    uint64_t events = catalog->last_id[FACT_EVENT];
+    for (uint64_t id = 1; id <= events; id++)
+        if (event_has_huge_share(catalog_event(catalog, id)))
+            return NULL;
+    if (!events)
+        return NULL;
+    return error_hint(error_usage("--require-huge cannot judge a recording of faults, where one "
+                                  "huge page stands for hundreds of small ones"),
+                      "record with --source timer, ibs or pebs");
+}
+
+static int judge(const struct summary *summary, double required)
+{
+    const struct huge_share *large = &summary->large;
+    double total = large->huge + large->base + large->unknown;
+    if (total <= 0) {
+        ui_warn("--require-huge %g is not met: there is nothing to judge, since no selected sample "
+                "is in a mapping large enough for huge pages",
+                required);
+        return STATUS_NOT_HUGE;
+    }
+    struct short_text share = format_percent(100 * (large->huge / total));
+    if (large->huge * 100 >= required * total) {
+        ui_note("--require-huge %g is met: %s of large mappings' samples are on huge pages",
+                required, share.text);
+        return STATUS_OK;
+    }
+    AUTO_FREE char *unknown = xasprintf(", and %s on pages of unknown size",
+                                        format_percent(100 * (large->unknown / total)).text);
+    ui_warn("--require-huge %g is not met: %s of large mappings' samples are on huge pages%s; "
+            "'pagesnoop advise' says why",
+            required, share.text, large->unknown > 0 ? unknown : "");
+    return STATUS_NOT_HUGE;
+}
+
+static unsigned input_flags(const struct view_spec *spec)
+{
+    bool needs_names = view_columns(spec) & (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE));
+    return view_input_flags(spec) | (needs_names ? 0 : INPUT_ONE_PASS);
+}
+
+static void print_results(const struct report_options *options, struct printer *printer,
+                          const struct catalog *catalog, struct view_result *results, size_t count)
+{
+    if (printer->format == FORMAT_TEXT) {
+        print_report(printer, catalog, &options->filter, results, count);
+        return;
+    }
+    AUTO_FREE char *emptiness = story_emptiness(catalog, &results->summary);
+    if (emptiness)
+        ui_note("%s", emptiness);
+    summary_describe(&results->summary, catalog, &results->table);
+    print_table(printer, &results->table);
+}
+
+static struct error *write_tables(const struct report_options *options,
+                                  const struct view_spec *specs, size_t count,
+                                  struct output *output, struct summary *summary)
+{
+    AUTO(collector_deinit) struct collector collector;
+    collector_init(&collector);
+    for (size_t i = 0; i < count; i++)
+        collector_add_view(&collector, &specs[i]);
+    AUTO(blind_spots_deinit) struct blind_spots spots;
+    blind_spots_init(&spots);
+    collector_chain(&collector, &spots.sink);
+    TRY(input_read(options->input, input_flags(&specs[0]), &collector.sink));
+    struct catalog *catalog = &collector.catalog;
+    if (options->requires_huge)
+        TRY(check_can_judge(catalog));
+
+    struct view_result results[MOST_VIEWS] = {0};
+    for (size_t i = 0; i < count; i++)
+        view_finish(collector.views.items[i], &results[i]);
+    *summary = results[0].summary;
+    blind_spots_warn(&spots, summary, catalog);
+    print_results(options, &output->printer, catalog, results, count);
+    for (size_t i = 0; i < count; i++)
+        view_result_deinit(&results[i]);
+    // Warnings come last, where a terminal leaves them in sight.
+    TRY(output_check(output));
+    input_warn(options->input, catalog);
+    return NULL;
+}
+
+static struct error *write_report(const struct report_options *options, struct summary *summary)
+{
+    bool is_html = options->output.format == FORMAT_HTML;
+    if (is_html && options->requires_huge)
+        return error_hint(error_usage("--require-huge does not go with --format html"),
+                          "run the check as a report of its own");
+    struct view_spec specs[MOST_VIEWS];
+    size_t count = plan_views(options, specs);
+    for (size_t i = 0; i < count; i++)
+        TRY(error_context(view_check(&specs[i]), "--sort"));
+    TRY(input_protect(options->input, options->output.path));
+    struct output output;
+    TRY(output_open(&output, &options->output));
+    return output_close(&output, is_html ? report_html(options->input, specs, output.printer.file)
+                                         : write_tables(options, specs, count, &output, summary));
+}
+
+static int run_report(const struct command *command, int argc, char **argv)
+{
+    struct report_options options = {0};
+    command_parse(command, argc, argv, &options);
+    options.view.filter = &options.filter;
+    options.filter.interval = options.view.interval;
+    struct summary summary = {0};
+    int status = ui_status(write_report(&options, &summary));
+    filter_deinit(&options.filter);
+    return status == STATUS_OK && options.requires_huge ? judge(&summary, options.required_percent)
+                                                        : status;
+}
+
+const struct command command_report = {
+    .name = "report",
+    .summary = "Show a recording by page size, mapping, function or other keys",
+    .argp = &report_argp,
+    .run = run_report,
+};

@@ -1,0 +1,107 @@
+#include "pagesnoop/cli/view_options.h"
+
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/base/words.h"
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/input.h"
+
+enum {
+    OPTION_BY = KEYS_VIEW,
+    OPTION_BY_PAGE_SIZE,
+    OPTION_SORT,
+    OPTION_LIMIT,
+    OPTION_WHERE = KEYS_FILTER,
+    OPTION_RANGE,
+    OPTION_TIME,
+};
+
+static const struct argp_option view_options[] = {
+    {"by", OPTION_BY, "KEY,...", 0, "Group samples by these keys, listed below", 0},
+    {"by-page-size", OPTION_BY_PAGE_SIZE, NULL, 0, "The same as --by page-size,page-kind", 0},
+    {"sort", OPTION_SORT, "COLUMN", 0,
+     "Sort by this column (default: percent); add :asc or :desc to choose the direction", 0},
+    {"limit", OPTION_LIMIT, "N", 0, "Show at most N rows; 0 shows all", 0},
+    {0},
+};
+
+static error_t parse_view(int key, char *argument, struct argp_state *state)
+{
+    struct view_spec *spec = state->input;
+    uint64_t limit = 0;
+    switch (key) {
+    case OPTION_BY:
+        option_check("--by", key_list_parse(argument, &spec->keys));
+        return 0;
+    case OPTION_BY_PAGE_SIZE:
+        key_list_add(&spec->keys, KEY_PAGE_SIZE);
+        key_list_add(&spec->keys, KEY_PAGE_KIND);
+        return 0;
+    case OPTION_SORT:
+        spec->sort = argument;
+        return 0;
+    case OPTION_LIMIT:
+        if (!words_match(argument, "all"))
+            option_check("--limit", parse_count(argument, &limit));
+        spec->limit = limit ? limit : SIZE_MAX;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+// argp frees the result unless it is `text`.
+static char *list_keys(int key, const char *text, void *input)
+{
+    (void)input;
+    if (key != ARGP_KEY_HELP_EXTRA)
+        return (char *)text;
+    struct buffer list = {0};
+    buffer_printf(&list, "Keys:\n");
+    for (size_t i = 0; i < KEY_TOTAL; i++)
+        buffer_printf(&list, "  %-12s%s\n", key_infos[i].name, key_infos[i].help);
+    return buffer_text(&list);
+}
+
+const struct argp view_argp = {.options = view_options, .parser = parse_view};
+
+static error_t parse_filter(int key, char *argument, struct argp_state *state)
+{
+    switch (key) {
+    case OPTION_WHERE:
+        option_check("--where", filter_add_where(state->input, argument));
+        return 0;
+    case OPTION_RANGE:
+        option_check("--range", filter_add_range(state->input, argument));
+        return 0;
+    case OPTION_TIME:
+        option_check("--time", filter_add_time(state->input, argument));
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+// --where comes last, so that the end of this table serves on its own.
+static const struct argp_option filter_options[] = {
+    {"range", OPTION_RANGE, "START-END", 0, "Keep data addresses from START to before END, in hex",
+     0},
+    {"time", OPTION_TIME, "FROM-TO", 0, "Keep this part of the recording: 2-5, 10s- or -500ms", 0},
+    {"where", OPTION_WHERE, "KEY=VALUE,...", 0,
+     "Keep samples with one of these values, or with != none of them; 'unknown' is a value; "
+     "repeatable",
+     0},
+    {0},
+};
+
+const struct argp filter_argp = {
+    .options = filter_options, .parser = parse_filter, .help_filter = list_keys};
+const struct argp where_argp = {.options = &filter_options[ARRAY_SIZE(filter_options) - 2],
+                                .parser = parse_filter,
+                                .help_filter = list_keys};
+
+unsigned view_input_flags(const struct view_spec *spec)
+{
+    bool lines = key_list_has(&spec->keys, KEY_LINE) || filter_uses(spec->filter, KEY_LINE);
+    return lines ? INPUT_LINES : 0;
+}

@@ -1,0 +1,131 @@
+#include "pagesnoop/output/report_text.h"
+
+#include "pagesnoop/output/story.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static void print_sentence(struct printer *printer, enum tone tone, char *text)
+{
+    if (text)
+        print_paragraph(printer, tone, "%c%s.", toupper((unsigned char)*text), text + 1);
+    free(text);
+}
+
+void print_report_heading(struct printer *printer, const struct catalog *catalog,
+                          const struct summary *summary, const struct filter *filter)
+{
+    AUTO_FREE char *title = story_title(catalog, summary);
+    print_paragraph(printer, TONE_BOLD, "%s", title);
+    print_sentence(printer, TONE_PLAIN, story_meaning(catalog));
+    print_sentence(printer, TONE_PLAIN, story_counts(summary));
+    print_sentence(printer, TONE_DIM, story_causes(summary));
+    if (!summary->complete)
+        print_paragraph(printer, TONE_WARN, "The recording is incomplete.");
+    if (filter && filter->description)
+        print_paragraph(printer, TONE_ACCENT, "Selected %s by %s.",
+                        format_count(summary->selected).text, filter->description);
+}
+
+static void add_flags(struct table *table, const char *name, unsigned flags)
+{
+    int column = table_find_column(table, name);
+    if (column >= 0)
+        table->columns.items[column].flags |= flags;
+}
+
+static bool is_all_unknown(const struct table *table, size_t column)
+{
+    for (size_t row = 0; row < table->row_count; row++)
+        if (table_row(table, row)[column].known)
+            return false;
+    return !table->omitted;
+}
+
+// Leaves out the columns that only repeat what the reader knows.
+static void trim_columns(const struct catalog *catalog, struct view_result *result)
+{
+    const struct key_list *keys = &result->keys;
+    if (key_list_has(keys, KEY_PAGE_SIZE) || key_list_has(keys, KEY_PAGE_KIND) ||
+        key_list_has(keys, KEY_PAGE))
+        add_flags(&result->table, "huge_percent", COLUMN_HIDDEN);
+    if (key_list_has(keys, KEY_PAGE) || key_list_has(keys, KEY_ADDRESS) ||
+        key_list_has(keys, KEY_CACHELINE))
+        add_flags(&result->table, "pages", COLUMN_HIDDEN);
+    if (key_list_has(keys, KEY_PID))
+        return;
+    uint64_t pid = 0;
+    for (uint64_t id = 1; id <= catalog->last_id[FACT_PROCESS]; id++) {
+        const struct process *process = catalog_process(catalog, id);
+        if (!process || (pid && process->pid != pid))
+            return;
+        pid = process->pid;
+    }
+    add_flags(&result->table, "pid", COLUMN_HIDDEN);
+}
+
+static const char *why_unknown(enum key key)
+{
+    switch (key) {
+    case KEY_FOLIO_SIZE:
+        return "Folio sizes are known only where root records.";
+    case KEY_LEVEL:
+    case KEY_TLB:
+        return "Only the ibs and pebs sources tell the level and the TLB result.";
+    case KEY_LINE:
+        return "Lines need the same binaries at hand, built with -g or with their debug files.";
+    case KEY_VARIABLE:
+        return "Only globals and statics have names, not the heap or stacks: try --by mapping.";
+    case KEY_PAGE:
+        return "A page of unknown size has no known start: try --by block or --by cacheline.";
+    default:
+        return NULL;
+    }
+}
+
+static void explain_unknown_keys(struct printer *printer, const struct view_result *result)
+{
+    const char *said = NULL;
+    for (size_t i = 0; i < result->keys.count; i++) {
+        enum key key = result->keys.items[i];
+        const char *reason = why_unknown(key);
+        int column = table_find_column(&result->table, key_infos[key].column.name);
+        if (reason && reason != said && is_all_unknown(&result->table, (size_t)column))
+            print_paragraph(printer, TONE_DIM, "%s", said = reason);
+    }
+}
+
+static void print_conclusion(struct printer *printer, const struct catalog *catalog,
+                             const struct summary *summary)
+{
+    enum {
+        FEW_SAMPLES = 100
+    };
+    AUTO_FREE char *headline = story_headline(catalog, summary);
+    if (!headline)
+        return;
+    print_blank_line(printer);
+    print_paragraph(printer, TONE_BOLD, "%s", headline);
+    if (summary->selected < FEW_SAMPLES)
+        print_paragraph(printer, TONE_WARN, "With so few samples, these shares are rough.");
+}
+
+void print_report(struct printer *printer, const struct catalog *catalog,
+                  const struct filter *filter, struct view_result *results, size_t count)
+{
+    const struct summary *summary = &results[0].summary;
+    print_report_heading(printer, catalog, summary, filter);
+    AUTO_FREE char *emptiness = story_emptiness(catalog, summary);
+    if (emptiness) {
+        print_blank_line(printer);
+        print_paragraph(printer, TONE_WARN, "%s", emptiness);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        trim_columns(catalog, &results[i]);
+        print_blank_line(printer);
+        print_table(printer, &results[i].table);
+        explain_unknown_keys(printer, &results[i]);
+    }
+    print_conclusion(printer, catalog, summary);
+}

@@ -1,0 +1,187 @@
+#include "pagesnoop/output/escape.h"
+#include "pagesnoop/output/formats.h"
+#include "pagesnoop/output/text_layout.h"
+
+enum {
+    WIDEST_PARAGRAPH = 120
+};
+
+// Spaces are held back until something follows them, so that no line ends in one.
+struct line {
+    struct printer *printer;
+    struct buffer text;
+    size_t spaces;
+};
+
+static void line_deinit(struct line *line)
+{
+    buffer_deinit(&line->text);
+}
+
+static void put(struct line *line, enum tone tone, const char *text, size_t length)
+{
+    static const char *const codes[TONE_COUNT] = {
+        [TONE_DIM] = "\033[2m",   [TONE_BOLD] = "\033[1m",   [TONE_GOOD] = "\033[32m",
+        [TONE_WARN] = "\033[33m", [TONE_BAD] = "\033[1;31m", [TONE_ACCENT] = "\033[36m"};
+    if (!length)
+        return;
+    memset(buffer_reserve(&line->text, line->spaces), ' ', line->spaces);
+    line->text.size += line->spaces;
+    line->spaces = 0;
+    bool colored = line->printer->style.color && codes[tone];
+    if (colored)
+        append_text(&line->text, codes[tone]);
+    buffer_append(&line->text, text, length);
+    if (colored)
+        append_text(&line->text, "\033[0m");
+}
+
+static void end_line(struct line *line)
+{
+    append_text(&line->text, "\n");
+    printer_emit(line->printer, &line->text);
+    line->spaces = 0;
+}
+
+// Puts as much of the text as belongs on this line, and returns the rest.
+static const char *put_field(struct line *line, const struct column *column, size_t width,
+                             enum tone tone, const char *text)
+{
+    AUTO_BUFFER struct buffer part = {0};
+    const char *rest = "";
+    if (column->flags & COLUMN_WRAP) {
+        rest = text + text_line_length(text, width);
+        buffer_append(&part, text, (size_t)(rest - text));
+    } else {
+        text_append_fitted(&part, text, width, line->printer->style.utf8);
+    }
+    size_t padding = width - min_u64(width, text_width(buffer_text(&part)));
+    bool left =
+        column->type == CELL_NAME || column->type == CELL_TEXT || column->type == CELL_BOOLEAN;
+    line->spaces += left ? 0 : padding;
+    put(line, tone, buffer_text(&part), part.size);
+    line->spaces += (left ? padding : 0) + COLUMN_GAP;
+    return rest + strspn(rest, " ");
+}
+
+static void put_bar(struct line *line, size_t width, enum tone tone, double percent)
+{
+    static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    bool utf8 = line->printer->style.utf8;
+    double share = percent > 100 ? 1 : percent > 0 ? percent / 100 : 0;
+    size_t eighths = (size_t)(share * (double)width * 8 + 0.5);
+    if (!utf8)
+        eighths = (eighths + 4) / 8 * 8;
+    AUTO_BUFFER struct buffer bar = {0};
+    for (size_t left = eighths; left; left -= min_u64(left, 8))
+        append_text(&bar, utf8 ? blocks[min_u64(left, 8)] : "#");
+    put(line, tone, buffer_text(&bar), bar.size);
+    line->spaces += width - (eighths + 7) / 8 + COLUMN_GAP;
+}
+
+static enum tone tone_of(const struct cell *cell)
+{
+    return cell->known || cell->label || cell->tone ? cell->tone : TONE_DIM;
+}
+
+// A bar takes the colour of the first coloured cell in its row.
+static enum tone bar_tone(const struct table *table, const struct cell *cells)
+{
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (cells[i].tone)
+            return cells[i].tone;
+    return TONE_ACCENT;
+}
+
+// Prints the titles if `cells` is NULL. `texts` and `rests` are room for one for each column.
+static void print_row(struct line *line, const struct table *table,
+                      const struct text_column *layout, const struct cell *cells,
+                      struct buffer *texts, const char **rests)
+{
+    const struct column *columns = table->columns.items;
+    for (size_t i = 0; i < table->columns.count; i++) {
+        texts[i].size = 0;
+        if (!cells)
+            column_append_title(&texts[i], &columns[i]);
+        else if (layout[i].shown)
+            cell_append_text(&texts[i], &columns[i], &cells[i], line->printer->style.utf8);
+        rests[i] = buffer_text(&texts[i]);
+    }
+    for (bool first = true, more = true; more; first = false) {
+        more = false;
+        for (size_t i = 0; i < table->columns.count; i++) {
+            if (!layout[i].shown)
+                continue;
+            rests[i] = put_field(line, &columns[i], layout[i].width,
+                                 cells ? tone_of(&cells[i]) : TONE_BOLD, rests[i]);
+            more |= *rests[i] != 0;
+            if (layout[i].bar && cells && first && cells[i].known)
+                put_bar(line, layout[i].bar, bar_tone(table, cells), cells[i].real);
+            else if (layout[i].bar)
+                line->spaces += layout[i].bar + COLUMN_GAP;
+        }
+        end_line(line);
+    }
+}
+
+// Between parts a column may grow, but it neither shrinks nor goes.
+static void keep_widths(struct printer *printer, const struct table *table,
+                        struct text_column *layout)
+{
+    for (size_t i = 0; i < min_u64(table->columns.count, ARRAY_SIZE(printer->widths)); i++) {
+        layout[i].shown = !(table->columns.items[i].flags & COLUMN_HIDDEN);
+        layout[i].width = printer->widths[i] = max_u64(layout[i].width, printer->widths[i]);
+    }
+}
+
+void text_print_table(struct printer *printer, const struct table *table)
+{
+    size_t count = table->columns.count;
+    AUTO_FREE struct text_column *layout =
+        text_layout(table, printer->in_parts ? 0 : printer->style.width, printer->style.utf8);
+    if (printer->in_parts)
+        keep_widths(printer, table, layout);
+    AUTO(line_deinit) struct line line = {.printer = printer};
+    AUTO_FREE struct buffer *texts = xcalloc(count + 1, sizeof(*texts));
+    AUTO_FREE const char **rests = (const char **)xcalloc(count + 1, sizeof(*rests));
+    if (!printer->printed_rows)
+        print_row(&line, table, layout, NULL, texts, rests);
+    for (size_t row = 0; row < table->row_count; row++)
+        print_row(&line, table, layout, table_row(table, row), texts, rests);
+    for (size_t i = 0; i < count; i++)
+        buffer_deinit(&texts[i]);
+    if (table->omitted)
+        print_paragraph(printer, TONE_DIM, "%s and %s more row%s",
+                        printer->style.utf8 ? "…" : "...", format_count(table->omitted).text,
+                        table->omitted == 1 ? "" : "s");
+}
+
+void print_paragraph(struct printer *printer, enum tone tone, const char *format, ...)
+{
+    if (printer->format != FORMAT_TEXT)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *raw = xvasprintf(format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *text = escape(raw, printer->style.utf8 ? 0 : ESCAPE_ASCII);
+    size_t indent = strspn(text, " ");
+    size_t width =
+        printer->style.width ? min_u64(printer->style.width, WIDEST_PARAGRAPH) : SIZE_MAX;
+    width -= min_u64(indent, width - 1);
+
+    AUTO(line_deinit) struct line line = {.printer = printer};
+    const char *rest = text + indent;
+    do {
+        size_t length = text_line_length(rest, width);
+        line.spaces = indent;
+        put(&line, tone, rest, length);
+        end_line(&line);
+        rest += length + strspn(rest + length, " ");
+    } while (*rest);
+}
+
+void print_blank_line(struct printer *printer)
+{
+    print_paragraph(printer, TONE_PLAIN, "%s", "");
+}

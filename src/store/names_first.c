@@ -1,0 +1,82 @@
+#include "pagesnoop/store/names_first.h"
+
+#include "pagesnoop/model/catalog.h"
+#include "pagesnoop/store/reader.h"
+
+#include <errno.h>
+
+struct names {
+    struct sink sink;
+    struct sink *next;
+    struct catalog catalog;
+};
+
+// Each refers only to those before it.
+static const enum fact_kind name_kinds[] = {FACT_OBJECT, FACT_SYMBOL, FACT_SITE};
+
+static bool is_name(enum fact_kind kind)
+{
+    return kind == FACT_OBJECT || kind == FACT_SYMBOL || kind == FACT_SITE;
+}
+
+static struct error *gather(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    if (is_name(kind))
+        catalog_add(&CONTAINER_OF(sink, struct names, sink)->catalog, kind, fact);
+    return NULL;
+}
+
+static struct error *skip_samples(struct sink *sink, const struct batch *batch)
+{
+    (void)sink;
+    (void)batch;
+    return NULL;
+}
+
+static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    struct names *names = CONTAINER_OF(sink, struct names, sink);
+    // A file that is still being recorded can have more names the second time.
+    if (is_name(kind) && *(const uint64_t *)fact <= names->catalog.last_id[kind])
+        return NULL;
+    TRY(names->next->fact(names->next, kind, fact));
+    for (size_t i = 0; kind == FACT_HEADER && i < ARRAY_SIZE(name_kinds); i++)
+        for (uint64_t id = 1; id <= names->catalog.last_id[name_kinds[i]]; id++)
+            TRY(names->next->fact(names->next, name_kinds[i],
+                                  catalog_find(&names->catalog, name_kinds[i], id)));
+    return NULL;
+}
+
+static struct error *pass_samples(struct sink *sink, const struct batch *batch)
+{
+    struct sink *next = CONTAINER_OF(sink, struct names, sink)->next;
+    return next->samples(next, batch);
+}
+
+static struct error *pass_advance(struct sink *sink, uint64_t time)
+{
+    struct sink *next = CONTAINER_OF(sink, struct names, sink)->next;
+    return next->advance ? next->advance(next, time) : NULL;
+}
+
+static struct error *read_from(int fd, off_t start, struct sink *sink)
+{
+    if (lseek(fd, start, SEEK_SET) < 0)
+        return error_errno(errno, "cannot seek");
+    return recording_read((struct cursor){0}, fd, sink);
+}
+
+struct error *recording_read_names_first(int fd, off_t start, struct sink *sink)
+{
+    struct names names = {.sink = {.fact = gather, .samples = skip_samples}, .next = sink};
+    struct error *error = read_from(fd, start, &names.sink);
+    names.sink = (struct sink){.columns = sink->columns,
+                               .snapshots = sink->snapshots,
+                               .fact = pass_fact,
+                               .samples = pass_samples,
+                               .advance = pass_advance};
+    if (!error)
+        error = read_from(fd, start, &names.sink);
+    catalog_deinit(&names.catalog);
+    return error;
+}

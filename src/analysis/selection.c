@@ -144,13 +144,12 @@ static size_t apply_to_words(struct selector *selector, const struct filter_term
 static bool is_pinned(const struct filter_pin *pin, const struct place *place,
                       const struct batch *batch, size_t index)
 {
-    if ((pin->space != place->space && pin->space != place->own_space) ||
+    if (pin->space != (pin->by_process ? place->own_space : place->space) ||
         ((pin->mapping || pin->unmapped) && pin->mapping != place->mapping))
         return false;
     if (!pin->bounded)
         return true;
-    uint64_t position =
-        batch->columns[SAMPLE_ADDRESS][index] + (pin->space == place->space ? place->bias : 0);
+    uint64_t position = batch->columns[SAMPLE_ADDRESS][index] + (pin->by_process ? 0 : place->bias);
     // A block of a shared object may start before position 0.
     return batch->columns[SAMPLE_CAUSE][index] == CAUSE_NONE &&
            position - pin->first <= pin->last - pin->first;

@@ -84,7 +84,7 @@ static void add_cells(const struct layout *layout, size_t row, struct table *tab
 static struct filter_pin pin_of(const struct view *view, size_t row)
 {
     const uint64_t *words = groups_record(&view->rows, row);
-    struct filter_pin pin = {.space = words[WORD_SPACE]};
+    struct filter_pin pin = {.space = words[WORD_SPACE], .by_process = !view->merges_shared};
     for (size_t i = 0; i < view->spec.keys.count; i++) {
         enum key key = view->spec.keys.items[i];
         uint64_t word = words[view->first_key_word + i];

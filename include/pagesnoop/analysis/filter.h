@@ -21,6 +21,7 @@ struct filter_term {
 // One piece of memory, whichever addresses it has; see view_result_pin.
 struct filter_pin {
     uint64_t space;
+    bool by_process;  // the space includes the shared objects that the process maps
     uint64_t mapping; // id, or 0 for any
     bool unmapped;    // only samples in no known mapping
     bool bounded;     // only the positions from `first` to `last`

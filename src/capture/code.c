@@ -1,7 +1,7 @@
 #include "pagesnoop/capture/code.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/capture/code_files.h"
+#include "pagesnoop/capture/code_image.h"
 #include "pagesnoop/capture/code_jit.h"
 #include "pagesnoop/capture/code_kernel.h"
 
@@ -12,17 +12,13 @@ enum {
     BINDING_SLOTS = 1024,
     // Each holds a descriptor. Later processes get sites without names.
     MOST_NAMED_JITS = 128,
-    // madvise and mprotect can cut .bss into several areas.
-    MOST_BSS_PIECES = 16,
 };
 
 // What an area turned out to be, so that later samples in it need no system call.
 struct binding {
     uint64_t region, start, end, announced;
-    uint64_t generation;    // of the files
-    struct code_file *file; // or NULL
-    struct extent image;    // for data: where the file's segments were loaded
-    uint64_t load_bias;     // for data: an address less this is the file's own
+    uint64_t generation;     // of the files
+    struct code_image image; // for code, only its file
 };
 
 struct code_library {
@@ -56,10 +52,9 @@ void code_library_destroy(struct code_library *library)
 typedef void binder(struct code_library *library, const struct code_owner *owner,
                     const struct area *area, struct binding *binding);
 
-static inline const struct binding *bind_area(struct code_library *library,
-                                              const struct code_owner *owner,
-                                              const struct area *area, struct binding *slots,
-                                              binder *fill)
+static const struct code_image *bind_area(struct code_library *library,
+                                          const struct code_owner *owner, const struct area *area,
+                                          struct binding *slots, binder *fill)
 {
     uint64_t region = area->region->serial;
     struct binding *binding = &slots[hash_u64(region ^ area->start) % BINDING_SLOTS];
@@ -70,20 +65,14 @@ static inline const struct binding *bind_area(struct code_library *library,
         fill(library, owner, area, binding);
         binding->generation = library->files.generation;
     }
-    if (binding->file)
-        code_files_touch(&library->files, binding->file);
-    return binding;
+    if (binding->image.file)
+        code_files_touch(&library->files, binding->image.file);
+    return &binding->image;
 }
 
 static pid_t thread_of(const struct code_owner *owner)
 {
     return owner->tid ? owner->tid : owner->pid;
-}
-
-// perf.data may describe a file by its build id alone.
-static bool maps_a_file(const struct region *region)
-{
-    return region->name[0] == '/' && (region->inode || region->backing == BACKING_FILE);
 }
 
 // Runtimes that keep writing and executing apart map their code twice, from a memfd.
@@ -96,11 +85,11 @@ static void bind_code(struct code_library *library, const struct code_owner *own
                       const struct area *area, struct binding *binding)
 {
     const struct region *region = area->region;
-    if (!maps_a_file(region) && strcmp(region->name, "[vdso]") != 0)
+    if (!region_is_named_file(region) && strcmp(region->name, "[vdso]") != 0)
         return;
-    binding->file = code_files_open(&library->files, thread_of(owner), area);
-    if (!binding->file && !may_be_generated(region))
-        binding->file = code_files_unread(&library->files, region);
+    binding->image.file = code_files_open(&library->files, thread_of(owner), area);
+    if (!binding->image.file && !may_be_generated(region))
+        binding->image.file = code_files_unread(&library->files, region);
 }
 
 // NULL for generated code.
@@ -113,7 +102,7 @@ static struct code_file *file_of_code(struct code_library *library, const struct
 // The vDSO's region has no file to count from.
 static uint64_t offset_of(const struct area *area, uint64_t address)
 {
-    return area->region->name[0] == '/' ? address + area->region->bias : address - area->start;
+    return area->region->has_file ? address + area->region->bias : address - area->start;
 }
 
 // The file, if it can be read and the process cannot have written over its private copy.
@@ -181,63 +170,10 @@ uint64_t code_site(struct code_library *library, const struct code_owner *owner,
     return code_file_site(file, thread_of(owner), offset_of(area, ip));
 }
 
-// The area itself if it maps a file, or else the file's area that it may be the .bss of.
-static const struct area *file_area_for(struct address_space *space, const struct area *area)
-{
-    for (unsigned pieces = 0; area && !area->region->shared && pieces < MOST_BSS_PIECES; pieces++) {
-        if (maps_a_file(area->region))
-            return area;
-        area = address_space_find(space, area->start - 1);
-    }
-    return NULL;
-}
-
-// Whether every segment would then lie in a mapping of its own part of the file. That tells a
-// loaded file from one mapped as data, and two segments apart where they share a page of the file.
-static bool is_loaded_at(struct address_space *space, const struct elf_file *file,
-                         const struct region *region, uint64_t load_bias)
-{
-    for (size_t i = 0; i < file->segments.count; i++) {
-        const struct elf_segment *segment = &file->segments.items[i];
-        if (!segment->file_size)
-            continue;
-        uint64_t address = load_bias + segment->address;
-        const struct area *area = address_space_find(space, address);
-        if (!area)
-            return false;
-        if (!maps_a_file(area->region)) // moved to anonymous memory, to get huge pages
-            continue;
-        if (area->region->inode != region->inode ||
-            address + area->region->bias != segment->offset ||
-            (segment->executable && !(area->protection & PROT_EXEC)))
-            return false;
-    }
-    return true;
-}
-
 static void bind_data(struct code_library *library, const struct code_owner *owner,
                       const struct area *area, struct binding *binding)
 {
-    const struct area *mapped = file_area_for(owner->space, area);
-    struct code_file *file =
-        mapped ? code_files_open(&library->files, thread_of(owner), mapped) : NULL;
-    if (!file)
-        return;
-    const struct elf_file *elf = file->binary->file;
-    const struct elf_segment *first = elf->segments.items, *last = first + elf->segments.count - 1;
-    for (size_t i = 0; i < elf->segments.count; i++) {
-        const struct elf_segment *segment = &elf->segments.items[i];
-        uint64_t load_bias = segment->offset - mapped->region->bias - segment->address;
-        struct extent image = {load_bias + first->address,
-                               last->address + last->memory_size - first->address};
-        if (mapped->end - 1 >= image.start && mapped->start < image.start + image.size &&
-            is_loaded_at(owner->space, elf, mapped->region, load_bias)) {
-            binding->file = file;
-            binding->image = image;
-            binding->load_bias = load_bias;
-            return;
-        }
-    }
+    binding->image = code_image_find(&library->files, thread_of(owner), owner->space, area);
 }
 
 uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
@@ -251,10 +187,10 @@ uint64_t code_variable(struct code_library *library, const struct code_owner *ow
         owner && owner->space ? address_space_find(owner->space, address) : NULL;
     if (!area)
         return 0;
-    const struct binding *binding = bind_area(library, owner, area, library->data, bind_data);
-    if (address - binding->image.start >= binding->image.size)
+    const struct code_image *image = bind_area(library, owner, area, library->data, bind_data);
+    if (address - image->extent.start >= image->extent.size)
         return 0;
-    return code_file_variable(binding->file, thread_of(owner), address - binding->load_bias);
+    return code_file_variable(image->file, thread_of(owner), address - image->load_bias);
 }
 
 void code_forget(struct code_library *library, const struct code_owner *owner)

@@ -10,6 +10,7 @@ enum {
     // An open file keeps its file system busy, and its blocks after deletion.
     ROUNDS_OPEN = 10,
     MOST_FILES = 512,
+    MOST_WITNESSES = 256,
     MOST_ENTRIES = 128 << 10,
 };
 
@@ -86,8 +87,29 @@ static bool is_newer_than(const struct code_files *files, const struct binary *b
     uint64_t written = min_u64(nanoseconds_of(status->st_mtim), nanoseconds_of(status->st_ctim));
     uint64_t age = clock_now() - area->announced;
     uint64_t now = clock_read(CLOCK_REALTIME);
-    return area->region->inode && area->announced >= files->created && written <= now &&
+    return area->region->has_file && area->announced >= files->created && written <= now &&
            now - written < age;
+}
+
+// A short-lived process in a container is gone before we look, and its paths mean nothing in our
+// root. A longer-lived one that maps files from the same device may still show us the way.
+static int open_mapped_file(struct code_files *files, pid_t tid, const struct area *area)
+{
+    int fd = target_mapped_file_open(tid, area);
+    union map_value *witness = map_find(&files->witnesses, area->region->device, 0);
+    return fd < 0 && witness ? target_file_open_through((pid_t)witness->number, area->region) : fd;
+}
+
+static void note_witness(struct code_files *files, pid_t tid, uint64_t device)
+{
+    if (files->witnesses.count > MOST_WITNESSES)
+        map_deinit(&files->witnesses);
+    union map_value *witness = map_slot(&files->witnesses, device, 0);
+    if (witness->number == (uint64_t)tid)
+        return;
+    AUTO_CLOSE int root = witness->number ? target_root_open((pid_t)witness->number) : -1;
+    if (root < 0)
+        witness->number = (uint64_t)tid;
 }
 
 static struct binary *open_binary(struct code_files *files, pid_t tid, const struct area *area,
@@ -95,7 +117,8 @@ static struct binary *open_binary(struct code_files *files, pid_t tid, const str
 {
     if (map_find(&files->not_elf, identity.inode, identity.rest))
         return NULL;
-    int fd = area->region->inode ? target_mapped_file_open(tid, area) : target_vdso_open(tid, area);
+    int fd =
+        area->region->has_file ? open_mapped_file(files, tid, area) : target_vdso_open(tid, area);
     struct binary *binary = binary_create(fd);
     if (fd >= 0 && !binary)
         map_slot(&files->not_elf, identity.inode, identity.rest);
@@ -107,7 +130,7 @@ struct code_file *code_files_open(struct code_files *files, pid_t tid, const str
     if (!files->live)
         return NULL;
     struct identity identity = identity_of(area->region, true);
-    if (!area->region->inode) // 32-bit processes have a vDSO of their own
+    if (!area->region->has_file) // 32-bit processes have a vDSO of their own
         identity.inode = area->start > UINT32_MAX;
     struct code_file *file = map_pointer(&files->by_identity, identity.inode, identity.rest);
     if (file && file->binary && !elf_file_intact(file->binary->file))
@@ -122,6 +145,7 @@ struct code_file *code_files_open(struct code_files *files, pid_t tid, const str
         code_file_open(file, binary);
     }
     code_files_touch(files, file);
+    note_witness(files, tid, area->region->device);
     return is_newer_than(files, file->binary, area) ? NULL : file;
 }
 
@@ -188,5 +212,6 @@ void code_files_deinit(struct code_files *files)
         code_file_destroy(*file);
     VECTOR_FREE(&files->all);
     map_deinit(&files->by_identity);
+    map_deinit(&files->witnesses);
     map_deinit(&files->not_elf);
 }

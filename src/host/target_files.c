@@ -3,6 +3,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
+#include "pagesnoop/host/proc.h"
 #include "pagesnoop/host/tasks.h"
 
 #include <elf.h>
@@ -24,16 +25,17 @@ enum {
     LARGEST_VDSO = 1 << 20,
 };
 
-static int open_in_proc(pid_t tid, const char *name, int flags)
+// Refers to what a link under /proc leads to, without opening it.
+static int proc_handle(pid_t tid, const char *name, int flags)
 {
     char path[128];
     snprintf(path, sizeof(path), "/proc/%d/%s", (int)tid, name);
-    return open(path, flags | O_CLOEXEC);
+    return open(path, O_PATH | O_CLOEXEC | flags);
 }
 
 int target_root_open(pid_t tid)
 {
-    return tid ? open_in_proc(tid, "root", O_PATH | O_DIRECTORY)
+    return tid ? proc_handle(tid, "root", O_DIRECTORY)
                : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -155,24 +157,35 @@ static int open_if_file_of(int handle, const struct region *region)
     return is_file_of(owned, region) ? reopen_regular(owned) : -1;
 }
 
-static int open_by_name(pid_t tid, const struct region *region)
+int target_file_open_through(pid_t tid, const struct region *region)
 {
     AUTO_CLOSE int root = target_root_open(tid);
     return root < 0 ? -1 : open_if_file_of(target_path_resolve(root, region->name), region);
 }
 
+static int open_mapping_link(pid_t tid, const struct area *area, int flags)
+{
+    char link[64];
+    snprintf(link, sizeof(link), "map_files/%" PRIx64 "-%" PRIx64, area->start, area->end);
+    return proc_handle(tid, link, flags);
+}
+
+bool target_still_maps(pid_t tid, const struct area *area)
+{
+    AUTO_CLOSE int link = open_mapping_link(tid, area, O_NOFOLLOW);
+    return link >= 0;
+}
+
 int target_mapped_file_open(pid_t tid, const struct area *area)
 {
     const struct region *region = area->region;
-    char link[64];
-    snprintf(link, sizeof(link), "map_files/%" PRIx64 "-%" PRIx64, area->start, area->end);
     // Only root may follow map_files. For others, exe still leads to a deleted program.
-    int fd = open_if_file_of(open_in_proc(tid, link, O_PATH), region);
+    int fd = open_if_file_of(open_mapping_link(tid, area, 0), region);
     if (fd < 0)
-        fd = open_by_name(tid, region);
+        fd = target_file_open_through(tid, region);
     if (fd < 0)
-        fd = open_if_file_of(open_in_proc(tid, "exe", O_PATH), region);
-    return fd < 0 ? open_by_name(0, region) : fd;
+        fd = open_if_file_of(proc_handle(tid, "exe", 0), region);
+    return fd < 0 ? target_file_open_through(0, region) : fd;
 }
 
 static int file_holding(const void *bytes, size_t size)
@@ -190,7 +203,7 @@ int target_vdso_open(pid_t tid, const struct area *area)
         return file_holding(own, own->e_shoff + (size_t)own->e_shnum * own->e_shentsize);
     size_t size = min_u64(area->end - area->start, LARGEST_VDSO);
     AUTO_FREE void *bytes = xmalloc(size);
-    AUTO_CLOSE int memory = open_in_proc(tid, "mem", O_RDONLY);
+    AUTO_CLOSE int memory = proc_open(tid, "mem");
     if (memory < 0 || pread(memory, bytes, size, (off_t)area->start) != (ssize_t)size)
         return -1;
     return file_holding(bytes, size);
@@ -210,8 +223,7 @@ bool target_perf_map_init(struct target_perf_map *map, pid_t pid, pid_t tid)
 {
     *map = (struct target_perf_map){.directory = -1};
     AUTO_CLOSE int root = target_root_open(tid);
-    AUTO_CLOSE int status_fd = open_in_proc(tid, "status", O_RDONLY);
-    AUTO_FREE char *status = status_fd < 0 ? NULL : file_read_fd(status_fd, NULL);
+    AUTO_FREE char *status = proc_read(tid, "status");
     struct task_stat stat;
     unsigned long inner_pid = (unsigned long)pid, owner;
     if (root < 0 || !status || !status_last_number(status, "\nUid:", &owner) ||

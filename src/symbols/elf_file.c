@@ -23,8 +23,7 @@ size_t elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, 
 size_t elf_file_read_address(const struct elf_file *file, uint64_t address, void *bytes,
                              size_t size)
 {
-    for (size_t i = 0; i < file->segments.count; i++) {
-        const struct elf_segment *segment = &file->segments.items[i];
+    VECTOR_FOR_EACH(segment, &file->segments) {
         uint64_t within = address - segment->address;
         if (within < segment->file_size)
             return elf_file_read(file, segment->offset + within, bytes,
@@ -35,8 +34,7 @@ size_t elf_file_read_address(const struct elf_file *file, uint64_t address, void
 
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *address)
 {
-    for (size_t i = 0; i < file->segments.count; i++) {
-        const struct elf_segment *segment = &file->segments.items[i];
+    VECTOR_FOR_EACH(segment, &file->segments) {
         if (segment->executable && offset - segment->offset < segment->file_size) {
             *address = segment->address + (offset - segment->offset);
             return true;

@@ -15,7 +15,8 @@ struct code_files {
     uint64_t round, last_serial;
     struct map by_identity;
     VECTOR(struct code_file *) all;
-    struct map not_elf; // files that were opened in vain during this round
+    struct map witnesses; // a device to a thread that maps files from it
+    struct map not_elf;   // files that were opened in vain during this round
 };
 
 void code_files_deinit(struct code_files *files);

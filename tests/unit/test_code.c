@@ -1,0 +1,220 @@
+// The code library, with this very process as its target.
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/file.h"
+#include "pagesnoop/capture/code.h"
+#include "pagesnoop/host/maps.h"
+#include "pagesnoop/model/catalog.h"
+
+#include <dlfcn.h>
+#include <setjmp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <cmocka.h>
+
+static struct {
+    struct sink sink;
+    struct catalog catalog;
+    struct publisher publisher;
+    struct code_library *library;
+    struct code_owner owner;
+} self;
+
+static char past_the_file[4 << 20];
+
+static struct error *remember(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    catalog_add(&self.catalog, kind, fact);
+    return NULL;
+}
+
+static void forget(struct sink *sink, enum fact_kind kind, uint64_t id)
+{
+    assert_non_null(catalog_find(&self.catalog, kind, id));
+    catalog_forget(&self.catalog, kind, id);
+}
+
+static void read_mappings(void)
+{
+    AUTO_FREE char *text = file_read(AT_FDCWD, "/proc/self/maps", NULL);
+    struct vma vma;
+    for (char *rest = text; rest;)
+        if (maps_parse_line(strsep(&rest, "\n"), &vma))
+            address_space_announce(self.owner.space, &vma, clock_now());
+}
+
+static int set_up(void **state)
+{
+    self.sink = (struct sink){.fact = remember, .retire = forget};
+    publisher_init(&self.publisher, &self.sink);
+    self.library = code_library_create(&self.publisher, true);
+    self.owner = (struct code_owner){1, getpid(), getpid(), address_space_create()};
+    read_mappings();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    code_library_destroy(self.library);
+    publish_advance(&self.publisher, 0);
+    size_t never_retired = self.catalog.described.count;
+    publisher_deinit(&self.publisher);
+    catalog_deinit(&self.catalog);
+    address_space_destroy(self.owner.space);
+    return never_retired != 0;
+}
+
+static const char *name_of(uint64_t symbol)
+{
+    return symbol ? catalog_symbol(&self.catalog, symbol)->name : "(none)";
+}
+
+static const char *function_at(uint64_t ip)
+{
+    return name_of(catalog_site(&self.catalog, code_site(self.library, &self.owner, ip))->function);
+}
+
+static const char *variable_at(const void *address)
+{
+    return name_of(code_variable(self.library, &self.owner, (uintptr_t)address));
+}
+
+static void assert_starts_a_readable_function(const void *code)
+{
+    struct code_location location;
+    assert_true(code_locate(self.library, &self.owner, (uintptr_t)code + 1, &location));
+    assert_int_not_equal(location.file, 0);
+    assert_int_equal(location.function_start, (uintptr_t)code);
+    uint8_t bytes[16];
+    assert_int_equal(code_read(self.library, &self.owner, (uintptr_t)code, bytes, sizeof(bytes)),
+                     sizeof(bytes));
+    assert_memory_equal(bytes, code, sizeof(bytes));
+}
+
+static void functions_are_found_in_the_program_and_its_libraries(void **state)
+{
+    assert_starts_a_readable_function(read_mappings);
+    assert_string_equal(function_at((uintptr_t)read_mappings + 1), "read_mappings");
+    void *in_libc = dlsym(RTLD_DEFAULT, "getenv");
+    assert_starts_a_readable_function(in_libc);
+    assert_string_equal(function_at((uintptr_t)in_libc), "getenv");
+}
+
+static void the_vdso_is_code_too(void **state)
+{
+    void *vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *code = vdso ? dlsym(vdso, "__vdso_clock_getres") : NULL;
+    if (!code) {
+        print_message("needs the x86-64 vDSO\n");
+        skip();
+    }
+    assert_starts_a_readable_function(code);
+    assert_string_equal(function_at((uintptr_t)code), "clock_getres");
+}
+
+static void variables_are_found_in_loaded_images_only(void **state)
+{
+    assert_string_equal(variable_at(past_the_file + sizeof(past_the_file) - 1), "past_the_file");
+    assert_string_equal(variable_at(&self.owner), "self");
+    assert_string_equal(variable_at(&state), "(none)");
+
+    AUTO_CLOSE int fd = open(WORKLOADS_DIR "/globals", O_RDONLY | O_CLOEXEC);
+    size_t size = (size_t)lseek(fd, 0, SEEK_END);
+    char *as_data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    read_mappings();
+    for (size_t i = 0; i < size; i += 512)
+        assert_string_equal(variable_at(as_data + i), "(none)");
+    munmap(as_data, size);
+}
+
+static void generated_code_has_no_file_and_is_retired_with_its_process(void **state)
+{
+    struct vma vma = {.start = 4 * MIB, .end = 5 * MIB, .protection = PROT_EXEC, .name = "//anon"};
+    address_space_announce(self.owner.space, &vma, clock_now());
+    struct code_location location;
+    assert_true(code_locate(self.library, &self.owner, vma.start, &location));
+    assert_int_equal(location.file, 0);
+    assert_int_equal(code_read(self.library, &self.owner, vma.start, &location, 1), 0);
+    uint64_t site = code_site(self.library, &self.owner, vma.start);
+    assert_int_equal(catalog_site(&self.catalog, site)->offset, vma.start);
+    code_forget(self.library, &self.owner);
+    publish_advance(&self.publisher, 0);
+    assert_null(catalog_site(&self.catalog, site));
+}
+
+static size_t open_descriptors(void)
+{
+    AUTO_CLOSEDIR DIR *directory = opendir("/proc/self/fd");
+    size_t count = 0;
+    while (readdir(directory))
+        count++;
+    return count;
+}
+
+// Each spelling of the path counts as another file.
+static void sample_distinct_files(unsigned first, unsigned count)
+{
+    struct stat status;
+    assert_int_equal(stat(WORKLOADS_DIR "/globals", &status), 0);
+    for (unsigned i = first; i < first + count; i++) {
+        char path[4096] = WORKLOADS_DIR;
+        for (unsigned bit = 0; bit < 16; bit++)
+            strncat(path, i >> bit & 1 ? "/." : "/", 3);
+        strncat(path, "/globals", 9);
+        struct vma vma = {.start = 4 * MIB,
+                          .end = 5 * MIB,
+                          .device = status.st_dev,
+                          .inode = status.st_ino,
+                          .protection = PROT_EXEC,
+                          .name = path};
+        struct code_owner owner = {i + 2, INT32_MAX, 0, address_space_create()};
+        address_space_announce(owner.space, &vma, clock_now());
+        assert_int_not_equal(code_read(self.library, &owner, vma.start, path, 4), 0);
+        assert_int_not_equal(code_site(self.library, &owner, vma.start), 0);
+        code_forget(self.library, &owner);
+        address_space_destroy(owner.space);
+        if (i % 250 == 249) {
+            code_tidy(self.library, false);
+            publish_advance(&self.publisher, 0);
+        }
+    }
+}
+
+static void descriptors_and_ids_stay_bounded_over_many_files(void **state)
+{
+    size_t at_first = open_descriptors();
+    sample_distinct_files(0, 1000);
+    size_t descriptors = open_descriptors(), facts = self.catalog.described.count;
+    assert_in_range(descriptors - at_first, 1, 200);
+    sample_distinct_files(1000, 4000);
+    assert_int_equal(open_descriptors(), descriptors);
+    assert_int_equal(self.catalog.described.count, facts);
+    for (int round = 0; round < 20; round++)
+        code_tidy(self.library, false);
+    assert_int_equal(open_descriptors(), at_first);
+}
+
+static void a_file_that_was_closed_while_idle_keeps_its_ids(void **state)
+{
+    uint64_t site = code_site(self.library, &self.owner, (uintptr_t)read_mappings);
+    for (int round = 0; round < 20; round++)
+        code_tidy(self.library, false);
+    assert_int_equal(code_site(self.library, &self.owner, (uintptr_t)read_mappings), site);
+    assert_starts_a_readable_function(read_mappings);
+}
+
+#define CODE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CODE_TEST(functions_are_found_in_the_program_and_its_libraries),
+        CODE_TEST(the_vdso_is_code_too),
+        CODE_TEST(variables_are_found_in_loaded_images_only),
+        CODE_TEST(generated_code_has_no_file_and_is_retired_with_its_process),
+        CODE_TEST(descriptors_and_ids_stay_bounded_over_many_files),
+        CODE_TEST(a_file_that_was_closed_while_idle_keeps_its_ids),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

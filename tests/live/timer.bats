@@ -1,0 +1,84 @@
+#!/usr/bin/env bats
+# The timer source's options, and awkward or real programs.
+
+load ../helpers
+load ../timer
+
+setup() {
+    require_x86
+    common_setup
+}
+
+@test "an option that the timer cannot honour is refused by name" {
+    local option
+    for option in --kernel --op=load --min-latency=30 --tlb-misses --period=9999 --freq=100001; do
+        run -2 pagesnoop record -s timer "$option" -- true
+        assert_contains "$output" "the timer source cannot honour ${option%=*}"
+        [[ ! -e pagesnoop.data ]]
+    done
+}
+
+@test "the timer's period is in nanoseconds, and a 999th of a second by default" {
+    pagesnoop record -q -s timer -c 250000 -- "$WORKLOADS/x86_filler" 200
+    pagesnoop dump --format csv >dump.csv
+    assert_equal "$(csv_cell dump.csv period | sort -u)" 250000
+    pagesnoop record -q -s timer -- "$WORKLOADS/x86_filler" 200
+    pagesnoop dump --format csv >dump.csv
+    assert_equal "$(csv_cell dump.csv period | sort -u)" 1001001
+}
+
+# bats test_tags=guest
+@test "a repeated store is sampled in place" {
+    pagesnoop record -q -s timer -- "$WORKLOADS/x86_filler" 400 >region
+    local range ip
+    read -r range ip <region
+    pagesnoop dump --range "$range" --format csv >dump.csv
+    assert_between "$(csv_count dump.csv ip "ip=$ip" op=store accuracy=decoded)" 50 100000
+    assert_equal "$(csv_cell dump.csv ip | sort -u)" "$ip"
+}
+
+@test "a 32-bit program gets its addresses" {
+    require_tool gcc nm
+    gcc -m32 -O2 -static -nostdlib -fno-pie -fno-stack-protector -o program32 \
+        "$FIXTURES/timer/program32.c"
+    run pagesnoop record -q -s timer -- ./program32
+    ((status != 126)) || skip "needs a kernel that runs 32-bit programs"
+    assert_equal "$status" 0
+    local start size range
+    read -r start size _ < <(nm -S program32 | grep ' table$')
+    printf -v range '0x%x-0x%x' $((16#$start)) $((16#$start + 16#$size))
+    assert_between "$(range_share "$range")" 80 100
+}
+
+@test "code that is rewritten is decoded afresh, or not at all" {
+    record_regions "$WORKLOADS/x86_rewriter" 1000
+    assert_between "$(sampled_share unread)" 0 3
+    # Samples around each change are given up.
+    assert_between "$(sampled_share before)" 24 36
+    assert_between "$(sampled_share after)" 12 36
+    assert_between "$(jq '.summary | 100 * .unaddressed.undecodable / .samples' mappings.json)" 20 65
+}
+
+@test "most samples of Python's dict look-ups get an address" {
+    require_tool python3
+    record_when_ready 1 python3 "$FIXTURES/timer/dict_lookups.py"
+    assert_between "$(addressed_share)" 85 100
+}
+
+check_java_table() {
+    require_tool java javac
+    record_java_map 0.7 heads "$1"
+    # Nothing but the table is read, so any other address would be an entry blamed for it.
+    local in_table
+    in_table=$(range_share "$TABLE_RANGE")
+    assert_between "$(jq .summary.samples range.json)" 200 1000000
+    assert_near "$(addressed_share)" "$in_table" 3
+}
+
+@test "loads from a HashMap's table never land on its entries: scaled pointers" {
+    check_java_table scaled
+}
+
+@test "loads from a HashMap's table never land on its entries: unscaled pointers" {
+    check_java_table unscaled
+}

@@ -87,7 +87,7 @@ static int by_place(const void *a, const void *b)
     return (left->start > right->start) - (left->start < right->start);
 }
 
-// Takes in the blocks up to `end`, none of which was chosen.
+// Takes in the blocks up to `end`.
 static void bridge(struct advised_range *range, uint64_t end)
 {
     const struct tract *tract = range->tract;
@@ -101,6 +101,20 @@ static void bridge(struct advised_range *range, uint64_t end)
     for (; range->end < end && range->extra.known; range->end += tract->subject.evidence->pmd_size)
         range->extra = optional_sum(range->extra, tract_block_holes(tract, range->end));
     range->end = end;
+}
+
+struct advised_range advised_range_part(const struct advised_range *range, uint64_t start,
+                                        uint64_t end)
+{
+    if (start == range->start && end == range->end)
+        return *range;
+    struct advised_range part = *range;
+    part.start = part.end = start;
+    part.all = (struct amount){0};
+    part.small_weight = 0;
+    part.extra = optional_of(0);
+    bridge(&part, end);
+    return part;
 }
 
 // A shared object has one fix for all of it, so it is one range if the budget allows.

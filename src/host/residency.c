@@ -66,6 +66,12 @@ static void mark_full_blocks(const struct tally *tally, uint64_t huge_bytes)
                                       run->count};
 }
 
+bool residency_can_walk(const struct mapping_snapshot *mapping)
+{
+    return pagemap_can_scan() ||
+           mapping->end - mapping->start - mapping->resident <= MOST_ABSENT_BYTES;
+}
+
 bool residency_measure(int pagemap, const struct mapping_snapshot *mapping, block_runs *runs)
 {
     struct tally tally = {runs, machine_base_page_size(), machine_pmd_size(), 0, 0};
@@ -83,7 +89,7 @@ bool residency_measure(int pagemap, const struct mapping_snapshot *mapping, bloc
     } else if (!mapping->huge && mapping->resident == size) {
         append(runs, BLOCK_SMALL, tally.block_size / tally.page_size, count);
     } else {
-        if (!pagemap_can_scan() && size - mapping->resident > MOST_ABSENT_BYTES)
+        if (!residency_can_walk(mapping))
             return false;
         tally.block = start;
         if (!pagemap_walk(pagemap, start, end, 0, count_run, &tally))

@@ -109,7 +109,7 @@ static void keep_most_resident(struct survey *survey)
 static bool is_wanted(const struct reading *reading, const struct smaps_entry *entry)
 {
     if (reading->request->every_mapping)
-        return entry->resident;
+        return entry->resident || entry->vma.shared;
     if (entry->vma.end - entry->vma.start < machine_pmd_size())
         return entry->resident >= LEAST_PAGES * machine_base_page_size();
     return entry->resident || entry->vma.protection != PROT_NONE;

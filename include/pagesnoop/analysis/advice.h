@@ -70,6 +70,10 @@ void advice_init(struct advice *advice, struct heat *heat, const struct catalog 
                  const struct evidence *evidence, const struct advice_options *options);
 void advice_deinit(struct advice *advice);
 
+// The whole blocks of a range from `start` to `end`, with their own figures.
+struct advised_range advised_range_part(const struct advised_range *range, uint64_t start,
+                                        uint64_t end);
+
 // The share of the target's CPU time that samples of this weight stand for. Empty unless the
 // samples measure time.
 struct cell advice_time_share(const struct advice *advice, double weight);

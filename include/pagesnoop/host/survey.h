@@ -22,7 +22,7 @@ bool footprint_read(pid_t pid, struct footprint *footprint);
 struct survey_request {
     pid_t pid;
     uint64_t process, time; // copied into the facts
-    // Every mapping with resident memory, where the default is those that advice can concern.
+    // Every shared or resident mapping, where the default is those that advice can concern.
     bool every_mapping;
 };
 

@@ -1,0 +1,23 @@
+// Reasons and fixes, as `maps`, `advise` and `promote` print them.
+#pragma once
+
+#include "pagesnoop/analysis/advice.h"
+#include "pagesnoop/output/printer.h"
+
+// "heap", "anonymous", "libc.so.6": as reports call it. Free it.
+char *subject_label(const struct subject *subject);
+char *tract_label(const struct tract *tract);
+
+// A paragraph whose later lines are indented to the end of `lead`. It is wrapped even where the
+// printer has no width, since it is prose.
+void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+// Something to copy: indented, and never wrapped.
+void print_literal(struct printer *printer, const char *literal);
+
+// The steps of a subject's fix, whether it needs a restart, its undoing and its risk.
+void print_fix(struct printer *printer, const struct subject *subject, unsigned reasons);
+// For each distinct fix among the ranges that `wanted` accepts, or all with NULL: whom it is for,
+// why it is needed, and the fix.
+void print_range_fixes(struct printer *printer, const struct advice *advice,
+                       bool (*wanted)(const struct advised_range *range));

@@ -1,0 +1,130 @@
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/cli/capture_options.h"
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/consultation.h"
+#include "pagesnoop/cli/input.h"
+#include "pagesnoop/cli/output.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/output/advice_text.h"
+
+#define DEFAULT_DURATION (10 * SECOND)
+
+struct advise_options {
+    struct budget_options budget;
+    const char *input;
+    struct capture_options capture;
+    struct output_options output;
+};
+
+static bool asks_for_sampling(const struct capture_options *capture)
+{
+    const struct sampling_options *sampling = &capture->sampling;
+    return capture->duration || sampling->source || sampling->frequency || sampling->period ||
+           sampling->mmap_pages || sampling->kernel || sampling->ops || sampling->min_latency ||
+           sampling->tlb_misses;
+}
+
+static struct error *check_options(const struct advise_options *options)
+{
+    bool live = target_is_set(&options->capture.target);
+    if (live && options->input)
+        return error_usage("-i reads a recording, so it cannot be combined with a target");
+    if (!live && asks_for_sampling(&options->capture))
+        return error_hint(error_usage("sampling options and --duration need a target"),
+                          "add -p PID, --cgroup NAME or -- COMMAND");
+    return NULL;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    (void)text;
+    struct advise_options *options = state->input;
+    if (key != ARGP_KEY_INIT)
+        return ARGP_ERR_UNKNOWN;
+    void *inputs[] = {&options->budget,  &options->input,   &options->output,
+                      &options->capture, &options->capture, &options->capture};
+    for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
+        state->child_inputs[i] = inputs[i];
+    return 0;
+}
+
+static const struct argp_child advise_children[] = {
+    {&budget_argp, 0, NULL, 0},
+    {&input_argp, 0, NULL, 0},
+    {&output_argp, 0, NULL, 0},
+    {&duration_argp, 0, NULL, 0},
+    {&target_argp, 0, NULL, 0},
+    {&sampling_argp, 0, NULL, 0},
+    {0},
+};
+
+static const struct argp advise_argp = {
+    .parser = parse_option,
+    .args_doc = "[-i FILE]\n-p PID\n-- COMMAND...",
+    .doc = "Name the ranges that deserve huge pages, why they lack them, the fix and its price. It "
+           "reads a recording, or samples a target: for 10 s, unless there is a COMMAND or "
+           "--duration.",
+    .children = advise_children,
+};
+
+static void print_result(struct printer *printer, const struct consultation *consultation,
+                         size_t limit)
+{
+    const struct advice *advice = &consultation->advice;
+    if (printer->format == FORMAT_TEXT) {
+        print_advice(printer, advice, &consultation->overview.summary, limit);
+        return;
+    }
+    AUTO_TABLE struct table table = {0};
+    summary_describe(&consultation->overview.summary, advice->catalog, &table);
+    advice_tabulate(advice, &table);
+    table_limit(&table, limit);
+    print_table(printer, &table);
+    if (printer->format == FORMAT_CSV)
+        consultation_note_verdict(consultation);
+}
+
+static int consult(const struct advise_options *options, struct printer *printer)
+{
+    AUTO_CONSULTATION struct consultation consultation;
+    consultation_init(&consultation);
+    bool live = target_is_set(&options->capture.target);
+    int status = live ? consultation_sample(&consultation, &options->capture)
+                      : ui_status(input_read(options->input, 0, &consultation.collector.sink));
+    if (status != STATUS_OK)
+        return status;
+    if (!live)
+        input_warn(options->input, &consultation.collector.catalog);
+    consultation_conclude(&consultation,
+                          &(struct advice_options){.budget = options->budget.budget});
+    if (!live && consultation.advice.ranges.count && !consultation.evidence.settings.entries.count)
+        ui_warn("this file holds no snapshots, so there are no reasons, prices or fixes; "
+                "pagesnoop record takes them");
+    print_result(printer, &consultation, options->budget.limit);
+    return STATUS_OK;
+}
+
+static int run_advise(const struct command *command, int argc, char **argv)
+{
+    struct advise_options options = {0};
+    command_parse(command, argc, argv, &options);
+    option_check(NULL, check_options(&options));
+    struct target *target = &options.capture.target;
+    if (!options.capture.duration && !target->command)
+        options.capture.duration = DEFAULT_DURATION;
+    target->command_output_to_stderr = true;
+
+    struct output output;
+    int status = ui_status(output_open(&output, &options.output));
+    if (status == STATUS_OK)
+        status = consultation_close_output(&output, consult(&options, &output.printer));
+    target_deinit(target);
+    return status;
+}
+
+const struct command command_advise = {
+    .name = "advise",
+    .summary = "Say which ranges deserve huge pages, and how to get them",
+    .argp = &advise_argp,
+    .run = run_advise,
+};

@@ -1,0 +1,181 @@
+#include "pagesnoop/cli/promoter.h"
+
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/host/collapse.h"
+#include "pagesnoop/host/survey.h"
+#include "pagesnoop/host/tasks.h"
+
+#include <errno.h>
+#include <string.h>
+
+// A process as it is just before its first block is collapsed.
+struct patient {
+    struct collapser collapser;
+    struct survey survey;
+    enum outcome obstacle; // OUTCOME_PROMOTED if there is none
+};
+
+struct promoter {
+    struct promotion *promotion;
+    const struct target *target;
+    struct surveyor *surveyor;
+    struct map patients; // by pid
+    sigset_t signals;
+    bool interrupted;
+    uint64_t done; // bytes
+};
+
+static bool belongs_to_target(const struct target *target, pid_t pid)
+{
+    pid_vector family = {0};
+    for (size_t i = 0; i < target->pids.count; i++)
+        VECTOR_PUSH(&family, target->pids.items[i]);
+    if (!target->no_children)
+        tasks_add_descendants(&family);
+    bool found = false;
+    VECTOR_FOR_EACH(member, &family)
+        found = found || *member == pid;
+    VECTOR_FREE(&family);
+    return found;
+}
+
+static struct error *look_at(struct promoter *promoter, pid_t pid, struct survey *survey)
+{
+    return survey_take(promoter->surveyor, &(struct survey_request){.pid = pid}, survey);
+}
+
+static const struct patient *admit(struct promoter *promoter, pid_t pid)
+{
+    union map_value *slot = map_slot(&promoter->patients, pid, 0);
+    if (slot->pointer)
+        return slot->pointer;
+    struct patient *patient = slot->pointer = xcalloc(1, sizeof(*patient));
+    // The pidfd comes first: from then on the pid cannot stand for another process unnoticed.
+    AUTO_ERROR struct error *error = collapser_init(&patient->collapser, pid);
+    if (!error)
+        error = look_at(promoter, pid, &patient->survey);
+    if (error)
+        patient->obstacle =
+            error->errnum == EPERM || error->errnum == EACCES ? OUTCOME_DENIED : OUTCOME_GONE;
+    else if (!belongs_to_target(promoter->target, pid))
+        patient->obstacle = OUTCOME_GONE;
+    return patient;
+}
+
+static const struct mapping_snapshot *mapping_at(const struct survey *survey, uint64_t address)
+{
+    for (size_t i = 0; i < survey->mappings.count; i++)
+        if (address >= survey->mappings.items[i]->start && address < survey->mappings.items[i]->end)
+            return survey->mappings.items[i];
+    return NULL;
+}
+
+static enum outcome promote_block(struct promoter *promoter, const struct advised_range *range,
+                                  uint64_t address)
+{
+    promoter->interrupted =
+        promoter->interrupted || sigtimedwait(&promoter->signals, NULL, &(struct timespec){0}) > 0;
+    if (promoter->interrupted)
+        return OUTCOME_INTERRUPTED;
+    struct subject subject = range->tract->subject;
+    const struct patient *patient = admit(promoter, (pid_t)subject.pid);
+    if (patient->obstacle != OUTCOME_PROMOTED)
+        return patient->obstacle;
+
+    const struct mapping_snapshot *now = mapping_at(&patient->survey, address);
+    if (!now || now->inode != subject.mapping->inode || now->backing != subject.mapping->backing ||
+        strcmp(patient->survey.process->executable, subject.process->executable) != 0)
+        return OUTCOME_GONE;
+    subject.process = patient->survey.process;
+    subject.mapping = now;
+    if (!subject_can_collapse(&subject, subject_reasons(&subject)))
+        return OUTCOME_REFUSED;
+    return collapse_block(&patient->collapser, address);
+}
+
+static void promote_range(struct promoter *promoter, const struct advised_range *range)
+{
+    struct promotion *promotion = promoter->promotion;
+    uint64_t size = promotion->advice->evidence->pmd_size;
+    if (!range->collapsible || promotion->dry_run) {
+        enum outcome outcome = range->collapsible ? OUTCOME_DRY_RUN : OUTCOME_SKIPPED;
+        promotion_add(promotion, (struct attempt){range, range->start, range->end, outcome});
+        return;
+    }
+    for (uint64_t address = range->start; address < range->end; address += size) {
+        enum outcome outcome = promote_block(promoter, range, address);
+        promotion_add(promotion, (struct attempt){range, address, address + size, outcome});
+        ui_progress("collapsing: %s of %s", format_size(promoter->done += size).text,
+                    format_size(promotion->advice->chosen.bytes).text);
+    }
+}
+
+// Without a view of the page tables, smaps must show a mapping's huge memory to have grown by all
+// that was collapsed in it.
+static void verify_by_totals(struct promoter *promoter, const struct patient *patient)
+{
+    AUTO_SURVEY struct survey after = {0};
+    struct map collapsed = {0}; // a mapping's start to bytes
+    for (int pass = 0; pass < 2; pass++) {
+        VECTOR_FOR_EACH(attempt, &promoter->promotion->attempts) {
+            if (attempt->outcome != OUTCOME_UNVERIFIED ||
+                attempt->range->tract->subject.pid != (uint64_t)patient->collapser.pid)
+                continue;
+            const struct mapping_snapshot *then = mapping_at(&patient->survey, attempt->start);
+            const struct mapping_snapshot *now = mapping_at(&after, attempt->start);
+            uint64_t *bytes = &map_slot(&collapsed, then->start, 0)->number;
+            if (pass == 0)
+                *bytes += attempt->end - attempt->start;
+            else if (now && now->huge >= then->huge + *bytes)
+                attempt->outcome = OUTCOME_PROMOTED;
+        }
+        if (pass == 0 && collapsed.count)
+            error_destroy(look_at(promoter, patient->collapser.pid, &after));
+    }
+    map_deinit(&collapsed);
+}
+
+static int best_first(const void *a, const void *b)
+{
+    const struct advised_range *left = *(const struct advised_range *const *)a;
+    const struct advised_range *right = *(const struct advised_range *const *)b;
+    if (left->merit != right->merit)
+        return left->merit > right->merit ? -1 : 1;
+    return left < right ? -1 : 1;
+}
+
+bool promote_ranges(struct promotion *promotion, const struct target *target)
+{
+    struct promoter promoter = {promotion, target, .surveyor = surveyor_create()};
+    // A signal must not cost the user the account of what has been changed.
+    sigset_t previous;
+    sigemptyset(&promoter.signals);
+    sigaddset(&promoter.signals, SIGINT);
+    sigaddset(&promoter.signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &promoter.signals, &previous);
+
+    VECTOR(const struct advised_range *) order = {0};
+    for (size_t i = 0; i < promotion->advice->ranges.count; i++)
+        VECTOR_PUSH(&order, &promotion->advice->ranges.items[i]);
+    VECTOR_SORT(&order, best_first);
+    VECTOR_FOR_EACH(range, &order)
+        promote_range(&promoter, *range);
+    VECTOR_FREE(&order);
+    ui_progress_clear();
+
+    MAP_FOR_EACH(entry, &promoter.patients) {
+        struct patient *patient = entry->value.pointer;
+        verify_by_totals(&promoter, patient);
+        collapser_deinit(&patient->collapser);
+        survey_deinit(&patient->survey);
+        free(patient);
+    }
+    map_deinit(&promoter.patients);
+    surveyor_destroy(promoter.surveyor);
+    promotion_sort(promotion);
+    while (sigtimedwait(&promoter.signals, NULL, &(struct timespec){0}) > 0)
+        promoter.interrupted = true;
+    sigprocmask(SIG_SETMASK, &previous, NULL);
+    return promoter.interrupted;
+}

@@ -1,0 +1,350 @@
+#include "pagesnoop/output/advice_text.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/output/fix_text.h"
+#include "pagesnoop/output/story.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    DEFAULT_ROWS = 8,
+    CURVE_ROWS = 6,
+    MANY_FAULTS = 10000 // a second
+};
+
+static double percent(double part, double whole)
+{
+    return whole > 0 ? 100 * part / whole : 0;
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+void print_advice_title(struct printer *printer, const struct advice *advice,
+                        const struct summary *summary)
+{
+    AUTO_FREE char *title = story_title(advice->catalog, summary);
+    AUTO_FREE char *counts = story_counts(summary);
+    AUTO_FREE char *headline = story_headline(advice->catalog, summary);
+    print_item(printer, TONE_BOLD, "", "%s", title);
+    print_item(printer, TONE_PLAIN, "", "%s", counts);
+    if (headline)
+        print_item(printer, TONE_PLAIN, "", "%s", headline);
+    print_blank_line(printer);
+}
+
+static void print_nothing_to_gain(struct printer *printer, const struct advice *advice)
+{
+    const struct event_heat *heat = advice->heat;
+    double small = percent(heat->small.weight, heat->all.weight);
+    print_item(printer, TONE_GOOD, "", "Nothing to gain here.");
+    if (small < 3)
+        print_item(printer, TONE_PLAIN, "", "Only %.1f%% of the samples fell on base pages.",
+                   small);
+    else if (heat->by_tlb)
+        print_item(printer, TONE_PLAIN, "", "Next to no access to a base page missed the TLB.");
+    else
+        print_item(printer, TONE_PLAIN, "",
+                   "%.0f%% of the samples fell on base pages, but nearly all on so few of them, or "
+                   "in mappings so small, that the TLB covers them already.",
+                   small);
+}
+
+static void print_too_few(struct printer *printer, const struct advice *advice)
+{
+    double samples = advice->heat ? advice->heat->all.samples : 0;
+    print_item(printer, TONE_WARN, "",
+               "More samples are needed: there are %.0f, and ranking takes %d.", samples,
+               LEAST_SAMPLES_TO_ADVISE);
+    if (samples < 10) {
+        print_item(printer, TONE_PLAIN, "",
+                   "The target hardly ran. Sample it while it is under load.");
+        return;
+    }
+    double seconds = (double)advice->catalog->duration / SECOND;
+    print_item(printer, TONE_PLAIN, "",
+               "Sample it under more load, or for longer (--duration %.0fs), or faster (-F).",
+               1 + 4 * seconds * LEAST_SAMPLES_TO_ADVISE / samples);
+}
+
+void print_other_verdict(struct printer *printer, const struct advice *advice)
+{
+    switch (advice->verdict) {
+    case VERDICT_NOTHING_TO_GAIN:
+        print_nothing_to_gain(printer, advice);
+        break;
+    case VERDICT_OVER_BUDGET:
+        print_item(printer, TONE_WARN, "", "A budget of %s holds no huge page: one takes %s.",
+                   format_size(advice->options.budget).text,
+                   format_size(advice->evidence->pmd_size).text);
+        break;
+    case VERDICT_TOO_FEW:
+        print_too_few(printer, advice);
+        break;
+    case VERDICT_UNLOCATED:
+        print_item(printer, TONE_WARN, "",
+                   "No ranking: most of the sampled accesses have no usable address.");
+        print_item(printer, TONE_PLAIN, "",
+                   "Unoptimised code and thread-local data do that to the timer source. "
+                   "pagesnoop report names the code, and pagesnoop maps gives the reasons anyway.");
+        break;
+    case VERDICT_UNSIZED:
+        print_item(printer, TONE_WARN, "", "No ranking: most samples have no known page size.");
+        print_item(printer, TONE_PLAIN, "",
+                   "Before Linux 6.7 that is so in mappings that are partly huge, and in perf.data "
+                   "without --data-page-size. pagesnoop maps tells how much is huge.");
+        break;
+    case VERDICT_FIRST_TOUCHES:
+        print_item(printer, TONE_WARN, "",
+                   "No ranking: page faults are first touches, which say nothing of how much a "
+                   "page is used afterwards.");
+        print_item(printer, TONE_PLAIN, "",
+                   advice->ranges.count ? "These mappings took their memory in base pages:"
+                                        : "No mapping took a huge page's worth of base pages.");
+        break;
+    default:
+        break;
+    }
+}
+
+static const struct column range_columns[RANGE_TEXT_COLUMNS] = {
+    {.name = "pid", .type = CELL_ID, .flags = COLUMN_MINOR},
+    {.name = "mapping", .type = CELL_NAME},
+    {.name = "start", .type = CELL_ADDRESS},
+    {.name = "size", .type = CELL_SIZE},
+    {.name = "share", .type = CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
+    {.name = "adds", .type = CELL_SIZE, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+    {.name = "why_not", .title = "WHY NOT HUGE", .type = CELL_TEXT, .flags = COLUMN_MINOR},
+};
+
+void range_text_add_columns(struct table *table)
+{
+    table_add_columns(table, range_columns, RANGE_TEXT_COLUMNS);
+}
+
+struct cell *range_text_add_row(struct table *table, const struct advice *advice,
+                                const struct advised_range *range)
+{
+    AUTO_FREE char *label = tract_label(range->tract);
+    AUTO_FREE char *reasons = reasons_join(range->reasons);
+    struct cell cells[RANGE_TEXT_COLUMNS] = {
+        cell_nonzero(range->tract->subject.pid),
+        cell_text(table_keep(table, label)),
+        cell_number(range->start),
+        cell_number(range->end - range->start),
+        advice->verdict == VERDICT_FIRST_TOUCHES
+            ? CELL_EMPTY
+            : cell_percent(range->all.weight, advice->heat->located.weight),
+        cell_optional(range->extra),
+        cell_text(table_keep(table, reasons)),
+    };
+    return memcpy(table_add_row(table), cells, sizeof(cells));
+}
+
+void print_range_table(struct printer *printer, struct table *table, size_t limit)
+{
+    table_limit(table, limit ? limit : DEFAULT_ROWS);
+    print_blank_line(printer);
+    print_table(printer, table);
+}
+
+static void print_choice(struct printer *printer, const struct advice *advice)
+{
+    const struct curve_point *chosen = &advice->chosen;
+    struct short_text size = format_size(chosen->bytes);
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "Promote %s range%s: these %s", format_count(advice->ranges.count).text,
+                  plural(advice->ranges.count), size.text);
+    if (chosen->bytes <= advice->resident)
+        buffer_printf(&text, ", %.0f%% of resident memory,",
+                      percent((double)chosen->bytes, (double)advice->resident));
+    print_item(printer, TONE_BOLD, "", "%s take %.0f%% of the small-page samples.",
+               buffer_text(&text), percent(chosen->small_weight, advice->heat->small.weight));
+    if (chosen->extra.known && !chosen->extra.value)
+        print_item(printer, TONE_PLAIN,
+                   "Price:   ", "no more memory, as they have no holes to fill.");
+    else if (chosen->extra.known)
+        print_item(printer, TONE_PLAIN,
+                   "Price:   ", "up to %s more resident memory, to fill holes.",
+                   format_size(chosen->extra.value).text);
+}
+
+static void print_ceiling(struct printer *printer, const struct advice *advice)
+{
+    struct cell ceiling = advice_time_share(advice, advice->chosen.small_weight);
+    if (ceiling.known)
+        print_item(printer, TONE_PLAIN, "Ceiling: ",
+                   "%.0f%% of the CPU time went to accesses in these ranges. Huge pages save only "
+                   "the page walks within that, not the cache misses, so expect less.",
+                   ceiling.real);
+    else
+        print_item(printer, TONE_PLAIN, "Ceiling: ",
+                   "unknown, since these samples count accesses and not time. --source timer gives "
+                   "one.");
+}
+
+// What base pages cost outside the sampled accesses.
+static void print_other_costs(struct printer *printer, const struct advice *advice,
+                              const char *lead)
+{
+    const struct totals *totals = &advice->catalog->totals;
+    double seconds = (double)advice->catalog->duration / SECOND;
+    double faults = seconds > 0 ? (double)totals->faults.value / seconds : 0;
+    double system = (double)totals->system_time.value;
+    AUTO_BUFFER struct buffer text = {0};
+    if (totals->system_time.known && totals->user_time.known)
+        buffer_printf(&text, ", %.0f%% of the CPU time in the kernel",
+                      percent(system, system + (double)totals->user_time.value));
+    if (totals->faults.known)
+        buffer_printf(&text, ", %s page faults a second", format_count((uint64_t)faults).text);
+    if (advice->page_tables)
+        buffer_printf(&text, ", %s of page tables", format_size(advice->page_tables).text);
+    if (text.size)
+        print_item(printer, TONE_PLAIN, lead, "%s.%s", buffer_text(&text) + 2,
+                   faults < MANY_FAULTS ? ""
+                                        : " Huge pages also save faults; --source faults shows "
+                                          "where these are.");
+}
+
+static void print_cautions(struct printer *printer, const struct advice *advice)
+{
+    const struct event_heat *heat = advice->heat;
+    if (advice->pooled_bytes > advice->chosen.bytes / 2)
+        print_item(printer, TONE_DIM, "",
+                   "Samples are spread evenly here, or are too few to tell these blocks apart, so "
+                   "they are ranked by stretch.");
+    double doubtful = percent(heat->unsized.samples + (double)heat->unrecovered, heat->all.samples);
+    if (doubtful >= 5)
+        print_item(
+            printer, TONE_DIM, "",
+            "%.0f%% of the samples are accesses without an address or a page size, and count "
+            "neither in the ranking nor in the ceiling.",
+            doubtful);
+}
+
+static void print_curve(struct printer *printer, const struct advice *advice)
+{
+    const struct column columns[] = {
+        {.name = "budget", .type = CELL_SIZE},
+        {.name = "of_resident",
+         .title = "OF RESIDENT",
+         .type = CELL_PERCENT,
+         .flags = COLUMN_HIDE_EMPTY},
+        {.name = "adds", .type = CELL_SIZE, .flags = COLUMN_HIDE_EMPTY},
+        {.name = "samples",
+         .title = "SMALL-PAGE SAMPLES",
+         .type = CELL_PERCENT,
+         .flags = COLUMN_BAR},
+    };
+    size_t count = advice->curve.count;
+    if (count < 2)
+        return;
+    // The points around the choice, and the last.
+    size_t first = 0;
+    while (first + CURVE_ROWS < count &&
+           advice->curve.items[first + CURVE_ROWS / 2].bytes < advice->chosen.bytes)
+        first++;
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    for (size_t i = first; i < count; i++) {
+        const struct curve_point *point = &advice->curve.items[i];
+        if (i >= first + CURVE_ROWS - 1 && i + 1 < count)
+            continue;
+        struct cell *row = table_add_row(&table);
+        row[0] = cell_number(point->bytes);
+        if (point->bytes <= advice->resident)
+            row[1] = cell_percent((double)point->bytes, (double)advice->resident);
+        row[2] = cell_optional(point->extra);
+        row[3] = cell_percent(point->small_weight, advice->heat->small.weight);
+    }
+    print_blank_line(printer);
+    print_table(printer, &table);
+}
+
+static void print_trial(struct printer *printer, const struct advice *advice)
+{
+    uint64_t bytes = 0;
+    uint64_t pid = 0;
+    for (size_t i = 0; i < advice->ranges.count; i++) {
+        const struct advised_range *range = &advice->ranges.items[i];
+        if (!range->collapsible || range->reasons & BECAUSE(ELIGIBLE) ||
+            range->tract->mapping->shared || (pid && range->tract->subject.pid != pid))
+            continue;
+        pid = range->tract->subject.pid;
+        bytes += range->end - range->start;
+    }
+    if (!bytes)
+        return;
+    AUTO_FREE char *command =
+        xasprintf("pagesnoop promote -p %" PRIu64 " --budget %" PRIu64 "M", pid, bytes / MIB);
+    print_blank_line(printer);
+    print_item(printer, TONE_PLAIN, "", "To try it first on the running process, as root:");
+    print_literal(printer, command);
+}
+
+static void print_cold(struct printer *printer, const struct advice *advice)
+{
+    static const struct column columns[] = {
+        {.name = "pid", .type = CELL_ID},
+        {.name = "mapping", .type = CELL_NAME},
+        {.name = "start", .type = CELL_ADDRESS, .flags = COLUMN_MINOR},
+        {.name = "huge", .type = CELL_SIZE},
+        {.name = "unsampled", .type = CELL_SIZE},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < advice->cold.count; i++) {
+        const struct cold_mapping *cold = &advice->cold.items[i];
+        const struct mapping_snapshot *mapping = cold->subject.mapping;
+        AUTO_FREE char *label = subject_label(&cold->subject);
+        struct cell cells[ARRAY_SIZE(columns)] = {
+            cell_number(cold->subject.pid), cell_text(table_keep(&table, label)),
+            cell_number(mapping->start), cell_number(mapping->huge), cell_number(cold->bytes)};
+        memcpy(table_add_row(&table), cells, sizeof(cells));
+        bytes += cold->bytes;
+    }
+    print_blank_line(printer);
+    print_item(printer, TONE_BOLD, "", "No sample fell on %s of huge pages.",
+               format_size(bytes).text);
+    print_item(printer, TONE_PLAIN, "",
+               "So they cost next to no time in this run. It does not prove them unused: memory "
+               "that stays in the cache takes almost no samples, and another load may need them.");
+    print_range_table(printer, &table, 0);
+    print_blank_line(printer);
+    print_item(printer, TONE_PLAIN, "", "To give up the huge pages of the first:");
+    print_fix(printer, &advice->cold.items[0].subject, BECAUSE(COLD));
+}
+
+void print_advice(struct printer *printer, const struct advice *advice,
+                  const struct summary *summary, size_t limit)
+{
+    print_advice_title(printer, advice, summary);
+    if (advice->verdict == VERDICT_PROMOTE) {
+        print_choice(printer, advice);
+        print_ceiling(printer, advice);
+        print_other_costs(printer, advice, "Besides: ");
+    } else {
+        print_other_verdict(printer, advice);
+        if (advice->verdict == VERDICT_NOTHING_TO_GAIN)
+            print_other_costs(printer, advice, "Not sampled: ");
+    }
+    if (advice->ranges.count) {
+        AUTO_TABLE struct table table = {0};
+        range_text_add_columns(&table);
+        for (size_t i = 0; i < advice->ranges.count; i++)
+            range_text_add_row(&table, advice, &advice->ranges.items[i]);
+        print_range_table(printer, &table, limit);
+    }
+    if (advice->verdict == VERDICT_PROMOTE)
+        print_cautions(printer, advice);
+    print_curve(printer, advice);
+    print_range_fixes(printer, advice, NULL);
+    print_trial(printer, advice);
+    if (advice->cold.count)
+        print_cold(printer, advice);
+}

@@ -1,0 +1,177 @@
+#include "pagesnoop/output/inventory_text.h"
+
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/output/fix_text.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_LIMIT = 15
+};
+
+static void print_sizes(struct printer *printer, const struct inventory *inventory)
+{
+    static const struct column columns[] = {
+        {.name = "page", .type = CELL_SIZE},
+        {.name = "kind", .type = CELL_TEXT},
+        {.name = "resident", .type = CELL_SIZE},
+        {.name = "share", .type = CELL_PERCENT, .flags = COLUMN_BAR},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    for (size_t i = 0; i < inventory->sizes.count; i++) {
+        const struct size_total *total = &inventory->sizes.items[i];
+        struct cell *row = table_add_row(&table);
+        row[0] = cell_number(total->page_size);
+        row[0].tone = total->kind == PAGE_KIND_BASE ? TONE_PLAIN : TONE_GOOD;
+        row[1] = cell_text(page_kind_names[total->kind]);
+        row[2] = cell_number(total->resident);
+        row[3] = cell_percent((double)total->resident, (double)inventory->resident);
+    }
+    print_blank_line(printer);
+    print_table(printer, &table);
+}
+
+static size_t count_shown(const struct inventory *inventory, size_t limit)
+{
+    if (limit)
+        return min_u64(limit, inventory->holdings.count);
+    size_t count = 0;
+    for (; count < min_u64(DEFAULT_LIMIT, inventory->holdings.count); count++) {
+        const struct holding *holding = &inventory->holdings.items[count];
+        if (!holding->huge && holding->small < inventory->evidence->pmd_size)
+            break;
+    }
+    return count;
+}
+
+static void print_holdings(struct printer *printer, const struct inventory *inventory, size_t count)
+{
+    unsigned alone = inventory->processes == 1 ? COLUMN_HIDDEN : 0;
+    const struct column columns[] = {
+        {.name = "pid", .type = CELL_ID, .flags = alone},
+        {.name = "mapping", .type = CELL_NAME},
+        {.name = "start", .type = CELL_ADDRESS, .flags = COLUMN_MINOR},
+        {.name = "size", .type = CELL_SIZE, .flags = COLUMN_MINOR},
+        {.name = "procs", .type = CELL_COUNT, .flags = alone | COLUMN_MINOR},
+        {.name = "resident", .type = CELL_SIZE},
+        {.name = "huge", .type = CELL_PERCENT},
+        {.name = "on", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+        {.name = "why_not", .title = "WHY NOT", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    for (size_t i = 0; i < count; i++) {
+        const struct holding *holding = &inventory->holdings.items[i];
+        uint64_t resident = holding->small + holding->huge;
+        AUTO_FREE char *label = subject_label(&holding->subject);
+        AUTO_FREE char *reasons = reasons_join(holding->small ? holding->reasons : 0);
+        struct cell cells[ARRAY_SIZE(columns)] = {
+            cell_number(holding->subject.pid),
+            cell_text(table_keep(&table, label)),
+            cell_number(holding->start),
+            cell_number(holding->end - holding->start),
+            cell_number(holding->processes),
+            cell_number(resident),
+            cell_percent((double)holding->huge, (double)resident),
+            holding->huge
+                ? cell_text(table_printf(&table, "%s %s", format_size(holding->huge_size).text,
+                                         page_kind_names[holding->huge_kind]))
+                : CELL_EMPTY,
+            cell_text(table_keep(&table, reasons)),
+        };
+        memcpy(table_add_row(&table), cells, sizeof(cells));
+    }
+    print_blank_line(printer);
+    print_table(printer, &table);
+}
+
+static void print_rest(struct printer *printer, const struct inventory *inventory, size_t shown)
+{
+    uint64_t resident = 0;
+    for (size_t i = shown; i < inventory->holdings.count; i++)
+        resident += inventory->holdings.items[i].small + inventory->holdings.items[i].huge;
+    if (shown && resident)
+        print_item(printer, TONE_DIM, "", "%s smaller mappings hold %s; --limit N shows more.",
+                   format_count(inventory->holdings.count - shown).text,
+                   format_size(resident).text);
+}
+
+// Each distinct explanation once. Returns whether there was any.
+static bool print_reasons(struct printer *printer, const struct inventory *inventory, size_t shown)
+{
+    struct map said = {0};
+    for (size_t i = 0; i < shown; i++) {
+        const struct holding *holding = &inventory->holdings.items[i];
+        for (unsigned reason = 0; holding->small && reason < REASON_COUNT; reason++) {
+            if (!(holding->reasons & 1U << reason))
+                continue;
+            AUTO_FREE char *why = reason_explain(&holding->subject, reason);
+            AUTO_FREE char *lead = xasprintf("%-16s ", reason_names[reason]);
+            if (!said.count)
+                print_blank_line(printer);
+            if (!map_slot(&said, reason, hash_bytes(why, strlen(why)))->number++)
+                print_item(printer, TONE_PLAIN, lead, "%s", why);
+        }
+    }
+    bool any = said.count;
+    map_deinit(&said);
+    return any;
+}
+
+// Multi-size THP gives larger folios, which the page tables still map as base pages.
+static bool smaller_thp_is_enabled(const struct evidence *evidence)
+{
+    const struct setting_history *general =
+        settings_thp_policy(&evidence->settings, evidence->pmd_size, "enabled");
+    for (uint64_t size = 2 * evidence->base_page_size; size < evidence->pmd_size; size *= 2) {
+        const struct setting_history *own =
+            settings_thp_policy(&evidence->settings, size, "enabled");
+        if (own && own != general && strstr(own->name, "hugepages-") &&
+            strcmp(own->last, "never") != 0)
+            return true;
+    }
+    return false;
+}
+
+void print_inventory(struct printer *printer, const struct inventory *inventory,
+                     const struct inventory_text *text)
+{
+    if (!inventory->resident) {
+        print_item(printer, TONE_BOLD, "", "%s: no resident memory", text->title);
+        return;
+    }
+    print_item(printer, TONE_BOLD, "", "%s: %s resident, %.1f%% of it on huge pages", text->title,
+               format_size(inventory->resident).text,
+               100 * (double)inventory->huge / (double)inventory->resident);
+    print_item(printer, TONE_PLAIN, "", "Page tables take another %s.",
+               format_size(inventory->page_tables).text);
+    if (inventory->overcount)
+        print_item(printer, TONE_PLAIN, "",
+                   "The total is an upper bound: %s of it, such as libraries and pages inherited "
+                   "by fork, is counted in every process that maps it.",
+                   format_size(inventory->overcount).text);
+    if (smaller_thp_is_enabled(inventory->evidence))
+        print_item(printer, TONE_PLAIN, "",
+                   "Multi-size THP is on. Its folios are mapped by base pages, and count as such.");
+    print_sizes(printer, inventory);
+
+    size_t shown = count_shown(inventory, text->limit);
+    if (!shown) {
+        print_blank_line(printer);
+        print_item(printer, TONE_PLAIN, "", "No mapping has enough resident to fill a %s page.",
+                   format_size(inventory->evidence->pmd_size).text);
+        return;
+    }
+    print_holdings(printer, inventory, shown);
+    print_rest(printer, inventory, shown);
+    if (print_reasons(printer, inventory, shown) &&
+        inventory->huge < inventory->resident / 10 * 9) {
+        print_blank_line(printer);
+        print_item(printer, TONE_PLAIN, "",
+                   "To learn which of this memory is worth huge pages, and how to get them, run "
+                   "this under load:");
+        AUTO_FREE char *command = xasprintf("pagesnoop advise %s", text->target);
+        print_literal(printer, command);
+    }
+}

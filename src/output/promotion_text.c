@@ -1,0 +1,118 @@
+#include "pagesnoop/output/promotion_text.h"
+
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/fix_text.h"
+
+static enum tone outcome_tone(enum outcome outcome)
+{
+    if (outcome <= OUTCOME_ALREADY_HUGE)
+        return TONE_GOOD;
+    if (outcome == OUTCOME_DRY_RUN)
+        return TONE_PLAIN;
+    return outcome < OUTCOME_NO_HUGE_PAGE ? TONE_WARN : TONE_BAD;
+}
+
+static void print_outcomes(struct printer *printer, const struct promotion *promotion)
+{
+    const struct advice *advice = promotion->advice;
+    enum outcome aim = promotion->dry_run ? OUTCOME_DRY_RUN : OUTCOME_PROMOTED;
+    struct short_text budget = format_size(advice->options.budget);
+    uint64_t bytes = promotion_bytes(promotion, aim);
+    if (!bytes)
+        print_item(printer, TONE_BOLD, "", "Nothing %s promoted.",
+                   promotion->dry_run ? "would be" : "was");
+    else if (promotion->dry_run)
+        print_item(printer, TONE_BOLD, "",
+                   "Would promote %s of a budget of %s. Nothing was changed.",
+                   format_size(bytes).text, budget.text);
+    else
+        print_item(printer, TONE_BOLD, "",
+                   "Promoted %s of a budget of %s, and saw each block huge.",
+                   format_size(bytes).text, budget.text);
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        bytes = promotion_bytes(promotion, outcome);
+        if (bytes && outcome != aim)
+            print_item(printer, outcome_tone(outcome), "  ", "%s %s: %s.", format_size(bytes).text,
+                       outcome_infos[outcome].name, outcome_infos[outcome].meaning);
+    }
+}
+
+static void print_attempts(struct printer *printer, const struct promotion *promotion, size_t limit)
+{
+    AUTO_TABLE struct table table = {0};
+    range_text_add_columns(&table);
+    table_add_columns(&table, &(struct column){.name = "result", .type = CELL_TEXT}, 1);
+    for (size_t i = 0; i < promotion->attempts.count; i++) {
+        const struct attempt *attempt = &promotion->attempts.items[i];
+        struct advised_range part =
+            advised_range_part(attempt->range, attempt->start, attempt->end);
+        struct cell *result =
+            range_text_add_row(&table, promotion->advice, &part) + RANGE_TEXT_COLUMNS;
+        *result = cell_text(outcome_infos[attempt->outcome].name);
+        result->tone = outcome_tone(attempt->outcome);
+    }
+    print_range_table(printer, &table, limit);
+}
+
+static void add_run(struct table *table, const char *name, const struct advice *advice,
+                    const struct summary *summary)
+{
+    const struct event_heat *heat = advice->heat;
+    // A share of the known sizes would mislead where most are unknown.
+    bool sized = heat && heat->unsized.samples <= heat->huge.samples + heat->small.samples;
+    struct cell *row = table_add_row(table);
+    row[0] = cell_text(name);
+    row[1] = cell_number(summary->samples);
+    row[2] = sized ? huge_share_percent(&summary->all) : CELL_EMPTY;
+    row[3] = sized ? advice_time_share(advice, heat->small.weight) : CELL_EMPTY;
+    row[4] = cell_nonzero(advice->resident);
+}
+
+static void print_comparison(struct printer *printer, const struct promotion *promotion,
+                             const struct advice *later)
+{
+    static const struct column columns[] = {
+        {.name = "run", .title = "", .type = CELL_TEXT},
+        {.name = "samples", .type = CELL_COUNT, .flags = COLUMN_MINOR},
+        {.name = "huge", .title = "ON HUGE PAGES", .type = CELL_PERCENT, .flags = COLUMN_KEY},
+        {.name = "small",
+         .title = "CPU TIME ON BASE PAGES",
+         .type = CELL_PERCENT,
+         .flags = COLUMN_HIDE_EMPTY},
+        {.name = "resident", .type = CELL_SIZE},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    add_run(&table, "before", promotion->advice, promotion->before);
+    add_run(&table, "after", later, promotion->after);
+    print_blank_line(printer);
+    print_table(printer, &table);
+    print_blank_line(printer);
+    print_item(
+        printer, TONE_PLAIN, "",
+        "Whether it runs faster, only its own throughput or latency can tell. The change "
+        "lasts until the memory is freed or the program restarts; pagesnoop advise gives the "
+        "lasting fix.");
+}
+
+static bool was_skipped(const struct advised_range *range)
+{
+    return !range->collapsible;
+}
+
+void print_promotion(struct printer *printer, const struct promotion *promotion,
+                     const struct advice *later, size_t limit)
+{
+    print_advice_title(printer, promotion->advice, promotion->before);
+    if (!promotion->attempts.count) {
+        print_other_verdict(printer, promotion->advice);
+        print_item(printer, TONE_PLAIN, "", "Nothing was changed.");
+        return;
+    }
+    print_outcomes(printer, promotion);
+    print_attempts(printer, promotion, limit);
+    if (later)
+        print_comparison(printer, promotion, later);
+    print_range_fixes(printer, promotion->advice, was_skipped);
+}

@@ -206,11 +206,14 @@ static void put_event(struct page_data *data, uint64_t id)
     const struct event *event = catalog_event(data->catalog, id);
     const struct view_result *sizes = &data->report->results[HTML_SIZES];
     struct view_row total = {0};
-    for (const struct view_row *row = sizes->rows; row < sizes->rows + sizes->table.row_count;
-         row++) {
+    double unsized_weight = 0;
+    for (size_t i = 0; i < sizes->table.row_count; i++) {
+        const struct view_row *row = &sizes->rows[i];
         if (row->event != id)
             continue;
         total.samples += row->samples;
+        total.weight += row->weight;
+        unsized_weight += row->sizes[0].page_size ? 0 : row->weight;
         total.huge_weight += row->huge_weight;
         total.sized_weight += row->sized_weight;
     }
@@ -222,6 +225,7 @@ static void put_event(struct page_data *data, uint64_t id)
     put_cell(out, "hugePercentLarge", CELL_PERCENT,
              id == sizes->summary.huge_event ? huge_share_percent(&sizes->summary.large)
                                              : CELL_EMPTY);
+    put_cell(out, "unsizedPercent", CELL_PERCENT, cell_percent(unsized_weight, total.weight));
     put_table(data, "sizes", HTML_SIZES, id);
     put_table(data, "mappings", HTML_MAPPINGS, id);
     put_table(data, "variables", HTML_VARIABLES, id);
@@ -310,6 +314,7 @@ static void put_prose(struct page_data *data)
     put_and_free(out, "title", story_title(data->catalog, summary));
     put_text(out, "producer", "pagesnoop " PAGESNOOP_VERSION);
     put_context(out, data->catalog->header);
+    put_text(out, "filter", data->report->filter ? data->report->filter->description : NULL);
     buffer_printf(out, "\"notes\":[");
     put_and_free(out, NULL, story_meaning(data->catalog));
     put_and_free(out, NULL, story_counts(summary));

@@ -10,6 +10,7 @@ function showFigures(event) {
   byId("figures").replaceChildren(
     figure(event.hugePercent, formatPercent, "on huge pages"),
     figure(event.hugePercentLarge, formatPercent, "within large mappings"),
+    figure(event.unsizedPercent >= 1 ? event.unsizedPercent : null, formatPercent, "of unknown page size"),
     figure(event.samples, formatCount, "samples shown"));
 }
 
@@ -38,6 +39,7 @@ function start() {
   document.title = `${report.title} - pagesnoop`;
   byId("target").textContent = report.title;
   byId("context").textContent = report.context.filter(Boolean).join("  ·  ");
+  byId("filter").textContent = report.filter ? `Only ${report.filter}` : "";
   byId("producer").textContent = report.producer;
   byId("notes").append(...paragraphs(report.notes, ""));
   byId("warnings").append(...paragraphs(report.warnings, "warning"));

@@ -53,6 +53,11 @@ struct order {
     bool descending;
 };
 
+const char *diff_figure_name(size_t index)
+{
+    return index < FIGURE_COUNT ? figure_columns[index].name : NULL;
+}
+
 static struct error *parse_order(const struct view_spec *spec, struct order *order)
 {
     if (!spec->sort)

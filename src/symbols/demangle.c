@@ -20,7 +20,8 @@ struct output {
 static void append(struct output *output, const char *text, size_t length)
 {
     size_t taken = min_u64(length, LONGEST_NAME - output->length);
-    memcpy(output->text + output->length, text, taken);
+    if (taken) // an empty Rust identifier comes as NULL
+        memcpy(output->text + output->length, text, taken);
     output->length += taken;
     output->cut = taken < length;
 }

@@ -19,6 +19,8 @@ struct diff {
     enum diff_doubt doubt;
 };
 
+// The names of the columns after the keys; NULL past the last.
+const char *diff_figure_name(size_t index);
 // Refuses keys that mean nothing across two runs, and a sort by what is no column.
 MUST_CHECK struct error *diff_check(const struct view_spec *spec);
 // The sides are finished, and were begun with this spec. The largest changes come first, unless the

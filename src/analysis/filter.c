@@ -301,6 +301,7 @@ uint32_t filter_columns(const struct filter *filter)
     for (size_t i = 0; filter && i < filter->terms.count; i++)
         columns |= key_infos[filter->terms.items[i].key].needs;
     if (filter && filter->pins.count)
-        columns |= SAMPLE_BIT(SAMPLE_THREAD) | SAMPLE_BIT(SAMPLE_ADDRESS);
+        columns |=
+            SAMPLE_BIT(SAMPLE_THREAD) | SAMPLE_BIT(SAMPLE_ADDRESS) | SAMPLE_BIT(SAMPLE_PAGE_SHIFT);
     return columns;
 }

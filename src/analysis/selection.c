@@ -147,6 +147,8 @@ static bool is_pinned(const struct filter_pin *pin, const struct place *place,
     if (pin->space != (pin->by_process ? place->own_space : place->space) ||
         ((pin->mapping || pin->unmapped) && pin->mapping != place->mapping))
         return false;
+    if (pin->page_size && pin->page_size != shift_size(batch->columns[SAMPLE_PAGE_SHIFT][index]))
+        return false;
     if (!pin->bounded)
         return true;
     uint64_t position = batch->columns[SAMPLE_ADDRESS][index] + (pin->by_process ? 0 : place->bias);

@@ -95,6 +95,8 @@ static struct filter_pin pin_of(const struct view *view, size_t row)
         if (!key_is_address(key) || !word)
             continue;
         uint64_t span = view_word_span(view, key, word);
+        if (key == KEY_PAGE)
+            pin.page_size = span;
         if (pin.bounded && pin.last - pin.first < span)
             continue;
         pin.bounded = true;
@@ -202,7 +204,8 @@ void view_result_pin(const struct view_result *result, size_t row, struct filter
         enum key key = result->keys.items[i];
         int column = table_find_column(&result->table, key_infos[key].column.name);
         const struct cell *cell = &table_row(&result->table, row)[column];
-        bool pinned = key == KEY_MAPPING ? result->pins_memory : key_is_address(key) && cell->known;
+        bool pinned = key == KEY_MAPPING ? table_find_column(&result->table, "start") >= 0
+                                         : key_is_address(key) && cell->known;
         if (!pinned)
             filter_add_cell(filter, key, cell);
     }

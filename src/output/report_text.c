@@ -64,6 +64,20 @@ static void trim_columns(const struct catalog *catalog, struct view_result *resu
     add_flags(&result->table, "pid", COLUMN_HIDDEN);
 }
 
+// Shares of unlike events do not compare, so each event's rows stand together.
+static void group_by_event(const struct catalog *catalog, struct view_result *result)
+{
+    struct table *table = &result->table;
+    if (catalog->last_id[FACT_EVENT] < 2)
+        return;
+    AUTO_FREE struct cell *mixed = xmemdup(table->cells.items, table->cells.count * sizeof(*mixed));
+    size_t width = table->columns.count, placed = 0;
+    for (uint64_t event = 1; placed < table->row_count; event++)
+        for (size_t row = 0; row < table->row_count; row++)
+            if (result->rows[row].event == event)
+                memcpy(table_row(table, placed++), mixed + row * width, width * sizeof(*mixed));
+}
+
 static const char *why_unknown(enum key key)
 {
     switch (key) {
@@ -123,6 +137,7 @@ void print_report(struct printer *printer, const struct catalog *catalog,
     }
     for (size_t i = 0; i < count; i++) {
         trim_columns(catalog, &results[i]);
+        group_by_event(catalog, &results[i]);
         print_blank_line(printer);
         print_table(printer, &results[i].table);
         explain_unknown_keys(printer, &results[i]);

@@ -7,7 +7,8 @@
 enum {
     WIDEST_BAR = 20,
     NARROWEST_BAR = 8,
-    READABLE_NAME = 22,
+    ROOMY_NAME = 32,
+    READABLE_NAME = 20,
     NARROWEST_NAME = 8,
     WIDEST_NAME = 100,
 };
@@ -66,7 +67,7 @@ static void fit(const struct table *table, struct text_column *layout, size_t wi
 {
     for (size_t i = table->columns.count; i--;)
         if ((table->columns.items[i].flags & COLUMN_MINOR) &&
-            total_width(table, layout, READABLE_NAME, NARROWEST_BAR) > width)
+            total_width(table, layout, ROOMY_NAME, NARROWEST_BAR) > width)
             layout[i].shown = false;
     size_t bar =
         total_width(table, layout, READABLE_NAME, NARROWEST_BAR) > width ? 0 : NARROWEST_BAR;

@@ -78,7 +78,7 @@ static struct error *check_kind(struct rules *rules, enum fact_kind kind, const 
         return NULL;
     case FACT_MAPPING:
         if (((const struct mapping *)fact)->end < ((const struct mapping *)fact)->start)
-            return error_new("a mapping ends before it starts");
+            return error_new("it ends before it starts");
         return NULL;
     case FACT_WARNING:
         if (++rules->warnings > LIMIT_WARNINGS)
@@ -104,7 +104,7 @@ struct error *rules_check_fact(struct rules *rules, enum fact_kind kind, const v
     if (kind != FACT_HEADER)
         TRY(rules_check_open(rules));
     else if (rules->started)
-        return error_new("there is a second header");
+        return error_new("there is one already");
 
     const struct fact_schema *schema = fact_schema(kind);
     for (const struct fact_field *field = schema->fields;

@@ -221,7 +221,10 @@ static size_t find_member(const struct model *model, const struct view_result *r
     struct selector *selector = selector_create(&pinned, &model->stream->catalog);
     size_t count = 0;
     const uint32_t *indexes = selector_run(selector, all, &count);
-    assert_int_equal(count, result->rows[row].samples);
+    if (count != result->rows[row].samples)
+        fail_msg("a row of %" PRIu64 " samples, such as %s by %s, selects %zu",
+                 result->rows[row].samples, count ? model->rows[indexes[0]] : "none",
+                 key_infos[model->spec.keys.items[0]].name, count);
     size_t member = indexes[0];
     for (size_t i = 0; i < count; i++)
         assert_true(same(model->rows[indexes[i]], model->rows[member]));

@@ -26,6 +26,7 @@ struct filter_pin {
     bool unmapped;    // only samples in no known mapping
     bool bounded;     // only the positions from `first` to `last`
     uint64_t first, last;
+    uint64_t page_size; // or 0 for any
 };
 
 struct filter {

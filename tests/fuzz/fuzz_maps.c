@@ -1,0 +1,43 @@
+// Lines of /proc/PID/maps and /proc/PID/stat. Each mapping also goes into a table, which must
+// stay in order and free of overlaps.
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/host/maps.h"
+#include "pagesnoop/host/tasks.h"
+
+#include <string.h>
+
+static void check_order(const struct area *area, void *context)
+{
+    uint64_t *previous_end = context;
+    if (area->start < *previous_end || area->start >= area->end)
+        abort();
+    *previous_end = area->end;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = xstrndup((const char *)data, size);
+    struct task_stat stat;
+    if (task_stat_parse(text, &stat) && strlen(stat.comm) >= sizeof(stat.comm))
+        abort();
+
+    struct address_space *space = address_space_create();
+    uint64_t time = 0;
+    for (char *rest = text; rest;) {
+        struct vma vma;
+        if (!maps_parse_line(strsep(&rest, "\n"), &vma))
+            continue;
+        struct address_space *child = address_space_fork(space);
+        if (vma.inode % 2)
+            address_space_correct(space, vma.end - 1, &vma, ++time);
+        else
+            address_space_announce(space, &vma, ++time);
+        const struct area *area = address_space_find(space, vma.start);
+        if (!area || area->start != vma.start || area->end != vma.end)
+            abort();
+        address_space_destroy(child);
+    }
+    address_space_walk(space, check_order, &(uint64_t){0});
+    address_space_destroy(space);
+    return 0;
+}

@@ -3,11 +3,10 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/cli/command.h"
+#include "pagesnoop/output/escape.h"
 
 #include <string.h>
 #include <sys/ioctl.h>
-#include <wchar.h>
-#include <wctype.h>
 
 static enum verbosity verbosity = VERBOSITY_NORMAL;
 static enum color_choice color_choice;
@@ -53,24 +52,14 @@ unsigned ui_width(int fd)
     return size.ws_col ? size.ws_col : USUAL_WIDTH;
 }
 
-// Keeps what the terminal would print, and writes every other byte as \xNN. Where `indent` is
-// given, the text may have several lines.
+// Where `indent` is given, the text may have several lines.
 static void append_harmless(struct buffer *out, const char *text, const char *indent)
 {
-    for (size_t left = strlen(text); left;) {
-        wchar_t character = 0;
-        size_t length = mbrtowc(&character, text, left, &(mbstate_t){0});
-        if (length <= left && iswprint((wint_t)character)) {
-            buffer_append(out, text, length);
-        } else {
-            length = 1;
-            if (*text == '\n' && indent)
-                buffer_printf(out, "\n%s", indent);
-            else
-                buffer_printf(out, "\\x%02x", (unsigned char)*text);
-        }
-        text += length;
-        left -= length;
+    AUTO_FREE char *lines = xstrdup(text);
+    for (char *rest = lines; rest;) {
+        escape_append(out, strsep(&rest, indent ? "\n" : ""), 0);
+        if (rest)
+            buffer_printf(out, "\n%s", indent);
     }
 }
 

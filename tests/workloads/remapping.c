@@ -26,6 +26,7 @@ static void page_sizes(const char *pools)
         use("hugetlb-2M", map_hugetlb(8 * MIB, 21, MAP_PRIVATE), 8 * MIB);
     if (strstr(pools, "1G"))
         use("hugetlb-1G", map_hugetlb(1024 * MIB, 30, MAP_PRIVATE), 8 * MIB);
+    usleep(200 * 1000); // a look-up follows its sample by some milliseconds
 }
 
 static int create_file(const char *name, size_t size)

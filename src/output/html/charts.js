@@ -2,7 +2,7 @@
 
 const ADDRESS_GUTTER = 132;
 const AXIS_HEIGHT = 20;
-const TIMELINE = { top: 6, height: 56, margin: 16 };
+const TIMELINE = { top: 6, height: 56, margin: 6 };
 
 const columnTime = (column) => report.startTime + column * report.columnTime;
 
@@ -13,10 +13,12 @@ function bandName(band) {
 
 function drawBins({ context, color }, layout) {
   const runs = layout.bands.flatMap((band) => band.runs);
-  const weights = runs.flatMap((run) => [...run.bins.values()].map((bin) => bin.weight));
+  // By area, or a bin that holds a whole mapping would outshine the fine bins of a hotter one.
+  const density = (run, bin) => (bin.weight * run.binCount) / run.height;
+  const weights = runs.flatMap((run) => [...run.bins.values()].map((bin) => density(run, bin)));
   weights.sort((a, b) => a - b);
   // A logarithmic scale, on which a few very hot bins do not leave all the others pale.
-  const [least, most] = [weights[0], weights[Math.floor((weights.length - 1) * 0.98)]];
+  const [least, most] = [0.05, 0.98].map((rank) => weights[Math.floor((weights.length - 1) * rank)]);
   const heat = (weight) => (most > least ? Math.log(weight / least) / Math.log(most / least) : 1);
   for (const run of runs) {
     context.globalAlpha = 1;
@@ -25,7 +27,7 @@ function drawBins({ context, color }, layout) {
     const binTop = (rowBin) => run.top + (rowBin * run.height) / run.binCount;
     for (const [key, bin] of run.bins) {
       const [rowBin, timeBin] = [Math.floor(key / layout.timeBins), key % layout.timeBins];
-      context.globalAlpha = 0.25 + 0.75 * Math.min(heat(bin.weight), 1);
+      context.globalAlpha = 0.26 + 0.74 * clamp(heat(density(run, bin)), 0, 1);
       context.fillStyle = color(pageColorName(bin.heaviestPage().size));
       fillBox(context, layout.binLeft(timeBin), binTop(rowBin), layout.binLeft(timeBin + 1),
         binTop(rowBin + 1));
@@ -35,7 +37,13 @@ function drawBins({ context, color }, layout) {
 }
 
 function drawAddresses({ context, color }, layout) {
-  context.fillStyle = context.strokeStyle = color("--muted");
+  context.fillStyle = color("--line");
+  for (const band of layout.bands) {
+    const y = band.top - (BAND_GAP + 1) / 2;
+    fillBox(context, 0, y, layout.width + ADDRESS_GUTTER, y + 1);
+  }
+  context.fillStyle = color("--muted");
+  context.strokeStyle = color("--unknown");
   context.setLineDash([3, 4]);
   for (const band of layout.bands.filter((each) => each.region && !each.region.folded)) {
     for (const run of band.runs) {
@@ -163,12 +171,12 @@ class Charts {
   bandLabel(band) {
     const { pid, size } = band.region ?? {};
     const details = [size && formatSize(size), pid && `pid ${pid}`].filter(Boolean).join(", ");
-    const label = element("button", { className: "band", title: bandName(band) },
+    const label = element("button", { className: "band", title: `${bandName(band)}\n${details}` },
       element("span", {},
-        element("span", { className: "link" }, bandName(band)),
+        element("span", { className: "link" }, bandName(band).replace(/^\/.*\/(?=.)/, "")),
         band.bottom - band.top >= 32 ? element("span", { className: "muted" }, details) : null),
       element("b", { className: "number" }, formatPercent((100 * band.weight) / this.total)));
-    label.style.top = band.top + "px";
+    label.style.top = band.top - (BAND_GAP + 1) / 2 + "px";
     label.onclick = () =>
       this.layout.bands.length > 1 && this.zoomTo({ ...this.layout.view, parts: band.parts });
     return label;

@@ -3,13 +3,13 @@
 // folded holes, and bins that gather as many cells as the samples and the pixels call for.
 
 const NO_ROW = -1;
-const MOST_BANDS = 10;
+const MOST_BANDS = 8;
 const MOST_HOLES = 6;
-const BAND_GAP = 6;
+const BAND_GAP = 11;
 const HOLE_HEIGHT = 7;
 const STRIP_HEIGHT = 8; // for samples that have a mapping but no address
-const LEAST_BAND_HEIGHT = 20;
-const PLOT_HEIGHT = 420;
+const LEAST_BAND_HEIGHT = 18;
+const PLOT_HEIGHT = 400;
 
 // A region's cells come as five numbers each; a row is given as the step from the one before.
 function decodeCells(region, pages) {
@@ -58,13 +58,13 @@ function tallyAt(tallies, key) {
 }
 
 // Splits sorted rows at the gaps that are large beside what would remain.
-function findRuns(rows) {
+function findRuns(rows, mostHoles) {
   if (!rows.length) return [];
   const gaps = rows.slice(1).map((row, index) => ({ index, size: row - rows[index] - 1 }));
   gaps.sort((a, b) => b.size - a.size);
   let remaining = rows.at(-1) - rows[0] + 1;
   let folded = 0;
-  gaps.slice(0, MOST_HOLES).forEach((gap, rank) => {
+  gaps.slice(0, mostHoles).forEach((gap, rank) => {
     remaining -= gap.size;
     if (gap.size >= 16 && gap.size > remaining / 4) folded = rank + 1;
   });
@@ -80,11 +80,18 @@ const rowAddress = (region, row) => BigInt(region.origin) + (BigInt(row) << BigI
 function makeBand(parts) {
   const cells = parts.flatMap((part) => part.cells);
   const region = parts.length === 1 ? parts[0].region : null;
-  const placed = region ? cells.filter((cell) => cell.row !== NO_ROW) : [];
-  const runs = findRuns([...new Set(placed.map((cell) => cell.row))]);
-  if (placed.length < cells.length) runs.push({ first: NO_ROW, last: NO_ROW });
   const weight = sum(cells, (cell) => cell.weight);
-  return { parts, region, cells, runs, weight, samples: sum(cells, (cell) => cell.samples) };
+  return { parts, region, cells, weight, samples: sum(cells, (cell) => cell.samples) };
+}
+
+// A band with a small share has little room, so it folds fewer holes. Samples without an address
+// get a strip only where they matter.
+function addRuns(band, share) {
+  const placed = band.region ? band.cells.filter((cell) => cell.row !== NO_ROW) : [];
+  const holes = Math.min(Math.ceil(share * 2 * MOST_HOLES), MOST_HOLES);
+  band.runs = findRuns([...new Set(placed.map((cell) => cell.row))], holes);
+  if (sum(placed, (cell) => cell.weight) < band.weight * 0.9) band.runs.push({ first: NO_ROW, last: NO_ROW });
+  return band;
 }
 
 function compareBands(a, b) {
@@ -98,9 +105,10 @@ function chooseBands(view) {
   const total = sum(bands, (band) => band.weight);
   const hot = bands
     .filter((band) => !band.region.folded)
-    .filter((band, rank) => rank < 3 || (rank < MOST_BANDS && band.weight > total / 200));
+    .filter((band, rank) => rank < 3 || (rank < MOST_BANDS && band.weight > total / 100));
   const cold = bands.filter((band) => !hot.includes(band)).flatMap((band) => band.parts);
-  return [...hot.sort(compareBands), ...(cold.length ? [makeBand(cold)] : [])];
+  const withRuns = (band) => addRuns(band, band.weight / total);
+  return [...hot.map(withRuns).sort(compareBands), ...(cold.length ? [withRuns(makeBand(cold))] : [])];
 }
 
 const rowsOf = (run) => (run.first === NO_ROW ? 0 : run.last - run.first + 1);
@@ -132,11 +140,12 @@ function fillRuns(band, layout) {
     run.bins = new Map();
   }
   for (const cell of band.cells) {
+    tallyAt(layout.timeline, layout.timeBin(cell)).add(cell);
     const row = band.region ? cell.row : NO_ROW;
     const run = band.runs.find((each) => row >= each.first && row <= each.last);
+    if (!run) continue;
     const rowBin = Math.floor(row / band.rowsPerBin) - run.firstBin;
     tallyAt(run.bins, rowBin * layout.timeBins + layout.timeBin(cell)).add(cell);
-    tallyAt(layout.timeline, layout.timeBin(cell)).add(cell);
   }
 }
 
@@ -159,13 +168,13 @@ function layOut(view, width) {
   // A band's room grows with its share and with how many rows it has to show.
   const claim = (band) => Math.sqrt(band.weight) * Math.log2(1 + sum(band.runs, rowsOf));
   const claims = sum(bands, claim) || 1;
-  let top = 0;
+  let top = BAND_GAP / 2 + 0.5;
   for (const band of bands) {
     placeRuns(band, top, (PLOT_HEIGHT * claim(band)) / claims);
     fillRuns(band, layout);
     top = band.bottom + BAND_GAP;
   }
-  layout.height = top;
+  layout.height = top - BAND_GAP + 4;
   return layout;
 }
 

@@ -18,7 +18,8 @@ function showEvent(event) {
   showFigures(event);
   new SortableTable(byId("sizes"), "Page sizes", sizeColumns, event.sizes);
   new SortableTable(byId("mappings"), "Mappings", mappingColumns, event.mappings);
-  new SortableTable(byId("variables"), "Variables", symbolColumns("Variable"), event.variables);
+  const variableColumns = symbolColumns("Variable", "in no known global or static");
+  new SortableTable(byId("variables"), "Variables", variableColumns, event.variables);
   new SortableTable(byId("functions"), "Functions", symbolColumns("Function"), event.functions);
   new SortableTable(byId("chosen"), `By ${report.chosenTitle}`, symbolColumns("Key"), event.chosen);
   charts.show(event);

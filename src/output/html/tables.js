@@ -31,9 +31,9 @@ const hardwareColumns = [
   numberColumn("Latency", "mean_latency", (cycles) => cycles.toFixed(0), "Mean, in cycles"),
 ];
 
-function nameColumn(title) {
+function nameColumn(title, nameless = "unknown") {
   const show = (name, row) => element("span", { title: row.path ?? name }, name);
-  return { title, className: "name", value: (row) => row.name ?? "unknown", show };
+  return { title, className: "name", value: (row) => row.name ?? nameless, show };
 }
 
 const sizeColumns = [
@@ -43,7 +43,8 @@ const sizeColumns = [
   ...hardwareColumns,
 ];
 
-const symbolColumns = (title) => [nameColumn(title), ...shareColumns, hugeColumn, ...hardwareColumns];
+const symbolColumns = (title, nameless) =>
+  [nameColumn(title, nameless), ...shareColumns, hugeColumn, ...hardwareColumns];
 
 const mappingColumns = [
   nameColumn("Mapping"),

@@ -295,7 +295,8 @@ void browser_sort(struct browser *browser, int step)
         const char *name = table->columns.items[column].name;
         struct view_spec spec = {.keys = level->keys, .sort = name};
         AUTO_ERROR struct error *unsortable = view_check(&spec);
-        if (!unsortable && browser_shows(browser, column)) {
+        // The column `end` is shown as a size, which its order would not match.
+        if (!unsortable && strcmp(name, "end") != 0 && browser_shows(browser, column)) {
             set_sort(level, name);
             break;
         }

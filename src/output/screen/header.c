@@ -17,6 +17,10 @@ enum {
     PATH_LINE,
 };
 
+enum {
+    SHORTEST_TITLE = 8
+};
+
 // The rows of one event, added up by page size.
 struct size_totals {
     uint64_t event;
@@ -134,19 +138,32 @@ static void draw_note(const struct interval *interval)
         terminal_print(NOTE_LINE, 0, LOOK_DIM, "%s", meaning);
 }
 
+// The longest titles are shortened first, so that every step stays readable.
+static char *fit_path(const struct browser *browser, int room)
+{
+    const char *arrow = browser->utf8 ? " › " : " > ";
+    struct buffer path = {0};
+    for (int longest = room;; longest--) {
+        path.size = 0;
+        for (size_t depth = 0; depth < browser->levels.count; depth++) {
+            buffer_printf(&path, "%s", depth ? arrow : "");
+            text_append_fitted(&path, browser->levels.items[depth].title,
+                               longest < SHORTEST_TITLE ? SHORTEST_TITLE : longest, browser->utf8);
+        }
+        if (longest <= SHORTEST_TITLE || (int)text_width(buffer_text(&path)) <= room)
+            return buffer_text(&path);
+    }
+}
+
 static void draw_path(const struct screen *screen)
 {
     const struct browser *browser = &screen->browser;
-    const char *arrow = terminal_has_utf8() ? " › " : " > ";
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "%s", browser->levels.items[0].title);
-    for (size_t depth = 1; depth < browser->levels.count; depth++)
-        buffer_printf(&path, "%s%s", arrow, browser->levels.items[depth].title);
     AUTO_FREE char *grouping =
         xasprintf(" by %s", key_infos[browser_level(browser)->keys.items[0]].name);
     const char *state = screen->paused ? " PAUSED" : "";
     int room = COLS - (int)strlen(grouping) - (int)strlen(state);
-    int x = terminal_put(PATH_LINE, 0, room, LOOK_BOLD, buffer_text(&path));
+    AUTO_FREE char *path = fit_path(browser, room);
+    int x = terminal_put(PATH_LINE, 0, room, LOOK_BOLD, path);
     terminal_print(PATH_LINE, x, LOOK_DIM, "%s", grouping);
     terminal_print(PATH_LINE, COLS - (int)strlen(state), LOOK_ALERT, "%s", state);
 }

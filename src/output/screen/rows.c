@@ -10,10 +10,11 @@
 enum {
     MARGIN = 2, // holds the cursor's mark
     GAP = 2,
+    BAR_PADDING = 2,
     LEAST_BAR = 10,
     MOST_BAR = 50,
     LEAST_NAME = 8,
-    GOOD_NAME = 24, // minor columns give way before a name gets less than this
+    GOOD_NAME = 38, // minor columns give way before a name gets less than this
     LEAST_FIGURE = 6,
 };
 
@@ -79,7 +80,7 @@ static struct field measure_field(const struct browser *browser, size_t index, s
 // With every name cut to at most `name_width`.
 static int width_needed(const struct layout *layout, int name_width)
 {
-    int width = MARGIN + 1 + LEAST_BAR - GAP;
+    int width = MARGIN + BAR_PADDING + LEAST_BAR - GAP;
     for (size_t i = 0; i < layout->fields.count; i++) {
         const struct field *field = &layout->fields.items[i];
         width += GAP + (field->is_name && field->width > name_width ? name_width : field->width);
@@ -118,7 +119,7 @@ static void put_field(int y, int x, const struct field *field, enum look look, c
 
 static int after_field(const struct layout *layout, const struct field *field, int x)
 {
-    return x + field->width + GAP + (field->has_bar ? 1 + layout->bar_width : 0);
+    return x + field->width + GAP + (field->has_bar ? BAR_PADDING + layout->bar_width : 0);
 }
 
 static void draw_titles(const struct layout *layout, int y)
@@ -149,8 +150,8 @@ static void draw_row(const struct browser *browser, const struct layout *layout,
         put_field(y, x, field, look, text);
         if (field->has_bar) {
             int left = x + field->width + 1;
-            terminal_fill(y, left, layout->bar_width, LOOK_PLAIN);
-            draw_size_bar(y, left, layout->bar_width, browser->interval->catalog.header,
+            terminal_fill(y, left, layout->bar_width + BAR_PADDING, LOOK_PLAIN);
+            draw_size_bar(y, left + 1, layout->bar_width, browser->interval->catalog.header,
                           figures->sizes, figures->size_count,
                           figures->event_weight * largest_share);
         }

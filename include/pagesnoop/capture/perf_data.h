@@ -11,7 +11,7 @@ enum {
 bool perf_data_has_magic(const void *prefix, size_t size);
 
 // `prefix` holds the bytes, of any number, that the caller has already read from `fd`, which stays
-// the caller's. `name` is for messages. A file that was cut short gives no error, but a warning
-// and no end fact. One without data addresses is refused, perhaps after some facts were sent.
+// the caller's. `name` is for messages. A file that was cut short gives no error, and no end
+// fact. One without data addresses is refused, perhaps after some facts were sent.
 MUST_CHECK struct error *perf_data_read(int fd, const char *name, const void *prefix,
                                         size_t prefix_size, struct sink *sink);

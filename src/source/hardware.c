@@ -17,7 +17,8 @@ struct error *hardware_absent(const char *feature, enum cpu_vendor vendor)
     const char *maker = vendor == VENDOR_AMD ? "AMD" : "Intel";
     struct error *error = NULL;
     if (cpu.vendor != vendor)
-        error = error_hint(error_new("%s needs an %s CPU", feature, maker), "use another source");
+        error = error_hint(error_new("%s needs an %s CPU", feature, maker),
+                           "leave the choice to --source auto");
     else if (cpu.virtual_machine)
         error = error_hint(error_new("this virtual machine has no PMU with %s", feature),
                            "use a bare-metal machine, or --source timer");

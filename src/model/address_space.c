@@ -325,6 +325,24 @@ bool address_space_agrees(struct address_space *space, uint64_t address, const s
            continues(known, vma);
 }
 
+// Which of the areas under a range it continues. It may have grown in place by mremap, or merged
+// with a neighbour after madvise: then the largest part that has been sampled lives on.
+static struct area *find_ancestor(struct area_tree *tree, uint64_t address, const struct vma *vma)
+{
+    struct area *best = find_overlap(tree, address, address + 1);
+    if (!best)
+        best = find_overlap(tree, vma->start, vma->start + 1);
+    uint64_t ends[] = {vma->start, vma->end - 1};
+    for (size_t i = 0; i < ARRAY_SIZE(ends) && best; i++) {
+        struct area *edge = find_overlap(tree, ends[i], ends[i] + 1);
+        bool inside = edge && edge->start >= vma->start && edge->end <= vma->end;
+        if (inside && edge->region->anchor && continues(edge, vma) &&
+            (!best->region->anchor || edge->end - edge->start > best->end - best->start))
+            best = edge;
+    }
+    return best;
+}
+
 void address_space_correct(struct address_space *space, uint64_t address, const struct vma *vma,
                            uint64_t time)
 {
@@ -337,9 +355,7 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
         return;
 
     struct area_tree *tree = tree_for_writing(space);
-    struct area *old = find_overlap(tree, address, address + 1);
-    if (!old) // it may have grown in place, by mremap
-        old = find_overlap(tree, vma->start, vma->start + 1);
+    struct area *old = find_ancestor(tree, address, vma);
     recognise_heap(old, vma);
     bool inherits = continues(old, vma) && !(can_be_parted(old, vma) && anchored_outside(old, vma));
     bool parted = inherits && can_be_parted(old, vma);

@@ -137,6 +137,17 @@ static void corrections_show_mremap_and_names(void **state)
     assert_int_equal(address_space_find_before(space, AT(3))->end, AT(3));
 }
 
+static void a_silent_merge_continues_the_sampled_side(void **state)
+{
+    announce(anon(0, 64, PROT_NONE, "//anon"));
+    announce(anon(0, 4, RW, "//anon"));
+    uint64_t first = identity(0);
+    area_at(0)->region->anchor = AT(1);
+    announce(anon(4, 16, RW, "//anon"));
+    correct(9, anon(0, 16, RW, ""));
+    assert_int_equal(identity(9), first);
+}
+
 static void a_fork_is_a_copy(void **state)
 {
     announce(anon(0, 4, RW, "//anon"));
@@ -186,6 +197,7 @@ int main(void)
         TEST(the_heap_stays_itself),
         TEST(a_silent_split_leaves_the_identity_with_the_sampled_side),
         TEST(corrections_show_mremap_and_names),
+        TEST(a_silent_merge_continues_the_sampled_side),
         TEST(a_fork_is_a_copy),
         TEST(names_and_backings),
     };

@@ -25,8 +25,8 @@ static const struct column figure_columns[FIGURE_COUNT] = {
     {.name = "percent_before", .title = "BEFORE", .type = CELL_PERCENT},
     {.name = "percent_after", .title = "AFTER", .type = CELL_PERCENT},
     {.name = "percent_change", .title = "CHANGE", .type = CELL_POINTS},
-    {"huge_percent_before", "HUGE BEFORE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
-    {"huge_percent_after", "HUGE AFTER", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
+    {"huge_percent_before", "WAS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+    {"huge_percent_after", "IS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
     {.name = "significant", .type = CELL_BOOLEAN, .flags = COLUMN_HIDE_EMPTY},
 };
 
@@ -290,6 +290,9 @@ void diff_init(struct diff *diff, const struct view_spec *spec, const struct dif
     struct table *table = &diff->table;
     table_add_columns(table, comparison.key_columns, comparison.key_count);
     table_add_columns(table, figure_columns, FIGURE_COUNT);
+    if (key_list_has(&spec->keys, KEY_PAGE_SIZE)) // the key says it already
+        for (size_t figure = HUGE_BEFORE; figure <= HUGE_AFTER; figure++)
+            table->columns.items[comparison.key_count + figure].flags |= COLUMN_HIDDEN;
     VECTOR_FOR_EACH(pair, &comparison.pairs) {
         struct cell *cells = table_add_row(table);
         memcpy(cells, pair->keys, comparison.key_count * sizeof(*cells));

@@ -6,7 +6,6 @@
 #include "pagesnoop/capture/code_kernel.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     BINDING_SLOTS = 1024,
@@ -111,7 +110,7 @@ static struct code_file *unchanging_file(struct code_library *library,
 {
     struct code_file *file = file_of_code(library, owner, area);
     bool readable = file && file->binary && !file->binary->file->changed;
-    return readable && !(area->protection & PROT_WRITE) ? file : NULL;
+    return readable && !area->was_writable ? file : NULL;
 }
 
 bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,

@@ -28,6 +28,8 @@ static struct error *finish_options(struct diff_options *options)
                           DEFAULT_RECORDING);
     if (!strcmp(options->paths[0], "-") && !strcmp(options->paths[1], "-"))
         return error_usage("only one recording can come from standard input");
+    for (size_t i = 0; i < 2; i++)
+        TRY(input_protect(options->paths[i], options->output.path));
     struct view_spec *spec = &options->spec;
     if (!spec->keys.count) {
         key_list_add(&spec->keys, KEY_PAGE_SIZE);
@@ -108,19 +110,24 @@ static void print_meaning(struct printer *printer, const struct diff_side sides[
 
 static void print_huge_shares(struct printer *printer, const struct diff_side sides[2])
 {
-    struct cell all[2], large[2];
+    struct cell all[2], large[2], unknown[2];
     for (size_t i = 0; i < 2; i++) {
-        all[i] = huge_share_percent(&sides[i].summary.all);
+        const struct huge_share *share = &sides[i].summary.all;
+        all[i] = huge_share_percent(share);
         large[i] = huge_share_percent(&sides[i].summary.large);
+        unknown[i] = cell_percent(share->unknown, share->huge + share->base + share->unknown);
         if (!all[i].known)
             return;
     }
     AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, "The share on huge pages went from %.1f%% to %.1f%%", all[0].real,
-                  all[1].real);
+    buffer_printf(&text, "The share on huge pages went from %s to %s",
+                  format_percent(all[0].real).text, format_percent(all[1].real).text);
     if (large[0].known && large[1].known)
-        buffer_printf(&text, "; from %.1f%% to %.1f%% within mappings large enough to use them",
-                      large[0].real, large[1].real);
+        buffer_printf(&text, "; from %s to %s within mappings large enough to use them",
+                      format_percent(large[0].real).text, format_percent(large[1].real).text);
+    if (unknown[0].real >= 1 || unknown[1].real >= 1)
+        buffer_printf(&text, ". That leaves out the %s before and %s after of unknown page size",
+                      format_percent(unknown[0].real).text, format_percent(unknown[1].real).text);
     print_paragraph(printer, TONE_BOLD, "%s.", buffer_text(&text));
 }
 

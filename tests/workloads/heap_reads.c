@@ -16,9 +16,11 @@ int main(int argc, char **argv)
         return 2;
     for (size_t i = 0; i < WORDS; i += 512)
         words[i] = i;
-    uint64_t key = 1;
+    uint64_t key = 1, word = 0;
     for (clock_t end = clock() + strtod(argv[1], NULL) * CLOCKS_PER_SEC; clock() < end;)
-        for (int i = 0; i < 20000; i++)
-            key = key * 6364136223846793005 + (words[(key >> 32) % WORDS] | 1);
-    return 0;
+        for (int i = 0; i < 20000; i++) {
+            key = key * 6364136223846793005 + (word | 1);
+            word = words[(key >> 32) % WORDS];
+        }
+    return word == 1;
 }

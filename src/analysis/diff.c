@@ -25,8 +25,8 @@ static const struct column figure_columns[FIGURE_COUNT] = {
     {.name = "percent_before", .title = "BEFORE", .type = CELL_PERCENT},
     {.name = "percent_after", .title = "AFTER", .type = CELL_PERCENT},
     {.name = "percent_change", .title = "CHANGE", .type = CELL_POINTS},
-    {"huge_percent_before", "WAS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
-    {"huge_percent_after", "IS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+    {"huge_percent_before", "WAS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
+    {"huge_percent_after", "IS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
     {.name = "significant", .type = CELL_BOOLEAN, .flags = COLUMN_HIDE_EMPTY},
 };
 

@@ -19,7 +19,8 @@
 // Descriptors that must remain for /proc and the target's files once the events are open.
 enum {
     SPARE_DESCRIPTORS = 64,
-    HIGHEST_CALM_RATE = 10000
+    HIGHEST_CALM_RATE = 10000,
+    MANY_THREADS = 500
 };
 
 struct capture {
@@ -114,6 +115,11 @@ static struct error *prepare(struct capture *capture)
         return error_errno(errno, "cannot prepare the capture");
     TRY(open_rings(capture));
     TRY(open_events(capture));
+    // At each exit of a thread, the kernel wakes every event that shares a ring with it.
+    if (capture->events.lifelines.count > MANY_THREADS)
+        VECTOR_PUSH(&capture->notes, xasprintf("with events on %s threads, the target's threads "
+                                               "are slower to exit; --cgroup has no such cost",
+                                               format_count(capture->events.lifelines.count).text));
     VECTOR_PUSH(&capture->notes, NULL);
     capture->details = xasprintf(
         "%s: %zu events into %zu rings of %s; page sizes are looked up with %s",

@@ -202,7 +202,7 @@ holds_samples() {
     require_root
     mkdir small
     start "$WORKLOADS/family" faults 4000000000 >regions
-    run -1 unshare --mount sh -c 'mount -t tmpfs -o size=64k none small
+    run -1 unshare --mount sh -c 'mount -t tmpfs -o size=8k none small
         pagesnoop record -q -s faults -o small/run -p "$0"; status=$?
         cp small/run pagesnoop.data; exit $status' "$PID"
     assert_contains "$output" "No space left"

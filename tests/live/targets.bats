@@ -62,9 +62,13 @@ load ../capture
 @test "2,000 threads attach under a soft limit of 1,024 descriptors" {
     (($(ulimit -Hn) > 2000 * (3 + 3 * $(getconf _NPROCESSORS_ONLN)))) ||
         skip "needs a higher hard limit on open files"
-    start_waiting "$WORKLOADS/family" threads 2000
+    start_waiting "$WORKLOADS/family" crowd 2000
     ulimit -Sn 1024
-    record_released -s faults -p "$TARGET"
+    start_recorder -s faults -p "$TARGET"
+    echo >gate
+    wait_for_line '^touched' regions
+    kill -INT "$RECORDER"
+    finish_recorder
     in_region arena tid
     assert_equal "$(csv_count rows.csv tid samples=16)" 2000
 }

@@ -65,6 +65,27 @@ static void threads(void)
     free(all);
 }
 
+static void *touch_and_stay(void *unused)
+{
+    touch_after_gate(NULL);
+    pthread_barrier_wait(&gate);
+    pause();
+    return unused;
+}
+
+static void crowd(void)
+{
+    make_arena(count);
+    pthread_barrier_init(&gate, NULL, (unsigned)count + 1);
+    for (size_t i = 0; i < count; i++)
+        spawn(touch_and_stay);
+    wait_for_release();
+    pthread_barrier_wait(&gate);
+    pthread_barrier_wait(&gate);
+    say("touched");
+    pause();
+}
+
 static pthread_rwlock_t hold = PTHREAD_RWLOCK_INITIALIZER;
 
 static void *touch_when_released(void *unused)
@@ -228,11 +249,17 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"threads", threads},     {"births", births},
-                  {"orphan", orphan},       {"exec-from-thread", exec_from_thread},
-                  {"faults", faults},       {"faults-later", faults_later},
-                  {"storm", storm},         {"household", household},
-                  {"pid-reuse", pid_reuse}, {"two-cpus", two_cpus}};
+    } scenes[] = {{"threads", threads},
+                  {"crowd", crowd},
+                  {"births", births},
+                  {"orphan", orphan},
+                  {"exec-from-thread", exec_from_thread},
+                  {"faults", faults},
+                  {"faults-later", faults_later},
+                  {"storm", storm},
+                  {"household", household},
+                  {"pid-reuse", pid_reuse},
+                  {"two-cpus", two_cpus}};
     count = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
     for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (!strcmp(argv[1], scenes[i].name)) {

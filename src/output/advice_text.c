@@ -188,8 +188,7 @@ static void print_ceiling(struct printer *printer, const struct advice *advice)
 }
 
 // What base pages cost outside the sampled accesses.
-static void print_other_costs(struct printer *printer, const struct advice *advice,
-                              const char *lead)
+static void print_other_costs(struct printer *printer, const struct advice *advice)
 {
     const struct totals *totals = &advice->catalog->totals;
     double seconds = (double)advice->catalog->duration / SECOND;
@@ -204,7 +203,7 @@ static void print_other_costs(struct printer *printer, const struct advice *advi
     if (advice->page_tables)
         buffer_printf(&text, ", %s of page tables", format_size(advice->page_tables).text);
     if (text.size)
-        print_item(printer, TONE_PLAIN, lead, "%s.%s", buffer_text(&text) + 2,
+        print_item(printer, TONE_PLAIN, "Besides: ", "%s.%s", buffer_text(&text) + 2,
                    faults < MANY_FAULTS ? ""
                                         : " Huge pages also save faults; --source faults shows "
                                           "where these are.");
@@ -327,11 +326,11 @@ void print_advice(struct printer *printer, const struct advice *advice,
     if (advice->verdict == VERDICT_PROMOTE) {
         print_choice(printer, advice);
         print_ceiling(printer, advice);
-        print_other_costs(printer, advice, "Besides: ");
+        print_other_costs(printer, advice);
     } else {
         print_other_verdict(printer, advice);
         if (advice->verdict == VERDICT_NOTHING_TO_GAIN)
-            print_other_costs(printer, advice, "Not sampled: ");
+            print_other_costs(printer, advice);
     }
     if (advice->ranges.count) {
         AUTO_TABLE struct table table = {0};

@@ -4,7 +4,7 @@
 //   hot_blocks [MIB [huge]]
 //
 // Prints "region START END", "hot ADDRESS" for each hot block, "decoy ADDRESS" and "ready"; then
-// "rate LOADS", per second of CPU time, about once a second until it is killed.
+// "rate LOADS", per second of their CPU time and without the decoy's, until it is killed.
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,9 +16,10 @@
 enum {
     BLOCK = 2 << 20,
     HOT_BLOCKS = 64,
-    LOADS_PER_ROUND = 20000,
-    DECOY_LOADS_PER_ROUND = 60000
+    LOADS_PER_ROUND = 20000
 };
+
+#define DECOY_TIME 0.07 // for each second of the other loads
 
 static uint64_t next_random(uint64_t *state)
 {
@@ -50,20 +51,26 @@ static _Noreturn void run(char *region, size_t blocks, char *const *hot, const c
 {
     uint64_t state = 1;
     uint64_t value = 0;
+    double decoy_loads = LOADS_PER_ROUND;
     for (;;) {
-        double began = cpu_seconds();
         double loads = 0;
-        while (cpu_seconds() - began < 1) {
+        double seconds = 0;
+        while (seconds < 1) {
+            double began = cpu_seconds();
             for (int i = 0; i < LOADS_PER_ROUND; i++) {
                 uint64_t choice = next_random(&state);
                 char *block = i % 20 ? hot[choice % HOT_BLOCKS] : region + choice % blocks * BLOCK;
                 value = load(block + (next_random(&state) % BLOCK & ~7U) + value);
             }
-            for (int i = 0; i < DECOY_LOADS_PER_ROUND; i++)
+            double between = cpu_seconds();
+            for (long i = (long)decoy_loads; i > 0; i--)
                 value = load(decoy + value);
+            double decoy_round = cpu_seconds() - between;
+            decoy_loads *= decoy_round < DECOY_TIME * (between - began) ? 1.1 : 0.9;
+            seconds += between - began;
             loads += LOADS_PER_ROUND;
         }
-        printf("rate %.0f\n", loads / (cpu_seconds() - began));
+        printf("rate %.0f\n", loads / seconds);
     }
 }
 

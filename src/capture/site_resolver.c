@@ -19,6 +19,7 @@ struct known_object {
     bool differs;          // another build stands at its path
     struct binary *binary; // or NULL
     struct line_table *lines;
+    uint64_t sites_without_dwarf;
 };
 
 struct site_resolver {
@@ -29,6 +30,7 @@ struct site_resolver {
     struct map objects; // by id
     struct map symbols; // (object, address) to an id
     unsigned open, warnings;
+    uint64_t sites;
 };
 
 static int open_below(const char *path, void *root)
@@ -135,9 +137,26 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
                 TRY(name_function(resolver, object, address, &site));
             if (needs_line && object->lines && (line = line_table_find(object->lines, address)))
                 site.line = line;
+            object->sites_without_dwarf += needs_line && !object->lines;
         }
     }
+    resolver->sites++;
     return resolver->next->fact(resolver->next, FACT_SITE, &site);
+}
+
+// Most libraries have no debug information. It is worth a word only where it matters.
+static struct error *explain_missing_dwarf(struct site_resolver *resolver)
+{
+    MAP_FOR_EACH(entry, &resolver->objects) {
+        const struct known_object *object = entry->value.pointer;
+        if (object->sites_without_dwarf * 3 <= resolver->sites)
+            continue;
+        AUTO_FREE char *text = xasprintf("no lines for %s: it has no debug information; build it "
+                                         "with -g, or install its debug package",
+                                         object->fact->path);
+        TRY(resolver->next->fact(resolver->next, FACT_WARNING, &(struct warning){.text = text}));
+    }
+    return NULL;
 }
 
 static void destroy_object(struct known_object *object)
@@ -165,6 +184,8 @@ static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const voi
         return pass_site(resolver, *(const struct site *)fact);
     if (kind == FACT_OBJECT)
         remember_object(resolver, fact);
+    if (kind == FACT_END)
+        TRY(explain_missing_dwarf(resolver));
     return resolver->next->fact(resolver->next, kind, fact);
 }
 

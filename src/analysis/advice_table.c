@@ -2,6 +2,8 @@
 
 #include "pagesnoop/analysis/fixes.h"
 
+#include <inttypes.h>
+
 static const struct column columns[ADVICE_COLUMN_COUNT] = {
     {.name = "action", .type = CELL_TEXT},      {.name = "pid", .type = CELL_ID},
     {.name = "mapping", .type = CELL_NAME},     {.name = "start", .type = CELL_ADDRESS},
@@ -83,4 +85,11 @@ void advice_tabulate(const struct advice *advice, struct table *table)
         row[ADVICE_COLUMN_COUNT] = cell_number(cold->bytes);
     }
     advice_summarize(advice, table);
+    for (size_t i = 0; i < advice->curve.count; i++) {
+        const struct curve_point *point = &advice->curve.items[i];
+        VECTOR_PUSH(&table->summary,
+                    (struct summary_field){
+                        "curve", table_printf(table, "%" PRIu64, point->bytes), CELL_PERCENT,
+                        cell_percent(point->small_weight, advice->heat->small.weight)});
+    }
 }

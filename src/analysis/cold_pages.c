@@ -64,7 +64,8 @@ static uint64_t cold_bytes(const struct usage *usage)
     double unsampled = huge - (double)usage->sampled_bytes;
     // Evenly spread samples would miss this much; with none at all, nothing was spread.
     double by_chance = usage->huge_samples > 0 ? huge * exp(-usage->huge_samples * size / huge) : 0;
-    return unsampled >= 2 * by_chance + size ? (uint64_t)unsampled : 0;
+    bool sizeable = unsampled >= huge / 10 || unsampled >= (double)GIB;
+    return sizeable && unsampled >= 2 * by_chance + size ? (uint64_t)unsampled : 0;
 }
 
 static int largest_first(const void *a, const void *b)

@@ -95,7 +95,7 @@ static void add_mapping(struct evidence *evidence, const struct mapping_snapshot
 {
     struct process_evidence *process = map_pointer(&evidence->processes, mapping->process, 0);
     if (!process || mapping->start >= mapping->end || mapping->end > INT64_MAX ||
-        mapping->huge > mapping->resident)
+        mapping->huge > mapping->resident || mapping->resident > mapping->end - mapping->start)
         return;
     struct mapping_snapshot *copy = fact_copy(FACT_MAPPING_SNAPSHOT, mapping);
     VECTOR_PUSH(&evidence->kept, copy);

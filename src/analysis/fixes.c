@@ -14,41 +14,33 @@ void fix_deinit(struct fix *fix)
     VECTOR_FREE(&fix->steps);
     buffer_deinit(&fix->undo);
     buffer_deinit(&fix->risk);
+    free(TAKE(fix->alternative));
 }
 
 void fix_add_step(struct fix *fix, const char *literal, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    VECTOR_PUSH(&fix->steps, (struct fix_step){xvasprintf(format, arguments),
-                                               literal ? xstrdup(literal) : NULL});
-    va_end(arguments);
+    VECTOR_PUSH(&fix->steps,
+                (struct fix_step){FORMAT_ARGUMENTS(format), literal ? xstrdup(literal) : NULL});
 }
 
-static void add_sentence(struct buffer *text, const char *format, va_list arguments)
+// Takes over the sentence.
+static void add_sentence(struct buffer *text, char *sentence)
 {
-    AUTO_FREE char *sentence = xvasprintf(format, arguments);
     buffer_printf(text, "%s%s", text->size ? " " : "", sentence);
+    free(sentence);
 }
 
 void fix_add_undo(struct fix *fix, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    add_sentence(&fix->undo, format, arguments);
-    va_end(arguments);
+    add_sentence(&fix->undo, FORMAT_ARGUMENTS(format));
 }
 
 void fix_add_risk(struct fix *fix, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    add_sentence(&fix->risk, format, arguments);
-    va_end(arguments);
+    add_sentence(&fix->risk, FORMAT_ARGUMENTS(format));
 }
 
-// People paste our commands into a root shell, and the target or a recording supplies these words.
-static char *shell_word(const char *word)
+char *shell_word(const char *word)
 {
     static const char harmless[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@";
@@ -68,8 +60,8 @@ void fix_set_knob(struct fix *fix, const struct subject *subject, const char *kn
         return;
     AUTO_FREE char *command = xasprintf("echo %s > /sys/kernel/mm/%s", value, knob);
     AUTO_FREE char *before = shell_word(present);
-    fix_add_step(fix, command, "As root, %s", purpose);
-    fix_add_undo(fix, "Write %s back to %s, or reboot.", before, strrchr(knob, '/') + 1);
+    fix_add_step(fix, command, "As root, %s (until the next boot)", purpose);
+    fix_add_undo(fix, "Write %s back to %s.", before, strrchr(knob, '/') + 1);
 }
 
 void fix_set_environment(struct fix *fix, const struct subject *subject, const char *assignments)
@@ -274,6 +266,8 @@ char *fix_line(struct fix *fix)
             buffer_printf(&line, ": `%s`", step->literal);
         buffer_printf(&line, ". ");
     }
+    if (fix->alternative)
+        buffer_printf(&line, "Or: %s ", fix->alternative);
     if (fix->steps.count)
         buffer_printf(&line, "Restart: %s.", fix->restart ? "yes" : "no");
     if (fix->undo.size)

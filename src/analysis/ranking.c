@@ -44,7 +44,8 @@ static void tally(struct ranker *ranker, const struct tract *tract)
     struct family *family = family_of(ranker, tract);
     family->misses += tract->missing.samples;
     // A snapshot of one process does not show how much of a shared object is in use.
-    family->small_bytes += !seen ? size : (seen->shared ? size : seen->resident) - seen->huge;
+    uint64_t unused = seen && !seen->shared ? seen->end - seen->start - seen->resident : 0;
+    family->small_bytes += !seen ? size : size - min_u64(size, unused + seen->huge);
     map_slot(&ranker->owner_samples, mapping_owner(tract->mapping), 0)->number +=
         (uint64_t)tract->all.samples;
 }

@@ -62,9 +62,12 @@ static void ask_postgres(struct fix *fix, const struct subject *subject)
         AUTO_FREE char *size = xasprintf("huge_page_size = %" PRIu64 "kB", pool.page_size / KIB);
         fix_add_step(fix, size, "Set in postgresql.conf");
     }
-    fix_add_step(fix, "huge_pages = on", "Set in postgresql.conf");
-    fix_add_step(fix, NULL, "Restart PostgreSQL, which takes %" PRIu64 " pages of %s from the pool",
-                 need, format_size(pool.page_size).text);
+    fix_add_step(fix, "huge_pages = on",
+                 "PostgreSQL took no hugetlb pages when it started, so set in postgresql.conf");
+    fix_add_step(fix, NULL,
+                 "Restart PostgreSQL. It takes %" PRIu64 " pages of %s, out of %" PRIu64
+                 " unclaimed ones in the pool",
+                 need, format_size(pool.page_size).text, max_u64(need, pool.available));
     fix->restart = true;
     fix_add_risk(fix, "With \"on\", PostgreSQL refuses to start when the pool is short, where "
                       "\"try\" falls back in silence.");
@@ -215,9 +218,15 @@ static bool is_anything(const struct subject *subject)
 
 static void ask_in_code(struct fix *fix, const struct subject *subject)
 {
-    (void)subject;
     fix_add_step(fix, "madvise(address, length, MADV_HUGEPAGE)",
                  "In the code that maps it, before the first touch, call");
+    struct policy policy = subject_policy(subject);
+    if (policy.knob && strcmp(policy.value, "always") != 0 &&
+        !mapping_has_flag(subject->mapping, "nh"))
+        fix->alternative = xasprintf(
+            "If you cannot change the code, write \"%s\" to /sys/kernel/mm/%s and restart it. That "
+            "changes every program on the machine.",
+            subject->mapping->backing == BACKING_ANON ? "always" : "within_size", policy.knob);
 }
 
 // The first that manages a mapping has the say.

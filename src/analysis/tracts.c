@@ -76,11 +76,31 @@ static bool translate(const struct mapping *from, uint64_t address, const struct
     return *translated >= to->start && *translated < to->end;
 }
 
+// What a mapping gained after its last snapshot has the flags of the part next to it.
+static const struct span *grown_from(const struct process_evidence *process,
+                                     const struct mapping *mapping, uint64_t address,
+                                     uint64_t least_size)
+{
+    const struct span *after = NULL;
+    const struct span *first =
+        spans_within(&process->mappings, mapping->start, mapping->end, &after);
+    if (first == after)
+        return NULL;
+    const struct span *span = address < first->start     ? first
+                              : address >= after[-1].end ? after - 1
+                                                         : NULL;
+    return span && span->end - span->start >= least_size ? span : NULL;
+}
+
 static const struct span *described_at(const struct evidence *evidence,
                                        const struct mapping *mapping, uint64_t address)
 {
     const struct process_evidence *process = evidence_process(evidence, mapping->process);
-    const struct span *span = process ? span_at(&process->mappings, address) : NULL;
+    if (!process)
+        return NULL;
+    const struct span *span = span_at(&process->mappings, address);
+    if (!span)
+        span = grown_from(process, mapping, address, evidence->pmd_size);
     // An address can have been reused for something else between the sample and the snapshot.
     bool same = span && span->mapping->shared == (mapping->shared != 0) &&
                 (!mapping->backing || span->mapping->backing == mapping->backing);
@@ -141,7 +161,12 @@ static void add_block(struct builder *builder, struct block_heat block)
     if (!slot->pointer)
         slot->pointer = create_tract(builder, &place);
     struct tract *tract = slot->pointer;
-    block.address = align_down(place.address, builder->evidence->pmd_size);
+    uint64_t size = builder->evidence->pmd_size;
+    block.address = align_down(place.address, size);
+    if (place.address < tract->start)
+        tract->start = max_u64(block.address, place.mapping->start);
+    if (place.address >= tract->end)
+        tract->end = min_u64(block.address + size, place.mapping->end);
     VECTOR_PUSH(&tract->blocks, block);
     amount_add(&tract->all, block.all);
     amount_add(&tract->small, block.small);

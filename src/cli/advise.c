@@ -32,13 +32,23 @@ static struct error *check_options(const struct advise_options *options)
     if (!live && asks_for_sampling(&options->capture))
         return error_hint(error_usage("sampling options and --duration need a target"),
                           "add -p PID, --cgroup NAME or -- COMMAND");
-    return NULL;
+    return live ? NULL : input_protect(options->input, options->output.path);
+}
+
+// A bare word is a recording if it cannot be a command.
+static bool is_data_file(const char *word)
+{
+    return !access(word, F_OK) && access(word, X_OK);
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-    (void)text;
     struct advise_options *options = state->input;
+    if (key == ARGP_KEY_ARG && !state->quoted && !target_is_set(&options->capture.target) &&
+        is_data_file(text)) {
+        input_take_argument(&options->input, text, state);
+        return 0;
+    }
     if (key != ARGP_KEY_INIT)
         return ARGP_ERR_UNKNOWN;
     void *inputs[] = {&options->budget,  &options->input,   &options->output,

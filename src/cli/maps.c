@@ -1,3 +1,4 @@
+#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/capture_options.h"
 #include "pagesnoop/cli/command.h"
@@ -144,7 +145,8 @@ static struct error *select_cgroups(const struct target *target, struct selectio
         TRY(cgroup_find(&hierarchy, target->cgroups.items[i], &path));
         cgroup_list_processes(&hierarchy, path, !target->no_recursive, &selection->pids);
         buffer_printf(&selection->title, "%s%s", i ? ", " : "cgroup ", path);
-        buffer_printf(&selection->options, "%s--cgroup %s", i ? " " : "", target->cgroups.items[i]);
+        AUTO_FREE char *name = shell_word(target->cgroups.items[i]);
+        buffer_printf(&selection->options, "%s--cgroup %s", i ? " " : "", name);
     }
     return NULL;
 }

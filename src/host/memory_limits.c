@@ -4,6 +4,7 @@
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/proc.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -129,8 +130,7 @@ void memory_limits_find(const struct mounts *mounts, const char *membership, uin
 
 void memory_limits_read(const struct mounts *mounts, pid_t tid, struct memory_limits *limits)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/cgroup", tid);
-    AUTO_FREE char *membership = file_read(AT_FDCWD, path, NULL);
+    AUTO_FREE char *membership = proc_read(tid, "cgroup");
     memory_limits_find(mounts, membership ? membership : "", machine_pmd_size(), limits);
 }
 

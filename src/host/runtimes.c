@@ -3,8 +3,8 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/host/proc.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/uio.h>
 
@@ -40,8 +40,7 @@ void runtimes_add_language(struct buffer *runtimes, pid_t tid)
 {
     // The type and owner of the ELF note with Go's build id, which follows the program headers.
     static const char note[] = {4, 0, 0, 0, 'G', 'o', 0, 0};
-    AUTO_FREE char *path = xasprintf("/proc/%d/exe", tid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = proc_open(tid, "exe");
     char head[4096];
     ssize_t size = fd < 0 ? -1 : read(fd, head, sizeof(head));
     if (size > 0 && memmem(head, size, note, sizeof(note)))

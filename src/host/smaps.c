@@ -44,6 +44,8 @@ static void complete(struct smaps_entry *entry, char *flags)
     while (length && flags[length - 1] == ' ')
         flags[--length] = '\0';
     entry->flags = flags + strspn(flags, " ");
+    // The kernel reads these at different moments, while the mapping may change.
+    entry->resident = min_u64(entry->resident, entry->vma.end - entry->vma.start);
     entry->huge = min_u64(entry->huge, entry->resident);
     if (word_list_has(entry->flags, "ht")) {
         entry->vma.hugetlb = true;

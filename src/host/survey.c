@@ -1,11 +1,11 @@
 #include "pagesnoop/host/survey.h"
 
-#include "pagesnoop/base/file.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/maps.h"
 #include "pagesnoop/host/memory_limits.h"
 #include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/host/proc.h"
 #include "pagesnoop/host/residency.h"
 #include "pagesnoop/host/runtimes.h"
 #include "pagesnoop/host/smaps.h"
@@ -57,8 +57,7 @@ void surveyor_destroy(struct surveyor *surveyor)
 
 static bool read_status(pid_t tid, struct footprint *footprint)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/status", tid);
-    AUTO_FREE char *text = file_read(AT_FDCWD, path, NULL);
+    AUTO_FREE char *text = proc_read(tid, "status");
     struct optional resident = field_in_text(text, "VmRSS");
     struct optional allowed = field_in_text(text, "THP_enabled");
     *footprint = (struct footprint){

@@ -1,5 +1,6 @@
 #include "pagesnoop/output/advice_text.h"
 
+#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/fix_text.h"
@@ -11,7 +12,8 @@
 enum {
     DEFAULT_ROWS = 8,
     CURVE_ROWS = 6,
-    MANY_FAULTS = 10000 // a second
+    LEAST_PER_BLOCK = 5, // samples
+    MANY_FAULTS = 10000  // a second
 };
 
 static double percent(double part, double whole)
@@ -171,6 +173,9 @@ static void print_choice(struct printer *printer, const struct advice *advice)
         print_item(printer, TONE_PLAIN,
                    "Price:   ", "up to %s more resident memory, to fill holes.",
                    format_size(chosen->extra.value).text);
+    else
+        print_item(printer, TONE_PLAIN,
+                   "Price:   ", "unknown, as no snapshot shows all of these ranges.");
 }
 
 static void print_ceiling(struct printer *printer, const struct advice *advice)
@@ -212,10 +217,13 @@ static void print_other_costs(struct printer *printer, const struct advice *advi
 static void print_cautions(struct printer *printer, const struct advice *advice)
 {
     const struct event_heat *heat = advice->heat;
-    if (advice->pooled_bytes > advice->chosen.bytes / 2)
+    double blocks = (double)advice->pooled_bytes / (double)advice->evidence->pmd_size;
+    if (advice->pooled_bytes > advice->chosen.bytes / 2 &&
+        advice->chosen.small_weight / heat->small.weight * heat->small.samples <
+            LEAST_PER_BLOCK * blocks)
         print_item(printer, TONE_DIM, "",
-                   "Samples are spread evenly here, or are too few to tell these blocks apart, so "
-                   "they are ranked by stretch.");
+                   "There are too few samples to tell single blocks apart, so whole stretches are "
+                   "ranked. More samples may narrow them.");
     double doubtful = percent(heat->unsized.samples + (double)heat->unrecovered, heat->all.samples);
     if (doubtful >= 5)
         print_item(
@@ -223,6 +231,16 @@ static void print_cautions(struct printer *printer, const struct advice *advice)
             "%.0f%% of the samples are accesses without an address or a page size, and count "
             "neither in the ranking nor in the ceiling.",
             doubtful);
+}
+
+static bool curve_is_straight(const struct advice *advice)
+{
+    const struct curve_point *last = &advice->curve.items[advice->curve.count - 1];
+    for (const struct curve_point *point = advice->curve.items; point < last; point++)
+        if (point->small_weight / last->small_weight >
+            (double)point->bytes / (double)last->bytes + 0.1)
+            return false;
+    return true;
 }
 
 static void print_curve(struct printer *printer, const struct advice *advice)
@@ -242,6 +260,15 @@ static void print_curve(struct printer *printer, const struct advice *advice)
     size_t count = advice->curve.count;
     if (count < 2)
         return;
+    if (curve_is_straight(advice)) {
+        const struct curve_point *last = &advice->curve.items[count - 1];
+        print_item(printer, TONE_PLAIN, "",
+                   "No part stands out of the %s that take %.0f%% of the small-page samples, so a "
+                   "budget buys in proportion to its size.",
+                   format_size(last->bytes).text,
+                   percent(last->small_weight, advice->heat->small.weight));
+        return;
+    }
     // The points around the choice, and the last.
     size_t first = 0;
     while (first + CURVE_ROWS < count &&
@@ -271,7 +298,8 @@ static void print_trial(struct printer *printer, const struct advice *advice)
     for (size_t i = 0; i < advice->ranges.count; i++) {
         const struct advised_range *range = &advice->ranges.items[i];
         if (!range->collapsible || range->reasons & BECAUSE(ELIGIBLE) ||
-            range->tract->mapping->shared || (pid && range->tract->subject.pid != pid))
+            range->tract->mapping->shared || runtime_of(&range->tract->subject)->has_own_way ||
+            (pid && range->tract->subject.pid != pid))
             continue;
         pid = range->tract->subject.pid;
         bytes += range->end - range->start;
@@ -314,6 +342,8 @@ static void print_cold(struct printer *printer, const struct advice *advice)
                "So they cost next to no time in this run. It does not prove them unused: memory "
                "that stays in the cache takes almost no samples, and another load may need them.");
     print_range_table(printer, &table, 0);
+    if (bytes < advice->resident / 10)
+        return; // not worth a restart
     print_blank_line(printer);
     print_item(printer, TONE_PLAIN, "", "To give up the huge pages of the first:");
     print_fix(printer, &advice->cold.items[0].subject, BECAUSE(COLD));

@@ -31,10 +31,7 @@ char *tract_label(const struct tract *tract)
 
 void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    AUTO_FREE char *text = xvasprintf(format, arguments);
-    va_end(arguments);
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
     unsigned width = printer->style.width;
     size_t indent = strlen(lead);
     size_t room = max_u64(width && width < PROSE_WIDTH ? width : PROSE_WIDTH, indent + 20) - indent;
@@ -55,7 +52,7 @@ void print_literal(struct printer *printer, const char *literal)
 {
     struct printer unwrapped = *printer;
     unwrapped.style.width = 0;
-    print_paragraph(&unwrapped, TONE_ACCENT, "         %s", literal);
+    print_paragraph(&unwrapped, TONE_ACCENT, "       %s", literal);
 }
 
 void print_fix(struct printer *printer, const struct subject *subject, unsigned reasons)
@@ -69,6 +66,8 @@ void print_fix(struct printer *printer, const struct subject *subject, unsigned 
         if (step->literal)
             print_literal(printer, step->literal);
     }
+    if (fix.alternative)
+        print_item(printer, TONE_PLAIN, "  Or:   ", "%s", fix.alternative);
     if (fix.steps.count && !fix.restart && fix.undo.size)
         print_item(printer, TONE_PLAIN, "  ", "This needs no restart.");
     if (fix.undo.size)

@@ -32,20 +32,29 @@ static void print_sizes(struct printer *printer, const struct inventory *invento
     print_table(printer, &table);
 }
 
-static size_t count_shown(const struct inventory *inventory, size_t limit)
+typedef VECTOR(const struct holding *) holding_list;
+
+// Without a limit, a program's code appears once, however many processes run it.
+static holding_list choose_shown(const struct inventory *inventory, size_t limit)
 {
-    if (limit)
-        return min_u64(limit, inventory->holdings.count);
-    size_t count = 0;
-    for (; count < min_u64(DEFAULT_LIMIT, inventory->holdings.count); count++) {
-        const struct holding *holding = &inventory->holdings.items[count];
-        if (!holding->huge && holding->small < inventory->evidence->pmd_size)
+    holding_list shown = {0};
+    struct map files = {0};
+    VECTOR_FOR_EACH(holding, &inventory->holdings) {
+        const struct mapping_snapshot *mapping = holding->subject.mapping;
+        if (shown.count == (limit ? limit : DEFAULT_LIMIT))
             break;
+        if (!limit && !holding->huge && holding->small < inventory->evidence->pmd_size)
+            continue;
+        if (limit || !mapping_has_flag(mapping, "ex") || mapping->backing != BACKING_FILE ||
+            !map_slot(&files, mapping->device, mapping->inode)->number++)
+            VECTOR_PUSH(&shown, holding);
     }
-    return count;
+    map_deinit(&files);
+    return shown;
 }
 
-static void print_holdings(struct printer *printer, const struct inventory *inventory, size_t count)
+static void print_holdings(struct printer *printer, const struct inventory *inventory,
+                           const holding_list *shown)
 {
     unsigned alone = inventory->processes == 1 ? COLUMN_HIDDEN : 0;
     const struct column columns[] = {
@@ -61,8 +70,8 @@ static void print_holdings(struct printer *printer, const struct inventory *inve
     };
     AUTO_TABLE struct table table = {0};
     table_add_columns(&table, columns, ARRAY_SIZE(columns));
-    for (size_t i = 0; i < count; i++) {
-        const struct holding *holding = &inventory->holdings.items[i];
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct holding *holding = shown->items[i];
         uint64_t resident = holding->small + holding->huge;
         AUTO_FREE char *label = subject_label(&holding->subject);
         AUTO_FREE char *reasons = reasons_join(holding->small ? holding->reasons : 0);
@@ -86,23 +95,24 @@ static void print_holdings(struct printer *printer, const struct inventory *inve
     print_table(printer, &table);
 }
 
-static void print_rest(struct printer *printer, const struct inventory *inventory, size_t shown)
+static void print_rest(struct printer *printer, const struct inventory *inventory,
+                       const holding_list *shown)
 {
-    uint64_t resident = 0;
-    for (size_t i = shown; i < inventory->holdings.count; i++)
-        resident += inventory->holdings.items[i].small + inventory->holdings.items[i].huge;
-    if (shown && resident)
-        print_item(printer, TONE_DIM, "", "%s smaller mappings hold %s; --limit N shows more.",
-                   format_count(inventory->holdings.count - shown).text,
+    uint64_t resident = inventory->resident;
+    VECTOR_FOR_EACH(holding, shown)
+        resident -= (*holding)->small + (*holding)->huge;
+    if (resident)
+        print_item(printer, TONE_DIM, "", "%s other mappings hold %s; --limit N shows more.",
+                   format_count(inventory->holdings.count - shown->count).text,
                    format_size(resident).text);
 }
 
 // Each distinct explanation once. Returns whether there was any.
-static bool print_reasons(struct printer *printer, const struct inventory *inventory, size_t shown)
+static bool print_reasons(struct printer *printer, const holding_list *shown)
 {
     struct map said = {0};
-    for (size_t i = 0; i < shown; i++) {
-        const struct holding *holding = &inventory->holdings.items[i];
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct holding *holding = shown->items[i];
         for (unsigned reason = 0; holding->small && reason < REASON_COUNT; reason++) {
             if (!(holding->reasons & 1U << reason))
                 continue;
@@ -156,17 +166,18 @@ void print_inventory(struct printer *printer, const struct inventory *inventory,
                    "Multi-size THP is on. Its folios are mapped by base pages, and count as such.");
     print_sizes(printer, inventory);
 
-    size_t shown = count_shown(inventory, text->limit);
-    if (!shown) {
+    holding_list shown = choose_shown(inventory, text->limit);
+    if (!shown.count) {
         print_blank_line(printer);
         print_item(printer, TONE_PLAIN, "", "No mapping has enough resident to fill a %s page.",
                    format_size(inventory->evidence->pmd_size).text);
         return;
     }
-    print_holdings(printer, inventory, shown);
-    print_rest(printer, inventory, shown);
-    if (print_reasons(printer, inventory, shown) &&
-        inventory->huge < inventory->resident / 10 * 9) {
+    print_holdings(printer, inventory, &shown);
+    print_rest(printer, inventory, &shown);
+    bool explained = print_reasons(printer, &shown);
+    VECTOR_FREE(&shown);
+    if (explained && inventory->huge < inventory->resident / 10 * 9) {
         print_blank_line(printer);
         print_item(printer, TONE_PLAIN, "",
                    "To learn which of this memory is worth huge pages, and how to get them, run "

@@ -1,5 +1,6 @@
 #include "pagesnoop/output/promotion_text.h"
 
+#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/fix_text.h"
@@ -96,9 +97,10 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
         "lasting fix.");
 }
 
-static bool was_skipped(const struct advised_range *range)
+// Also where a collapse works but the program has a better way, or a reason against it.
+static bool needs_its_fix(const struct advised_range *range)
 {
-    return !range->collapsible;
+    return !range->collapsible || runtime_of(&range->tract->subject)->has_own_way;
 }
 
 void print_promotion(struct printer *printer, const struct promotion *promotion,
@@ -114,5 +116,5 @@ void print_promotion(struct printer *printer, const struct promotion *promotion,
     print_attempts(printer, promotion, limit);
     if (later)
         print_comparison(printer, promotion, later);
-    print_range_fixes(printer, promotion->advice, was_skipped);
+    print_range_fixes(printer, promotion->advice, needs_its_fix);
 }

@@ -11,7 +11,7 @@ struct cold_mapping {
 
 typedef VECTOR(struct cold_mapping) cold_list;
 
-// Appends, largest first, the mappings where more huge pages went unsampled than chance explains.
-// A shared object appears once.
+// Appends, largest first, the mappings where more huge pages went unsampled than chance explains,
+// and at least a tenth of them or 1 GiB. A shared object appears once.
 void find_cold_mappings(const struct tracts *tracts, const struct catalog *catalog,
                         const struct evidence *evidence, cold_list *cold);

@@ -14,6 +14,7 @@ struct fix_step {
 struct fix {
     const char *runtime; // whom it is written for
     VECTOR(struct fix_step) steps;
+    char *alternative; // a sentence, or NULL
     bool restart;
     struct buffer undo, risk; // whole sentences; may be empty
 };
@@ -23,6 +24,10 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons);
 void fix_deinit(struct fix *fix);
 // The whole fix on one line, with each literal between backquotes. Free it.
 char *fix_line(struct fix *fix);
+
+// The word as a shell would read it back. People paste our commands into a root shell, and the
+// target or a recording supplies some of their words. Free it.
+char *shell_word(const char *word);
 
 // For the runtimes of runtime_fixes.c. `literal` may be NULL.
 void fix_add_step(struct fix *fix, const char *literal, const char *format, ...) PRINTF_LIKE(3, 4);

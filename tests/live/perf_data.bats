@@ -2,7 +2,9 @@
 
 load ../helpers
 
+# The workload must not write into a piped recording.
 record_faults() {
+    # shellcheck disable=SC2016
     perf record -q -N -B -m 1024 -e minor-faults:u -c 1 -d "$@" -- \
         sh -c '"$0" 20000 30 >/dev/null' "$WORKLOADS/first_touches"
 }

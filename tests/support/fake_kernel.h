@@ -33,6 +33,6 @@ struct fake_kernel {
 };
 
 // Also sets PAGESNOOP_SYSROOT.
-void fake_kernel_install(struct fake_kernel kernel);
+void fake_kernel_install(struct fake_kernel description);
 // Has the signature of a cmocka teardown.
 int fake_kernel_remove(void **state);

@@ -15,6 +15,11 @@ stop() {
     finish "$1" 2>/dev/null
 }
 
+# Warnings about lost addresses are expected here, and shown only with an error.
+report_json() {
+    pagesnoop report --format json "$@" 2>warnings || fail "$(<warnings)"
+}
+
 # record_regions WORKLOAD ARGUMENTS...: records the timed part of a timed_regions.h workload into
 # pagesnoop.data. Leaves its own figures in truth.csv, and the report by mapping in mappings.json.
 record_regions() {
@@ -27,7 +32,7 @@ record_regions() {
     # The command starts once sampling has, and ends when the workload has printed its figures.
     pagesnoop record -q -s timer -F 3999 -p "$PID" -- sh -c '{ echo >go; cat; } <results >truth.csv'
     stop "$PID"
-    pagesnoop report --by mapping --format json >mappings.json
+    report_json --by mapping >mappings.json
 }
 
 # share_of REPORT.json CONDITION: the percentage of all samples in the rows that meet a jq condition.
@@ -46,7 +51,7 @@ true_share() {
 
 # addressed_share: the percentage of the samples in pagesnoop.data that have an address.
 addressed_share() {
-    pagesnoop report --format json | jq '100 * .summary.addressed / .summary.samples'
+    report_json | jq '100 * .summary.addressed / .summary.samples'
 }
 
 # record_when_ready SECONDS COMMAND...: records a program once it has printed "ready" to ./output.
@@ -72,6 +77,6 @@ record_java_map() {
 
 # range_share START-END: the percentage of the samples in pagesnoop.data with an address there.
 range_share() {
-    pagesnoop report --range "$1" --format json >range.json
+    report_json --range "$1" >range.json
     share_of range.json true
 }

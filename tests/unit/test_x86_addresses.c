@@ -83,7 +83,8 @@ static void a_recipe_serves_the_same_file_at_another_address(void **state)
 
 static void stack_instructions_move_the_stack_pointer(void **state)
 {
-    const char *push = "53"              // push rbx
+    const char *push = "55"              // push rbp
+                       "53"              // push rbx
                        "|c3";            // ret
     const char *pop = "5b"               // pop rbx
                       "|c3";             // ret
@@ -91,7 +92,8 @@ static void stack_instructions_move_the_stack_pointer(void **state)
                         "|c3";           // ret
     const char *push_memory = "ff742420" // push qword [rsp+32]
                               "|c3";     // ret
-    const char *pop_memory = "8f442420"  // pop qword [rsp+32]
+    const char *pop_memory = "5b"        // pop rbx
+                             "8f442420"  // pop qword [rsp+32]
                              "|c3";      // ret
     const char *switch_stacks = "5c"     // pop rsp
                                 "|c3";   // ret

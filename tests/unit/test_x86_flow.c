@@ -22,6 +22,39 @@ static void entries_and_returns_have_no_address(void **state)
             CAUSE_NO_ACCESS);
 }
 
+static void a_first_push_is_not_charged_for_the_call(void **state)
+{
+    const char *plain = "55"        // push rbp
+                        "|c3";      // ret
+    const char *marked = "f30f1efa" // endbr64
+                         "55"       // push rbp
+                         "|c3";     // ret
+    const char *load = "488b07"     // mov rax, [rdi]
+                       "|c3";       // ret
+    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK);
+    assert_unlocated(sample_function(plain, registers), CAUSE_NO_ACCESS);
+    assert_unlocated(sample_function(marked, registers), CAUSE_NO_ACCESS);
+    assert_decoded(sample_function(load, registers), FAKE_HEAP);
+}
+
+static void an_unaligned_vector_load_counts_with_its_addition(void **state)
+{
+    const char *split = "f30f6f17"     // movdqu xmm2, [rdi]
+                        "4883c710"     // add rdi, 16
+                        "660fd4c2"     // paddq xmm0, xmm2
+                        "|c3";         // ret
+    const char *unrelated = "f30f6f17" // movdqu xmm2, [rdi]
+                            "660fd4c1" // paddq xmm0, xmm1
+                            "|c3";     // ret
+    const char *slow = "f30f6f17"      // movdqu xmm2, [rdi]
+                       "660f5ec2"      // divpd xmm0, xmm2
+                       "|c3";          // ret
+    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP + 16);
+    assert_decoded(sample_function(split, registers), FAKE_HEAP);
+    assert_unlocated(sample_function(unrelated, registers), CAUSE_NO_ACCESS);
+    assert_unlocated(sample_function(slow, registers), CAUSE_NO_ACCESS);
+}
+
 static void a_fused_compare_counts_on_both_sides_of_its_branch(void **state)
 {
     const char *passed = "483937" // cmp [rdi], rsi
@@ -280,6 +313,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(entries_and_returns_have_no_address),
+        cmocka_unit_test(a_first_push_is_not_charged_for_the_call),
+        cmocka_unit_test(an_unaligned_vector_load_counts_with_its_addition),
         cmocka_unit_test(a_fused_compare_counts_on_both_sides_of_its_branch),
         cmocka_unit_test(a_branch_is_not_charged_to_an_earlier_load),
         cmocka_unit_test(the_load_before_a_loop_is_not_blamed_for_it),

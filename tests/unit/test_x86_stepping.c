@@ -209,9 +209,14 @@ static void score_step(const struct x86_registers *step, const struct sample *sa
     score->accesses += truth != 0;
     if (sample->accuracy != ACCURACY_DECODED)
         return;
-    bool fused = instruction_flow(&last.info) == FLOW_BRANCH;
-    if (sample->address == (fused ? true_address(step - 2) : truth)) {
-        score->right += !fused;
+    // After a branch or an SSE addition, the sample may stand for the access just before that.
+    const struct x86_registers *accessor = step - 1;
+    if (instruction_flow(&last.info) == FLOW_BRANCH)
+        accessor--;
+    else if (!truth && last.info.meta.isa_ext == ZYDIS_ISA_EXT_SSE2)
+        accessor -= true_address(step - 2) ? 1 : 2;
+    if (sample->address == true_address(accessor)) {
+        score->right += truth != 0;
     } else if (score->wrong++ < 10) {
         print_message("wrong at %#" PRIx64 ", reached from %#" PRIx64 "\n", step->values[X86_IP],
                       step[-1].values[X86_IP]);
@@ -226,8 +231,8 @@ static struct score score_steps(bool knows_functions)
     };
     struct recovery *recovery = recovery_create();
     struct score score = {0};
-    for (size_t i = 2; i < step_count; i++) {
-        if (!steps[i].bits || !steps[i - 1].bits || !steps[i - 2].bits)
+    for (size_t i = 3; i < step_count; i++) {
+        if (!steps[i].bits || !steps[i - 1].bits || !steps[i - 2].bits || !steps[i - 3].bits)
             continue;
         struct sample sample = {0};
         recovery_run(recovery, &steps[i], 0, &own.view, &sample);

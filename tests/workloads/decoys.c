@@ -63,12 +63,12 @@ KERNEL static uint64_t after_sqrt(uint64_t *words, uint64_t state)
 
 typedef uint64_t callee(uint64_t state);
 
-// Like most functions, these begin by writing to the stack.
-#define CALLEE(name, addend)                    \
-    KERNEL static uint64_t name(uint64_t state) \
-    {                                           \
-        volatile uint64_t local = addend;       \
-        return NEXT_RANDOM(state) + local;      \
+// Asking for the frame makes these begin with a push, as most functions do.
+#define CALLEE(name, addend)                                      \
+    KERNEL static uint64_t name(uint64_t state)                   \
+    {                                                             \
+        __asm__ volatile("" : : "r"(__builtin_frame_address(0))); \
+        return NEXT_RANDOM(state) + (addend);                     \
     }
 CALLEE(first_callee, 2)
 CALLEE(second_callee, 4)

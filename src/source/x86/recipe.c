@@ -1,53 +1,11 @@
 // Builds recipes.
 #include "pagesnoop/source/x86/recipe.h"
 
+#include "pagesnoop/source/x86/run.h"
+
 enum {
-    MOST_TRACED = 16,
-    MOST_SUMMANDS = 8,
+    MOST_SUMMANDS = 8
 };
-
-// The instructions that certainly ran if the first did, latest first.
-struct run {
-    struct instruction instructions[MOST_TRACED];
-    size_t count;
-};
-
-// Padding and endbr64 mark likely targets of the jumps that a listing cannot see.
-static bool may_be_entered(const struct instruction *instruction)
-{
-    ZydisMnemonic mnemonic = instruction->info.mnemonic;
-    return mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
-           mnemonic == ZYDIS_MNEMONIC_ENDBR32;
-}
-
-static void collect_run(const struct listing *listing, size_t offset, size_t most, struct run *run)
-{
-    for (run->count = 0; run->count < most;) {
-        struct instruction *instruction = &run->instructions[run->count];
-        if (!listing_decode(listing, offset, instruction))
-            return;
-        if (run->count++ && may_be_entered(instruction))
-            return;
-        struct predecessors before;
-        listing_predecessors(listing, offset, &before);
-        if (before.count != 1 || before.called || before.incomplete)
-            return;
-        offset = before.offsets[0];
-    }
-}
-
-// The access that a sample after this run stands for, or NULL. A fused pair retires as one, so the
-// stall of its first half shows after the branch.
-static const struct instruction *last_access(const struct run *run)
-{
-    if (!run->count)
-        return NULL;
-    const struct instruction *last = &run->instructions[0];
-    if (run->count > 1 && instruction_condition(&last->info) != NO_CONDITION &&
-        instruction_fuses(last + 1))
-        last++;
-    return instruction_access(last) ? last : NULL;
-}
 
 // Sets all that does not depend on registers. The cause is CAUSE_NONE if an address is worth
 // seeking.
@@ -125,7 +83,7 @@ static term_id trace_path(struct trace *trace, const struct run *run,
 static struct path build_path(const struct listing *listing, const struct run *run, size_t offset)
 {
     struct path path = {0};
-    const struct instruction *accessor = last_access(run);
+    const struct instruction *accessor = run_accessor(run);
     describe_access(accessor, offset, &path);
 
     struct trace trace;
@@ -191,17 +149,17 @@ static void build_paths(const struct listing *listing, size_t offset, struct rec
     struct run run;
     bool accesses = false;
     for (size_t i = 0; i < before.count; i++) {
-        collect_run(listing, before.offsets[i], 2, &run);
+        run_collect(listing, before.offsets[i], DECIDING_RUN, &run);
         for (size_t j = 0; j < run.count; j++)
             rest_on(recipe, &run.instructions[j], offset);
-        accesses |= last_access(&run) != NULL;
+        accesses |= run_accessor(&run) != NULL;
     }
     if (!accesses)
         return;
 
     recipe->cause = CAUSE_UNDECODABLE;
     for (size_t i = 0; i < before.count && !before.incomplete; i++) {
-        collect_run(listing, before.offsets[i], MOST_TRACED, &run);
+        run_collect(listing, before.offsets[i], LONGEST_RUN, &run);
         for (size_t j = 0; j < run.count; j++)
             rest_on(recipe, &run.instructions[j], offset);
         VECTOR_PUSH(&recipe->paths, build_path(listing, &run, offset));

@@ -13,6 +13,7 @@
 struct perf_data_feed {
     const struct perf_data_header *file;
     const char *name;
+    struct build_id_filler filler;
     struct publisher publisher;
     struct buffer prelude;
     struct header *header;
@@ -29,7 +30,7 @@ struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *head
     struct perf_data_feed *feed = xcalloc(1, sizeof(*feed));
     feed->file = header;
     feed->name = name;
-    publisher_init(&feed->publisher, sink);
+    publisher_init(&feed->publisher, build_id_filler_init(&feed->filler, &header->build_ids, sink));
     return feed;
 }
 

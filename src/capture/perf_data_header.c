@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 enum feature {
+    FEATURE_BUILD_IDS = 2,
     FEATURE_HOSTNAME = 3,
     FEATURE_KERNEL_RELEASE = 4,
     FEATURE_PERF_VERSION = 5,
@@ -16,6 +17,7 @@ enum feature {
 
 void perf_data_header_deinit(struct perf_data_header *header)
 {
+    perf_build_ids_deinit(&header->build_ids);
     VECTOR_FOR_EACH(event, &header->events) {
         VECTOR_FREE(&event->ids);
         free(event->name);
@@ -111,7 +113,7 @@ static void take_pmu_names(struct cursor *in, struct perf_data_header *header)
 
 bool perf_data_wants_feature(uint64_t feature)
 {
-    return (feature >= FEATURE_HOSTNAME && feature <= FEATURE_ARCHITECTURE) ||
+    return (feature >= FEATURE_BUILD_IDS && feature <= FEATURE_ARCHITECTURE) ||
            feature == FEATURE_CPU_ID || feature == FEATURE_COMMAND_LINE ||
            feature == FEATURE_EVENT_NAMES || feature == FEATURE_PMU_NAMES ||
            feature == FEATURE_DIRECTORY;
@@ -133,6 +135,8 @@ struct error *perf_data_add_feature(struct perf_data_header *header, uint64_t fe
         return NULL;
     if (feature < ARRAY_SIZE(strings) && strings[feature])
         take_string(&content, strings[feature]);
+    else if (feature == FEATURE_BUILD_IDS)
+        perf_build_ids_add(&header->build_ids, content);
     else if (feature == FEATURE_COMMAND_LINE)
         take_command(&content, header);
     else if (feature == FEATURE_EVENT_NAMES)

@@ -4,6 +4,7 @@
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/base/error.h"
 #include "pagesnoop/base/vector.h"
+#include "pagesnoop/capture/perf_build_ids.h"
 
 #include <linux/perf_event.h>
 
@@ -32,6 +33,7 @@ struct perf_data_pmu {
 struct perf_data_header {
     VECTOR(struct perf_data_event) events;
     VECTOR(struct perf_data_pmu) pmus;
+    struct perf_build_ids build_ids;
     size_t id_count;
     char *hostname, *kernel_release, *perf_version, *architecture, *cpu_id;
     char *command; // the program that perf ran

@@ -18,6 +18,7 @@ struct code_jit {
     struct target_perf_map location;
     struct perf_map map;
     uint64_t newest_site, newest_searched_site;
+    bool was_behind;
 };
 
 struct code_jit *code_jit_create(struct publisher *publisher, pid_t pid, pid_t tid)
@@ -114,14 +115,23 @@ static void match(struct code_jit *jit, int fd, size_t first_new)
     VECTOR_FREE(&sites);
 }
 
+static void follow_map(struct code_jit *jit, int fd, bool last)
+{
+    size_t first_new = perf_map_update(&jit->map, fd, last ? READ_AT_LAST : READ_EACH_ROUND);
+    if (jit->was_behind)
+        first_new = 0;
+    // What is still unread may replace any entry so far.
+    jit->was_behind = !jit->map.at_end;
+    if (jit->map.at_end &&
+        (first_new < jit->map.entries.count || jit->newest_site > jit->newest_searched_site))
+        match(jit, fd, first_new);
+}
+
 void code_jit_name_sites(struct code_jit *jit, bool last)
 {
     AUTO_CLOSE int fd = jit->location.directory < 0 ? -1 : target_perf_map_open(&jit->location);
-    if (fd >= 0) {
-        size_t first_new = perf_map_update(&jit->map, fd, last ? READ_AT_LAST : READ_EACH_ROUND);
-        if (first_new < jit->map.entries.count || jit->newest_site > jit->newest_searched_site)
-            match(jit, fd, first_new);
-    }
+    if (fd >= 0)
+        follow_map(jit, fd, last);
     if (code_object_entries(&jit->object) > MOST_ENTRIES)
         code_object_deinit(&jit->object);
 }

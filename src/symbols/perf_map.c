@@ -82,8 +82,9 @@ size_t perf_map_update(struct perf_map *map, int fd, uint64_t budget)
         first_new -= min_u64(first_new, drop_oldest(map));
         ssize_t got = pread(fd, text, READ_SIZE, (off_t)map->position);
         size_t done = got > 0 ? add_lines(map, text, (size_t)got) : 0;
-        if (!done && got < READ_SIZE)
-            break; // the end, or a line that is still being written
+        map->at_end = !done && got < READ_SIZE; // or at a line that is still being written
+        if (map->at_end)
+            break;
         map->position += done ? done : READ_SIZE;
     }
     map->tail_hash = hash_tail(fd, map->position);

@@ -143,6 +143,54 @@ static void generated_code_has_no_file_and_is_retired_with_its_process(void **st
     assert_null(catalog_site(&self.catalog, site));
 }
 
+static void append_to_map(const char *path, const char *line, unsigned times)
+{
+    AUTO_FCLOSE FILE *map = fopen(path, "ae");
+    while (times--)
+        fputs(line, map);
+}
+
+static void generated_code_takes_the_latest_name_at_its_address(void **state)
+{
+    struct vma vma = {.start = 4 * MIB, .end = 5 * MIB, .protection = PROT_EXEC, .name = "//anon"};
+    address_space_announce(self.owner.space, &vma, clock_now());
+    AUTO_FREE char *path = xasprintf("/tmp/perf-%d.map", getpid());
+    unlink(path);
+    // More than one round reads lies between these two.
+    append_to_map(path, "400000 100 outdated\n", 1);
+    append_to_map(path, "900000 100 some function that is never sampled and only fills the map\n",
+                  70000);
+    append_to_map(path, "400000 100 first\n", 1);
+    uint64_t site = code_site(self.library, &self.owner, 0x400010);
+    code_tidy(self.library, false);
+    code_tidy(self.library, false);
+    assert_string_equal(name_of(catalog_site(&self.catalog, site)->function), "first");
+
+    append_to_map(path, "400000 80 second\n", 1);
+    code_tidy(self.library, false);
+    uint64_t later_site = code_site(self.library, &self.owner, 0x400010);
+    code_tidy(self.library, true);
+    unlink(path);
+    assert_string_equal(name_of(catalog_site(&self.catalog, site)->function), "first");
+    assert_string_equal(name_of(catalog_site(&self.catalog, later_site)->function), "second");
+}
+
+static void code_that_was_writable_keeps_its_name_but_is_not_read_from_the_file(void **state)
+{
+    uint64_t ip = (uintptr_t)read_mappings;
+    struct area area = *address_space_find(self.owner.space, ip);
+    AUTO_FREE char *name = xstrdup(area.region->name);
+    struct vma vma = {area.start,          area.end,           area.start + area.region->bias,
+                      area.region->device, area.region->inode, area.protection | PROT_WRITE,
+                      .name = name};
+    address_space_announce(self.owner.space, &vma, clock_now());
+    vma.protection = area.protection;
+    address_space_announce(self.owner.space, &vma, clock_now());
+    uint8_t byte;
+    assert_int_equal(code_read(self.library, &self.owner, ip, &byte, 1), 0);
+    assert_string_equal(function_at(ip), "read_mappings");
+}
+
 static size_t open_descriptors(void)
 {
     AUTO_CLOSEDIR DIR *directory = opendir("/proc/self/fd");
@@ -213,6 +261,8 @@ int main(void)
         CODE_TEST(the_vdso_is_code_too),
         CODE_TEST(variables_are_found_in_loaded_images_only),
         CODE_TEST(generated_code_has_no_file_and_is_retired_with_its_process),
+        CODE_TEST(generated_code_takes_the_latest_name_at_its_address),
+        CODE_TEST(code_that_was_writable_keeps_its_name_but_is_not_read_from_the_file),
         CODE_TEST(descriptors_and_ids_stay_bounded_over_many_files),
         CODE_TEST(a_file_that_was_closed_while_idle_keeps_its_ids),
     };

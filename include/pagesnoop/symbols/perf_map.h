@@ -14,6 +14,7 @@ struct perf_map {
     VECTOR(struct perf_map_entry) entries; // in the file's order; the oldest go if it grows huge
     uint64_t position;                     // how far the file has been read
     uint64_t tail_hash;                    // of the bytes just before that
+    bool at_end;                           // the last update read all that there was
 };
 
 void perf_map_deinit(struct perf_map *map);

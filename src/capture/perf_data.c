@@ -119,12 +119,12 @@ static struct error *read_either_layout(struct reader *reader)
     return read_seekable(reader, reader->fd, (uint64_t)position - reader->start.size);
 }
 
-struct error *perf_data_read(int fd, const char *name, const void *prefix, size_t prefix_size,
-                             struct sink *sink)
+struct error *perf_data_read_without(uint32_t needless, int fd, const char *name,
+                                     const void *prefix, size_t prefix_size, struct sink *sink)
 {
     struct reader reader = {.fd = fd};
     buffer_append(&reader.start, prefix, prefix_size);
-    reader.feed = perf_data_feed_create(&reader.header, name, sink);
+    reader.feed = perf_data_feed_create(&reader.header, name, needless, sink);
     struct error *error = read_either_layout(&reader);
     struct error *downstream = perf_data_feed_take_error(reader.feed);
     // The pipeline's complaints are about the file; a sink's failure to write is not.
@@ -136,4 +136,10 @@ struct error *perf_data_read(int fd, const char *name, const void *prefix, size_
     perf_data_header_deinit(&reader.header);
     buffer_deinit(&reader.start);
     return error;
+}
+
+struct error *perf_data_read(int fd, const char *name, const void *prefix, size_t prefix_size,
+                             struct sink *sink)
+{
+    return perf_data_read_without(0, fd, name, prefix, prefix_size, sink);
 }

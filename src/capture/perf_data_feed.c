@@ -25,12 +25,13 @@ struct perf_data_feed {
 };
 
 struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *header,
-                                             const char *name, struct sink *sink)
+                                             const char *name, uint32_t needless, struct sink *sink)
 {
     struct perf_data_feed *feed = xcalloc(1, sizeof(*feed));
     feed->file = header;
     feed->name = name;
     publisher_init(&feed->publisher, build_id_filler_init(&feed->filler, &header->build_ids, sink));
+    feed->filler.sink.columns &= ~needless; // the batches, laid out by now, keep them
     return feed;
 }
 

@@ -15,3 +15,7 @@ bool perf_data_has_magic(const void *prefix, size_t size);
 // fact. One without data addresses is refused, perhaps after some facts were sent.
 MUST_CHECK struct error *perf_data_read(int fd, const char *name, const void *prefix,
                                         size_t prefix_size, struct sink *sink);
+// The same, but leaves the SAMPLE_BITs in `needless` unknown where that saves work.
+MUST_CHECK struct error *perf_data_read_without(uint32_t needless, int fd, const char *name,
+                                                const void *prefix, size_t prefix_size,
+                                                struct sink *sink);

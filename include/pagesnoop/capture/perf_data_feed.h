@@ -6,9 +6,11 @@
 
 struct perf_data_feed;
 
-// The header may still grow; it and `name` must outlive the feed.
+// The header may still grow; it and `name` must outlive the feed. No work is spent on the
+// SAMPLE_BITs in `needless`.
 struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *header,
-                                             const char *name, struct sink *sink);
+                                             const char *name, uint32_t needless,
+                                             struct sink *sink);
 void perf_data_feed_destroy(struct perf_data_feed *feed);
 
 // Takes `count` whole kernel records.

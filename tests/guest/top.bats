@@ -21,6 +21,8 @@ subject() {
 
 three_cgroups() {
     require_x86
+    # As any init does. Until the first such write, new cgroups have no perf_event state.
+    echo +pids >"$CGROUPS/cgroup.subtree_control"
     subject top-parent small 0
     subject top-parent/child large 100
     subject top-sibling mixed 50

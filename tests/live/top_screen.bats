@@ -16,12 +16,12 @@ teardown() {
     common_teardown
 }
 
-# subject NAME HUGE_PERCENT [FILE]: sets PID, BASE_START and HUGE_START, and adds to PIDS.
+# subject NAME HUGE_PERCENT [FILE]: sets PID, BASE_START and HUGE_START, and adds to SUBJECTS.
 subject() {
     start "$WORKLOADS/page_mix" "$@" >"ready.$2"
     wait_for_line ready "ready.$2"
     read -r _ BASE_START HUGE_START <"ready.$2"
-    PIDS+=${PIDS:+,}$PID
+    SUBJECTS+=${SUBJECTS:+,}$PID
 }
 
 # The shell notes the terminal's modes before and after, and top leaves its pid in a file.
@@ -46,7 +46,7 @@ terminal_is_plain() {
     subject small 0
     subject large 100
     terminal_open 80 24
-    start_top pagesnoop top -p "$PIDS" -d 0.3
+    start_top pagesnoop top -p "$SUBJECTS" -d 0.3
     wait_for_screen '^timer at 999 Hz .* 0 lost' 'own CPU [0-9.]+%' '% huge .* 4K .* 2M ' \
         'PID +PROCESS +SAMPLES .*SHARE .*HUGE' " small .*■.* 0\.[0-9]%$" \
         "$PID +large .*■.* (99\.[0-9]|100\.0)%$" '^q quit .*Tab group'
@@ -82,7 +82,7 @@ terminal_is_plain() {
     subject small 0
     subject large 100
     terminal_open 80 24
-    start_top pagesnoop top -p "$PIDS" -d 0.3
+    start_top pagesnoop top -p "$SUBJECTS" -d 0.3
     wait_for_screen small large
     press s s
     wait_for_screen '▾ HUGE' '^▸ .* large'
@@ -123,7 +123,7 @@ terminal_is_plain() {
     terminal_open 80 24
     start_top env NO_COLOR=1 pagesnoop top -p "$PID" -d 0.3
     wait_for_screen '░ 4K .* ▓ 2M ' 'mixed .*░+▓+'
-    run ! grep -E $'\e\\[([0-9]+;)*[34][0-7](;[0-9]+)*m' < <(screen -e)
+    run ! grep -E $'\e\\[([0-9]+;)*[34][0-7](;[0-9]+)*m' < <(terminal capture-pane -p -e)
 }
 
 @test "the C locale gets ASCII, and control characters in a name are spelled out" {

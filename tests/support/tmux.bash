@@ -25,14 +25,10 @@ type_line() {
     press Enter
 }
 
-screen() {
-    terminal capture-pane -p "$@"
-}
-
 # screen_shows REGEX...: whether each matches some line. Keeps the screen in SCREEN.
 screen_shows() {
     local pattern
-    SCREEN=$(screen)
+    SCREEN=$(terminal capture-pane -p)
     for pattern; do
         grep -Eq -- "$pattern" <<<"$SCREEN" || return
     done

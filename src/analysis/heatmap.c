@@ -58,6 +58,12 @@ static void count_cell(struct heatmap *heatmap, struct heat_cell cell)
         cell.region = holder;
         cell.row = HEAT_NO_ROW;
     }
+    // Samples come roughly in time order, so an index of the latest column is enough, and it stays
+    // in the CPU's cache.
+    if (cell.column > heatmap->indexed_column) {
+        map_deinit(&heatmap->cell_index);
+        heatmap->indexed_column = cell.column;
+    }
     uint64_t place = (uint64_t)cell.region << 32 | (uint64_t)cell.column << 24 |
                      cell.page_shift << 16 | cell.page_kind << 8 | cell.kernel;
     union map_value *slot = map_slot(&heatmap->cell_index, cell.row, place);
@@ -76,7 +82,7 @@ static void count_cell(struct heatmap *heatmap, struct heat_cell cell)
 static void merge_cells(struct heatmap *heatmap)
 {
     size_t count = heatmap->cells.count;
-    heatmap->cells.count = 0;
+    heatmap->cells.count = heatmap->indexed_column = 0;
     map_deinit(&heatmap->cell_index);
     VECTOR_FOR_EACH(region, &heatmap->regions)
         region->cells = 0;

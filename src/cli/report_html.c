@@ -1,5 +1,6 @@
 #include "pagesnoop/cli/report_html.h"
 
+#include "pagesnoop/analysis/blind_spots.h"
 #include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/analysis/selection.h"
 #include "pagesnoop/base/clock.h"
@@ -12,6 +13,7 @@ struct heat_sink {
     const struct catalog *catalog;
     struct selector *selector;
     struct heatmap *heatmap;
+    struct sink *next;
 };
 
 static struct error *add_samples(struct sink *sink, const struct batch *batch)
@@ -23,7 +25,7 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
         struct sample sample = batch_sample(batch, selected[i]);
         heatmap_add(heat->heatmap, heat->catalog, &sample);
     }
-    return NULL;
+    return heat->next->samples(heat->next, batch);
 }
 
 // The earliest time that the filter lets through, in microseconds.
@@ -72,21 +74,25 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
                                  .filter = spec->filter,
                                  .row_limit = spec->limit ? spec->limit : HTML_ROWS};
     heatmap_init(&report.heatmap, earliest_time(spec->filter), HTML_HEAT_CELLS);
-    struct heat_sink heat = {
-        .sink = {.columns = HEATMAP_SAMPLE_COLUMNS | filter_columns(spec->filter),
-                 .samples = add_samples},
-        .catalog = &collector.catalog,
-        .selector = selector_create(spec->filter, &collector.catalog),
-        .heatmap = &report.heatmap};
+    AUTO(blind_spots_deinit) struct blind_spots spots;
+    blind_spots_init(&spots);
+    struct heat_sink heat = {.sink = {.columns = HEATMAP_SAMPLE_COLUMNS |
+                                                 filter_columns(spec->filter) | spots.sink.columns,
+                                      .samples = add_samples},
+                             .catalog = &collector.catalog,
+                             .selector = selector_create(spec->filter, &collector.catalog),
+                             .heatmap = &report.heatmap,
+                             .next = &spots.sink};
     collector_chain(&collector, &heat.sink);
 
     struct error *error = input_read(input_path, view_input_flags(spec), &collector.sink);
     if (!error) {
-        input_warn(input_path, &collector.catalog);
         for (int table = 0; table < HTML_TABLE_COUNT; table++)
             if (views[table])
                 view_finish(views[table], &report.results[table]);
+        blind_spots_warn(&spots, &report.results[HTML_SIZES].summary, &collector.catalog);
         html_write(out, &report);
+        input_warn(input_path, &collector.catalog);
     }
     for (int table = 0; table < HTML_TABLE_COUNT; table++)
         view_result_deinit(&report.results[table]);

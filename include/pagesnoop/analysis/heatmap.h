@@ -35,6 +35,7 @@ struct heat_region {
     size_t cells;
 };
 
+// A sample that comes late may start a second cell for the same place.
 struct heat_cell {
     uint64_t row; // position >> shift
     uint32_t region;
@@ -52,6 +53,7 @@ struct heatmap {
     VECTOR(struct heat_region) regions;
     VECTOR(struct heat_cell) cells;
     struct map region_index, cell_index;
+    unsigned indexed_column;
 };
 
 // `start` is the earliest time of interest, in microseconds.

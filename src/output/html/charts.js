@@ -145,12 +145,17 @@ class Charts {
     this.draw();
   }
 
+  fit() {
+    if (byId("heatmap").clientWidth !== this.drawnWidth) this.draw();
+  }
+
   draw() {
     if (!this.total) return;
     const heatmap = byId("heatmap");
     const layout = layOut(this.views.at(-1), Math.max(heatmap.clientWidth - ADDRESS_GUTTER, 40));
     const canvas = prepareCanvas(heatmap, layout.height + AXIS_HEIGHT);
     this.layout = layout;
+    this.drawnWidth = heatmap.clientWidth;
     drawBins(canvas, layout);
     drawAddresses(canvas, layout);
     drawTimeAxis(canvas, layout);

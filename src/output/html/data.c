@@ -92,16 +92,21 @@ static char *join_keys(const struct view_result *result, size_t row, bool titles
     return xstrdup(buffer_text(&joined));
 }
 
+// The kernel's half of the address space is no size worth showing.
+static void put_mapping(struct buffer *out, const struct mapping *mapping)
+{
+    bool sized = mapping && mapping->backing != BACKING_KERNEL;
+    put_and_free(out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
+    put_cell(out, "size", CELL_SIZE, cell_nonzero(sized ? mapping->end - mapping->start : 0));
+}
+
 static void put_mapping_keys(struct page_data *data, const struct view_result *result, size_t row)
 {
     const struct mapping *mapping = catalog_mapping(data->catalog, result->rows[row].mapping);
-    struct cell start = cell_named(&result->table, row, "start");
-    struct cell end = cell_named(&result->table, row, "end");
-    put_and_free(data->out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
+    put_mapping(data->out, mapping);
     put_text(data->out, "path", mapping ? mapping->name : NULL);
     put_cell(data->out, "pid", CELL_ID, cell_named(&result->table, row, "pid"));
-    put_cell(data->out, "start", CELL_ADDRESS, start);
-    put_cell(data->out, "size", CELL_SIZE, cell_nonzero(end.number - start.number));
+    put_cell(data->out, "start", CELL_ADDRESS, cell_named(&result->table, row, "start"));
 }
 
 static void put_row(struct page_data *data, enum html_table which, size_t row)
@@ -165,10 +170,8 @@ static void put_region(struct page_data *data, const struct heat_cell *cell, dou
     struct buffer *out = data->out;
     const struct heatmap *heatmap = &data->report->heatmap;
     const struct heat_region *region = &heatmap->regions.items[cell->region];
-    const struct mapping *mapping = catalog_mapping(data->catalog, region->mapping);
     buffer_printf(out, "{");
-    put_and_free(out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
-    put_cell(out, "size", CELL_SIZE, cell_nonzero(mapping ? mapping->end - mapping->start : 0));
+    put_mapping(out, catalog_mapping(data->catalog, region->mapping));
     put_cell(out, "pid", CELL_ID, cell_nonzero(region->pid));
     put_cell(out, "origin", CELL_ADDRESS, cell_number(region->origin));
     buffer_printf(out, "\"shift\":%u,\"folded\":%zu,\"cells\":[", region->shift, region->folded);
@@ -302,8 +305,9 @@ static void put_warnings(struct page_data *data, const struct summary *summary)
                                format_count(summary->throttled).text));
     if (data->omitted_events)
         put_and_free(out, NULL, xasprintf("Events left out: %zu.", data->omitted_events));
-    for (size_t i = 0; i < min_u64(catalog->warnings.count, MOST_WARNINGS); i++)
-        put_text(out, NULL, catalog->warnings.items[i]->text);
+    // Latest first: those about the whole recording come at its end.
+    for (size_t i = 1; i <= min_u64(catalog->warnings.count, MOST_WARNINGS); i++)
+        put_text(out, NULL, catalog->warnings.items[catalog->warnings.count - i]->text);
     close_with(out, ']');
 }
 

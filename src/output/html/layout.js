@@ -170,7 +170,7 @@ function layOut(view, width) {
   const claims = sum(bands, claim) || 1;
   let top = BAND_GAP / 2 + 0.5;
   for (const band of bands) {
-    placeRuns(band, top, (PLOT_HEIGHT * claim(band)) / claims);
+    placeRuns(band, top, Math.min((PLOT_HEIGHT * claim(band)) / claims, 12 * band.samples));
     fillRuns(band, layout);
     top = band.bottom + BAND_GAP;
   }

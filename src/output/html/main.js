@@ -2,7 +2,14 @@
 
 const charts = new Charts();
 const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
-const paragraphs = (texts, className) => texts.map((text) => element("p", { className }, sentence(text)));
+const paragraphs = (texts) => texts.map((text) => element("p", {}, text));
+
+function showWarnings(warnings) {
+  const [first, rest] = warnings.length > 3 ? [warnings.slice(0, 2), warnings.slice(2)] : [warnings, []];
+  const more = element("details", {}, element("summary", {}, `${rest.length} more`), ...paragraphs(rest));
+  byId("warnings").append(...paragraphs(first), rest.length ? more : "");
+  byId("warnings").hidden = !warnings.length;
+}
 
 function showFigures(event) {
   const figure = (value, format, caption) => value === null ? "" :
@@ -42,8 +49,8 @@ function start() {
   byId("context").textContent = report.context.filter(Boolean).join("  ·  ");
   byId("filter").textContent = report.filter ? `Only ${report.filter}` : "";
   byId("producer").textContent = report.producer;
-  byId("notes").append(...paragraphs(report.notes, ""));
-  byId("warnings").append(...paragraphs(report.warnings, "warning"));
+  byId("notes").append(...paragraphs(report.notes.map(sentence)));
+  showWarnings(report.warnings);
 
   const chooser = byId("event");
   chooser.append(...report.events.map((event) => element("option", {}, event.name)));
@@ -52,7 +59,7 @@ function start() {
   if (report.events.length) showEvent(report.events[0]);
   else for (const card of document.querySelectorAll(".card[id]")) card.hidden = true;
   // A scroll bar that appears changes the width without a resize of the window.
-  new ResizeObserver(() => requestAnimationFrame(() => charts.draw())).observe(byId("overview"));
+  new ResizeObserver(() => requestAnimationFrame(() => charts.fit())).observe(byId("overview"));
 }
 
 start();

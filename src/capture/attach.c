@@ -241,8 +241,14 @@ static struct error *open_cgroups(struct attachment *attachment, const struct ta
         AUTO_CLOSE int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (fd < 0)
             return error_errno(errno, "cannot open %s", directory);
-        TRY(events_add_root(events, (struct perf_place){.scope = SCOPE_CGROUP, .cgroup_fd = fd},
-                            set));
+        struct error *error = events_add_root(
+            events, (struct perf_place){.scope = SCOPE_CGROUP, .cgroup_fd = fd}, set);
+        if (error && error->errnum == ENOENT && cgroup_hierarchy_is_bare(&attachment->hierarchy))
+            return error_hint(error,
+                              "perf events follow cgroups only once a controller has been enabled; "
+                              "any will do:\necho +pids > %s/cgroup.subtree_control",
+                              attachment->hierarchy.mount);
+        TRY(error);
     }
     return NULL;
 }

@@ -2,9 +2,19 @@
 
 #define IDLE_LIFETIME (30 * SECOND)
 
+#define THREAD_LIFETIME (50 * MILLISECOND)
+
 enum {
-    WALK_SHARE = 50
+    WALK_SHARE = 50,
+    ROOT_ID = 1
 };
+
+void cgroup_ids_init(struct cgroup_ids *cgroups, const struct cgroup_hierarchy *hierarchy)
+{
+    *cgroups = (struct cgroup_ids){.hierarchy = hierarchy,
+                                   .samples_may_be_blind =
+                                       hierarchy && cgroup_hierarchy_is_bare(hierarchy)};
+}
 
 static void destroy(struct tracked_cgroup *cgroup)
 {
@@ -17,6 +27,7 @@ void cgroup_ids_deinit(struct cgroup_ids *cgroups)
     MAP_FOR_EACH(entry, &cgroups->by_kernel_id)
         destroy(entry->value.pointer);
     map_deinit(&cgroups->by_kernel_id);
+    map_deinit(&cgroups->cgroup_of_thread);
 }
 
 static struct tracked_cgroup *find_or_add(struct cgroup_ids *cgroups, uint64_t kernel_id,
@@ -41,9 +52,7 @@ static void learn_path(const char *path, uint64_t kernel_id, void *context)
 void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const char *path,
                          uint64_t time)
 {
-    enum {
-        ROOT_ID = 1
-    };
+
     struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, time);
     if (!cgroup->path && (!cgroups->hierarchy || cgroup_id(cgroups->hierarchy, "/") == ROOT_ID))
         cgroup->path = xstrdup(path);
@@ -61,9 +70,26 @@ static void search(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid)
     }
 }
 
+static uint64_t ask_thread(struct cgroup_ids *cgroups, pid_t tid, uint64_t time)
+{
+    if (time > cgroups->threads_expire) {
+        map_deinit(&cgroups->cgroup_of_thread);
+        cgroups->threads_expire = time + THREAD_LIFETIME;
+    }
+    const union map_value *known = map_find(&cgroups->cgroup_of_thread, (uint64_t)tid, 0);
+    if (known)
+        return known->number;
+    AUTO_FREE char *path = cgroup_of_task(cgroups->hierarchy, tid);
+    return map_slot(&cgroups->cgroup_of_thread, (uint64_t)tid, 0)->number =
+               path ? cgroup_id(cgroups->hierarchy, path) : 0;
+}
+
 struct tracked_cgroup *cgroup_ids_find(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid,
                                        uint64_t time)
 {
+    cgroups->samples_may_be_blind &= kernel_id <= ROOT_ID;
+    if (cgroups->samples_may_be_blind)
+        kernel_id = ask_thread(cgroups, tid, time);
     if (!kernel_id)
         return NULL;
     struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, time);

@@ -61,12 +61,12 @@ void live_host_begin_round(struct live_host *live)
 struct memory *live_host_memory(struct live_host *live, struct tracked_process *process)
 {
     // The thread that we opened it through may have been the only one to have exited.
-    if (process->memory && process->memory->leaves.pagemap < 0 &&
-        process->memory->leaves.tid != process->owner.tid)
+    if (process->memory && process->memory->leaves.tables.pagemap < 0 &&
+        process->memory->leaves.tables.tid != process->owner.tid)
         memory_destroy(TAKE(process->memory));
     if (!process->memory)
         process->memory = memory_create(process->owner.tid, live->pmd_size, live->can_query);
-    process->memory->leaves.tid = process->owner.tid;
+    process->memory->leaves.tables.tid = process->owner.tid;
     return process->memory;
 }
 
@@ -81,13 +81,27 @@ static struct known_leaf *known_leaf(struct live_host *live, const struct tracke
     return known;
 }
 
+static struct leaf_question question_about(const struct live_host *live, const struct area *area,
+                                           uint64_t address)
+{
+    struct leaf_question question = {.address = address, .since = live->round_start};
+    if (area) {
+        question.start = area->start;
+        question.end = area->end;
+        question.mapped_at = max_u64(area->replaced, area->perhaps_replaced);
+    }
+    return question;
+}
+
 // One leaf or one table of base pages maps a whole block, so any page answers for all of it.
 enum leaf live_host_leaf(struct live_host *live, struct tracked_process *process, uint64_t address)
 {
     struct known_leaf *known = known_leaf(live, process, align_down(address, live->pmd_size));
     if (known->round == live->round)
         return known->leaf;
-    enum leaf leaf = leaf_at(&live_host_memory(live, process)->leaves, address);
+    struct leaf_question question =
+        question_about(live, address_space_find(process->owner.space, address), address);
+    enum leaf leaf = leaf_at(&live_host_memory(live, process)->leaves, &question);
     if (leaf) {
         known->leaf = leaf;
         known->round = live->round;
@@ -108,11 +122,10 @@ static void observe_leaf(struct live_host *live, struct tracked_process *process
     const struct known_leaf *known = known_leaf(live, process, align_down(address, live->pmd_size));
     if (known->seen_at + LEAF_MEMORY < time ||
         known->seen_at < max_u64(area->replaced, area->perhaps_replaced) ||
-        (pagemap_read(process->memory->leaves.pagemap, address, &entry, 1) &&
+        (pagemap_read(process->memory->leaves.tables.pagemap, address, &entry, 1) &&
          (entry & PAGEMAP_PRESENT)))
         return;
     seen->leaf = known->leaf;
-    seen->leaf_is_remembered = true;
 }
 
 static enum leaf leaf_of_mapping(struct live_host *live, struct tracked_process *process,
@@ -126,7 +139,8 @@ static enum leaf leaf_of_mapping(struct live_host *live, struct tracked_process 
     if (!budget_allows(&live->mapping_walks, MAPPING_WALK_SHARE))
         return LEAF_UNKNOWN;
     uint64_t begun = budget_begin();
-    known->leaf = leaf_throughout(&live_host_memory(live, process)->leaves, area->start, area->end);
+    struct leaf_question question = question_about(live, area, area->start);
+    known->leaf = leaf_throughout(&live_host_memory(live, process)->leaves, &question);
     known->seen_at = live->round_start;
     budget_spend(&live->mapping_walks, begun);
     return known->leaf;
@@ -180,7 +194,7 @@ struct observation live_host_observe(struct live_host *live, struct tracked_proc
     const struct memory *memory = live_host_memory(live, process);
     if ((columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && live->folios.fd >= 0)
         seen.folio_size =
-            folio_pages(&live->folios, pagemap_frame(memory->leaves.pagemap, address)) *
+            folio_pages(&live->folios, pagemap_frame(memory->leaves.tables.pagemap, address)) *
             live->base_page_size;
     if ((columns & SAMPLE_BIT(SAMPLE_NODE)) && seen.node < 0)
         seen.node = memory_node(memory, address);

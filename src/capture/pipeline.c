@@ -49,7 +49,7 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     pipeline->options = *options;
     processes_init(&pipeline->processes, options->publisher, live);
     placer_init(&pipeline->placer, options->publisher, options->header, live);
-    pipeline->cgroups.hierarchy = live && live->hierarchy.mount ? &live->hierarchy : NULL;
+    cgroup_ids_init(&pipeline->cgroups, live && live->hierarchy.mount ? &live->hierarchy : NULL);
     pipeline->code = code_library_create(options->publisher, live);
     process_view_init(&pipeline->view, live, pipeline->code);
     return pipeline;
@@ -130,13 +130,15 @@ static enum cpu_mode mode_of(const struct perf_record *record)
 }
 
 // A thread's stack is anonymous memory above a small guard, and the stack pointer is in it.
-static void recognise_stack(struct tracked_process *process, const struct perf_sample *sample)
+static void recognise_stack(struct tracked_process *process, const struct perf_sample *sample,
+                            uint64_t address)
 {
     enum {
         X86_STACK_POINTER = 7
     };
     uint64_t pointer = 0;
-    if (!sample->register_abi || !perf_sample_register(sample, X86_STACK_POINTER, &pointer))
+    if (!sample->register_abi || !perf_sample_register(sample, X86_STACK_POINTER, &pointer) ||
+        address - (pointer - MIB) > 2 * MIB)
         return;
     const struct area *area = address_space_find(process->owner.space, pointer);
     if (!area || area->region->role || strcmp(area->region->name, "[anon]") != 0)
@@ -191,7 +193,7 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
     name_sample(pipeline, process, &sample);
     if (live)
-        recognise_stack(process, &record->sample);
+        recognise_stack(process, &record->sample, sample.address);
     if (live && live->snapshots && record->time > process->watched_at + SECOND) {
         snapshots_watch(live->snapshots, process->fact.id, process->owner.pid, process->owner.tid);
         process->watched_at = record->time;

@@ -172,7 +172,7 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
     // Whether it grew or was replaced, the answer stands if the mapping has never given another.
     if (trust == TRUST_IF_USUAL && seen->leaf && mapping->leaves_seen == seen->leaf)
         trust = TRUST_FULL;
-    enum leaf leaf = trust == TRUST_FULL || seen->leaf_is_remembered ? seen->leaf : LEAF_UNKNOWN;
+    enum leaf leaf = trust == TRUST_FULL ? seen->leaf : LEAF_UNKNOWN;
     mapping->leaves_seen |= leaf;
     if (!sample->page_shift && !held->area.region->hugetlb) {
         if (leaf == LEAF_HUGE)

@@ -52,6 +52,14 @@ void cgroup_hierarchy_deinit(struct cgroup_hierarchy *hierarchy)
     *hierarchy = (struct cgroup_hierarchy){0};
 }
 
+bool cgroup_hierarchy_is_bare(const struct cgroup_hierarchy *hierarchy)
+{
+    AUTO_FREE char *file = xasprintf("%s/cgroup.subtree_control", hierarchy->mount);
+    AUTO_FREE char *enabled = file_read_trimmed(AT_FDCWD, file);
+    AUTO_FREE char *ours = proc_read(getpid(), "cgroup");
+    return enabled && !*enabled && ours && !strncmp(ours, "0::", strlen("0::"));
+}
+
 bool cgroup_contains(const char *ancestor, const char *path)
 {
     size_t length = strlen(ancestor);

@@ -18,7 +18,7 @@ enum {
 struct memory *memory_create(pid_t tid, uint64_t pmd_size, bool can_query)
 {
     struct memory memory = {
-        .leaves = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
+        .leaves.tables = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
         .maps = can_query ? proc_open(tid, "maps") : -1,
         .can_query = can_query};
     return xmemdup(&memory, sizeof(memory));
@@ -28,8 +28,8 @@ void memory_destroy(struct memory *memory)
 {
     if (!memory)
         return;
-    leaf_reader_forget(&memory->leaves);
-    close_fd(&memory->leaves.pagemap);
+    deduction_deinit(&memory->leaves.deduction);
+    close_fd(&memory->leaves.tables.pagemap);
     close_fd(&memory->maps);
     maps_listing_deinit(&memory->listing);
     free(memory);
@@ -44,7 +44,7 @@ static bool refresh_listing(struct memory *memory, bool urgent)
         return false;
     uint64_t begun = budget_begin();
     memory->listed_at = clock_now();
-    maps_listing_read(&memory->listing, memory->leaves.tid);
+    maps_listing_read(&memory->listing, memory->leaves.tables.tid);
     budget_spend(&memory->listing_budget, begun);
     return true;
 }
@@ -68,13 +68,15 @@ size_t memory_read(const struct memory *memory, uint64_t address, void *bytes, s
 {
     uint64_t page_size = machine_base_page_size();
     size_t resident = 0;
-    for (uint64_t entry = 0; resident < size &&
-                             pagemap_read(memory->leaves.pagemap, address + resident, &entry, 1) &&
-                             (entry & PAGEMAP_PRESENT);)
+    for (uint64_t entry = 0;
+         resident < size &&
+         pagemap_read(memory->leaves.tables.pagemap, address + resident, &entry, 1) &&
+         (entry & PAGEMAP_PRESENT);)
         resident = min_u64(size, align_down(address + resident, page_size) + page_size - address);
     struct iovec local = {bytes, resident};
     struct iovec remote = {(void *)(uintptr_t)address, resident};
-    ssize_t got = resident ? process_vm_readv(memory->leaves.tid, &local, 1, &remote, 1, 0) : 0;
+    ssize_t got =
+        resident ? process_vm_readv(memory->leaves.tables.tid, &local, 1, &remote, 1, 0) : 0;
     return got > 0 ? (size_t)got : 0;
 }
 
@@ -83,7 +85,8 @@ int memory_node(const struct memory *memory, uint64_t address)
     int node = -1;
     uintptr_t page = address;
     // With no destination, move_pages only reports.
-    return syscall(SYS_move_pages, memory->leaves.tid, 1UL, &page, NULL, &node, 0) || node < 0
+    return syscall(SYS_move_pages, memory->leaves.tables.tid, 1UL, &page, NULL, &node, 0) ||
+                   node < 0
                ? -1
                : node;
 }
@@ -92,7 +95,7 @@ enum mapping_bulk memory_bulk(const struct memory *memory, uint64_t start, uint6
                               uint64_t address)
 {
     uint64_t page_size = machine_base_page_size();
-    uint64_t wanted = memory->leaves.pmd_size;
+    uint64_t wanted = memory->leaves.tables.pmd_size;
     uint64_t from = start;
     uint64_t to = end;
     if (!pagemap_can_scan()) {
@@ -101,7 +104,7 @@ enum mapping_bulk memory_bulk(const struct memory *memory, uint64_t start, uint6
         to = min_u64(end, address + FARTHEST_READ);
     }
     struct optional resident =
-        pagemap_resident(memory->leaves.pagemap, from, to, wanted / page_size);
+        pagemap_resident(memory->leaves.tables.pagemap, from, to, wanted / page_size);
     if (resident.value >= wanted)
         return BULK_LARGE;
     return resident.value && from == start && to == end ? BULK_SMALL : BULK_UNKNOWN;

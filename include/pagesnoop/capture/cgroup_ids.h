@@ -17,7 +17,14 @@ struct cgroup_ids {
     struct map by_kernel_id;
     struct budget walks;
     uint64_t next_sweep;
+    // Until a controller has once been enabled, a v2 hierarchy gives its cgroups no perf state, and
+    // every sample names the root. Then /proc is asked instead.
+    bool samples_may_be_blind;
+    struct map cgroup_of_thread;
+    uint64_t threads_expire;
 };
+
+void cgroup_ids_init(struct cgroup_ids *cgroups, const struct cgroup_hierarchy *hierarchy);
 
 void cgroup_ids_deinit(struct cgroup_ids *cgroups);
 // Applies a PERF_RECORD_CGROUP.

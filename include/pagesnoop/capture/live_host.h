@@ -12,7 +12,7 @@
 // What was seen of one sample's address.
 struct observation {
     enum leaf leaf;
-    bool leaf_is_remembered; // the page is gone, and this is its block's last known leaf
+
     uint64_t folio_size;
     int node; // or -1
     // /proc differs from the table: by this mapping, which the observation owns, or by having none.

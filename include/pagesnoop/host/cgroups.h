@@ -13,6 +13,10 @@ struct cgroup_hierarchy {
 MUST_CHECK struct error *cgroup_hierarchy_init(struct cgroup_hierarchy *hierarchy);
 void cgroup_hierarchy_deinit(struct cgroup_hierarchy *hierarchy);
 
+// Whether it is v2 with no controller enabled, here or in a v1 hierarchy. If none ever was, perf
+// events cannot tell its cgroups apart.
+bool cgroup_hierarchy_is_bare(const struct cgroup_hierarchy *hierarchy);
+
 // Takes a full path, a path below the mount, a systemd unit, or a prefix of a container id or pod
 // UID. Gives the path below the mount, from "/". No match or several list the candidates.
 MUST_CHECK struct error *cgroup_find(const struct cgroup_hierarchy *hierarchy, const char *name,

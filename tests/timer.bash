@@ -63,15 +63,15 @@ record_when_ready() {
     stop "$PID"
 }
 
-# record_java_map SECONDS hits|heads scaled|unscaled: records MapLookups.java. Sets TABLE_RANGE.
+# record_java_map SECONDS scaled|unscaled: records MapLookups.java. Sets TABLE_RANGE.
 record_java_map() {
     [[ -e MapLookups.class ]] ||
         javac -XDignore.symbol.file -d . "$FIXTURES/timer/MapLookups.java" || return
     # Pointers are scaled if the heap reaches past 4 GiB.
     local heap=1g shift=0
-    [[ $3 == unscaled ]] || heap=6g shift=3
+    [[ $2 == unscaled ]] || heap=6g shift=3
     record_when_ready "$1" java -XX:+UnlockExperimentalVMOptions -XX:+UseEpsilonGC -Xlog:disable \
-        -XX:-UsePerfData -Xmx$heap -cp . MapLookups "$2" $shift
+        -XX:-UsePerfData -Xmx$heap -cp . MapLookups $shift
     TABLE_RANGE=$(sed -n 's/^table //p' output)
 }
 

@@ -67,12 +67,16 @@ setup() {
 
 check_java_table() {
     require_tool java javac
-    record_java_map 0.7 heads "$1"
-    # Nothing but the table is read, so any other address would be an entry blamed for it.
-    local in_table
-    in_table=$(range_share "$TABLE_RANGE")
-    assert_between "$(jq .summary.samples range.json)" 200 1000000
-    assert_near "$(addressed_share)" "$in_table" 3
+    record_java_map 0.7 "$1"
+    # Each look-up misses on the table once, and on an entry, its key and its value.
+    assert_between "$(range_share "$TABLE_RANGE")" 5 50
+
+    # The instruction that reads the table is never seen anywhere else.
+    local ip
+    pagesnoop dump --range "$TABLE_RANGE" --format csv >table.csv
+    pagesnoop dump --format csv >all.csv
+    read -r _ ip < <(csv_cell table.csv ip | sort | uniq -c | sort -rn)
+    assert_equal "$(csv_count all.csv ip "ip=$ip")" "$(csv_count table.csv ip "ip=$ip")"
 }
 
 @test "loads from a HashMap's table never land on its entries: scaled pointers" {

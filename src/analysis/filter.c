@@ -276,7 +276,7 @@ void filter_add_cell(struct filter *filter, enum key key, const struct cell *cel
         value.name = xstrdup(cell->text);
     else if (cell->known && !info->words)
         value = range(cell->number, cell->number);
-    for (size_t i = 1; cell->known && i < info->word_count; i++)
+    for (size_t i = 1; cell->known && info->words && i < info->word_count; i++)
         if (!strcmp(info->words[i], cell->text))
             value = range(i, i);
     add_single(filter, key, value);

@@ -6,7 +6,10 @@
 #include <string.h>
 
 #define NEEDS(column) SAMPLE_BIT(SAMPLE_##column)
-#define KEY_COLUMN(name, title, type) {name, title, type, COLUMN_KEY, 0}
+#define KEY_COLUMN(name, title, type)    \
+    {                                    \
+        name, title, type, COLUMN_KEY, 0 \
+    }
 #define WORDS(names) .words = (names), .word_count = ARRAY_SIZE(names)
 
 // clang-format off

@@ -43,10 +43,10 @@ char *site_function_name(const struct catalog *catalog, uint64_t id)
 }
 
 // The field of a fact that may be missing.
-#define FIELD(type, id, field, otherwise)                        \
-    ({                                                           \
+#define FIELD(type, id, field, otherwise)                         \
+    ({                                                            \
         const struct type *type##_ = catalog_##type(catalog, id); \
-        type##_ ? type##_->field : (otherwise);                  \
+        type##_ ? type##_->field : (otherwise);                   \
     })
 
 static uint64_t resolve(struct lookup *lookup, enum key key, uint64_t id)

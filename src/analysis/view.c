@@ -12,8 +12,8 @@ struct slice {
     const struct batch *batch;
     const uint32_t *indexes;
     size_t count;
-    uint64_t keys[SLICE * MOST_KEY_WORDS];
-    uint32_t rows[SLICE];
+    uint64_t *keys; // the key words of each sample
+    uint32_t *rows;
 };
 
 // Neighbouring samples that agree on all but their address and weight, as most do.
@@ -299,8 +299,9 @@ void view_add(struct view *view, const struct batch *batch)
     summary_tally_count(&view->summary, view->catalog, batch);
     size_t count = 0;
     const uint32_t *indexes = selector_run(view->selector, batch, &count);
-    struct slice slice; // too large to clear for every batch
-    slice.batch = batch;
+    uint64_t keys[SLICE * MOST_KEY_WORDS];
+    uint32_t rows[SLICE];
+    struct slice slice = {.batch = batch, .keys = keys, .rows = rows};
     for (size_t done = 0; done < count; done += SLICE) {
         slice.indexes = indexes + done;
         slice.count = min_u64(SLICE, count - done);

@@ -12,8 +12,10 @@ static const struct column part_columns[PART_COUNT] = {
     [PART_PERCENT] = {"percent", "SHARE", CELL_PERCENT, COLUMN_BAR, 0},
     [PART_PAGES] = {"pages", "PAGES SEEN", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
     [PART_HUGE_PERCENT] = {"huge_percent", "HUGE", CELL_PERCENT, COLUMN_HIDE_EMPTY, 0},
-    [PART_TLB_MISSES] = {"tlb_misses", "TLB MISSES", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
-    [PART_MEAN_LATENCY] = {"mean_latency", "LATENCY", CELL_REAL, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
+    [PART_TLB_MISSES] = {"tlb_misses", "TLB MISSES", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
+                         0},
+    [PART_MEAN_LATENCY] = {"mean_latency", "LATENCY", CELL_REAL, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
+                           0},
 };
 
 static void add_part(struct layout *layout, enum part part)

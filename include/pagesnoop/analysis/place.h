@@ -9,7 +9,7 @@
 #define SPACE_SHARED (UINT64_C(1) << 63) // plus the shared object's id
 #define SPACE_KERNEL (UINT64_C(1) << 62)
 
-#define PLACE_COLUMNS                                                                   \
+#define PLACE_COLUMNS                                                                    \
     (SAMPLE_BIT(SAMPLE_THREAD) | SAMPLE_BIT(SAMPLE_ADDRESS) | SAMPLE_BIT(SAMPLE_CAUSE) | \
      SAMPLE_BIT(SAMPLE_MAPPING))
 

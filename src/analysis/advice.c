@@ -4,6 +4,8 @@
 
 // Below this share of all samples, small-page accesses that miss the TLB are not worth a change.
 #define LEAST_GAIN 0.03
+// Where samples count accesses, a miss costs about thirty times the mean, so fewer are worth it.
+#define LEAST_MISS_RATE 0.001
 // A block earns its size if its merit is at least this part of the mean. Who names a budget has
 // already agreed to the size.
 #define LEAST_MERIT 0.25
@@ -175,14 +177,12 @@ static enum verdict rank(struct advice *advice)
 {
     const struct event_heat *heat = advice->heat;
     candidate_list candidates = {0};
-    rank_blocks(&advice->tracts, &candidates);
+    double least = heat->by_tlb ? LEAST_MISS_RATE : LEAST_GAIN;
+    rank_blocks(&advice->tracts, least / 2, &candidates);
     double misses = 0;
     VECTOR_FOR_EACH(candidate, &candidates)
         misses += candidate->merit * (double)size_of(candidate);
-    // Few accesses miss the TLB even where misses take most of the time: judge them among their
-    // like.
-    double whole = heat->by_tlb ? heat->located.weight / 30 : heat->all.weight;
-    bool worthwhile = misses > 0 && misses >= LEAST_GAIN * whole;
+    bool worthwhile = misses > 0 && misses >= least * heat->all.weight;
     if (worthwhile) {
         draw_curve(advice, &candidates);
         uint64_t spare = choose(advice, &candidates);

@@ -239,8 +239,7 @@ static void fix_cold(struct fix *fix, const struct subject *subject, const struc
 void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons)
 {
     *fix = (struct fix){0};
-    if (!subject->mapping || !reasons ||
-        reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE) | BECAUSE(INELIGIBLE)))
+    if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)))
         return;
     const struct runtime *runtime = runtime_of(subject);
     fix->runtime = runtime->name;

@@ -5,9 +5,8 @@
 #include <string.h>
 
 const char *const reason_names[REASON_COUNT] = {
-    "not-advised", "nohugepage", "thp-off",      "process-disabled", "shmem-policy",
-    "file-backed", "unaligned",  "hugetlb-pool", "device",           "ineligible",
-    "eligible",    "cold",       "unknown"};
+    "not-advised", "nohugepage",   "thp-off", "process-disabled", "shmem-policy", "file-backed",
+    "unaligned",   "hugetlb-pool", "device",  "eligible",         "cold",         "unknown"};
 
 static bool is(const char *value, const char *word)
 {
@@ -106,7 +105,7 @@ unsigned subject_reasons(const struct subject *subject)
     if (!mapping->eligible.known || mapping->eligible.value)
         return BECAUSE(ELIGIBLE);
     // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
-    return mapping_has_flag(mapping, "hg") ? BECAUSE(INELIGIBLE) : BECAUSE(NOT_ADVISED);
+    return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
 }
 
 bool subject_can_collapse(const struct subject *subject, unsigned reasons)
@@ -175,14 +174,15 @@ char *reason_explain(const struct subject *subject, enum reason reason)
                                     "inherited from whatever started it",
         [REASON_FILE_BACKED] = "it maps a file, and few file systems give huge pages",
         [REASON_DEVICE] = "a driver or the kernel provides these pages and chooses their size",
-        [REASON_INELIGIBLE] = "the kernel refuses huge pages here and does not say why",
         [REASON_ELIGIBLE] = "huge pages are allowed here, but these blocks were first touched "
                             "before that or when none was free, or have been split since",
         [REASON_COLD] = "no sample fell on these huge pages",
-        [REASON_UNKNOWN] = "no snapshot of this mapping was taken",
     };
     if (plain[reason])
         return xstrdup(plain[reason]);
+    if (reason == REASON_UNKNOWN)
+        return xstrdup(subject->mapping ? "the kernel refuses huge pages here and does not say why"
+                                        : "no snapshot of this mapping was taken");
     if (reason == REASON_NOT_ADVISED)
         return explain_not_advised(subject);
     if (reason == REASON_UNALIGNED)

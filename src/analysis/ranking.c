@@ -11,8 +11,6 @@ enum {
     LEAST_TO_JUDGE = 20 // samples in a block, to call it covered
 };
 
-#define LEAST_SHARE 0.02 // of its owner's samples
-
 // The like-named mappings of one owner, since allocators take memory in many pieces.
 struct family {
     double misses;
@@ -25,6 +23,7 @@ struct ranker {
     candidate_list *candidates;
     VECTOR(struct block_estimate) estimates; // of the current tract's whole blocks
     uint64_t unsampled_left;
+    double least_share;
 };
 
 static struct family *family_of(struct ranker *ranker, const struct tract *tract)
@@ -56,7 +55,7 @@ static bool is_worth_ranking(struct ranker *ranker, const struct tract *tract)
     uint64_t samples = map_slot(&ranker->owner_samples, mapping_owner(tract->mapping), 0)->number;
     uint64_t reach = TLB_ENTRIES * tract->subject.evidence->base_page_size;
     return tract->reasons && tract->missing.samples > 0 && family->misses >= LEAST_MISSES &&
-           family->misses >= LEAST_SHARE * (double)samples && family->small_bytes > reach;
+           family->misses >= ranker->least_share * (double)samples && family->small_bytes > reach;
 }
 
 static struct candidate candidate_at(const struct tract *tract, const struct block_heat *block)
@@ -174,9 +173,10 @@ static int best_first(const void *a, const void *b)
     return (left->start > right->start) - (left->start < right->start);
 }
 
-void rank_blocks(const struct tracts *tracts, candidate_list *candidates)
+void rank_blocks(const struct tracts *tracts, double least_share, candidate_list *candidates)
 {
-    struct ranker ranker = {.candidates = candidates, .unsampled_left = MOST_UNSAMPLED};
+    struct ranker ranker = {
+        .candidates = candidates, .unsampled_left = MOST_UNSAMPLED, .least_share = least_share};
     for (size_t i = 0; i < tracts->list.count; i++)
         tally(&ranker, tracts->list.items[i]);
     for (size_t i = 0; i < tracts->list.count; i++)

@@ -112,6 +112,21 @@ static void read_at_random(size_t count, double seconds)
     } while (seconds <= 0 || (double)clock() / CLOCKS_PER_SEC < seconds);
 }
 
+// An emulator takes interrupts only between blocks of code, but a string instruction is a block.
+static void fill_at_random(void)
+{
+    for (uint64_t state = 1;;) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        char *address = pieces[(state >> 40) * piece_count >> 24];
+#ifdef __x86_64__
+        size_t count = PIECE - 1;
+        __asm__ volatile("rep stosb" : "+D"(address), "+c"(count) : "a"(0) : "memory");
+#else
+        memset(address, 0, PIECE);
+#endif
+    }
+}
+
 // The children end with their parent, which stays idle.
 static void fork_workers(long workers)
 {
@@ -139,7 +154,8 @@ static void fork_workers(long workers)
 //   advise, nohuge, disable (the prctl), late (first touched under the prctl), shifted (off the
 //   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias
 // How it is used:
-//   idle, workers=N, use=MIB (only so much is read), seconds=N (of CPU time, and then it exits)
+//   idle, workers=N, stream (written with string instructions), use=MIB (only so much is read),
+//   seconds=N (of CPU time, and then it exits)
 int main(int argc, char **argv)
 {
     check(argc >= 2, "usage: obstacle MIB WORD...");
@@ -166,6 +182,8 @@ int main(int argc, char **argv)
     puts("ready");
     if (workers || word("idle"))
         pause();
+    if (word("stream"))
+        fill_at_random();
     read_at_random(use ? (strtoul(use, NULL, 10) << 20) / PIECE : piece_count,
                    seconds ? strtod(seconds, NULL) : 0);
     return 0;

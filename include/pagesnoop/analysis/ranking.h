@@ -17,6 +17,6 @@ struct candidate {
 
 typedef VECTOR(struct candidate) candidate_list;
 
-// Appends the candidates, best first. Memory that the TLB covers, or that takes next to no samples,
-// has none.
-void rank_blocks(const struct tracts *tracts, candidate_list *candidates);
+// Appends the candidates, best first. Memory that the TLB covers has none, nor has memory whose
+// misses are under `least_share` of its owner's samples.
+void rank_blocks(const struct tracts *tracts, double least_share, candidate_list *candidates);

@@ -1,0 +1,113 @@
+#!/usr/bin/env bats
+# The reasons and fixes that need a system setting. Emulation spoils the timer's accuracy, so the
+# fixes come from first touches.
+
+load ../helpers
+load ../advice
+
+CGROUP=/sys/fs/cgroup/advice
+POOL=/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages
+
+setup() {
+    common_setup
+    in_guest || skip "needs a guest"
+    POOL_PAGES=$(<$POOL)
+}
+
+teardown() {
+    common_teardown
+    in_guest || return 0
+    echo madvise >$THP/enabled
+    echo never >$THP/shmem_enabled
+    [[ ! -d $THP/hugepages-2048kB ]] || echo inherit >$THP/hugepages-2048kB/enabled
+    echo "$POOL_PAGES" >$POOL
+    [[ ! -d tmpfs ]] || umount tmpfs
+    [[ ! -d $CGROUP ]] || wait_until rmdir $CGROUP
+}
+
+# advise_from_faults PROGRAM ARGUMENT...: sets REASON, and leaves the fix's literals in "literals".
+advise_from_faults() {
+    pagesnoop advise -q -s faults --format json -- "$@" seconds=0.6 2>/dev/null |
+        jq -r '.rows[0] | .reason, (.fix | scan("`([^`]*)`")[0])' >answer
+    {
+        read -r REASON
+        cat >literals
+    } <answer
+}
+
+@test "thp-off, and its fix" {
+    echo never >$THP/enabled
+    advise_from_faults obstacle 8 advise
+    assert_equal "$REASON" thp-off
+    bash literals
+    start_obstacle 8 advise idle
+    assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((8 * MIB))
+}
+
+@test "the setting of the PMD size overrides the general one, where the kernel has it" {
+    local knob=$THP/hugepages-2048kB/enabled
+    [[ -e $knob ]] || knob=$THP/enabled
+    echo never >$knob
+    advise_from_faults obstacle 8 advise
+    assert_equal "$REASON $(<literals)" "thp-off echo madvise > $knob"
+}
+
+@test "shmem-policy by the setting, and its fix" {
+    advise_from_faults obstacle 8 memfd
+    assert_equal "$REASON" shmem-policy
+    bash literals
+    start_obstacle 8 memfd idle
+    assert_equal "$(smaps_bytes "$PID" ShmemPmdMapped)" $((8 * MIB))
+}
+
+@test "shmem-policy by the mount option, whatever the setting, and its fix" {
+    echo always >$THP/shmem_enabled
+    mkdir tmpfs
+    mount -t tmpfs tmpfs tmpfs
+    advise_from_faults obstacle 8 file=tmpfs/first
+    assert_equal "$REASON $(<literals)" "shmem-policy mount -o remount,huge=within_size $PWD/tmpfs"
+    bash literals
+    start_obstacle 8 file=tmpfs/second idle
+    assert_equal "$(smaps_bytes "$PID" ShmemPmdMapped)" $((8 * MIB))
+}
+
+@test "shared memory under the advise policy: not-advised, or unaligned by its offset" {
+    echo advise >$THP/shmem_enabled
+    start_obstacle 8 memfd idle
+    assert_equal "$(region_reason)" not-advised
+    start_obstacle 8 memfd advise shifted idle
+    assert_equal "$(region_reason)" unaligned
+}
+
+@test "hugetlb-pool, with the pages that are missing worked out" {
+    echo 2 >$POOL
+    cp "$WORKLOADS/obstacle" postgres
+    advise_from_faults ./postgres 10 shared
+    assert_equal "$REASON" shmem-policy+hugetlb-pool
+    assert_equal "$(head -n 1 literals)" "sysctl -w vm.nr_hugepages=5"
+    head -n 1 literals | bash
+    start_obstacle 10 shared hugetlb idle
+}
+
+start_in_cgroup() {
+    echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir $CGROUP
+    # shellcheck disable=SC2016
+    start_ready bash -c 'echo $$ >"$0/cgroup.procs" && exec obstacle "$@"' $CGROUP "$@"
+}
+
+@test "maps covers a cgroup" {
+    start_in_cgroup 8 shared workers=2 idle
+    pagesnoop maps --cgroup advice --format csv >maps.csv
+    assert_equal "$(csv_cell maps.csv resident 'mapping=[shared anon]' processes=3)" $((8 * MIB))
+}
+
+@test "promote verifies its work, and stops short of the cgroup's memory limit" {
+    start_in_cgroup 64 sparse stream
+    echo $((48 * MIB)) >$CGROUP/memory.max
+    pagesnoop promote -q -p "$PID" --budget 64M -F 2000 --duration 1500ms --format json >done.json
+    assert_equal "$(jq -c '[.rows[].result] | unique' done.json)" '["memory-limit","promoted"]'
+    assert_equal "$(jq .summary.promoted_bytes done.json)" "$(smaps_bytes "$PID" AnonHugePages)"
+    assert_between "$(<$CGROUP/memory.peak)" $((38 * MIB)) $((46 * MIB))
+    grep -qx 'max 0' $CGROUP/memory.events
+}

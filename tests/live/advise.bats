@@ -1,0 +1,140 @@
+#!/usr/bin/env bats
+
+load ../helpers
+load ../advice
+
+setup() {
+    common_setup
+    require_x86
+    require_thp
+}
+
+verdict() {
+    pagesnoop advise -q -i run.data --format json | jq -r .summary.verdict
+}
+
+@test "advise finds 64 scattered hot blocks in 2 GiB, and not the decoy with more samples" {
+    start_ready "$WORKLOADS/hot_blocks"
+    pagesnoop record -q -p "$PID" --duration 5s -o run.data
+    pagesnoop advise -i run.data --budget 128M --format csv >advice.csv
+    local hot decoy
+    hot=$(awk '$1 == "hot" { print $2 }' printed)
+    decoy=$(awk '$1 == "decoy" { print $2 }' printed)
+
+    pagesnoop report -i run.data --by block --limit 1 --format csv >top.csv
+    assert_equal "$(csv_cell top.csv block)" "$decoy"
+    assert_between "$(covered advice.csv "$hot" action=promote)" 60 64
+    assert_equal "$(covered advice.csv "$decoy")" 0
+    assert_between "$(csv_sum advice.csv bytes action=promote)" 1 $((128 * MIB))
+    assert_equal "$(csv_sum advice.csv extra_bytes)" 0
+    assert_equal "$(head -n 1 advice.csv)" \
+        action,pid,mapping,start,end,percent,extra_bytes,reason,fix,bytes
+
+    # Neither a generous budget nor none lets the decoy in.
+    pagesnoop advise -i run.data --budget 4G --format csv >advice.csv
+    assert_equal "$(covered advice.csv "$decoy")" 0
+    pagesnoop advise run.data --format json >advice.json
+    assert_between "$(jq .summary.range_bytes advice.json)" $((120 * MIB)) $((1024 * MIB))
+    assert_between "$(jq '.summary.curve["134217728"]' advice.json)" 60 95
+    assert_between "$(jq .summary.ceiling_percent advice.json)" 50 97
+
+    run -0 pagesnoop advise -i run.data --budget 128M
+    assert_contains "$output" "these 128M, 6% of resident memory, take"
+    assert_contains "$output" "pagesnoop promote -p $PID --budget 128M"
+}
+
+@test "a command that has exited left its reasons and its price behind" {
+    pagesnoop record -q -F 4000 -o run.data -- "$WORKLOADS/obstacle" 128 nohuge sparse seconds=1 \
+        >printed
+    pagesnoop advise -i run.data --format csv >advice.csv
+    assert_equal "$(csv_cell advice.csv reason | sort -u)" nohugepage
+    assert_equal "$(csv_sum advice.csv bytes)" $((128 * MIB))
+    assert_equal "$(csv_sum advice.csv extra_bytes)" $((64 * MIB))
+}
+
+@test "advise samples a command itself, and keeps its output off the result" {
+    pagesnoop advise -F 4000 --format json -- "$WORKLOADS/obstacle" 128 advise late seconds=1 \
+        >advice.json 2>errors
+    assert_equal "$(jq -r '.rows[0].reason' advice.json)" eligible
+    assert_contains "$(jq -r '.rows[0].fix' advice.json)" "pagesnoop promote -p"
+    grep -q '^ready' errors
+}
+
+@test "eligible memory comes with the kernel's fallback and split counters" {
+    start_obstacle 128 advise late
+    record_samples "$PID" 2000
+    run -0 pagesnoop advise -i run.data
+    assert_contains "$(tr -s '\n ' ' ' <<<"$output")" "faults found no huge page and"
+}
+
+@test "a shared object gets one row, one price and one fix" {
+    require_shmem_never
+    start_obstacle 128 shared sparse workers=4
+    advise_on "$PID"
+    assert_equal "$(csv_count advice.csv action)" 1
+    assert_equal "$(csv_cell advice.csv extra_bytes "start=$REGION" "end=$REGION_END" \
+        reason=shmem-policy)" $((64 * MIB))
+    assert_between "$(csv_cell advice.csv percent)" 95 100
+    assert_equal "$(fix_literals advice.csv)" "echo within_size > $THP/shmem_enabled"
+}
+
+@test "huge pages without samples are listed, and the sampled ones are not" {
+    start_obstacle 128 advise use=32
+    advise_on "$PID"
+    assert_equal "$(csv_count advice.csv action action=promote)" 0
+    assert_equal "$(csv_cell advice.csv bytes action=demote reason=cold "start=$REGION")" \
+        $((96 * MIB))
+    run -0 pagesnoop advise -i run.data
+    assert_contains "$output" "Nothing to gain here."
+    assert_contains "$output" "does not prove them unused"
+}
+
+@test "memory that the TLB covers has nothing to gain" {
+    start_obstacle 64 nohuge use=1
+    advise_on "$PID"
+    assert_equal "$(csv_count advice.csv action)" 0
+    assert_equal "$(verdict)" nothing-to-gain
+}
+
+@test "an idle target gets no ranking" {
+    start_obstacle 64 idle
+    run -0 pagesnoop advise -p "$PID" --duration 200ms
+    assert_contains "$output" "More samples are needed"
+    run -0 --separate-stderr pagesnoop advise -p "$PID" --duration 100ms --format csv
+    assert_equal "${#lines[@]}" 1
+    # shellcheck disable=SC2154
+    assert_contains "$stderr" "More samples are needed"
+}
+
+@test "a faults recording gets reasons but no ranking" {
+    pagesnoop record -q -s faults -o run.data -- "$WORKLOADS/obstacle" 64 nohuge seconds=0.3 >printed
+    pagesnoop advise -q -i run.data --format csv >advice.csv
+    assert_equal "$(csv_cell advice.csv reason percent=)" nohugepage
+    assert_equal "$(csv_count advice.csv action)" 1
+    assert_equal "$(verdict)" first-touches
+}
+
+@test "perf.data holds no snapshots, so its reasons are unknown" {
+    require_tool perf
+    perf record -q -N -B --no-bpf-event -e minor-faults:u -c 1 -d --data-page-size -o perf.data -- \
+        "$WORKLOADS/obstacle" 16 nohuge seconds=0.01 >printed
+    pagesnoop advise -i perf.data --format csv >advice.csv 2>errors
+    assert_equal "$(csv_cell advice.csv reason fix= extra_bytes=)" unknown
+    grep -q "holds no snapshots" errors
+}
+
+@test "snapshots keep a recording small" {
+    pagesnoop record -q -o run.data -- "$WORKLOADS/obstacle" 64 seconds=0.5 >printed
+    assert_between "$(stat -c %s run.data)" 1 20000
+}
+
+@test "advise refuses options that contradict each other" {
+    run -2 pagesnoop advise -i run.data -p 1
+    run -2 pagesnoop advise --duration 1s
+    assert_contains "$output" "need a target"
+    run -2 pagesnoop advise --budget 128
+    assert_contains "$output" "128M"
+    run -1 pagesnoop advise -o result
+    assert_contains "$output" "pagesnoop.data"
+    [[ ! -e result ]]
+}

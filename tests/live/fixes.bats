@@ -1,0 +1,184 @@
+#!/usr/bin/env bats
+# Each printed fix, applied word for word to the real program.
+
+load ../helpers
+load ../advice
+load ../postgres
+
+setup() {
+    common_setup
+    require_x86
+    require_madvise_mode
+}
+
+teardown() {
+    postgres_teardown
+    common_teardown
+}
+
+# Sets LITERALS to the words of the first fix, and ends the program.
+take_fix() {
+    advise_on "$PID"
+    assert_equal "$(csv_cell advice.csv reason action=promote | head -n 1)" "$1"
+    read -rd '' -a LITERALS < <(fix_literals advice.csv) || true
+    stop "$PID"
+}
+
+# assert_cured FILTER...: the samples that pass are on huge pages, and advise asks for no more.
+assert_cured() {
+    advise_on "$PID"
+    assert_between "$(huge_percent_of "$@")" 95 100
+    assert_equal "$(csv_count advice.csv action action=promote)" 0
+}
+
+# cure_by_environment EXPECTED_FIX MAPPING COMMAND...
+cure_by_environment() {
+    start_ready "${@:3}"
+    take_fix not-advised
+    assert_equal "${LITERALS[*]}" "$1"
+    assert_equal "$(csv_cell advice.csv mapping action=promote | sort -u)" "$2"
+    start_ready env "${LITERALS[@]}" "${@:3}"
+    assert_cured --where "mapping=$2"
+}
+
+require_tunable_malloc() {
+    local version
+    version=$(getconf GNU_LIBC_VERSION) && ((${version##*.} >= 35)) || skip "needs glibc 2.35"
+}
+
+@test "glibc malloc: one large block" {
+    require_tunable_malloc
+    cure_by_environment GLIBC_TUNABLES=glibc.malloc.hugetlb=1 '[anon]' \
+        "$WORKLOADS/obstacle" 256 malloc
+}
+
+@test "glibc malloc: many small blocks" {
+    require_tunable_malloc
+    cure_by_environment GLIBC_TUNABLES=glibc.malloc.hugetlb=1 '[heap]' \
+        "$WORKLOADS/obstacle" 256 pieces
+}
+
+@test "glibc malloc: a thread's arena" {
+    require_tunable_malloc
+    cure_by_environment GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864 \
+        '[anon]' "$WORKLOADS/obstacle" 256 pieces thread
+}
+
+@test "jemalloc" {
+    local library=/usr/lib/$HOSTTYPE-linux-gnu/libjemalloc.so.2
+    [[ -e $library ]] || skip "needs libjemalloc2"
+    cure_by_environment MALLOC_CONF=thp:always,metadata_thp:auto '[anon]' \
+        env "LD_PRELOAD=$library" "$WORKLOADS/obstacle" 256 pieces
+}
+
+@test "a program's own mmap" {
+    start_obstacle 128
+    take_fix not-advised
+    assert_equal "${LITERALS[*]}" "madvise(address, length, MADV_HUGEPAGE)"
+    start_obstacle 128 advise
+    assert_cured --where backing=anon
+}
+
+@test "Python" {
+    require_tool python3
+    require_tunable_malloc
+    local program='
+import random
+values = [float(i) for i in range(3000000)]
+print("ready", flush=True)
+while True:
+    sum(random.choices(values, k=10000))'
+    start_ready python3 -c "$program"
+    take_fix not-advised
+    assert_equal "${LITERALS[*]}" "PYTHONMALLOC=malloc GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
+    start_ready env "${LITERALS[@]}" python3 -c "$program"
+    advise_on "$PID"
+    assert_equal "$(csv_count advice.csv action action=promote reason=not-advised)" 0
+    pagesnoop maps -p "$PID" --format csv >maps.csv
+    assert_between "$(csv_sum maps.csv resident 'mapping=[heap]' page_kind=thp)" $((80 * MIB)) 1e9
+}
+
+start_java() {
+    [[ -e $BATS_FILE_TMPDIR/Walk.class ]] || javac -d "$BATS_FILE_TMPDIR" "$FIXTURES/runtimes/Walk.java"
+    start_ready java -XX:-UsePerfData -Xmx600m "$@" -cp "$BATS_FILE_TMPDIR" Walk
+}
+
+@test "the JVM with G1" {
+    require_tool java javac
+    start_java -XX:+UseG1GC
+    take_fix not-advised
+    assert_equal "${LITERALS[*]}" -XX:+UseTransparentHugePages
+    start_java -XX:+UseG1GC "${LITERALS[@]}"
+    assert_cured --where backing=anon
+}
+
+@test "the JVM with ZGC gets shmem-policy and its knob" {
+    require_tool java javac
+    require_shmem_never
+    start_java -XX:+UseZGC
+    take_fix shmem-policy
+    assert_equal "${LITERALS[*]}" "echo advise > $THP/shmem_enabled -XX:+UseTransparentHugePages"
+}
+
+start_redis() {
+    rm -f socket
+    start "$@" --port 0 --unixsocket socket --save '' --enable-debug-command local >redis.log
+    local server=$PID
+    wait_until redis-cli -s socket debug populate 1000000 key 64 >/dev/null 2>&1
+    start redis-benchmark -s socket -r 1000000 -n 2000000000 -P 64 -q get key:__rand_int__ &>/dev/null
+    PID=$server
+}
+
+@test "Redis is told why it stays off huge pages, and how to have them as a pure cache" {
+    require_tool redis-server redis-benchmark
+    start_redis redis-server
+    take_fix not-advised
+    assert_contains "$(csv_cell advice.csv fix)" "forks to save"
+    assert_equal "${LITERALS[*]}" "disable-thp no MALLOC_CONF=thp:always"
+    start_redis env "${LITERALS[2]}" redis-server "--${LITERALS[0]}" "${LITERALS[1]}"
+    record_samples "$PID" 2000
+    pagesnoop report -i run.data --format json >report.json
+    assert_between "$(jq .summary.huge_percent_large report.json)" 90 100
+}
+
+# Index look-ups all over the buffers, in one long statement.
+load_postgres() {
+    psql -qc 'create extension if not exists pg_prewarm' \
+        -c "select pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')" >/dev/null
+    start psql -c 'select sum((select abalance from pgbench_accounts where aid = 1 + n))
+        from (select (random() * 999999)::int as n, generate_series(1, 1)
+              from (select generate_series(1, 2000000000)) as counter) as keys' &>/dev/null
+    PID=$POSTGRES_PID
+}
+
+@test "PostgreSQL" {
+    require_postgres
+    require_hugetlb 2M 150
+    postgres_start shared_buffers=256MB huge_pages=off
+    postgres_fill 10
+    load_postgres
+    advise_on "$PID"
+    assert_equal "$(csv_count advice.csv action action=promote 'mapping=[shared anon]')" 1
+    assert_equal "$(fix_literals advice.csv)" "huge_pages = on"
+    assert_contains "$(csv_cell advice.csv fix 'mapping=[shared anon]')" \
+        "takes $(psql -Atc 'show shared_memory_size_in_huge_pages') pages"
+
+    postgres_stop
+    fix_literals advice.csv >>"$POSTGRES_DIR/data/postgresql.conf"
+    postgres_start shared_buffers=256MB
+    assert_equal "$(psql -Atc 'show huge_pages')" on
+    load_postgres
+    advise_on "$PID"
+    assert_between "$(huge_percent_of --where 'mapping=[shared anon]')" 95 100
+    assert_equal "$(csv_count advice.csv action action=promote 'mapping=[shared anon]')" 0
+}
+
+@test "reason: hugetlb-pool, where PostgreSQL tried a pool that is too small" {
+    require_postgres
+    local pool
+    pool=$(</sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages)
+    ((pool <= 2048)) || skip "needs a hugetlb pool of at most 4G"
+    postgres_start "shared_buffers=$((2 * pool + 128))MB" huge_pages=try
+    pagesnoop maps -p "$POSTGRES_PID" --format csv >maps.csv
+    assert_contains "$(csv_cell maps.csv reason 'mapping=[shared anon]')" hugetlb-pool
+}

@@ -1,0 +1,341 @@
+// Advice on made-up streams whose answers are known.
+#include "pagesnoop/analysis/advice.h"
+#include "pagesnoop/analysis/fixes.h"
+#include "support/check.h"
+#include "support/kept_stream.h"
+
+#define START UINT64_C(0x7f0000000000)
+#define BLOCK (2 * MIB)
+
+// One process with one anonymous mapping at START, on a machine in madvise mode.
+struct world {
+    struct catalog catalog;
+    struct evidence evidence;
+    struct heat heat;
+    struct advice advice;
+    struct process_snapshot process;
+    struct mapping_snapshot mapping;
+    uint64_t random;
+};
+
+static void tell(struct world *world, enum fact_kind kind, const void *fact)
+{
+    catalog_add(&world->catalog, kind, fact);
+    evidence_add(&world->evidence, kind, fact);
+}
+
+static void set(struct world *world, const char *name, const char *value)
+{
+    tell(world, FACT_SETTING, &(struct setting){.name = name, .value = value});
+}
+
+static void snapshot(struct world *world, const char *blocks)
+{
+    tell(world, FACT_PROCESS_SNAPSHOT, &world->process);
+    tell(world, FACT_MAPPING_SNAPSHOT, &world->mapping);
+    tell(world, FACT_RESIDENCY,
+         &(struct residency){.process = 1, .start = START, .blocks = blocks});
+}
+
+static void build(struct world *world, uint64_t page, uint64_t pmd, uint64_t size)
+{
+    *world = (struct world){
+        .process = {.process = 1, .resident = size, .executable = "/bin/program"},
+        .mapping = {.process = 1,
+                    .start = START,
+                    .end = START + size,
+                    .name = "[anon]",
+                    .backing = BACKING_ANON,
+                    .flags = "rd wr",
+                    .page_size = page,
+                    .resident = size},
+        .random = 1,
+    };
+    tell(world, FACT_HEADER, &(struct header){.base_page_size = page, .pmd_size = pmd});
+    tell(world, FACT_EVENT, &(struct event){.id = 1, .meaning = MEANING_CPU_TIME});
+    tell(world, FACT_PROCESS, &(struct process){.id = 1, .pid = 77});
+    tell(world, FACT_MAPPING,
+         &(struct mapping){.id = 1,
+                           .process = 1,
+                           .start = START,
+                           .end = START + size,
+                           .name = "[anon]",
+                           .backing = BACKING_ANON});
+    set(world, SETTING_THP "enabled", "madvise");
+    AUTO_FREE char *blocks = xasprintf("%d*%d", (int)(pmd / page), (int)(size / pmd));
+    snapshot(world, blocks);
+}
+
+static int set_up(void **state)
+{
+    *state = xmalloc(sizeof(struct world));
+    build(*state, 4 * KIB, BLOCK, 2 * GIB);
+    return 0;
+}
+
+static void demolish(struct world *world)
+{
+    advice_deinit(&world->advice);
+    heat_deinit(&world->heat);
+    evidence_deinit(&world->evidence);
+    catalog_deinit(&world->catalog);
+}
+
+static int tear_down(void **state)
+{
+    demolish(*state);
+    free(*state);
+    return 0;
+}
+
+// Samples like `model`, at random over `size` bytes from `offset` in the mapping.
+static void scatter_like(struct world *world, struct sample model, uint64_t offset, uint64_t size,
+                         size_t count)
+{
+    struct batch batch;
+    batch_init(&batch, BLOCK_HEAT_COLUMNS, count);
+    model.event = model.mapping = 1;
+    model.period = 1000;
+    for (size_t i = 0; i < count; i++) {
+        model.address = START + offset + seeded_below(&world->random, size);
+        batch_append(&batch, &model);
+    }
+    heat_add(&world->heat, &world->catalog, &batch);
+    batch_deinit(&batch);
+}
+
+static void scatter(struct world *world, uint64_t offset, uint64_t size, size_t count)
+{
+    struct sample model = {.page_shift = log2_u64(world->evidence.base_page_size)};
+    scatter_like(world, model, offset, size, count);
+}
+
+static const struct advice *advise(struct world *world, uint64_t budget)
+{
+    advice_deinit(&world->advice);
+    advice_init(&world->advice, &world->heat, &world->catalog, &world->evidence,
+                &(struct advice_options){.budget = budget});
+    return &world->advice;
+}
+
+static void assert_range(const struct advice *advice, size_t index, uint64_t offset, uint64_t size)
+{
+    assert_true(index < advice->ranges.count);
+    assert_int_equal(advice->ranges.items[index].start - START, offset);
+    assert_int_equal(advice->ranges.items[index].end - START, offset + size);
+}
+
+static void even_samples_do_not_rank_their_luckiest_blocks(void **state)
+{
+    scatter(*state, 0, 2 * GIB, 5000);
+    const struct advice *advice = advise(*state, 128 * MIB);
+    assert_int_equal(advice->ranges.count, 1);
+    // The 64 luckiest would claim 13%.
+    assert_in_range(1000 * advice->chosen.small_weight / advice->heat->small.weight, 50, 75);
+    assert_range(advise(*state, 0), 0, 0, 2 * GIB);
+}
+
+static void a_warm_stretch_is_found_from_few_samples_a_block(void **state)
+{
+    scatter(*state, 512 * MIB, 512 * MIB, 700);
+    const struct advice *advice = advise(*state, 0);
+    assert_int_equal(advice->ranges.count, 1);
+    assert_in_range(advice->ranges.items[0].start - START, 508 * MIB, 524 * MIB);
+    assert_in_range(advice->ranges.items[0].end - START, 1012 * MIB, 1028 * MIB);
+}
+
+static void the_budget_goes_to_the_best_and_is_never_exceeded(void **state)
+{
+    for (uint64_t i = 1; i <= 8; i++)
+        scatter(*state, 10 * i * BLOCK, BLOCK, 60 * i);
+    scatter(*state, GIB, GIB, 2000);
+    for (uint64_t blocks = 1; blocks <= 3; blocks++)
+        assert_int_equal(advise(*state, blocks * BLOCK + MIB)->chosen.bytes, blocks * BLOCK);
+    assert_range(advise(*state, 2 * BLOCK), 0, 80 * BLOCK, BLOCK);
+    assert_int_equal(advise(*state, MIB)->verdict, VERDICT_OVER_BUDGET);
+}
+
+static void one_hot_page_gains_nothing_but_does_not_hide_its_block(void **state)
+{
+    scatter(*state, 100 * BLOCK, 4 * KIB, 3000);
+    scatter(*state, 200 * BLOCK, 4 * KIB, 3000);
+    scatter(*state, 200 * BLOCK, BLOCK, 300);
+    scatter(*state, GIB, 16 * BLOCK, 3000);
+    const struct advice *advice = advise(*state, GIB);
+    assert_int_equal(advice->ranges.count, 2);
+    assert_range(advice, 0, 200 * BLOCK, BLOCK);
+    assert_range(advice, 1, GIB, 16 * BLOCK);
+}
+
+static void a_working_set_within_the_tlb_gains_nothing(void **state)
+{
+    scatter(*state, 0, 4 * MIB, 8000);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_NOTHING_TO_GAIN);
+}
+
+static void reported_tlb_misses_outrank_accesses(void **state)
+{
+    scatter_like(*state, (struct sample){.page_shift = 12, .tlb = TLB_HIT}, 0, BLOCK, 5000);
+    scatter_like(*state, (struct sample){.page_shift = 12, .tlb = TLB_MISS}, GIB, BLOCK, 100);
+    const struct advice *advice = advise(*state, GIB);
+    assert_int_equal(advice->ranges.count, 1);
+    assert_range(advice, 0, GIB, BLOCK);
+}
+
+static void a_block_that_became_huge_is_not_named(void **state)
+{
+    scatter(*state, 0, 16 * BLOCK, 3000);
+    scatter_like(*state, (struct sample){.page_shift = 21}, 0, 8 * BLOCK, 200);
+    assert_range(advise(*state, 0), 0, 8 * BLOCK, 8 * BLOCK);
+}
+
+static void poor_samples_get_no_ranking(void **state)
+{
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_TOO_FEW);
+    scatter(*state, 0, GIB, LEAST_SAMPLES_TO_ADVISE - 1);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_TOO_FEW);
+    scatter_like(*state, (struct sample){.page_shift = 0}, 0, GIB, 600);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_UNSIZED);
+    scatter_like(*state, (struct sample){.cause = CAUSE_CLOBBERED}, 0, GIB, 2000);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_UNLOCATED);
+    assert_int_equal(advise(*state, 0)->ranges.count, 0);
+}
+
+static void the_price_is_the_holes_and_the_ceiling_a_share_of_all_cpu_time(void **state)
+{
+    struct world *world = *state;
+    snapshot(world, "512*4 128*4 0*1016");
+    tell(world, FACT_TOTALS,
+         &(struct totals){.user_time = optional_of(3), .system_time = optional_of(1)});
+    scatter(world, 0, 8 * BLOCK, 1000);
+    scatter_like(world, (struct sample){.cause = CAUSE_NO_ACCESS}, 0, 1, 1000);
+    const struct advice *advice = advise(world, 0);
+    assert_range(advice, 0, 0, 8 * BLOCK);
+    assert_int_equal(advice->chosen.extra.value, 6 * MIB);
+    assert_float_equal(advice_time_share(advice, advice->chosen.small_weight).real, 37.5, 0.01);
+}
+
+static void growth_after_the_snapshot_keeps_its_reason_and_has_no_price(void **state)
+{
+    struct world *world = *state;
+    struct mapping grown = *catalog_mapping(&world->catalog, 1);
+    grown.end += 64 * MIB;
+    tell(world, FACT_MAPPING, &grown);
+    scatter(world, 2 * GIB, 64 * MIB, 3000);
+    const struct advice *advice = advise(world, 0);
+    assert_range(advice, 0, 2 * GIB, 64 * MIB);
+    assert_int_equal(advice->ranges.items[0].reasons, BECAUSE(NOT_ADVISED));
+    assert_false(advice->chosen.extra.known);
+}
+
+static void huge_pages_missed_by_chance_are_not_cold(void **state)
+{
+    struct world *world = *state;
+    world->mapping.huge = 2 * GIB;
+    snapshot(world, "h*1024");
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 2 * GIB, 700);
+    assert_int_equal(advise(world, 0)->cold.count, 0);
+    heat_deinit(&world->heat);
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 256 * MIB, 5000);
+    assert_int_equal(advise(world, 0)->cold.count, 1);
+    assert_int_equal(world->advice.cold.items[0].bytes, 1792 * MIB);
+}
+
+static void blocks_follow_the_recorded_machine(void **state)
+{
+    demolish(*state);
+    build(*state, 16 * KIB, 32 * MIB, 4 * GIB);
+    scatter(*state, 64 * MIB, 128 * MIB, 3000);
+    assert_range(advise(*state, GIB), 0, 64 * MIB, 128 * MIB);
+    assert_int_equal(advise(*state, 40 * MIB)->chosen.bytes, 32 * MIB);
+}
+
+static void assert_fix_has(struct world *world, const char *part)
+{
+    snapshot(world, "");
+    const struct process_evidence *known = evidence_process(&world->evidence, 1);
+    struct subject subject = {&world->evidence, 77, known->snapshot,
+                              span_at(&known->mappings, START)->mapping};
+    AUTO_FIX struct fix fix;
+    fix_init(&fix, &subject, subject_reasons(&subject));
+    AUTO_FREE char *line = fix_line(&fix);
+    if (!strstr(line, part))
+        fail_msg("expected '%s' in: %s", part, line);
+}
+
+static void postgres_gets_its_pool_and_limits_worked_out(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "shmem_enabled", "never");
+    set(world, "meminfo/Hugepagesize", "2097152");
+    set(world, SETTING_POOLS "hugepages-2048kB/nr_hugepages", "100");
+    set(world, SETTING_POOLS "hugepages-2048kB/free_hugepages", "50");
+    set(world, SETTING_POOLS "hugepages-2048kB/resv_hugepages", "20");
+    world->process.executable = "/usr/lib/postgresql/15/bin/postgres";
+    world->process.hugetlb_limit = optional_of(GIB);
+    world->mapping.backing = BACKING_SHMEM;
+    world->mapping.shared = true;
+    world->mapping.end = START + 1073 * MIB;
+    world->mapping.resident = GIB;
+    assert_fix_has(world, "`sysctl -w vm.nr_hugepages=607`");
+    assert_fix_has(world, "takes 537 pages");
+    assert_fix_has(world, "SIGBUS");
+    set(world, "meminfo/Hugepagesize", "1073741824");
+    assert_fix_has(world, "`echo 607 > /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages`");
+    assert_fix_has(world, "`huge_page_size = 2048kB`");
+}
+
+static void the_fix_follows_the_runtime(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "khugepaged/max_ptes_none", "511");
+    world->process.runtimes = "go";
+    assert_fix_has(world, "`echo always > /sys/kernel/mm/transparent_hugepage/enabled`");
+    assert_fix_has(world, "Write 511 back to max_ptes_none");
+
+    world->process.runtimes = "libc.so.6 libjvm.so";
+    world->process.cgroup = "/system.slice/shop.service";
+    world->mapping.origin = ORIGIN_OTHER;
+    assert_fix_has(world, "UseTransparentHugePages");
+    world->mapping.origin = ORIGIN_MALLOC;
+    assert_fix_has(world, "systemctl edit shop.service): `GLIBC_TUNABLES");
+    world->process.runtimes = "libc-2.31.so";
+    assert_fix_has(world, "MADV_HUGEPAGE");
+
+    world->process.runtimes = "libc.so.6";
+    set(world, SETTING_THP "enabled", "never");
+    assert_fix_has(world, "`echo madvise > /sys/kernel/mm/transparent_hugepage/enabled`. 2. ");
+}
+
+static void a_mount_point_cannot_add_to_a_command(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "shmem_enabled", "never");
+    world->mapping.backing = BACKING_SHMEM;
+    world->mapping.mount_point = "/mnt/it's; here";
+    world->mapping.mount_policy = "never";
+    assert_fix_has(world, "huge=within_size '/mnt/it'\\''s; here'`");
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(even_samples_do_not_rank_their_luckiest_blocks),
+        TEST(a_warm_stretch_is_found_from_few_samples_a_block),
+        TEST(the_budget_goes_to_the_best_and_is_never_exceeded),
+        TEST(one_hot_page_gains_nothing_but_does_not_hide_its_block),
+        TEST(a_working_set_within_the_tlb_gains_nothing),
+        TEST(reported_tlb_misses_outrank_accesses),
+        TEST(a_block_that_became_huge_is_not_named),
+        TEST(poor_samples_get_no_ranking),
+        TEST(the_price_is_the_holes_and_the_ceiling_a_share_of_all_cpu_time),
+        TEST(growth_after_the_snapshot_keeps_its_reason_and_has_no_price),
+        TEST(huge_pages_missed_by_chance_are_not_cold),
+        TEST(blocks_follow_the_recorded_machine),
+        TEST(postgres_gets_its_pool_and_limits_worked_out),
+        TEST(the_fix_follows_the_runtime),
+        TEST(a_mount_point_cannot_add_to_a_command),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -12,7 +12,8 @@ enum {
     // How many aliases and nested symbols a search steps over.
     NEIGHBOURS = 16,
     LONGEST_MANGLED_NAME = 4096,
-    RADIX_BITS = 11,
+    RADIX = 256,
+    FEWEST_FOR_RADIX = 48,
 };
 
 struct entry {
@@ -86,29 +87,46 @@ static void load(struct symbol_table *table, enum symbol_kind kind)
     }
 }
 
-// A radix sort, because sampling waits for it and a large program has a million symbols.
-static void sort(struct symbol_table *table)
+static void insertion_sort(struct entry *entries, size_t count)
 {
-    size_t count = table->entries.count;
-    if (count < 2)
+    for (size_t i = 1; i < count; i++) {
+        struct entry moving = entries[i];
+        size_t at = i;
+        for (; at && entries[at - 1].start > moving.start; at--)
+            entries[at] = entries[at - 1];
+        entries[at] = moving;
+    }
+}
+
+// A radix sort in place, highest digit first: a large program has a million symbols, sampling waits
+// for them, and qsort would take both longer and twice the memory.
+static void sort(struct entry *entries, size_t count)
+{
+    if (count < FEWEST_FOR_RADIX) {
+        insertion_sort(entries, count);
         return;
+    }
     uint64_t varying = 0;
-    VECTOR_FOR_EACH(entry, &table->entries)
-        varying |= entry->start ^ table->entries.items[0].start;
-    AUTO_FREE struct entry *spare = xreallocarray(NULL, count, sizeof(*spare));
-    const uint64_t mask = (1U << RADIX_BITS) - 1;
-    for (unsigned shift = 0; shift < 64 && varying >> shift; shift += RADIX_BITS) {
-        uint32_t next[(1U << RADIX_BITS) + 1] = {0};
-        VECTOR_FOR_EACH(entry, &table->entries)
-            next[(entry->start >> shift & mask) + 1]++;
-        for (size_t digit = 1; digit <= mask; digit++)
-            next[digit] += next[digit - 1];
-        VECTOR_FOR_EACH(entry, &table->entries)
-            spare[next[entry->start >> shift & mask]++] = *entry;
-        struct entry *sorted = spare;
-        spare = table->entries.items;
-        table->entries.items = sorted;
-        table->entries.capacity = count;
+    for (size_t i = 1; i < count; i++)
+        varying |= entries[i].start ^ entries[0].start;
+    if (!varying)
+        return;
+    unsigned shift = log2_u64(varying / (RADIX / 2));
+    uint32_t next[RADIX], end[RADIX] = {0};
+    for (size_t i = 0; i < count; i++)
+        end[(entries[i].start >> shift) % RADIX]++;
+    for (size_t digit = 0; digit < RADIX; digit++) {
+        next[digit] = digit ? end[digit - 1] : 0;
+        end[digit] += next[digit];
+    }
+    for (size_t digit = 0, first = 0; digit < RADIX; first = end[digit++]) {
+        while (next[digit] < end[digit]) {
+            struct entry *here = &entries[next[digit]], moving = *here;
+            struct entry *home = &entries[next[(moving.start >> shift) % RADIX]++];
+            *here = *home;
+            *home = moving;
+        }
+        sort(entries + first, end[digit] - first);
     }
 }
 
@@ -120,7 +138,7 @@ struct symbol_table *symbol_table_create(struct elf_file *file, enum symbol_kind
     load(table, kind);
     if (!elf_file_intact(file))
         VECTOR_FREE(&table->entries);
-    sort(table);
+    sort(table->entries.items, table->entries.count);
     return table;
 }
 

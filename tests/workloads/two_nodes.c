@@ -1,23 +1,29 @@
-// Faults 300 pages of `on_node_0` and 100 of `on_node_1`, each bound to that NUMA node, and stays
-// until a file exists, so that the pages can still be looked up.
+// Keeps faulting the pages of `on_node_0` and `on_node_1`, each bound to that NUMA node, until a
+// file exists. It pauses after each round, so that the pages can be looked up.
 //
 //   two_nodes RELEASE
 #include <linux/mempolicy.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-__attribute__((aligned(4096))) char on_node_0[300 << 12], on_node_1[100 << 12];
+enum {
+    SIZE = 16 << 12
+};
 
-static void place(char *memory, size_t size, unsigned node)
+__attribute__((aligned(4096))) char on_node_0[SIZE], on_node_1[SIZE];
+
+static void fault_on(char *memory, unsigned node)
 {
     unsigned long mask = 1UL << node;
-    if (syscall(SYS_mbind, memory, size, MPOL_BIND, &mask, 8 * sizeof(mask), 0)) {
-        perror("mbind");
+    if (syscall(SYS_mbind, memory, SIZE, MPOL_BIND, &mask, 8 * sizeof(mask), 0) ||
+        madvise(memory, SIZE, MADV_DONTNEED)) {
+        perror("two_nodes");
         exit(1);
     }
-    for (size_t i = 0; i < size; i += 4096)
+    for (size_t i = 0; i < SIZE; i += 4096)
         ((volatile char *)memory)[i] = 1;
 }
 
@@ -25,10 +31,11 @@ int main(int argc, char **argv)
 {
     if (argc != 2)
         return 2;
-    place(on_node_0, sizeof(on_node_0), 0);
-    place(on_node_1, sizeof(on_node_1), 1);
     alarm(120); // in case the test has gone
-    while (access(argv[1], F_OK))
-        usleep(10000);
+    while (access(argv[1], F_OK)) {
+        fault_on(on_node_0, 0);
+        fault_on(on_node_1, 1);
+        usleep(250000);
+    }
     return 0;
 }

@@ -304,7 +304,7 @@ static void the_caches_stay_bounded(void **state)
     fake_target_load(&target, code);
     for (target.file = 1; target.file < 30000; target.file++) {
         assert_decoded(fake_target_sample(&target, REGISTERS([X86_DI] = FAKE_HEAP)), FAKE_HEAP);
-        assert_in_range(recovery_cached_bytes(target.recovery), 1, 7 * MIB);
+        assert_in_range(recovery_cached_bytes(target.recovery), 1, 9 * MIB);
     }
     fake_target_deinit(&target);
 }

@@ -5,6 +5,15 @@ void formula_deinit(struct formula *formula)
     VECTOR_FREE(&formula->steps);
 }
 
+void formula_trim(struct formula *formula)
+{
+    if (!formula->steps.count)
+        return;
+    formula->steps.capacity = formula->steps.count;
+    formula->steps.items =
+        xreallocarray(formula->steps.items, formula->steps.count, sizeof(struct step));
+}
+
 static uint64_t result_flags(uint64_t result, unsigned bits)
 {
     return (low_bits(result, bits) ? 0 : X86_ZERO) | (result >> (bits - 1) & 1 ? X86_SIGN : 0) |

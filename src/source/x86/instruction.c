@@ -2,6 +2,16 @@
 
 #include "pagesnoop/source/x86/registers.h"
 
+ZydisDecoder decoder_for(unsigned bits)
+{
+    ZydisDecoder decoder;
+    if (bits == 64)
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    else
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_COMPAT_32, ZYDIS_STACK_WIDTH_32);
+    return decoder;
+}
+
 enum flow instruction_flow(const ZydisDecodedInstruction *info)
 {
     bool direct = info->raw.imm[0].is_relative;

@@ -38,37 +38,25 @@ void listing_destroy(struct listing *listing)
     free(listing);
 }
 
-static ZydisDecoder make_decoder(const struct listing *listing, bool minimal)
-{
-    ZydisDecoder decoder;
-    if (listing->bits == 64)
-        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    else
-        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_COMPAT_32, ZYDIS_STACK_WIDTH_32);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, minimal);
-    return decoder;
-}
-
-static bool skim(const struct listing *listing, const ZydisDecoder *decoder, size_t offset,
-                 ZydisDecodedInstruction *info)
+static bool skim_at(const struct listing *listing, struct skimmer *skimmer, size_t offset,
+                    struct outline *outline)
 {
     const uint8_t *bytes = listing->bytes + offset;
     size_t left = listing->size - offset;
     // Zero fill would decode as `add [rax], al`, which no compiler emits.
-    if (left >= 2 && !bytes[0] && !bytes[1])
+    if (!left || (left >= 2 && !bytes[0] && !bytes[1]))
         return false;
-    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(decoder, NULL, bytes, left, info));
+    return skim(skimmer, bytes, left, outline);
 }
 
-static void mark_instruction(struct listing *listing, size_t offset,
-                             const ZydisDecodedInstruction *info)
+static void mark_instruction(struct listing *listing, size_t offset, const struct outline *outline)
 {
-    enum flow flow = instruction_flow(info);
-    listing->marks[offset] |= info->length | (flow == FLOW_CALL ? MARK_CALLS : 0) |
+    enum flow flow = outline->flow;
+    listing->marks[offset] |= outline->length | (flow == FLOW_CALL ? MARK_CALLS : 0) |
                               (flow == FLOW_JUMP || flow == FLOW_AWAY ? MARK_STOPS : 0);
-    if (!info->raw.imm[0].is_relative)
+    if (!outline->target_size)
         return;
-    size_t target = instruction_target(info, offset);
+    size_t target = offset + outline->length + outline_reach(outline, listing->bytes + offset);
     if (target >= listing->size)
         return;
     if (flow == FLOW_CALL) {
@@ -79,18 +67,18 @@ static void mark_instruction(struct listing *listing, size_t offset,
     }
 }
 
-static void sweep_from(struct listing *listing, size_t offset)
+static void sweep_from(struct listing *listing, struct skimmer *skimmer, size_t offset)
 {
-    ZydisDecoder decoder = make_decoder(listing, true);
-    ZydisDecodedInstruction info;
-    for (; offset < listing->size && skim(listing, &decoder, offset, &info); offset += info.length)
-        mark_instruction(listing, offset, &info);
+    for (struct outline outline; skim_at(listing, skimmer, offset, &outline);
+         offset += outline.length)
+        mark_instruction(listing, offset, &outline);
 }
 
-void listing_sweep(struct listing *listing)
+void listing_sweep(struct listing *listing, struct skimmer *skimmer)
 {
+    listing->is_function = true;
     listing->marks[0] |= MARK_ENTRY;
-    sweep_from(listing, 0);
+    sweep_from(listing, skimmer, 0);
 }
 
 // The sweeps that arrive at one offset.
@@ -110,20 +98,20 @@ static unsigned voter_weight(size_t offset, size_t known, bool from_start)
     return distance >= NEAR_VOTERS_TO;
 }
 
-void listing_vote(struct listing *listing, size_t known, bool from_start)
+void listing_vote(struct listing *listing, struct skimmer *skimmer, size_t known, bool from_start)
 {
-    ZydisDecoder decoder = make_decoder(listing, true);
     AUTO_FREE struct tally *tallies = xcalloc(known + 1, sizeof(*tallies));
     for (size_t offset = 0; offset < known; offset++) {
         uint32_t votes = tallies[offset].votes + voter_weight(offset, known, from_start);
-        ZydisDecodedInstruction info;
-        if (!votes || !skim(listing, &decoder, offset, &info) || offset + info.length > known)
+        struct outline outline;
+        if (!votes || !skim_at(listing, skimmer, offset, &outline) ||
+            offset + outline.length > known)
             continue;
-        struct tally *next = &tallies[offset + info.length];
+        struct tally *next = &tallies[offset + outline.length];
         next->votes += votes;
         if (votes > next->best_votes) {
             next->best_votes = votes;
-            next->best_length = info.length;
+            next->best_length = outline.length;
         }
     }
 
@@ -132,7 +120,7 @@ void listing_vote(struct listing *listing, size_t known, bool from_start)
         first -= tallies[first].best_length;
     if (from_start)
         listing->marks[0] |= MARK_ENTRY;
-    sweep_from(listing, first);
+    sweep_from(listing, skimmer, first);
 }
 
 bool listing_has_instruction(const struct listing *listing, size_t offset)
@@ -142,7 +130,7 @@ bool listing_has_instruction(const struct listing *listing, size_t offset)
 
 bool listing_decode(const struct listing *listing, size_t offset, struct instruction *instruction)
 {
-    ZydisDecoder decoder = make_decoder(listing, false);
+    ZydisDecoder decoder = decoder_for(listing->bits);
     instruction->offset = offset;
     return listing_has_instruction(listing, offset) &&
            ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, listing->bytes + offset,

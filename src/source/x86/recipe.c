@@ -99,8 +99,6 @@ static struct path build_path(const struct listing *listing, const struct run *r
     if (!path.address) {
         path.cause = CAUSE_CLOBBERED;
         find_base(&solver, address, &path);
-        if (accessor == &run->instructions[0])
-            chain_find(listing, accessor, &path.chain);
     }
     return path;
 }
@@ -134,8 +132,43 @@ static void build_current(const struct listing *listing, size_t offset, struct r
     struct solver solver;
     solver_init(&solver, &trace, &path->formula);
     path->address = solver_emit(&solver, address);
+    formula_trim(&path->formula);
     if (!path->address)
         path->cause = CAUSE_CLOBBERED;
+}
+
+static void add_path(struct recipe *recipe, struct path *path)
+{
+    formula_trim(&path->formula);
+    recipe->paths = xreallocarray(recipe->paths, recipe->path_count + 1, sizeof(*path));
+    recipe->paths[recipe->path_count++] = *path;
+}
+
+static void path_deinit(struct path *path)
+{
+    formula_deinit(&path->formula);
+    formula_deinit(&path->chain.formula);
+}
+
+// Looks at the last few instructions of one way in. That usually settles it if it is surely the
+// only one; otherwise a longer trace gives more checks. Returns whether it ends in an access.
+static bool glance(const struct listing *listing, const struct predecessors *before, size_t index,
+                   size_t offset, struct recipe *recipe)
+{
+    struct run run;
+    run_collect(listing, before->offsets[index], DECIDING_RUN, &run);
+    for (size_t i = 0; i < run.count; i++)
+        rest_on(recipe, &run.instructions[i], offset);
+    if (!run_accessor(&run))
+        return false;
+    if (before->count > 1 || before->incomplete || !listing->is_function)
+        return true;
+    struct path path = build_path(listing, &run, offset);
+    if (path.cause == CAUSE_CLOBBERED)
+        path_deinit(&path);
+    else
+        add_path(recipe, &path);
+    return true;
 }
 
 static void build_paths(const struct listing *listing, size_t offset, struct recipe *recipe)
@@ -145,24 +178,21 @@ static void build_paths(const struct listing *listing, size_t offset, struct rec
     recipe->cause = before.incomplete && !before.count ? CAUSE_UNDECODABLE : CAUSE_NO_ACCESS;
     if (before.called)
         return;
-
-    struct run run;
-    bool accesses = false;
-    for (size_t i = 0; i < before.count; i++) {
-        run_collect(listing, before.offsets[i], DECIDING_RUN, &run);
-        for (size_t j = 0; j < run.count; j++)
-            rest_on(recipe, &run.instructions[j], offset);
-        accesses |= run_accessor(&run) != NULL;
-    }
-    if (!accesses)
+    for (size_t i = 0; i < before.count; i++)
+        if (glance(listing, &before, i, offset, recipe))
+            recipe->cause = CAUSE_UNDECODABLE;
+    if (recipe->cause == CAUSE_NO_ACCESS || before.incomplete || recipe->path_count)
         return;
 
-    recipe->cause = CAUSE_UNDECODABLE;
-    for (size_t i = 0; i < before.count && !before.incomplete; i++) {
+    for (size_t i = 0; i < before.count; i++) {
+        struct run run;
         run_collect(listing, before.offsets[i], LONGEST_RUN, &run);
         for (size_t j = 0; j < run.count; j++)
             rest_on(recipe, &run.instructions[j], offset);
-        VECTOR_PUSH(&recipe->paths, build_path(listing, &run, offset));
+        struct path path = build_path(listing, &run, offset);
+        if (path.cause == CAUSE_CLOBBERED && run_accessor(&run) == &run.instructions[0])
+            chain_find(listing, &run.instructions[0], &path.chain);
+        add_path(recipe, &path);
     }
 }
 
@@ -178,22 +208,19 @@ void recipe_destroy(struct recipe *recipe)
 {
     if (!recipe)
         return;
-    VECTOR_FOR_EACH(path, &recipe->paths) {
-        formula_deinit(&path->formula);
-        formula_deinit(&path->chain.formula);
-    }
-    VECTOR_FREE(&recipe->paths);
-    formula_deinit(&recipe->current.formula);
+    for (size_t i = 0; i < recipe->path_count; i++)
+        path_deinit(&recipe->paths[i]);
+    free(recipe->paths);
+    path_deinit(&recipe->current);
     free(recipe);
 }
 
 size_t recipe_size(const struct recipe *recipe)
 {
     size_t steps = recipe->current.formula.steps.capacity;
-    for (size_t i = 0; i < recipe->paths.count; i++) {
-        const struct path *path = &recipe->paths.items[i];
+    for (size_t i = 0; i < recipe->path_count; i++) {
+        const struct path *path = &recipe->paths[i];
         steps += path->formula.steps.capacity + path->chain.formula.steps.capacity;
     }
-    return sizeof(*recipe) + recipe->paths.capacity * sizeof(struct path) +
-           steps * sizeof(struct step);
+    return sizeof(*recipe) + recipe->path_count * sizeof(struct path) + steps * sizeof(struct step);
 }

@@ -107,8 +107,8 @@ void recipe_apply(const struct recipe *recipe, const struct x86_registers *regis
     if (has_begun(recipe, registers)) {
         count += fits(&recipe->current, registers, candidates);
     } else {
-        for (size_t i = 0; i < recipe->paths.count; i++)
-            count += fits(&recipe->paths.items[i], registers, &candidates[count]);
+        for (size_t i = 0; i < recipe->path_count; i++)
+            count += fits(&recipe->paths[i], registers, &candidates[count]);
     }
     if (count > 1)
         count = drop_impossible(candidates, count, view);

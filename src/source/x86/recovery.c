@@ -5,7 +5,8 @@
 #include "pagesnoop/source/x86/recipe.h"
 
 enum {
-    CACHE_BYTES = 6 << 20,
+    MOST_SITE_BYTES = 6 << 20,
+    MOST_LISTING_BYTES = 2 << 20,
     ENTRY_OVERHEAD = 128, // the map's and the allocator's, roughly
     LARGEST_FUNCTION = 256 << 10,
     WINDOW_BEFORE = 384, // where no function is known
@@ -29,7 +30,8 @@ struct recovery {
     struct map file_sites;      // by file and offset
     struct map generated_sites; // by process and address
     struct map functions;       // listings, by file and offset
-    size_t bytes;
+    size_t site_bytes, listing_bytes;
+    struct skimmer skimmer_64, skimmer_32;
     struct chain_history history;
 };
 
@@ -39,14 +41,18 @@ struct spot {
     struct code_location location;
     uint64_t ip;
     unsigned bits;
+    struct skimmer *skimmer;
 };
 
 struct recovery *recovery_create(void)
 {
-    return xcalloc(1, sizeof(struct recovery));
+    struct recovery *recovery = xcalloc(1, sizeof(*recovery));
+    skimmer_init(&recovery->skimmer_64, 64);
+    skimmer_init(&recovery->skimmer_32, 32);
+    return recovery;
 }
 
-static void clear_sites(struct map *sites)
+static void destroy_sites(struct map *sites)
 {
     MAP_FOR_EACH(entry, sites) {
         struct site_entry *site = entry->value.pointer;
@@ -56,29 +62,36 @@ static void clear_sites(struct map *sites)
     map_deinit(sites);
 }
 
-// Starting afresh is rare, and what is hot returns within a few samples.
-static void clear_caches(struct recovery *recovery)
+static void clear_sites(struct recovery *recovery)
 {
-    clear_sites(&recovery->file_sites);
-    clear_sites(&recovery->generated_sites);
+    destroy_sites(&recovery->file_sites);
+    destroy_sites(&recovery->generated_sites);
+    recovery->site_bytes = 0;
+}
+
+static void clear_listings(struct recovery *recovery)
+{
     MAP_FOR_EACH(entry, &recovery->functions)
         listing_destroy(entry->value.pointer);
     map_deinit(&recovery->functions);
-    recovery->bytes = 0;
+    recovery->listing_bytes = 0;
 }
 
 void recovery_destroy(struct recovery *recovery)
 {
     if (!recovery)
         return;
-    clear_caches(recovery);
+    clear_sites(recovery);
+    clear_listings(recovery);
+    skimmer_deinit(&recovery->skimmer_64);
+    skimmer_deinit(&recovery->skimmer_32);
     chain_history_deinit(&recovery->history);
     free(recovery);
 }
 
 size_t recovery_cached_bytes(const struct recovery *recovery)
 {
-    return recovery->bytes;
+    return recovery->site_bytes + recovery->listing_bytes;
 }
 
 // The same bytes mean other instructions in a 32-bit program.
@@ -103,9 +116,10 @@ static const struct listing *function_listing(struct recovery *recovery, const s
     if (spot->view->read_code(spot->view, start, bytes, size) != size)
         return NULL;
     listing = listing_create(bytes, size, spot->bits);
-    listing_sweep(listing);
+    listing_sweep(listing, spot->skimmer);
     map_slot(&recovery->functions, location->file, key)->pointer = listing;
-    recovery->bytes += ENTRY_OVERHEAD + 2 * size + listing->jumps.capacity * sizeof(struct jump);
+    recovery->listing_bytes +=
+        ENTRY_OVERHEAD + 2 * size + listing->jumps.capacity * sizeof(struct jump);
     return listing;
 }
 
@@ -126,7 +140,7 @@ static void build_from_window(const struct spot *spot, struct site_entry *site)
         return;
 
     struct listing *listing = listing_create(bytes, size, spot->bits);
-    listing_vote(listing, before, spot->ip - before == lowest);
+    listing_vote(listing, spot->skimmer, before, spot->ip - before == lowest);
     if (listing_has_instruction(listing, before)) {
         site->recipe = recipe_create(listing, before);
         site->fingerprint = fingerprint(site->recipe, bytes + before);
@@ -144,7 +158,7 @@ static void build_site(struct recovery *recovery, const struct spot *spot, struc
     else
         build_from_window(spot, site);
     if (site->recipe)
-        recovery->bytes += recipe_size(site->recipe);
+        recovery->site_bytes += recipe_size(site->recipe);
 }
 
 // Code that can no longer be read, as after an exit, is taken to be as it was last seen.
@@ -166,7 +180,7 @@ static void refresh_site(struct recovery *recovery, const struct spot *spot,
             return;
         site->settled_at = clock_now() + (SETTLING_TIME << site->changes);
         site->changes += site->changes < MOST_DOUBLINGS;
-        recovery->bytes -= recipe_size(site->recipe);
+        recovery->site_bytes -= recipe_size(site->recipe);
         recipe_destroy(TAKE(site->recipe));
     }
     build_site(recovery, spot, site);
@@ -182,7 +196,7 @@ static const struct site_entry *find_site(struct recovery *recovery, const struc
                                            key_in_mode(spot->ip, spot->bits));
     if (!slot->pointer) {
         slot->pointer = xcalloc(1, sizeof(struct site_entry));
-        recovery->bytes += ENTRY_OVERHEAD;
+        recovery->site_bytes += ENTRY_OVERHEAD;
         build_site(recovery, spot, slot->pointer);
     } else if (!location->file) {
         refresh_site(recovery, spot, slot->pointer);
@@ -193,10 +207,14 @@ static const struct site_entry *find_site(struct recovery *recovery, const struc
 void recovery_run(struct recovery *recovery, const struct x86_registers *registers, uint64_t time,
                   struct target_view *view, struct sample *sample)
 {
-    if (recovery->bytes > CACHE_BYTES)
-        clear_caches(recovery);
+    // Starting afresh is rare, and what is hot returns within a few samples.
+    if (recovery->site_bytes > MOST_SITE_BYTES)
+        clear_sites(recovery);
+    if (recovery->listing_bytes > MOST_LISTING_BYTES)
+        clear_listings(recovery);
     sample->cause = CAUSE_UNDECODABLE;
     struct spot spot = {.view = view, .ip = registers->values[X86_IP], .bits = registers->bits};
+    spot.skimmer = spot.bits == 64 ? &recovery->skimmer_64 : &recovery->skimmer_32;
     if (!view->find_code(view, spot.ip, &spot.location))
         return;
     const struct site_entry *site = find_site(recovery, &spot);

@@ -28,6 +28,8 @@ struct results {
 };
 
 void formula_deinit(struct formula *formula);
+// Gives back the room for further steps.
+void formula_trim(struct formula *formula);
 // Returns whether every check passed. The results are complete either way.
 bool formula_run(const struct formula *formula, const struct x86_registers *registers,
                  struct results *results);

@@ -23,6 +23,9 @@ enum {
     NO_CONDITION = -1
 };
 
+// For programs of 64 or 32 bits.
+ZydisDecoder decoder_for(unsigned bits);
+
 // These three also work on what Zydis decodes in its minimal mode.
 enum flow instruction_flow(const ZydisDecodedInstruction *info);
 // For FLOW_BRANCH and FLOW_JUMP. A target before the listing wraps around to a huge offset.

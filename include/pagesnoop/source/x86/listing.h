@@ -2,8 +2,7 @@
 // backwards, so this is how to find what may have run before an address. Positions are offsets.
 #pragma once
 
-#include "pagesnoop/base/vector.h"
-#include "pagesnoop/source/x86/instruction.h"
+#include "pagesnoop/source/x86/skimmer.h"
 
 struct jump {
     uint32_t from, to;
@@ -14,6 +13,7 @@ struct listing {
     uint8_t *marks; // for each byte, what is known about an instruction that starts there
     size_t size;
     unsigned bits;
+    bool is_function; // else jumps from beyond its ends are likely
     VECTOR(struct jump) jumps;
 };
 
@@ -22,11 +22,11 @@ struct listing *listing_create(const void *bytes, size_t size, unsigned bits);
 void listing_destroy(struct listing *listing);
 
 // For a whole function: decodes forward from the first byte.
-void listing_sweep(struct listing *listing);
+void listing_sweep(struct listing *listing, struct skimmer *skimmer);
 // For code of which only `known` is sure to start an instruction: decodes forward from many
 // earlier offsets, and keeps the boundaries that most of them agree on. `from_start` says that no
 // code precedes the listing, which makes its first byte a likely boundary.
-void listing_vote(struct listing *listing, size_t known, bool from_start);
+void listing_vote(struct listing *listing, struct skimmer *skimmer, size_t known, bool from_start);
 
 bool listing_has_instruction(const struct listing *listing, size_t offset);
 bool listing_decode(const struct listing *listing, size_t offset, struct instruction *instruction);

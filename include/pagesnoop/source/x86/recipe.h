@@ -21,8 +21,9 @@ struct path {
 };
 
 struct recipe {
-    VECTOR(struct path) paths; // empty if all have the same cause and no access
-    enum cause cause;          // for a sample that fits no path
+    struct path *paths; // none if none ends in an access
+    size_t path_count;
+    enum cause cause; // for a sample that fits no path
 
     struct path current; // the instruction at the IP, for when that has already begun
     uint8_t count_bits;  // the width of its count register if it repeats, else 0

@@ -153,12 +153,14 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
 
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
     // No perf.data has the unrecovered samples that a single pass wants sites for.
-    if (is_perf_data && (sink->columns & SAMPLE_BIT(SAMPLE_SITE)) && !(flags & INPUT_ONE_PASS))
+    uint32_t needless = flags & INPUT_ONE_PASS ? SAMPLE_BIT(SAMPLE_SITE) : 0;
+    if (is_perf_data && (sink->columns & ~needless & SAMPLE_BIT(SAMPLE_SITE)))
         details |= RESOLVE_FUNCTIONS;
     struct sink *first = details ? site_resolver_create(sink, details) : sink;
     struct error *error =
-        is_perf_data ? perf_data_read(fd, input.name, input.magic, input.magic_size, first)
-                     : error_context(read_recording(&input, flags, first), "%s", input.name);
+        is_perf_data
+            ? perf_data_read_without(needless, fd, input.name, input.magic, input.magic_size, first)
+            : error_context(read_recording(&input, flags, first), "%s", input.name);
     if (details)
         site_resolver_destroy(first);
     return error;

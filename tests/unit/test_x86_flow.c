@@ -262,14 +262,17 @@ static void generated_code_is_not_misread_from_its_last_bytes(void **state)
     fake_target_deinit(&target);
 }
 
-static void zero_fill_before_generated_code_is_no_access(void **state)
+static void generated_code_starts_after_zero_fill(void **state)
 {
     const char *code = "000000000000000000000000000000000000000000000000" // .quad 0, 0, 0
+                       "488b1f"                                           // mov rbx, [rdi]
                        "|c3";                                             // ret
     struct fake_target target;
     load_generated(&target, code);
-    assert_unlocated(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_HEAP)),
-                     CAUSE_UNDECODABLE);
+    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_TABLE, [X86_DI] = FAKE_HEAP);
+    assert_decoded(fake_target_sample(&target, registers), FAKE_HEAP);
+    target.marked -= 3;
+    assert_unlocated(fake_target_sample(&target, registers), CAUSE_NO_ACCESS);
     fake_target_deinit(&target);
 }
 
@@ -328,7 +331,7 @@ int main(void)
         cmocka_unit_test(a_chain_that_cannot_be_followed_does_not_stand_in),
         cmocka_unit_test(a_chain_is_probed_rarely_but_for_ever),
         cmocka_unit_test(generated_code_is_not_misread_from_its_last_bytes),
-        cmocka_unit_test(zero_fill_before_generated_code_is_no_access),
+        cmocka_unit_test(generated_code_starts_after_zero_fill),
         cmocka_unit_test(changed_code_counts_again_once_it_has_settled),
         cmocka_unit_test(the_caches_stay_bounded),
     };

@@ -2,6 +2,8 @@
 
 #include "pagesnoop/base/cleanup.h"
 
+#include <string.h>
+
 enum mark {
     MARK_LENGTH = 0x0f, // 0 where no instruction is known to start
     MARK_STOPS = 0x10,  // the next instruction does not follow it
@@ -88,11 +90,22 @@ struct tally {
     uint8_t best_length;
 };
 
-static unsigned voter_weight(size_t offset, size_t known, bool from_start)
+// JIT compilers pad with zeros up to a method's start. No constant has this many leading zeros.
+static bool follows_zero_fill(const struct listing *listing, size_t offset)
+{
+    static const uint8_t zeros[8];
+    return offset >= sizeof(zeros) && listing->bytes[offset] &&
+           !memcmp(listing->bytes + offset - sizeof(zeros), zeros, sizeof(zeros));
+}
+
+static unsigned voter_weight(const struct listing *listing, size_t offset, size_t known,
+                             bool from_start)
 {
     size_t distance = known - offset;
     if (offset == 0 && from_start)
         return START_WEIGHT;
+    if (follows_zero_fill(listing, offset))
+        return FAR_WEIGHT;
     if (distance > NEAR_VOTERS_FROM)
         return offset < FAR_VOTERS ? FAR_WEIGHT : 0;
     return distance >= NEAR_VOTERS_TO;
@@ -102,7 +115,7 @@ void listing_vote(struct listing *listing, struct skimmer *skimmer, size_t known
 {
     AUTO_FREE struct tally *tallies = xcalloc(known + 1, sizeof(*tallies));
     for (size_t offset = 0; offset < known; offset++) {
-        uint32_t votes = tallies[offset].votes + voter_weight(offset, known, from_start);
+        uint32_t votes = tallies[offset].votes + voter_weight(listing, offset, known, from_start);
         struct outline outline;
         if (!votes || !skim_at(listing, skimmer, offset, &outline) ||
             offset + outline.length > known)
@@ -120,6 +133,8 @@ void listing_vote(struct listing *listing, struct skimmer *skimmer, size_t known
         first -= tallies[first].best_length;
     if (from_start)
         listing->marks[0] |= MARK_ENTRY;
+    if (follows_zero_fill(listing, first) && !tallies[first].votes)
+        listing->marks[first] |= MARK_ENTRY;
     sweep_from(listing, skimmer, first);
 }
 

@@ -1,17 +1,37 @@
 #include "pagesnoop/analysis/groups.h"
 
-#include "pagesnoop/base/vector.h"
+#include "pagesnoop/base/alloc.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     RUN = 64
 };
 
+// Large tables are read at random, so they deserve huge pages, and malloc cannot grow memory that
+// has been advised so without copying it. New bytes are zeros.
+static void *resize(void *memory, size_t size, size_t new_size)
+{
+    memory = memory
+                 ? mremap(memory, size, new_size, MREMAP_MAYMOVE)
+                 : mmap(NULL, new_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        alloc_fail();
+    (void)madvise(memory, new_size, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void release(void *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, size);
+}
+
 void groups_deinit(struct groups *groups)
 {
-    free(groups->records);
-    free(groups->slots);
+    release(groups->records, groups->records_size);
+    release(groups->slots, groups->slot_count * sizeof(*groups->slots));
 }
 
 static uint32_t hash_key(const uint64_t *key, size_t words)
@@ -35,13 +55,16 @@ static void make_room(struct groups *groups, size_t extra)
     size_t wanted = groups->count + extra;
     if (wanted > INT32_MAX)
         alloc_fail();
-    if (wanted > groups->capacity)
-        groups->records = vector_grow(groups->records, &groups->capacity, wanted,
-                                      groups->record_words * sizeof(uint64_t));
+    size_t size = wanted * groups->record_words * sizeof(uint64_t);
+    if (size > groups->records_size) {
+        size = (size_t)2 << log2_u64(size);
+        groups->records = resize(groups->records, groups->records_size, size);
+        groups->records_size = size;
+    }
     if (wanted * 8 <= groups->slot_count * 5)
         return;
     size_t count = groups->slot_count ? groups->slot_count * 2 : 4 * RUN;
-    struct group_slot *slots = xcalloc(count, sizeof(*slots));
+    struct group_slot *slots = resize(NULL, 0, count * sizeof(*slots));
     for (size_t old = 0; old < groups->slot_count; old++) {
         if (!groups->slots[old].number)
             continue;
@@ -50,7 +73,7 @@ static void make_room(struct groups *groups, size_t extra)
             i = (i + 1) & (count - 1);
         slots[i] = groups->slots[old];
     }
-    free(groups->slots);
+    release(groups->slots, groups->slot_count * sizeof(*slots));
     groups->slots = slots;
     groups->slot_count = count;
 }
@@ -70,7 +93,6 @@ static uint32_t find(struct groups *groups, const uint64_t *key, uint32_t hash)
         struct group_slot *slot = &groups->slots[i];
         if (!slot->number) {
             uint64_t *record = groups_record(groups, groups->count++);
-            memset(record, 0, groups->record_words * sizeof(*record));
             memcpy(record, key, groups->key_words * sizeof(*key));
             *slot = (struct group_slot){hash, (uint32_t)groups->count};
             return slot->number - 1;
@@ -96,8 +118,10 @@ static void find_run(struct groups *groups, const uint64_t *keys, size_t count, 
     for (size_t i = 0; i < change_count; i++) {
         uint32_t number = groups->slots[probe(groups, hashes[i], hashes[i])].number;
         if (number) {
-            __builtin_prefetch(groups_record(groups, number - 1));
-            __builtin_prefetch(groups_record(groups, number) - 1);
+            const uint64_t *record = groups_record(groups, number - 1);
+            __builtin_prefetch(record);
+            __builtin_prefetch(record + groups->record_words / 2);
+            __builtin_prefetch(record + groups->record_words - 1);
         }
     }
     for (size_t i = 0; i < change_count; i++) {

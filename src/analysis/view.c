@@ -61,8 +61,7 @@ void view_destroy(struct view *view)
     summary_tally_deinit(&view->summary);
     groups_deinit(&view->rows);
     VECTOR_FREE(&view->hardware);
-    map_deinit(&view->page_series);
-    map_deinit(&view->page_bits);
+    page_set_deinit(&view->pages);
     map_deinit(&view->sizes);
     VECTOR_FREE(&view->shares);
     map_deinit(&view->phases);
@@ -172,35 +171,25 @@ static void add_weights(struct view *view, const struct run *run)
 static void count_pages(struct view *view, const struct run *run)
 {
     const uint64_t *addresses = run->batch->columns[SAMPLE_ADDRESS];
-    uint64_t space = run->place.space, shift = run->shift;
-    uint64_t series = 0, series_row = UINT64_MAX, bits_number = 0;
-    union map_value *bits = NULL;
-    for (size_t i = 0; i < run->count; i++) {
-        uint64_t row = run->rows[i];
+    uint64_t space = run->place.space, bias = run->place.bias, shift = run->shift;
+    for (size_t i = 0; i < run->count;) {
+        uint32_t row = run->rows[i], series = 0;
         struct tally *tally = view_tally(view, row);
-        uint64_t page = (addresses[run->indexes[i]] + run->place.bias) >> shift;
-        uint64_t identity = (page << shift) + shift;
         if (!tally->pages) {
-            tally->first_page = identity;
+            tally->first_page = ((addresses[run->indexes[i]] + bias) >> shift << shift) + shift;
             tally->first_space = space;
             tally->pages = 1;
         }
-        if (tally->first_page == identity && tally->first_space == space)
-            continue;
-        if (row != series_row) {
-            union map_value *slot = map_slot(&view->page_series, row << 6 | shift, space);
-            if (!slot->number)
-                slot->number = view->page_series.count;
-            series = slot->number;
-            series_row = row;
-            bits = NULL;
+        uint64_t first_page = tally->first_space == space ? tally->first_page : 0, added = 0;
+        for (; i < run->count && run->rows[i] == row; i++) {
+            uint64_t page = (addresses[run->indexes[i]] + bias) >> shift;
+            if ((page << shift) + shift == first_page)
+                continue;
+            if (!series)
+                series = page_set_series(&view->pages, row, shift, space);
+            added += page_set_add(&view->pages, series, page);
         }
-        if (!bits || page / 64 != bits_number) {
-            bits_number = page / 64;
-            bits = map_slot(&view->page_bits, series, bits_number);
-        }
-        tally->pages += !(bits->number >> (page % 64) & 1);
-        bits->number |= UINT64_C(1) << (page % 64);
+        tally->pages += added;
     }
 }
 

@@ -22,9 +22,10 @@ capped() {
     )
 }
 
-@test "constant and delta columns read as the manual says" {
+@test "every coding of a column reads as the manual says" {
     pagesnoop dump -i "$DATA/codings.data" --format csv >out
     assert_equal "$(csv_cell out address | xargs)" "0x40000001 0x40002001 0x40001001"
+    assert_equal "$(csv_cell out period | xargs)" "20 10 24"
 }
 
 @test "a file cut anywhere opens and says that it is incomplete" {

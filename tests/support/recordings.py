@@ -201,8 +201,11 @@ def odd_files():
     bomb = deflated(bytes(64 * M))
     constant_event = column("event", varint(0) + varint(1))
     deltas = varint(2) + varint(G + 1) + varint(12) + packed(bytes([0, 4, 1]))
+    bits = varint(3) + varint(10) + varint(1) + varint(3) + struct.pack("<H", 0o705)
+    codings = constant_event + column("address", deltas) + column("period", bits) + b"\0\0"
     return {
-        "codings": chunk(5, b"\0\3" + constant_event + column("address", deltas) + b"\0\0"),
+        "codings": chunk(5, b"\0\3" + codings),
+        "bad-bits": chunk(5, b"\0\6" + constant_event + column("period", bits)),
         "optional": chunk(200, b"later")
         + facts(varint(200) + sized(b"x"), fact("cgroup", field(80, "later"), id=1))
         + one_sample(varint(200) + sized(b"later")),

@@ -13,7 +13,7 @@ struct group_slot {
 struct groups {
     size_t key_words, record_words;
     uint64_t *records;
-    size_t count, capacity;
+    size_t count, records_size;
     struct group_slot *slots;
     size_t slot_count;
 };

@@ -3,6 +3,7 @@
 
 #include "pagesnoop/analysis/groups.h"
 #include "pagesnoop/analysis/lookup.h"
+#include "pagesnoop/analysis/page_set.h"
 #include "pagesnoop/analysis/place.h"
 #include "pagesnoop/analysis/selection.h"
 #include "pagesnoop/analysis/view.h"
@@ -50,9 +51,8 @@ struct view {
     struct summary_tally summary;
     struct groups rows;
     VECTOR(struct hardware_tally) hardware; // by row; may be shorter
-    struct map page_series;                 // (row and page shift, space) to a number
-    struct map page_bits; // (that number, page number / 64) to a bit for each page
-    struct map sizes;     // (row, shift and kind) to an index in `shares`, plus 1
+    struct page_set pages;
+    struct map sizes; // (row, shift and kind) to an index in `shares`, plus 1
     VECTOR(struct size_share) shares;
     struct map phases;    // (shared space) to the bias of its first mapping, plus 1
     struct map witnesses; // (shared space) to the rank and mapping of its witness

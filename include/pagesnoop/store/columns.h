@@ -12,6 +12,7 @@ struct column_decoder {
     enum column_coding coding;
     uint64_t base; // for deltas, the value before the next
     unsigned shift;
+    unsigned width, next_bit; // of CODING_BITS
     struct cursor numbers;
     struct buffer storage;
 };
@@ -22,5 +23,6 @@ void column_decoder_clear(struct column_decoder *decoder);
 // The body must outlive the decoding.
 MUST_CHECK struct error *column_decoder_open(struct column_decoder *decoder, struct cursor body,
                                              size_t count, struct unpacker *unpacker);
-// Returns false if the column has too few values.
+// Over all calls, `count` must not exceed that of the chunk. Returns false if the column has too
+// few values.
 MUST_CHECK bool column_decode(struct column_decoder *decoder, uint64_t *values, size_t count);

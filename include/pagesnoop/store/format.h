@@ -12,6 +12,7 @@ enum {
     PREAMBLE_SIZE = 12,     // magic, version
     CHUNK_HEADER_SIZE = 16, // tag, length, CRC of the payload, CRC of those three
     LONGEST_VARINT = 10,
+    WIDEST_BITS = 56, // so that one 64-bit load holds any value
 };
 
 // Chunks, facts, fields and columns are all tagged with twice their number, plus 1 if a reader that
@@ -31,6 +32,7 @@ enum column_coding {
     CODING_CONSTANT,
     CODING_OFFSETS,
     CODING_DELTAS,
+    CODING_BITS,
     CODING_COUNT,
 };
 

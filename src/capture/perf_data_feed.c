@@ -17,6 +17,7 @@ struct perf_data_feed {
     struct publisher publisher;
     struct buffer prelude;
     struct header *header;
+    char *cpu_id;              // a copy, because a pipe can replace the header's
     struct pipeline *pipeline; // NULL until the stream starts
     VECTOR(char *) event_names;
     uint64_t round_size;
@@ -45,6 +46,7 @@ void perf_data_feed_destroy(struct perf_data_feed *feed)
     VECTOR_FREE(&feed->event_names);
     buffer_deinit(&feed->prelude);
     free(feed->header);
+    free(feed->cpu_id);
     free(feed);
 }
 
@@ -77,10 +79,9 @@ static struct error *start_stream(struct perf_data_feed *feed)
         return error_new("it describes no event");
     struct cursor prelude = cursor_over(feed->prelude.bytes, feed->prelude.size);
     feed->header = perf_data_publish_header(feed->file, feed->name, prelude, &feed->publisher);
-    feed->pipeline = pipeline_create(
-        &(struct pipeline_options){.publisher = &feed->publisher,
-                                   .header = feed->header,
-                                   .cpu_id = feed->file->cpu_id ? feed->file->cpu_id : ""});
+    feed->cpu_id = xstrdup(feed->file->cpu_id ? feed->file->cpu_id : "");
+    feed->pipeline = pipeline_create(&(struct pipeline_options){
+        .publisher = &feed->publisher, .header = feed->header, .cpu_id = feed->cpu_id});
     add_new_events(feed);
     return prelude.left ? pipeline_push(feed->pipeline, prelude.next, prelude.left) : NULL;
 }

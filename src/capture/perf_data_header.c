@@ -22,10 +22,10 @@ void perf_data_header_deinit(struct perf_data_header *header)
         VECTOR_FREE(&event->ids);
         free(event->name);
     }
-    VECTOR_FOR_EACH(pmu, &header->pmus)
-        free(pmu->name);
+    MAP_FOR_EACH(pmu, &header->pmus)
+        free(pmu->value.pointer);
     VECTOR_FREE(&header->events);
-    VECTOR_FREE(&header->pmus);
+    map_deinit(&header->pmus);
     free(header->hostname);
     free(header->kernel_release);
     free(header->perf_version);
@@ -103,9 +103,10 @@ static void take_event_names(struct cursor *in, struct perf_data_header *header)
 static void take_pmu_names(struct cursor *in, struct perf_data_header *header)
 {
     for (uint32_t left = cursor_u32(in); left && !in->failed; left--) {
-        struct perf_data_pmu pmu = {.type = cursor_u32(in)};
-        take_string(in, &pmu.name);
-        VECTOR_PUSH(&header->pmus, pmu);
+        union map_value *slot = map_slot(&header->pmus, cursor_u32(in), 0);
+        char *name = slot->pointer;
+        take_string(in, &name);
+        slot->pointer = name;
         if (header->pmus.count > PERF_DATA_MOST_PMUS)
             cursor_fail(in);
     }
@@ -149,8 +150,6 @@ struct error *perf_data_add_feature(struct perf_data_header *header, uint64_t fe
 const char *perf_data_pmu_name(const struct perf_data_header *header,
                                const struct perf_data_event *event)
 {
-    VECTOR_FOR_EACH(pmu, &header->pmus)
-        if (pmu->type == event->attr.type && pmu->name)
-            return pmu->name;
-    return "";
+    const char *name = map_pointer(&header->pmus, event->attr.type, 0);
+    return name ? name : "";
 }

@@ -33,9 +33,13 @@ struct error *hardware_absent(const char *feature, enum cpu_vendor vendor)
 bool hardware_hides_mode(const struct decode_request *request, const struct sample *sample)
 {
     const struct hardware_state *state = request->state;
+    if (!state->live)
+        return false;
+    if (sample->mode == MODE_UNKNOWN) // a guest's, whose addresses are not the process's
+        return true;
     // The microcode of a user instruction can touch kernel data, such as descriptor tables.
-    return state->live && !request->event->kernel &&
-           (sample->mode != MODE_USER || address_is_kernel(sample->address));
+    return !request->event->kernel &&
+           (sample->mode == MODE_KERNEL || address_is_kernel(sample->address));
 }
 
 // Newer kernels number the level; the older bit mask stays beside it.

@@ -65,6 +65,9 @@ static struct error *settle_scope(struct sampling_plan *plan, struct planned_eve
     int errnum = planned_event_try(event, plan->scope);
     if (errnum != EINVAL || plan->scope == SCOPE_CPU)
         return planned_event_error(event, plan->scope, errnum);
+    if (plan->scope == SCOPE_CGROUP && !perf_has(PERF_FEATURE_CGROUP))
+        return error_hint(error_new("this kernel cannot tell which cgroup an IBS sample is from"),
+                          "name the processes with --pid, or use --source timer");
     plan_add_caveat(plan, plan->scope == SCOPE_TASK
                               ? "this kernel runs IBS only on whole CPUs: all processes are "
                                 "interrupted, and only the target's samples are kept"

@@ -108,3 +108,11 @@ END
     assert_equal "$(wc -l <ours)" 14
     assert_equal "$(<ours)" "$(<theirs)"
 }
+
+# The file holds 64 MB of empty records in a zstd stream with the largest window that is allowed.
+@test "perf.data: a decompression bomb is refused within 256 MiB" {
+    local cap=$((256 << 20))
+    [[ -z ${PAGESNOOP_SANITIZED-} ]] || cap=unlimited # the sanitizer reserves terabytes
+    run -1 prlimit --as="$cap" pagesnoop report -i "$FIXTURES/bomb.perf.data"
+    assert_contains "$output" "inflates to more than any recording does"
+}

@@ -238,6 +238,25 @@ static void raw_ibs_gives_addresses_and_known_page_sizes(void **state)
     assert_true(warns(&stream, "TLB entries"));
 }
 
+static void a_pipe_may_describe_itself_anew_at_any_point(void **state)
+{
+    AUTO_BUFFER struct buffer records = some_records(10000);
+    AUTO_BUFFER struct buffer file = pipe_start(&faults);
+    struct perf_event_attr loads = faults;
+    loads.type = PERF_TYPE_RAW;
+    loads.config = 0x1cd;
+    loads.precise_ip = 2;
+    put_string_feature(&file, FEATURE_CPU_ID, "GenuineIntel,6,85,4");
+    buffer_append(&file, records.bytes, records.size);
+    put_string_feature(&file, FEATURE_CPU_ID, "GenuineIntel,6,85,7");
+    put_event(&file, &loads, 2);
+    put_sample(&file, &loads, &(struct sample_fields){{.id = 2, .time = 1 << 30}, .address = 8});
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    assert_succeeds(read_bytes(&stream, file.bytes, file.size));
+    assert_int_equal(stream.samples.count, 10001);
+    assert_int_equal(stream.samples.items[10000].op, OP_LOAD);
+}
+
 static void page_sizes_are_never_looked_up_here(void **state)
 {
     struct perf_event_attr attr = faults;
@@ -371,6 +390,7 @@ int main(void)
         cmocka_unit_test(perfs_totals_do_not_count_losses_twice),
         cmocka_unit_test(only_like_events_share_a_name),
         cmocka_unit_test(raw_ibs_gives_addresses_and_known_page_sizes),
+        cmocka_unit_test(a_pipe_may_describe_itself_anew_at_any_point),
         cmocka_unit_test(page_sizes_are_never_looked_up_here),
         cmocka_unit_test(arm64s_page_size_shows_in_its_mappings),
         cmocka_unit_test(a_cut_at_any_byte_keeps_what_is_whole),

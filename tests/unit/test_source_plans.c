@@ -208,6 +208,9 @@ static void old_kernels_get_only_the_fields_that_they_know(void **state)
         assert_int_equal(attr->read_format, 0);
         assert_false(perf_has(PERF_FEATURE_INHERIT_THREAD));
     }
+    INSTALL("zen2", LINUX_5_4);
+    assert_refused(refusal_of(OPTIONS(.source = &source_ibs), SCOPE_CGROUP), "which cgroup",
+                   "--pid");
 }
 
 static void faults_with_a_period_leave_the_period_field_out(void **state)

@@ -3,6 +3,7 @@
 
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/base/error.h"
+#include "pagesnoop/base/map.h"
 #include "pagesnoop/base/vector.h"
 #include "pagesnoop/capture/perf_build_ids.h"
 
@@ -24,15 +25,10 @@ struct perf_data_event {
     char *name; // perf's, or NULL
 };
 
-struct perf_data_pmu {
-    uint32_t type;
-    char *name;
-};
-
 // All zeros is an empty header. Strings are NULL where the file has none.
 struct perf_data_header {
     VECTOR(struct perf_data_event) events;
-    VECTOR(struct perf_data_pmu) pmus;
+    struct map pmus; // type to name
     struct perf_build_ids build_ids;
     size_t id_count;
     char *hostname, *kernel_release, *perf_version, *architecture, *cpu_id;

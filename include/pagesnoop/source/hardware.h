@@ -18,7 +18,7 @@ void *hardware_state_create(const char *cpu_id);
 
 // The error, with errnum ENODEV, for a machine without `feature`.
 NEW_ERROR struct error *hardware_absent(const char *feature, enum cpu_vendor vendor);
-// Whether live capture must drop the sample because kernel mode was not asked for.
+// Whether live capture must drop the sample because it is a guest's, or the kernel's unasked.
 bool hardware_hides_mode(const struct decode_request *request, const struct sample *sample);
 // Sets the op, level, TLB outcome and latency that the record's data source and weight give.
 void hardware_describe_access(const struct perf_sample *record, struct sample *sample);

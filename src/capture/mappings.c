@@ -70,7 +70,7 @@ struct tracked_mapping *mappings_sampled(struct mappings *mappings, struct track
                                          const struct area *area)
 {
     const struct region *region = area->region;
-    struct tracked_mapping *mapping = map_pointer(&process->mappings, region->serial, 0);
+    struct tracked_mapping *mapping = map_pointer_again(&process->mappings, region->serial, 0);
     if (!mapping)
         map_slot(&process->mappings, region->serial, 0)->pointer = mapping =
             track(mappings, process, area);

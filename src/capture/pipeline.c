@@ -40,6 +40,7 @@ struct pipeline {
     struct loss unpublished_loss, total_loss;
     uint64_t lost_in_rings;
     uint64_t exits_known;
+    struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
 
 struct pipeline *pipeline_create(const struct pipeline_options *options)
@@ -177,14 +178,13 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
         pipeline->options.start_time = record->time;
 
     struct tracked_process *process = processes_enter(&pipeline->processes, record);
-    struct sample sample = {
-        .time = since_start(pipeline, record->time) / MICROSECOND,
-        .event = event->given.description.id,
-        .period = record->sample.period,
-        .cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1,
-        .mode = mode_of(record),
-        .ip = record->sample.ip,
-    };
+    struct sample sample = pipeline->blank;
+    sample.time = since_start(pipeline, record->time) / MICROSECOND;
+    sample.event = event->given.description.id;
+    sample.period = record->sample.period;
+    sample.cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
+    sample.mode = mode_of(record);
+    sample.ip = record->sample.ip;
     struct decode_request request = {event->decoder, &event->given.description, record,
                                      live ? process_view_of(&pipeline->view, process) : NULL};
     if (!event->given.source->decode(&request, &sample))

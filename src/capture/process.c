@@ -94,16 +94,16 @@ static struct tracked_process *add_process(struct processes *processes, uint32_t
 
 static struct tracked_process *find_or_add(struct processes *processes, uint32_t pid, uint64_t time)
 {
-    struct tracked_process *process = map_pointer(&processes->by_pid, pid, 0);
+    struct tracked_process *process = map_pointer_again(&processes->by_pid, pid, 0);
     return process ? process : add_process(processes, pid, NULL, time);
 }
 
 static struct tracked_thread *find_or_add_thread(struct tracked_process *process, uint32_t tid)
 {
-    union map_value *slot = map_slot(&process->threads, tid, 0);
-    if (!slot->pointer)
-        slot->pointer = xcalloc(1, sizeof(struct tracked_thread));
-    return slot->pointer;
+    struct tracked_thread *thread = map_pointer_again(&process->threads, tid, 0);
+    if (!thread)
+        map_slot(&process->threads, tid, 0)->pointer = thread = xcalloc(1, sizeof(*thread));
+    return thread;
 }
 
 static void name_thread(struct processes *processes, struct tracked_process *process, uint32_t tid,

@@ -22,7 +22,7 @@ static _Atomic size_t areas_in_use;
 
 struct address_space {
     struct area_tree *tree;
-    const struct area *last_found;
+    const struct area *recent[2]; // every sample asks for its code and then its data
 };
 
 // Areas never overlap, so calling overlapping ranges equal makes every search a range search.
@@ -138,16 +138,19 @@ static struct area_tree *tree_for_writing(struct address_space *space)
         space->tree->references--;
         space->tree = copy;
     }
-    space->last_found = NULL;
+    space->recent[0] = space->recent[1] = NULL;
     return space->tree;
 }
 
 const struct area *address_space_find(struct address_space *space, uint64_t address)
 {
-    const struct area *area = space->last_found;
-    if (!area || address < area->start || address >= area->end)
-        area = space->last_found = find_overlap(space->tree, address, address + 1);
-    return area;
+    for (size_t i = 0; i < ARRAY_SIZE(space->recent); i++) {
+        const struct area *area = space->recent[i];
+        if (area && address >= area->start && address < area->end)
+            return area;
+    }
+    space->recent[1] = space->recent[0];
+    return space->recent[0] = find_overlap(space->tree, address, address + 1);
 }
 
 const struct area *address_space_find_before(const struct address_space *space, uint64_t address)

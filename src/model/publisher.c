@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    BATCH_CAPACITY = 2048,
+    BATCH_CAPACITY = 2056, // a power of two would put all columns in one cache set
     MOST_WARNINGS = 64
 };
 

@@ -18,6 +18,7 @@ struct map_entry {
 struct map {
     struct map_entry *entries;
     size_t count, capacity;
+    size_t recent; // where map_pointer_again last found a key; only a guess
 };
 
 // The body must not insert or remove.
@@ -45,4 +46,17 @@ static inline void *map_pointer(const struct map *map, uint64_t key, uint64_t su
 {
     union map_value *value = map_find(map, key, subkey);
     return value ? value->pointer : NULL;
+}
+
+// As map_pointer, and faster where the same key comes many times in a row.
+static inline void *map_pointer_again(struct map *map, uint64_t key, uint64_t subkey)
+{
+    const struct map_entry *entry = map->count ? &map->entries[map->recent] : NULL;
+    if (entry && entry->used && entry->key == key && entry->subkey == subkey)
+        return entry->value.pointer;
+    union map_value *value = map_find(map, key, subkey);
+    if (!value)
+        return NULL;
+    map->recent = (size_t)(CONTAINER_OF(value, struct map_entry, value) - map->entries);
+    return value->pointer;
 }

@@ -64,6 +64,9 @@ bool admission_admits(struct admission *admission, const struct perf_record *rec
         follow_members(admission, record);
     if (record->type != PERF_RECORD_SAMPLE)
         return true;
+    admission->met_outsiders |=
+        !record->pid && !admission->by_thread &&
+        (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
     if (!record->pid || record->pid == (uint32_t)admission->self)
         return false;
     return !admission->by_thread || map_find(&admission->members, record->tid, 0);

@@ -194,7 +194,8 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     name_sample(pipeline, process, &sample);
     if (live)
         recognise_stack(process, &record->sample, sample.address);
-    if (live && live->snapshots && record->time > process->watched_at + SECOND) {
+    if (live && live->snapshots && process->fact.id &&
+        record->time > process->watched_at + SECOND) {
         snapshots_watch(live->snapshots, process->fact.id, process->owner.pid, process->owner.tid);
         process->watched_at = record->time;
     }

@@ -188,6 +188,10 @@ uint64_t processes_sampled(struct processes *processes, struct tracked_process *
                            uint64_t time)
 {
     uint32_t tid = (uint32_t)process->owner.tid;
+    processes->samples++;
+    process->sampled_at = time;
+    if (tid == UINT32_MAX) // the last steps of an exit, after the task has given up its number
+        return 0;
     struct tracked_thread *thread = named_thread(processes, process, tid);
     if (!process->fact.id) {
         if (!*process->name)
@@ -199,8 +203,6 @@ uint64_t processes_sampled(struct processes *processes, struct tracked_process *
         publish_fact(processes->publisher, FACT_THREAD, &fact);
         thread->id = fact.id;
     }
-    process->sampled_at = time;
-    processes->samples++;
     return thread->id;
 }
 

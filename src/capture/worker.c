@@ -93,14 +93,18 @@ static void show_progress(struct stream *stream, uint64_t time)
     worker->throttled = losses.throttled;
 }
 
-// A part of the target that goes away ends only that part, but readers should know.
-static void warn_of_changes(struct stream *stream)
+// A part of the target that cannot be covered does not end the run, but readers should know.
+static void warn_of_gaps(struct stream *stream)
 {
     const struct attachment *attachment = stream->worker->tally->attachment;
     VECTOR_FOR_EACH(path, &attachment->cgroups)
         if (!cgroup_id(&attachment->hierarchy, *path))
             publish_warning(&stream->publisher, "cgroup %s was removed during the recording",
                             *path);
+    if (stream->worker->admission->met_outsiders)
+        publish_warning(&stream->publisher,
+                        "processes outside the PID namespace that pagesnoop ran in are left out; "
+                        "run it in the host's (docker --pid=host, hostPID: true)");
     struct cpu_list online;
     AUTO_ERROR struct error *error = machine_online_cpus(&online);
     if (!error && memcmp(&online, &stream->online, sizeof(online)) != 0)
@@ -118,7 +122,7 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     VECTOR_FREE(&processes);
     struct totals totals = tally_totals(worker->tally, worker->drain->events, worker->admission);
     totals.time = time - stream->start_time;
-    warn_of_changes(stream);
+    warn_of_gaps(stream);
     budget_spend(&stream->totals_budget, begun);
     // Sooner at first: a target that exits takes its accounts with it.
     stream->next_totals = time + min_u64(totals.time, SECOND);

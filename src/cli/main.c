@@ -111,6 +111,3 @@ int main(int argc, char **argv)
         return ui_status(error_errno(errno, "cannot write standard output"));
     return status;
 }
-__asm__(".globl "
-        "command_record,command_report,command_top,command_dump,command_diff,command_maps,command_"
-        "advise,command_promote,command_doctor,command_complete");

@@ -106,6 +106,9 @@ struct summary summary_tally_finish(const struct summary_tally *tally,
     summary.complete = catalog->complete;
     summary.totals = catalog->totals;
     summary.huge_event = choose_huge_event(tally, catalog);
+    summary.only_faults = catalog->last_id[FACT_EVENT] > 0;
+    for (uint64_t id = 1; id <= catalog->last_id[FACT_EVENT]; id++)
+        summary.only_faults &= !event_has_huge_share(catalog_event(catalog, id));
 
     AUTO(map_deinit) struct map large = {0};
     if (summary.huge_event)

@@ -9,6 +9,7 @@
 #include "pagesnoop/store/reader.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 struct input {
@@ -82,6 +83,23 @@ static struct error *open_input(const char *path, int *fd)
     return *fd < 0 ? cannot_open(path, errno) : NULL;
 }
 
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+// Ctrl-C reaches both ends of `record -o - | report -i -`, and is meant to end only the recording.
+static void outlast_first_interrupt(int fd)
+{
+    struct stat status;
+    struct sigaction action;
+    if (fstat(fd, &status) || !S_ISFIFO(status.st_mode) || sigaction(SIGINT, NULL, &action) ||
+        action.sa_handler != SIG_DFL)
+        return;
+    action = (struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+}
+
 static struct error *read_magic(struct input *input)
 {
     while (input->magic_size < sizeof(input->magic)) {
@@ -146,6 +164,7 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
     AUTO_CLOSE int fd = -1;
     TRY(open_input(path, &fd));
     struct input input = {.name = input_name(path), .fd = fd};
+    outlast_first_interrupt(fd);
     TRY(read_magic(&input));
     bool is_perf_data = perf_data_has_magic(input.magic, input.magic_size);
     if (!is_perf_data && !recording_has_magic(input.magic, input.magic_size))

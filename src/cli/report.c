@@ -20,7 +20,8 @@ enum {
 enum {
     TEXT_ROWS = 20,
     TIMELINE_ROWS = 120,
-    OVERVIEW_MAPPINGS = 7, // what leaves the overview within 24 lines
+    OVERVIEW_ROWS = 9, // in both tables: what leaves the overview within 24 lines
+    FEWEST_MAPPINGS = 4,
     MOST_VIEWS = 2,
 };
 
@@ -120,7 +121,6 @@ static size_t plan_views(const struct report_options *options, struct view_spec 
 
     specs[1] = spec;
     specs[1].keys = (struct key_list){{KEY_MAPPING}, 1};
-    specs[1].limit = options->view.limit ? options->view.limit : OVERVIEW_MAPPINGS;
     specs[0].limit = 0;
     // A key column that --sort names is in only one of the two tables.
     for (size_t i = 0; i < MOST_VIEWS; i++) {
@@ -133,13 +133,10 @@ static size_t plan_views(const struct report_options *options, struct view_spec 
     return MOST_VIEWS;
 }
 
-static struct error *check_can_judge(const struct catalog *catalog)
+static struct error *check_can_judge(const struct report_options *options,
+                                     const struct summary *summary)
 {
-    uint64_t events = catalog->last_id[FACT_EVENT];
-    for (uint64_t id = 1; id <= events; id++)
-        if (event_has_huge_share(catalog_event(catalog, id)))
-            return NULL;
-    if (!events)
+    if (!options->requires_huge || !summary->only_faults)
         return NULL;
     return error_hint(error_usage("--require-huge cannot judge a recording of faults, where one "
                                   "huge page stands for hundreds of small ones"),
@@ -180,6 +177,9 @@ static void print_results(const struct report_options *options, struct printer *
                           const struct catalog *catalog, struct view_result *results, size_t count)
 {
     if (printer->format == FORMAT_TEXT) {
+        size_t sizes = min_u64(results[0].table.row_count, OVERVIEW_ROWS - FEWEST_MAPPINGS);
+        if (count == MOST_VIEWS && !options->view.limit)
+            table_limit(&results[1].table, OVERVIEW_ROWS - sizes);
         print_report(printer, catalog, &options->filter, results, count);
         return;
     }
@@ -203,17 +203,18 @@ static struct error *write_tables(const struct report_options *options,
     collector_chain(&collector, &spots.sink);
     TRY(input_read(options->input, input_flags(&specs[0]), &collector.sink));
     struct catalog *catalog = &collector.catalog;
-    if (options->requires_huge)
-        TRY(check_can_judge(catalog));
 
     struct view_result results[MOST_VIEWS] = {0};
     for (size_t i = 0; i < count; i++)
         view_finish(collector.views.items[i], &results[i]);
     *summary = results[0].summary;
     blind_spots_warn(&spots, summary, catalog);
-    print_results(options, &output->printer, catalog, results, count);
+    struct error *error = check_can_judge(options, summary);
+    if (!error)
+        print_results(options, &output->printer, catalog, results, count);
     for (size_t i = 0; i < count; i++)
         view_result_deinit(&results[i]);
+    TRY(error);
     // Warnings come last, where a terminal leaves them in sight.
     TRY(output_check(output));
     input_warn(options->input, catalog);

@@ -140,9 +140,17 @@ size_t text_line_length(const char *text, size_t width)
     size_t length = text_prefix_length(text, width);
     if (!text[length])
         return length;
-    for (size_t space = length; space; space--)
-        if (text[space] == ' ')
+    // A number stays with the word that follows it, if the line can end anywhere else.
+    size_t after_number = 0;
+    for (size_t space = length; space; space--) {
+        if (text[space] != ' ')
+            continue;
+        if (text[space - 1] < '0' || text[space - 1] > '9')
             return space;
+        after_number = max_u64(after_number, space);
+    }
+    if (after_number)
+        return after_number;
     const char *next = text;
     step(&next);
     return length ? length : (size_t)(next - text);

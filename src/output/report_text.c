@@ -3,6 +3,7 @@
 #include "pagesnoop/output/story.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 static void print_sentence(struct printer *printer, enum tone tone, char *text)
@@ -42,6 +43,19 @@ static bool is_all_unknown(const struct table *table, size_t column)
     return !table->omitted;
 }
 
+static bool title_gives_the_pid(const struct catalog *catalog, const struct table *table)
+{
+    int column = table_find_column(table, "pid");
+    if (column < 0 || !table->row_count)
+        return false;
+    const struct cell *first = &table_row(table, 0)[column];
+    for (size_t row = 1; row < table->row_count; row++)
+        if (cell_compare(CELL_ID, first, &table_row(table, row)[column]))
+            return false;
+    AUTO_FREE char *mention = xasprintf("(pid %" PRIu64 ")", first->number);
+    return strstr(catalog->header->target, mention);
+}
+
 // Leaves out the columns that only repeat what the reader knows.
 static void trim_columns(const struct catalog *catalog, struct view_result *result)
 {
@@ -52,16 +66,8 @@ static void trim_columns(const struct catalog *catalog, struct view_result *resu
     if (key_list_has(keys, KEY_PAGE) || key_list_has(keys, KEY_ADDRESS) ||
         key_list_has(keys, KEY_CACHELINE))
         add_flags(&result->table, "pages", COLUMN_HIDDEN);
-    if (key_list_has(keys, KEY_PID))
-        return;
-    uint64_t pid = 0;
-    for (uint64_t id = 1; id <= catalog->last_id[FACT_PROCESS]; id++) {
-        const struct process *process = catalog_process(catalog, id);
-        if (!process || (pid && process->pid != pid))
-            return;
-        pid = process->pid;
-    }
-    add_flags(&result->table, "pid", COLUMN_HIDDEN);
+    if (!key_list_has(keys, KEY_PID) && title_gives_the_pid(catalog, &result->table))
+        add_flags(&result->table, "pid", COLUMN_HIDDEN);
 }
 
 // Shares of unlike events do not compare, so each event's rows stand together.
@@ -110,7 +116,7 @@ static void explain_unknown_keys(struct printer *printer, const struct view_resu
 }
 
 static void print_conclusion(struct printer *printer, const struct catalog *catalog,
-                             const struct summary *summary)
+                             const struct summary *summary, bool is_overview)
 {
     enum {
         FEW_SAMPLES = 100
@@ -121,7 +127,13 @@ static void print_conclusion(struct printer *printer, const struct catalog *cata
     print_blank_line(printer);
     print_paragraph(printer, TONE_BOLD, "%s", headline);
     if (summary->selected < FEW_SAMPLES)
-        print_paragraph(printer, TONE_WARN, "With so few samples, these shares are rough.");
+        print_paragraph(printer, TONE_WARN, "%sWith so few samples, these shares are rough.",
+                        story_target_slept(summary) ? "The target slept nearly throughout. " : "");
+    else if (is_overview)
+        print_paragraph(printer, TONE_DIM, "For names, add --by variable,function.%s",
+                        summary->large.base * 10 > summary->large.huge
+                            ? " For what to do, run 'pagesnoop advise'."
+                            : "");
 }
 
 void print_report(struct printer *printer, const struct catalog *catalog,
@@ -142,5 +154,5 @@ void print_report(struct printer *printer, const struct catalog *catalog,
         print_table(printer, &results[i].table);
         explain_unknown_keys(printer, &results[i]);
     }
-    print_conclusion(printer, catalog, summary);
+    print_conclusion(printer, catalog, summary, count > 1);
 }

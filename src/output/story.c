@@ -145,6 +145,13 @@ char *story_headline(const struct catalog *catalog, const struct summary *summar
     return buffer_text(&text);
 }
 
+bool story_target_slept(const struct summary *summary)
+{
+    const struct totals *totals = &summary->totals;
+    return (totals->cpu_time.known || totals->user_time.known) &&
+           cpu_time_of(totals) < totals->time / 20;
+}
+
 static char *explain_no_samples(const struct catalog *catalog, const struct summary *summary)
 {
     const struct totals *totals = &summary->totals;
@@ -154,7 +161,7 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
         return xstrdup("The recording was cut off before its first sample.");
     if (summary->lost)
         return xstrdup("Every sample was lost. Record again with larger rings (-m).");
-    if (counted && cpu_time < summary->duration / 20)
+    if (story_target_slept(summary))
         return xasprintf("The target slept: it used %s of CPU time in %s, so there was nothing to "
                          "sample. Record while it is under load.",
                          format_duration(cpu_time).text, format_duration(summary->duration).text);
@@ -178,8 +185,8 @@ char *story_emptiness(const struct catalog *catalog, const struct summary *summa
         return explain_no_samples(catalog, summary);
     if (summary->addressed || summary->unaddressed[CAUSE_MAPPING_ONLY])
         return xstrdup("No sample passes the filters.");
-    if (summary->samples < 10)
-        return xstrdup("The target slept or hardly ran, and none of its few samples has an "
+    if (story_target_slept(summary))
+        return xstrdup("The target slept nearly throughout, and none of its few samples has an "
                        "address. Record while it is under load.");
     return xstrdup("No sample has a data address, so there are no rows.");
 }

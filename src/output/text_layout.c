@@ -62,13 +62,27 @@ static size_t total_width(const struct table *table, const struct text_column *l
     return total;
 }
 
+// From the left, each minor column stays if there is room for it.
+static void choose_minor_columns(const struct table *table, struct text_column *layout,
+                                 size_t width)
+{
+    AUTO_FREE bool *waiting = xcalloc(table->columns.count + 1, sizeof(*waiting));
+    for (size_t i = 0; i < table->columns.count; i++) {
+        waiting[i] = layout[i].shown && (table->columns.items[i].flags & COLUMN_MINOR);
+        layout[i].shown &= !waiting[i];
+    }
+    for (size_t i = 0; i < table->columns.count; i++) {
+        if (waiting[i]) {
+            layout[i].shown = true;
+            layout[i].shown = total_width(table, layout, ROOMY_NAME, NARROWEST_BAR) <= width;
+        }
+    }
+}
+
 // Gives up, in this order: long bars, long names, minor columns, bars, readable names.
 static void fit(const struct table *table, struct text_column *layout, size_t width)
 {
-    for (size_t i = table->columns.count; i--;)
-        if ((table->columns.items[i].flags & COLUMN_MINOR) &&
-            total_width(table, layout, ROOMY_NAME, NARROWEST_BAR) > width)
-            layout[i].shown = false;
+    choose_minor_columns(table, layout, width);
     size_t bar =
         total_width(table, layout, READABLE_NAME, NARROWEST_BAR) > width ? 0 : NARROWEST_BAR;
     size_t name_width = NARROWEST_NAME;

@@ -195,6 +195,19 @@ selected() {
     pagesnoop dump --format json --where pid=1 | jq -e '.rows == []'
 }
 
+@test "an interrupt that ends the recorder in a pipeline does not end the report" {
+    mkfifo pipe
+    start pagesnoop dump -i pipe --format csv >out
+    {
+        head -c -20 pagesnoop.data
+        wait_for_line heap out
+        kill -INT "$PID"
+        tail -c 20 pagesnoop.data
+    } >pipe
+    finish "$PID"
+    assert_equal "$status/$(csv_count out time)" 0/780
+}
+
 @test "wrong usage names the cure and exits with 2" {
     run -2 pagesnoop report --by pagesize
     assert_contains "$output" "did you mean 'page-size'"

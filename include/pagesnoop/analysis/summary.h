@@ -22,6 +22,7 @@ struct summary {
     // Unlike events are never added, so the shares are of one: that with the most samples, faults
     // aside. 0 if there is none.
     uint64_t huge_event;
+    bool only_faults; // the stream has no other kind of event
     struct huge_share all;
     struct huge_share large; // within mappings with at least one PMD size resident
 

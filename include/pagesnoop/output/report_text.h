@@ -7,6 +7,7 @@
 // What the samples are and how many there are. The filter may be NULL.
 void print_report_heading(struct printer *printer, const struct catalog *catalog,
                           const struct summary *summary, const struct filter *filter);
-// The whole report. The results are of one stream and filter; their tables are rearranged.
+// The whole report. Several results, of one stream and filter, make an overview; their tables are
+// rearranged.
 void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count);

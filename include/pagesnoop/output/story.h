@@ -13,5 +13,7 @@ char *story_counts(const struct summary *summary);
 char *story_causes(const struct summary *summary);
 // "27.2% went to huge pages; 31.0% within mappings large enough to use them.", or NULL.
 char *story_headline(const struct catalog *catalog, const struct summary *summary);
+// Whether the target is known to have used next to no CPU time.
+bool story_target_slept(const struct summary *summary);
 // Why nothing was selected, or NULL if something was.
 char *story_emptiness(const struct catalog *catalog, const struct summary *summary);

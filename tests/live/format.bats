@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Recordings that are cut off, damaged, hostile or newer; see support/recordings.py.
+# Recordings that are old, newer, cut off, damaged or hostile; see support/recordings.py.
 
 load ../helpers
 
@@ -77,4 +77,21 @@ capped() {
         run -1 capped pagesnoop report -i "$file"
         [[ ${output#*"$file"} == *limit* ]] || fail "$output"
     done
+}
+
+# The recording is of workloads/demo.c. Later builds may append columns and fields, and no more.
+@test "a version 1 recording gives the rows that it always has" {
+    local golden=$FIXTURES/version-1 expected key columns
+    for expected in "$golden"/*.csv; do
+        key=$(basename "$expected" .csv)
+        if [[ $key == dump ]]; then
+            pagesnoop dump -i "$golden/demo.data" --format csv >out
+        else
+            pagesnoop report -i "$golden/demo.data" --format csv --by "${key#by-}" >out
+        fi
+        columns=$(awk -F, 'NR == 1 { print NF }' "$expected")
+        cut -d, -f "1-$columns" out | diff "$expected" -
+    done
+    pagesnoop report -i "$golden/demo.data" --format json |
+        jq -e --slurpfile expected "$golden/summary.json" '.summary | . == . * $expected[0]'
 }

@@ -168,6 +168,12 @@ selected() {
     assert_contains "$(pagesnoop report --where comm=nobody)" "No sample passes the filters"
 }
 
+@test "a real target that slept is said to have, too" {
+    require_x86
+    pagesnoop record -- sleep 1
+    assert_contains "$(pagesnoop report)" "The target slept"
+}
+
 @test "names stay harmless in every format" {
     local names=('"a,""b""\x0ac"' '\x1b[2J<script>' '\x3d1+1' '\xff\x5c' 'grüß\xe2\x80\xae')
     csv -i "$DATA/names.data" --by comm >out

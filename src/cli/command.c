@@ -49,7 +49,7 @@ void command_parse(const struct command *command, int argc, char **argv, void *o
     argv[0] = name;
     // A root with no parser hands its input to its first child.
     const struct argp_child children[] = {
-        {.argp = command->argp}, {.argp = &common_argp, .header = "General:", .group = -1}, {0}};
+        {.argp = command->argp}, {.argp = &common_argp, .group = -1}, {0}};
     const struct argp root = {.children = children};
     if (argp_parse(&root, argc, argv, ARGP_IN_ORDER, NULL, options))
         exit(STATUS_USAGE);

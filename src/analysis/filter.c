@@ -240,6 +240,8 @@ struct error *filter_add_where(struct filter *filter, const char *text)
     struct filter_term term = {.negated = equals > text && equals[-1] == '!'};
     AUTO_FREE char *name = trimmed(text, (size_t)(equals - text) - term.negated);
     TRY(key_parse(name, &term.key));
+    // Only a name can start with a second equals sign.
+    equals += equals[1] == '=' && key_infos[term.key].column.type != CELL_NAME;
     struct error *error = parse_values(equals + 1, &term);
     if (error) {
         term_deinit(&term);

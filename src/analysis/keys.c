@@ -67,13 +67,41 @@ const struct key_info key_infos[KEY_TOTAL] = {
 };
 // clang-format on
 
+static struct error *suggest_for_perf_key(const char *text, struct error *error)
+{
+    static const struct {
+        const char *name;
+        enum key key;
+    } perf_keys[] = {
+        {"data_page_size", KEY_PAGE_SIZE},
+        {"dcacheline", KEY_CACHELINE},
+        {"dso", KEY_OBJECT},
+        {"dso_daddr", KEY_MAPPING},
+        {"mem", KEY_LEVEL},
+        {"srcline", KEY_LINE},
+        {"sym", KEY_FUNCTION},
+        {"symbol", KEY_FUNCTION},
+        {"symbol_daddr", KEY_VARIABLE},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(perf_keys); i++) {
+        if (words_match(text, perf_keys[i].name)) {
+            free(error->message);
+            error->message = xasprintf("unknown key '%s'; what perf calls so is '%s' here", text,
+                                       key_infos[perf_keys[i].key].name);
+        }
+    }
+    return error;
+}
+
 struct error *key_parse(const char *text, enum key *key)
 {
     const char *names[KEY_TOTAL];
     for (size_t i = 0; i < KEY_TOTAL; i++)
         names[i] = key_infos[i].name;
     size_t index = 0;
-    TRY(words_find("key", text, names, KEY_TOTAL, &index));
+    struct error *error = words_find("key", text, names, KEY_TOTAL, &index);
+    if (error)
+        return suggest_for_perf_key(text, error);
     *key = index;
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "pagesnoop/analysis/lookup.h"
 #include "pagesnoop/analysis/place.h"
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/words.h"
 
 #include <string.h>
 
@@ -39,6 +40,8 @@ static bool name_matches(enum key key, const char *typed, const char *name)
 {
     if (!strcmp(typed, name))
         return true;
+    if (key == KEY_EVENT)
+        return words_match(typed, name);
     if (key == KEY_CGROUP)
         return *name == '/' && !strcmp(typed, name + 1);
     if (key != KEY_MAPPING && key != KEY_OBJECT)
@@ -65,19 +68,34 @@ static bool overlaps(const struct filter_term *term, uint64_t first, uint64_t la
     return false;
 }
 
+static bool names_match(const struct filter_term *term, const char *name)
+{
+    VECTOR_FOR_EACH(value, &term->values)
+        if (value->name && name_matches(term->key, value->name, name))
+            return true;
+    return false;
+}
+
+static bool mapping_matches(const struct filter_term *term, const struct mapping *mapping)
+{
+    if (!mapping || !*mapping->name)
+        return matches_unknown(term);
+    AUTO_FREE char *label = mapping_label(mapping);
+    return names_match(term, mapping->name) || names_match(term, label);
+}
+
+// For `mapping` the word is the id, since a label depends on more than the name.
 static bool word_matches(const struct lookup *lookup, const struct filter_term *term, uint64_t word)
 {
+    if (term->key == KEY_MAPPING)
+        return mapping_matches(term, catalog_mapping(lookup->catalog, word));
     if (!word)
         return matches_unknown(term);
     if (key_infos[term->key].words)
         return overlaps(term, word, word);
     struct cell cell = lookup_cell(lookup, term->key, word);
-    if (key_infos[term->key].column.type != CELL_NAME)
-        return overlaps(term, cell.number, cell.number);
-    VECTOR_FOR_EACH(value, &term->values)
-        if (value->name && name_matches(term->key, value->name, cell.text))
-            return true;
-    return false;
+    return key_infos[term->key].column.type == CELL_NAME ? names_match(term, cell.text)
+                                                         : overlaps(term, cell.number, cell.number);
 }
 
 static bool address_matches(const struct header *header, const struct filter_term *term,
@@ -124,7 +142,11 @@ static size_t apply_to_words(struct selector *selector, const struct filter_term
 {
     uint32_t *indexes = selector->indexes.items;
     uint64_t *words = selector->words.items;
-    lookup_words(&selector->lookup, term->key, batch, indexes, count, words);
+    if (term->key != KEY_MAPPING)
+        lookup_words(&selector->lookup, term->key, batch, indexes, count, words);
+    else
+        for (size_t i = 0; i < count; i++)
+            words[i] = batch->columns[SAMPLE_MAPPING][indexes[i]];
     uint64_t number = (uint64_t)(term - selector->filter->terms.items);
     size_t kept = 0;
     bool matches = false;

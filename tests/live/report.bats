@@ -97,6 +97,8 @@ selected() {
     assert_equal "$(selected --where 'page_size!=4K,unknown')" 300
     assert_equal "$(selected --where page-size=unknown)" 100
     assert_equal "$(selected --where mapping=heap --where 'variable!=table')" 300
+    assert_equal "$(selected --where 'mapping=SysV segment 0x00000051 (hugetlb)')" 100
+    assert_equal "$(selected --where op==store --where event=CPU_CLOCK)" 100
     assert_equal "$(selected --where cgroup=db.slice)" 40
     assert_equal "$(selected --where 'pid=99 7')" 40
     assert_equal "$(selected --where cpu=0-1)" 800
@@ -218,6 +220,8 @@ selected() {
     run -2 pagesnoop report --by pagesize
     assert_contains "$output" "did you mean 'page-size'"
     assert_contains "$output" "cacheline"
+    run -2 pagesnoop report --by dso
+    assert_contains "$output" "is 'object' here"
     run -2 pagesnoop report --sort comm
     assert_contains "$output" "huge_percent"
     run -2 pagesnoop report --where level=l9

@@ -88,7 +88,7 @@ make_cgroups() {
     local path
     find_cgroup_mount
     TOP=/pagesnoop-test-$$-$RANDOM
-    [[ -n $CGROUP_MOUNT ]] && mkdir "$CGROUP_MOUNT$TOP" || skip "needs a writable cgroup hierarchy"
+    mkdir "${CGROUP_MOUNT:-/nonexistent}$TOP" || skip "needs a writable cgroup hierarchy"
     for path; do
         mkdir -p "$CGROUP_MOUNT$TOP/$path"
     done

@@ -124,32 +124,57 @@ static struct error *open_in_place(struct output_file *file, const struct stat *
     return NULL;
 }
 
+// With no name until the commit, nothing is left behind however we end. Not every filesystem can
+// do that, and it takes /proc to give the name.
+static bool create_unnamed(struct output_file *file, mode_t mode)
+{
+    if (access("/proc/self/fd", F_OK))
+        return false;
+    file->unnamed = openat(file->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    file->fd = file->unnamed < 0 ? -1 : fcntl(file->unnamed, F_DUPFD_CLOEXEC, 0);
+    if (file->fd < 0)
+        close_fd(&file->unnamed);
+    return file->fd >= 0;
+}
+
+static char *invent_name(const struct output_file *file)
+{
+    uint32_t unique = 0;
+    if (getrandom(&unique, sizeof(unique), GRND_NONBLOCK) < 0)
+        unique = (uint32_t)getpid();
+    return xasprintf(".%.*s.%08" PRIx32, LONGEST_KEPT_NAME, file->name, unique);
+}
+
 static struct error *open_file(struct output_file *file, mode_t mode)
 {
     TRY(resolve(file));
     struct stat status;
-    if (!fstatat(file->directory, file->name, &status, AT_SYMLINK_NOFOLLOW) &&
-        !S_ISREG(status.st_mode))
+    bool exists = !fstatat(file->directory, file->name, &status, AT_SYMLINK_NOFOLLOW);
+    if (!exists && errno != ENOENT)
+        return cannot_write(file, errno);
+    if (exists && !S_ISREG(status.st_mode))
         return open_in_place(file, &status);
 
-    uint32_t unique = (uint32_t)getpid();
-    if (getrandom(&unique, sizeof(unique), GRND_NONBLOCK) < 0)
-        unique = (uint32_t)getpid();
-    AUTO_FREE char *temporary_name =
-        xasprintf(".%.*s.%08" PRIx32, LONGEST_KEPT_NAME, file->name, unique);
-    file->fd =
-        openat(file->directory, temporary_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (file->fd < 0)
+    if (!create_unnamed(file, mode)) {
+        AUTO_FREE char *name = invent_name(file);
+        file->fd = openat(file->directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (file->fd < 0)
+            return cannot_write(file, errno);
+        file->temporary_name = TAKE(name);
+    }
+    // A disk that is already full should fail the start, not the first write.
+    if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, 1) && (errno == ENOSPC || errno == EDQUOT))
         return cannot_write(file, errno);
-    file->temporary_name = TAKE(temporary_name);
     return NULL;
 }
 
 struct error *output_file_init(struct output_file *file, const char *path, mode_t mode)
 {
     bool standard = !strcmp(path, "-");
-    *file = (struct output_file){
-        .fd = -1, .directory = -1, .path = xstrdup(standard ? "standard output" : path)};
+    *file = (struct output_file){.fd = -1,
+                                 .directory = -1,
+                                 .unnamed = -1,
+                                 .path = xstrdup(standard ? "standard output" : path)};
     struct error *error = NULL;
     if (!standard)
         error = open_file(file, mode);
@@ -162,6 +187,14 @@ struct error *output_file_init(struct output_file *file, const char *path, mode_
 
 struct error *output_file_commit(struct output_file *file, bool keep_old)
 {
+    if (file->unnamed >= 0) { // linkat cannot replace a file, so this takes a rename too
+        AUTO_FREE char *descriptor = xasprintf("/proc/self/fd/%d", file->unnamed);
+        AUTO_FREE char *name = invent_name(file);
+        if (linkat(AT_FDCWD, descriptor, file->directory, name, AT_SYMLINK_FOLLOW))
+            return cannot_write(file, errno);
+        close_fd(&file->unnamed);
+        file->temporary_name = TAKE(name);
+    }
     if (!file->temporary_name)
         return NULL;
     AUTO_FREE char *old_name = xasprintf("%s.old", file->name);
@@ -180,6 +213,7 @@ void output_file_deinit(struct output_file *file)
     if (file->temporary_name)
         unlinkat(file->directory, file->temporary_name, 0);
     close_fd(&file->fd);
+    close_fd(&file->unnamed);
     close_fd(&file->directory);
     free(TAKE(file->temporary_name));
     free(TAKE(file->name));

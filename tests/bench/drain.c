@@ -102,7 +102,10 @@ int main(void)
     const struct planned_event *event = &plan.events[0];
     struct buffer recorded = {0};
     sample_ourselves(&event->attr, memset(xmalloc(TABLE_SIZE), 1, TABLE_SIZE), &recorded);
-    require(recorded.size ? NULL : error_new("the %s source took no samples", plan.source->name));
+    if (!recorded.bytes || !recorded.size) {
+        fprintf(stderr, "the %s source took no samples\n", plan.source->name);
+        return 1;
+    }
 
     struct writer *writer = writer_create(open("/dev/null", O_WRONLY), "/dev/null");
     struct header header = {.base_page_size = machine_base_page_size(),

@@ -210,6 +210,16 @@ holds_samples() {
     holds_samples 1
 }
 
+@test "a disk that is full from the start leaves the last recording as it was" {
+    require_root
+    mkdir small
+    run -0 unshare --mount sh -c 'mount -t tmpfs -o size=4k none small && cd small
+        echo precious >pagesnoop.data; pagesnoop record -- echo ran; echo "status $?"; ls -A; cat ./*'
+    assert_contains "$output" "No space left"
+    assert_contains "$output" $'status 1\npagesnoop.data\nprecious'
+    assert_lacks "$output" ran
+}
+
 @test "with too little locked memory the rings shrink, and it says so" {
     require_unprivileged_perf
     become_unprivileged

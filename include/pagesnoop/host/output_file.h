@@ -10,7 +10,7 @@
 // pipes and "-" (standard output) are written in place.
 struct output_file {
     int fd;
-    int directory;
+    int directory, unnamed;
     char *path; // for messages
     char *name, *temporary_name;
 };

@@ -6,6 +6,8 @@
 #define LEAST_GAIN 0.03
 // Where samples count accesses, a miss costs about thirty times the mean, so fewer are worth it.
 #define LEAST_MISS_RATE 0.001
+// With more of the samples in memory that could not be ranked, "nothing to gain" would be a guess.
+#define MOST_UNDECIDED 0.1
 // A block earns its size if its merit is at least this part of the mean. Who names a budget has
 // already agreed to the size.
 #define LEAST_MERIT 0.25
@@ -18,11 +20,6 @@ const char *const verdict_names[VERDICT_COUNT] = {
 static struct optional optional_sum(struct optional a, struct optional b)
 {
     return a.known && b.known ? optional_of(a.value + b.value) : (struct optional){0};
-}
-
-static uint64_t size_of(const struct candidate *candidate)
-{
-    return candidate->end - candidate->start;
 }
 
 static void extend_point(struct curve_point *point, uint64_t bytes, double small_weight,
@@ -40,7 +37,7 @@ static void draw_curve(struct advice *advice, const candidate_list *candidates)
     uint64_t next = advice->evidence->pmd_size;
     for (size_t i = 0; i < candidates->count; i++) {
         const struct candidate *candidate = &candidates->items[i];
-        extend_point(&point, size_of(candidate), candidate->small_weight, candidate->holes);
+        extend_point(&point, advice->evidence->pmd_size, candidate->small_weight, candidate->holes);
         if (point.bytes < next && i + 1 < candidates->count)
             continue;
         VECTOR_PUSH(&advice->curve, point);
@@ -50,30 +47,32 @@ static void draw_curve(struct advice *advice, const candidate_list *candidates)
 
 static bool can_collapse(const struct candidate *candidate)
 {
-    return subject_can_collapse(&candidate->tract->subject, candidate->reasons);
+    return subject_can_collapse(&candidate->tract->subject, candidate->tract->reasons);
+}
+
+static double total_merit(const candidate_list *candidates)
+{
+    double total = 0;
+    VECTOR_FOR_EACH(candidate, candidates)
+        total += candidate->merit;
+    return total;
 }
 
 // Keeps the candidates that earn their size and fit the budget. Returns what is left of that.
 static uint64_t choose(struct advice *advice, candidate_list *candidates)
 {
-    double weight = 0;
-    double bytes = 0;
-    VECTOR_FOR_EACH(candidate, candidates) {
-        weight += candidate->merit * (double)size_of(candidate);
-        bytes += (double)size_of(candidate);
-    }
+    uint64_t size = advice->evidence->pmd_size;
     uint64_t budget = advice->options.budget;
-    double least = weight / bytes * (budget ? LEAST_MERIT_IN_BUDGET : LEAST_MERIT);
+    double least = total_merit(candidates) / (double)candidates->count *
+                   (budget ? LEAST_MERIT_IN_BUDGET : LEAST_MERIT);
     uint64_t left = budget ? budget : UINT64_MAX;
-    uint64_t left_to_name = UINT64_MAX;
     size_t kept = 0;
     VECTOR_FOR_EACH(candidate, candidates) {
-        bool counts = !advice->options.to_collapse || can_collapse(candidate);
-        uint64_t *account = counts ? &left : &left_to_name;
-        if (candidate->merit < least || size_of(candidate) > *account)
+        uint64_t cost = !advice->options.to_collapse || can_collapse(candidate) ? size : 0;
+        if (candidate->merit < least || cost > left)
             continue;
-        *account -= size_of(candidate);
-        advice->pooled_bytes += counts && !candidate->stands_out ? size_of(candidate) : 0;
+        left -= cost;
+        advice->pooled_bytes += candidate->stands_out ? 0 : cost;
         candidates->items[kept++] = *candidate;
     }
     candidates->count = kept;
@@ -126,10 +125,10 @@ static bool spans_gaps(const struct advice *advice, const struct candidate *firs
     enum {
         MOST_BRIDGED_BLOCKS = 1 << 20
     };
-    uint64_t gaps = after[-1].end - first->start;
-    for (const struct candidate *candidate = first; candidate < after; candidate++)
-        gaps -= size_of(candidate);
-    if (!first->tract->mapping->shared || gaps / advice->evidence->pmd_size > MOST_BRIDGED_BLOCKS)
+    uint64_t size = advice->evidence->pmd_size;
+    uint64_t gaps = after[-1].start - first->start - (uint64_t)(after - first - 1) * size;
+    if (!first->tract->mapping->shared || first->tract->fragments ||
+        gaps / size > MOST_BRIDGED_BLOCKS)
         return false;
     if (advice->options.to_collapse)
         return !can_collapse(first);
@@ -144,17 +143,17 @@ static void add_ranges(struct advice *advice, const struct candidate *first,
 {
     struct advised_range *range = NULL;
     for (const struct candidate *next = first; next < after; next++) {
-        if (range && range->reasons == next->reasons && (as_one || range->end == next->start)) {
+        if (range && (as_one || range->end == next->start)) {
             bridge(range, next->start);
         } else {
             VECTOR_PUSH(&advice->ranges, (struct advised_range){.tract = next->tract,
                                                                 .start = next->start,
-                                                                .reasons = next->reasons,
+                                                                .reasons = next->tract->reasons,
                                                                 .collapsible = can_collapse(next),
                                                                 .extra = optional_of(0)});
             range = &advice->ranges.items[advice->ranges.count - 1];
         }
-        range->end = next->end;
+        range->end = next->start + advice->evidence->pmd_size;
         amount_add(&range->all, next->all);
         range->small_weight += next->small_weight;
         range->merit = next->merit > range->merit ? next->merit : range->merit;
@@ -178,10 +177,8 @@ static enum verdict rank(struct advice *advice)
     const struct event_heat *heat = advice->heat;
     candidate_list candidates = {0};
     double least = heat->by_tlb ? LEAST_MISS_RATE : LEAST_GAIN;
-    rank_blocks(&advice->tracts, least / 2, &candidates);
-    double misses = 0;
-    VECTOR_FOR_EACH(candidate, &candidates)
-        misses += candidate->merit * (double)size_of(candidate);
+    double undecided = rank_blocks(&advice->tracts, least / 2, &candidates);
+    double misses = total_merit(&candidates);
     bool worthwhile = misses > 0 && misses >= least * heat->all.weight;
     if (worthwhile) {
         draw_curve(advice, &candidates);
@@ -190,7 +187,8 @@ static enum verdict rank(struct advice *advice)
     }
     VECTOR_FREE(&candidates);
     if (!worthwhile)
-        return VERDICT_NOTHING_TO_GAIN;
+        return undecided > MOST_UNDECIDED * heat->all.weight ? VERDICT_TOO_FEW
+                                                             : VERDICT_NOTHING_TO_GAIN;
     return advice->ranges.count ? VERDICT_PROMOTE : VERDICT_OVER_BUDGET;
 }
 
@@ -205,7 +203,8 @@ static void list_touched(struct advice *advice)
         uint64_t end = align_down(tract->end, evidence->pmd_size);
         const struct mapping_snapshot *seen = tract->subject.mapping;
         double faults = event->period == 1 ? tract->small.samples : tract->small.weight;
-        if (start >= end || !tract->reasons || (seen && seen->huge == end - start) ||
+        if (start >= end || tract->fragments || !tract->reasons ||
+            (seen && seen->huge == end - start) ||
             faults * (double)evidence->base_page_size < (double)evidence->pmd_size)
             continue;
         struct advised_range range = {

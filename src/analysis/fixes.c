@@ -155,6 +155,14 @@ static void allow_shmem(struct fix *fix, const struct subject *subject, bool ask
     fix_add_undo(fix, "Remount with huge=never.");
 }
 
+static void ask_for_whole_blocks(struct fix *fix, const struct subject *subject)
+{
+    fix_add_step(fix, NULL,
+                 "Have the program take this memory in pieces that start and end on %s boundaries, "
+                 "with one protection throughout",
+                 format_size(subject->evidence->pmd_size).text);
+}
+
 static void clear_the_way(struct fix *fix, const struct subject *subject, unsigned reasons)
 {
     struct short_text size = format_size(subject->evidence->pmd_size);
@@ -170,10 +178,7 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
                      "here, and turn that off unless it is needed. The kernel marks thread stacks "
                      "so by itself");
     if ((reasons & BECAUSE(UNALIGNED)) && subject->mapping->backing == BACKING_ANON)
-        fix_add_step(fix, NULL,
-                     "Have the program take this memory in pieces that start and end on %s "
-                     "boundaries, with one protection throughout",
-                     size.text);
+        ask_for_whole_blocks(fix, subject);
     else if (reasons & BECAUSE(UNALIGNED))
         fix_add_step(fix, NULL,
                      "Have the program map at least %s at a time, with the address and the offset "
@@ -239,6 +244,11 @@ static void fix_cold(struct fix *fix, const struct subject *subject, const struc
 void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons)
 {
     *fix = (struct fix){0};
+    if (!subject->mapping && reasons == BECAUSE(UNALIGNED)) {
+        fix->runtime = "many small mappings";
+        ask_for_whole_blocks(fix, subject);
+        fix->restart = true;
+    }
     if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)))
         return;
     const struct runtime *runtime = runtime_of(subject);

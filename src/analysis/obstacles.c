@@ -170,12 +170,11 @@ char *reason_explain(const struct subject *subject, enum reason reason)
 {
     static const char *const plain[REASON_COUNT] = {
         [REASON_NOHUGEPAGE] = "it is marked MADV_NOHUGEPAGE",
-        [REASON_PROCESS_DISABLED] = "the process has PR_SET_THP_DISABLE set, by itself or "
-                                    "inherited from whatever started it",
+        [REASON_PROCESS_DISABLED] = "the process, or whatever started it, set PR_SET_THP_DISABLE",
         [REASON_FILE_BACKED] = "it maps a file, and few file systems give huge pages",
         [REASON_DEVICE] = "a driver or the kernel provides these pages and chooses their size",
-        [REASON_ELIGIBLE] = "huge pages are allowed here, but these blocks were first touched "
-                            "before that or when none was free, or have been split since",
+        [REASON_ELIGIBLE] = ("huge pages are allowed here, but these blocks were first touched "
+                             "before that or when none was free, or have been split since"),
         [REASON_COLD] = "no sample fell on these huge pages",
     };
     if (plain[reason])

@@ -9,7 +9,7 @@ void promotion_add(struct promotion *promotion, struct attempt attempt)
 {
     size_t count = promotion->attempts.count;
     struct attempt *last = count ? &promotion->attempts.items[count - 1] : NULL;
-    if (last && last->range == attempt.range && last->outcome == attempt.outcome &&
+    if (count && last->range == attempt.range && last->outcome == attempt.outcome &&
         last->end == attempt.start)
         last->end = attempt.end;
     else

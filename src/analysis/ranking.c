@@ -7,8 +7,7 @@
 enum {
     MOST_UNSAMPLED = 1 << 19, // candidates; beyond that only sampled blocks are considered
     LEAST_MISSES = 20,        // samples, in the like-named mappings of one owner
-    LEAST_EDGE_MISSES = 10,
-    LEAST_TO_JUDGE = 20 // samples in a block, to call it covered
+    LEAST_TO_JUDGE = 20       // samples in a block, to call it covered
 };
 
 // The like-named mappings of one owner, since allocators take memory in many pieces.
@@ -24,6 +23,7 @@ struct ranker {
     VECTOR(struct block_estimate) estimates; // of the current tract's whole blocks
     uint64_t unsampled_left;
     double least_share;
+    double undecided;
 };
 
 static struct family *family_of(struct ranker *ranker, const struct tract *tract)
@@ -38,13 +38,9 @@ static struct family *family_of(struct ranker *ranker, const struct tract *tract
 
 static void tally(struct ranker *ranker, const struct tract *tract)
 {
-    const struct mapping_snapshot *seen = tract->subject.mapping;
-    uint64_t size = tract->end - tract->start;
     struct family *family = family_of(ranker, tract);
     family->misses += tract->missing.samples;
-    // A snapshot of one process does not show how much of a shared object is in use.
-    uint64_t unused = seen && !seen->shared ? seen->end - seen->start - seen->resident : 0;
-    family->small_bytes += !seen ? size : size - min_u64(size, unused + seen->huge);
+    family->small_bytes += tract->small_bytes;
     map_slot(&ranker->owner_samples, mapping_owner(tract->mapping), 0)->number +=
         (uint64_t)tract->all.samples;
 }
@@ -54,42 +50,23 @@ static bool is_worth_ranking(struct ranker *ranker, const struct tract *tract)
     const struct family *family = family_of(ranker, tract);
     uint64_t samples = map_slot(&ranker->owner_samples, mapping_owner(tract->mapping), 0)->number;
     uint64_t reach = TLB_ENTRIES * tract->subject.evidence->base_page_size;
-    return tract->reasons && tract->missing.samples > 0 && family->misses >= LEAST_MISSES &&
-           family->misses >= ranker->least_share * (double)samples && family->small_bytes > reach;
+    if (!tract->reasons || tract->missing.samples <= 0 || family->small_bytes <= reach ||
+        family->misses < ranker->least_share * (double)samples)
+        return false;
+    ranker->undecided += family->misses < LEAST_MISSES ? tract->missing.weight : 0;
+    return family->misses >= LEAST_MISSES;
 }
 
-static struct candidate candidate_at(const struct tract *tract, const struct block_heat *block)
+static void add_candidate(struct ranker *ranker, const struct tract *tract,
+                          const struct block_heat *block)
 {
-    uint64_t size = tract->subject.evidence->pmd_size;
-    return (struct candidate){
+    struct candidate candidate = {
         .tract = tract,
-        .start = max_u64(block->address, tract->start),
-        .end = min_u64(block->address + size, tract->end),
-        .reasons = tract->reasons,
+        .start = block->address,
         .all = block->all,
         .small_weight = block->small.weight,
+        .holes = tract_block_holes(tract, block->address),
     };
-}
-
-// The ends of a large mapping are not worth a row; a mapping that is all ends may be.
-static void add_edge(struct ranker *ranker, const struct tract *tract,
-                     const struct block_heat *block)
-{
-    uint64_t size = tract->subject.evidence->pmd_size;
-    if (tract->end - tract->start >= 2 * size || block->missing.samples < LEAST_EDGE_MISSES)
-        return;
-    struct candidate candidate = candidate_at(tract, block);
-    candidate.reasons = (tract->reasons & ~BECAUSE(ELIGIBLE)) | BECAUSE(UNALIGNED);
-    candidate.merit = block->missing.weight / (double)(candidate.end - candidate.start);
-    candidate.stands_out = true;
-    VECTOR_PUSH(ranker->candidates, candidate);
-}
-
-static void add_whole(struct ranker *ranker, const struct tract *tract,
-                      const struct block_heat *block)
-{
-    struct candidate candidate = candidate_at(tract, block);
-    candidate.holes = tract_block_holes(tract, block->address);
     VECTOR_PUSH(ranker->candidates, candidate);
     VECTOR_PUSH(&ranker->estimates, (struct block_estimate){.samples = block->missing.samples,
                                                             .weight = block->missing.weight});
@@ -102,14 +79,14 @@ static void add_unsampled(struct ranker *ranker, const struct tract *tract, uint
 {
     const struct evidence *evidence = tract->subject.evidence;
     uint64_t size = evidence->pmd_size;
-    if (start >= end || (!tract->subject.mapping && !between_samples))
+    if (start >= end || tract->fragments || (!tract->subject.mapping && !between_samples))
         return;
     for (uint64_t address = start; address < end && ranker->unsampled_left; address += size) {
         const struct span *span = tract_block_span(tract, address);
         ranker->unsampled_left--;
         if (span ? span->state == BLOCK_SMALL && span->pages * evidence->base_page_size >= size / 8
                  : !tract->subject.mapping)
-            add_whole(ranker, tract, &(struct block_heat){.address = address});
+            add_candidate(ranker, tract, &(struct block_heat){.address = address});
         else if (span && !tract->sharer_count)
             address = min_u64(span->end, end) - size;
     }
@@ -129,7 +106,7 @@ static void settle_merits(struct ranker *ranker, size_t first)
     for (size_t i = 0; i < ranker->estimates.count; i++) {
         struct candidate candidate = ranker->candidates->items[first + i];
         const struct block_estimate *estimate = &ranker->estimates.items[i];
-        candidate.merit = estimate->expected / (double)(candidate.end - candidate.start);
+        candidate.merit = estimate->expected;
         candidate.stands_out = estimate->stands_out;
         if (candidate.merit > 0 && !is_covered(&candidate, estimate))
             ranker->candidates->items[kept++] = candidate;
@@ -144,10 +121,6 @@ static void add_tract(struct ranker *ranker, const struct tract *tract)
     uint64_t start = align_up(tract->start, size);
     uint64_t end = align_down(tract->end, size);
     const struct block_heat *blocks = tract->blocks.items;
-    for (size_t i = 0; i < tract->blocks.count; i++)
-        if (blocks[i].address < start || blocks[i].address >= end)
-            add_edge(ranker, tract, &blocks[i]);
-
     size_t first = ranker->candidates->count;
     uint64_t next = start;
     for (const struct block_heat *block = blocks; block < blocks + tract->blocks.count; block++) {
@@ -155,7 +128,7 @@ static void add_tract(struct ranker *ranker, const struct tract *tract)
             continue;
         add_unsampled(ranker, tract, next, block->address, next != start);
         if (!block->huge && block->small.samples > 0)
-            add_whole(ranker, tract, block);
+            add_candidate(ranker, tract, block);
         next = block->address + size;
     }
     add_unsampled(ranker, tract, next, end, false);
@@ -173,7 +146,7 @@ static int best_first(const void *a, const void *b)
     return (left->start > right->start) - (left->start < right->start);
 }
 
-void rank_blocks(const struct tracts *tracts, double least_share, candidate_list *candidates)
+double rank_blocks(const struct tracts *tracts, double least_share, candidate_list *candidates)
 {
     struct ranker ranker = {
         .candidates = candidates, .unsampled_left = MOST_UNSAMPLED, .least_share = least_share};
@@ -188,4 +161,5 @@ void rank_blocks(const struct tracts *tracts, double least_share, candidate_list
     map_deinit(&ranker.families);
     map_deinit(&ranker.owner_samples);
     VECTOR_FREE(&ranker.estimates);
+    return ranker.undecided;
 }

@@ -1,7 +1,12 @@
 #include "pagesnoop/analysis/tracts.h"
 
+#include <string.h>
+
 enum {
-    MOST_SHARERS_ASKED = 32
+    MOST_SHARERS_ASKED = 32,
+    LEAST_FRAGMENT_PAGES = 16, // most tiny mappings go unsampled, so each stands for several
+    FRAGMENT_BLOCKS = 4,       // in a smaller mapping, the ends are too large a part to ignore
+    FRAGMENT_REACH = 512       // blocks
 };
 
 struct builder {
@@ -9,6 +14,8 @@ struct builder {
     const struct catalog *catalog;
     const struct evidence *evidence;
     struct map by_place;     // (process, start) to a tract
+    struct map fragments;    // (hash of the owner and name, neighbourhood) to a tract
+    struct map counted;      // the fragments that are in some `small_bytes`, by (mapping, start)
     struct map first_sharer; // a shared id to its first index in tracts->shared, and their count
 };
 
@@ -128,6 +135,12 @@ static struct place find_place(const struct builder *builder, const struct mappi
                                              described_at(builder->evidence, mapping, address)};
 }
 
+static struct span extent_of(const struct place *place)
+{
+    return place->span ? *place->span
+                       : (struct span){.start = place->mapping->start, .end = place->mapping->end};
+}
+
 static struct tract *create_tract(const struct builder *builder, const struct place *place)
 {
     const struct mapping *mapping = place->mapping;
@@ -135,17 +148,84 @@ static struct tract *create_tract(const struct builder *builder, const struct pl
     tract->mapping = mapping;
     tract->subject.evidence = builder->evidence;
     tract->subject.pid = pid_of(builder->catalog, mapping);
-    tract->start = place->span ? place->span->start : mapping->start;
-    tract->end = place->span ? place->span->end : mapping->end;
     if (place->span) {
         tract->subject.process = evidence_process(builder->evidence, mapping->process)->snapshot;
         tract->subject.mapping = place->span->mapping;
     }
-    bool too_small = !place->span && tract->end - tract->start < builder->evidence->pmd_size;
-    tract->reasons = too_small ? BECAUSE(UNALIGNED) : subject_reasons(&tract->subject);
-    tract->sharers = sharers_of(builder, mapping, &tract->sharer_count);
+    tract->reasons = subject_reasons(&tract->subject);
     VECTOR_PUSH(&builder->tracts->list, tract);
     return tract;
+}
+
+// A snapshot of one process does not show how much of a shared object is in use.
+static uint64_t small_bytes_of(const struct place *place)
+{
+    struct span extent = extent_of(place);
+    const struct mapping_snapshot *seen = extent.mapping;
+    if (!seen)
+        return extent.end - extent.start;
+    return (seen->shared ? seen->end - seen->start : seen->resident) - seen->huge;
+}
+
+static void take_in(struct tract *tract, uint64_t start, uint64_t end)
+{
+    uint64_t before = tract->end - tract->start;
+    tract->start = min_u64(tract->start, start);
+    tract->end = max_u64(tract->end, end);
+    if (!tract->fragments)
+        tract->small_bytes += tract->end - tract->start - before;
+}
+
+static struct tract *mapping_tract(struct builder *builder, const struct place *place,
+                                   uint64_t block)
+{
+    const struct mapping *mapping = place->mapping;
+    struct span extent = extent_of(place);
+    union map_value *slot = place->span
+                                ? map_slot(&builder->by_place, mapping->process, extent.start)
+                                : map_slot(&builder->by_place, 0, mapping->id);
+    struct tract *tract = slot->pointer;
+    if (!tract) {
+        tract = slot->pointer = create_tract(builder, place);
+        tract->start = extent.start;
+        tract->end = extent.end;
+        tract->small_bytes = small_bytes_of(place);
+        tract->sharers = sharers_of(builder, mapping, &tract->sharer_count);
+    }
+    if (place->address < tract->start || place->address >= tract->end)
+        take_in(tract, max_u64(block, mapping->start),
+                min_u64(block + builder->evidence->pmd_size, mapping->end));
+    return tract;
+}
+
+static struct tract *fragment_tract(struct builder *builder, const struct place *place,
+                                    uint64_t block)
+{
+    const struct mapping *mapping = place->mapping;
+    uint64_t size = builder->evidence->pmd_size;
+    uint64_t family = hash_u64(mapping->process) ^ hash_bytes(mapping->name, strlen(mapping->name));
+    union map_value *slot = map_slot(&builder->fragments, family, block / size / FRAGMENT_REACH);
+    struct tract *tract = slot->pointer;
+    if (!tract) {
+        tract = slot->pointer = create_tract(builder, place);
+        tract->fragments = true;
+        tract->start = tract->end = block;
+        tract->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(UNKNOWN));
+        tract->reasons |= BECAUSE(UNALIGNED);
+    }
+    take_in(tract, block, block + size);
+    if (!map_slot(&builder->counted, mapping->id, extent_of(place).start)->number++)
+        tract->small_bytes += max_u64(small_bytes_of(place),
+                                      LEAST_FRAGMENT_PAGES * builder->evidence->base_page_size);
+    return tract;
+}
+
+static bool is_fragment(const struct place *place, uint64_t block, uint64_t size)
+{
+    struct span extent = extent_of(place);
+    return !place->mapping->hugetlb && extent.end - extent.start < FRAGMENT_BLOCKS * size &&
+           place->address >= extent.start && place->address < extent.end &&
+           (block < extent.start || block + size > extent.end);
 }
 
 static void add_block(struct builder *builder, struct block_heat block)
@@ -155,18 +235,11 @@ static void add_block(struct builder *builder, struct block_heat block)
         mapping->end > INT64_MAX)
         return;
     struct place place = find_place(builder, mapping, block.address);
-    union map_value *slot =
-        place.span ? map_slot(&builder->by_place, place.mapping->process, place.span->start)
-                   : map_slot(&builder->by_place, 0, place.mapping->id);
-    if (!slot->pointer)
-        slot->pointer = create_tract(builder, &place);
-    struct tract *tract = slot->pointer;
     uint64_t size = builder->evidence->pmd_size;
     block.address = align_down(place.address, size);
-    if (place.address < tract->start)
-        tract->start = max_u64(block.address, place.mapping->start);
-    if (place.address >= tract->end)
-        tract->end = min_u64(block.address + size, place.mapping->end);
+    struct tract *tract = is_fragment(&place, block.address, size)
+                              ? fragment_tract(builder, &place, block.address)
+                              : mapping_tract(builder, &place, block.address);
     VECTOR_PUSH(&tract->blocks, block);
     amount_add(&tract->all, block.all);
     amount_add(&tract->small, block.small);
@@ -218,6 +291,8 @@ void tracts_init(struct tracts *tracts, const struct event_heat *heat,
         merge_blocks(*tract);
     VECTOR_SORT(&tracts->list, by_place);
     map_deinit(&builder.by_place);
+    map_deinit(&builder.fragments);
+    map_deinit(&builder.counted);
     map_deinit(&builder.first_sharer);
 }
 
@@ -246,7 +321,7 @@ static uint64_t fullness(const struct span *span)
 const struct span *tract_block_span(const struct tract *tract, uint64_t address)
 {
     const struct evidence *evidence = tract->subject.evidence;
-    if (!tract->subject.mapping)
+    if (!tract->subject.mapping || tract->fragments)
         return NULL;
     const struct span *best = block_span(evidence, tract->mapping, address);
     for (size_t i = 0; best && i < min_u64(tract->sharer_count, MOST_SHARERS_ASKED); i++) {

@@ -42,7 +42,8 @@ struct snapshots {
     pthread_cond_t wake;
     pthread_t thread;
     bool running, stopping;
-    struct map watched; // process id to struct watched
+    _Atomic uint64_t deadline; // for all reading, once the capture has ended
+    struct map watched;        // process id to struct watched
     VECTOR(struct finding) findings;
 
     struct surveyor *surveyor; // the thread's, and after it the finish's
@@ -54,6 +55,7 @@ struct snapshots *snapshots_create(uint64_t start_time)
 {
     struct snapshots *snapshots = xcalloc(1, sizeof(*snapshots));
     snapshots->start_time = start_time;
+    snapshots->deadline = UINT64_MAX;
     pthread_mutex_init(&snapshots->lock, NULL);
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -63,8 +65,9 @@ struct snapshots *snapshots_create(uint64_t start_time)
     return snapshots;
 }
 
-static void stop_thread(struct snapshots *snapshots)
+static void stop_thread(struct snapshots *snapshots, uint64_t deadline)
 {
+    snapshots->deadline = deadline;
     pthread_mutex_lock(&snapshots->lock);
     snapshots->stopping = true;
     pthread_cond_signal(&snapshots->wake);
@@ -85,7 +88,7 @@ void snapshots_destroy(struct snapshots *snapshots)
 {
     if (!snapshots)
         return;
-    stop_thread(snapshots);
+    stop_thread(snapshots, 0);
     MAP_FOR_EACH(entry, &snapshots->watched)
         watched_destroy(entry->value.pointer);
     map_deinit(&snapshots->watched);
@@ -152,7 +155,7 @@ static void examine(struct snapshots *snapshots, struct watched *watched, enum u
         if (!snapshots->surveyor)
             snapshots->surveyor = surveyor_create();
         struct survey_request request = {copy.pid, copy.process, stream_time(snapshots, now),
-                                         false};
+                                         .deadline = &snapshots->deadline};
         error = survey_take(snapshots->surveyor, &request, &finding.survey);
         finding.time = clock_now();
     }
@@ -203,6 +206,7 @@ static void sleep_until(struct snapshots *snapshots, uint64_t time)
 static void *run(void *argument)
 {
     struct snapshots *snapshots = argument;
+    pthread_setname_np(pthread_self(), "snapshots");
     uint64_t began = clock_now();
     int64_t forgone = 0; // credit that went over the cap
     pthread_mutex_lock(&snapshots->lock);
@@ -350,8 +354,8 @@ void snapshots_publish(struct snapshots *snapshots, struct publisher *publisher,
 
 void snapshots_finish(struct snapshots *snapshots, struct publisher *publisher)
 {
-    stop_thread(snapshots);
     uint64_t deadline = clock_now() + FINISH_TIME;
+    stop_thread(snapshots, deadline);
     pthread_mutex_lock(&snapshots->lock);
     MAP_FOR_EACH(entry, &snapshots->watched)
         ((struct watched *)entry->value.pointer)->next_check = 0;

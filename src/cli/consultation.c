@@ -112,8 +112,8 @@ static void catch_up(struct consultation *consultation)
         if (!process || clock_now() > deadline || !still_runs(process))
             continue;
         AUTO_SURVEY struct survey survey = {0};
-        struct survey_request request = {(pid_t)process->pid, process->id, catalog->duration,
-                                         false};
+        struct survey_request request = {(pid_t)process->pid, process->id,
+                                         .time = catalog->duration};
         AUTO_ERROR struct error *error = survey_take(surveyor, &request, &survey);
         if (!error)
             survey_visit(&survey, keep_fact, &consultation->evidence);

@@ -16,7 +16,7 @@ struct tally {
 static void append(block_runs *runs, enum block_state state, uint64_t pages, uint64_t count)
 {
     struct block_run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
-    if (last && last->state == state && last->pages == pages)
+    if (runs->count && last->state == state && last->pages == pages)
         last->count += count;
     else if (count)
         VECTOR_PUSH(runs, (struct block_run){state, pages, count});

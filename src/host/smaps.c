@@ -75,6 +75,8 @@ bool smaps_parse(FILE *file, void (*visit)(struct smaps_entry *entry, void *cont
         } else if (open) {
             complete(&entry, line + strlen(last_field));
             visit(&entry, context);
+            if (entry.last)
+                break;
             open = false;
         }
     }

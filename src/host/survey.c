@@ -1,5 +1,6 @@
 #include "pagesnoop/host/survey.h"
 
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/maps.h"
@@ -36,6 +37,7 @@ struct reading {
     struct buffer runtimes;
     struct mounts mounts; // the target's, read when first needed
     size_t entries;
+    bool given_up;
 };
 
 struct surveyor *surveyor_create(void)
@@ -124,16 +126,10 @@ static const struct mount *find_tmpfs(struct reading *reading, uint64_t device)
     return NULL;
 }
 
-static void add_mapping(struct smaps_entry *entry, void *context)
+static void add_mapping(struct reading *reading, struct smaps_entry *entry)
 {
-    struct reading *reading = context;
     struct survey *survey = reading->survey;
     struct vma *vma = &entry->vma;
-    reading->entries++;
-    if (vma->inode && (vma->protection & PROT_EXEC))
-        runtimes_add_library(&reading->runtimes, vma->name);
-    if (!is_wanted(reading, entry))
-        return;
     if (!vma->hugetlb)
         filesystems_classify(reading->surveyor->filesystems, survey->footprint.tid, vma);
 
@@ -167,6 +163,18 @@ static void add_mapping(struct smaps_entry *entry, void *context)
         keep_most_resident(survey);
 }
 
+static void take_entry(struct smaps_entry *entry, void *context)
+{
+    struct reading *reading = context;
+    if (entry->vma.inode && (entry->vma.protection & PROT_EXEC))
+        runtimes_add_library(&reading->runtimes, entry->vma.name);
+    if (is_wanted(reading, entry))
+        add_mapping(reading, entry);
+    const _Atomic uint64_t *deadline = reading->request->deadline;
+    reading->given_up = ++reading->entries > MOST_MAPPINGS && deadline && clock_now() > *deadline;
+    entry->last = reading->given_up;
+}
+
 static struct error *read_error(pid_t pid, int errnum)
 {
     if (errnum == ENOENT || errnum == ESRCH) {
@@ -186,8 +194,10 @@ static struct error *read_mappings(struct reading *reading)
     AUTO_FREE char *buffer = xmalloc(READ_BUFFER);
     AUTO_FCLOSE FILE *file = fopen(path, "re");
     if (!file || setvbuf(file, buffer, _IOFBF, READ_BUFFER) ||
-        !smaps_parse(file, add_mapping, reading))
+        !smaps_parse(file, take_entry, reading))
         return read_error(reading->request->pid, errno);
+    if (reading->given_up)
+        return read_error(reading->request->pid, ETIMEDOUT);
     return reading->entries ? NULL : read_error(reading->request->pid, ESRCH);
 }
 

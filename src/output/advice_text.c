@@ -59,6 +59,14 @@ static void print_nothing_to_gain(struct printer *printer, const struct advice *
 static void print_too_few(struct printer *printer, const struct advice *advice)
 {
     double samples = advice->heat ? advice->heat->all.samples : 0;
+    if (samples >= LEAST_SAMPLES_TO_ADVISE) {
+        print_item(
+            printer, TONE_WARN, "",
+            "More samples are needed: these are spread too thinly over processes and mappings.");
+        print_item(printer, TONE_PLAIN, "",
+                   "Sample for longer, or faster (-F), or fewer processes.");
+        return;
+    }
     print_item(printer, TONE_WARN, "",
                "More samples are needed: there are %.0f, and ranking takes %d.", samples,
                LEAST_SAMPLES_TO_ADVISE);

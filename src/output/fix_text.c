@@ -158,18 +158,22 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
                        bool (*wanted)(const struct advised_range *range))
 {
     fix_groups groups = {0};
-    struct map placed = {0}; // (tract, reasons) to its group's index plus 1
+    struct map weights = {0}; // by (tract, reasons), since a fix is costly to work out
     for (size_t i = 0; i < advice->ranges.count; i++) {
         const struct advised_range *range = &advice->ranges.items[i];
         if (wanted && !wanted(range))
             continue;
-        union map_value *index = map_slot(&placed, (uintptr_t)range->tract, range->reasons);
-        if (!index->number) {
-            struct fix_group *group = group_for(&groups, range);
-            group->mappings++;
-            index->number = group - groups.items + 1;
-        }
-        groups.items[index->number - 1].weight += range->all.weight;
+        map_slot(&weights, (uintptr_t)range->tract, range->reasons)->number +=
+            (uint64_t)range->all.weight;
+    }
+    VECTOR_FOR_EACH(range, &advice->ranges) {
+        const union map_value *weight = map_find(&weights, (uintptr_t)range->tract, range->reasons);
+        if (!weight)
+            continue;
+        struct fix_group *group = group_for(&groups, range);
+        group->mappings++;
+        group->weight += (double)weight->number;
+        map_remove(&weights, (uintptr_t)range->tract, range->reasons);
     }
     VECTOR_SORT(&groups, heaviest_first);
     for (size_t i = 0; i < groups.count; i++) {
@@ -183,5 +187,5 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
                    groups.count - MOST_FIXES);
     }
     VECTOR_FREE(&groups);
-    map_deinit(&placed);
+    map_deinit(&weights);
 }

@@ -28,10 +28,10 @@ static const char *const words[] = {"",
                                     "/a/b.service",
                                     "512*100 h*3 f 0*9 17",
                                     "1*999999999",
-                                    SETTING_THP "enabled",
-                                    SETTING_THP "shmem_enabled",
-                                    SETTING_THP "defrag",
-                                    SETTING_POOLS "hugepages-2048kB/nr_hugepages"};
+                                    (SETTING_THP "enabled"),
+                                    (SETTING_THP "shmem_enabled"),
+                                    (SETTING_THP "defrag"),
+                                    (SETTING_POOLS "hugepages-2048kB/nr_hugepages")};
 
 static uint64_t take_number(struct cursor *in)
 {

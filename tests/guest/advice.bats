@@ -17,9 +17,9 @@ setup() {
 teardown() {
     common_teardown
     in_guest || return 0
-    echo madvise >$THP/enabled
-    echo never >$THP/shmem_enabled
-    [[ ! -d $THP/hugepages-2048kB ]] || echo inherit >$THP/hugepages-2048kB/enabled
+    echo madvise >"$THP/enabled"
+    echo never >"$THP/shmem_enabled"
+    [[ ! -d "$THP/hugepages-2048kB" ]] || echo inherit >"$THP/hugepages-2048kB/enabled"
     echo "$POOL_PAGES" >$POOL
     [[ ! -d tmpfs ]] || umount tmpfs
     [[ ! -d $CGROUP ]] || wait_until rmdir $CGROUP
@@ -36,7 +36,7 @@ advise_from_faults() {
 }
 
 @test "thp-off, and its fix" {
-    echo never >$THP/enabled
+    echo never >"$THP/enabled"
     advise_from_faults obstacle 8 advise
     assert_equal "$REASON" thp-off
     bash literals
@@ -47,7 +47,7 @@ advise_from_faults() {
 @test "the setting of the PMD size overrides the general one, where the kernel has it" {
     local knob=$THP/hugepages-2048kB/enabled
     [[ -e $knob ]] || knob=$THP/enabled
-    echo never >$knob
+    echo never >"$knob"
     advise_from_faults obstacle 8 advise
     assert_equal "$REASON $(<literals)" "thp-off echo madvise > $knob"
 }
@@ -61,7 +61,7 @@ advise_from_faults() {
 }
 
 @test "shmem-policy by the mount option, whatever the setting, and its fix" {
-    echo always >$THP/shmem_enabled
+    echo always >"$THP/shmem_enabled"
     mkdir tmpfs
     mount -t tmpfs tmpfs tmpfs
     advise_from_faults obstacle 8 file=tmpfs/first
@@ -72,7 +72,7 @@ advise_from_faults() {
 }
 
 @test "shared memory under the advise policy: not-advised, or unaligned by its offset" {
-    echo advise >$THP/shmem_enabled
+    echo advise >"$THP/shmem_enabled"
     start_obstacle 8 memfd idle
     assert_equal "$(region_reason)" not-advised
     start_obstacle 8 memfd advise shifted idle

@@ -96,6 +96,13 @@ verdict() {
     assert_equal "$(verdict)" nothing-to-gain
 }
 
+@test "memory in pieces too small for a huge page is not mistaken for nothing to gain" {
+    start_obstacle 64 advise late fenced
+    advise_on "$PID"
+    assert_between "$(csv_sum advice.csv bytes reason=unaligned)" $((56 * MIB)) $((64 * MIB))
+    assert_contains "$(csv_cell advice.csv fix)" "2M boundaries"
+}
+
 @test "an idle target gets no ranking" {
     start_obstacle 64 idle
     run -0 pagesnoop advise -p "$PID" --duration 200ms

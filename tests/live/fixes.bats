@@ -43,7 +43,8 @@ cure_by_environment() {
 
 require_tunable_malloc() {
     local version
-    version=$(getconf GNU_LIBC_VERSION) && ((${version##*.} >= 35)) || skip "needs glibc 2.35"
+    version=$(getconf GNU_LIBC_VERSION) || version=0
+    ((${version##*.} >= 35)) || skip "needs glibc 2.35"
 }
 
 @test "glibc malloc: one large block" {

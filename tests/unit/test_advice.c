@@ -94,7 +94,8 @@ static void scatter_like(struct world *world, struct sample model, uint64_t offs
 {
     struct batch batch;
     batch_init(&batch, BLOCK_HEAT_COLUMNS, count);
-    model.event = model.mapping = 1;
+    model.event = 1;
+    model.mapping = max_u64(model.mapping, 1);
     model.period = 1000;
     for (size_t i = 0; i < count; i++) {
         model.address = START + offset + seeded_below(&world->random, size);
@@ -250,6 +251,36 @@ static void blocks_follow_the_recorded_machine(void **state)
     assert_int_equal(advise(*state, 40 * MIB)->chosen.bytes, 32 * MIB);
 }
 
+static void add_mapping(struct world *world, uint64_t id, uint64_t process, uint64_t offset,
+                        uint64_t size, size_t samples)
+{
+    tell(world, FACT_PROCESS, &(struct process){.id = process, .pid = 100 + process});
+    tell(world, FACT_MAPPING,
+         &(struct mapping){.id = id,
+                           .process = process,
+                           .start = START + offset,
+                           .end = START + offset + size,
+                           .name = "[anon]",
+                           .backing = BACKING_ANON});
+    scatter_like(world, (struct sample){.mapping = id, .page_shift = 12}, offset, size, samples);
+}
+
+static void thousands_of_small_mappings_are_one_unaligned_range(void **state)
+{
+    for (uint64_t i = 0; i < 2048; i++)
+        add_mapping(*state, 2 + i, 2, i * 64 * KIB, 64 * KIB, 2);
+    const struct advice *advice = advise(*state, 0);
+    assert_range(advice, 0, 0, 128 * MIB);
+    assert_int_equal(advice->ranges.items[0].reasons, BECAUSE(UNALIGNED));
+}
+
+static void a_few_samples_each_of_many_processes_prove_nothing(void **state)
+{
+    for (uint64_t i = 0; i < 200; i++)
+        add_mapping(*state, 2 + i, 2 + i, 0, GIB, 10);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_TOO_FEW);
+}
+
 static void assert_fix_has(struct world *world, const char *part)
 {
     snapshot(world, "");
@@ -333,6 +364,8 @@ int main(void)
         TEST(growth_after_the_snapshot_keeps_its_reason_and_has_no_price),
         TEST(huge_pages_missed_by_chance_are_not_cold),
         TEST(blocks_follow_the_recorded_machine),
+        TEST(thousands_of_small_mappings_are_one_unaligned_range),
+        TEST(a_few_samples_each_of_many_processes_prove_nothing),
         TEST(postgres_gets_its_pool_and_limits_worked_out),
         TEST(the_fix_follows_the_runtime),
         TEST(a_mount_point_cannot_add_to_a_command),

@@ -3,14 +3,13 @@
 
 #include "pagesnoop/analysis/tracts.h"
 
-// A block, or the part of one that lies within its tract.
+// One block.
 struct candidate {
     const struct tract *tract;
-    uint64_t start, end;
-    unsigned reasons;
+    uint64_t start;
     struct amount all;
     double small_weight;
-    double merit;    // the weight of TLB misses to expect there, per byte
+    double merit;    // the weight of TLB misses to expect there
     bool stands_out; // otherwise the merit is that of its neighbourhood
     struct optional holes;
 };
@@ -18,5 +17,6 @@ struct candidate {
 typedef VECTOR(struct candidate) candidate_list;
 
 // Appends the candidates, best first. Memory that the TLB covers has none, nor has memory whose
-// misses are under `least_share` of its owner's samples.
-void rank_blocks(const struct tracts *tracts, double least_share, candidate_list *candidates);
+// misses are under `least_share` of its owner's samples. Returns the weight of the misses in memory
+// that has too few of them to be ranked.
+double rank_blocks(const struct tracts *tracts, double least_share, candidate_list *candidates);

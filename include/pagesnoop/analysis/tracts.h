@@ -9,6 +9,10 @@ struct tract {
     struct subject subject;
     const struct mapping *mapping;
     uint64_t start, end;
+    // It stands for like-named mappings near each other that are too small for their blocks. Then
+    // the subject and the mapping are any one of them.
+    bool fragments;
+    uint64_t small_bytes; // about how much of it is in use and on base pages
     unsigned reasons;
     struct amount all, small, missing;
     // In address order, one for each sampled block; `address` is the block's first.

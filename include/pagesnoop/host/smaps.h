@@ -12,6 +12,7 @@ struct smaps_entry {
     uint64_t page_size;
     uint64_t resident, huge, anonymous, multiply_mapped, swapped;
     struct optional eligible;
+    bool last; // the visitor sets it to stop the reading
 };
 
 // Visits each complete entry, holding only one at a time. False, with errno set, on a read error.

@@ -24,6 +24,9 @@ struct survey_request {
     uint64_t process, time; // copied into the facts
     // Every shared or resident mapping, where the default is those that advice can concern.
     bool every_mapping;
+    // Optional, and another thread may lower it: the clock_now() after which a process with many
+    // thousands of mappings is given up on.
+    const _Atomic uint64_t *deadline;
 };
 
 // All zeros is empty. Mappings and residency are in address order.

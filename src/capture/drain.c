@@ -7,12 +7,13 @@
 #include <sys/eventfd.h>
 
 // Page sizes are looked up after the drain, so the pace bounds how much of a mapping's last
-// moments goes unknown. It starts fast for the sake of short commands.
-#define EARLY_PERIOD (2 * SECOND)
-#define EARLY_PACE (4 * MILLISECOND)
+// moments goes unknown. It is fastest at first, for the sake of short commands. Waking up is most
+// of our cost, so it is slowest while no mapping or task comes or goes.
+#define EARLY_PERIOD (1500 * MILLISECOND)
+#define EARLY_PACE (5 * MILLISECOND)
 #define PACE (12 * MILLISECOND)
-#define IDLE_PACE (40 * MILLISECOND)
-#define IDLE_AFTER (500 * MILLISECOND)
+#define CALM_PACE (48 * MILLISECOND)
+#define CALM_AFTER (500 * MILLISECOND)
 #define LONGEST_SILENCE (100 * MILLISECOND)
 #define SMALLEST_QUEUE (16 * MIB)
 
@@ -46,9 +47,8 @@ static int living_lifeline(struct drain *drain)
     return -1;
 }
 
-// Returns the bytes that were queued. While the queue is full the rings fill, and the kernel
-// counts what they lose.
-static size_t enqueue(struct drain *drain, bool last, uint64_t *last_call)
+// While the queue is full the rings fill, and the kernel counts what they lose.
+static void enqueue(struct drain *drain, bool last, uint64_t *last_call)
 {
     size_t drained = 0;
     pthread_mutex_lock(&drain->lock);
@@ -64,12 +64,11 @@ static size_t enqueue(struct drain *drain, bool last, uint64_t *last_call)
     pthread_mutex_unlock(&drain->lock);
     if (call)
         pthread_cond_signal(&drain->filled);
-    return drained;
 }
 
-static struct timespec next_pause(const struct drain *drain, uint64_t now, uint64_t last_record)
+static struct timespec next_pause(const struct drain *drain, uint64_t now)
 {
-    uint64_t pause = now > last_record + IDLE_AFTER ? IDLE_PACE : PACE;
+    uint64_t pause = now > drain->last_change + CALM_AFTER ? CALM_PACE : PACE;
     if (now < drain->start_time + EARLY_PERIOD)
         pause = EARLY_PACE;
     if (drain->abandoned_at && now < drain->abandoned_at + PACE) // the command's status is due
@@ -97,11 +96,10 @@ static void *run(void *argument)
                                      .events = POLLIN};
 
     uint64_t last_call = 0;
-    uint64_t last_record = drain->start_time;
+
     for (uint64_t now = clock_now(); !has_ended(drain, now); now = clock_now()) {
-        if (enqueue(drain, false, &last_call))
-            last_record = now;
-        struct timespec pause = next_pause(drain, now, last_record);
+        enqueue(drain, false, &last_call);
+        struct timespec pause = next_pause(drain, now);
         if (ppoll(watched, count, &pause, NULL) <= 0)
             continue;
         if (watched[WATCH_STOP].revents)

@@ -35,7 +35,7 @@ struct pipeline {
     struct cgroup_ids cgroups;
     struct code_library *code;
     struct process_view view;
-    uint64_t last_pushed, last_sample;
+    uint64_t last_pushed, last_sample, last_change;
     uint64_t next_sweep, next_tidy;
     struct loss unpublished_loss, total_loss;
     uint64_t lost_in_rings;
@@ -253,6 +253,7 @@ static void take_record(void *context, const struct queued_record *queued, const
         break;
     default:
         processes_apply(&pipeline->processes, &record);
+        pipeline->last_change = record.time;
         if (!live && address_spaces_area_count() > MOST_AREAS_FROM_A_FILE)
             publisher->error =
                 error_new("it describes more than %d mappings at one time", MOST_AREAS_FROM_A_FILE);
@@ -324,7 +325,7 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time)
     pipeline->next_sweep = time + SWEEP_INTERVAL;
     processes_sweep(&pipeline->processes, time, thorough);
     dismiss_departed(pipeline);
-    pipeline->exits_known = pipeline_delivered(pipeline, time);
+    pipeline->exits_known = min_u64(time, placer_oldest(&pipeline->placer));
     if (thorough) {
         pipeline->next_tidy = time + TIDY_INTERVAL;
         tidy(pipeline, time);
@@ -340,19 +341,12 @@ uint64_t pipeline_finish(struct pipeline *pipeline)
     return since_start(pipeline, pipeline->last_sample);
 }
 
-uint64_t pipeline_delivered(const struct pipeline *pipeline, uint64_t released)
+struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
 {
-    return min_u64(released, placer_oldest(&pipeline->placer));
-}
-
-uint64_t pipeline_exits_known(const struct pipeline *pipeline)
-{
-    return pipeline->exits_known;
-}
-
-struct loss pipeline_losses(const struct pipeline *pipeline)
-{
-    return pipeline->total_loss;
+    return (struct pipeline_progress){.oldest_held = placer_oldest(&pipeline->placer),
+                                      .exits_known = pipeline->exits_known,
+                                      .last_change = pipeline->last_change,
+                                      .losses = pipeline->total_loss};
 }
 
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time)

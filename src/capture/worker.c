@@ -78,6 +78,7 @@ static void feed(struct stream *stream, uint64_t complete_to)
         error_first(publisher->error,
                     pipeline_push(stream->pipeline, stream->records.bytes, stream->records.size));
     pipeline_release(stream->pipeline, complete_to);
+    worker->drain->last_change = pipeline_progress(stream->pipeline).last_change;
     if (publisher->error)
         drain_stop(worker->drain);
 }
@@ -85,7 +86,7 @@ static void feed(struct stream *stream, uint64_t complete_to)
 static void show_progress(struct stream *stream, uint64_t time)
 {
     struct worker *worker = stream->worker;
-    struct loss losses = pipeline_losses(stream->pipeline);
+    struct loss losses = pipeline_progress(stream->pipeline).losses;
     worker->elapsed = time - stream->start_time;
     worker->samples = stream->publisher.samples;
     worker->addressed = stream->publisher.addressed;
@@ -131,15 +132,14 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
 
 static void advance(struct stream *stream, uint64_t complete_to)
 {
-    uint64_t delivered =
-        max_u64(pipeline_delivered(stream->pipeline, complete_to), stream->start_time);
+    struct pipeline_progress progress = pipeline_progress(stream->pipeline);
+    uint64_t delivered = max_u64(min_u64(progress.oldest_held, complete_to), stream->start_time);
     if (complete_to >= stream->next_totals && budget_allows(&stream->totals_budget, TOTALS_SHARE)) {
         struct totals totals = read_totals(stream, delivered);
         publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     }
     if (stream->live->snapshots)
-        snapshots_publish(stream->live->snapshots, &stream->publisher,
-                          pipeline_exits_known(stream->pipeline));
+        snapshots_publish(stream->live->snapshots, &stream->publisher, progress.exits_known);
     publish_advance(&stream->publisher, delivered - stream->start_time);
     show_progress(stream, complete_to);
     stream->next_advance = complete_to + ADVANCE_INTERVAL;

@@ -15,6 +15,8 @@ struct drain {
     bool follows_threads; // it ends when the events' threads and their heirs have exited
     uint64_t start_time, deadline;
 
+    _Atomic uint64_t last_change; // the worker keeps this at the time of the last side-band record
+
     int stop_fd;
     pthread_t thread;
     bool running;

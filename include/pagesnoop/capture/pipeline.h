@@ -45,11 +45,15 @@ uint64_t pipeline_finish(struct pipeline *pipeline);
 
 // For live capture.
 
-// The record time before which every sample has been published, given the last one released.
-uint64_t pipeline_delivered(const struct pipeline *pipeline, uint64_t released);
-// The record time up to which snapshots have been told of every exec.
-uint64_t pipeline_exits_known(const struct pipeline *pipeline);
-struct loss pipeline_losses(const struct pipeline *pipeline);
+// In record times.
+struct pipeline_progress {
+    uint64_t oldest_held; // every released sample before this has been published
+    uint64_t exits_known; // snapshots have been told of every exec before this
+    uint64_t last_change; // of a task or a mapping
+    struct loss losses;
+};
+
+struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
 // The rings have lost this many records in all: publishes those that no record announced.
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time);
 void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids);

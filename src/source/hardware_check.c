@@ -12,7 +12,7 @@ enum {
     LOOP_PAGES = 8192, // more than any TLB holds, for events that count only misses
     ENOUGH_SAMPLES = 64,
 };
-#define LONGEST_LOOP (15 * MILLISECOND)
+#define LONGEST_LOOP (40 * MILLISECOND)
 
 struct trial {
     struct planned_event event;

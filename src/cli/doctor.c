@@ -155,7 +155,7 @@ static const struct argp doctor_argp = {
 
 const struct command command_doctor = {
     .name = "doctor",
-    .summary = "check what this machine allows, and how to get more",
+    .summary = "Check what this machine allows, and how to get more",
     .argp = &doctor_argp,
     .run = run_doctor,
 };

@@ -12,7 +12,8 @@ void place_resolve(struct place *place, const struct catalog *catalog)
         place->pid = optional_of(process->pid);
 
     place->space = place->own_space = mapping && mapping->process ? mapping->process : owner;
-    if (place->kernel_address || (mapping && mapping->backing == BACKING_KERNEL)) {
+    // Not by its backing: the kernel also backs [vdso], which is at a user address.
+    if (place->kernel_address || (mapping && address_is_kernel(mapping->start))) {
         place->space = place->own_space = SPACE_KERNEL;
     } else if (mapping && mapping->shared) {
         place->space = SPACE_SHARED | mapping->shared;

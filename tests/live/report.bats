@@ -76,6 +76,12 @@ selected() {
         [.summary.huge_percent, .summary.huge_percent_large, .rows[].huge_percent] | all(. == null)'
 }
 
+@test "the vDSO is each process's own, and counts as user memory" {
+    assert_rows "$(csv -i "$DATA/vdso.data" --by page --where mapping=vdso)" "pid,page,$FIGURES" \
+        100,0x200000000,3,60.0,1,0.0,, 200,0x200000000,2,40.0,1,0.0,,
+    pagesnoop report -i "$DATA/vdso.data" --format json | jq -e '.summary.huge_percent == 50'
+}
+
 @test "events stay apart, shares follow periods, and losses are reported" {
     run --separate-stderr pagesnoop report -i "$DATA/events.data" --by op --format csv
     assert_rows "$output" "op,event,$FIGURES" load,loads,4,100.0,1,0.0,3,300.0 \

@@ -178,6 +178,23 @@ def two_events():
     return start("pebs") + facts(stores, fact("loss", lost=12, throttled=2)) + samples(rows) + end()
 
 
+def vdso():
+    """Two processes read their own [vdso] at one address; half of the samples are on a huge page."""
+    image = dict(start=8 * G, end=8 * G + 8 * K, name="[vdso]", backing=4)
+    described = facts(
+        fact("process", id=2, pid=200),
+        fact("thread", id=2, process=2, tid=200),
+        fact("mapping", id=1, process=1, **image),
+        fact("mapping", id=2, process=2, **image),
+    )
+    rows = (
+        run(3, 8 * G, mapping=1, page_shift=12)
+        + run(2, 8 * G, mapping=2, thread=2, page_shift=12)
+        + run(5, G, page_shift=21)
+    )
+    return start() + described + samples(rows) + end()
+
+
 def hostile_names():
     names = [b'a,"b"\nc', b"\x1b[2J<script>", b"=1+1", b"\xff\\", "gr\u00fc\u00df\u202e".encode()]
     described = []
@@ -241,6 +258,7 @@ def main():
         "server": server(),
         "faults": server("faults"),
         "events": two_events(),
+        "vdso": vdso(),
         "names": hostile_names(),
         "asleep": start() + end(cpu_time=10**6),
         "16k": start(base=16 * K, pmd=32 * M) + samples(run(8, G, 8 * M, **large)) + end(),

@@ -95,7 +95,7 @@ static char *join_keys(const struct view_result *result, size_t row, bool titles
 // The kernel's half of the address space is no size worth showing.
 static void put_mapping(struct buffer *out, const struct mapping *mapping)
 {
-    bool sized = mapping && mapping->backing != BACKING_KERNEL;
+    bool sized = mapping && !address_is_kernel(mapping->start);
     put_and_free(out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
     put_cell(out, "size", CELL_SIZE, cell_nonzero(sized ? mapping->end - mapping->start : 0));
 }

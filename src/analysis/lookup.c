@@ -80,6 +80,18 @@ static uint64_t resolve(struct lookup *lookup, enum key key, uint64_t id)
     }
 }
 
+static uint64_t word_of(struct lookup *lookup, enum key key, uint64_t id)
+{
+    if (key == KEY_MAPPING) // it may be renamed: the heap starts out as [anon]
+        return resolve(lookup, key, id);
+    const union map_value *known = map_find(&lookup->words, key, id);
+    if (known)
+        return known->number;
+    uint64_t word = resolve(lookup, key, id);
+    map_slot(&lookup->words, key, id)->number = word;
+    return word;
+}
+
 static bool comes_from_a_fact(enum key key)
 {
     return key_infos[key].column.type == CELL_NAME || key == KEY_BACKING || key == KEY_PID ||
@@ -99,10 +111,7 @@ void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch
     for (size_t i = 0; i < count; i++) {
         if (column[indexes[i]] != id) {
             id = column[indexes[i]];
-            union map_value *known = map_find(&lookup->words, key, id);
-            word = known ? known->number : resolve(lookup, key, id);
-            if (!known)
-                map_slot(&lookup->words, key, id)->number = word;
+            word = word_of(lookup, key, id);
         }
         words[i] = word;
     }

@@ -148,11 +148,14 @@ static size_t apply_to_words(struct selector *selector, const struct filter_term
         for (size_t i = 0; i < count; i++)
             words[i] = batch->columns[SAMPLE_MAPPING][indexes[i]];
     uint64_t number = (uint64_t)(term - selector->filter->terms.items);
+    // A mapping may be renamed, so a verdict on one holds for this batch only.
+    AUTO(map_deinit) struct map passing = {0};
+    struct map *verdicts = term->key == KEY_MAPPING ? &passing : &selector->verdicts;
     size_t kept = 0;
     bool matches = false;
     for (size_t i = 0; i < count; i++) {
         if (!i || words[i] != words[i - 1]) {
-            union map_value *verdict = map_slot(&selector->verdicts, number, words[i]);
+            union map_value *verdict = map_slot(verdicts, number, words[i]);
             if (!verdict->number)
                 verdict->number = 1 + word_matches(&selector->lookup, term, words[i]);
             matches = verdict->number == 2;

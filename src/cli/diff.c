@@ -77,10 +77,9 @@ static const struct argp diff_argp = {
     .children = children,
 };
 
-static struct error *read_side(const char *path, const struct view_spec *spec,
-                               struct diff_side *side)
+static struct error *read_side(const char *path, struct diff_side *side)
 {
-    TRY(input_read(path, view_input_flags(spec), &side->collector.sink));
+    TRY(input_read(path, view_input_flags(&side->spec), &side->collector.sink));
     diff_side_finish(side);
     input_warn(path, &side->collector.catalog);
     return NULL;
@@ -198,7 +197,7 @@ static int run(const struct command *command, int argc, char **argv)
     for (size_t i = 0; i < 2; i++) {
         diff_side_init(&sides[i], &options.spec);
         if (!error)
-            error = read_side(options.paths[i], &options.spec, &sides[i]);
+            error = read_side(options.paths[i], &sides[i]);
     }
     if (!error)
         error = print_diff(&options, sides);

@@ -146,7 +146,8 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     table_add_columns(&dump.table, columns, ARRAY_SIZE(columns));
     collector_chain(&collector, &dump.sink);
 
-    struct error *error = input_read(options->input, view_input_flags(&spec), &collector.sink);
+    unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW;
+    struct error *error = input_read(options->input, flags, &collector.sink);
     error = error ? error_first(dump.write_error, error) : finish(&dump, totals, options->input);
     selector_destroy(dump.selector);
     table_deinit(&dump.table);

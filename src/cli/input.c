@@ -135,11 +135,13 @@ static struct error *spool(const struct input *input, int *copy)
 
 static struct error *read_recording(const struct input *input, unsigned flags, struct sink *sink)
 {
-    if ((flags & INPUT_ONE_PASS) ||
-        !(sink->columns & (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE))))
-        return recording_read(cursor_over(input->magic, input->magic_size), input->fd, sink);
     struct stat status;
-    if (!fstat(input->fd, &status) && S_ISREG(status.st_mode))
+    bool is_file = !fstat(input->fd, &status) && S_ISREG(status.st_mode);
+    bool needs_symbols = (sink->columns & SYMBOL_COLUMNS) && !(flags & INPUT_LATE_SYMBOLS);
+    bool needs_mappings = (flags & INPUT_MAPPING_NAMES) && (is_file || !(flags & INPUT_FOLLOW));
+    if (!needs_symbols && !needs_mappings)
+        return recording_read(cursor_over(input->magic, input->magic_size), input->fd, sink);
+    if (is_file)
         return recording_read_names_first(
             input->fd, lseek(input->fd, 0, SEEK_CUR) - (off_t)input->magic_size, sink);
     AUTO_CLOSE int copy = -1;
@@ -171,8 +173,8 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
         return refuse(&input);
 
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
-    // No perf.data has the unrecovered samples that a single pass wants sites for.
-    uint32_t needless = flags & INPUT_ONE_PASS ? SAMPLE_BIT(SAMPLE_SITE) : 0;
+    // A recording has its symbols at hand; for perf.data they would have to be loaded.
+    uint32_t needless = flags & INPUT_LATE_SYMBOLS ? SYMBOL_COLUMNS : 0;
     if (is_perf_data && (sink->columns & ~needless & SAMPLE_BIT(SAMPLE_SITE)))
         details |= RESOLVE_FUNCTIONS;
     struct sink *first = details ? site_resolver_create(sink, details) : sink;

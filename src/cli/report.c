@@ -167,12 +167,6 @@ static int judge(const struct summary *summary, double required)
     return STATUS_NOT_HUGE;
 }
 
-static unsigned input_flags(const struct view_spec *spec)
-{
-    bool needs_names = view_columns(spec) & (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE));
-    return view_input_flags(spec) | (needs_names ? 0 : INPUT_ONE_PASS);
-}
-
 static void print_results(const struct report_options *options, struct printer *printer,
                           const struct catalog *catalog, struct view_result *results, size_t count)
 {
@@ -201,7 +195,7 @@ static struct error *write_tables(const struct report_options *options,
     AUTO(blind_spots_deinit) struct blind_spots spots;
     blind_spots_init(&spots);
     collector_chain(&collector, &spots.sink);
-    TRY(input_read(options->input, input_flags(&specs[0]), &collector.sink));
+    TRY(input_read(options->input, view_input_flags(&specs[0]), &collector.sink));
     struct catalog *catalog = &collector.catalog;
 
     struct view_result results[MOST_VIEWS] = {0};

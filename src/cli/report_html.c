@@ -85,7 +85,8 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
                              .next = &spots.sink};
     collector_chain(&collector, &heat.sink);
 
-    struct error *error = input_read(input_path, view_input_flags(spec), &collector.sink);
+    unsigned flags = view_input_flags(spec) & ~INPUT_LATE_SYMBOLS;
+    struct error *error = input_read(input_path, flags, &collector.sink);
     if (!error) {
         for (int table = 0; table < HTML_TABLE_COUNT; table++)
             if (views[table])

@@ -103,5 +103,8 @@ const struct argp where_argp = {.options = &filter_options[ARRAY_SIZE(filter_opt
 unsigned view_input_flags(const struct view_spec *spec)
 {
     bool lines = key_list_has(&spec->keys, KEY_LINE) || filter_uses(spec->filter, KEY_LINE);
-    return lines ? INPUT_LINES : 0;
+    bool by_mapping_name = filter_uses(spec->filter, KEY_MAPPING) ||
+                           (spec->by_name && key_list_has(&spec->keys, KEY_MAPPING));
+    return (lines ? INPUT_LINES : 0) | (by_mapping_name ? INPUT_MAPPING_NAMES : 0) |
+           (view_columns(spec) & SYMBOL_COLUMNS ? 0 : INPUT_LATE_SYMBOLS);
 }

@@ -21,7 +21,7 @@ static bool is_name(enum fact_kind kind)
 
 static struct error *gather(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    if (is_name(kind))
+    if (is_name(kind) || kind == FACT_MAPPING)
         catalog_add(&CONTAINER_OF(sink, struct names, sink)->catalog, kind, fact);
     return NULL;
 }
@@ -33,9 +33,22 @@ static struct error *skip_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
+static struct error *pass_mapping(const struct names *names, struct mapping mapping)
+{
+    const struct mapping *final = catalog_mapping(&names->catalog, mapping.id);
+    if (final) {
+        mapping.name = final->name;
+        mapping.role = final->role;
+        mapping.hugetlb = final->hugetlb;
+    }
+    return names->next->fact(names->next, FACT_MAPPING, &mapping);
+}
+
 static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct names *names = CONTAINER_OF(sink, struct names, sink);
+    if (kind == FACT_MAPPING)
+        return pass_mapping(names, *(const struct mapping *)fact);
     // A file that is still being recorded can have more names the second time.
     if (is_name(kind) && *(const uint64_t *)fact <= names->catalog.last_id[kind])
         return NULL;
@@ -69,14 +82,14 @@ static struct error *read_from(int fd, off_t start, struct sink *sink)
 struct error *recording_read_names_first(int fd, off_t start, struct sink *sink)
 {
     struct names names = {.sink = {.fact = gather, .samples = skip_samples}, .next = sink};
-    struct error *error = read_from(fd, start, &names.sink);
+    // The second pass meets the same damage, after it has delivered what comes before.
+    error_destroy(read_from(fd, start, &names.sink));
     names.sink = (struct sink){.columns = sink->columns,
                                .snapshots = sink->snapshots,
                                .fact = pass_fact,
                                .samples = pass_samples,
                                .advance = pass_advance};
-    if (!error)
-        error = read_from(fd, start, &names.sink);
+    struct error *error = read_from(fd, start, &names.sink);
     catalog_deinit(&names.catalog);
     return error;
 }

@@ -49,6 +49,8 @@ capped() {
     [[ $stderr =~ damaged\ chunk\ at\ offset\ ([0-9]+) ]]
     head -c "${BASH_REMATCH[1]}" damaged.data | pagesnoop report -i - --format json |
         jq -e '.summary.samples == 1000'
+    run -1 --separate-stderr pagesnoop dump -i damaged.data --format csv --where function=lookup
+    assert_equal "${#lines[@]}" 481
 }
 
 @test "unknown parts are skipped unless they must be understood" {

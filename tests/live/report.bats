@@ -61,6 +61,19 @@ selected() {
     assert_equal "$(csv_count out op op=store)/$(csv_count out op)" 100/100
 }
 
+@test "a mapping that was named late has that name in filters, dump and diff" {
+    cp "$DATA/renamed.data" pagesnoop.data
+    assert_equal "$(selected --where mapping=heap)" 5
+    assert_equal "$(selected --where mapping=heap -i <(cat pagesnoop.data))" 5
+    pagesnoop dump --format csv >out
+    assert_equal "$(csv_count out mapping 'mapping=[heap]')" 5
+    pagesnoop diff pagesnoop.data pagesnoop.data --by mapping --format csv >out
+    assert_equal "$(csv_cell out mapping)" '[heap]'
+    # dump follows a pipe, so there the name holds from when it is known.
+    pagesnoop dump --format csv --where mapping=heap -i <(cat pagesnoop.data) >out
+    assert_equal "$(csv_count out mapping)" 2
+}
+
 @test "the summary counts every sample and gives both huge-page shares" {
     pagesnoop report --format json >out.json
     jq -e '.summary | .source == "timer" and .duration == 4 and .samples == 1000 and

@@ -195,6 +195,14 @@ def vdso():
     return start() + described + samples(rows) + end()
 
 
+def renamed():
+    """A mapping turns out to be the heap after 3 of its 5 samples."""
+    heap = dict(id=1, process=1, start=G, end=G + M, backing=1)
+    before = facts(fact("mapping", name="[anon]", **heap)) + samples(run(3, G, mapping=1))
+    after = facts(fact("mapping", name="[heap]", **heap)) + samples(run(2, G, mapping=1))
+    return start() + before + after + end()
+
+
 def hostile_names():
     names = [b'a,"b"\nc', b"\x1b[2J<script>", b"=1+1", b"\xff\\", "gr\u00fc\u00df\u202e".encode()]
     described = []
@@ -259,6 +267,7 @@ def main():
         "faults": server("faults"),
         "events": two_events(),
         "vdso": vdso(),
+        "renamed": renamed(),
         "names": hostile_names(),
         "asleep": start() + end(cpu_time=10**6),
         "16k": start(base=16 * K, pmd=32 * M) + samples(run(8, G, 8 * M, **large)) + end(),

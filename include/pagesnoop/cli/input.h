@@ -7,6 +7,7 @@
 #include <argp.h>
 
 #define DEFAULT_RECORDING "pagesnoop.data"
+#define SYMBOL_COLUMNS (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE))
 
 // -i. Its input is a `const char *`, which stays NULL without the option.
 extern const struct argp input_argp;
@@ -15,8 +16,10 @@ extern const struct argp input_argp;
 void input_take_argument(const char **path, const char *argument, struct argp_state *state);
 
 enum input_flag {
-    INPUT_LINES = 1 << 0,    // resolve each site's source line, which is slow
-    INPUT_ONE_PASS = 1 << 1, // the sink can do with names that come late: do not read ahead
+    INPUT_LINES = 1 << 0,         // resolve each site's source line, which is slow
+    INPUT_LATE_SYMBOLS = 1 << 1,  // the sink can do with symbols that come late, or not at all
+    INPUT_MAPPING_NAMES = 1 << 2, // it needs each mapping's final name from the start
+    INPUT_FOLLOW = 1 << 3,        // but not at the price of waiting for the end of a pipe
 };
 
 // Streams the file to the sink. NULL is the default recording and "-" standard input. A recording

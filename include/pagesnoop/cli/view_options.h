@@ -13,5 +13,5 @@ extern const struct argp view_argp;
 extern const struct argp where_argp;  // --where
 extern const struct argp filter_argp; // --where, --range and --time
 
-// The input_read flags that the spec needs. Names come in time for any view of the stream.
+// The input_read flags that a view of this spec needs.
 unsigned view_input_flags(const struct view_spec *spec);

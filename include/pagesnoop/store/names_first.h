@@ -1,5 +1,6 @@
 // Names may be recorded long after the samples that use them, but consumers group by name as
-// samples arrive. This reads a recording twice and moves the final names to its start.
+// samples arrive. This reads a recording twice. It moves the final names of code and data to its
+// start, and gives each mapping its final name and role from the first.
 #pragma once
 
 #include "pagesnoop/model/sink.h"

@@ -66,6 +66,7 @@ void view_destroy(struct view *view)
     VECTOR_FREE(&view->shares);
     map_deinit(&view->phases);
     map_deinit(&view->witnesses);
+    map_deinit(&view->variables);
     free(view);
 }
 
@@ -211,6 +212,17 @@ static void note_witnesses(struct view *view, const struct run *run)
     }
 }
 
+static void note_variable(struct view *view, const struct run *run)
+{
+    const uint64_t *variables = run->batch->columns[SAMPLE_VARIABLE];
+    for (size_t i = 0; variables && i < run->count; i++) {
+        if (variables[run->indexes[i]]) {
+            map_slot(&view->variables, run->place.mapping, 0)->number = variables[run->indexes[i]];
+            return;
+        }
+    }
+}
+
 static void split_sizes(struct view *view, const struct run *run)
 {
     for (size_t i = 0; i < run->count; i++) {
@@ -276,8 +288,10 @@ static void add_slice(struct view *view, struct slice *slice)
         add_weights(view, &run);
         if (run.addressed && run.shift && !view->spec.skip_pages)
             count_pages(view, &run);
-        if (view->tells_memory_apart)
+        if (view->tells_memory_apart) {
             note_witnesses(view, &run);
+            note_variable(view, &run);
+        }
         if (view->spec.split_sizes)
             split_sizes(view, &run);
     }

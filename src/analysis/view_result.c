@@ -45,6 +45,18 @@ static uint32_t *choose_rows(struct layout *layout, size_t wanted)
     return order;
 }
 
+// A .bss is anonymous memory: only the variables in it tell whose it is.
+static char *row_mapping_label(const struct view *view, size_t row)
+{
+    struct mapping mapping = *view_row_mapping(view, row);
+    const union map_value *id = map_find(&view->variables, mapping.id, 0);
+    const struct symbol *variable = id ? catalog_symbol(view->catalog, id->number) : NULL;
+    const struct object *owner = variable ? catalog_object(view->catalog, variable->object) : NULL;
+    if (owner && mapping.role == ROLE_BSS)
+        mapping.name = owner->path;
+    return mapping_label(&mapping);
+}
+
 static void label_key(const struct view *view, size_t number, size_t row, struct table *table,
                       struct cell *cell)
 {
@@ -52,9 +64,9 @@ static void label_key(const struct view *view, size_t number, size_t row, struct
     if (key == KEY_PAGE_SIZE) {
         cell->tone = page_tone(view->catalog->header, cell->number);
     } else if (key == KEY_MAPPING) {
-        const struct mapping *mapping = view_row_mapping(view, row);
-        AUTO_FREE char *label =
-            mapping_label(view->spec.by_name ? &(struct mapping){.name = cell->text} : mapping);
+        AUTO_FREE char *label = view->spec.by_name
+                                    ? mapping_label(&(struct mapping){.name = cell->text})
+                                    : row_mapping_label(view, row);
         cell->label = table_keep(table, label);
     } else if (key == KEY_PAGE && !key_list_has(&view->spec.keys, KEY_PAGE_SIZE)) {
         uint64_t word = groups_record(&view->rows, row)[view->first_key_word + number];

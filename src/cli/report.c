@@ -192,6 +192,8 @@ static struct error *write_tables(const struct report_options *options,
     collector_init(&collector);
     for (size_t i = 0; i < count; i++)
         collector_add_view(&collector, &specs[i]);
+    if (options->output.format == FORMAT_TEXT && key_list_has(&specs[count - 1].keys, KEY_MAPPING))
+        collector.sink.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
     AUTO(blind_spots_deinit) struct blind_spots spots;
     blind_spots_init(&spots);
     collector_chain(&collector, &spots.sink);

@@ -169,6 +169,16 @@ selected() {
     assert_contains "$stderr" "4.0% in compiled_late of server"
 }
 
+@test "text and HTML say whose a .bss is" {
+    cp "$DATA/globals.data" pagesnoop.data
+    pagesnoop report >out
+    grep '^server \.bss .* 75\.0%' out
+    grep '^libz\.so\.1 \.bss .* 25\.0%' out
+    # Once in the table and once in the heat map.
+    assert_equal "$(pagesnoop report --format html | grep -o '"server \.bss"' | wc -l)" 2
+    assert_equal "$(selected --where mapping=.bss)" 4
+}
+
 @test "text fits the width, and has colour and UTF-8 only where they are wanted" {
     local width
     for width in 50 60 80 200; do

@@ -203,6 +203,21 @@ def renamed():
     return start() + before + after + end()
 
 
+def globals_():
+    """The .bss of a program and that of a library."""
+    bss = dict(process=1, name="[anon]", backing=1, role=2)
+    described = facts(
+        fact("mapping", id=1, start=G, end=G + M, **bss),
+        fact("mapping", id=2, start=2 * G, end=2 * G + M, **bss),
+        fact("object", id=1, path="/opt/server"),
+        fact("object", id=2, path="/lib/libz.so.1"),
+        fact("symbol", id=1, object=1, name="table"),
+        fact("symbol", id=2, object=2, name="window"),
+    )
+    rows = run(1, G, mapping=1) + run(2, G, mapping=1, variable=1)
+    return start() + described + samples(rows + run(1, 2 * G, mapping=2, variable=2)) + end()
+
+
 def hostile_names():
     names = [b'a,"b"\nc', b"\x1b[2J<script>", b"=1+1", b"\xff\\", "gr\u00fc\u00df\u202e".encode()]
     described = []
@@ -268,6 +283,7 @@ def main():
         "events": two_events(),
         "vdso": vdso(),
         "renamed": renamed(),
+        "globals": globals_(),
         "names": hostile_names(),
         "asleep": start() + end(cpu_time=10**6),
         "16k": start(base=16 * K, pmd=32 * M) + samples(run(8, G, 8 * M, **large)) + end(),

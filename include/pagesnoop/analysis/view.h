@@ -53,7 +53,8 @@ struct view;
 // Whether `sort` names a column of this view, perhaps with ":asc" or ":desc". Figures sort
 // downwards and keys upwards unless it says otherwise.
 MUST_CHECK struct error *view_check(const struct view_spec *spec);
-// The SAMPLE_BITs that batches must hold.
+// The SAMPLE_BITs that batches must hold. With SAMPLE_VARIABLE too, a .bss is labelled with its
+// program or library.
 uint32_t view_columns(const struct view_spec *spec);
 
 // Every id that the samples use must stay in the catalog until view_finish.

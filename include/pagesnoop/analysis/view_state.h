@@ -56,6 +56,7 @@ struct view {
     VECTOR(struct size_share) shares;
     struct map phases;    // (shared space) to the bias of its first mapping, plus 1
     struct map witnesses; // (shared space) to the rank and mapping of its witness
+    struct map variables; // (mapping) to one variable in it, if the batches have that column
 };
 
 static inline struct tally *view_tally(const struct view *view, size_t row)

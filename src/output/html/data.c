@@ -23,6 +23,7 @@ struct page_data {
     size_t omitted_events;
     VECTOR(struct heat_cell) pages; // one cell for each page size and kind that occurs
     unsigned columns;
+    struct map mapping_rows; // (mapping) to its row in the table of mappings
 };
 
 // Every value is followed by a comma; closing a list or an object takes the last one back.
@@ -92,18 +93,37 @@ static char *join_keys(const struct view_result *result, size_t row, bool titles
     return xstrdup(buffer_text(&joined));
 }
 
-// The kernel's half of the address space is no size worth showing.
-static void put_mapping(struct buffer *out, const struct mapping *mapping)
+static void index_mappings(struct page_data *data)
 {
+    const struct view_result *mappings = &data->report->results[HTML_MAPPINGS];
+    for (size_t row = 0; row < mappings->table.row_count; row++)
+        map_slot(&data->mapping_rows, mappings->rows[row].mapping, 0)->number = row;
+}
+
+// The table's label says the most.
+static char *mapping_name(const struct page_data *data, const struct mapping *mapping)
+{
+    if (!mapping)
+        return xstrdup("unknown");
+    const struct table *table = &data->report->results[HTML_MAPPINGS].table;
+    const union map_value *row = map_find(&data->mapping_rows, mapping->id, 0);
+    const char *label = row ? cell_named(table, row->number, "mapping").label : NULL;
+    return label ? xstrdup(label) : mapping_label(mapping);
+}
+
+// The kernel's half of the address space is no size worth showing.
+static void put_mapping(struct page_data *data, const struct mapping *mapping)
+{
+    struct buffer *out = data->out;
     bool sized = mapping && !address_is_kernel(mapping->start);
-    put_and_free(out, "name", mapping ? mapping_label(mapping) : xstrdup("unknown"));
+    put_and_free(out, "name", mapping_name(data, mapping));
     put_cell(out, "size", CELL_SIZE, cell_nonzero(sized ? mapping->end - mapping->start : 0));
 }
 
 static void put_mapping_keys(struct page_data *data, const struct view_result *result, size_t row)
 {
     const struct mapping *mapping = catalog_mapping(data->catalog, result->rows[row].mapping);
-    put_mapping(data->out, mapping);
+    put_mapping(data, mapping);
     put_text(data->out, "path", mapping ? mapping->name : NULL);
     put_cell(data->out, "pid", CELL_ID, cell_named(&result->table, row, "pid"));
     put_cell(data->out, "start", CELL_ADDRESS, cell_named(&result->table, row, "start"));
@@ -171,7 +191,7 @@ static void put_region(struct page_data *data, const struct heat_cell *cell, dou
     const struct heatmap *heatmap = &data->report->heatmap;
     const struct heat_region *region = &heatmap->regions.items[cell->region];
     buffer_printf(out, "{");
-    put_mapping(out, catalog_mapping(data->catalog, region->mapping));
+    put_mapping(data, catalog_mapping(data->catalog, region->mapping));
     put_cell(out, "pid", CELL_ID, cell_nonzero(region->pid));
     put_cell(out, "origin", CELL_ADDRESS, cell_number(region->origin));
     buffer_printf(out, "\"shift\":%u,\"folded\":%zu,\"cells\":[", region->shift, region->folded);
@@ -332,6 +352,7 @@ void html_append_data(struct buffer *out, const struct html_report *report, size
     struct page_data data = {
         .out = out, .report = report, .catalog = report->catalog, .row_limit = row_limit};
     choose_events(&data);
+    index_mappings(&data);
     buffer_printf(out, "{");
     put_prose(&data);
     put_and_free(out, "chosenTitle", join_keys(&report->results[HTML_CHOSEN], 0, true));
@@ -342,4 +363,5 @@ void html_append_data(struct buffer *out, const struct html_report *report, size
     out->size--;
     VECTOR_FREE(&data.events);
     VECTOR_FREE(&data.pages);
+    map_deinit(&data.mapping_rows);
 }

@@ -246,7 +246,6 @@ static void sort_pairs(struct comparison *comparison, const struct view_spec *sp
                 compare_pairs, &order);
 }
 
-// Summaries nest one level deep, so a side's own groups become part of its names.
 static void summarize_side(struct table *table, const char *group, const struct diff_side *side)
 {
     AUTO_TABLE struct table own = {0};
@@ -254,7 +253,7 @@ static void summarize_side(struct table *table, const char *group, const struct 
     VECTOR_FOR_EACH(field, &own.summary) {
         struct summary_field copy = {group, field->name, field->type, field->cell};
         if (field->group)
-            copy.name = table_printf(table, "%s_%s", field->group, field->name);
+            copy.group = table_printf(table, "%s.%s", group, field->group);
         if (copy.cell.known && (copy.type == CELL_NAME || copy.type == CELL_TEXT))
             copy.cell.text = table_keep(table, copy.cell.text);
         copy.cell.label = NULL;
@@ -264,6 +263,11 @@ static void summarize_side(struct table *table, const char *group, const struct 
         const char *text = table_printf(table, "%s: %s", group, *warning);
         VECTOR_PUSH(&table->warnings, text);
     }
+}
+
+static const struct event *huge_event_of(const struct diff_side *side)
+{
+    return catalog_event(&side->collector.catalog, side->summary.huge_event);
 }
 
 static bool has_several_events(const struct diff_side *side)
@@ -299,6 +303,8 @@ void diff_init(struct diff *diff, const struct view_spec *spec, const struct dif
         memcpy(cells + comparison.key_count, pair->figures, sizeof(pair->figures));
     }
     table_limit(table, spec->limit);
+    if (events_are_alike(huge_event_of(before), huge_event_of(after)))
+        diff->huge_event = huge_event_of(after);
     summarize_side(table, "before", before);
     summarize_side(table, "after", after);
     VECTOR_FREE(&comparison.pairs);

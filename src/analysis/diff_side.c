@@ -130,7 +130,7 @@ static struct error *slice_samples(struct sink *sink, const struct batch *batch)
     if (side->sliced)
         widen_slices(side, latest);
     view_add(side->recent, batch);
-    return NULL;
+    return side->spots.sink.samples(&side->spots.sink, batch);
 }
 
 void diff_side_init(struct diff_side *side, const struct view_spec *spec)
@@ -146,7 +146,9 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     collector_init(&side->collector);
     side->overall = collector_add_view(&side->collector, &overall);
     side->recent = view_create(&side->spec, &side->collector.catalog);
-    side->slicer = (struct sink){.columns = view_columns(&side->spec), .samples = slice_samples};
+    blind_spots_init(&side->spots);
+    side->slicer = (struct sink){.columns = view_columns(&side->spec) | side->spots.sink.columns,
+                                 .samples = slice_samples};
     collector_chain(&side->collector, &side->slicer);
 }
 
@@ -157,12 +159,13 @@ void diff_side_finish(struct diff_side *side)
     view_finish(side->overall, &result);
     side->summary = result.summary;
     view_result_deinit(&result);
+    blind_spots_warn(&side->spots, &side->summary, &side->collector.catalog);
 }
 
 void diff_side_deinit(struct diff_side *side)
 {
-    if (side->recent)
-        view_destroy(side->recent);
+    view_destroy(side->recent);
+    blind_spots_deinit(&side->spots);
     collector_deinit(&side->collector);
     table_deinit(&side->keys);
     VECTOR_FREE(&side->rows);

@@ -62,7 +62,11 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 }
 
 static const struct argp_child children[] = {
-    {.argp = &view_argp}, {.argp = &where_argp}, {.argp = &output_argp}, {0}};
+    {.argp = &view_argp, .header = "View:", .group = 1},
+    {.argp = &where_argp, .header = "Filter:", .group = 2},
+    {.argp = &output_argp, .header = "Output:", .group = 3},
+    {0},
+};
 
 static const struct argp diff_argp = {
     .parser = parse_option,
@@ -93,6 +97,9 @@ static void print_side(struct printer *printer, const char *label, const struct 
     AUTO_FREE char *emptiness = story_emptiness(catalog, &side->summary);
     print_paragraph(printer, TONE_BOLD, "%s: %s", label, title);
     print_paragraph(printer, TONE_DIM, "  %s", counts);
+    if (side->spec.filter->description)
+        print_paragraph(printer, TONE_ACCENT, "  Selected %s by %s.",
+                        format_count(side->summary.selected).text, side->spec.filter->description);
     if (emptiness)
         print_paragraph(printer, TONE_WARN, "  %s", emptiness);
 }
@@ -107,7 +114,8 @@ static void print_meaning(struct printer *printer, const struct diff_side sides[
         print_paragraph(printer, TONE_WARN, "Before, %s. After, %s.", before, after);
 }
 
-static void print_huge_shares(struct printer *printer, const struct diff_side sides[2])
+static void print_huge_shares(struct printer *printer, const struct diff *diff,
+                              const struct diff_side sides[2])
 {
     struct cell all[2], large[2], unknown[2];
     for (size_t i = 0; i < 2; i++) {
@@ -119,8 +127,11 @@ static void print_huge_shares(struct printer *printer, const struct diff_side si
             return;
     }
     AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, "The share on huge pages went from %s to %s",
-                  format_percent(all[0].real).text, format_percent(all[1].real).text);
+    buffer_printf(&text, "The share ");
+    if (table_find_column(&diff->table, "event") >= 0)
+        buffer_printf(&text, "of %s ", diff->huge_event->name);
+    buffer_printf(&text, "on huge pages went from %s to %s", format_percent(all[0].real).text,
+                  format_percent(all[1].real).text);
     if (large[0].known && large[1].known)
         buffer_printf(&text, "; from %s to %s within mappings large enough to use them",
                       format_percent(large[0].real).text, format_percent(large[1].real).text);
@@ -141,8 +152,8 @@ static void print_text(struct printer *printer, const struct diff *diff,
     print_blank_line(printer);
     print_table(printer, &diff->table);
     print_blank_line(printer);
-    if (diff->doubt != DOUBT_UNLIKE_EVENTS)
-        print_huge_shares(printer, sides);
+    if (diff->huge_event)
+        print_huge_shares(printer, diff, sides);
     if (diff->significant)
         print_paragraph(printer, TONE_PLAIN, "The share of %zu of %zu rows changed significantly.",
                         diff->significant, diff->judged);
@@ -209,7 +220,7 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command command_diff = {
     .name = "diff",
-    .summary = "compare two recordings",
+    .summary = "Compare two recordings by share",
     .argp = &diff_argp,
     .run = run,
 };

@@ -20,7 +20,7 @@ static const struct argp_option view_options[] = {
     {"by", OPTION_BY, "KEY,...", 0, "Group samples by these keys, listed below", 0},
     {"by-page-size", OPTION_BY_PAGE_SIZE, NULL, 0, "The same as --by page-size,page-kind", 0},
     {"sort", OPTION_SORT, "COLUMN", 0,
-     "Sort by this column (default: percent); add :asc or :desc to choose the direction", 0},
+     "Sort by this column; add :asc or :desc to choose the direction", 0},
     {"limit", OPTION_LIMIT, "N", 0, "Show at most N rows; 0 shows all", 0},
     {0},
 };

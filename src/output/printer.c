@@ -63,9 +63,31 @@ static void json_begin(const struct printer *printer, struct buffer *out, bool f
     }
 }
 
-static bool same_group(const struct summary_field *a, const struct summary_field *b)
+// Whether `outer`, a path of groups, is `group` or encloses it.
+static bool encloses(const char *outer, const char *group)
 {
-    return a->group && b->group && !strcmp(a->group, b->group);
+    size_t length = strlen(outer);
+    return !length || (!strncmp(outer, group, length) && (!group[length] || group[length] == '.'));
+}
+
+// Closes and opens objects until `open` names the group. Returns whether it opened one.
+static bool json_enter_group(const struct printer *printer, struct buffer *out, struct buffer *open,
+                             const char *group, bool first)
+{
+    while (!encloses(buffer_text(open), group)) {
+        append_text(out, "}");
+        const char *dot = strrchr(buffer_text(open), '.');
+        open->size = dot ? (size_t)(dot - buffer_text(open)) : 0;
+    }
+    bool opened = false;
+    for (; group[open->size]; opened = true) {
+        const char *rest = group + open->size + (open->size > 0);
+        AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "."));
+        json_begin(printer, out, first || opened, open->size ? 0 : 2, name);
+        append_text(out, "{");
+        buffer_printf(open, "%s%s", open->size ? "." : "", name);
+    }
+    return opened;
 }
 
 static void json_append_summary(const struct printer *printer, const struct table *table,
@@ -73,19 +95,14 @@ static void json_append_summary(const struct printer *printer, const struct tabl
 {
     json_begin(printer, out, first, 1, "summary");
     append_text(out, "{");
-    const struct summary_field *fields = table->summary.items;
+    AUTO_BUFFER struct buffer open = {0};
     for (size_t i = 0; i < table->summary.count; i++) {
-        bool opens = fields[i].group && (!i || !same_group(&fields[i - 1], &fields[i]));
-        if (opens) {
-            json_begin(printer, out, !i, 2, fields[i].group);
-            append_text(out, "{");
-        }
-        json_begin(printer, out, !i || opens, fields[i].group ? 0 : 2, fields[i].name);
-        cell_append_json(out, fields[i].type, &fields[i].cell);
-        if (fields[i].group &&
-            (i + 1 == table->summary.count || !same_group(&fields[i], &fields[i + 1])))
-            append_text(out, "}");
+        const struct summary_field *field = &table->summary.items[i];
+        bool opened = json_enter_group(printer, out, &open, field->group ? field->group : "", !i);
+        json_begin(printer, out, !i || opened, field->group ? 0 : 2, field->name);
+        cell_append_json(out, field->type, &field->cell);
     }
+    json_enter_group(printer, out, &open, "", false);
     json_begin(printer, out, !table->summary.count, 2, "warnings");
     append_text(out, "[");
     for (size_t i = 0; i < table->warnings.count; i++) {

@@ -106,3 +106,22 @@ percent_change,huge_percent_before,huge_percent_after,significant"
     [[ ! -e out.txt ]]
     run -2 pagesnoop diff a.data a.data -o a.data
 }
+
+@test "each side has a report's summary, selection and warnings" {
+    require_tool python3
+    python3 "$SOURCE_DIR/tests/support/recordings.py" .
+    pagesnoop report server.data --format json >report.json
+    pagesnoop diff server.data events.data --format json >diff.json
+    jq -e --slurpfile report report.json '.summary | .after.unaddressed.no_access == 0 and
+        .before == ($report[0].summary | del(.warnings)) and
+        .warnings[0] == "before: " + $report[0].summary.warnings[0]' diff.json
+    assert_contains "$(pagesnoop diff server.data server.data --where op=store)" \
+        "Selected 100 by op=store"
+}
+
+@test "the huge-page share of loads is not compared with that of stores" {
+    require_tool python3
+    python3 "$SOURCE_DIR/tests/support/recordings.py" .
+    assert_contains "$(pagesnoop diff events.data events.data)" "The share of stores on huge pages"
+    assert_lacks "$(pagesnoop diff events.data few-stores.data)" "on huge pages"
+}

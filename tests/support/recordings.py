@@ -167,15 +167,15 @@ def server(source="timer"):
     return start(source) + described + samples(spread(rows)) + later + end()
 
 
-def two_events():
+def two_events(stores=5):
     page = dict(page_shift=12, page_kind=1, accuracy=1)
     rows = (
         run(3, G, period=10, tlb=2, latency=300, level=5, tlb_latency=40, **page)
         + run(1, G, period=70, tlb=1, level=1, **page)
-        + run(5, G, period=1000, event=2, op=2, **page)
+        + run(stores, G, period=1000, event=2, op=2, **page)
     )
-    stores = fact("event", id=2, name="stores", meaning=3, op=2)
-    return start("pebs") + facts(stores, fact("loss", lost=12, throttled=2)) + samples(rows) + end()
+    second = fact("event", id=2, name="stores", meaning=3, op=2)
+    return start("pebs") + facts(second, fact("loss", lost=12, throttled=2)) + samples(rows) + end()
 
 
 def vdso():
@@ -281,6 +281,7 @@ def main():
         "server": server(),
         "faults": server("faults"),
         "events": two_events(),
+        "few-stores": two_events(stores=1),
         "vdso": vdso(),
         "renamed": renamed(),
         "globals": globals_(),

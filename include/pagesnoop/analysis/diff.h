@@ -17,6 +17,8 @@ struct diff {
     struct table table;
     size_t judged, significant; // rows, before the limit
     enum diff_doubt doubt;
+    // What the huge-page shares of both summaries are of. NULL if they do not compare.
+    const struct event *huge_event;
 };
 
 // The names of the columns after the keys; NULL past the last.

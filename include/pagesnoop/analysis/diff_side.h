@@ -2,6 +2,7 @@
 // memory follows the rows, not the length of the stream.
 #pragma once
 
+#include "pagesnoop/analysis/blind_spots.h"
 #include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/analysis/significance.h"
 
@@ -28,6 +29,7 @@ struct diff_side {
     struct summary summary;
 
     struct sink slicer;
+    struct blind_spots spots;
     struct view_spec spec; // with `time` as its last key, unless the user asked for that key
     bool sliced;
     struct view *overall, *recent;

@@ -64,7 +64,8 @@ struct cell {
     enum tone tone;
 };
 
-// One member of JSON's summary. Neighbours with the same `group` nest in an object of that name.
+// One member of JSON's summary. Neighbours with the same `group` nest in an object of that name;
+// the group "a.b" is an object within an object.
 struct summary_field {
     const char *group, *name;
     enum cell_type type;

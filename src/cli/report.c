@@ -10,6 +10,7 @@
 #include "pagesnoop/output/report_text.h"
 #include "pagesnoop/output/story.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -153,8 +154,13 @@ static int judge(const struct summary *summary, double required)
                 required);
         return STATUS_NOT_HUGE;
     }
-    struct short_text share = format_percent(100 * (large->huge / total));
-    if (large->huge * 100 >= required * total) {
+    bool is_met = large->huge * 100 >= required * total;
+    // Rounding must not carry the figure to the other side of what was required.
+    double percent = 100 * (large->huge / total);
+    if ((round(percent * 10) / 10 >= required) != is_met)
+        percent = (is_met ? ceil(percent * 10) : floor(percent * 10)) / 10;
+    struct short_text share = format_percent(percent);
+    if (is_met) {
         ui_note("--require-huge %g is met: %s of large mappings' samples are on huge pages",
                 required, share.text);
         return STATUS_OK;

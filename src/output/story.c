@@ -61,21 +61,31 @@ static void append_accesses(struct buffer *out, const struct event *event)
         buffer_printf(out, " of at least %" PRIu64 " cycles", event->min_latency);
 }
 
+static void append_meaning(struct buffer *out, const struct event *event)
+{
+    if (event->meaning == MEANING_CPU_TIME)
+        buffer_printf(out, "the CPU time spent on memory accesses");
+    else if (event->meaning == MEANING_FAULT)
+        buffer_printf(out, "page faults, which are mostly first touches, not of accesses");
+    else if (event->meaning == MEANING_ACCESS)
+        append_accesses(out, event);
+    else
+        buffer_printf(out, "the sampled %s%sevents", event->name, *event->name ? " " : "");
+}
+
 char *story_meaning(const struct catalog *catalog)
 {
-    const struct event *event = main_event(catalog);
+    const struct event *second = catalog_event(catalog, 2);
+    if (catalog->last_id[FACT_EVENT] > 2)
+        return xstrdup("shares are of each event's own samples, so each event adds up to 100%");
     struct buffer text = {0};
     buffer_printf(&text, "shares are of ");
-    if (catalog->last_id[FACT_EVENT] > 1)
-        buffer_printf(&text, "each event's own samples, so each event adds up to 100%%");
-    else if (event->meaning == MEANING_CPU_TIME)
-        buffer_printf(&text, "the CPU time spent on memory accesses");
-    else if (event->meaning == MEANING_FAULT)
-        buffer_printf(&text, "page faults, which are mostly first touches, not of accesses");
-    else if (event->meaning == MEANING_ACCESS)
-        append_accesses(&text, event);
-    else
-        buffer_printf(&text, "the sampled %s%sevents", event->name, *event->name ? " " : "");
+    append_meaning(&text, main_event(catalog));
+    if (second) {
+        buffer_printf(&text, ", or of ");
+        append_meaning(&text, second);
+        buffer_printf(&text, ": each event adds up to 100%%");
+    }
     return buffer_text(&text);
 }
 
@@ -135,8 +145,10 @@ char *story_headline(const struct catalog *catalog, const struct summary *summar
     if (large.known)
         buffer_printf(&text, "%s within mappings large enough to use them.",
                       format_percent(large.real).text);
+    else if (summary->large.unknown > 0)
+        buffer_printf(&text, "within mappings large enough to use them, no size is known.");
     else
-        buffer_printf(&text, "no sampled mapping is large enough to use them.");
+        buffer_printf(&text, "no sample is known to be in a mapping large enough to use them.");
     struct cell unknown = cell_percent(summary->all.unknown, summary->all.huge + summary->all.base +
                                                                  summary->all.unknown);
     if (unknown.real >= 1)
@@ -173,6 +185,10 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
     if (counted && cpu_time < 50 * MILLISECOND)
         return xasprintf("The target ran too briefly to be sampled: it used %s of CPU time. Record "
                          "for longer, or at a higher rate (-F).",
+                         format_duration(cpu_time).text);
+    if (counted)
+        return xasprintf("Nothing was sampled in %s of CPU time. Record for longer, or at a higher "
+                         "rate (-F).",
                          format_duration(cpu_time).text);
     return xstrdup("Nothing was sampled. The target may have slept throughout.");
 }

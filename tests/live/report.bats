@@ -149,6 +149,8 @@ selected() {
     run -0 pagesnoop report --require-huge 42.8
     run -3 pagesnoop report --require-huge 43%
     assert_contains "$output" "42.9% of large mappings' samples are on huge pages, and 14.3%"
+    run -3 pagesnoop report --require-huge 42.9
+    assert_contains "$output" "42.9 is not met: 42.8% of"
     run -0 pagesnoop report --require-huge 100 --where backing=shmem
     run -3 pagesnoop report --require-huge 0 --where mapping=stack
     assert_contains "$output" "nothing to judge"
@@ -197,6 +199,15 @@ selected() {
     assert_contains "$output" "The target slept"
     assert_equal "$(csv -i "$DATA/asleep.data")" "page_size,page_kind,$FIGURES"
     assert_contains "$(pagesnoop report --where comm=nobody)" "No sample passes the filters"
+}
+
+@test "the sentences claim no more than is known" {
+    assert_contains "$(pagesnoop report -i "$DATA/unsized.data")" \
+        "within mappings large enough to use them, no size is known"
+    assert_contains "$(pagesnoop report -i "$DATA/vdso.data")" "no sample is known to be in a mapping"
+    assert_contains "$(pagesnoop report -i "$DATA/unsampled.data")" "sampled in 1.0 s of CPU time"
+    assert_contains "$(pagesnoop report -i "$DATA/events.data")" \
+        "the sampled loads, or of the sampled stores"
 }
 
 @test "a real target that slept is said to have, too" {

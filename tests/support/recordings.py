@@ -218,6 +218,16 @@ def globals_():
     return start() + described + samples(rows + run(1, 2 * G, mapping=2, variable=2)) + end()
 
 
+def unsized():
+    """Only the small mapping has a known page size."""
+    described = facts(
+        fact("mapping", id=1, process=1, start=G, end=2 * G, bulk=2),
+        fact("mapping", id=2, process=1, start=4 * G, end=4 * G + M, bulk=1),
+    )
+    rows = run(9, G, mapping=1) + run(1, 4 * G, mapping=2, page_shift=12)
+    return start() + described + samples(rows) + end()
+
+
 def hostile_names():
     names = [b'a,"b"\nc', b"\x1b[2J<script>", b"=1+1", b"\xff\\", "gr\u00fc\u00df\u202e".encode()]
     described = []
@@ -285,6 +295,8 @@ def main():
         "vdso": vdso(),
         "renamed": renamed(),
         "globals": globals_(),
+        "unsized": unsized(),
+        "unsampled": start() + end(),
         "names": hostile_names(),
         "asleep": start() + end(cpu_time=10**6),
         "16k": start(base=16 * K, pmd=32 * M) + samples(run(8, G, 8 * M, **large)) + end(),

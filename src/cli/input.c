@@ -43,19 +43,25 @@ void input_take_argument(const char **path, const char *argument, struct argp_st
     *path = argument;
 }
 
+static bool is_standard(const char *path)
+{
+    return path && !strcmp(path, "-");
+}
+
 const char *input_name(const char *path)
 {
-    return !path ? DEFAULT_RECORDING : strcmp(path, "-") != 0 ? path : "standard input";
+    return !path ? DEFAULT_RECORDING : is_standard(path) ? "standard input" : path;
 }
 
 struct error *input_protect(const char *path, const char *output_path)
 {
     struct stat input, output;
-    if (!output_path || stat(path ? path : DEFAULT_RECORDING, &input) ||
+    if (!output_path || is_standard(output_path) ||
+        (is_standard(path) ? fstat(STDIN_FILENO, &input) : stat(input_name(path), &input)) ||
         stat(output_path, &output) || !S_ISREG(input.st_mode) || input.st_dev != output.st_dev ||
         input.st_ino != output.st_ino)
         return NULL;
-    return error_hint(error_usage("the output would replace the recording %s", input_name(path)),
+    return error_hint(error_usage("the output would replace the recording %s", output_path),
                       "-i names the file to read and -o the file to write");
 }
 
@@ -74,7 +80,7 @@ static struct error *cannot_open(const char *path, int errnum)
 
 static struct error *open_input(const char *path, int *fd)
 {
-    bool standard = path && !strcmp(path, "-");
+    bool standard = is_standard(path);
     if (standard && isatty(STDIN_FILENO))
         return error_hint(error_usage("standard input is a terminal"),
                           "pipe a recording in, or name one with -i FILE");

@@ -289,6 +289,11 @@ selected() {
     assert_rows "$(find . -type f | sort)" ./empty ./notes ./out ./pagesnoop.data
 }
 
+@test "the output never replaces the recording on standard input" {
+    run -2 bash -c "pagesnoop report -i - -o pagesnoop.data <pagesnoop.data"
+    cmp pagesnoop.data "$DATA/server.data"
+}
+
 @test "a failed write is an error, and a closed pipe is quiet" {
     local command
     for command in report dump; do

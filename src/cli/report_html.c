@@ -34,8 +34,12 @@ static uint64_t earliest_time(const struct filter *filter)
     uint64_t earliest = 0;
     for (size_t i = 0; filter && i < filter->terms.count; i++) {
         const struct filter_term *term = &filter->terms.items[i];
-        if (term->key == KEY_TIME && !term->negated && term->values.count == 1)
-            earliest = max_u64(earliest, term->values.items[0].first);
+        if (term->key != KEY_TIME || term->negated || term->values.count != 1)
+            continue;
+        uint64_t first = term->values.items[0].first;
+        if (first == term->values.items[0].last) // it stands for the interval around it
+            first -= first % (filter->interval ? filter->interval : SECOND);
+        earliest = max_u64(earliest, first);
     }
     return earliest / MICROSECOND;
 }

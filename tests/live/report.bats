@@ -171,6 +171,10 @@ selected() {
     assert_contains "$stderr" "4.0% in compiled_late of server"
 }
 
+@test "HTML's time axis starts with the interval that a single time selects" {
+    assert_contains "$(pagesnoop report --format html --where time=2.5)" '"startTime":2000000e-6'
+}
+
 @test "text and HTML say whose a .bss is" {
     cp "$DATA/globals.data" pagesnoop.data
     pagesnoop report >out

@@ -17,7 +17,9 @@ const formatCount = (count) => count.toLocaleString("en-US");
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const formatAddress = (address) => "0x" + BigInt.asUintN(64, address).toString(16);
 
+// Rounding never turns a little into none, or nearly all into all.
 function formatPercent(percent) {
+  if (percent >= 99.95 && percent < 100 - 1e-9) return "99.9%";
   return percent > 0 && percent < 0.05 ? "<0.1%" : percent.toFixed(1) + "%";
 }
 

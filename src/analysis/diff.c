@@ -1,7 +1,5 @@
 #include "pagesnoop/analysis/diff.h"
 
-#include "pagesnoop/base/words.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -49,8 +47,7 @@ struct comparison {
 struct order {
     const struct comparison *comparison;
     bool chosen; // or else by the size of the change
-    size_t column;
-    bool descending;
+    struct sort_order by;
 };
 
 const char *diff_figure_name(size_t index)
@@ -62,23 +59,15 @@ static struct error *parse_order(const struct view_spec *spec, struct order *ord
 {
     if (!spec->sort)
         return NULL;
-    const char *direction = strchr(spec->sort, ':');
-    AUTO_FREE char *name = xstrndup(spec->sort, strcspn(spec->sort, ":"));
     const char *names[KEY_TOTAL + FIGURE_COUNT];
     size_t count = 0;
     for (size_t i = 0; i < spec->keys.count; i++)
         names[count++] = key_infos[spec->keys.items[i]].column.name;
     for (size_t i = 0; i < FIGURE_COUNT; i++)
         names[count++] = figure_columns[i].name;
-    TRY(words_find("column", words_match(name, "percent") ? "percent_after" : name, names, count,
-                   &order->column));
     order->chosen = true;
-    size_t descending = order->column >= spec->keys.count;
-    if (direction)
-        TRY(words_find("direction", direction + 1, (const char *const[]){"asc", "desc"}, 2,
-                       &descending));
-    order->descending = descending;
-    return NULL;
+    return sort_order_parse(spec->sort, names, count, spec->keys.count, "percent_after",
+                            &order->by);
 }
 
 struct error *diff_check(const struct view_spec *spec)
@@ -224,12 +213,12 @@ static int compare_pairs(const void *left, const void *right, void *context)
     if (!order->chosen) {
         result = (size_of_change(a) < size_of_change(b)) - (size_of_change(a) > size_of_change(b));
     } else {
-        bool is_key = order->column < comparison->key_count;
-        size_t i = is_key ? order->column : order->column - comparison->key_count;
+        bool is_key = order->by.column < comparison->key_count;
+        size_t i = is_key ? order->by.column : order->by.column - comparison->key_count;
         const struct cell *x = is_key ? &a->keys[i] : &a->figures[i];
         const struct cell *y = is_key ? &b->keys[i] : &b->figures[i];
         result = cell_compare((is_key ? comparison->key_columns : figure_columns)[i].type, x, y);
-        if (order->descending && x->known && y->known)
+        if (order->by.descending && x->known && y->known)
             result = -result;
     }
     return result ? result : compare_keys(a, b, (void *)comparison);
@@ -239,8 +228,8 @@ static void sort_pairs(struct comparison *comparison, const struct view_spec *sp
 {
     struct order order = {.comparison = comparison};
     error_destroy(parse_order(spec, &order)); // diff_check has passed it
-    if (order.column >= spec->keys.count)
-        order.column += comparison->key_count - spec->keys.count;
+    if (order.by.column >= spec->keys.count)
+        order.by.column += comparison->key_count - spec->keys.count;
     if (comparison->pairs.count)
         qsort_r(comparison->pairs.items, comparison->pairs.count, sizeof(struct pair),
                 compare_pairs, &order);

@@ -115,3 +115,18 @@ int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b
         return (a->number > b->number) - (a->number < b->number);
     }
 }
+
+struct error *sort_order_parse(const char *text, const char *const *names, size_t count,
+                               size_t key_count, const char *share_name, struct sort_order *order)
+{
+    AUTO_FREE char *name = xstrndup(text, strcspn(text, ":"));
+    bool is_share = words_match(name, "share") || words_match(name, "percent");
+    size_t column = 0;
+    TRY(words_find("column", is_share ? share_name : name, names, count, &column));
+    size_t descending = column >= key_count;
+    if (text[strlen(name)])
+        TRY(words_find("order", text + strlen(name) + 1, (const char *[]){"asc", "desc"}, 2,
+                       &descending));
+    *order = (struct sort_order){column, descending};
+    return NULL;
+}

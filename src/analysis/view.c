@@ -70,12 +70,6 @@ void view_destroy(struct view *view)
     free(view);
 }
 
-void view_reorder(struct view *view, const char *sort, size_t limit)
-{
-    view->spec.sort = sort;
-    view->spec.limit = limit;
-}
-
 // Blocks of a shared object line up with the addresses of the first mapping of it that is sampled.
 static uint64_t block_phase(struct view *view, const struct place *place)
 {

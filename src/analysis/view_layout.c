@@ -1,9 +1,5 @@
 #include "pagesnoop/analysis/view_layout.h"
 
-#include "pagesnoop/base/words.h"
-
-#include <string.h>
-
 static const struct column part_columns[PART_COUNT] = {
     [PART_OWNER] = {"pid", NULL, CELL_ID, COLUMN_KEY, 0},
     [PART_START] = {"start", NULL, CELL_ADDRESS, COLUMN_MINOR, 0},
@@ -27,26 +23,16 @@ static void add_part(struct layout *layout, enum part part)
 
 static struct error *parse_sort(struct layout *layout, const char *sort)
 {
-    AUTO_FREE char *name = xstrndup(sort, strcspn(sort, ":"));
     const char *names[ARRAY_SIZE(layout->columns)];
     for (size_t i = 0; i < layout->count; i++)
         names[i] = layout->columns[i].column->name;
-    size_t column = 0;
-    // "share" is the title that text gives to percent.
-    TRY(words_find("column", words_match(name, "share") ? "percent" : name, names, layout->count,
-                   &column));
-    size_t descending = column >= layout->key_columns;
-    if (sort[strlen(name)])
-        TRY(words_find("order", sort + strlen(name) + 1, (const char *[]){"asc", "desc"}, 2,
-                       &descending));
-    layout->sort_column = column;
-    layout->descending = descending;
-    return NULL;
+    return sort_order_parse(sort, names, layout->count, layout->key_columns, "percent",
+                            &layout->order);
 }
 
 struct error *layout_init(struct layout *layout, const struct view_spec *spec, bool several_events)
 {
-    *layout = (struct layout){.descending = true};
+    *layout = (struct layout){.order.descending = true};
     if (view_spec_tells_memory_apart(spec) && !key_list_has(&spec->keys, KEY_PID))
         add_part(layout, PART_OWNER);
     for (size_t i = 0; i < spec->keys.count; i++) {
@@ -63,7 +49,7 @@ struct error *layout_init(struct layout *layout, const struct view_spec *spec, b
     layout->key_columns = layout->count;
     for (enum part part = PART_SAMPLES; part < PART_COUNT; part++)
         add_part(layout, part);
-    layout->sort_column = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
+    layout->order.column = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
     return spec->sort ? parse_sort(layout, spec->sort) : NULL;
 }
 

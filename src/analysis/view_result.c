@@ -17,8 +17,8 @@ static int compare_rows(const void *first, const void *second, void *context)
     const struct layout *layout = context;
     uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
     size_t percent = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
-    int order = compare_column(layout, layout->sort_column, layout->descending, a, b);
-    if (!order && layout->sort_column != percent)
+    int order = compare_column(layout, layout->order.column, layout->order.descending, a, b);
+    if (!order && layout->order.column != percent)
         order = compare_column(layout, percent, true, a, b);
     for (size_t column = 0; !order && column < layout->key_columns; column++)
         order = compare_column(layout, column, false, a, b);

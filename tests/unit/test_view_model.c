@@ -247,7 +247,7 @@ static void check_row(const struct view_result *result, size_t row, const struct
     assert_true(split == sum->weight);
 }
 
-static void check_order(struct view *view, const struct view_result *result)
+static void check_order(struct view *limited, const struct view_result *result)
 {
     const struct table *table = &result->table;
     size_t percent = (size_t)table_find_column(table, "percent");
@@ -258,9 +258,8 @@ static void check_order(struct view *view, const struct view_result *result)
             order = cell_compare(table->columns.items[i].type, &before[i], &after[i]);
         assert_true(order <= 0);
     }
-    view_reorder(view, NULL, 3);
     AUTO(view_result_deinit) struct view_result top;
-    view_finish(view, &top);
+    view_finish(limited, &top);
     assert_int_equal(top.table.row_count + top.table.omitted, table->row_count);
     for (size_t i = 0; i < top.table.cells.count; i++)
         assert_false(cell_compare(table->columns.items[i % table->columns.count].type,
@@ -278,6 +277,9 @@ static void views_agree_with_the_model(void **state)
         AUTO(collector_deinit) struct collector collector;
         collector_init(&collector);
         struct view *view = collector_add_view(&collector, &model.spec);
+        struct view_spec first_three = model.spec;
+        first_three.limit = 3;
+        struct view *limited = collector_add_view(&collector, &first_three);
         assert_succeeds(kept_stream_play(&stream, seed % 3 ? SAMPLES : 7, &collector.sink));
         AUTO(view_result_deinit) struct view_result result;
         view_finish(view, &result);
@@ -297,7 +299,7 @@ static void views_agree_with_the_model(void **state)
         assert_int_equal(in_rows, selected);
         assert_int_equal(result.summary.selected, selected);
         assert_int_equal(result.summary.samples, SAMPLES);
-        check_order(view, &result);
+        check_order(limited, &result);
     }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/error.h"
 #include "pagesnoop/base/vector.h"
 
 #define AUTO_TABLE AUTO(table_deinit)
@@ -146,3 +147,15 @@ void table_summarize(struct table *table, const char *name, enum cell_type type,
 
 // Ascending, with empty cells last.
 int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b);
+
+struct sort_order {
+    size_t column;
+    bool descending;
+};
+
+// Parses COLUMN, COLUMN:asc or COLUMN:desc among the names, of which the first `key_count` sort
+// upwards by default and the others downwards. "share" and "percent" stand for `share_name`.
+// A failure is a usage error, and leaves the order as it was.
+MUST_CHECK struct error *sort_order_parse(const char *text, const char *const *names, size_t count,
+                                          size_t key_count, const char *share_name,
+                                          struct sort_order *order);

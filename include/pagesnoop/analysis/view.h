@@ -64,8 +64,6 @@ void view_destroy(struct view *view);
 void view_add(struct view *view, const struct batch *batch);
 // Sorts what has been added so far. The view stays usable.
 void view_finish(struct view *view, struct view_result *result);
-// Changes the order and the limit of later results.
-void view_reorder(struct view *view, const char *sort, size_t limit);
 
 void view_result_deinit(struct view_result *result);
 // Narrows the filter to the samples of one row, for any later view of the same stream.

@@ -27,8 +27,7 @@ struct layout_column {
 struct layout {
     struct layout_column columns[KEY_TOTAL + PART_COUNT];
     size_t count, key_columns;
-    size_t sort_column;
-    bool descending;
+    struct sort_order order;
     const struct view *view;     // these two are for layout_cell
     const double *event_weights; // by id
 };

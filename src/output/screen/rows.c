@@ -1,8 +1,8 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/output/screen_parts.h"
+#include "pagesnoop/output/text_layout.h"
 
-#include <ctype.h>
 #include <curses.h>
 #include <math.h>
 #include <string.h>
@@ -45,11 +45,11 @@ static char *title_string(const struct browser *browser, const struct field *fie
     const struct column *column = &browser->result.table.columns.items[field->column];
     const char *down = browser->utf8 ? "▾" : "v", *up = browser->utf8 ? "▴" : "^";
     const char *mark = browser_descends(browser) ? down : up;
-    AUTO_FREE char *title = xstrdup(column->title ? column->title : column->name);
-    for (char *next = title; *next; next++)
-        *next = (char)toupper((unsigned char)*next);
+    AUTO_BUFFER struct buffer text = {0};
+    column_append_title(&text, column);
+    const char *title = buffer_text(&text);
     if (!field->is_sorted)
-        return TAKE(title);
+        return xstrdup(title);
     return field->is_name ? xasprintf("%s %s", title, mark) : xasprintf("%s %s", mark, title);
 }
 

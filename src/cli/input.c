@@ -207,5 +207,5 @@ void input_warn(const char *path, const struct catalog *catalog)
         ui_warn("%s: the kernel throttled sampling %s times; record at a lower rate", name,
                 format_count(catalog->throttled).text);
     VECTOR_FOR_EACH(warning, &catalog->warnings)
-        ui_warn("%s", (*warning)->text);
+        ui_warn("%s: %s", name, (*warning)->text);
 }

@@ -115,6 +115,7 @@ percent_change,huge_percent_before,huge_percent_after,significant"
     jq -e --slurpfile report report.json '.summary | .after.unaddressed.no_access == 0 and
         .before == ($report[0].summary | del(.warnings)) and
         .warnings[0] == "before: " + $report[0].summary.warnings[0]' diff.json
+    assert_contains "$(pagesnoop diff events.data server.data 2>&1)" "server.data: 6.0% of the"
     assert_contains "$(pagesnoop diff server.data server.data --where op=store)" \
         "Selected 100 by op=store"
 }

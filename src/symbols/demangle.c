@@ -2,13 +2,22 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/symbols/time_limit.h"
 
 // The rest of libiberty declares allocators that clash with ours, so keep its main header out.
 #define LIBIBERTY_H
+#include <ctype.h>
 #include <libiberty/ansidecl.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+// Real names take microseconds. A program with several that run out of time gets no more tries.
+#define LONGEST_TRY (200 * MILLISECOND)
+enum {
+    MOST_TIMEOUTS = 4
+};
 
 struct output {
     char text[LONGEST_NAME + 1];
@@ -47,13 +56,66 @@ static bool try_demangler(demangler *run, const char *mangled, struct output *ou
     return run(mangled, DMGL_ANSI, collect, output);
 }
 
+// Where a Rust name may count the lifetimes of a function or dyn type: a letter after F or D.
+static bool may_be_binder(const char *text, char letter)
+{
+    return (text[0] == 'F' || text[0] == 'D') && text[1] == letter;
+}
+
+// The demangler counts through a binder's lifetimes even where it prints nothing, so a dozen digits
+// hang it. It also allocates, so it cannot be abandoned. No real count has two digits: there the G
+// becomes a Z, which is an error in a binder and can be changed back in an identifier.
+static bool try_rust(const char *mangled, struct output *output)
+{
+    AUTO_FREE char *harmless = xstrdup(mangled);
+    bool changed = false, ambiguous = false;
+    for (char *at = harmless; !strncmp(mangled, "_R", 2) && *at; at++) {
+        ambiguous |= may_be_binder(at, 'Z');
+        if (may_be_binder(at, 'G') && isalnum((unsigned char)at[2]) &&
+            isalnum((unsigned char)at[3])) {
+            at[1] = 'Z';
+            changed = true;
+        }
+    }
+    if ((changed && ambiguous) || !try_demangler(rust_demangle_callback, harmless, output))
+        return false;
+    for (size_t i = 0; changed && i + 1 < output->length; i++)
+        if (may_be_binder(output->text + i, 'Z'))
+            output->text[i + 1] = 'G';
+    return true;
+}
+
+struct cpp_attempt {
+    const char *mangled;
+    struct output *output;
+    bool understood;
+};
+
+static void run_attempt(void *context)
+{
+    struct cpp_attempt *attempt = context;
+    attempt->understood =
+        try_demangler(cplus_demangle_v3_callback, attempt->mangled, attempt->output);
+}
+
+// The search for a parameter pack can take exponential time, and prints nothing meanwhile.
+static bool try_cpp(const char *mangled, struct output *output)
+{
+    static _Atomic unsigned timeouts;
+    struct cpp_attempt attempt = {mangled, output, false};
+    if (mangled[0] != '_' || timeouts >= MOST_TIMEOUTS)
+        return false;
+    if (!time_limit_run(run_attempt, &attempt, LONGEST_TRY))
+        timeouts++;
+    return attempt.understood;
+}
+
 char *demangle(const char *symbol)
 {
     AUTO_FREE char *plain = xstrndup(symbol, *symbol ? 1 + strcspn(symbol + 1, "@") : 0);
     struct output output = {0};
     // Rust first: its older scheme is also valid C++.
-    if (!try_demangler(rust_demangle_callback, plain, &output) &&
-        !try_demangler(cplus_demangle_v3_callback, plain, &output)) {
+    if (!try_rust(plain, &output) && !try_cpp(plain, &output)) {
         output.length = 0;
         append(&output, plain, strlen(plain));
     }

@@ -124,3 +124,17 @@ record_jit_after() {
     assert_lacks "$(pagesnoop diff pagesnoop.data pagesnoop.data --by variable)" $'\e'
     pagesnoop diff pagesnoop.data pagesnoop.data --by variable --format json | jq -e '.rows[0]'
 }
+
+@test "names that would keep a demangler busy for ever do not hold up the recorder" {
+    require_tool objcopy
+    local rust=_RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE cpp=iE digit
+    for digit in {1..9} {A..Z}; do
+        cpp=S0_I${cpp}S${digit}_E
+    done
+    cpp=_Z1fIDp1aI${cpp}E
+    objcopy --redefine-sym hash_table=$rust --redefine-sym "row_cache=$cpp" "$WORKLOADS/globals" app
+    timeout -s KILL 60 pagesnoop record -q --source faults -m 1024 -- ./app 0
+    report_by variable
+    assert_equal "$(csv_sum rows.csv samples variable=$rust)" 4096
+    assert_equal "$(csv_sum rows.csv samples "variable=$cpp")" 4096
+}

@@ -115,6 +115,27 @@ static void a_name_that_expands_without_end_is_cut(void **state)
     assert_string_equal(text + LONGEST_NAME - 3, "...");
 }
 
+static void names_that_would_hang_a_demangler_stay_as_they_are(void **state)
+{
+    const char *lifetimes = "_RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE";
+    assert_text(demangle(lifetimes), lifetimes);
+    assert_text(demangle("_RNvCs12FG34_3app9CFGWalker"), "app::CFGWalker");
+    assert_text(demangle("_RINvC1a1bFG_RL0_hEuE"), "a::b::<for<'a> fn(&'a u8)>");
+
+    // A pack expansion of pairs of pairs, 36 deep.
+    const char *digits = "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    AUTO_BUFFER struct buffer pack = {0};
+    buffer_printf(&pack, "_Z1fIDp1aI");
+    for (const char *digit = digits; *digit; digit++)
+        buffer_printf(&pack, "S0_I");
+    buffer_printf(&pack, "iE");
+    for (const char *digit = digits; *digit; digit++)
+        buffer_printf(&pack, "S%c_E", *digit);
+    buffer_printf(&pack, "E");
+    assert_text(demangle(buffer_text(&pack)), buffer_text(&pack));
+    assert_text(demangle("_ZN1a1bEv"), "a::b");
+}
+
 static void append(int fd, const char *text)
 {
     assert_true(file_write_all(fd, text, strlen(text)));
@@ -181,6 +202,7 @@ int main(void)
         cmocka_unit_test(a_touched_file_keeps_its_names_and_a_truncated_one_has_none),
         cmocka_unit_test(names_are_demangled),
         cmocka_unit_test(a_name_that_expands_without_end_is_cut),
+        cmocka_unit_test(names_that_would_hang_a_demangler_stay_as_they_are),
         cmocka_unit_test(a_perf_map_is_followed_as_it_grows_and_is_rewritten),
         cmocka_unit_test(kernel_symbols_end_at_their_neighbours),
     };

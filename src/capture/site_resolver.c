@@ -90,15 +90,24 @@ static void seek_object(struct site_resolver *resolver, struct known_object *obj
 
 static struct error *explain_missing(struct site_resolver *resolver, struct known_object *object)
 {
-    if (!object->sought || object->warned || resolver->warnings == MOST_WARNINGS)
+    const struct object *fact = object->fact;
+    bool names = resolver->details & RESOLVE_FUNCTIONS;
+    // A recording holds the lines of a file that has no build id; perf.data holds nothing.
+    bool worth_a_word = object->sought || (names && fact->path[0] == '/');
+    if (!worth_a_word || object->warned || resolver->warnings == MOST_WARNINGS)
         return NULL;
     object->warned = true;
     resolver->warnings++;
     AUTO_FREE char *text =
-        xasprintf("no %s for %s: %s; put a copy of build %s in a directory of PAGESNOOP_DEBUG_PATH",
-                  resolver->details & RESOLVE_FUNCTIONS ? "names" : "lines", object->fact->path,
-                  object->differs ? "its build id has changed" : "it cannot be read here",
-                  object->fact->build_id);
+        object->sought
+            ? xasprintf("no %s for %s: %s; put a copy of build %s in a directory of "
+                        "PAGESNOOP_DEBUG_PATH",
+                        names ? "names" : "lines", fact->path,
+                        object->differs ? "its build id has changed" : "it cannot be read here",
+                        fact->build_id)
+            : xasprintf("no names for %s: perf listed no build id for it; record with "
+                        "--buildid-mmap",
+                        fact->path);
     return resolver->next->fact(resolver->next, FACT_WARNING, &(struct warning){.text = text});
 }
 

@@ -3,6 +3,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/cursor.h"
 
+#include <endian.h>
 #include <gelf.h>
 
 enum {
@@ -138,6 +139,14 @@ static uint64_t inflated_size(const struct elf_file *file, const GElf_Shdr *sect
     return file->pointer_size == 4 ? header.narrow.ch_size : header.wide.ch_size;
 }
 
+// The older scheme for compressing a section: "ZLIB", and then the size with its high byte first.
+static uint64_t zdebug_size(const struct elf_file *file, const GElf_Shdr *section)
+{
+    uint64_t size = 0;
+    elf_file_read(file, section->sh_offset + strlen("ZLIB"), &size, sizeof(size));
+    return be64toh(size);
+}
+
 static void read_named_section(struct elf_file *file, const char *name, const GElf_Shdr *section)
 {
     struct elf_part part = section_part(file, section);
@@ -153,6 +162,10 @@ static void read_named_section(struct elf_file *file, const char *name, const GE
     } else if (!strncmp(name, ".debug_", strlen(".debug_"))) {
         file->dwarf_size += min_u64(inflated_size(file, section), 1024 * GIB);
         file->has_lines |= !strcmp(name, ".debug_line");
+    } else if (!strncmp(name, ".zdebug_", strlen(".zdebug_"))) {
+        file->dwarf_size +=
+            min_u64(max_u64(zdebug_size(file, section), inflated_size(file, section)), 1024 * GIB);
+        file->has_lines |= !strcmp(name, ".zdebug_line");
     }
 }
 
@@ -171,7 +184,7 @@ static void read_sections(struct elf_file *file, Elf *elf)
             file->dynsym = symbol_parts(file, elf, &section);
         else if (section.sh_type == SHT_NOTE)
             note_build_id(file, section_part(file, &section));
-        else if (name)
+        if (name) // libdw goes by the name, whatever the type
             read_named_section(file, name, &section);
     }
 }

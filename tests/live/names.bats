@@ -240,6 +240,25 @@ EOF
     assert_equal "$(csv_count rows.csv samples 'function~touch_pages|other')" 0
 }
 
+@test "perf.data without build ids says why it has no names, and the cure works" {
+    require_tool cc perf
+    build_globals app
+    perf record -q -N -m 1024 -e minor-faults:u -c 1 -d -o - -- ./app 0 >perf.data
+    assert_contains "$(report_by function -i perf.data 2>&1)" "record with --buildid-mmap"
+    perf record -q -N -m 1024 -e minor-faults:u -c 1 -d --buildid-mmap -o - -- ./app 0 >perf.data
+    report_by function -i perf.data
+    assert_equal "$(csv_sum rows.csv samples function=touch_pages)" 12352
+}
+
+@test "lines are found in debug sections of either compression" {
+    require_tool objcopy
+    for scheme in zlib-gabi zlib-gnu; do
+        objcopy --compress-debug-sections=$scheme "$WORKLOADS/globals" app
+        pagesnoop record -q --source faults -- ./app 0
+        assert_faults_have_lines
+    done
+}
+
 assert_generated_code_named() {
     report_by function --where 'object=[jit]'
     assert_equal "$(csv_sum rows.csv samples 'function=LazyCompile:*hot app.js:1')" 300

@@ -31,7 +31,7 @@ void code_file_destroy(struct code_file *file);
 // Sends its sites again with their lines, if it owes them. This can take seconds.
 void code_file_publish_lines(struct code_file *file);
 
-// `tid` is a thread that maps the file: a debug file is sought in its root, and then in ours.
+// `tid` is a thread that maps the file: a debug file is sought in our root, and then in its.
 // The offsets of the function around `offset`; false if none is known.
 bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, struct extent *found);
 uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset);

@@ -283,6 +283,14 @@ static void a_surviving_base_gives_the_mapping_alone(void **state)
     assert_located(sample_function(fixed, registers), FAKE_LOW + 0x100, ACCURACY_MAPPING);
 }
 
+static void a_negative_displacement_is_no_second_base(void **state)
+{
+    const char *code = "488b44c7f8" // mov rax, [rdi+rax*8-8]
+                       "|c3";       // ret
+    assert_located(sample_function(code, REGISTERS([X86_DI] = FAKE_TABLE)), FAKE_TABLE,
+                   ACCURACY_MAPPING);
+}
+
 static void a_survivor_that_may_be_no_base_gives_nothing(void **state)
 {
     const char *code = "488b0407" // mov rax, [rdi+rax]
@@ -332,6 +340,7 @@ int main(void)
         cmocka_unit_test(partial_registers_keep_the_rest),
         cmocka_unit_test(a_compressed_pointer_load_lands_in_its_table),
         cmocka_unit_test(a_surviving_base_gives_the_mapping_alone),
+        cmocka_unit_test(a_negative_displacement_is_no_second_base),
         cmocka_unit_test(a_survivor_that_may_be_no_base_gives_nothing),
         cmocka_unit_test(a_32_bit_program_is_decoded_as_one),
     };

@@ -34,6 +34,11 @@ static bool is_scaled(const struct trace *trace, const struct term *term)
            factor->operation == TERM_CONSTANT && factor->constant;
 }
 
+static bool is_negative_displacement(const struct term *term)
+{
+    return term->operation == TERM_CONSTANT && term->constant >= (uint64_t)INT32_MIN;
+}
+
 // Splits a lost address into its summands, and takes the only known one that can be a pointer.
 static void find_base(struct solver *solver, term_id address, struct path *path)
 {
@@ -43,7 +48,7 @@ static void find_base(struct solver *solver, term_id address, struct path *path)
     path->rest_is_index = true;
     for (size_t i = 0, count = 1; i < count; i++) {
         const struct term *term = &trace->terms[pending[i]];
-        if (is_scaled(trace, term))
+        if (is_scaled(trace, term) || is_negative_displacement(term))
             continue;
         if (term->operation == TERM_CONSTANT && term->constant <= UINT32_MAX) {
             if (term->constant > trace->terms[displacement].constant || !displacement)

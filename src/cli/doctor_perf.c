@@ -179,7 +179,10 @@ static void check_pmu(struct table *table, const char *name, const char *check)
     struct counter_page page;
     AUTO_ERROR struct error *error = counter_page_probe(&pmu, &page);
     if (error) {
-        doctor_add(table, check, FINDING_INFO, error->message, NULL);
+        // IBS, for one, only samples.
+        bool cannot_count = error->errnum == EINVAL || error->errnum == EOPNOTSUPP;
+        doctor_add(table, check, FINDING_INFO,
+                   cannot_count ? "offers no plain counting event" : error->message, NULL);
         return;
     }
     doctor_add(table, check, FINDING_OK,

@@ -114,18 +114,14 @@ static void describe_pages(const struct perf_data_header *file, struct cursor fi
     header->cacheline_size = power ? 128 : 64;
 }
 
-static void warn_about_event(const struct perf_data_header *header,
-                             const struct perf_data_event *event, struct publisher *publisher)
+static void warn_about_page_sizes(const struct perf_event_attr *attr, const struct source *source,
+                                  struct publisher *publisher)
 {
-    const struct perf_event_attr *attr = &event->attr;
-    struct event description;
-    const struct source *source = identify(header, event, &description);
-    if (!foreign_event_has_addresses(attr, source))
-        return;
     const char *command = source == &source_faults
                               ? "perf record -e minor-faults -c 1 -d --data-page-size COMMAND"
                               : "perf mem record --data-page-size COMMAND";
-    if (attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE) {
+    // The kernel finds a size only for an address that it was asked for.
+    if (attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE && attr->sample_type & PERF_SAMPLE_ADDR) {
         if (is_software(attr, PERF_COUNT_SW_PAGE_FAULTS))
             publish_warning(publisher,
                             "the page-faults event fires before the page exists, so first touches "
@@ -142,6 +138,28 @@ static void warn_about_event(const struct perf_data_header *header,
                         "records them",
                         command);
     }
+}
+
+static void warn_about_event(const struct perf_data_header *header,
+                             const struct perf_data_event *event, struct publisher *publisher)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    struct event description;
+    const struct source *source = identify(header, event, &description);
+    if (!foreign_event_has_addresses(attr, source))
+        return;
+    warn_about_page_sizes(attr, source, publisher);
+    if (!(attr->sample_type & PERF_SAMPLE_TIME))
+        publish_warning(publisher, "perf recorded no times: they and the duration read as 0, and "
+                                   "samples may be misplaced; `perf record -T` records them");
+    if (attr->write_backward)
+        publish_warning(publisher, "perf ran with --overwrite: earlier samples may be missing, and "
+                                   "are not counted as lost");
+    if (foreign_event_is_prefiltered(attr, source))
+        publish_warning(publisher,
+                        "IBS ran with l3missonly or ldlat: only ops that missed were kept, and the "
+                        "shares of code that seldom misses are too high; record without them and "
+                        "report with --where level=ram");
     if (source == &source_perf && attr->type != PERF_TYPE_BREAKPOINT)
         publish_warning(publisher,
                         "%s is not known as a memory event: its addresses need not be those of "

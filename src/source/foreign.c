@@ -4,12 +4,20 @@
 
 #include <string.h>
 
+// Fields of an ibs_op event's config, and the last of its config1.
+enum {
+    IBS_L3_MISSES_ONLY = 1 << 16,
+    IBS_COUNTS_OPS = 1 << 19,
+    IBS_LATENCY_FLOOR = 0xfff,
+};
+
 static bool perf_decode(const struct decode_request *request, struct sample *sample)
 {
     const struct perf_sample *record = &request->record->sample;
     sample_set_address(sample, record->address, record->data_page_size);
     hardware_describe_access(record, sample);
-    if (!sample->op) // then the weight, if any, measures something else
+    // Events that do not trace an access through the caches leave anything in the weight.
+    if (!sample->op || (!sample->level && !sample->tlb))
         sample->latency = 0;
     return true;
 }
@@ -79,14 +87,11 @@ static const struct source *identify_intel(const struct perf_event_attr *attr,
 static const struct source *identify_ibs(const struct perf_event_attr *attr,
                                          struct event *description)
 {
-    enum {
-        COUNTS_OPS = 1 << 19,
-        LATENCY_FLOOR = 0xfff
-    };
     description->name = "ibs-op";
     description->meaning = MEANING_ACCESS;
-    description->period_unit = attr->config & COUNTS_OPS ? "ops" : "cycles";
-    description->min_latency = attr->config1 & LATENCY_FLOOR;
+    description->period_unit = attr->config & IBS_COUNTS_OPS ? "ops" : "cycles";
+    description->min_latency = attr->config1 & IBS_LATENCY_FLOOR;
+    description->op = description->min_latency ? OP_LOAD : OP_UNKNOWN;
     return &source_ibs;
 }
 
@@ -122,4 +127,10 @@ bool foreign_event_has_addresses(const struct perf_event_attr *attr, const struc
 {
     uint64_t fields = PERF_SAMPLE_ADDR | (source == &source_ibs ? PERF_SAMPLE_RAW : 0);
     return source && attr->sample_type & fields;
+}
+
+bool foreign_event_is_prefiltered(const struct perf_event_attr *attr, const struct source *source)
+{
+    return source == &source_ibs &&
+           (attr->config & IBS_L3_MISSES_ONLY || attr->config1 & IBS_LATENCY_FLOOR);
 }

@@ -118,3 +118,9 @@ void hardware_describe_access(const struct perf_sample *record, struct sample *s
     sample->tlb = tlb_of(source);
     sample->latency = record->weight;
 }
+
+void hardware_note_lost_address(struct sample *sample)
+{
+    if (sample->op && sample->cause == CAUSE_NO_ACCESS)
+        sample->cause = CAUSE_UNDECODABLE;
+}

@@ -10,7 +10,8 @@
 enum {
     RING_PAGES = 4,
     LOOP_PAGES = 8192, // more than any TLB holds, for events that count only misses
-    ENOUGH_SAMPLES = 64,
+    // IBS tags any op, and few of the loop's are accesses: this many cannot all miss by chance.
+    ENOUGH_SAMPLES = 256,
 };
 #define LONGEST_LOOP (40 * MILLISECOND)
 

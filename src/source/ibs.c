@@ -8,8 +8,6 @@
 enum {
     PERIOD_STEP = 16, // the hardware ignores the low four bits
     SHORTEST_PERIOD = 144,
-    LOWEST_HARDWARE_FLOOR = 128,
-    HIGHEST_HARDWARE_FLOOR = 2048,
 };
 
 static struct error *check_options(const struct sampling_options *options)
@@ -47,16 +45,6 @@ static struct error *set_mode_filter(const struct pmu *pmu, struct perf_event_at
     if (!pmu_has(pmu, "format/swfilt"))
         attr->exclude_kernel = 0;
     return attr->exclude_kernel ? pmu_set_term(pmu, "swfilt", 1, attr) : NULL;
-}
-
-// The hardware's floor is coarse and only saves interrupts; ibs_decode applies the exact one.
-static struct error *set_latency_floor(const struct pmu *pmu, uint64_t floor,
-                                       struct sampling_plan *plan, struct perf_event_attr *attr)
-{
-    if (floor < LOWEST_HARDWARE_FLOOR || !pmu_has(pmu, "format/ldlat"))
-        return NULL;
-    plan_add_caveat(plan, "with this latency floor, Zen 5 reports only loads that miss L3");
-    return pmu_set_term(pmu, "ldlat", min_u64(floor, HIGHEST_HARDWARE_FLOOR), attr);
 }
 
 // Older kernels can tie IBS to neither a task nor a cgroup.
@@ -103,7 +91,6 @@ static struct error *ibs_plan(const struct sampling_options *options, enum perf_
     if (counts_ops)
         TRY(pmu_set_term(&pmu, "cnt_ctl", 1, &event->attr));
     TRY(set_mode_filter(&pmu, &event->attr));
-    TRY(set_latency_floor(&pmu, options->min_latency, plan, &event->attr));
     TRY(settle_scope(plan, event));
     return hardware_check_addresses(plan, &(struct loosening){.period = 16384});
 }
@@ -137,7 +124,8 @@ static void take_summary(const struct perf_record *record, struct sample *sample
         sample->ip = 0; // it is where the interrupt landed, not the op's
 }
 
-// IBS has no filter for the kind of op.
+// IBS has no filter for the kind of op. Zen 5's latency filter is of no use either: it also drops
+// whatever hits L3, and restarts the count unseen, so that periods no longer weigh the samples.
 static bool passes_filters(const struct event *event, const struct sample *sample)
 {
     return (!event->op || sample->op == event->op) && sample->latency >= event->min_latency &&
@@ -153,6 +141,7 @@ static bool ibs_decode(const struct decode_request *request, struct sample *samp
         take_registers(request, &op, sample);
     else
         take_summary(request->record, sample);
+    hardware_note_lost_address(sample);
     return !hardware_hides_mode(request, sample) &&
            (!state->live || passes_filters(request->event, sample));
 }

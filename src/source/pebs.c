@@ -198,10 +198,12 @@ static bool pebs_decode(const struct decode_request *request, struct sample *sam
     // Some cores leave the op out of the data source.
     if (request->event->op)
         sample->op = request->event->op;
-    if (request->event->tlb_misses_only) {
+    // Only loads with a floor, and stores that also tell the TLB's outcome, are timed.
+    if (request->event->tlb_misses_only || (!request->event->min_latency && !sample->tlb))
+        sample->latency = 0;
+    if (request->event->tlb_misses_only)
         sample->tlb = TLB_MISS;
-        sample->latency = 0; // these events measure none
-    }
+    hardware_note_lost_address(sample);
     return !hardware_hides_mode(request, sample);
 }
 

@@ -238,6 +238,101 @@ static void raw_ibs_gives_addresses_and_known_page_sizes(void **state)
     assert_true(warns(&stream, "TLB entries"));
 }
 
+// Reads a file of one sample, from a machine with this CPU on which type 11 is IBS.
+static struct sample read_one(struct kept_stream *stream, const char *cpu_id,
+                              struct perf_event_attr attr, struct sample_fields fields)
+{
+    AUTO_BUFFER struct buffer file = pipe_start(&attr);
+    put_string_feature(&file, FEATURE_CPU_ID, cpu_id);
+    put_pmu_feature(&file, 11, "ibs_op");
+    put_sample(&file, &attr, &fields);
+    // A file without any address would be refused.
+    struct ibs_raw raw = {.data3 = 0x20001, .address = REGION};
+    put_sample(&file, &attr, &(struct sample_fields){.address = REGION, .raw = &raw, sizeof(raw)});
+    assert_succeeds(read_bytes(stream, file.bytes, file.size));
+    return stream->samples.items[0];
+}
+
+static struct perf_event_attr memory_event(uint32_t type, uint64_t config, uint64_t config1)
+{
+    return (struct perf_event_attr){.type = type,
+                                    .config = config,
+                                    .config1 = config1,
+                                    .precise_ip = 2,
+                                    .sample_period = 1000,
+                                    .sample_type =
+                                        FIELDS | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC};
+}
+
+#define INTEL "GenuineIntel,6,106,6"
+#define AMD "AuthenticAMD,26,2,1"
+
+static void only_timed_intel_events_have_a_latency(void **state)
+{
+    static const struct {
+        uint64_t config, floor, op, tlb, latency;
+    } cases[] = {{0x1cd, 30, PERF_MEM_OP_LOAD, 0x1a, 77}, {0x100b, 30, PERF_MEM_OP_LOAD, 1, 77},
+                 {0x2cd, 0, PERF_MEM_OP_STORE, 0x14, 77}, {0x81d0, 0, PERF_MEM_OP_LOAD, 1, 0},
+                 {0x82d0, 0, PERF_MEM_OP_STORE, 1, 0},    {0x20d1, 0, PERF_MEM_OP_LOAD, 1, 0}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_KEPT_STREAM struct kept_stream stream;
+        union perf_mem_data_src source = {.mem_op = cases[i].op, .mem_dtlb = cases[i].tlb};
+        struct sample sample = read_one(
+            &stream, INTEL, memory_event(PERF_TYPE_RAW, cases[i].config, cases[i].floor),
+            (struct sample_fields){.address = REGION, .weight = 77, .data_source = source.val});
+        assert_int_equal(sample.latency, cases[i].latency);
+    }
+}
+
+static void an_access_without_its_address_is_still_an_access(void **state)
+{
+    AUTO_KEPT_STREAM struct kept_stream pebs;
+    struct sample sample =
+        read_one(&pebs, INTEL, memory_event(PERF_TYPE_RAW, 0x1cd, 30), (struct sample_fields){0});
+    assert_int_equal(sample.cause, CAUSE_UNDECODABLE);
+    for (uint64_t op = PERF_MEM_OP_NA; op <= PERF_MEM_OP_LOAD; op++) {
+        AUTO_KEPT_STREAM struct kept_stream ibs;
+        struct perf_event_attr attr = memory_event(11, 0, 0);
+        attr.sample_type |= PERF_SAMPLE_RAW;
+        sample = read_one(&ibs, AMD, attr, (struct sample_fields){.data_source = op});
+        assert_int_equal(sample.cause, op == PERF_MEM_OP_NA ? CAUSE_NO_ACCESS : CAUSE_UNDECODABLE);
+    }
+}
+
+static void ibs_that_the_hardware_filtered_comes_with_a_warning(void **state)
+{
+    const uint64_t configs[][2] = {{0, 0}, {1 << 16, 0}, {0, 256}};
+    for (size_t i = 0; i < ARRAY_SIZE(configs); i++) {
+        AUTO_KEPT_STREAM struct kept_stream stream;
+        read_one(&stream, AMD, memory_event(11, configs[i][0], configs[i][1]),
+                 (struct sample_fields){.address = REGION, .data_source = PERF_MEM_OP_LOAD});
+        assert_int_equal(warns(&stream, "l3missonly"), i > 0);
+        assert_int_equal(catalog_event(&stream.catalog, 1)->op, i == 2 ? OP_LOAD : OP_UNKNOWN);
+    }
+}
+
+static void page_sizes_that_were_asked_for_without_addresses_are_the_tlbs(void **state)
+{
+    struct perf_event_attr attr = memory_event(11, 0, 0);
+    attr.sample_type ^= PERF_SAMPLE_ADDR | PERF_SAMPLE_RAW;
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    read_one(&stream, AMD, attr, (struct sample_fields){0});
+    assert_true(warns(&stream, "TLB entries"));
+}
+
+static void files_without_times_or_with_overwritten_rings_say_so(void **state)
+{
+    for (int overwrites = 0; overwrites < 2; overwrites++) {
+        struct perf_event_attr attr = faults;
+        attr.write_backward = overwrites;
+        attr.sample_type ^= overwrites ? 0 : PERF_SAMPLE_TIME;
+        AUTO_KEPT_STREAM struct kept_stream stream;
+        read_one(&stream, AMD, attr, (struct sample_fields){0});
+        assert_int_equal(warns(&stream, "--overwrite"), overwrites);
+        assert_int_equal(warns(&stream, "no times"), !overwrites);
+    }
+}
+
 static void a_pipe_may_describe_itself_anew_at_any_point(void **state)
 {
     AUTO_BUFFER struct buffer records = some_records(10000);
@@ -390,6 +485,11 @@ int main(void)
         cmocka_unit_test(perfs_totals_do_not_count_losses_twice),
         cmocka_unit_test(only_like_events_share_a_name),
         cmocka_unit_test(raw_ibs_gives_addresses_and_known_page_sizes),
+        cmocka_unit_test(only_timed_intel_events_have_a_latency),
+        cmocka_unit_test(an_access_without_its_address_is_still_an_access),
+        cmocka_unit_test(ibs_that_the_hardware_filtered_comes_with_a_warning),
+        cmocka_unit_test(page_sizes_that_were_asked_for_without_addresses_are_the_tlbs),
+        cmocka_unit_test(files_without_times_or_with_overwritten_rings_say_so),
         cmocka_unit_test(a_pipe_may_describe_itself_anew_at_any_point),
         cmocka_unit_test(page_sizes_are_never_looked_up_here),
         cmocka_unit_test(arm64s_page_size_shows_in_its_mappings),

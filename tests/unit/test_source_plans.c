@@ -176,16 +176,19 @@ static void a_garbled_pmu_costs_only_its_own_cpus(void **state)
     assert_mentions(plan.caveat, "CPUs 16-23 are not sampled");
 }
 
-static void ibs_uses_the_filters_that_it_has(void **state)
+static void ibs_leaves_the_hardwares_latency_filter_off(void **state)
 {
     INSTALL("zen5", LINUX_7_3);
-    const uint64_t floors[][2] = {{127, 0}, {300, 300}, {5000, 2048}};
-    for (size_t i = 0; i < ARRAY_SIZE(floors); i++) {
-        AUTO_PLAN struct sampling_plan plan =
-            plan_for(OPTIONS(.min_latency = floors[i][0]), SCOPE_TASK);
-        assert_int_equal(plan.events[0].attr.config1, floors[i][1]);
-        assert_int_equal(plan.events[0].description.min_latency, floors[i][0]);
-    }
+    AUTO_PLAN struct sampling_plan plan = plan_for(OPTIONS(.min_latency = 300), SCOPE_TASK);
+    assert_int_equal(plan.events[0].attr.config, 1 << 19);
+    assert_int_equal(plan.events[0].attr.config1, 0);
+    assert_int_equal(plan.events[0].description.min_latency, 300);
+    assert_null(plan.caveat);
+}
+
+static void ibs_takes_the_kernel_and_a_rounded_period(void **state)
+{
+    INSTALL("zen5", LINUX_7_3);
     AUTO_PLAN struct sampling_plan plan =
         plan_for(OPTIONS(.kernel = true, .period = 100003), SCOPE_TASK);
     assert_int_equal(plan.events[0].attr.config2, 0);
@@ -308,7 +311,8 @@ int main(void)
         cmocka_unit_test(pebs_takes_loads_unless_told_otherwise),
         cmocka_unit_test(pebs_steps_its_precision_down),
         cmocka_unit_test(a_garbled_pmu_costs_only_its_own_cpus),
-        cmocka_unit_test(ibs_uses_the_filters_that_it_has),
+        cmocka_unit_test(ibs_leaves_the_hardwares_latency_filter_off),
+        cmocka_unit_test(ibs_takes_the_kernel_and_a_rounded_period),
         cmocka_unit_test(old_kernels_get_only_the_fields_that_they_know),
         cmocka_unit_test(faults_with_a_period_leave_the_period_field_out),
         cmocka_unit_test(auto_passes_over_hardware_that_does_not_deliver),

@@ -13,3 +13,5 @@ const struct source *foreign_event_identify(const struct perf_event_attr *attr, 
                                             const struct cpu_model *cpu, struct event *description);
 // Whether the samples have room for a data address.
 bool foreign_event_has_addresses(const struct perf_event_attr *attr, const struct source *source);
+// Whether the hardware passed over ops without counting them, so that periods do not weigh samples.
+bool foreign_event_is_prefiltered(const struct perf_event_attr *attr, const struct source *source);

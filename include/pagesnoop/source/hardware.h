@@ -22,6 +22,8 @@ NEW_ERROR struct error *hardware_absent(const char *feature, enum cpu_vendor ven
 bool hardware_hides_mode(const struct decode_request *request, const struct sample *sample);
 // Sets the op, level, TLB outcome and latency that the record's data source and weight give.
 void hardware_describe_access(const struct perf_sample *record, struct sample *sample);
+// A load or store that came without its address is not counted as touching no memory.
+void hardware_note_lost_address(struct sample *sample);
 
 // Settings under which a source's events give samples within a millisecond.
 struct loosening {

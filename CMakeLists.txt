@@ -57,10 +57,6 @@ if(PAGESNOOP_ZYDIS AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64)$")
 else()
     list(FILTER sources EXCLUDE REGEX "/src/source/x86/")
 endif()
-if(NOT sources)
-    set(sources ${PROJECT_BINARY_DIR}/empty.c)
-    file(TOUCH ${sources})
-endif()
 
 add_library(core STATIC ${sources})
 target_include_directories(core PUBLIC include)
@@ -111,12 +107,8 @@ foreach(library tinfo argp)
     endif()
 endforeach()
 
-file(GLOB main CONFIGURE_DEPENDS src/cli/main.c*)
-if(main)
-    add_executable(pagesnoop src/cli/main.c)
-    target_link_libraries(pagesnoop PRIVATE core)
-    install(TARGETS pagesnoop)
-endif()
+add_executable(pagesnoop src/cli/main.c)
+target_link_libraries(pagesnoop PRIVATE core)
 
 if(PAGESNOOP_TESTS)
     enable_testing()
@@ -125,6 +117,7 @@ endif()
 
 # --- Installation ---
 
+install(TARGETS pagesnoop)
 foreach(section 1 5 7)
     install(DIRECTORY man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section}
             FILES_MATCHING PATTERN *.${section})

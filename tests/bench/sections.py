@@ -184,9 +184,15 @@ def accuracy():
     subprocess.run(["tests/bench/accuracy"], cwd=BUILD.parent, check=True)
 
 
+def promotion():
+    """a workload's speed on base pages, after promote, and wholly on huge pages"""
+    print(flush=True)
+    subprocess.run(["tests/bench/promotion"], cwd=BUILD.parent, check=True)
+
+
 SECTIONS = {
     section.__name__: section
-    for section in (report, start, faults, timer, growth, resident, drain, accuracy)
+    for section in (report, start, faults, timer, growth, resident, drain, accuracy, promotion)
 }
 
 

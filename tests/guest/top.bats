@@ -6,33 +6,38 @@ load ../support/tmux
 
 CGROUPS=/sys/fs/cgroup
 
-teardown() {
-    terminal_close
-    common_teardown
-    rmdir "$CGROUPS"/top-{parent/child,parent,sibling} 2>/dev/null || true
-}
-
-# subject CGROUP NAME HUGE_PERCENT
+# subject CGROUP NAME HUGE_PERCENT. At the lowest priority it leaves the CPUs to the test itself.
 subject() {
-    mkdir -p "$CGROUPS/$1"
-    start "$WORKLOADS/page_mix" "$2" "$3" >"$2.ready"
+    mkdir "$CGROUPS/$1"
+    start nice -n 19 "$WORKLOADS/page_mix" "$2" "$3" >>"$BATS_FILE_TMPDIR/ready"
     echo "$PID" >"$CGROUPS/$1/cgroup.procs"
 }
 
-three_cgroups() {
+all_are_ready() {
+    (($(wc -l <"$BATS_FILE_TMPDIR/ready") == 3))
+}
+
+setup_file() {
     require_x86
     # As any init does. Until the first such write, new cgroups have no perf_event state.
     echo +pids >"$CGROUPS/cgroup.subtree_control"
     subject top-parent small 0
     subject top-parent/child large 100
     subject top-sibling mixed 50
-    wait_for_line ready small.ready
-    wait_for_line ready large.ready
-    wait_for_line ready mixed.ready
+    wait_until all_are_ready
+}
+
+teardown_file() {
+    common_teardown
+    [[ ! -d $CGROUPS/top-parent ]] || rmdir "$CGROUPS"/top-{parent/child,parent,sibling}
+}
+
+teardown() {
+    terminal_close
+    common_teardown
 }
 
 @test "pagesnoop top --cgroup ranks cgroups live and opens one" {
-    three_cgroups
     terminal_open 80 24
     type_line 'pagesnoop top --cgroup'
     wait_for_screen '^all by cgroup' '/top-parent .*■.* [0-4]\.[0-9]%$' \
@@ -44,7 +49,6 @@ three_cgroups() {
 }
 
 @test "pagesnoop top --cgroup -b --format csv has a row for each cgroup" {
-    three_cgroups
     pagesnoop top --cgroup -b --format csv -n 1 -d 2 >top.csv
     assert_equal "$(head -n 1 top.csv)" \
         time,cgroup,samples,percent,pages,huge_percent,tlb_misses,mean_latency
@@ -55,11 +59,8 @@ three_cgroups() {
 }
 
 @test "bare top watches the whole machine but itself, and says what an ordinary user lacks" {
-    require_x86
-    subject top-sibling mixed 50
-    wait_for_line ready mixed.ready
     pagesnoop top -n 1 --format csv >top.csv
-    assert_equal "$(csv_cell top.csv pid comm=mixed)" "$PID"
+    assert_equal "$(csv_cell top.csv pid comm=mixed)" "$(<"$CGROUPS/top-sibling/cgroup.procs")"
     assert_equal "$(csv_count top.csv pid comm~pagesnoop)" 0
 
     become_unprivileged

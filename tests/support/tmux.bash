@@ -39,5 +39,5 @@ screen_lacks() {
 }
 
 wait_for_screen() {
-    WAIT_SECONDS=30 wait_until screen_shows "$@" || fail "$SCREEN"
+    wait_until screen_shows "$@" || fail "$SCREEN"
 }

@@ -190,9 +190,10 @@ struct short_text format_size(uint64_t bytes)
     unsigned scale = log2_u64(bytes) / 10;
     char suffix = "BKMGTPE"[scale];
     uint64_t unit = UINT64_C(1) << (10 * scale);
-    uint64_t tenths = (uint64_t)((double)bytes * 10 / (double)unit + 0.5);
-    if (bytes % unit == 0 || tenths >= 100)
-        return short_printf("%" PRIu64 "%c", (tenths + 5) / 10, suffix);
+    uint64_t rest = bytes % unit;
+    uint64_t tenths = bytes / unit * 10 + (rest * 10 + unit / 2) / unit;
+    if (!rest || tenths >= 100)
+        return short_printf("%" PRIu64 "%c", bytes / unit + (2 * rest >= unit), suffix);
     return short_printf("%" PRIu64 ".%" PRIu64 "%c", tenths / 10, tenths % 10, suffix);
 }
 

@@ -66,6 +66,9 @@ static void numbers_read_well(void **state)
     assert_string_equal(format_size(4096).text, "4K");
     assert_string_equal(format_size(1536 * MIB).text, "1.5G");
     assert_string_equal(format_size(789 * MIB + 4096).text, "789M");
+    assert_string_equal(format_size(10 * GIB + 470 * MIB).text, "10G");
+    assert_string_equal(format_size(10 * GIB + 512 * MIB).text, "11G");
+    assert_string_equal(format_size(UINT64_MAX).text, "16E");
     assert_string_equal(format_count(999).text, "999");
     assert_string_equal(format_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
     assert_string_equal(format_duration(250 * MILLISECOND).text, "250 ms");

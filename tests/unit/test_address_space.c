@@ -103,7 +103,9 @@ static void the_heap_stays_itself(void **state)
 {
     announce(anon(0, 1, RW, "//anon"));
     uint64_t first = identity(0);
+    uintptr_t first_name = (uintptr_t)area_at(0)->region->name;
     announce(anon(0, 9, RW, "[heap]"));
+    assert_int_not_equal((uintptr_t)area_at(0)->region->name, first_name);
     announce(anon(0, 5, RW, "[heap]"));
     announce(anon(9, 12, RW, "[heap]"));
     assert_int_equal(identity(0), first);

@@ -7,6 +7,13 @@
         (b) = swapped;               \
     } while (0)
 
+// Once sorted, neighbouring records come from different rings and lie far apart.
+enum {
+    PREFETCH_DISTANCE = 8,
+    PREFETCH_STEP = 64,
+    PREFETCHED_BYTES = 256
+};
+
 void order_deinit(struct order *order)
 {
     buffer_deinit(&order->bytes);
@@ -60,6 +67,15 @@ static void sort(struct order *order)
     }
 }
 
+static void prefetch(const struct order *order, size_t index)
+{
+    if (index >= order->records.count)
+        return;
+    const struct queued_record *record = &order->records.items[index];
+    for (size_t at = 0; at < min_u64(record->size, PREFETCHED_BYTES); at += PREFETCH_STEP)
+        __builtin_prefetch(order->bytes.bytes + record->offset + at);
+}
+
 void order_release(struct order *order, uint64_t time,
                    void (*take)(void *context, const struct queued_record *record,
                                 const uint8_t *bytes),
@@ -69,8 +85,10 @@ void order_release(struct order *order, uint64_t time,
         sort(order);
     struct queued_record *records = order->records.items;
     size_t done = 0;
-    for (; done < order->records.count && records[done].time <= time; done++)
+    for (; done < order->records.count && records[done].time <= time; done++) {
+        prefetch(order, done + PREFETCH_DISTANCE);
         take(context, &records[done], order->bytes.bytes + records[done].offset);
+    }
     if (!done)
         return;
 
@@ -82,5 +100,7 @@ void order_release(struct order *order, uint64_t time,
         records[i].offset = order->spare_bytes.size;
         buffer_append(&order->spare_bytes, order->bytes.bytes + waiting.offset, waiting.size);
     }
-    SWAP(order->bytes, order->spare_bytes);
+    // Copied back and not swapped, so that only one of the two buffers grows large.
+    order->bytes.size = 0;
+    buffer_append(&order->bytes, order->spare_bytes.bytes, order->spare_bytes.size);
 }

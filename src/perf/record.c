@@ -57,6 +57,15 @@ static void skip_branches(struct cursor *in, uint64_t branch_type)
     skip_array(in, count, BRANCH_ENTRY_SIZE + (branch_type & BRANCH_COUNTERS ? WORD : 0));
 }
 
+static void parse_registers(uint64_t mask, struct cursor *in, struct perf_sample *sample)
+{
+    struct cursor words = *in; // a copy, which the stores below cannot alias
+    sample->register_mask = mask;
+    for (; mask; mask &= mask - 1)
+        sample->registers[__builtin_ctzll(mask)] = cursor_u64(&words);
+    *in = words;
+}
+
 static void parse_variable_fields(const struct perf_event_attr *attr, struct cursor *in,
                                   struct perf_sample *sample)
 {
@@ -73,10 +82,8 @@ static void parse_variable_fields(const struct perf_event_attr *attr, struct cur
         skip_branches(in, attr->branch_sample_type);
     if (type & PERF_SAMPLE_REGS_USER) {
         sample->register_abi = cursor_u64(in);
-        if (sample->register_abi) {
-            sample->register_mask = attr->sample_regs_user;
-            sample->registers = cursor_take(in, WORD * words_for(attr->sample_regs_user));
-        }
+        if (sample->register_abi)
+            parse_registers(attr->sample_regs_user, in, sample);
     }
     if (type & PERF_SAMPLE_STACK_USER) {
         uint64_t size = cursor_u64(in);
@@ -247,7 +254,7 @@ bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, si
     record->time = record->id = 0;
     if (header.type != PERF_RECORD_SAMPLE)
         return parse_sideband(attr, in, record);
-    record->sample.raw = record->sample.registers = NULL;
+    record->sample.raw = NULL;
     record->sample.raw_size = 0;
     record->sample.register_abi = record->sample.register_mask = 0;
     return parse_sample(attr, in, record);
@@ -303,13 +310,4 @@ uint64_t perf_record_time(const struct perf_event_attr *attr, const void *bytes,
                            type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
     return trailer_word(attr, bytes, size,
                         type & TRAILER_FIELDS & ~(uint64_t)(PERF_SAMPLE_TID | PERF_SAMPLE_TIME));
-}
-
-bool perf_sample_register(const struct perf_sample *sample, unsigned index, uint64_t *value)
-{
-    if (!sample->registers || index >= 64 || !(sample->register_mask >> index & 1))
-        return false;
-    size_t position = words_for(sample->register_mask & ((UINT64_C(1) << index) - 1));
-    memcpy(value, sample->registers + WORD * position, WORD);
-    return true;
 }

@@ -5,11 +5,6 @@
 
 #include <linux/perf_event.h>
 
-// PERF_REG_X86_R15 + 1, and enough for the general registers of other architectures.
-enum {
-    PERF_REGISTER_LIMIT = 33
-};
-
 // Fields that the event does not sample are 0.
 struct perf_sample {
     uint64_t sample_type;
@@ -23,7 +18,7 @@ struct perf_sample {
     uint32_t raw_size;
     uint64_t register_abi; // 0 if there are no user registers
     uint64_t register_mask;
-    const uint8_t *registers; // one word for each bit of the mask
+    uint64_t registers[64]; // by their bits in the mask; the others are not set
 };
 
 struct perf_mmap {
@@ -82,4 +77,11 @@ uint64_t perf_record_id(const struct perf_event_attr *attr, const void *bytes, s
 uint64_t perf_record_time(const struct perf_event_attr *attr, const void *bytes, size_t size);
 
 // `index` is the register's bit in the mask. False if it was not sampled.
-bool perf_sample_register(const struct perf_sample *sample, unsigned index, uint64_t *value);
+static inline bool perf_sample_register(const struct perf_sample *sample, unsigned index,
+                                        uint64_t *value)
+{
+    if (index >= ARRAY_SIZE(sample->registers) || !(sample->register_mask >> index & 1))
+        return false;
+    *value = sample->registers[index];
+    return true;
+}

@@ -7,14 +7,18 @@
 #include <sys/eventfd.h>
 
 // Page sizes are looked up after the drain, so the pace bounds how much of a mapping's last
-// moments goes unknown. It is fastest at first, for the sake of short commands. Waking up is most
-// of our cost, so it is slowest while no mapping or task comes or goes.
+// moments goes unknown. It is fastest at first, for the sake of short commands. Waking up with cold
+// caches is most of our cost, so it slows down while no mapping or task comes or goes.
 #define EARLY_PERIOD (1500 * MILLISECOND)
 #define EARLY_PACE (5 * MILLISECOND)
 #define PACE (12 * MILLISECOND)
 #define CALM_PACE (48 * MILLISECOND)
 #define CALM_AFTER (500 * MILLISECOND)
-#define LONGEST_SILENCE (100 * MILLISECOND)
+#define STILL_PACE (96 * MILLISECOND)
+#define STILL_AFTER (3 * SECOND)
+// The worker holds two rounds' samples, so many busy CPUs keep the pace up as well.
+#define BUSY_BYTES_A_SECOND (16 * MIB)
+#define LONGEST_SILENCE (90 * MILLISECOND)
 #define SMALLEST_QUEUE (16 * MIB)
 
 enum {
@@ -51,12 +55,15 @@ static int living_lifeline(struct drain *drain)
 static void enqueue(struct drain *drain, bool last, uint64_t *last_call)
 {
     size_t drained = 0;
+    uint64_t previous = drain->complete_to;
     pthread_mutex_lock(&drain->lock);
     if (last || drain->queue.size < max_u64(SMALLEST_QUEUE, rings_total_size(drain->rings))) {
         drain->complete_to = clock_now();
         drained = rings_drain(drain->rings, &drain->queue);
     }
     drain->ended = last;
+    if (drained * (SECOND / BUSY_BYTES_A_SECOND) > drain->complete_to - previous)
+        drain->last_busy = drain->complete_to;
     bool call = last || drained || drain->complete_to > *last_call + LONGEST_SILENCE;
     if (call)
         *last_call = drain->complete_to;
@@ -68,7 +75,10 @@ static void enqueue(struct drain *drain, bool last, uint64_t *last_call)
 
 static struct timespec next_pause(const struct drain *drain, uint64_t now)
 {
-    uint64_t pause = now > drain->last_change + CALM_AFTER ? CALM_PACE : PACE;
+    uint64_t restless = max_u64(drain->start_time, max_u64(drain->last_change, drain->last_busy));
+    uint64_t pause = PACE;
+    if (now > restless + CALM_AFTER)
+        pause = now > restless + STILL_AFTER ? STILL_PACE : CALM_PACE;
     if (now < drain->start_time + EARLY_PERIOD)
         pause = EARLY_PACE;
     if (drain->abandoned_at && now < drain->abandoned_at + PACE) // the command's status is due
@@ -96,7 +106,6 @@ static void *run(void *argument)
                                      .events = POLLIN};
 
     uint64_t last_call = 0;
-
     for (uint64_t now = clock_now(); !has_ended(drain, now); now = clock_now()) {
         enqueue(drain, false, &last_call);
         struct timespec pause = next_pause(drain, now);

@@ -7,8 +7,10 @@
 #define LEAF_MEMORY (250 * MILLISECOND)
 // How long the answer of a walk over a whole mapping is used.
 #define WALK_MEMORY SECOND
-// Further behind than this, we save the look-ups that cost a system call for every sample.
-#define TOLERATED_LAG (200 * MILLISECOND)
+// Folios and nodes cost system calls for every page. They get one look in this much time, and may
+// save up for this long, so that they never put the worker behind.
+#define PAGE_LOOK_SPACING (25 * MICROSECOND)
+#define PAGE_LOOK_SAVINGS (500 * MILLISECOND)
 
 enum {
     MAPPING_WALK_SHARE = 200
@@ -54,6 +56,8 @@ void live_host_begin_round(struct live_host *live)
 {
     live->round++;
     live->round_start = clock_now();
+    if (live->page_looks_paid_to + PAGE_LOOK_SAVINGS < live->round_start)
+        live->page_looks_paid_to = live->round_start - PAGE_LOOK_SAVINGS;
     map_deinit(&live->checked_areas);
     folio_reader_forget(&live->folios);
 }
@@ -93,6 +97,13 @@ static struct leaf_question question_about(const struct live_host *live, const s
     return question;
 }
 
+static void remember_leaf(const struct live_host *live, struct known_leaf *known, enum leaf leaf)
+{
+    known->leaf = leaf;
+    known->round = live->round;
+    known->seen_at = live->round_start;
+}
+
 // One leaf or one table of base pages maps a whole block, so any page answers for all of it.
 enum leaf live_host_leaf(struct live_host *live, struct tracked_process *process, uint64_t address)
 {
@@ -102,11 +113,8 @@ enum leaf live_host_leaf(struct live_host *live, struct tracked_process *process
     struct leaf_question question =
         question_about(live, address_space_find(process->owner.space, address), address);
     enum leaf leaf = leaf_at(&live_host_memory(live, process)->leaves, &question);
-    if (leaf) {
-        known->leaf = leaf;
-        known->round = live->round;
-        known->seen_at = live->round_start;
-    }
+    if (leaf)
+        remember_leaf(live, known, leaf);
     return leaf;
 }
 
@@ -175,6 +183,72 @@ static void check_mapping(struct live_host *live, struct tracked_process *proces
     }
 }
 
+static bool may_look_at_page(struct live_host *live)
+{
+    if (live->page_looks_paid_to >= live->round_start)
+        return false;
+    live->page_looks_paid_to += PAGE_LOOK_SPACING;
+    return true;
+}
+
+static struct known_page *known_page(struct live_host *live, const struct tracked_process *process,
+                                     uint64_t start)
+{
+    uint64_t serial = process->owner.serial;
+    struct known_page *known = &live->known_pages[hash_u64(start + serial) % KNOWN_PAGES];
+    if (known->round != live->round || known->process != serial || known->start != start)
+        *known = (struct known_page){
+            .process = serial, .start = start, .round = live->round, .node = -1};
+    return known;
+}
+
+static uint64_t folio_size_at(struct live_host *live, struct tracked_process *process,
+                              uint64_t address)
+{
+    struct known_page *known = known_page(live, process, align_down(address, live->base_page_size));
+    if (!known->asked_folio && may_look_at_page(live)) {
+        int pagemap = live_host_memory(live, process)->leaves.tables.pagemap;
+        known->folio_size =
+            folio_pages(&live->folios, pagemap_frame(pagemap, address)) * live->base_page_size;
+    }
+    known->asked_folio = true;
+    return known->folio_size;
+}
+
+static int node_at(struct live_host *live, struct tracked_process *process, uint64_t address,
+                   uint64_t page_size)
+{
+    struct known_page *known = known_page(live, process, align_down(address, page_size));
+    if (!known->asked_node && may_look_at_page(live))
+        known->node = memory_node(live_host_memory(live, process), address);
+    known->asked_node = true;
+    return known->node;
+}
+
+// A small folio rules a huge leaf out, which saves asking for the leaf as well.
+static void infer_leaf_from_folio(struct live_host *live, struct tracked_process *process,
+                                  uint64_t address)
+{
+    struct known_leaf *known = known_leaf(live, process, align_down(address, live->pmd_size));
+    uint64_t folio_size = known->leaf == LEAF_HUGE ? 0 : folio_size_at(live, process, address);
+    if (folio_size && folio_size < live->pmd_size)
+        remember_leaf(live, known, LEAF_BASE);
+}
+
+// The size of a leaf that is sure to map exactly one folio, or 0. A file may be on a device.
+static uint64_t whole_folio_leaf(const struct live_host *live, const struct area *area,
+                                 const struct sample *sample, const struct observation *seen)
+{
+    if (!area || seen->corrects)
+        return 0;
+    const struct region *region = area->region;
+    if (region->hugetlb)
+        return region->page_size;
+    bool huge = seen->leaf == LEAF_HUGE || sample->page_shift == log2_u64(live->pmd_size);
+    bool in_memory = region->backing == BACKING_ANON || region->backing == BACKING_SHMEM;
+    return huge && in_memory ? live->pmd_size : 0;
+}
+
 struct observation live_host_observe(struct live_host *live, struct tracked_process *process,
                                      const struct area *area, const struct sample *sample,
                                      uint64_t time, uint32_t columns)
@@ -187,17 +261,17 @@ struct observation live_host_observe(struct live_host *live, struct tracked_proc
         seen.leaf = area && !size_is_known ? leaf_of_mapping(live, process, area) : LEAF_UNKNOWN;
         return seen;
     }
-    if (!size_is_known)
+    bool wants_folio = (columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && live->folios.fd >= 0;
+    if (!size_is_known) {
+        if (wants_folio)
+            infer_leaf_from_folio(live, process, address);
         observe_leaf(live, process, area, address, time, &seen);
-    if (live->round_start > time + TOLERATED_LAG)
-        return seen;
-    const struct memory *memory = live_host_memory(live, process);
-    if ((columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && live->folios.fd >= 0)
-        seen.folio_size =
-            folio_pages(&live->folios, pagemap_frame(memory->leaves.tables.pagemap, address)) *
-            live->base_page_size;
+    }
+    uint64_t whole = whole_folio_leaf(live, area, sample, &seen);
+    if (wants_folio)
+        seen.folio_size = whole ? whole : folio_size_at(live, process, address);
     if ((columns & SAMPLE_BIT(SAMPLE_NODE)) && seen.node < 0)
-        seen.node = memory_node(memory, address);
+        seen.node = node_at(live, process, address, whole ? whole : live->base_page_size);
     return seen;
 }
 

@@ -5,7 +5,7 @@
 
 // Past this many, the oldest sample goes out without what was seen for it.
 enum {
-    MOST_HELD = 32768
+    MOST_HELD = 131072
 };
 
 #define FIRST_BULK_CHECK_INTERVAL (5 * MILLISECOND)

@@ -118,8 +118,6 @@ int main(void)
     uint64_t start = clock_now();
     struct admission admission = {0};
     struct live_host *live = live_host_create(&admission);
-    folio_reader_deinit(&live->folios); // as a worker does without them when it falls behind
-
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
         .publisher = &publisher, .header = &header, .start_time = start, .live = live});
     pipeline_add_event(pipeline,

@@ -20,6 +20,7 @@ struct drain {
     int stop_fd;
     pthread_t thread;
     bool running;
+    uint64_t last_busy; // when the rings last filled fast
     size_t dead_lifelines;
     uint64_t abandoned_at; // when the last lifeline hung up
 

@@ -12,7 +12,6 @@
 // What was seen of one sample's address.
 struct observation {
     enum leaf leaf;
-
     uint64_t folio_size;
     int node; // or -1
     // /proc differs from the table: by this mapping, which the observation owns, or by having none.
@@ -26,8 +25,16 @@ struct known_leaf {
     enum leaf leaf;
 };
 
+struct known_page {
+    uint64_t process, start, round;
+    bool asked_folio, asked_node;
+    int node;
+    uint64_t folio_size;
+};
+
 enum {
-    KNOWN_LEAVES = 4096
+    KNOWN_LEAVES = 4096,
+    KNOWN_PAGES = 256
 };
 
 struct live_host {
@@ -44,7 +51,9 @@ struct live_host {
     uint64_t round, round_start;
     struct map checked_areas;
     struct known_leaf known_leaves[KNOWN_LEAVES];
+    struct known_page known_pages[KNOWN_PAGES];
     struct budget mapping_walks;
+    uint64_t page_looks_paid_to; // each look at a single page moves this time on
 };
 
 struct live_host *live_host_create(struct admission *admission);

@@ -8,6 +8,9 @@ enum {
     MOST_HELD = 131072
 };
 
+// Collapses and splits leave no record, so a look this long after its sample says nothing of the
+// page. That happens when we were stopped, or the output blocked.
+#define LATEST_LOOK (2 * SECOND)
 #define FIRST_BULK_CHECK_INTERVAL (5 * MILLISECOND)
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
@@ -193,6 +196,8 @@ static void place(struct placer *placer, struct held_sample *held)
     // The table was read from /proc after an exec, and is the next program's.
     bool misread = process->replaced_at && process->listed_at > process->replaced_at;
     enum trust trust = placer->live && has_user_address(sample) ? reconcile(held) : TRUST_NONE;
+    if (held->observed_at > held->time + LATEST_LOOK)
+        trust = TRUST_NONE;
     const struct area *area = held->area.region && !misread ? &held->area : NULL;
     if (misread)
         sample->site = sample->variable = 0;

@@ -103,6 +103,23 @@ check_moves() {
     assert_size_never_wrong 20 4096 base
 }
 
+@test "a recorder that was stopped does not give old samples the size that came later" {
+    require_x86
+    require_thp
+    start_waiting "$WORKLOADS/remapping" collapse-afterwards
+    start_recorder -s timer -p "$TARGET"
+    kill -STOP "$RECORDER"
+    wait_until is_stopped "$RECORDER"
+    echo >gate
+    wait_for_line '^collapsed' regions
+    sleep 2.1
+    kill -INT "$RECORDER"
+    kill -CONT "$RECORDER"
+    finish_recorder
+    in_region before mapping,page-size
+    assert_all 50 'mapping=[anon]' page_size=
+}
+
 @test "an address that is remapped faster than the look-up never gets the wrong size" {
     require_x86
     require_thp

@@ -75,6 +75,13 @@ static void after_exec(const char *unused)
     use("after-exec", map_small_pages(12 * MIB) + 8 * MIB, 4 * MIB);
 }
 
+static void collapse_block(char *block)
+{
+    madvise(block, BLOCK, MADV_HUGEPAGE);
+    for (int tries = 0; madvise(block, BLOCK, MADV_COLLAPSE); tries++)
+        check(tries < 20, "MADV_COLLAPSE");
+}
+
 // One block in three states, each sampled in its own quarter.
 static void collapse(const char *unused)
 {
@@ -84,9 +91,7 @@ static void collapse(const char *unused)
     touch(block, BLOCK);
     use("before", block, quarter);
     usleep(300 * 1000); // a look-up follows its sample by some milliseconds
-    madvise(block, BLOCK, MADV_HUGEPAGE);
-    for (int tries = 0; madvise(block, BLOCK, MADV_COLLAPSE); tries++)
-        check(tries < 20, "MADV_COLLAPSE");
+    collapse_block(block);
     use("collapsed", block + quarter, quarter);
     usleep(300 * 1000);
     madvise(block, BLOCK, MADV_NOHUGEPAGE);
@@ -94,6 +99,18 @@ static void collapse(const char *unused)
           "mprotect");
     use("split", block + 2 * quarter, quarter);
     usleep(300 * 1000);
+}
+
+// A block that is used on small pages only, and stays huge afterwards.
+static void collapse_afterwards(const char *unused)
+{
+    (void)unused;
+    char *block = map_advised(free_place(BLOCK), BLOCK, MADV_NOHUGEPAGE);
+    wait_for_release();
+    use("before", block, BLOCK);
+    collapse_block(block);
+    say("collapsed");
+    pause();
 }
 
 // Small and huge pages take turns at one address, faster than anyone could look them up.
@@ -156,7 +173,7 @@ int main(int argc, char **argv)
         void (*play)(const char *argument);
     } scenes[] = {{"page-sizes", page_sizes}, {"moves", moves}, {"after-exec", after_exec},
                   {"collapse", collapse},     {"churn", churn}, {"for-seconds", for_seconds},
-                  {"workers", workers}};
+                  {"workers", workers}, {"collapse-afterwards", collapse_afterwards}};
     for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (!strcmp(argv[1], scenes[i].name)) {
             scenes[i].play(argc > 2 ? argv[2] : "");

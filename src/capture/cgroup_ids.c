@@ -52,7 +52,6 @@ static void learn_path(const char *path, uint64_t kernel_id, void *context)
 void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const char *path,
                          uint64_t time)
 {
-
     struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, time);
     if (!cgroup->path && (!cgroups->hierarchy || cgroup_id(cgroups->hierarchy, "/") == ROOT_ID))
         cgroup->path = xstrdup(path);

@@ -272,18 +272,16 @@ static void dismiss(struct pipeline *pipeline, struct tracked_process *process)
     tracked_process_destroy(process);
 }
 
-// Lets go of the threads and processes whose last samples have been published.
+// Lets go of the processes whose last samples have been published.
 static void dismiss_departed(struct pipeline *pipeline)
 {
     struct processes *processes = &pipeline->processes;
     size_t waiting = 0;
     VECTOR_FOR_EACH(departure, &processes->departures) {
-        if (departure->after_samples > pipeline->placer.published)
+        if (departure->after_samples > pipeline->options.publisher->samples)
             processes->departures.items[waiting++] = *departure;
-        else if (departure->process)
-            dismiss(pipeline, departure->process);
         else
-            publish_retirement(pipeline->options.publisher, FACT_THREAD, departure->thread);
+            dismiss(pipeline, departure->process);
     }
     processes->departures.count = waiting;
 }

@@ -89,7 +89,7 @@ static void publish(struct placer *placer, struct sample *sample, const struct a
         sample->address = 0;
     }
     publish_sample(placer->publisher, sample);
-    placer->published++;
+    placer->publisher->held_back--;
 }
 
 // A huge leaf needs its whole block inside one mapping. Neighbours can merge unannounced, so only
@@ -229,6 +229,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
         placer->first_held = 0;
     }
     VECTOR_RESERVE(&placer->held, 1);
+    placer->publisher->held_back++;
     struct held_sample *held = &placer->held.items[placer->held.count];
     const struct area *area =
         has_user_address(sample) ? address_space_find(process->owner.space, sample->address) : NULL;

@@ -50,9 +50,7 @@ static void copy_comm(char to[static COMM_SIZE], const char *from)
 
 static void retire_thread(struct processes *processes, struct tracked_thread *thread)
 {
-    if (thread->id)
-        VECTOR_PUSH(&processes->departures,
-                    (struct departure){.after_samples = processes->samples, .thread = thread->id});
+    publish_retirement(processes->publisher, FACT_THREAD, thread->id);
     thread->id = 0;
 }
 
@@ -69,8 +67,9 @@ static void depart(struct processes *processes, struct tracked_process *process)
 {
     forget_threads(processes, process);
     map_remove(&processes->by_pid, (uint32_t)process->owner.pid, 0);
+    const struct publisher *publisher = processes->publisher;
     VECTOR_PUSH(&processes->departures,
-                (struct departure){.after_samples = processes->samples, .process = process});
+                (struct departure){publisher->samples + publisher->held_back, process});
 }
 
 // Takes the place of any earlier process with this pid.
@@ -188,7 +187,6 @@ uint64_t processes_sampled(struct processes *processes, struct tracked_process *
                            uint64_t time)
 {
     uint32_t tid = (uint32_t)process->owner.tid;
-    processes->samples++;
     process->sampled_at = time;
     if (tid == UINT32_MAX) // the last steps of an exit, after the task has given up its number
         return 0;

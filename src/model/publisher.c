@@ -38,10 +38,14 @@ static void flush(struct publisher *publisher)
     if (publisher->batch.count && !publisher->error)
         publisher->error = sink->samples(sink, &publisher->batch);
     publisher->batch.count = 0;
-    VECTOR_FOR_EACH(retirement, &publisher->retiring)
-        if (!publisher->error)
-            sink->retire(sink, retirement->kind, retirement->id);
-    publisher->retiring.count = 0;
+    size_t waiting = 0;
+    VECTOR_FOR_EACH(retirement, &publisher->retiring) {
+        if (retirement->after_samples > publisher->samples)
+            publisher->retiring.items[waiting++] = *retirement;
+        else if (!publisher->error)
+            sink->retire(sink, retirement->what.kind, retirement->what.id);
+    }
+    publisher->retiring.count = waiting;
 }
 
 void publish_sample(struct publisher *publisher, const struct sample *sample)
@@ -68,7 +72,7 @@ void publish_warning(struct publisher *publisher, const char *format, ...)
 void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64_t id)
 {
     if (id && publisher->sink->retire)
-        VECTOR_PUSH(&publisher->retiring, (struct retirement){kind, id});
+        VECTOR_PUSH(&publisher->retiring, (struct due_retirement){{kind, id}, publisher->samples + publisher->held_back});
 }
 
 void publish_advance(struct publisher *publisher, uint64_t time)

@@ -16,7 +16,6 @@ struct tracked_mapping {
 
 struct mappings {
     struct publisher *publisher;
-
     uint64_t pmd_size;
     struct map shared; // by device and inode
     uint64_t kernel_id;

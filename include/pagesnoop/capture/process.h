@@ -37,10 +37,9 @@ struct tracked_process {
     uint64_t sampled_at, watched_at;
 };
 
-// A thread's id or a process that the stream is done with, once the samples before it are out.
+// A process that the stream is done with, once the samples before it are out.
 struct departure {
     uint64_t after_samples;
-    uint64_t thread;
     struct tracked_process *process;
 };
 
@@ -49,7 +48,6 @@ struct processes {
     struct live_host *live;
     struct map by_pid;
     uint64_t last_serial;
-    uint64_t samples;         // counts the calls of processes_sampled
     VECTOR(uint32_t) exiting; // pids whose main thread has exited
     VECTOR(struct departure) departures;
 };

@@ -10,13 +10,19 @@ struct retirement {
     uint64_t id;
 };
 
+struct due_retirement {
+    struct retirement what;
+    uint64_t after_samples;
+};
+
 struct publisher {
     struct sink *sink;
     struct error *error; // once set, nothing more is sent
     struct batch batch;
     uint64_t last_id[FACT_KIND_COUNT];
     uint64_t samples, addressed;
-    VECTOR(struct retirement) retiring;
+    uint64_t held_back; // samples that have their ids and are yet to come; their holder counts them
+    VECTOR(struct due_retirement) retiring;
     VECTOR(char *) warnings;
 };
 
@@ -28,7 +34,7 @@ void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact);
 void publish_sample(struct publisher *publisher, const struct sample *sample);
 // The same text is sent only once.
 void publish_warning(struct publisher *publisher, const char *format, ...) PRINTF_LIKE(2, 3);
-// Reaches the sink after the samples published so far. Id 0 is ignored.
+// Reaches the sink after the samples published or held back so far. Id 0 is ignored.
 void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64_t id);
 // Delivers what has been gathered and tells the sink the time.
 void publish_advance(struct publisher *publisher, uint64_t time);

@@ -2,12 +2,11 @@
 
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/capture/cgroup_ids.h"
+#include "pagesnoop/capture/losses.h"
+#include "pagesnoop/capture/naming.h"
 #include "pagesnoop/capture/order.h"
 #include "pagesnoop/capture/placer.h"
 #include "pagesnoop/capture/process_view.h"
-
-#include <string.h>
-#include <sys/mman.h>
 
 #define TIDY_INTERVAL SECOND
 #define SWEEP_INTERVAL (100 * MILLISECOND)
@@ -19,16 +18,9 @@ enum {
     MOST_AREAS_FROM_A_FILE = 1500000
 };
 
-struct stream_event {
-    struct pipeline_event given;
-    void *decoder;
-    bool owns_decoder;
-};
-
 struct pipeline {
     struct pipeline_options options;
-    VECTOR(struct stream_event) events;
-    struct map event_of_id;
+    struct stream_events events;
     struct order order;
     struct processes processes;
     struct placer placer;
@@ -37,8 +29,7 @@ struct pipeline {
     struct process_view view;
     uint64_t last_pushed, last_sample, last_change;
     uint64_t next_sweep, next_tidy;
-    struct loss unpublished_loss, total_loss;
-    uint64_t lost_in_rings;
+    struct losses losses;
     uint64_t exits_known;
     struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
@@ -58,28 +49,13 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
 
 size_t pipeline_add_event(struct pipeline *pipeline, const struct pipeline_event *event)
 {
-    struct stream_event added = {.given = *event};
-    struct event *description = &added.given.description;
-    description->id = 0;
-    VECTOR_FOR_EACH(earlier, &pipeline->events) {
-        if (!event->source || earlier->given.source != event->source)
-            continue;
-        added.decoder = earlier->decoder;
-        if (!strcmp(earlier->given.description.name, description->name))
-            description->id = earlier->given.description.id;
-    }
-    if (event->source && !description->id)
-        publish_fact(pipeline->options.publisher, FACT_EVENT, description);
-    added.owns_decoder = event->source && event->source->create && !added.decoder;
-    if (added.owns_decoder)
-        added.decoder = event->source->create(pipeline->options.cpu_id);
-    VECTOR_PUSH(&pipeline->events, added);
-    return pipeline->events.count - 1;
+    return stream_events_add(&pipeline->events, event, pipeline->options.cpu_id,
+                             pipeline->options.publisher);
 }
 
 void pipeline_add_id(struct pipeline *pipeline, uint64_t id, size_t event_index)
 {
-    map_slot(&pipeline->event_of_id, id, 0)->number = event_index;
+    stream_events_add_id(&pipeline->events, id, event_index);
 }
 
 struct error *pipeline_push(struct pipeline *pipeline, const void *records, size_t size)
@@ -89,19 +65,13 @@ struct error *pipeline_push(struct pipeline *pipeline, const void *records, size
         struct cursor peek = in;
         cursor_read(&peek, &header, sizeof(header));
         const uint8_t *bytes = header.size >= sizeof(header) ? cursor_take(&in, header.size) : NULL;
-        if (!bytes || !pipeline->events.count)
-            return error_new("a perf record is cut short or belongs to no event");
-        uint64_t id =
-            pipeline->events.count > 1
-                ? perf_record_id(&pipeline->events.items[0].given.attr, bytes, header.size)
-                : 0;
-        const union map_value *known = id ? map_find(&pipeline->event_of_id, id, 0) : NULL;
-        if (id && !known && header.type == PERF_RECORD_SAMPLE)
-            return error_new("a sample belongs to no known event");
-        size_t event = known ? known->number : 0;
+        if (!bytes)
+            return error_new("a perf record is cut short");
+        size_t event = 0;
+        TRY(stream_events_find(&pipeline->events, &header, bytes, &event));
         // A record without a time keeps its place behind the one before it.
         uint64_t time =
-            perf_record_time(&pipeline->events.items[event].given.attr, bytes, header.size);
+            perf_record_time(&pipeline->events.all.items[event].given.attr, bytes, header.size);
         pipeline->last_pushed = time && time != UINT64_MAX ? time : pipeline->last_pushed;
         order_push(&pipeline->order, pipeline->last_pushed, (uint32_t)event, bytes, header.size);
     }
@@ -130,41 +100,6 @@ static enum cpu_mode mode_of(const struct perf_record *record)
     }
 }
 
-// A thread's stack is anonymous memory above a small guard, and the stack pointer is in it.
-static void recognise_stack(struct tracked_process *process, const struct perf_sample *sample,
-                            uint64_t address)
-{
-    enum {
-        X86_STACK_POINTER = 7
-    };
-    uint64_t pointer = 0;
-    if (!sample->register_abi || !perf_sample_register(sample, X86_STACK_POINTER, &pointer) ||
-        address - (pointer - MIB) > 2 * MIB)
-        return;
-    const struct area *area = address_space_find(process->owner.space, pointer);
-    if (!area || area->region->role || strcmp(area->region->name, "[anon]") != 0)
-        return;
-    struct region *region = area->region;
-    const struct area *guard = address_space_find(process->owner.space, area->start - 1);
-    if (guard && guard->protection == PROT_NONE && guard->end - guard->start <= MIB)
-        region->role = ROLE_THREAD_STACK;
-}
-
-static void name_sample(struct pipeline *pipeline, struct tracked_process *process,
-                        struct sample *sample)
-{
-    const struct publisher *publisher = pipeline->options.publisher;
-    if (publisher_wants(publisher, SAMPLE_SITE))
-        sample->site = code_site(pipeline->code, &process->owner, sample->ip);
-    if (!publisher_wants(publisher, SAMPLE_VARIABLE) || sample->cause != CAUSE_NONE)
-        return;
-    sample->variable = code_variable(pipeline->code, &process->owner, sample->address);
-    const struct area *area =
-        sample->variable ? address_space_find(process->owner.space, sample->address) : NULL;
-    if (area && !area->region->role && !strcmp(area->region->name, "[anon]"))
-        area->region->role = ROLE_BSS;
-}
-
 static void take_sample(struct pipeline *pipeline, const struct stream_event *event,
                         const struct perf_record *record)
 {
@@ -191,7 +126,7 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
         return;
     sample.thread = processes_sampled(&pipeline->processes, process, record->time);
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
-    name_sample(pipeline, process, &sample);
+    name_sample(pipeline->code, process, publisher->sink->columns, &sample);
     if (live)
         recognise_stack(process, &record->sample, sample.address);
     if (live && live->snapshots && process->fact.id &&
@@ -203,20 +138,11 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     pipeline->last_sample = max_u64(pipeline->last_sample, record->time);
 }
 
-static void count_loss(struct pipeline *pipeline, uint64_t time, uint64_t lost, uint64_t throttled)
-{
-    pipeline->unpublished_loss.time = since_start(pipeline, time);
-    pipeline->unpublished_loss.lost += lost;
-    pipeline->unpublished_loss.throttled += throttled;
-    pipeline->total_loss.lost += lost;
-    pipeline->total_loss.throttled += throttled;
-}
-
 static void take_record(void *context, const struct queued_record *queued, const uint8_t *bytes)
 {
     struct pipeline *pipeline = context;
     struct publisher *publisher = pipeline->options.publisher;
-    const struct stream_event *event = &pipeline->events.items[queued->event];
+    const struct stream_event *event = &pipeline->events.all.items[queued->event];
     struct live_host *live = pipeline->options.live;
     struct perf_record record;
     if (publisher->error)
@@ -237,16 +163,11 @@ static void take_record(void *context, const struct queued_record *queued, const
             take_sample(pipeline, event, &record);
         break;
     case PERF_RECORD_LOST:
-        if (live)
-            processes_doubt(&pipeline->processes);
-        count_loss(pipeline, record.time, record.lost, 0);
-        pipeline->lost_in_rings += record.lost;
-        break;
     case PERF_RECORD_LOST_SAMPLES:
-        count_loss(pipeline, record.time, record.lost, 0);
-        break;
     case PERF_RECORD_THROTTLE:
-        count_loss(pipeline, record.time, 0, 1);
+        if (live && record.type == PERF_RECORD_LOST)
+            processes_doubt(&pipeline->processes);
+        losses_take(&pipeline->losses, &record, since_start(pipeline, record.time));
         break;
     case PERF_RECORD_CGROUP:
         cgroup_ids_announce(&pipeline->cgroups, record.cgroup.id, record.cgroup.path, record.time);
@@ -300,14 +221,6 @@ static void tidy(struct pipeline *pipeline, uint64_t time)
     code_tidy(pipeline->code, false);
 }
 
-static void publish_loss(struct pipeline *pipeline)
-{
-    struct loss *loss = &pipeline->unpublished_loss;
-    if (loss->lost || loss->throttled)
-        publish_fact(pipeline->options.publisher, FACT_LOSS, loss);
-    *loss = (struct loss){0};
-}
-
 void pipeline_release(struct pipeline *pipeline, uint64_t time)
 {
     struct live_host *live = pipeline->options.live;
@@ -316,7 +229,7 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time)
     order_release(&pipeline->order, time, take_record, pipeline);
     placer_settle(&pipeline->placer, time);
     placer_end_round(&pipeline->placer);
-    publish_loss(pipeline);
+    losses_publish(&pipeline->losses, pipeline->options.publisher);
     if (time < pipeline->next_sweep || time == UINT64_MAX)
         return;
     bool thorough = live && time >= pipeline->next_tidy;
@@ -344,14 +257,13 @@ struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
     return (struct pipeline_progress){.oldest_held = placer_oldest(&pipeline->placer),
                                       .exits_known = pipeline->exits_known,
                                       .last_change = pipeline->last_change,
-                                      .losses = pipeline->total_loss};
+                                      .losses = pipeline->losses.total};
 }
 
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time)
 {
-    count_loss(pipeline, time, lost - min_u64(lost, pipeline->lost_in_rings), 0);
-    pipeline->lost_in_rings = max_u64(lost, pipeline->lost_in_rings);
-    publish_loss(pipeline);
+    losses_complete(&pipeline->losses, lost, since_start(pipeline, time));
+    losses_publish(&pipeline->losses, pipeline->options.publisher);
 }
 
 void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids)
@@ -379,11 +291,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     processes_deinit(&pipeline->processes);
     placer_deinit(&pipeline->placer);
     cgroup_ids_deinit(&pipeline->cgroups);
-    VECTOR_FOR_EACH(event, &pipeline->events)
-        if (event->owns_decoder)
-            event->given.source->destroy(event->decoder);
-    VECTOR_FREE(&pipeline->events);
-    map_deinit(&pipeline->event_of_id);
+    stream_events_deinit(&pipeline->events);
     order_deinit(&pipeline->order);
     free(pipeline);
 }

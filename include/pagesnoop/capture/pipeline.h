@@ -2,19 +2,11 @@
 // perf.data reader both feed it.
 #pragma once
 
+#include "pagesnoop/capture/stream_events.h"
 #include "pagesnoop/host/tasks.h"
-#include "pagesnoop/model/publisher.h"
-#include "pagesnoop/source/source.h"
 
 struct pipeline;
 struct live_host;
-
-// One perf event of the stream.
-struct pipeline_event {
-    struct perf_event_attr attr;
-    const struct source *source; // NULL for an event that takes no samples
-    struct event description;    // the pipeline publishes it; strings must outlive the pipeline
-};
 
 struct pipeline_options {
     struct publisher *publisher; // the header has been sent

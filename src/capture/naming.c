@@ -1,0 +1,43 @@
+#include "pagesnoop/capture/naming.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+static bool is_unexplained(const struct area *area)
+{
+    return area && !area->region->role && !strcmp(area->region->name, "[anon]");
+}
+
+void name_sample(struct code_library *code, struct tracked_process *process, uint32_t columns,
+                 struct sample *sample)
+{
+    if (columns & SAMPLE_BIT(SAMPLE_SITE))
+        sample->site = code_site(code, &process->owner, sample->ip);
+    if (!(columns & SAMPLE_BIT(SAMPLE_VARIABLE)) || sample->cause != CAUSE_NONE)
+        return;
+    sample->variable = code_variable(code, &process->owner, sample->address);
+    const struct area *area =
+        sample->variable ? address_space_find(process->owner.space, sample->address) : NULL;
+    if (is_unexplained(area))
+        area->region->role = ROLE_BSS;
+}
+
+// A thread's stack is anonymous memory above a small guard, and the stack pointer is in it.
+void recognise_stack(struct tracked_process *process, const struct perf_sample *sample,
+                            uint64_t address)
+{
+    enum {
+        X86_STACK_POINTER = 7
+    };
+    uint64_t pointer = 0;
+    if (!sample->register_abi || !perf_sample_register(sample, X86_STACK_POINTER, &pointer) ||
+        address - (pointer - MIB) > 2 * MIB)
+        return;
+    const struct area *area = address_space_find(process->owner.space, pointer);
+    if (!is_unexplained(area))
+        return;
+    struct region *region = area->region;
+    const struct area *guard = address_space_find(process->owner.space, area->start - 1);
+    if (guard && guard->protection == PROT_NONE && guard->end - guard->start <= MIB)
+        region->role = ROLE_THREAD_STACK;
+}

@@ -1,7 +1,8 @@
 #include "pagesnoop/capture/cgroup_ids.h"
 
-#define IDLE_LIFETIME (30 * SECOND)
+#include <string.h>
 
+#define IDLE_LIFETIME (30 * SECOND)
 #define THREAD_LIFETIME (50 * MILLISECOND)
 
 enum {
@@ -53,8 +54,19 @@ void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const c
                          uint64_t time)
 {
     struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, time);
-    if (!cgroup->path && (!cgroups->hierarchy || cgroup_id(cgroups->hierarchy, "/") == ROOT_ID))
+    if (!cgroup->path && (!cgroups->hierarchy || cgroup_id(cgroups->hierarchy, "/") == ROOT_ID)) {
         cgroup->path = xstrdup(path);
+        cgroups->announced_bytes += strlen(path);
+    }
+}
+
+size_t cgroup_ids_footprint(const struct cgroup_ids *cgroups)
+{
+    enum {
+        OVERHEAD = 192 // the map's, at its worst while it grows, and the allocator's
+    };
+    return cgroups->by_kernel_id.count * (sizeof(struct tracked_cgroup) + OVERHEAD) +
+           cgroups->announced_bytes;
 }
 
 static void search(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid)

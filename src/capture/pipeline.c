@@ -1,6 +1,7 @@
 #include "pagesnoop/capture/pipeline.h"
 
 #include "pagesnoop/base/cursor.h"
+#include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/cgroup_ids.h"
 #include "pagesnoop/capture/losses.h"
 #include "pagesnoop/capture/naming.h"
@@ -13,10 +14,8 @@
 // A process that has not been sampled for this long gives its descriptors back.
 #define IDLE_PROCESS (3 * SECOND)
 
-// A file can describe more mappings than any machine had, by forking a large table over and over.
-enum {
-    MOST_AREAS_FROM_A_FILE = 1500000
-};
+// A small file can describe more tasks and mappings than any machine had.
+#define LARGEST_TABLES_OF_A_FILE (128 * MIB)
 
 struct pipeline {
     struct pipeline_options options;
@@ -138,6 +137,43 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     pipeline->last_sample = max_u64(pipeline->last_sample, record->time);
 }
 
+static void dismiss(struct pipeline *pipeline, struct tracked_process *process)
+{
+    struct live_host *live = pipeline->options.live;
+    if (live && live->snapshots && process->watched_at)
+        snapshots_forget(live->snapshots, process->fact.id,
+                         process->replaced_at ? process->replaced_at : process->gone_at);
+    mappings_retire(&pipeline->placer.mappings, process, true);
+    code_forget(pipeline->code, &process->owner);
+    publish_retirement(pipeline->options.publisher, FACT_PROCESS, process->fact.id);
+    tracked_process_destroy(process);
+}
+
+// Lets go of the processes whose last samples have been published.
+static void dismiss_departed(struct pipeline *pipeline)
+{
+    struct processes *processes = &pipeline->processes;
+    size_t waiting = 0;
+    VECTOR_FOR_EACH(departure, &processes->departures) {
+        if (departure->after_samples > pipeline->options.publisher->samples)
+            processes->departures.items[waiting++] = *departure;
+        else
+            dismiss(pipeline, departure->process);
+    }
+    processes->departures.count = waiting;
+}
+
+static struct error *check_tables(const struct pipeline *pipeline)
+{
+    if (processes_footprint(&pipeline->processes) + cgroup_ids_footprint(&pipeline->cgroups) <=
+        LARGEST_TABLES_OF_A_FILE)
+        return NULL;
+    return error_hint(error_new("the tasks, mappings and cgroups that it describes at one time "
+                                "take more than %s",
+                                format_size(LARGEST_TABLES_OF_A_FILE).text),
+                      "record fewer processes, or record them with pagesnoop");
+}
+
 static void take_record(void *context, const struct queued_record *queued, const uint8_t *bytes)
 {
     struct pipeline *pipeline = context;
@@ -175,36 +211,11 @@ static void take_record(void *context, const struct queued_record *queued, const
     default:
         processes_apply(&pipeline->processes, &record);
         pipeline->last_change = record.time;
-        if (!live && address_spaces_area_count() > MOST_AREAS_FROM_A_FILE)
-            publisher->error =
-                error_new("it describes more than %d mappings at one time", MOST_AREAS_FROM_A_FILE);
     }
-}
-
-static void dismiss(struct pipeline *pipeline, struct tracked_process *process)
-{
-    struct live_host *live = pipeline->options.live;
-    if (live && live->snapshots && process->watched_at)
-        snapshots_forget(live->snapshots, process->fact.id,
-                         process->replaced_at ? process->replaced_at : process->gone_at);
-    mappings_retire(&pipeline->placer.mappings, process, true);
-    code_forget(pipeline->code, &process->owner);
-    publish_retirement(pipeline->options.publisher, FACT_PROCESS, process->fact.id);
-    tracked_process_destroy(process);
-}
-
-// Lets go of the processes whose last samples have been published.
-static void dismiss_departed(struct pipeline *pipeline)
-{
-    struct processes *processes = &pipeline->processes;
-    size_t waiting = 0;
-    VECTOR_FOR_EACH(departure, &processes->departures) {
-        if (departure->after_samples > pipeline->options.publisher->samples)
-            processes->departures.items[waiting++] = *departure;
-        else
-            dismiss(pipeline, departure->process);
+    if (!live) {
+        dismiss_departed(pipeline); // no sample is held, and time in a file need not pass
+        publisher->error = error_first(publisher->error, check_tables(pipeline));
     }
-    processes->departures.count = waiting;
 }
 
 static void tidy(struct pipeline *pipeline, uint64_t time)

@@ -60,6 +60,7 @@ static void forget_threads(struct processes *processes, struct tracked_process *
         retire_thread(processes, entry->value.pointer);
         free(entry->value.pointer);
     }
+    processes->thread_count -= process->threads.count;
     map_deinit(&process->threads);
 }
 
@@ -97,18 +98,21 @@ static struct tracked_process *find_or_add(struct processes *processes, uint32_t
     return process ? process : add_process(processes, pid, NULL, time);
 }
 
-static struct tracked_thread *find_or_add_thread(struct tracked_process *process, uint32_t tid)
+static struct tracked_thread *find_or_add_thread(struct processes *processes,
+                                                 struct tracked_process *process, uint32_t tid)
 {
     struct tracked_thread *thread = map_pointer_again(&process->threads, tid, 0);
-    if (!thread)
+    if (!thread) {
         map_slot(&process->threads, tid, 0)->pointer = thread = xcalloc(1, sizeof(*thread));
+        processes->thread_count++;
+    }
     return thread;
 }
 
 static void name_thread(struct processes *processes, struct tracked_process *process, uint32_t tid,
                         const char *comm)
 {
-    struct tracked_thread *thread = find_or_add_thread(process, tid);
+    struct tracked_thread *thread = find_or_add_thread(processes, process, tid);
     if (strncmp(thread->comm, comm, COMM_SIZE - 1) != 0)
         retire_thread(processes, thread);
     copy_comm(thread->comm, comm);
@@ -124,7 +128,7 @@ static void name_thread(struct processes *processes, struct tracked_process *pro
 static struct tracked_thread *named_thread(struct processes *processes,
                                            struct tracked_process *process, uint32_t tid)
 {
-    struct tracked_thread *thread = find_or_add_thread(process, tid);
+    struct tracked_thread *thread = find_or_add_thread(processes, process, tid);
     struct task_stat stat;
     if (!thread->named && processes->live && task_stat_read(process->owner.pid, (pid_t)tid, &stat))
         name_thread(processes, process, tid, stat.comm);
@@ -246,16 +250,20 @@ static void apply_exit(struct processes *processes, const struct perf_record *re
         return;
     struct tracked_thread *thread = map_pointer(&process->threads, record->task.tid, 0);
     // The main thread keeps its name: kernel mode can be sampled after this record.
-    if (record->task.tid != record->task.pid && thread) {
+    bool is_main = record->task.tid == record->task.pid;
+    if (thread && !is_main) {
         retire_thread(processes, thread);
         free(thread);
         map_remove(&process->threads, record->task.tid, 0);
-    } else if (record->task.tid == record->task.pid && !process->main_thread_exited) {
-        process->main_thread_exited = true;
-        VECTOR_PUSH(&processes->exiting, record->task.pid);
+        processes->thread_count--;
     }
+    // Live, /proc says when its other threads have gone too. In a file only their records can.
+    bool was_exiting = processes->live ? process->main_thread_exited : process->gone_at;
+    process->main_thread_exited |= is_main;
     if (!processes->live && process->main_thread_exited && process->threads.count <= 1)
         process->gone_at = record->time + SECOND;
+    if (!was_exiting && (processes->live ? is_main : process->gone_at))
+        VECTOR_PUSH(&processes->exiting, record->task.pid);
 }
 
 static void apply_mmap(struct processes *processes, const struct perf_record *record)
@@ -302,6 +310,17 @@ void processes_doubt(struct processes *processes)
 {
     MAP_FOR_EACH(entry, &processes->by_pid)
         ((struct tracked_process *)entry->value.pointer)->missed_records = true;
+}
+
+size_t processes_footprint(const struct processes *processes)
+{
+    enum {
+        PROCESS_OVERHEAD = 512, // its entry, and the smallest tables of threads and areas
+        THREAD_OVERHEAD = 96
+    };
+    return processes->by_pid.count * (sizeof(struct tracked_process) + PROCESS_OVERHEAD) +
+           processes->thread_count * (sizeof(struct tracked_thread) + THREAD_OVERHEAD) +
+           address_spaces_footprint();
 }
 
 // Its other threads may outlive the main one, and we may never have heard of them.

@@ -175,9 +175,12 @@ size_t address_space_area_count(const struct address_space *space)
     return space->tree->count;
 }
 
-size_t address_spaces_area_count(void)
+size_t address_spaces_footprint(void)
 {
-    return areas_in_use;
+    enum {
+        AREA_OVERHEAD = 48 // the tree's node, and the allocator's
+    };
+    return areas_in_use * (sizeof(struct area) + AREA_OVERHEAD) + regions_footprint();
 }
 
 static bool is_heap(const struct region *region)
@@ -196,8 +199,9 @@ static bool is_unique(const struct region *region)
 static void place(struct area_tree *tree, const struct vma *vma, struct area area)
 {
     // After a fork, brk cannot extend the inherited range and starts another above it.
-    const struct area *below = area.region ? NULL : find_overlap(tree, vma->start - 1, vma->start);
-    if (below && is_heap(below->region) && region_has_name_of(below->region, vma))
+    bool new_heap = !area.region && !strcmp(vma->name, "[heap]");
+    const struct area *below = new_heap ? find_overlap(tree, vma->start - 1, vma->start) : NULL;
+    if (below && is_heap(below->region))
         area.region = region_retain(below->region);
     if (!area.region)
         area.region = region_create(vma);
@@ -263,17 +267,19 @@ void address_space_announce(struct address_space *space, const struct vma *vma, 
 {
     if (vma->start >= vma->end)
         return;
-    const struct area *known = address_space_find(space, vma->start);
+    bool overlaps = find_overlap(space->tree, vma->start, vma->end);
+    const struct area *known = overlaps ? address_space_find(space, vma->start) : NULL;
     if (known && known->announced > time && known->end >= vma->end &&
         region_matches(known->region, vma))
         return; // /proc has already shown what became of this
 
     struct area_tree *tree = tree_for_writing(space);
-    recognise_heap(find_overlap(tree, vma->start, vma->start + 1), vma);
+    if (known)
+        recognise_heap(find_overlap(tree, vma->start, vma->start + 1), vma);
     struct area next = {.announced = time, .recorded = time};
     enum claim best_claim = CLAIM_NONE;
     uint64_t best_size = 0;
-    for (struct area *old; (old = find_overlap(tree, vma->start, vma->end));) {
+    for (struct area *old; overlaps && (old = find_overlap(tree, vma->start, vma->end));) {
         enum claim claim = judge(old, vma, &next);
         uint64_t size = old->end - old->start;
         if (claim > best_claim || (claim && claim == best_claim && size > best_size)) {

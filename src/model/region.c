@@ -61,11 +61,29 @@ static bool has_file(const struct vma *vma)
     return vma->inode || vma->device || (vma->name[0] == '/' && !is_named(vma, "//anon"));
 }
 
+static _Atomic size_t bytes_in_use;
+
+// Renaming [anon] to [heap] keeps this as it is.
+static size_t footprint(const struct region *region)
+{
+    enum {
+        OVERHEAD = 32 // the allocator's
+    };
+    return sizeof(*region) + OVERHEAD + strlen(region->name) +
+           (region->build_id ? strlen(region->build_id) : 0);
+}
+
+size_t regions_footprint(void)
+{
+    return bytes_in_use;
+}
+
 static struct region *region_adopt(struct region contents)
 {
     static atomic_uint_fast64_t last_serial;
     contents.references = 1;
     contents.serial = ++last_serial;
+    bytes_in_use += footprint(&contents);
     return xmemdup(&contents, sizeof(contents));
 }
 
@@ -109,6 +127,7 @@ void region_release(struct region *region)
 {
     if (!region || --region->references)
         return;
+    bytes_in_use -= footprint(region);
     free(region->name);
     free(region->build_id);
     free(region);

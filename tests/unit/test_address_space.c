@@ -25,7 +25,7 @@ static int create_space(void **state)
 static int destroy_space(void **state)
 {
     address_space_destroy(space);
-    return (int)address_spaces_area_count();
+    return (int)address_spaces_footprint();
 }
 
 static struct vma anon(uint64_t from, uint64_t to, unsigned protection, const char *name)

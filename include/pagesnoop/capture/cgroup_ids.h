@@ -17,6 +17,7 @@ struct cgroup_ids {
     struct map by_kernel_id;
     struct budget walks;
     uint64_t next_sweep;
+    size_t announced_bytes; // of the paths that records gave
     // Until a controller has once been enabled, a v2 hierarchy gives its cgroups no perf state, and
     // every sample names the root. Then /proc is asked instead.
     bool samples_may_be_blind;
@@ -34,5 +35,7 @@ void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const c
 struct tracked_cgroup *cgroup_ids_find(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid,
                                        uint64_t time);
 uint64_t cgroup_ids_publish(struct tracked_cgroup *cgroup, struct publisher *publisher);
+// The bytes that it takes where only records name cgroups, roughly.
+size_t cgroup_ids_footprint(const struct cgroup_ids *cgroups);
 // Forgets the cgroups that have gone unsampled for a while; they are found again if need be.
 void cgroup_ids_sweep(struct cgroup_ids *cgroups, struct publisher *publisher, uint64_t time);

@@ -48,6 +48,7 @@ struct processes {
     struct live_host *live;
     struct map by_pid;
     uint64_t last_serial;
+    size_t thread_count;
     VECTOR(uint32_t) exiting; // pids whose main thread has exited
     VECTOR(struct departure) departures;
 };
@@ -70,4 +71,6 @@ void processes_doubt(struct processes *processes);
 // Lets the processes depart that exited before `time`; with `thorough` also those whose exit we
 // were not told of. UINT64_MAX lets all depart.
 void processes_sweep(struct processes *processes, uint64_t time, bool thorough);
+// The bytes that the processes, their threads and their mappings take, roughly.
+size_t processes_footprint(const struct processes *processes);
 void tracked_process_destroy(struct tracked_process *process);

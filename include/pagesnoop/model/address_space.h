@@ -61,6 +61,8 @@ struct region *region_create(const struct vma *vma);
 struct region *region_clone(const struct region *region);
 struct region *region_retain(struct region *region);
 void region_release(struct region *region);
+// The bytes that all regions take, roughly.
+size_t regions_footprint(void);
 // Whether the range could be part of this region.
 bool region_matches(const struct region *region, const struct vma *vma);
 bool region_is_sysv(const struct region *region);
@@ -85,8 +87,8 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
 bool address_space_agrees(struct address_space *space, uint64_t address, const struct vma *vma);
 void address_space_clear(struct address_space *space, uint64_t start, uint64_t end);
 size_t address_space_area_count(const struct address_space *space);
-// Over all spaces, with what forks share counted once.
-size_t address_spaces_area_count(void);
+// The bytes that all spaces and their regions take, roughly.
+size_t address_spaces_footprint(void);
 // Visits the areas in address order. The visitor must not change the space.
 void address_space_walk(const struct address_space *space,
                         void (*visit)(const struct area *area, void *context), void *context);

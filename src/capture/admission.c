@@ -43,8 +43,8 @@ static void follow_members(struct admission *admission, const struct perf_record
     const struct perf_task *task = &record->task;
     bool is_thread = task->pid == task->parent_pid;
     if (record->type == PERF_RECORD_FORK &&
-        (admission->follow_forks ||
-         (is_thread && map_find(&admission->members, task->parent_tid, 0))))
+        (admission->follow_forks || (admission->follow_threads && is_thread &&
+                                     map_find(&admission->members, task->parent_tid, 0))))
         map_slot(&admission->members, task->tid, 0);
     else if (record->type == PERF_RECORD_EXIT)
         map_remove(&admission->members, task->tid, 0);
@@ -62,8 +62,10 @@ bool admission_admits(struct admission *admission, const struct perf_record *rec
         return false;
     if (admission->by_thread)
         follow_members(admission, record);
+    // All tasks outside our PID namespace have pid 0, and must not add up to one process.
     if (record->type != PERF_RECORD_SAMPLE)
-        return true;
+        return record->pid || record->type == PERF_RECORD_CGROUP ||
+               record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_LOST_SAMPLES;
     admission->met_outsiders |=
         !record->pid && !admission->by_thread &&
         (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;

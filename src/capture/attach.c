@@ -192,6 +192,20 @@ static struct error *attach_processes(struct thread_attach *attach, pid_vector *
     return error;
 }
 
+// What they map, the named threads use. Where that cannot be watched, /proc shows most of it.
+static void watch_other_threads(const struct attachment *attachment, struct events *events,
+                                const struct admission *admission)
+{
+    pid_vector tids = {0};
+    VECTOR_FOR_EACH(pid, &attachment->processes)
+        tasks_list_threads(*pid, &tids);
+    VECTOR_FOR_EACH(tid, &tids)
+        if (!map_find(&admission->members, (uint64_t)*tid, 0))
+            error_destroy(events_add_root(
+                events, (struct perf_place){.scope = SCOPE_TASK, .tid = *tid}, OPEN_SIDEBAND));
+    VECTOR_FREE(&tids);
+}
+
 static struct error *open_tasks(struct attachment *attachment, const struct target *target,
                                 struct events *events, struct admission *admission, unsigned set)
 {
@@ -216,9 +230,13 @@ static struct error *open_tasks(struct attachment *attachment, const struct targ
             error_new("%s has already exited", attachment->description),
             "to record a short-lived program, let pagesnoop start it: pagesnoop record -- COMMAND");
     admission->by_thread = attachment->counts_too_much || !(set & OPEN_SAMPLING);
-    admission->follow_forks = !target->no_children;
-    VECTOR_FOR_EACH(pid, &attachment->processes)
-        map_slot(&admission->first_processes, (uint64_t)*pid, 0);
+    admission->follow_threads = !target->tids.count;
+    admission->follow_forks = admission->follow_threads && !target->no_children;
+    if (target->tids.count)
+        watch_other_threads(attachment, events, admission);
+    else
+        VECTOR_FOR_EACH(pid, &attachment->processes)
+            map_slot(&admission->first_processes, (uint64_t)*pid, 0);
     if (admission->root_of_thread.count)
         VECTOR_FOR_EACH(event, &events->all)
             map_slot(&admission->root_of_event, event->id, 0)->number = event->root;
@@ -264,7 +282,7 @@ struct error *attachment_open(struct attachment *attachment, const struct target
     }
     // Where the source can only sample whole CPUs, the rest still follows the target.
     bool whole_cpus = events->plan->scope == SCOPE_CPU;
-    unsigned set = whole_cpus ? OPEN_SIDEBAND | OPEN_COUNTERS : OPEN_ALL;
+    unsigned set = whole_cpus ? OPEN_ALL & ~OPEN_SAMPLING : OPEN_ALL;
     if (attachment->scope == SCOPE_TASK)
         TRY(open_tasks(attachment, target, events, admission, set));
     else if (attachment->scope == SCOPE_CGROUP)

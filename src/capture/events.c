@@ -24,14 +24,17 @@ static struct perf_event_attr counter_attr(enum event_role role)
     return attr;
 }
 
-// Opens one event, and sends it to `ring` unless that is NULL. On failure errno says why.
+// Opens one event, and sends it to `ring` unless that is NULL.
 static struct error *open_one(struct events *events, struct perf_event_attr attr,
                               const struct perf_place *place, int group_fd, struct open_event event,
                               const struct cpu_ring *ring)
 {
     if (place->scope == SCOPE_TASK) {
-        attr.inherit = events->inheritance != INHERIT_NONE;
-        attr.inherit_thread = events->inheritance == INHERIT_THREADS;
+        enum inheritance inheritance = events->inheritance;
+        if (event.role == EVENT_SIDEBAND && inheritance == INHERIT_NONE)
+            inheritance = perf_has(PERF_FEATURE_INHERIT_THREAD) ? INHERIT_THREADS : INHERIT_ALL;
+        attr.inherit = inheritance != INHERIT_NONE;
+        attr.inherit_thread = inheritance == INHERIT_THREADS;
         attr.enable_on_exec = events->start_on_exec && attr.disabled;
     }
     event.root = events->roots;
@@ -120,6 +123,20 @@ static struct error *open_on_cpu(struct events *events, const struct perf_place 
     return set & OPEN_SIDEBAND ? open_sideband(events, place, ring) : NULL;
 }
 
+// The side band serves as one, unless it outlives the thread in heirs that are no target.
+static struct error *open_lifeline(struct events *events, struct perf_place place)
+{
+    if (events->inheritance == INHERIT_NONE) {
+        const struct cpu_ring *ring = &events->rings->all.items[0];
+        struct perf_event_attr attr;
+        perf_attr_init_idle(&attr);
+        place.cpu = (int)ring->cpu;
+        TRY(open_one(events, attr, &place, -1, (struct open_event){.role = EVENT_LIFELINE}, ring));
+    }
+    VECTOR_PUSH(&events->lifelines, last_fd(events));
+    return NULL;
+}
+
 static struct error *open_root(struct events *events, struct perf_place place, unsigned set)
 {
     if ((set & OPEN_COUNTERS) && place.scope == SCOPE_TASK && !cpu_list_count(&events->cpus)) {
@@ -134,7 +151,7 @@ static struct error *open_root(struct events *events, struct perf_place place, u
             return error;
         error_destroy(error);
     }
-    return NULL;
+    return place.scope == SCOPE_TASK && (set & OPEN_LIFELINE) ? open_lifeline(events, place) : NULL;
 }
 
 static void close_from(struct events *events, size_t first)
@@ -151,8 +168,6 @@ struct error *events_add_root(struct events *events, struct perf_place place, un
         close_from(events, first);
         return error;
     }
-    if (place.scope == SCOPE_TASK && (set & OPEN_SIDEBAND))
-        VECTOR_PUSH(&events->lifelines, last_fd(events));
     events->roots++;
     return NULL;
 }

@@ -8,10 +8,7 @@
 static struct error *open_owners(struct rings *rings, const struct cpu_list *cpus)
 {
     struct perf_event_attr attr;
-    perf_attr_init(&attr, SCOPE_TASK);
-    attr.type = PERF_TYPE_SOFTWARE;
-    attr.config = PERF_COUNT_SW_DUMMY;
-    attr.inherit = 0;
+    perf_attr_init_idle(&attr);
     attr.watermark = 1; // with no figure: wake at half full
     CPU_LIST_FOR_EACH(cpu, cpus) {
         struct perf_place place = {.scope = SCOPE_TASK, .cpu = cpu};

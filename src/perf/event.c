@@ -92,6 +92,14 @@ void perf_attr_init(struct perf_event_attr *attr, enum perf_scope scope)
         attr->sample_type |= PERF_SAMPLE_CGROUP;
 }
 
+void perf_attr_init_idle(struct perf_event_attr *attr)
+{
+    perf_attr_init(attr, SCOPE_TASK);
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->config = PERF_COUNT_SW_DUMMY;
+    attr->inherit = 0;
+}
+
 void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope)
 {
     perf_attr_init(attr, scope);

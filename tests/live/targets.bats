@@ -24,16 +24,31 @@ load ../capture
     assert_equal "$(csv_cell rows.csv samples)" 32
 }
 
+second_thread() {
+    local task
+    for task in "/proc/$TARGET/task"/*; do
+        [[ ${task##*/} == "$TARGET" ]] || echo "${task##*/}"
+    done
+}
+
 @test "-t covers the named thread only" {
     start_waiting "$WORKLOADS/family" household
-    for task in "/proc/$TARGET/task"/*; do
-        [[ ${task##*/} == "$TARGET" ]] || tid=${task##*/}
-    done
+    tid=$(second_thread)
     record_released -s faults -t "$tid"
     in_region arena tid
     assert_equal "$(samples)" 16
     pagesnoop report --by tid --format csv >rows.csv
     assert_all 16 "tid=$tid"
+}
+
+# bats test_tags=guest
+@test "-t knows the mappings that other threads make, and ends with its thread" {
+    start_waiting "$WORKLOADS/family" lent-mapping
+    start_recorder -s faults -t "$(second_thread)"
+    echo >gate
+    finish_recorder
+    in_region arena mapping
+    assert_all 16 mapping=/memfd:lent
 }
 
 @test "ids are taken as pidof and pgrep print them, and a repeated one counts once" {

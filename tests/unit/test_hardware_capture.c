@@ -72,8 +72,8 @@ static _Noreturn void be_target(char *region)
 }
 
 // Returns where the target's pages lie.
-static uint64_t capture_target(struct fake_kernel kernel, const struct source *source,
-                               struct kept_stream *stream)
+static uint64_t capture_task(struct fake_kernel kernel, const struct source *source, bool as_thread,
+                             struct kept_stream *stream)
 {
     char *region = map_pages(PAGES, -1);
     kernel.real_task = fork();
@@ -82,12 +82,13 @@ static uint64_t capture_target(struct fake_kernel kernel, const struct source *s
     waitpid(kernel.real_task, NULL, WUNTRACED);
     fake_kernel_install(kernel);
 
-    struct capture_options options = {.target.no_children = !target_cgroup,
+    struct capture_options options = {.target.no_children = !target_cgroup && !as_thread,
                                       .sampling = {.source = source, .mmap_pages = 1024}};
+    pid_vector *ids = as_thread ? &options.target.tids : &options.target.pids;
     if (target_cgroup)
         VECTOR_PUSH(&options.target.cgroups, target_cgroup);
     else
-        VECTOR_PUSH(&options.target.pids, kernel.real_task);
+        VECTOR_PUSH(ids, kernel.real_task);
     struct capture *capture = NULL;
     struct capture_result result;
     int command_errno = 0;
@@ -101,7 +102,7 @@ static uint64_t capture_target(struct fake_kernel kernel, const struct source *s
     capture_destroy(capture);
     kill(kernel.real_task, SIGKILL);
     waitpid(kernel.real_task, NULL, 0);
-    VECTOR_FREE(&options.target.pids);
+    VECTOR_FREE(ids);
     VECTOR_FREE(&options.target.cgroups);
     munmap(region, PAGES * machine_base_page_size());
     return (uintptr_t)region;
@@ -134,7 +135,7 @@ static void old_kernels_get_page_sizes_by_look_up(void **state)
     for (enum kernel_generation generation = LINUX_5_4; generation <= LINUX_5_10; generation++) {
         AUTO_KEPT_STREAM struct kept_stream stream;
         struct fake_kernel kernel = {.machine = "amd-guest", .generation = generation};
-        check_base_pages(&stream, capture_target(kernel, &source_faults, &stream));
+        check_base_pages(&stream, capture_task(kernel, &source_faults, false, &stream));
         check_no_bystander(&stream);
     }
 }
@@ -143,16 +144,19 @@ static void pebs_runs_under_its_leader(void **state)
 {
     AUTO_KEPT_STREAM struct kept_stream stream;
     struct fake_kernel kernel = {.machine = "sapphire-rapids", .generation = LINUX_6_12};
-    check_base_pages(&stream, capture_target(kernel, NULL, &stream));
+    check_base_pages(&stream, capture_task(kernel, NULL, false, &stream));
     assert_string_equal(stream.catalog.header->source, "pebs");
 }
 
 static void ibs_on_whole_cpus_leaves_no_trace_of_others(void **state)
 {
-    AUTO_KEPT_STREAM struct kept_stream stream;
-    capture_target((struct fake_kernel){.machine = "zen2", .generation = LINUX_6_1}, NULL, &stream);
-    assert_string_equal(stream.catalog.header->source, "ibs");
-    check_no_bystander(&stream);
+    for (int as_thread = 0; as_thread <= !target_cgroup; as_thread++) {
+        AUTO_KEPT_STREAM struct kept_stream stream;
+        struct fake_kernel kernel = {.machine = "zen2", .generation = LINUX_6_1};
+        capture_task(kernel, NULL, as_thread, &stream);
+        assert_string_equal(stream.catalog.header->source, "ibs");
+        check_no_bystander(&stream);
+    }
 }
 
 static void ibs_on_whole_cpus_keeps_to_the_cgroup(void **state)

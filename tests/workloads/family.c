@@ -199,6 +199,36 @@ static void household(void)
     wait(NULL);
 }
 
+static void *sleep_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void *borrow_mapping(void *unused)
+{
+    touch_after_gate(NULL);
+    munmap(arena, PAGES * PAGE);
+    spawn(sleep_for_ever);
+    return unused;
+}
+
+// The main thread maps a file for a second one, which touches it, unmaps it at once, starts a third
+// thread and exits.
+static void lent_mapping(void)
+{
+    pthread_barrier_init(&gate, NULL, 2);
+    spawn(borrow_mapping);
+    arena = free_place(PAGES * PAGE);
+    announce("arena", arena, PAGES * PAGE);
+    wait_for_release();
+    int file = memfd_create("lent", 0);
+    check(!ftruncate(file, (off_t)(PAGES * PAGE)), "ftruncate");
+    map_at(arena, PAGES * PAGE, MAP_SHARED, file);
+    pthread_barrier_wait(&gate);
+    pause();
+}
+
 // Two children, one after the other, with one pid and different files at one address. It must be
 // the first process of a PID namespace.
 static void pid_reuse(void)
@@ -258,6 +288,7 @@ int main(int argc, char **argv)
                   {"faults-later", faults_later},
                   {"storm", storm},
                   {"household", household},
+                  {"lent-mapping", lent_mapping},
                   {"pid-reuse", pid_reuse},
                   {"two-cpus", two_cpus}};
     count = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;

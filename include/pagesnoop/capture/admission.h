@@ -12,7 +12,7 @@ struct admission {
     pid_t self;
     bool met_outsiders; // user-mode samples came from outside our PID namespace
     // Where events cover more than the target: the threads that count.
-    bool by_thread, follow_forks;
+    bool by_thread, follow_threads, follow_forks;
     struct map members, first_processes;
     // Or the cgroups that count, by their paths.
     VECTOR(char *) cgroups;

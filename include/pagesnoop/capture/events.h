@@ -10,6 +10,7 @@ enum event_role {
     EVENT_SIDEBAND,
     EVENT_SAMPLING,
     EVENT_LEADER,
+    EVENT_LIFELINE,
     EVENT_CPU_TIME,
     EVENT_FAULTS,
     EVENT_DTLB_MISSES,
@@ -24,7 +25,8 @@ struct open_event {
     uint64_t id; // for an event that writes to a ring
 };
 
-// Who inherits a thread's events.
+// Who inherits a thread's events. The side band always passes to new threads, since their mappings
+// are the thread's own.
 enum inheritance {
     INHERIT_NONE,
     INHERIT_THREADS,
@@ -50,7 +52,8 @@ enum event_set {
     OPEN_SIDEBAND = 1,
     OPEN_SAMPLING = 2,
     OPEN_COUNTERS = 4,
-    OPEN_ALL = 7
+    OPEN_LIFELINE = 8, // for a thread; it needs the side band
+    OPEN_ALL = 15
 };
 
 // Opens a set of events for one more root, on every CPU. Only the side band starts at once. On

@@ -37,6 +37,8 @@ bool perf_has(enum perf_feature feature);
 // IDENTIFIER, TID, TIME and CPU, so that they can share rings. Task events inherit. They
 // exclude kernel mode, and their samples carry the cgroup where the kernel can tell it.
 void perf_attr_init(struct perf_event_attr *attr, enum perf_scope scope);
+// An event on one thread that never writes: it only owns a ring, or hangs up at the thread's exit.
+void perf_attr_init_idle(struct perf_event_attr *attr);
 // The event that reports mappings, names, forks, exits and new cgroups, and takes no samples.
 void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope);
 

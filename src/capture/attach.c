@@ -138,6 +138,7 @@ struct thread_attach {
     struct events *events;
     struct admission *admission;
     unsigned set;
+    bool was_refused; // by a thread that is not required
 };
 
 static struct error *too_many_threads(const struct events *events, size_t threads)
@@ -151,9 +152,9 @@ static struct error *too_many_threads(const struct events *events, size_t thread
         "limit (ulimit -Hn)");
 }
 
-// Returns through `added` whether any of them was new.
-static struct error *attach_threads(struct thread_attach *attach, const pid_vector *tids, bool late,
-                                    bool *added)
+// Returns through `added` whether any of them was new. Only the first `required` must allow it.
+static struct error *attach_threads(struct thread_attach *attach, const pid_vector *tids,
+                                    size_t required, bool late, bool *added)
 {
     VECTOR_FOR_EACH(tid, tids) {
         if (map_find(&attach->admission->members, (uint64_t)*tid, 0))
@@ -164,7 +165,9 @@ static struct error *attach_threads(struct thread_attach *attach, const pid_vect
             attach->events, (struct perf_place){.scope = SCOPE_TASK, .tid = *tid}, attach->set);
         if (error && error->errnum == EMFILE)
             return too_many_threads(attach->events, tids->count);
-        if (error && error->errnum != ESRCH)
+        if (error && error->errnum == EACCES && tid >= tids->items + required)
+            attach->was_refused = true;
+        else if (error && error->errnum != ESRCH)
             return TAKE(error);
         if (!error && late)
             map_slot(&attach->admission->root_of_thread, (uint64_t)*tid, 0)->number = root;
@@ -178,15 +181,19 @@ static struct error *attach_processes(struct thread_attach *attach, pid_vector *
 {
     struct error *error = NULL;
     bool added = true;
+    size_t named = processes->count;
     for (unsigned look = 0; look < MOST_LOOKS && added && !error; look++) {
         // All are listed before any is opened: then none of the first look can have inherited.
         pid_vector tids = {0};
         if (descendants)
             tasks_add_descendants(processes);
-        VECTOR_FOR_EACH(pid, processes)
-            tasks_list_threads(*pid, &tids);
+        size_t required = 0;
+        for (size_t i = 0; i < processes->count; i++) {
+            tasks_list_threads(processes->items[i], &tids);
+            required = i < named ? tids.count : required;
+        }
         added = false;
-        error = attach_threads(attach, &tids, look > 0, &added);
+        error = attach_threads(attach, &tids, required, look > 0, &added);
         VECTOR_FREE(&tids);
     }
     return error;
@@ -218,13 +225,11 @@ static struct error *open_tasks(struct attachment *attachment, const struct targ
     attachment->counts_too_much = target->no_children && events->inheritance == INHERIT_ALL;
 
     struct thread_attach attach = {.events = events, .admission = admission, .set = set};
+    const pid_vector *tids = target->tids.count ? &target->tids : &attachment->processes;
     bool added = false;
-    struct error *error =
-        target->pids.count
-            ? attach_processes(&attach, &attachment->processes, !target->no_children)
-            : attach_threads(&attach, target->tids.count ? &target->tids : &attachment->processes,
-                             false, &added);
-    TRY(error);
+    TRY(target->pids.count ? attach_processes(&attach, &attachment->processes, !target->no_children)
+                           : attach_threads(&attach, tids, tids->count, false, &added));
+    attachment->lacks_descendants = attach.was_refused;
     if (!events->roots)
         return error_hint(
             error_new("%s has already exited", attachment->description),

@@ -102,6 +102,9 @@ static void warn_of_gaps(struct stream *stream)
         if (!cgroup_id(&attachment->hierarchy, *path))
             publish_warning(&stream->publisher, "cgroup %s was removed during the recording",
                             *path);
+    if (attachment->lacks_descendants)
+        publish_warning(&stream->publisher, "some of the target's descendants are left out: they "
+                                            "are another user's or not dumpable; run as root");
     if (stream->worker->admission->met_outsiders)
         publish_warning(&stream->publisher,
                         "processes outside the PID namespace that pagesnoop ran in are left out; "

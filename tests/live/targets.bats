@@ -191,3 +191,15 @@ second_thread() {
     pagesnoop report --by page-size,page-kind --where backing=shmem --format csv >rows.csv
     assert_size_never_wrong 300 4096 base
 }
+
+@test "a descendant that may not be sampled is left out with a warning" {
+    require_unprivileged_perf
+    become_unprivileged "$WORKLOADS/family"
+    start_waiting "${AS_USER[@]}" ./family secretive-child
+    "${AS_USER[@]}" ./pagesnoop record -q -s faults -p "$TARGET" -- \
+        sh -c 'echo >&5; tail -f --pid="$0" -s 0.1 /dev/null' "$TARGET" 5>gate
+    in_region arena pid
+    assert_all 16 "pid=$TARGET"
+    run -0 pagesnoop report
+    assert_contains "$output" "descendants are left out"
+}

@@ -229,6 +229,20 @@ static void lent_mapping(void)
     pause();
 }
 
+// One slice, beside a child that an ordinary user may not sample.
+static void secretive_child(void)
+{
+    make_arena(1);
+    prctl(PR_SET_DUMPABLE, 0);
+    if (!fork()) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        pause();
+    }
+    prctl(PR_SET_DUMPABLE, 1);
+    wait_for_release();
+    touch_slice(NULL);
+}
+
 // Two children, one after the other, with one pid and different files at one address. It must be
 // the first process of a PID namespace.
 static void pid_reuse(void)
@@ -289,6 +303,7 @@ int main(int argc, char **argv)
                   {"storm", storm},
                   {"household", household},
                   {"lent-mapping", lent_mapping},
+                  {"secretive-child", secretive_child},
                   {"pid-reuse", pid_reuse},
                   {"two-cpus", two_cpus}};
     count = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;

@@ -12,6 +12,7 @@ struct attachment {
     pid_vector processes; // those of a task target, as the attach found them
     struct cgroup_hierarchy hierarchy;
     VECTOR(char *) cgroups; // the outermost of those named, as paths below the mount
+    bool lacks_descendants; // some may not be sampled by this user
     bool counts_too_much;   // the counters cover more than the target
 };
 

@@ -5,6 +5,7 @@
 #include "pagesnoop/capture/worker.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/host/proc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -105,6 +106,7 @@ static struct error *open_events(struct capture *capture)
 static struct error *prepare(struct capture *capture)
 {
     const struct capture_options *options = capture->options;
+    TRY(proc_check_namespaces());
     TRY(attachment_init(&capture->attachment, &options->target, &capture->admission));
     TRY(sampling_plan_init(&capture->plan, &options->sampling, capture->attachment.scope));
     if (options->target.command)

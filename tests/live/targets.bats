@@ -142,6 +142,16 @@ second_thread() {
     assert_size_never_wrong 50 2097152 thp
 }
 
+@test "another namespace's /proc, or a shifted clock, is refused" {
+    require_root
+    run -1 unshare --pid --fork pagesnoop record -- true
+    assert_contains "$output" "another PID namespace"
+    unshare --time --fork true || skip "needs time namespaces"
+    run -1 unshare --time --monotonic 1000 --fork pagesnoop record -- true
+    assert_contains "$output" "time namespace"
+    unshare --time --boottime 1000 --fork pagesnoop record -- true
+}
+
 @test "a stopped process stays stopped, and is sampled once it continues" {
     start_waiting "$WORKLOADS/family" threads 3
     kill -STOP "$TARGET"

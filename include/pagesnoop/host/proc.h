@@ -1,6 +1,8 @@
 // The files of one task under /proc.
 #pragma once
 
+#include "pagesnoop/base/error.h"
+
 #include <sys/types.h>
 
 // Opens /proc/TID/NAME for reading. A thread's id works like its process's, and still shows the
@@ -8,3 +10,6 @@
 int proc_open(pid_t tid, const char *name);
 // The file's contents, or NULL with errno set. Free them.
 char *proc_read(pid_t tid, const char *name);
+
+// Fails where /proc and our clock would not describe the tasks and times of perf records.
+MUST_CHECK struct error *proc_check_namespaces(void);

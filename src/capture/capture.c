@@ -218,9 +218,14 @@ struct capture_progress capture_progress(struct capture *capture)
                                      worker->lost, worker->throttled};
 }
 
-struct error *capture_finish(struct capture *capture, struct capture_result *result)
+void capture_stop(struct capture *capture)
 {
     drain_stop(&capture->drain);
+}
+
+struct error *capture_finish(struct capture *capture, struct capture_result *result)
+{
+    capture_stop(capture);
     if (capture->streaming)
         pthread_join(capture->worker_thread, NULL);
     capture->streaming = false;

@@ -16,13 +16,23 @@ struct record_options {
     const char *output;
 };
 
-static struct error *check_options(struct record_options *options)
+static struct error *check_options(const struct record_options *options)
 {
     if (!target_is_set(&options->capture.target))
         return error_hint(error_usage("nothing to record"),
                           "give -p PID, -G CGROUP, -a, or a command: pagesnoop record -- COMMAND");
-    options->capture.target.command_output_to_stderr = !strcmp(options->output, "-");
-    if (options->capture.target.command_output_to_stderr && isatty(STDOUT_FILENO))
+    return NULL;
+}
+
+// Standard output also goes by names such as /dev/stdout.
+static struct error *check_output(const struct output_file *file, struct record_options *options)
+{
+    struct stat ours;
+    struct stat standard;
+    options->capture.target.command_output_to_stderr = !strcmp(options->output, "-") ||
+ (!fstat(file->fd, &ours) && !S_ISCHR(ours.st_mode) && !fstat(STDOUT_FILENO, &standard) &&
+ ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino);
+    if (isatty(file->fd))
         return error_hint(error_usage("refusing to write a recording to a terminal"),
                           "redirect it, or pipe it into: pagesnoop report -i -");
     return NULL;
@@ -107,7 +117,8 @@ static int run(const struct command *command, int argc, char **argv)
     struct output_file file;
     int status = ui_status(output_file_init(&file, options.output, S_IRUSR | S_IWUSR));
     if (!status) {
-        status = record(&options.capture, &file);
+        if (!(status = ui_status(check_output(&file, &options))))
+            status = record(&options.capture, &file);
         output_file_deinit(&file);
     }
     target_deinit(&options.capture.target);

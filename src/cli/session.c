@@ -13,6 +13,9 @@ enum {
     PROGRESS_INTERVAL_MS = 250
 };
 
+// sudo and timeout can deliver one signal twice.
+#define SAME_SIGNAL_TIME SECOND
+
 static int watch_signals(struct session *session)
 {
     sigset_t endings;
@@ -71,6 +74,22 @@ static void show_progress(const struct session *session)
                 format_count(progress.lost).text);
 }
 
+// The first ends the recording. A later one means that the end does not come: the reader of our
+// pipe may have stopped reading.
+static void obey_signal(struct session *session)
+{
+    struct signalfd_siginfo signal;
+    if (read(session->signal_fd, &signal, sizeof(signal)) <= 0)
+        return;
+    if (!session->interrupted) {
+        session->interrupted = true;
+        session->interrupted_at = clock_now();
+        capture_stop(session->capture);
+    } else if (clock_now() > session->interrupted_at + SAME_SIGNAL_TIME) {
+        _exit(ui_status(error_new("interrupted again before all samples were delivered")));
+    }
+}
+
 int session_run(struct session *session, struct sink *sink)
 {
     int status = ui_status(capture_stream(session->capture, sink));
@@ -78,10 +97,16 @@ int session_run(struct session *session, struct sink *sink)
         return status;
     struct pollfd watched[] = {{.fd = session->signal_fd, .events = POLLIN},
                                {.fd = capture_ended_fd(session->capture), .events = POLLIN}};
-    while (poll(watched, ARRAY_SIZE(watched), isatty(STDERR_FILENO) ? PROGRESS_INTERVAL_MS : -1) <=
-           0)
-        show_progress(session);
-    session->interrupted = watched[0].revents;
+    int timeout = isatty(STDERR_FILENO) ? PROGRESS_INTERVAL_MS : -1;
+    for (;;) {
+        if (poll(watched, ARRAY_SIZE(watched), timeout) <= 0)
+            show_progress(session);
+        else if (watched[1].revents)
+            break;
+        else
+            obey_signal(session);
+    }
+    session->interrupted |= watched[0].revents != 0;
     struct error *error = capture_finish(session->capture, &session->result);
     ui_progress_clear();
     return ui_status(error);

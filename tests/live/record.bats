@@ -48,10 +48,12 @@ assert_no_files() {
 }
 
 @test "with -o - the recording is piped and the command's output goes to standard error" {
-    pagesnoop record -q -s faults -o - -- "$WORKLOADS/family" faults 500 2>regions |
-        pagesnoop report -i - --range 0x2000000000-0x3000000000 --format csv >rows.csv
-    assert_equal "$(samples)" 500
-    grep -q '^arena' regions
+    for path in - /dev/stdout; do
+        pagesnoop record -q -s faults -o $path -- "$WORKLOADS/family" faults 500 2>regions |
+            pagesnoop report -i - --range 0x2000000000-0x3000000000 --format csv >rows.csv
+        assert_equal "$(samples)" 500
+        grep -q '^arena' regions
+    done
     assert_no_files
 }
 
@@ -169,7 +171,25 @@ holds_samples() {
     assert_contains "$(<recorder.log)" "records were lost"
     assert_between "$(summary lost_samples)" 29000 31000
     assert_equal $(($(summary samples) + $(summary lost_samples))) "$(summary faults)"
-    (($(summary lost) >= $(summary lost_samples)))
+    # The rest are the few records of the workload's mapping and exit.
+    assert_between $(($(summary lost) - $(summary lost_samples))) 0 10
+}
+
+@test "a loss in the middle of a run is counted once" {
+    start_waiting sh -c 'echo ready; read -r x; "$0" faults 30000; echo lost; read -r x
+        exec "$0" faults 30000' "$WORKLOADS/family"
+    start_recorder -s faults -m 4 -p "$TARGET"
+    kill -STOP "$RECORDER"
+    wait_until is_stopped "$RECORDER"
+    echo >gate
+    wait_for_line '^lost' regions
+    kill -CONT "$RECORDER"
+    wait_until holds_samples 1
+    echo >gate
+    finish_recorder
+    assert_between "$(summary lost_samples)" 29000 61000
+    assert_equal $(($(summary samples) + $(summary lost_samples))) "$(summary faults)"
+    assert_between $(($(summary lost) - $(summary lost_samples))) 0 100
 }
 
 @test "mappings and names that were announced into a full ring are read afresh" {
@@ -195,6 +215,37 @@ holds_samples() {
     run -1 bash -c 'pagesnoop record -q -s faults -o - -p "$0" | head -c 10 >/dev/null
         exit "${PIPESTATUS[0]}"' "$PID"
     assert_contains "$output" "standard output"
+    run ! has_exited "$PID"
+}
+
+signalled_to_death() {
+    kill -TERM "$1" 2>/dev/null
+    has_exited "$1"
+}
+
+has_threads() {
+    local tasks=("/proc/$1/task"/*)
+    ((${#tasks[@]} > 1))
+}
+
+@test "a recorder whose reader has stalled gives up at a later signal" {
+    mkfifo stalled
+    start sleep 60 <>stalled
+    # Fills the pipe to its last byte.
+    run ! dd if=/dev/zero of=stalled bs=4096 oflag=nonblock
+    start pagesnoop record -q -o stalled -p "$PID" 2>recorder.log
+    wait_until has_threads "$PID"
+    wait_until signalled_to_death "$PID"
+    finish "$PID"
+    assert_equal "$status" 1
+    assert_contains "$(<recorder.log)" "interrupted again"
+}
+
+@test "a limit on the file's size ends the run with an error, and the target lives" {
+    start "$WORKLOADS/family" faults 4000000000 >regions
+    run -1 prlimit --fsize=8192 pagesnoop record -q -s faults -p "$PID"
+    assert_contains "$output" "File too large"
+    assert_equal "$(summary complete)" false
     run ! has_exited "$PID"
 }
 

@@ -62,5 +62,7 @@ MUST_CHECK struct error *capture_stream(struct capture *capture, struct sink *si
 // Becomes readable when the stream has ended: by the target's exit, the duration or an error.
 int capture_ended_fd(const struct capture *capture);
 struct capture_progress capture_progress(struct capture *capture);
+// Asks for the end, without waiting for it.
+void capture_stop(struct capture *capture);
 // Stops sampling if it still runs, delivers what is left and closes the stream.
 MUST_CHECK struct error *capture_finish(struct capture *capture, struct capture_result *result);

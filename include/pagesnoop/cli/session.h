@@ -10,6 +10,7 @@ struct session {
     struct capture_result result;
     uint64_t duration;
     bool interrupted;
+    uint64_t interrupted_at;
 };
 
 // Opens the capture, says which source it uses, and starts the target. Like the functions below

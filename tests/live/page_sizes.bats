@@ -54,7 +54,6 @@ check_page_sizes() {
     "${AS_USER[@]}" ./pagesnoop record -q -- ./remapping page-sizes >regions
     in_region thp folio-size,page-size
     assert_all 50 folio_size=
-    check_page_sizes 50 ""
 }
 
 check_moves() {

@@ -142,6 +142,19 @@ second_thread() {
     assert_size_never_wrong 50 2097152 thp
 }
 
+@test "-p finds the code of a target that runs in other namespaces, from a mount of its own" {
+    require_x86
+    unshare --user --map-root-user true || skip "needs user namespaces"
+    mkdir inside
+    start_waiting unshare --user --map-root-user --pid --fork --mount-proc --kill-child sh -c \
+        'mount -t tmpfs none inside && cp "$0" inside/ && exec inside/remapping workers anon' \
+        "$WORKLOADS/remapping"
+    record_released -s timer -p "$TARGET"
+    pagesnoop report --by object,page-size,page-kind --where backing=shmem --format csv >rows.csv
+    assert_all 300 'object~inside/remapping$'
+    assert_size_never_wrong 300 4096 base
+}
+
 @test "another namespace's /proc, or a shifted clock, is refused" {
     require_root
     run -1 unshare --pid --fork pagesnoop record -- true
@@ -189,6 +202,18 @@ second_thread() {
     assert_all 16 mapping=/memfd:two-cpus
     pagesnoop report --by cpu --format csv >rows.csv
     assert_all 16 cpu=1
+}
+
+@test "an ordinary user's command gets timer samples with their page sizes" {
+    require_x86
+    require_thp
+    require_unprivileged_perf
+    become_unprivileged "$WORKLOADS/remapping"
+    "${AS_USER[@]}" ./pagesnoop record -q -s timer -- ./remapping page-sizes >regions
+    in_region base page-size,page-kind
+    assert_size_never_wrong 50 4096 base
+    in_region thp page-size,page-kind
+    assert_size_never_wrong 50 2097152 thp
 }
 
 @test "an ordinary user can attach to their own process" {

@@ -118,10 +118,10 @@ static struct error *prepare(struct capture *capture)
     TRY(open_rings(capture));
     TRY(open_events(capture));
     // At each exit of a thread, the kernel wakes every event that shares a ring with it.
-    if (capture->events.lifelines.count > MANY_THREADS)
+    if (capture->attachment.scope == SCOPE_TASK && capture->events.roots > MANY_THREADS)
         VECTOR_PUSH(&capture->notes, xasprintf("with events on %s threads, the target's threads "
                                                "are slower to exit; --cgroup has no such cost",
-                                               format_count(capture->events.lifelines.count).text));
+                                               format_count(capture->events.roots).text));
     VECTOR_PUSH(&capture->notes, NULL);
     capture->details = xasprintf(
         "%s: %zu events into %zu rings of %s; page sizes are looked up with %s",

@@ -24,7 +24,7 @@ void name_sample(struct code_library *code, struct tracked_process *process, uin
 
 // A thread's stack is anonymous memory above a small guard, and the stack pointer is in it.
 void recognise_stack(struct tracked_process *process, const struct perf_sample *sample,
-                            uint64_t address)
+                     uint64_t address)
 {
     enum {
         X86_STACK_POINTER = 7

@@ -29,9 +29,10 @@ static struct error *check_output(const struct output_file *file, struct record_
 {
     struct stat ours;
     struct stat standard;
-    options->capture.target.command_output_to_stderr = !strcmp(options->output, "-") ||
- (!fstat(file->fd, &ours) && !S_ISCHR(ours.st_mode) && !fstat(STDOUT_FILENO, &standard) &&
- ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino);
+    options->capture.target.command_output_to_stderr =
+        !strcmp(options->output, "-") ||
+        (!fstat(file->fd, &ours) && !S_ISCHR(ours.st_mode) && !fstat(STDOUT_FILENO, &standard) &&
+         ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino);
     if (isatty(file->fd))
         return error_hint(error_usage("refusing to write a recording to a terminal"),
                           "redirect it, or pipe it into: pagesnoop report -i -");

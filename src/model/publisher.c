@@ -72,7 +72,8 @@ void publish_warning(struct publisher *publisher, const char *format, ...)
 void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64_t id)
 {
     if (id && publisher->sink->retire)
-        VECTOR_PUSH(&publisher->retiring, (struct due_retirement){{kind, id}, publisher->samples + publisher->held_back});
+        VECTOR_PUSH(&publisher->retiring,
+                    (struct due_retirement){{kind, id}, publisher->samples + publisher->held_back});
 }
 
 void publish_advance(struct publisher *publisher, uint64_t time)

@@ -5,10 +5,9 @@
 
 static bool admits(struct admission *admission, uint32_t type, uint32_t pid)
 {
-    return admission_admits(admission, &(struct perf_record){.type = type,
-                                                             .misc = PERF_RECORD_MISC_USER,
-                                                             .pid = pid,
-                                                             .tid = pid});
+    return admission_admits(
+        admission,
+        &(struct perf_record){.type = type, .misc = PERF_RECORD_MISC_USER, .pid = pid, .tid = pid});
 }
 
 static void tasks_outside_our_pid_namespace_leave_only_a_warning(void **state)

@@ -171,9 +171,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(const char *argument);
-    } scenes[] = {{"page-sizes", page_sizes}, {"moves", moves}, {"after-exec", after_exec},
-                  {"collapse", collapse},     {"churn", churn}, {"for-seconds", for_seconds},
-                  {"workers", workers}, {"collapse-afterwards", collapse_afterwards}};
+    } scenes[] = {{"page-sizes", page_sizes}, {"moves", moves},
+                  {"after-exec", after_exec}, {"collapse", collapse},
+                  {"churn", churn},           {"for-seconds", for_seconds},
+                  {"workers", workers},       {"collapse-afterwards", collapse_afterwards}};
     for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (!strcmp(argv[1], scenes[i].name)) {
             scenes[i].play(argc > 2 ? argv[2] : "");

@@ -27,7 +27,8 @@ void stream_events_deinit(struct stream_events *events);
 size_t stream_events_add(struct stream_events *events, const struct pipeline_event *event,
                          const char *cpu_id, struct publisher *publisher);
 void stream_events_add_id(struct stream_events *events, uint64_t id, size_t index);
-// Records with no id or with id 0, and side-band records with an unknown one, are the first event's.
+// Records with no id or with id 0, and side-band records with an unknown one, are the first
+// event's.
 MUST_CHECK struct error *stream_events_find(const struct stream_events *events,
                                             const struct perf_event_header *header,
                                             const uint8_t *record, size_t *index);

@@ -20,8 +20,7 @@ static struct error *advance(struct sink *sink, uint64_t time)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     collector->catalog.duration = max_u64(collector->catalog.duration, time);
-    struct sink *next = collector->next;
-    return next && next->advance ? next->advance(next, time) : NULL;
+    return sink_advance(collector->next, time);
 }
 
 void collector_init(struct collector *collector)

@@ -1,5 +1,6 @@
 #include "pagesnoop/base/file.h"
 
+#include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
 
 #include <ctype.h>
@@ -68,4 +69,34 @@ bool file_write_all(int fd, const void *bytes, size_t size)
             return false;
     }
     return true;
+}
+
+static const char *temporary_directory(void)
+{
+    const char *directory = secure_getenv("TMPDIR");
+    return directory && *directory ? directory : "/tmp";
+}
+
+int file_open_temporary(int flags)
+{
+    AUTO_FREE char *path = xasprintf("%s/pagesnoop.XXXXXX", temporary_directory());
+    int fd = mkostemp(path, flags | O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    return fd;
+}
+
+struct error *file_spool(int fd, const void *prefix, size_t prefix_size, int *copy)
+{
+    *copy = file_open_temporary(0);
+    bool written = *copy >= 0 && file_write_all(*copy, prefix, prefix_size);
+    char block[1 << 16];
+    while (written) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block)));
+        if (got <= 0)
+            return got ? error_errno(errno, "cannot read it") : NULL;
+        written = file_write_all(*copy, block, (size_t)got);
+    }
+    return error_hint(error_errno(errno, "cannot keep a copy of it in %s", temporary_directory()),
+                      "set TMPDIR to a directory with room, or read it from a file");
 }

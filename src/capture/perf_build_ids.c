@@ -81,8 +81,7 @@ static struct error *pass_samples(struct sink *sink, const struct batch *batch)
 
 static struct error *pass_advance(struct sink *sink, uint64_t time)
 {
-    struct sink *next = CONTAINER_OF(sink, struct build_id_filler, sink)->next;
-    return next->advance ? next->advance(next, time) : NULL;
+    return sink_advance(CONTAINER_OF(sink, struct build_id_filler, sink)->next, time);
 }
 
 struct sink *build_id_filler_init(struct build_id_filler *filler, const struct perf_build_ids *ids,

@@ -13,8 +13,7 @@
 #define OLD_MAGIC "PERFFILE"
 
 enum {
-    PIPE_HEADER_SIZE = 16,
-    COPY_SIZE = 128 << 10,
+    PIPE_HEADER_SIZE = 16
 };
 
 struct reader {
@@ -81,21 +80,8 @@ static struct error *read_seekable(struct reader *reader, int fd, uint64_t base)
 // The sections that explain the records come after them, so a pipe's bytes must wait somewhere.
 static struct error *read_through_copy(struct reader *reader)
 {
-    const char *directory = secure_getenv("TMPDIR");
-    AUTO_FREE char *path =
-        xasprintf("%s/pagesnoop.XXXXXX", directory && *directory ? directory : "/tmp");
-    AUTO_CLOSE int copy = mkostemp(path, O_CLOEXEC);
-    bool ended = false;
-    bool written = copy >= 0 && !unlink(path);
-    while (written && !ended) {
-        written = file_write_all(copy, reader->start.bytes, reader->start.size);
-        reader->start.size = 0;
-        if (written)
-            TRY(read_more(reader->fd, &reader->start, COPY_SIZE, &ended));
-    }
-    if (!written)
-        return error_hint(error_errno(errno, "cannot keep a temporary copy of it"),
-                          "name the file with -i, or point TMPDIR at a directory with room");
+    AUTO_CLOSE int copy = -1;
+    TRY(file_spool(reader->fd, reader->start.bytes, reader->start.size, &copy));
     return read_seekable(reader, copy, 0);
 }
 

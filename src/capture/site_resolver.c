@@ -206,8 +206,7 @@ static struct error *pass_samples(struct sink *sink, const struct batch *batch)
 
 static struct error *pass_advance(struct sink *sink, uint64_t time)
 {
-    struct sink *next = CONTAINER_OF(sink, struct site_resolver, sink)->next;
-    return next->advance ? next->advance(next, time) : NULL;
+    return sink_advance(CONTAINER_OF(sink, struct site_resolver, sink)->next, time);
 }
 
 struct sink *site_resolver_create(struct sink *next, unsigned details)

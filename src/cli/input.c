@@ -120,25 +120,6 @@ static struct error *read_magic(struct input *input)
     return NULL;
 }
 
-// Copies what a pipe delivers into a file with no name, which can be read twice.
-static struct error *spool(const struct input *input, int *copy)
-{
-    const char *directory = getenv("TMPDIR");
-    AUTO_FREE char *path =
-        xasprintf("%s/pagesnoop-XXXXXX", directory && *directory ? directory : "/tmp");
-    *copy = mkostemp(path, O_CLOEXEC);
-    bool ok = *copy >= 0 && !unlink(path) && file_write_all(*copy, input->magic, input->magic_size);
-    char block[1 << 16];
-    for (ssize_t got = 1; ok && got;) {
-        got = read(input->fd, block, sizeof(block));
-        ok = got < 0 ? errno == EINTR : file_write_all(*copy, block, (size_t)got);
-    }
-    if (ok)
-        return NULL;
-    return error_hint(error_errno(errno, "cannot copy it to %s", path),
-                      "set TMPDIR to a directory with room, or read it from a file");
-}
-
 static struct error *read_recording(const struct input *input, unsigned flags, struct sink *sink)
 {
     struct stat status;
@@ -151,7 +132,7 @@ static struct error *read_recording(const struct input *input, unsigned flags, s
         return recording_read_names_first(
             input->fd, lseek(input->fd, 0, SEEK_CUR) - (off_t)input->magic_size, sink);
     AUTO_CLOSE int copy = -1;
-    TRY(spool(input, &copy));
+    TRY(file_spool(input->fd, input->magic, input->magic_size, &copy));
     return recording_read_names_first(copy, 0, sink);
 }
 

@@ -1,4 +1,5 @@
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/file.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/top.h"
 #include "pagesnoop/cli/ui.h"
@@ -84,8 +85,7 @@ static void replay_command_output(int fd)
 // A command must neither write over the screen nor take its keys.
 static int open_command_output(void)
 {
-    const char *directory = getenv("TMPDIR");
-    int fd = open(directory ? directory : "/tmp", O_TMPFILE | O_RDWR | O_APPEND | O_CLOEXEC, 0600);
+    int fd = file_open_temporary(O_APPEND);
     return fd >= 0 ? fd : memfd_create("command output", MFD_CLOEXEC);
 }
 

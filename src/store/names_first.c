@@ -68,8 +68,7 @@ static struct error *pass_samples(struct sink *sink, const struct batch *batch)
 
 static struct error *pass_advance(struct sink *sink, uint64_t time)
 {
-    struct sink *next = CONTAINER_OF(sink, struct names, sink)->next;
-    return next->advance ? next->advance(next, time) : NULL;
+    return sink_advance(CONTAINER_OF(sink, struct names, sink)->next, time);
 }
 
 static struct error *read_from(int fd, off_t start, struct sink *sink)

@@ -152,7 +152,7 @@ static struct error *read_samples(struct reader *reader, struct cursor in)
         TRY(decode_batch(reader, !done, count - done <= BATCH_SIZE));
         TRY(from_sink(reader, sink->samples(sink, &reader->batch)));
     }
-    return sink->advance ? from_sink(reader, sink->advance(sink, time)) : NULL;
+    return from_sink(reader, sink_advance(sink, time));
 }
 
 static struct error *read_payload(struct reader *reader, uint32_t tag, struct cursor payload)

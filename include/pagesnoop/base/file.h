@@ -1,6 +1,7 @@
 // Whole reads and writes, and the one-value files of /proc and /sys. Failures set errno.
 #pragma once
 
+#include "pagesnoop/base/error.h"
 #include "pagesnoop/base/util.h"
 
 #include <fcntl.h>
@@ -14,3 +15,8 @@ char *file_read_fd(int fd, size_t *size);
 char *file_read_trimmed(int directory, const char *path);
 bool file_read_number(int directory, const char *path, int64_t *number);
 MUST_CHECK bool file_write_all(int fd, const void *bytes, size_t size);
+
+// Opens a file with no name in TMPDIR or /tmp, or returns -1.
+int file_open_temporary(int flags);
+// Copies `prefix`, and then what a pipe delivers, into such a file, which can be read twice.
+struct error *file_spool(int fd, const void *prefix, size_t prefix_size, int *copy);

@@ -5,7 +5,7 @@
 // Facts with an `id` are what samples refer to. Ids count from 1 within a kind, are defined before
 // their first use and are never reused. Sending an id again replaces its description. Times are
 // nanoseconds from the start of the stream. Kinds, field order and enumerators are stored in
-// recordings: only append.
+// recordings. Append kinds and fields; older builds take a new enumerator for damage.
 #pragma once
 
 #include "pagesnoop/base/util.h"

@@ -1,5 +1,6 @@
 // One sample, and batches of them by column. Every field is a uint64_t in which 0 means unknown
-// or none. The numbers of columns and enumerators are stored in recordings: only append.
+// or none. The numbers of columns and enumerators are stored in recordings. Append columns;
+// older builds take a new enumerator for damage.
 #pragma once
 
 #include "pagesnoop/base/util.h"

@@ -21,3 +21,9 @@ struct sink {
     // Optional, live capture only. Nothing later will refer to this id.
     void (*retire)(struct sink *sink, enum fact_kind kind, uint64_t id);
 };
+
+// `next` may be NULL.
+static inline struct error *sink_advance(struct sink *next, uint64_t time)
+{
+    return next && next->advance ? next->advance(next, time) : NULL;
+}

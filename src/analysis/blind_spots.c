@@ -61,11 +61,20 @@ static int by_samples(const void *first, const void *second)
     return a->samples == b->samples ? by_name(a, b) : a->samples > b->samples ? -1 : 1;
 }
 
-void blind_spots_warn(const struct blind_spots *spots, const struct summary *summary,
-                      struct catalog *catalog)
+char *blind_spots_describe(const struct summary *summary)
 {
     uint64_t unrecovered = summary_unrecovered(summary);
     if (unrecovered < FEWEST_SAMPLES || unrecovered * 100 <= summary->samples * TOLERATED_PERCENT)
+        return NULL;
+    return xasprintf("%.1f%% of the samples are accesses whose address could not be recovered",
+                     100 * (double)unrecovered / (double)summary->samples);
+}
+
+void blind_spots_warn(const struct blind_spots *spots, const struct summary *summary,
+                      struct catalog *catalog)
+{
+    AUTO_FREE char *sentence = blind_spots_describe(summary);
+    if (!sentence)
         return;
 
     VECTOR(struct culprit) culprits = {0};
@@ -83,12 +92,9 @@ void blind_spots_warn(const struct blind_spots *spots, const struct summary *sum
 
     double scale = 100 / (double)summary->samples;
     AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text,
-                  "%.1f%% of the samples are accesses whose address could not be recovered, so "
-                  "their memory may rank too low",
-                  (double)unrecovered * scale);
+    buffer_printf(&text, "%s, so their memory may rank too low", sentence);
     for (size_t i = 0; i < min_u64(culprits.count, MOST_NAMED); i++)
-        if (!i || culprits.items[i].samples * 20 >= unrecovered)
+        if (!i || culprits.items[i].samples * 20 >= summary_unrecovered(summary))
             buffer_printf(&text, "%s %.1f%% in %s", i ? "," : ":",
                           (double)culprits.items[i].samples * scale, culprits.items[i].name);
     VECTOR_FOR_EACH(culprit, &culprits)

@@ -1,3 +1,4 @@
+#include "pagesnoop/analysis/blind_spots.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/command.h"
@@ -15,6 +16,7 @@ struct batch_run {
     struct output output;       // for tables
     struct prometheus *metrics; // or else
     size_t warnings_shown;
+    bool warned_of_blind_spots;
 };
 
 static void print_text(struct printer *printer, const struct interval *interval)
@@ -23,10 +25,13 @@ static void print_text(struct printer *printer, const struct interval *interval)
     AUTO_FREE char *title = story_title(&interval->catalog, summary);
     AUTO_FREE char *meaning = story_meaning(&interval->catalog);
     AUTO_FREE char *counts = story_counts(summary);
+    AUTO_FREE char *causes = story_causes(summary);
     AUTO_FREE char *emptiness = story_emptiness(&interval->catalog, summary);
     AUTO_FREE char *headline = story_headline(&interval->catalog, summary);
     print_paragraph(printer, TONE_BOLD, "%s: %s", title, meaning);
     print_paragraph(printer, TONE_PLAIN, "%s", counts);
+    if (causes)
+        print_paragraph(printer, TONE_DIM, "%s", causes);
     if (interval->result.table.row_count)
         print_table(printer, &interval->result.table);
     if (emptiness || headline)
@@ -64,6 +69,12 @@ static void warn_of_news(struct batch_run *run, const struct interval *interval)
     const struct summary *summary = &interval->result.summary;
     for (; run->warnings_shown < interval->catalog.warnings.count; run->warnings_shown++)
         ui_warn("%s", interval->catalog.warnings.items[run->warnings_shown]->text);
+    AUTO_FREE char *blind = run->warned_of_blind_spots ? NULL : blind_spots_describe(summary);
+    if (blind) {
+        ui_warn("in the interval from %s: %s; record and report name the code",
+                format_duration(interval->start).text, blind);
+        run->warned_of_blind_spots = true;
+    }
     // The other formats carry these themselves.
     if (run->options->output.format == FORMAT_CSV && (summary->lost || summary->throttled))
         ui_warn("in the interval from %s: %s records lost, throttled %s times",

@@ -52,6 +52,14 @@ metric() {
     assert_between "$(jq -s 'map(.summary.samples) | max' top.json)" 1 275
 }
 
+@test "accesses without an address get their causes, and one warning" {
+    require_x86
+    start "$WORKLOADS/x86_thread_local"
+    run -0 --separate-stderr pagesnoop top -q -p "$PID" -d 0.3 -n 3
+    assert_contains "$output" thread-local
+    assert_equal "$(grep -c 'could not be recovered' <<<"$stderr")" 1
+}
+
 # bats test_tags=guest
 @test "a pipe gets text without -b, and a command's own output stays out of it" {
     run -0 --separate-stderr pagesnoop top -s faults -d 1m -- bash -c 'echo from-the-command'

@@ -184,7 +184,14 @@ END
     assert_lacks "$SCREEN" said-by
     touch go
     assert_restored
-    wait_for_screen '^said-by-the-command' '^got no keys' 'samples' 'exited with status 3'
+    wait_for_screen '^said-by-the-command' '^got no keys' '^[0-9]+ samples?: ' 'exited with status 3'
+}
+
+@test "the screen says when many accesses have no address" {
+    start "$WORKLOADS/x86_thread_local"
+    terminal_open 80 24
+    start_top pagesnoop top -p "$PID" -d 0.3
+    wait_for_screen '% of the samples are accesses whose address could not be recovered'
 }
 
 @test "top ends when its terminal goes away" {

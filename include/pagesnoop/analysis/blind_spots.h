@@ -12,6 +12,8 @@ struct blind_spots {
 
 void blind_spots_init(struct blind_spots *spots);
 void blind_spots_deinit(struct blind_spots *spots);
-// Adds a warning that names the code to the catalog, if over 5% of all samples are such accesses.
+// A sentence if over 5% of all samples are such accesses, or else NULL.
+char *blind_spots_describe(const struct summary *summary);
+// Adds that sentence to the catalog's warnings, with the code concerned.
 void blind_spots_warn(const struct blind_spots *spots, const struct summary *summary,
                       struct catalog *catalog);

@@ -1,3 +1,4 @@
+#include "pagesnoop/analysis/blind_spots.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
@@ -128,12 +129,15 @@ static void draw_note(const struct interval *interval)
 {
     const struct catalog *catalog = &interval->catalog;
     AUTO_FREE char *meaning = story_meaning(catalog);
+    AUTO_FREE char *blind = blind_spots_describe(&interval->result.summary);
     if (interval->thinning > 1)
         terminal_print(NOTE_LINE, 0, LOOK_ALERT, "the rows count a random 1 in %s samples",
                        format_count(interval->thinning).text);
     else if (catalog->warnings.count)
         terminal_print(NOTE_LINE, 0, LOOK_ALERT, "%s",
                        catalog->warnings.items[catalog->warnings.count - 1]->text);
+    else if (blind)
+        terminal_print(NOTE_LINE, 0, LOOK_ALERT, "%s", blind);
     else
         terminal_print(NOTE_LINE, 0, LOOK_DIM, "%s", meaning);
 }

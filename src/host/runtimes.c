@@ -6,11 +6,11 @@
 #include "pagesnoop/host/proc.h"
 
 #include <string.h>
-#include <sys/uio.h>
 
 enum {
     MOST_RUNTIME_BYTES = 512,
     MOST_PROBES = 512,
+    PAGES_PER_LOOK = 64,
     CHUNK_IS_MMAPPED = 2
 };
 
@@ -49,23 +49,16 @@ void runtimes_add_language(struct buffer *runtimes, pid_t tid)
 
 static bool keep_first(const struct page_run *run, void *first)
 {
-    *(uint64_t *)first = run->start;
+    *(struct page_run *)first = *run;
     return false;
 }
 
-// The first resident page in the range, or its end.
-static uint64_t next_resident(int pagemap, uint64_t start, uint64_t end)
+// The first resident pages in the range, or an empty run at its end.
+static struct page_run next_resident(int pagemap, uint64_t start, uint64_t end)
 {
-    uint64_t first = end;
-    pagemap_walk(pagemap, start, end, 1, keep_first, &first);
+    struct page_run first = {.start = end, .end = end};
+    pagemap_walk(pagemap, start, end, PAGES_PER_LOOK, keep_first, &first);
     return first;
-}
-
-static bool read_words(pid_t tid, uint64_t address, uint64_t words[4])
-{
-    struct iovec ours = {words, 4 * sizeof(*words)};
-    struct iovec theirs = {(void *)(uintptr_t)address, ours.iov_len};
-    return process_vm_readv(tid, &ours, 1, &theirs, 1, 0) == (ssize_t)ours.iov_len;
 }
 
 // A thread arena's heap starts with its arena, the heap before it, its size and its writable size.
@@ -81,14 +74,18 @@ enum origin origin_probe(pid_t tid, int pagemap, uint64_t start, uint64_t end)
     uint64_t in_chunks = 0;
     unsigned chunks = 0;
     uint64_t address = start;
+    struct page_run resident = {0};
+    // Not process_vm_readv: that pins pages, and so copies those that a fork left shared.
+    AUTO_CLOSE int memory = proc_open(tid, "mem");
     // Neighbouring mappings merge, so malloc's blocks can lie among pages of other origins.
     for (unsigned probe = 0; probe < MOST_PROBES && address < end; probe++) {
-        uint64_t window = min_u64(end, address + MOST_PROBES * page);
-        address = next_resident(pagemap, address, window);
-        if (address == window)
+        if (address >= resident.end)
+            resident = next_resident(pagemap, address, min_u64(end, address + MOST_PROBES * page));
+        address = max_u64(address, resident.start);
+        if (address == resident.end)
             continue;
         uint64_t words[4];
-        if (!read_words(tid, address, words))
+        if (pread(memory, words, sizeof(words), (off_t)address) != sizeof(words))
             return ORIGIN_UNKNOWN;
         if (is_arena(address, words, page))
             return ORIGIN_MALLOC_ARENA;

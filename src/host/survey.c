@@ -284,7 +284,8 @@ struct error *survey_take(struct surveyor *surveyor, const struct survey_request
     AUTO_CLOSE int pagemap = pagemap_open(survey->footprint.tid);
     if (!request->every_mapping) {
         keep_most_resident(survey);
-        if (strstr(survey->process->runtimes, "libc"))
+        const char *runtimes = survey->process->runtimes;
+        if (strstr(runtimes, "libc") && !strstr(runtimes, "malloc")) // nothing replaces glibc's
             add_origins(survey, pagemap);
         VECTOR_SORT(&survey->mappings, by_address);
     }

@@ -13,6 +13,7 @@
 #include <ftw.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 static void keep_entry(struct smaps_entry *entry, void *context)
 {
@@ -150,6 +151,42 @@ static void a_survey_counts_the_pages_of_each_block(void **state)
             expected[i]);
 }
 
+static struct mapping_snapshot surveyed_at(pid_t pid, const char *address)
+{
+    struct surveyor *surveyor = surveyor_create();
+    AUTO_SURVEY struct survey survey = {0};
+    assert_succeeds(survey_take(surveyor, &(struct survey_request){.pid = pid}, &survey));
+    surveyor_destroy(surveyor);
+    VECTOR_FOR_EACH(mapping, &survey.mappings)
+        if ((*mapping)->start == (uintptr_t)address)
+            return **mapping;
+    return (struct mapping_snapshot){0};
+}
+
+static void a_survey_leaves_forked_pages_shared(void **state)
+{
+    uint64_t size = 2 * machine_pmd_size();
+    char *reserved = mmap(NULL, 3 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *region = reserved + size;
+    assert_int_equal(mprotect(region, size, PROT_READ | PROT_WRITE), 0);
+    madvise(region, size, MADV_NOHUGEPAGE);
+    memset(region, 1, size);
+    int held[2];
+    assert_int_equal(pipe(held), 0);
+    pid_t child = fork();
+    if (!child)
+        _exit(close(held[1]) || read(held[0], region, 1));
+
+    struct mapping_snapshot first = surveyed_at(child, region);
+    struct mapping_snapshot second = surveyed_at(child, region);
+    close(held[0]);
+    close(held[1]);
+    waitpid(child, NULL, 0);
+    munmap(reserved, 3 * size);
+    assert_int_equal(first.origin, ORIGIN_OTHER);
+    assert_int_equal(second.multiply_mapped, size);
+}
+
 static size_t count_facts(const struct kept_stream *stream, enum fact_kind kind)
 {
     size_t count = 0;
@@ -189,6 +226,7 @@ int main(void)
         cmocka_unit_test(the_cgroup_with_the_least_room_sets_the_limit),
         cmocka_unit_test(later_residency_replaces_just_what_it_covers),
         cmocka_unit_test(a_survey_counts_the_pages_of_each_block),
+        cmocka_unit_test(a_survey_leaves_forked_pages_shared),
         cmocka_unit_test(nothing_read_after_an_exit_is_published),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 // The thread earns CPU time at this share of the clock, and starts with a little in hand.
-#define BUDGET_DIVISOR 400
+#define BUDGET_DIVISOR 1000
 #define FIRST_CREDIT (40 * MILLISECOND)
 #define MOST_CREDIT (100 * MILLISECOND)
 // A process that has grown much is worth going into debt for: it may exit at any moment.
@@ -142,7 +142,9 @@ static bool deserves_survey(const struct watched *watched, enum urgency urgency)
 static void examine(struct snapshots *snapshots, struct watched *watched, enum urgency urgency)
 {
     uint64_t now = clock_now();
-    uint64_t pause = min_u64((now - watched->first_seen) / 8, MOST_PAUSE);
+    // Many processes share the rate of one, or their checks would use up the budget.
+    uint64_t pause =
+        min_u64((now - watched->first_seen) / 8, MOST_PAUSE * snapshots->watched.count);
     watched->next_check = now + max_u64(pause, LEAST_PAUSE);
     struct watched copy = *watched;
     pthread_mutex_unlock(&snapshots->lock);

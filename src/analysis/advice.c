@@ -8,6 +8,8 @@
 #define LEAST_MISS_RATE 0.001
 // With more of the samples in memory that could not be ranked, "nothing to gain" would be a guess.
 #define MOST_UNDECIDED 0.1
+// Likewise for accesses without an address or a page size, of which every real program has some.
+#define MOST_UNPLACED 0.25
 // A block earns its size if its merit is at least this part of the mean. Who names a budget has
 // already agreed to the size.
 #define LEAST_MERIT 0.25
@@ -16,11 +18,6 @@
 const char *const verdict_names[VERDICT_COUNT] = {
     "promote",   "nothing-to-gain", "over-budget",  "too-few-samples",
     "unlocated", "unsized",         "first-touches"};
-
-static struct optional optional_sum(struct optional a, struct optional b)
-{
-    return a.known && b.known ? optional_of(a.value + b.value) : (struct optional){0};
-}
 
 static void extend_point(struct curve_point *point, uint64_t bytes, double small_weight,
                          struct optional extra)
@@ -83,6 +80,10 @@ static int by_place(const void *a, const void *b)
 {
     const struct candidate *left = a;
     const struct candidate *right = b;
+    if (left->tract->subject.pid != right->tract->subject.pid)
+        return left->tract->subject.pid < right->tract->subject.pid ? -1 : 1;
+    if (left->tract->start != right->tract->start)
+        return left->tract->start < right->tract->start ? -1 : 1;
     if (left->tract != right->tract)
         return (uintptr_t)left->tract < (uintptr_t)right->tract ? -1 : 1;
     return (left->start > right->start) - (left->start < right->start);
@@ -92,12 +93,10 @@ static int by_place(const void *a, const void *b)
 static void bridge(struct advised_range *range, uint64_t end)
 {
     const struct tract *tract = range->tract;
-    for (size_t i = 0; i < tract->blocks.count && range->end < end; i++) {
-        const struct block_heat *block = &tract->blocks.items[i];
-        if (block->address < range->end || block->address >= end)
-            continue;
-        amount_add(&range->all, block->all);
-        range->small_weight += block->small.weight;
+    for (size_t i = tract_first_block_from(tract, range->end);
+         i < tract->blocks.count && tract->blocks.items[i].address < end; i++) {
+        amount_add(&range->all, tract->blocks.items[i].all);
+        range->small_weight += tract->blocks.items[i].small.weight;
     }
     for (; range->end < end && range->extra.known; range->end += tract->subject.evidence->pmd_size)
         range->extra = optional_sum(range->extra, tract_block_holes(tract, range->end));
@@ -144,6 +143,7 @@ static void add_ranges(struct advice *advice, const struct candidate *first,
     struct advised_range *range = NULL;
     for (const struct candidate *next = first; next < after; next++) {
         if (range && (as_one || range->end == next->start)) {
+            advice->bridged_bytes += next->start - range->end;
             bridge(range, next->start);
         } else {
             VECTOR_PUSH(&advice->ranges, (struct advised_range){.tract = next->tract,
@@ -172,6 +172,11 @@ static void form_ranges(struct advice *advice, candidate_list *chosen, uint64_t 
     }
 }
 
+static enum verdict unplaced_verdict(const struct event_heat *heat)
+{
+    return heat->unrecovered.samples > heat->unsized.samples ? VERDICT_UNLOCATED : VERDICT_UNSIZED;
+}
+
 static enum verdict rank(struct advice *advice)
 {
     const struct event_heat *heat = advice->heat;
@@ -186,10 +191,12 @@ static enum verdict rank(struct advice *advice)
         form_ranges(advice, &candidates, spare);
     }
     VECTOR_FREE(&candidates);
-    if (!worthwhile)
-        return undecided > MOST_UNDECIDED * heat->all.weight ? VERDICT_TOO_FEW
-                                                             : VERDICT_NOTHING_TO_GAIN;
-    return advice->ranges.count ? VERDICT_PROMOTE : VERDICT_OVER_BUDGET;
+    if (worthwhile)
+        return advice->ranges.count ? VERDICT_PROMOTE : VERDICT_OVER_BUDGET;
+    if (heat_unplaced(heat).weight > MOST_UNPLACED * heat->all.weight)
+        return unplaced_verdict(heat);
+    return undecided > MOST_UNDECIDED * heat->all.weight ? VERDICT_TOO_FEW
+                                                         : VERDICT_NOTHING_TO_GAIN;
 }
 
 // Every mapping in which at least a block's worth of base pages was faulted in.
@@ -212,6 +219,7 @@ static void list_touched(struct advice *advice)
             .start = start,
             .end = end,
             .reasons = tract->reasons,
+            .collapsible = subject_can_collapse(&tract->subject, tract->reasons),
             .extra = evidence_holes(evidence, tract->mapping->process, start, end, false),
         };
         VECTOR_PUSH(&advice->ranges, range);
@@ -229,15 +237,25 @@ static enum verdict judge(struct advice *advice)
     }
     if (heat->all.samples < LEAST_SAMPLES_TO_ADVISE)
         return VERDICT_TOO_FEW;
-    double sized = heat->huge.samples + heat->small.samples;
-    double noticeable = LEAST_GAIN * heat->all.samples;
-    double unrecovered = (double)heat->unrecovered;
-    if (unrecovered > sized + heat->unsized.samples && unrecovered > noticeable)
-        return VERDICT_UNLOCATED;
-    if (heat->unsized.samples > sized && heat->unsized.samples > noticeable)
-        return VERDICT_UNSIZED;
-    find_cold_mappings(&advice->tracts, advice->catalog, advice->evidence, &advice->cold);
-    return rank(advice);
+    double unplaced = heat_unplaced(heat).samples;
+    if (unplaced > heat->huge.samples + heat->small.samples &&
+        unplaced > LEAST_GAIN * heat->all.samples)
+        return unplaced_verdict(heat);
+    enum verdict verdict = rank(advice);
+    if (verdict_is_ranked(verdict))
+        find_cold_mappings(&advice->tracts, heat, advice->catalog, advice->evidence, &advice->cold);
+    return verdict;
+}
+
+static void set_trial_budgets(struct advice *advice)
+{
+    struct map budgets = {0}; // by pid
+    VECTOR_FOR_EACH(range, &advice->ranges)
+        if (range->collapsible)
+            map_slot(&budgets, range->tract->subject.pid, 0)->number += range->end - range->start;
+    VECTOR_FOR_EACH(range, &advice->ranges)
+        range->trial_budget = map_slot(&budgets, range->tract->subject.pid, 0)->number;
+    map_deinit(&budgets);
 }
 
 // Each shared object counts once, at the most that any process has of it.
@@ -268,6 +286,21 @@ static void add_up_memory(struct advice *advice)
     map_deinit(&objects);
 }
 
+static struct cell unexamined_percent(const struct advice *advice)
+{
+    if (!advice->heat)
+        return CELL_EMPTY;
+    double all = 0;
+    double unexamined = 0;
+    VECTOR_FOR_EACH(block, &advice->heat->blocks) {
+        const struct mapping *mapping = catalog_mapping(advice->catalog, block->mapping);
+        all += block->all.weight;
+        if (!mapping || !evidence_process(advice->evidence, mapping->process))
+            unexamined += block->all.weight;
+    }
+    return cell_percent(unexamined, all);
+}
+
 static int most_sampled_first(const void *a, const void *b)
 {
     const struct advised_range *left = a;
@@ -287,7 +320,9 @@ void advice_init(struct advice *advice, struct heat *heat, const struct catalog 
     if (advice->heat)
         tracts_init(&advice->tracts, advice->heat, catalog, evidence);
     add_up_memory(advice);
+    advice->unexamined = unexamined_percent(advice);
     advice->verdict = judge(advice);
+    set_trial_budgets(advice);
     VECTOR_SORT(&advice->ranges, most_sampled_first);
     VECTOR_FOR_EACH(range, &advice->ranges)
         if (range->collapsible || !options->to_collapse)

@@ -17,10 +17,11 @@ void advice_add_columns(struct table *table)
     table_add_columns(table, columns, ARRAY_SIZE(columns));
 }
 
-static struct cell *add_row(struct table *table, const struct subject *subject, unsigned reasons)
+static struct cell *add_row(struct table *table, const struct subject *subject, unsigned reasons,
+                            uint64_t trial_budget)
 {
     AUTO_FIX struct fix fix;
-    fix_init(&fix, subject, reasons);
+    fix_init(&fix, subject, reasons, trial_budget);
     AUTO_FREE char *line = fix_line(&fix);
     AUTO_FREE char *words = reasons_join(reasons);
     struct cell *row = table_add_row(table);
@@ -34,7 +35,7 @@ static struct cell *add_row(struct table *table, const struct subject *subject, 
 struct cell *advice_add_row(const struct advice *advice, const struct advised_range *range,
                             struct table *table)
 {
-    struct cell *row = add_row(table, &range->tract->subject, range->reasons);
+    struct cell *row = add_row(table, &range->tract->subject, range->reasons, range->trial_budget);
     row[ADVICE_MAPPING] = cell_text(range->tract->mapping->name);
     row[ADVICE_START] = cell_number(range->start);
     row[ADVICE_END] = cell_number(range->end);
@@ -59,11 +60,15 @@ void advice_summarize(const struct advice *advice, struct table *table)
                     ranked ? cell_percent(weight, advice->heat->small.weight) : CELL_EMPTY);
     table_summarize(table, "ceiling_percent", CELL_PERCENT,
                     ranked ? advice_time_share(advice, weight) : CELL_EMPTY);
+    table_summarize(table, "unplaced_percent", CELL_PERCENT,
+                    advice->heat ? advice_time_share(advice, heat_unplaced(advice->heat).weight)
+                                 : CELL_EMPTY);
     table_summarize(table, "resident", CELL_SIZE, cell_nonzero(advice->resident));
     table_summarize(table, "page_tables", CELL_SIZE, cell_nonzero(advice->page_tables));
+    table_summarize(table, "unexamined_percent", CELL_PERCENT, advice->unexamined);
     table_summarize(table, "cold_bytes", CELL_SIZE,
-                    advice->verdict <= VERDICT_OVER_BUDGET && advice->resident ? cell_number(cold)
-                                                                               : CELL_EMPTY);
+                    verdict_is_ranked(advice->verdict) && advice->resident ? cell_number(cold)
+                                                                           : CELL_EMPTY);
 }
 
 void advice_tabulate(const struct advice *advice, struct table *table)
@@ -77,7 +82,7 @@ void advice_tabulate(const struct advice *advice, struct table *table)
     }
     for (size_t i = 0; i < advice->cold.count; i++) {
         const struct cold_mapping *cold = &advice->cold.items[i];
-        struct cell *row = add_row(table, &cold->subject, BECAUSE(COLD));
+        struct cell *row = add_row(table, &cold->subject, BECAUSE(COLD), 0);
         row[ADVICE_MAPPING] = cell_text(cold->subject.mapping->name);
         row[ADVICE_START] = cell_number(cold->subject.mapping->start);
         row[ADVICE_END] = cell_number(cold->subject.mapping->end);

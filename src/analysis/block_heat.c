@@ -13,6 +13,7 @@ void heat_deinit(struct heat *heat)
         VECTOR_FREE(&event->blocks);
         map_deinit(&event->block_index);
         map_deinit(&event->pages);
+        map_deinit(&event->addressless);
     }
     VECTOR_FREE(&heat->events);
 }
@@ -39,6 +40,22 @@ static void count_page(struct event_heat *heat, const struct mapping *mapping, u
         ++*entry;
 }
 
+static bool is_huge(const struct header *header, const struct mapping *mapping,
+                    const struct sample *sample)
+{
+    return mapping->hugetlb || sample->page_shift > log2_u64(header->base_page_size);
+}
+
+static void add_addressless(struct event_heat *heat, const struct header *header,
+                            const struct mapping *mapping, const struct sample *sample,
+                            struct amount one)
+{
+    if (mapping)
+        map_slot(&heat->addressless, mapping->id, 0)->number++;
+    if (!mapping || !is_huge(header, mapping, sample))
+        amount_add(&heat->unrecovered, one);
+}
+
 static void add_addressed(struct event_heat *heat, const struct header *header,
                           const struct mapping *mapping, const struct sample *sample,
                           struct amount one)
@@ -58,7 +75,7 @@ static void add_addressed(struct event_heat *heat, const struct header *header,
         amount_add(&heat->unsized, one);
         return;
     }
-    block->huge = mapping->hugetlb || sample->page_shift > log2_u64(header->base_page_size);
+    block->huge = is_huge(header, mapping, sample);
     amount_add(block->huge ? &heat->huge : &heat->small, one);
     if (block->huge)
         return;
@@ -83,10 +100,10 @@ void heat_add(struct heat *heat, const struct catalog *catalog, const struct bat
         amount_add(&event->all, one);
         if (sample.cause == CAUSE_NONE || sample.cause == CAUSE_MAPPING_ONLY)
             amount_add(&event->located, one);
-        if (sample.cause != CAUSE_NONE)
-            event->unrecovered += sample.cause != CAUSE_NO_ACCESS;
-        else if (mapping && !address_is_kernel(sample.address))
+        if (sample.cause == CAUSE_NONE && mapping && !address_is_kernel(sample.address))
             add_addressed(event, header, mapping, &sample, one);
+        else if (sample.cause != CAUSE_NONE && sample.cause != CAUSE_NO_ACCESS)
+            add_addressless(event, header, mapping, &sample, one);
     }
 }
 
@@ -176,8 +193,8 @@ const struct event_heat *heat_finish(struct heat *heat, const struct catalog *ca
     best->by_tlb = only_misses || 2 * (double)best->with_tlb > addressed;
     if (!best->by_tlb)
         estimate_misses(best);
-    VECTOR_FOR_EACH(block, &best->blocks)
-        if (only_misses)
+    if (only_misses)
+        VECTOR_FOR_EACH(block, &best->blocks)
             block->missing = block->small;
     return best;
 }

@@ -2,10 +2,12 @@
 
 #include <math.h>
 
+// Of all samples. With more in a mapping that have no address, no part of it is known to be cold.
+#define MOST_ADDRESSLESS 0.01
+
 struct usage {
     struct subject subject; // of a shared object's mappings, that with the most huge memory
-    struct amount all;
-    double huge_samples;
+    double huge_samples, addressless_samples;
     uint64_t sampled_bytes;
 };
 
@@ -46,7 +48,6 @@ static void add_samples(struct map *usages, const struct tract *tract)
     struct usage *usage = usage_of(usages, tract->subject.mapping);
     uint64_t size = huge_page_size(&tract->subject);
     uint64_t last_page = UINT64_MAX;
-    amount_add(&usage->all, tract->all);
     for (size_t i = 0; i < tract->blocks.count; i++) {
         const struct block_heat *block = &tract->blocks.items[i];
         if (!block->huge && block->small.samples == block->all.samples)
@@ -55,6 +56,20 @@ static void add_samples(struct map *usages, const struct tract *tract)
         usage->sampled_bytes += block->address / size != last_page ? size : 0;
         last_page = block->address / size;
     }
+}
+
+static void add_addressless(struct map *usages, const struct evidence *evidence,
+                            const struct mapping *mapping, uint64_t samples)
+{
+    const struct process_evidence *process =
+        mapping ? evidence_process(evidence, mapping->process) : NULL;
+    if (!process)
+        return;
+    const struct span *after = NULL;
+    const struct span *span =
+        spans_within(&process->mappings, mapping->start, mapping->end, &after);
+    for (; span != after; span++)
+        usage_of(usages, span->mapping)->addressless_samples += (double)samples;
 }
 
 static uint64_t cold_bytes(const struct usage *usage)
@@ -79,8 +94,9 @@ static int largest_first(const void *a, const void *b)
     return left->subject.mapping->start < right->subject.mapping->start ? -1 : 1;
 }
 
-void find_cold_mappings(const struct tracts *tracts, const struct catalog *catalog,
-                        const struct evidence *evidence, cold_list *cold)
+void find_cold_mappings(const struct tracts *tracts, const struct event_heat *heat,
+                        const struct catalog *catalog, const struct evidence *evidence,
+                        cold_list *cold)
 {
     struct map usages = {0};
     MAP_FOR_EACH(entry, &evidence->processes) {
@@ -91,11 +107,14 @@ void find_cold_mappings(const struct tracts *tracts, const struct catalog *catal
     for (size_t i = 0; i < tracts->list.count; i++)
         if (tracts->list.items[i]->subject.mapping)
             add_samples(&usages, tracts->list.items[i]);
+    MAP_FOR_EACH(entry, &heat->addressless)
+        add_addressless(&usages, evidence, catalog_mapping(catalog, entry->key),
+                        entry->value.number);
     MAP_FOR_EACH(entry, &usages) {
         struct usage *usage = entry->value.pointer;
         uint64_t bytes = usage->subject.mapping ? cold_bytes(usage) : 0;
-        if (bytes)
-            VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes, usage->all});
+        if (bytes && usage->addressless_samples <= MOST_ADDRESSLESS * heat->all.samples)
+            VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes});
         free(usage);
     }
     map_deinit(&usages);

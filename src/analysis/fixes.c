@@ -52,6 +52,11 @@ char *shell_word(const char *word)
     return xasprintf("'%s'", buffer_text(&quoted));
 }
 
+char *promote_command(uint64_t pid, uint64_t budget)
+{
+    return xasprintf("pagesnoop promote -p %" PRIu64 " --budget %" PRIu64 "M", pid, budget / MIB);
+}
+
 void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,
                   const char *value, const char *purpose)
 {
@@ -60,7 +65,7 @@ void fix_set_knob(struct fix *fix, const struct subject *subject, const char *kn
         return;
     AUTO_FREE char *command = xasprintf("echo %s > /sys/kernel/mm/%s", value, knob);
     AUTO_FREE char *before = shell_word(present);
-    fix_add_step(fix, command, "As root, %s (until the next boot)", purpose);
+    fix_add_step(fix, command, "As root, and again after each boot, %s", purpose);
     fix_add_undo(fix, "Write %s back to %s.", before, strrchr(knob, '/') + 1);
 }
 
@@ -77,7 +82,7 @@ void fix_set_environment(struct fix *fix, const struct subject *subject, const c
     } else {
         fix_add_step(fix, assignments, "Restart it with this in its environment");
     }
-    fix_add_undo(fix, "Restart it without that setting.");
+    fix_add_undo(fix, "Restart it in its old environment.");
     fix->restart = true;
 }
 
@@ -92,23 +97,24 @@ static void add_bloat_risk(struct fix *fix, const struct subject *subject)
                      format_size(process->memory_limit.value).text);
 }
 
-static void add_stall_risk(struct fix *fix, const struct subject *subject)
+static void add_stall_risk(struct fix *fix, const struct subject *subject, bool advised)
 {
     const struct settings *settings = &subject->evidence->settings;
     const char *defrag = settings_text(settings, SETTING_THP "defrag");
-    if (defrag && (!strcmp(defrag, "always") || strstr(defrag, "madvise")))
-        fix_add_risk(
-            fix,
-            "With defrag=%s, a fault in advised memory can stall while the kernel compacts "
-            "(%s stalls since boot).",
-            defrag, format_count(settings_number(settings, "vmstat/compact_stall").value).text);
+    if (!defrag || (strcmp(defrag, "always") != 0 && !(advised && strstr(defrag, "madvise"))))
+        return;
+    struct optional stalls = settings_number(settings, "vmstat/compact_stall");
+    AUTO_FREE char *history =
+        xasprintf(" (stalls since boot: %s)", format_count(stalls.value).text);
+    fix_add_risk(fix, "With defrag=%s, a page fault can stall while the kernel compacts memory%s.",
+                 defrag, stalls.known ? history : "");
 }
 
 static void fix_file(struct fix *fix, const struct subject *subject)
 {
     fix->runtime = "a mapped file";
     if (mapping_has_flag(subject->mapping, "ex")) {
-        fix_add_step(fix, NULL, "No setting helps: this is part of a program or library");
+        fix_add_step(fix, NULL, "Leave it as it is: this is the code of a program or library");
         return;
     }
     fix_add_step(
@@ -121,13 +127,10 @@ static void fix_file(struct fix *fix, const struct subject *subject)
                  format_size(subject->mapping->end - subject->mapping->start).text);
 }
 
-static void fix_eligible(struct fix *fix, const struct subject *subject)
+static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_t budget)
 {
-    const struct mapping_snapshot *mapping = subject->mapping;
-    uint64_t size = align_up(mapping->end - mapping->start - mapping->huge, MIB);
-    AUTO_FREE char *command = xasprintf("pagesnoop promote -p %" PRIu64 " --budget %" PRIu64 "M",
-                                        subject->pid, size / MIB);
-    fix->runtime = "memory that may be huge already";
+    AUTO_FREE char *command = promote_command(subject->pid, budget);
+    fix->runtime = "memory that is allowed huge pages";
     fix_add_step(fix, command,
                  "As root, collapse the blocks now, rather than wait for khugepaged to find them");
     fix_add_undo(fix, "They stay huge until the program frees them or restarts.");
@@ -172,6 +175,10 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
                      " and its parents, since the switch survives fork and exec. Remove that "
                      "setting, or have the program call",
                      subject->pid);
+    if (subject_confines_itself(subject, reasons))
+        fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
+                     "Find who sets PR_THP_DISABLE_EXCEPT_ADVISED, in this process or a parent. "
+                     "Remove that setting, or have the program call");
     if (reasons & BECAUSE(NOHUGEPAGE))
         fix_add_step(fix, NULL,
                      "Find out why the program or its allocator calls madvise(MADV_NOHUGEPAGE) "
@@ -179,6 +186,11 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
                      "so by itself");
     if ((reasons & BECAUSE(UNALIGNED)) && subject->mapping->backing == BACKING_ANON)
         ask_for_whole_blocks(fix, subject);
+    else if (subject_awaits_alignment(subject))
+        fix_add_risk(fix,
+                     "If the program picks the address itself, that minus the offset must also be "
+                     "a multiple of %s.",
+                     size.text);
     else if (reasons & BECAUSE(UNALIGNED))
         fix_add_step(fix, NULL,
                      "Have the program map at least %s at a time, with the address and the offset "
@@ -196,8 +208,9 @@ static void fix_by_policy(struct fix *fix, const struct subject *subject, unsign
         return;
     }
     bool asks = mapping_has_flag(subject->mapping, "hg");
-    bool must_ask = reasons & (BECAUSE(NOT_ADVISED) | BECAUSE(THP_OFF)) ||
-                    (reasons & BECAUSE(NOHUGEPAGE) && strstr(policy.value, "advise")) ||
+    bool must_ask = reasons & BECAUSE(THP_OFF) ||
+                    (reasons & (BECAUSE(NOT_ADVISED) | BECAUSE(NOHUGEPAGE)) &&
+                     strstr(policy.value, "advise")) ||
                     (reasons & BECAUSE(SHMEM_POLICY) && runtime->asks_for_shmem);
     clear_the_way(fix, subject, reasons);
     if (reasons & BECAUSE(SHMEM_POLICY))
@@ -215,7 +228,18 @@ static void fix_by_policy(struct fix *fix, const struct subject *subject, unsign
     if (!fix->undo.size)
         fix_add_undo(fix, "Take the change back and restart.");
     add_bloat_risk(fix, subject);
-    add_stall_risk(fix, subject);
+    add_stall_risk(fix, subject, asks || (must_ask && !runtime->never_asks));
+}
+
+// khugepaged makes a huge page of any allowed block that lacks at most this many pages.
+static void offer_less_filling(struct fix *fix, const struct subject *subject)
+{
+    static const char knob[] = SETTING_THP "khugepaged/max_ptes_none";
+    uint64_t pages = settings_number(&subject->evidence->settings, knob).value;
+    if (pages)
+        fix->alternative = xasprintf("Write 0 to /sys/kernel/mm/%s. It is %" PRIu64 ", so "
+                                     "khugepaged fills up blocks that lack that many pages.",
+                                     knob, pages);
 }
 
 static void fix_cold(struct fix *fix, const struct subject *subject, const struct runtime *runtime)
@@ -230,18 +254,24 @@ static void fix_cold(struct fix *fix, const struct subject *subject, const struc
     } else if (runtime->refuse) {
         runtime->refuse(fix, subject);
     } else {
-        fix_add_step(fix, NULL, "If memory is short, %s, and compare resident memory and speed",
+        fix_add_step(fix, NULL, "%s, and compare resident memory and speed",
                      mapping_has_flag(mapping, "hg")
-                         ? "restart it without the setting or the madvise call that asks for huge "
+                         ? "Restart it without the setting or the madvise call that asks for huge "
                            "pages here"
-                         : "have the program mark this range MADV_NOHUGEPAGE");
+                         : "Have the program mark this range MADV_NOHUGEPAGE");
         fix->restart = true;
     }
-    fix_add_risk(fix, "Only the parts that were never touched are saved, and the rest of the "
-                      "mapping may slow down.");
+    if (!fix->undo.size)
+        fix_add_undo(fix, "Take the change back and restart.");
+    if (mapping->backing == BACKING_ANON && !mapping_has_flag(mapping, "ht"))
+        offer_less_filling(fix, subject);
+    fix_add_risk(fix,
+                 "Only the parts that were never touched are saved, and busy memory that loses "
+                 "its huge pages too slows down.");
 }
 
-void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons)
+void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
+              uint64_t trial_budget)
 {
     *fix = (struct fix){0};
     if (!subject->mapping && reasons == BECAUSE(UNALIGNED)) {
@@ -252,15 +282,17 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons)
     if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)))
         return;
     const struct runtime *runtime = runtime_of(subject);
+    bool has_asked = reasons == BECAUSE(ELIGIBLE) && mapping_has_flag(subject->mapping, "hg");
     fix->runtime = runtime->name;
+    fix->caution = reasons & BECAUSE(COLD) ? NULL : runtime->caution;
     if (reasons & BECAUSE(COLD))
         fix_cold(fix, subject, runtime);
     else if (reasons & BECAUSE(FILE_BACKED))
         fix_file(fix, subject);
-    else if (runtime->has_own_way)
+    else if (runtime->has_own_way && !has_asked)
         runtime->ask(fix, subject);
     else if (reasons & BECAUSE(ELIGIBLE))
-        fix_eligible(fix, subject);
+        fix_eligible(fix, subject, trial_budget);
     else
         fix_by_policy(fix, subject, reasons, runtime);
 }
@@ -279,6 +311,8 @@ char *fix_line(struct fix *fix)
         buffer_printf(&line, "Or: %s ", fix->alternative);
     if (fix->steps.count)
         buffer_printf(&line, "Restart: %s.", fix->restart ? "yes" : "no");
+    if (fix->caution)
+        buffer_printf(&line, " Caution: %s", fix->caution);
     if (fix->undo.size)
         buffer_printf(&line, " Undo: %s", buffer_text(&fix->undo));
     if (fix->risk.size)

@@ -65,7 +65,7 @@ static struct holding holding_of(const struct evidence *evidence,
 {
     const struct process_evidence *process = evidence_process(evidence, mapping->process);
     bool hugetlb = mapping_has_flag(mapping, "ht");
-    struct holding holding = {
+    return (struct holding){
         .subject = {evidence, mapping->process, process->snapshot, mapping},
         .start = mapping->start,
         .end = mapping->end,
@@ -75,9 +75,17 @@ static struct holding holding_of(const struct evidence *evidence,
         .huge_size = hugetlb ? mapping->page_size : evidence->pmd_size,
         .huge_kind = hugetlb ? PAGE_KIND_HUGETLB : PAGE_KIND_THP,
     };
-    holding.reasons = only_ends_are_small(process, mapping) ? BECAUSE(UNALIGNED)
-                                                            : subject_reasons(&holding.subject);
-    return holding;
+}
+
+static void add_holding(struct inventory *inventory, struct holding holding)
+{
+    const struct evidence *evidence = inventory->evidence;
+    const struct mapping_snapshot *mapping = holding.subject.mapping;
+    // Other processes may have base pages of a shared object where this one has none.
+    bool only_ends = holding.small < 2 * evidence->pmd_size &&
+                     only_ends_are_small(evidence_process(evidence, mapping->process), mapping);
+    holding.reasons = only_ends ? BECAUSE(UNALIGNED) : subject_reasons(&holding.subject);
+    VECTOR_PUSH(&inventory->holdings, holding);
 }
 
 // Returns the bytes that may have been counted twice.
@@ -130,7 +138,7 @@ static void add_object(struct inventory *inventory, const struct mapping_snapsho
     if (count > 1)
         inventory->overcount += count_once(&holding, mappings, count, list_pages);
     if (holding.small || holding.huge)
-        VECTOR_PUSH(&inventory->holdings, holding);
+        add_holding(inventory, holding);
 }
 
 static void add_process(struct inventory *inventory, const struct process_evidence *process,
@@ -142,7 +150,7 @@ static void add_process(struct inventory *inventory, const struct process_eviden
         if (shared && mapping->shared) {
             VECTOR_PUSH(shared, mapping);
         } else if (mapping->resident) {
-            VECTOR_PUSH(&inventory->holdings, holding_of(inventory->evidence, mapping));
+            add_holding(inventory, holding_of(inventory->evidence, mapping));
             if (inventory->processes > 1 || mapping->shared)
                 inventory->overcount += mapping->multiply_mapped;
         }

@@ -13,6 +13,16 @@ static bool is(const char *value, const char *word)
     return value && !strcmp(value, word);
 }
 
+static bool takes_advice(const char *policy)
+{
+    return is(policy, "madvise") || is(policy, "advise");
+}
+
+static bool forbids(const char *policy)
+{
+    return is(policy, "never") || is(policy, "deny");
+}
+
 struct policy subject_policy(const struct subject *subject)
 {
     const struct evidence *evidence = subject->evidence;
@@ -72,10 +82,10 @@ static unsigned policy_reasons(const struct subject *subject)
     if (mapping->backing == BACKING_FILE ||
         (mapping->backing == BACKING_SHMEM && mapping->anonymous))
         return reasons | BECAUSE(FILE_BACKED);
-    if (is(policy, "never") || is(policy, "deny"))
+    if (forbids(policy))
         return reasons |
                (mapping->backing == BACKING_SHMEM ? BECAUSE(SHMEM_POLICY) : BECAUSE(THP_OFF));
-    if ((is(policy, "madvise") || is(policy, "advise")) && !mapping_has_flag(mapping, "hg") &&
+    if (takes_advice(policy) && !mapping_has_flag(mapping, "hg") &&
         !mapping_has_flag(mapping, "nh"))
         reasons |= BECAUSE(NOT_ADVISED);
     return reasons;
@@ -106,6 +116,18 @@ unsigned subject_reasons(const struct subject *subject)
         return BECAUSE(ELIGIBLE);
     // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
     return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
+}
+
+bool subject_awaits_alignment(const struct subject *subject)
+{
+    return subject->mapping && subject->mapping->backing == BACKING_SHMEM &&
+           holds_a_block(subject) && !offset_is_aligned(subject) &&
+           forbids(subject_policy(subject).value);
+}
+
+bool subject_confines_itself(const struct subject *subject, unsigned reasons)
+{
+    return (reasons & BECAUSE(NOT_ADVISED)) && !takes_advice(subject_policy(subject).value);
 }
 
 bool subject_can_collapse(const struct subject *subject, unsigned reasons)
@@ -140,8 +162,7 @@ static char *explain_policy(const struct subject *subject, const char *consequen
 
 static char *explain_not_advised(const struct subject *subject)
 {
-    const char *policy = subject_policy(subject).value;
-    if (is(policy, "madvise") || is(policy, "advise"))
+    if (takes_advice(subject_policy(subject).value))
         return explain_policy(subject, ", and the program has not asked with MADV_HUGEPAGE");
     return xstrdup("this process gets huge pages only where it asks with MADV_HUGEPAGE, and it "
                    "has not");
@@ -150,8 +171,11 @@ static char *explain_not_advised(const struct subject *subject)
 static char *explain_unaligned(const struct subject *subject)
 {
     struct short_text size = format_size(subject->evidence->pmd_size);
+    if (subject_awaits_alignment(subject))
+        return xasprintf("the kernel aligns shared memory to %s only where huge pages are allowed",
+                         size.text);
     if (subject->mapping && holds_a_block(subject) && !offset_is_aligned(subject))
-        return xasprintf("its address and its offset in the file are not a multiple of %s apart",
+        return xasprintf("its address minus its offset in the file is no multiple of %s",
                          size.text);
     return xasprintf("a huge page needs an aligned %s block that lies wholly within one mapping",
                      size.text);

@@ -1,23 +1,25 @@
 #include "pagesnoop/analysis/ranking.h"
 
+#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/analysis/smoothing.h"
 
 #include <string.h>
 
 enum {
     MOST_UNSAMPLED = 1 << 19, // candidates; beyond that only sampled blocks are considered
-    LEAST_MISSES = 20,        // samples, in the like-named mappings of one owner
+    LEAST_MISSES = 20,        // samples, in a family
     LEAST_TO_JUDGE = 20       // samples in a block, to call it covered
 };
 
-// The like-named mappings of one owner, since allocators take memory in many pieces.
+// The mappings of one owner that have the same name and the same fix, since allocators take memory
+// in many pieces. Each fix must earn its place, and not come in with a hot neighbour's samples.
 struct family {
     double misses;
     uint64_t small_bytes;
 };
 
 struct ranker {
-    struct map families;      // (owner, hash of the name) to struct family
+    struct map families;      // (owner, hash of the name and fix) to struct family
     struct map owner_samples; // a number
     candidate_list *candidates;
     VECTOR(struct block_estimate) estimates; // of the current tract's whole blocks
@@ -29,8 +31,10 @@ struct ranker {
 static struct family *family_of(struct ranker *ranker, const struct tract *tract)
 {
     const char *name = tract->mapping->name;
-    union map_value *slot =
-        map_slot(&ranker->families, mapping_owner(tract->mapping), hash_bytes(name, strlen(name)));
+    const struct runtime *runtime = tract->subject.mapping ? runtime_of(&tract->subject) : NULL;
+    uint64_t kind =
+        hash_bytes(name, strlen(name)) ^ hash_u64(hash_u64((uintptr_t)runtime) + tract->reasons);
+    union map_value *slot = map_slot(&ranker->families, mapping_owner(tract->mapping), kind);
     if (!slot->pointer)
         slot->pointer = xcalloc(1, sizeof(struct family));
     return slot->pointer;

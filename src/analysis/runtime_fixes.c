@@ -1,4 +1,4 @@
-// The table of runtimes. Every fix here has been tried on the real program: see docs/advice.md.
+// The table of runtimes. Add one only with a test on the real program, in tests/live/fixes.bats.
 #include "pagesnoop/analysis/fixes.h"
 
 #include "pagesnoop/base/units.h"
@@ -38,11 +38,12 @@ static void grow_pool(struct fix *fix, const struct subject *subject,
                  format_count(more).text,
                  is_default ? ", and put the same in /etc/sysctl.d for the next boot" : "");
     fix_add_undo(fix, "Set the pool back to %" PRIu64 " pages.", pool->total);
+    struct optional available = settings_number(settings, "meminfo/MemAvailable");
+    AUTO_FREE char *room = xasprintf(" (%s is available)", format_size(available.value).text);
     fix_add_risk(fix,
-                 "The pool takes %s from everything else (%s is available), and fragmented memory "
-                 "may yield fewer pages: check HugePages_Free in /proc/meminfo first.",
-                 format_size(more * pool->page_size).text,
-                 format_size(settings_number(settings, "meminfo/MemAvailable").value).text);
+                 "The pool takes %s from everything else%s, and fragmented memory may yield fewer "
+                 "pages: check HugePages_Free in /proc/meminfo before the restart.",
+                 format_size(more * pool->page_size).text, available.known ? room : "");
 }
 
 static void ask_postgres(struct fix *fix, const struct subject *subject)
@@ -55,28 +56,31 @@ static void ask_postgres(struct fix *fix, const struct subject *subject)
         fix->restart = true;
         return;
     }
-    fix_add_undo(fix, "Set huge_pages = off and restart.");
+    fix_add_undo(fix, "Put postgresql.conf back as it was and restart.");
+    struct optional limit = subject->process->hugetlb_limit;
+    if (limit.known && limit.value < need * pool.page_size)
+        fix_add_step(fix, NULL,
+                     "Raise its cgroup's hugetlb limit from %s to %" PRIu64 "M, or it will die of "
+                     "SIGBUS",
+                     format_size(limit.value).text, need * pool.page_size / MIB);
     if (need > pool.available)
         grow_pool(fix, subject, &pool, need);
     if (settings_number(settings, "meminfo/Hugepagesize").value != pool.page_size) {
         AUTO_FREE char *size = xasprintf("huge_page_size = %" PRIu64 "kB", pool.page_size / KIB);
         fix_add_step(fix, size, "Set in postgresql.conf");
     }
+    if (!strncmp(subject->mapping->name, "/SYSV", strlen("/SYSV")))
+        fix_add_step(fix, "shared_memory_type = mmap",
+                     "It takes no huge pages for a SysV segment, so set in postgresql.conf");
     fix_add_step(fix, "huge_pages = on",
                  "PostgreSQL took no hugetlb pages when it started, so set in postgresql.conf");
     fix_add_step(fix, NULL,
-                 "Restart PostgreSQL. It takes %" PRIu64 " pages of %s, out of %" PRIu64
+                 "Restart PostgreSQL. It takes %" PRIu64 " pages of %s at once, out of %" PRIu64
                  " unclaimed ones in the pool",
                  need, format_size(pool.page_size).text, max_u64(need, pool.available));
     fix->restart = true;
     fix_add_risk(fix, "With \"on\", PostgreSQL refuses to start when the pool is short, where "
                       "\"try\" falls back in silence.");
-    struct optional limit = subject->process->hugetlb_limit;
-    if (limit.known && limit.value < need * pool.page_size)
-        fix_add_risk(fix,
-                     "Its cgroup allows only %s of hugetlb memory: raise that to %s first, or it "
-                     "will die of SIGBUS.",
-                     format_size(limit.value).text, format_size(need * pool.page_size).text);
 }
 
 static bool is_redis(const struct subject *subject)
@@ -86,21 +90,26 @@ static bool is_redis(const struct subject *subject)
 
 static void ask_redis(struct fix *fix, const struct subject *subject)
 {
-    fix_add_step(
-        fix, NULL,
-        "Leave it as it is if it saves to disk or has replicas. Redis avoids huge pages on "
-        "purpose: it forks to save, and writes during a save then split or copy huge "
-        "pages, which costs latency and memory");
-    if (!has_library(subject, "libjemalloc"))
+    // With its bundled jemalloc, or another allocator, the environment below does nothing.
+    if (!has_library(subject, "libjemalloc")) {
+        fix_add_step(fix, NULL, "Leave it as it is");
         return;
+    }
     struct policy policy = subject_policy(subject);
-    fix_add_step(fix, "disable-thp no", "Only for a cache that never forks, set in redis.conf");
+    fix_add_step(fix, "disable-thp no",
+                 "Leave it as it is if it saves to disk or has replicas. Only for a cache that "
+                 "never forks, set in redis.conf");
+    fix_add_undo(fix, "Set disable-thp yes.");
     if (policy.value && !strcmp(policy.value, "never"))
         fix_set_knob(fix, subject, policy.knob, "madvise",
                      "allow huge pages for programs that ask for them");
     fix_set_environment(fix, subject, "MALLOC_CONF=thp:always");
-    fix_add_risk(fix, "Any later BGSAVE, AOF rewrite or full sync meets that cost.");
+    fix_add_risk(fix, "Any later BGSAVE, AOF rewrite or full sync may stall clients.");
 }
+
+static const char redis_caution[] =
+    "Redis avoids huge pages on purpose. It forks to save and to start a replica, and writes then "
+    "split or copy them, which costs latency and memory.";
 
 static bool is_from_malloc(const struct subject *subject)
 {
@@ -134,13 +143,14 @@ static void ask_go(struct fix *fix, const struct subject *subject)
     fix_set_knob(fix, subject, SETTING_THP "khugepaged/max_ptes_none", "0",
                  "keep khugepaged from refilling memory that Go has given back");
     fix_set_knob(fix, subject, subject_policy(subject).knob, "always",
-                 "give huge pages without being asked, since Go has no switch to ask");
+                 "give huge pages to every program, since Go has no switch to ask for them");
     fix_add_risk(fix, "This changes every program on the machine, and small heaps grow the most.");
 }
 
 static void refuse_go(struct fix *fix, const struct subject *subject)
 {
     fix_set_environment(fix, subject, "GODEBUG=disablethp=1");
+    fix_add_risk(fix, "It covers the whole heap, and does nothing before Go 1.21.6.");
 }
 
 static bool is_jemalloc(const struct subject *subject)
@@ -157,6 +167,7 @@ static void ask_jemalloc(struct fix *fix, const struct subject *subject)
 static void refuse_jemalloc(struct fix *fix, const struct subject *subject)
 {
     fix_set_environment(fix, subject, "MALLOC_CONF=thp:never");
+    fix_add_risk(fix, "It covers the whole heap.");
 }
 
 // The tunable came with 2.35. Up to 2.33 the library's file is named after its version.
@@ -213,7 +224,8 @@ static void ask_glibc(struct fix *fix, const struct subject *subject)
 
 static bool is_anything(const struct subject *subject)
 {
-    return subject;
+    (void)subject;
+    return true;
 }
 
 static void ask_in_code(struct fix *fix, const struct subject *subject)
@@ -232,7 +244,7 @@ static void ask_in_code(struct fix *fix, const struct subject *subject)
 // The first that manages a mapping has the say.
 static const struct runtime runtimes[] = {
     {"PostgreSQL", is_postgres, ask_postgres, .has_own_way = true},
-    {"Redis", is_redis, ask_redis, .has_own_way = true},
+    {"Redis", is_redis, ask_redis, .caution = redis_caution, .has_own_way = true},
     {"the JVM", is_jvm, ask_jvm, .asks_for_shmem = true},
     {"Go", is_go, ask_go, refuse_go, .never_asks = true},
     {"jemalloc", is_jemalloc, ask_jemalloc, .refuse = refuse_jemalloc},

@@ -4,6 +4,7 @@
 
 enum {
     MOST_SHARERS_ASKED = 32,
+    MOST_BLOCKS_ASKED = 1 << 20,
     LEAST_FRAGMENT_PAGES = 16, // most tiny mappings go unsampled, so each stands for several
     FRAGMENT_BLOCKS = 4,       // in a smaller mapping, the ends are too large a part to ignore
     FRAGMENT_REACH = 512       // blocks
@@ -306,6 +307,19 @@ void tracts_deinit(struct tracts *tracts)
     VECTOR_FREE(&tracts->shared);
 }
 
+size_t tract_first_block_from(const struct tract *tract, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = tract->blocks.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (tract->blocks.items[middle].address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static const struct span *block_span(const struct evidence *evidence, const struct mapping *mapping,
                                      uint64_t address)
 {
@@ -344,4 +358,24 @@ struct optional tract_block_holes(const struct tract *tract, uint64_t address)
     return optional_of(span->state == BLOCK_SMALL
                            ? evidence->pmd_size - span->pages * evidence->base_page_size
                            : 0);
+}
+
+struct optional tract_holes(const struct tract *tract)
+{
+    const struct evidence *evidence = tract->subject.evidence;
+    const struct mapping_snapshot *seen = tract->subject.mapping;
+    if (!seen || tract->fragments)
+        return (struct optional){0};
+    uint64_t start = align_up(max_u64(tract->start, seen->start), evidence->pmd_size);
+    uint64_t end = align_down(min_u64(tract->end, seen->end), evidence->pmd_size);
+    if (!seen->shared || start >= end || (end - start) / evidence->pmd_size > MOST_BLOCKS_ASKED)
+        return evidence_holes(evidence, seen->process, start, end, seen->shared);
+    uint64_t holes = 0;
+    for (uint64_t address = start; address < end; address += evidence->pmd_size) {
+        struct optional more = tract_block_holes(tract, address);
+        if (!more.known)
+            return more;
+        holes += more.value;
+    }
+    return optional_of(holes);
 }

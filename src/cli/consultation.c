@@ -125,7 +125,10 @@ static void catch_up(struct consultation *consultation)
 int consultation_sample(struct consultation *consultation, const struct capture_options *options)
 {
     struct session session;
+    enum verbosity verbosity = ui_verbosity();
+    ui_set_verbosity(consultation->repeats ? VERBOSITY_QUIET : verbosity);
     int status = session_open(&session, options);
+    ui_set_verbosity(verbosity);
     if (status != STATUS_OK)
         return status;
     status = session_run(&session, &consultation->collector.sink);

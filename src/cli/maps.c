@@ -133,6 +133,8 @@ static struct error *select_processes(const struct target *target, struct select
     buffer_printf(&selection->title, "%s (pid %d)", stat.comm, selection->pids.items[0]);
     if (!target->no_children)
         tasks_add_descendants(&selection->pids);
+    else
+        buffer_printf(&selection->options, " --no-children");
     return NULL;
 }
 
@@ -148,6 +150,8 @@ static struct error *select_cgroups(const struct target *target, struct selectio
         AUTO_FREE char *name = shell_word(target->cgroups.items[i]);
         buffer_printf(&selection->options, "%s--cgroup %s", i ? " " : "", name);
     }
+    if (target->no_recursive)
+        buffer_printf(&selection->options, " --no-recursive");
     return NULL;
 }
 

@@ -167,6 +167,7 @@ static int promote(const struct promote_options *options, struct printer *printe
 
     AUTO_CONSULTATION struct consultation after;
     consultation_init(&after);
+    after.repeats = true;
     if (changed_anything(&promotion) && !interrupted &&
         consultation_sample(&after, &options->capture) == STATUS_OK) {
         consultation_conclude(&after, &plan);

@@ -1,19 +1,18 @@
 #include "pagesnoop/output/advice_text.h"
 
-#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/fix_text.h"
 #include "pagesnoop/output/story.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum {
     DEFAULT_ROWS = 8,
     CURVE_ROWS = 6,
     LEAST_PER_BLOCK = 5, // samples
-    MANY_FAULTS = 10000  // a second
+    MANY_FAULTS = 10000, // a second
+    NOTICEABLE_PERCENT = 3
 };
 
 static double percent(double part, double whole)
@@ -39,12 +38,17 @@ void print_advice_title(struct printer *printer, const struct advice *advice,
     print_blank_line(printer);
 }
 
+static double unplaced_percent(const struct event_heat *heat)
+{
+    return percent(heat_unplaced(heat).weight, heat->all.weight);
+}
+
 static void print_nothing_to_gain(struct printer *printer, const struct advice *advice)
 {
     const struct event_heat *heat = advice->heat;
     double small = percent(heat->small.weight, heat->all.weight);
     print_item(printer, TONE_GOOD, "", "Nothing to gain here.");
-    if (small < 3)
+    if (small < NOTICEABLE_PERCENT)
         print_item(printer, TONE_PLAIN, "", "Only %.1f%% of the samples fell on base pages.",
                    small);
     else if (heat->by_tlb)
@@ -54,6 +58,11 @@ static void print_nothing_to_gain(struct printer *printer, const struct advice *
                    "%.0f%% of the samples fell on base pages, but nearly all on so few of them, or "
                    "in mappings so small, that the TLB covers them already.",
                    small);
+    if (unplaced_percent(heat) >= NOTICEABLE_PERCENT)
+        print_item(
+            printer, TONE_PLAIN, "",
+            "That leaves out the %.0f%% that are accesses without an address or a page size.",
+            unplaced_percent(heat));
 }
 
 static void print_too_few(struct printer *printer, const struct advice *advice)
@@ -97,13 +106,13 @@ void print_other_verdict(struct printer *printer, const struct advice *advice)
         break;
     case VERDICT_UNLOCATED:
         print_item(printer, TONE_WARN, "",
-                   "No ranking: most of the sampled accesses have no usable address.");
+                   "No ranking: too many of the sampled accesses have no usable address.");
         print_item(printer, TONE_PLAIN, "",
                    "Unoptimised code and thread-local data do that to the timer source. "
                    "pagesnoop report names the code, and pagesnoop maps gives the reasons anyway.");
         break;
     case VERDICT_UNSIZED:
-        print_item(printer, TONE_WARN, "", "No ranking: most samples have no known page size.");
+        print_item(printer, TONE_WARN, "", "No ranking: too many samples have no known page size.");
         print_item(printer, TONE_PLAIN, "",
                    "Before Linux 6.7 that is so in mappings that are partly huge, and in perf.data "
                    "without --data-page-size. pagesnoop maps tells how much is huge.");
@@ -162,6 +171,18 @@ void print_range_table(struct printer *printer, struct table *table, size_t limi
     print_table(printer, table);
 }
 
+static bool knows_all_memory(const struct advice *advice)
+{
+    return advice->unexamined.real < NOTICEABLE_PERCENT;
+}
+
+static struct cell share_of_resident(const struct advice *advice, uint64_t bytes)
+{
+    return knows_all_memory(advice) && bytes <= advice->resident
+               ? cell_percent((double)bytes, (double)advice->resident)
+               : CELL_EMPTY;
+}
+
 static void print_choice(struct printer *printer, const struct advice *advice)
 {
     const struct curve_point *chosen = &advice->chosen;
@@ -169,9 +190,9 @@ static void print_choice(struct printer *printer, const struct advice *advice)
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "Promote %s range%s: these %s", format_count(advice->ranges.count).text,
                   plural(advice->ranges.count), size.text);
-    if (chosen->bytes <= advice->resident)
-        buffer_printf(&text, ", %.0f%% of resident memory,",
-                      percent((double)chosen->bytes, (double)advice->resident));
+    struct cell share = share_of_resident(advice, chosen->bytes);
+    if (share.known)
+        buffer_printf(&text, ", %.*f%% of resident memory,", share.real < 1, share.real);
     print_item(printer, TONE_BOLD, "", "%s take %.0f%% of the small-page samples.",
                buffer_text(&text), percent(chosen->small_weight, advice->heat->small.weight));
     if (chosen->extra.known && !chosen->extra.value)
@@ -189,11 +210,16 @@ static void print_choice(struct printer *printer, const struct advice *advice)
 static void print_ceiling(struct printer *printer, const struct advice *advice)
 {
     struct cell ceiling = advice_time_share(advice, advice->chosen.small_weight);
+    double unplaced = advice_time_share(advice, heat_unplaced(advice->heat).weight).real;
+    AUTO_FREE char *doubt = xasprintf(
+        ", and %.0f%% to accesses without an address or a page size, which may lie there too",
+        unplaced);
     if (ceiling.known)
-        print_item(printer, TONE_PLAIN, "Ceiling: ",
-                   "%.0f%% of the CPU time went to accesses in these ranges. Huge pages save only "
-                   "the page walks within that, not the cache misses, so expect less.",
-                   ceiling.real);
+        print_item(
+            printer, TONE_PLAIN, "Ceiling: ",
+            "%.0f%% of the CPU time went to accesses in these ranges%s. Huge pages save only "
+            "the page walks within that, not the cache misses, so expect less.",
+            ceiling.real, unplaced >= 1 ? doubt : "");
     else
         print_item(printer, TONE_PLAIN, "Ceiling: ",
                    "unknown, since these samples count accesses and not time. --source timer gives "
@@ -212,9 +238,11 @@ static void print_other_costs(struct printer *printer, const struct advice *advi
         buffer_printf(&text, ", %.0f%% of the CPU time in the kernel",
                       percent(system, system + (double)totals->user_time.value));
     if (totals->faults.known)
-        buffer_printf(&text, ", %s page faults a second", format_count((uint64_t)faults).text);
+        buffer_printf(&text, ", %s page fault%s a second", format_count((uint64_t)faults).text,
+                      plural((uint64_t)faults));
     if (advice->page_tables)
-        buffer_printf(&text, ", %s of page tables", format_size(advice->page_tables).text);
+        buffer_printf(&text, ", %s%s of page tables", knows_all_memory(advice) ? "" : "at least ",
+                      format_size(advice->page_tables).text);
     if (text.size)
         print_item(printer, TONE_PLAIN, "Besides: ", "%s.%s", buffer_text(&text) + 2,
                    faults < MANY_FAULTS ? ""
@@ -222,9 +250,14 @@ static void print_other_costs(struct printer *printer, const struct advice *advi
                                           "where these are.");
 }
 
-static void print_cautions(struct printer *printer, const struct advice *advice)
+static void print_footnotes(struct printer *printer, const struct advice *advice)
 {
     const struct event_heat *heat = advice->heat;
+    if (advice->bridged_bytes > advice->chosen.bytes / 10)
+        print_item(printer, TONE_DIM, "",
+                   "A shared object has one fix, so its range takes in the %s between its busy "
+                   "blocks.",
+                   format_size(advice->bridged_bytes).text);
     double blocks = (double)advice->pooled_bytes / (double)advice->evidence->pmd_size;
     if (advice->pooled_bytes > advice->chosen.bytes / 2 &&
         advice->chosen.small_weight / heat->small.weight * heat->small.samples <
@@ -232,13 +265,12 @@ static void print_cautions(struct printer *printer, const struct advice *advice)
         print_item(printer, TONE_DIM, "",
                    "There are too few samples to tell single blocks apart, so whole stretches are "
                    "ranked. More samples may narrow them.");
-    double doubtful = percent(heat->unsized.samples + (double)heat->unrecovered, heat->all.samples);
-    if (doubtful >= 5)
-        print_item(
-            printer, TONE_DIM, "",
-            "%.0f%% of the samples are accesses without an address or a page size, and count "
-            "neither in the ranking nor in the ceiling.",
-            doubtful);
+    // Where there is a ceiling, that has said it.
+    if (unplaced_percent(heat) >= NOTICEABLE_PERCENT && !advice_time_share(advice, 0).known)
+        print_item(printer, TONE_DIM, "",
+                   "The ranking leaves out the %.0f%% of the samples that have no address or no "
+                   "page size.",
+                   unplaced_percent(heat));
 }
 
 static bool curve_is_straight(const struct advice *advice)
@@ -268,6 +300,7 @@ static void print_curve(struct printer *printer, const struct advice *advice)
     size_t count = advice->curve.count;
     if (count < 2)
         return;
+    print_blank_line(printer);
     if (curve_is_straight(advice)) {
         const struct curve_point *last = &advice->curve.items[count - 1];
         print_item(printer, TONE_PLAIN, "",
@@ -277,48 +310,53 @@ static void print_curve(struct printer *printer, const struct advice *advice)
                    percent(last->small_weight, advice->heat->small.weight));
         return;
     }
+    // A tail that buys next to nothing says no more than its first point.
+    const struct curve_point *points = advice->curve.items;
+    double nearly_all = 0.995 * points[count - 1].small_weight;
+    while (count > 2 && points[count - 2].small_weight >= nearly_all &&
+           points[count - 2].bytes >= advice->chosen.bytes)
+        count--;
     // The points around the choice, and the last.
     size_t first = 0;
     while (first + CURVE_ROWS < count &&
-           advice->curve.items[first + CURVE_ROWS / 2].bytes < advice->chosen.bytes)
+           points[first + CURVE_ROWS / 2].bytes < advice->chosen.bytes)
         first++;
     AUTO_TABLE struct table table = {0};
     table_add_columns(&table, columns, ARRAY_SIZE(columns));
     for (size_t i = first; i < count; i++) {
-        const struct curve_point *point = &advice->curve.items[i];
+        const struct curve_point *point = &points[i];
         if (i >= first + CURVE_ROWS - 1 && i + 1 < count)
             continue;
         struct cell *row = table_add_row(&table);
         row[0] = cell_number(point->bytes);
-        if (point->bytes <= advice->resident)
-            row[1] = cell_percent((double)point->bytes, (double)advice->resident);
+        row[1] = share_of_resident(advice, point->bytes);
         row[2] = cell_optional(point->extra);
         row[3] = cell_percent(point->small_weight, advice->heat->small.weight);
     }
-    print_blank_line(printer);
     print_table(printer, &table);
 }
 
 static void print_trial(struct printer *printer, const struct advice *advice)
 {
-    uint64_t bytes = 0;
-    uint64_t pid = 0;
-    for (size_t i = 0; i < advice->ranges.count; i++) {
-        const struct advised_range *range = &advice->ranges.items[i];
-        if (!range->collapsible || range->reasons & BECAUSE(ELIGIBLE) ||
-            range->tract->mapping->shared || runtime_of(&range->tract->subject)->has_own_way ||
-            (pid && range->tract->subject.pid != pid))
-            continue;
-        pid = range->tract->subject.pid;
-        bytes += range->end - range->start;
-    }
-    if (!bytes)
-        return;
-    AUTO_FREE char *command =
-        xasprintf("pagesnoop promote -p %" PRIu64 " --budget %" PRIu64 "M", pid, bytes / MIB);
+    const struct advised_range *best = NULL;
+    VECTOR_FOR_EACH(range, &advice->ranges)
+        if (!best && range->collapsible && !range->tract->mapping->shared &&
+            !runtime_of(&range->tract->subject)->has_own_way)
+            best = range;
+    if (!best || best->reasons & BECAUSE(ELIGIBLE))
+        return; // for eligible memory it is the fix
+    AUTO_FREE char *command = promote_command(best->tract->subject.pid, best->trial_budget);
     print_blank_line(printer);
     print_item(printer, TONE_PLAIN, "", "To try it first on the running process, as root:");
     print_literal(printer, command);
+}
+
+static bool has_ranges(const struct advice *advice, uint64_t pid)
+{
+    VECTOR_FOR_EACH(range, &advice->ranges)
+        if (range->tract->subject.pid == pid)
+            return true;
+    return false;
 }
 
 static void print_cold(struct printer *printer, const struct advice *advice)
@@ -350,11 +388,15 @@ static void print_cold(struct printer *printer, const struct advice *advice)
                "So they cost next to no time in this run. It does not prove them unused: memory "
                "that stays in the cache takes almost no samples, and another load may need them.");
     print_range_table(printer, &table, 0);
-    if (bytes < advice->resident / 10)
-        return; // not worth a restart
+    const struct subject *largest = &advice->cold.items[0].subject;
+    if (bytes < advice->resident / 10 || has_ranges(advice, largest->pid))
+        return; // not worth a restart, or the opposite of the advice above
+    AUTO_FIX struct fix fix;
+    fix_init(&fix, largest, BECAUSE(COLD), 0);
     print_blank_line(printer);
-    print_item(printer, TONE_PLAIN, "", "To give up the huge pages of the first:");
-    print_fix(printer, &advice->cold.items[0].subject, BECAUSE(COLD));
+    print_item(printer, TONE_PLAIN, "", "Only if memory is short, to give them up%s:",
+               advice->cold.count > 1 ? " in the first mapping" : "");
+    print_fix(printer, &fix);
 }
 
 void print_advice(struct printer *printer, const struct advice *advice,
@@ -363,6 +405,7 @@ void print_advice(struct printer *printer, const struct advice *advice,
     print_advice_title(printer, advice, summary);
     if (advice->verdict == VERDICT_PROMOTE) {
         print_choice(printer, advice);
+        print_runtime_cautions(printer, advice);
         print_ceiling(printer, advice);
         print_other_costs(printer, advice);
     } else {
@@ -378,10 +421,11 @@ void print_advice(struct printer *printer, const struct advice *advice,
         print_range_table(printer, &table, limit);
     }
     if (advice->verdict == VERDICT_PROMOTE)
-        print_cautions(printer, advice);
+        print_footnotes(printer, advice);
     print_curve(printer, advice);
     print_range_fixes(printer, advice, NULL);
-    print_trial(printer, advice);
+    if (advice->verdict == VERDICT_PROMOTE)
+        print_trial(printer, advice);
     if (advice->cold.count)
         print_cold(printer, advice);
 }

@@ -1,6 +1,5 @@
 #include "pagesnoop/output/fix_text.h"
 
-#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/analysis/keys.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
@@ -55,53 +54,66 @@ void print_literal(struct printer *printer, const char *literal)
     print_paragraph(&unwrapped, TONE_ACCENT, "       %s", literal);
 }
 
-void print_fix(struct printer *printer, const struct subject *subject, unsigned reasons)
+void print_fix(struct printer *printer, struct fix *fix)
 {
-    AUTO_FIX struct fix fix;
-    fix_init(&fix, subject, reasons);
-    for (size_t i = 0; i < fix.steps.count; i++) {
-        const struct fix_step *step = &fix.steps.items[i];
+    for (size_t i = 0; i < fix->steps.count; i++) {
+        const struct fix_step *step = &fix->steps.items[i];
         AUTO_FREE char *lead = xasprintf("  %zu. ", i + 1);
         print_item(printer, TONE_PLAIN, lead, "%s%c", step->text, step->literal ? ':' : '.');
         if (step->literal)
             print_literal(printer, step->literal);
     }
-    if (fix.alternative)
-        print_item(printer, TONE_PLAIN, "  Or:   ", "%s", fix.alternative);
-    if (fix.steps.count && !fix.restart && fix.undo.size)
+    if (fix->alternative)
+        print_item(printer, TONE_PLAIN, "  Or:   ", "%s", fix->alternative);
+    if (fix->steps.count && !fix->restart && fix->undo.size)
         print_item(printer, TONE_PLAIN, "  ", "This needs no restart.");
-    if (fix.undo.size)
-        print_item(printer, TONE_PLAIN, "  Undo: ", "%s", buffer_text(&fix.undo));
-    if (fix.risk.size)
-        print_item(printer, TONE_PLAIN, "  Risk: ", "%s", buffer_text(&fix.risk));
+    if (fix->undo.size)
+        print_item(printer, TONE_PLAIN, "  Undo: ", "%s", buffer_text(&fix->undo));
+    if (fix->risk.size)
+        print_item(printer, TONE_PLAIN, "  Risk: ", "%s", buffer_text(&fix->risk));
+}
+
+void print_runtime_cautions(struct printer *printer, const struct advice *advice)
+{
+    struct map said = {0};
+    VECTOR_FOR_EACH(range, &advice->ranges) {
+        const struct subject *subject = &range->tract->subject;
+        const char *caution = subject->mapping ? runtime_of(subject)->caution : NULL;
+        if (caution && !map_slot(&said, (uintptr_t)caution, 0)->number++)
+            print_item(printer, TONE_WARN, "Caution: ", "%s", caution);
+    }
+    map_deinit(&said);
 }
 
 // The ranges that one fix serves.
 struct fix_group {
     const struct advised_range *first;
     char *key;
-    const char *runtime;
     uint64_t mappings;
     double weight;
+    uint64_t range_holes, mapping_holes; // as far as they are known
 };
 
 typedef VECTOR(struct fix_group) fix_groups;
 
-static struct fix_group *group_for(fix_groups *groups, const struct advised_range *range)
+// Counts the range's tract in the group that has its fix, and returns that group's index.
+static size_t join_group(fix_groups *groups, const struct advised_range *range)
 {
     AUTO_FIX struct fix fix;
-    fix_init(&fix, &range->tract->subject, range->reasons);
+    fix_init(&fix, &range->tract->subject, range->reasons, range->trial_budget);
     AUTO_FREE char *key = xasprintf("%u %s", range->reasons, fix.runtime ? fix.runtime : "");
     VECTOR_FOR_EACH(step, &fix.steps) {
         AUTO_FREE char *before = key;
         key = xasprintf("%s %s", before, step->literal ? step->literal : step->text);
     }
-    VECTOR_FOR_EACH(group, groups)
-        if (!strcmp(group->key, key))
-            return group;
-    VECTOR_PUSH(groups,
-                (struct fix_group){.first = range, .key = TAKE(key), .runtime = fix.runtime});
-    return &groups->items[groups->count - 1];
+    size_t index = 0;
+    while (index < groups->count && strcmp(groups->items[index].key, key) != 0)
+        index++;
+    if (index == groups->count)
+        VECTOR_PUSH(groups, (struct fix_group){.first = range, .key = TAKE(key)});
+    groups->items[index].mappings++;
+    groups->items[index].mapping_holes += tract_holes(range->tract).value;
+    return index;
 }
 
 static void print_counters(struct printer *printer, const struct settings *settings)
@@ -122,13 +134,14 @@ static void print_group(struct printer *printer, const struct fix_group *group)
     const struct tract *tract = group->first->tract;
     unsigned reasons = group->first->reasons;
     AUTO_FREE char *label = tract_label(tract);
+    AUTO_FIX struct fix fix;
+    fix_init(&fix, &tract->subject, reasons, group->first->trial_budget);
     AUTO_BUFFER struct buffer title = {0};
-    buffer_printf(&title, "%s %s (%s, pid %" PRIu64 ")", group->runtime ? "Fix for" : "About",
+    buffer_printf(&title, "%s%s: %s (%s, pid %" PRIu64 ")",
+                  fix.runtime ? "Fix for " : "No fix is known", fix.runtime ? fix.runtime : "",
                   label, format_size(tract->end - tract->start).text, tract->subject.pid);
     if (group->mappings > 1)
         buffer_printf(&title, " and %s more like it", format_count(group->mappings - 1).text);
-    if (group->runtime)
-        buffer_printf(&title, ": %s", group->runtime);
     print_blank_line(printer);
     print_item(printer, TONE_BOLD, "", "%s", buffer_text(&title));
 
@@ -142,7 +155,15 @@ static void print_group(struct printer *printer, const struct fix_group *group)
     }
     if (reasons & BECAUSE(ELIGIBLE))
         print_counters(printer, &tract->subject.evidence->settings);
-    print_fix(printer, &tract->subject, reasons);
+    print_fix(printer, &fix);
+    // A setting cannot keep to the ranges, as a collapse does.
+    uint64_t noticeable = group->range_holes / 10 + tract->subject.evidence->pmd_size;
+    if (fix.restart && !(reasons & BECAUSE(FILE_BACKED)) &&
+        group->mapping_holes > group->range_holes + noticeable)
+        print_item(printer, TONE_PLAIN, "  Adds: ",
+                   "Up to %s of resident memory, as it covers whole mappings and not only the "
+                   "ranges.",
+                   format_size(group->mapping_holes).text);
 }
 
 static int heaviest_first(const void *a, const void *b)
@@ -158,23 +179,18 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
                        bool (*wanted)(const struct advised_range *range))
 {
     fix_groups groups = {0};
-    struct map weights = {0}; // by (tract, reasons), since a fix is costly to work out
-    for (size_t i = 0; i < advice->ranges.count; i++) {
-        const struct advised_range *range = &advice->ranges.items[i];
+    VECTOR_RESERVE(&groups, MOST_FIXES);
+    struct map group_of = {0}; // a tract to an index plus 1, since a fix is costly to work out
+    VECTOR_FOR_EACH(range, &advice->ranges) {
         if (wanted && !wanted(range))
             continue;
-        map_slot(&weights, (uintptr_t)range->tract, range->reasons)->number +=
-            (uint64_t)range->all.weight;
+        uint64_t *index = &map_slot(&group_of, (uintptr_t)range->tract, 0)->number;
+        if (!*index)
+            *index = 1 + join_group(&groups, range);
+        groups.items[*index - 1].weight += range->all.weight;
+        groups.items[*index - 1].range_holes += range->extra.value;
     }
-    VECTOR_FOR_EACH(range, &advice->ranges) {
-        const union map_value *weight = map_find(&weights, (uintptr_t)range->tract, range->reasons);
-        if (!weight)
-            continue;
-        struct fix_group *group = group_for(&groups, range);
-        group->mappings++;
-        group->weight += (double)weight->number;
-        map_remove(&weights, (uintptr_t)range->tract, range->reasons);
-    }
+    map_deinit(&group_of);
     VECTOR_SORT(&groups, heaviest_first);
     for (size_t i = 0; i < groups.count; i++) {
         if (i < MOST_FIXES)
@@ -187,5 +203,4 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
                    groups.count - MOST_FIXES);
     }
     VECTOR_FREE(&groups);
-    map_deinit(&weights);
 }

@@ -101,9 +101,10 @@ static void print_rest(struct printer *printer, const struct inventory *inventor
     uint64_t resident = inventory->resident;
     VECTOR_FOR_EACH(holding, shown)
         resident -= (*holding)->small + (*holding)->huge;
+    size_t others = inventory->holdings.count - shown->count;
     if (resident)
-        print_item(printer, TONE_DIM, "", "%s other mappings hold %s; --limit N shows more.",
-                   format_count(inventory->holdings.count - shown->count).text,
+        print_item(printer, TONE_DIM, "", "%s other %s %s; --limit N shows more.",
+                   format_count(others).text, others == 1 ? "mapping holds" : "mappings hold",
                    format_size(resident).text);
 }
 

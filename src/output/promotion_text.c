@@ -1,6 +1,5 @@
 #include "pagesnoop/output/promotion_text.h"
 
-#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/fix_text.h"
@@ -12,6 +11,27 @@ static enum tone outcome_tone(enum outcome outcome)
     if (outcome == OUTCOME_DRY_RUN)
         return TONE_PLAIN;
     return outcome < OUTCOME_NO_HUGE_PAGE ? TONE_WARN : TONE_BAD;
+}
+
+// Resident memory before and after would not tell: the program grows and shrinks meanwhile.
+static void print_price(struct printer *printer, const struct promotion *promotion,
+                        enum outcome outcome)
+{
+    double weight = 0;
+    struct optional extra = optional_of(0);
+    VECTOR_FOR_EACH(attempt, &promotion->attempts) {
+        if (attempt->outcome != outcome)
+            continue;
+        struct advised_range part =
+            advised_range_part(attempt->range, attempt->start, attempt->end);
+        weight += part.small_weight;
+        extra = optional_sum(extra, part.extra);
+    }
+    AUTO_FREE char *price = extra.value ? xasprintf("; filling their holes takes at most %s",
+                                                    format_size(extra.value).text)
+                                        : xstrdup(extra.known ? ", and had no holes to fill" : "");
+    print_item(printer, TONE_PLAIN, "", "These blocks took %.0f%% of the small-page samples%s.",
+               cell_percent(weight, promotion->advice->heat->small.weight).real, price);
 }
 
 static void print_outcomes(struct printer *printer, const struct promotion *promotion)
@@ -31,6 +51,8 @@ static void print_outcomes(struct printer *printer, const struct promotion *prom
         print_item(printer, TONE_BOLD, "",
                    "Promoted %s of a budget of %s, and saw each block huge.",
                    format_size(bytes).text, budget.text);
+    if (bytes)
+        print_price(printer, promotion, aim);
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
         bytes = promotion_bytes(promotion, outcome);
         if (bytes && outcome != aim)
@@ -113,6 +135,7 @@ void print_promotion(struct printer *printer, const struct promotion *promotion,
         return;
     }
     print_outcomes(printer, promotion);
+    print_runtime_cautions(printer, promotion->advice);
     print_attempts(printer, promotion, limit);
     if (later)
         print_comparison(printer, promotion, later);

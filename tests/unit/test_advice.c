@@ -1,6 +1,8 @@
 // Advice on made-up streams whose answers are known.
 #include "pagesnoop/analysis/advice.h"
 #include "pagesnoop/analysis/fixes.h"
+#include "pagesnoop/analysis/inventory.h"
+#include "pagesnoop/output/advice_text.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 
@@ -202,6 +204,17 @@ static void poor_samples_get_no_ranking(void **state)
     assert_int_equal(advise(*state, 0)->ranges.count, 0);
 }
 
+static void many_accesses_without_an_address_rule_out_nothing_to_gain(void **state)
+{
+    scatter(*state, 0, 4 * KIB, 2000);
+    struct sample only_mapping = {.cause = CAUSE_MAPPING_ONLY, .page_shift = 21};
+    scatter_like(*state, only_mapping, 0, GIB, 1500);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_NOTHING_TO_GAIN);
+    only_mapping.page_shift = 12;
+    scatter_like(*state, only_mapping, 0, GIB, 1500);
+    assert_int_equal(advise(*state, 0)->verdict, VERDICT_UNLOCATED);
+}
+
 static void the_price_is_the_holes_and_the_ceiling_a_share_of_all_cpu_time(void **state)
 {
     struct world *world = *state;
@@ -240,6 +253,17 @@ static void huge_pages_missed_by_chance_are_not_cold(void **state)
     scatter_like(world, (struct sample){.page_shift = 21}, 0, 256 * MIB, 5000);
     assert_int_equal(advise(world, 0)->cold.count, 1);
     assert_int_equal(world->advice.cold.items[0].bytes, 1792 * MIB);
+}
+
+static void huge_pages_that_samples_without_an_address_may_have_hit_are_not_cold(void **state)
+{
+    struct world *world = *state;
+    world->mapping.huge = 2 * GIB;
+    snapshot(world, "h*1024");
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 256 * MIB, 5000);
+    scatter_like(world, (struct sample){.cause = CAUSE_MAPPING_ONLY, .page_shift = 21}, 0, 1, 500);
+    assert_int_equal(advise(world, 0)->verdict, VERDICT_NOTHING_TO_GAIN);
+    assert_int_equal(world->advice.cold.count, 0);
 }
 
 static void blocks_follow_the_recorded_machine(void **state)
@@ -281,6 +305,120 @@ static void a_few_samples_each_of_many_processes_prove_nothing(void **state)
     assert_int_equal(advise(*state, 0)->verdict, VERDICT_TOO_FEW);
 }
 
+static void a_small_mapping_with_its_own_fix_does_not_ride_on_a_hot_one(void **state)
+{
+    struct world *world = *state;
+    scatter(world, 0, 256 * MIB, 5000);
+    world->mapping.start = START + 4 * GIB;
+    world->mapping.end = world->mapping.start + BLOCK;
+    world->mapping.resident = BLOCK;
+    world->mapping.flags = "rd wr nh";
+    tell(world, FACT_MAPPING_SNAPSHOT, &world->mapping);
+    add_mapping(world, 2, 1, 4 * GIB, BLOCK, 30);
+    const struct advice *advice = advise(world, GIB);
+    assert_int_equal(advice->ranges.count, 1);
+    assert_int_equal(advice->ranges.items[0].reasons, BECAUSE(NOT_ADVISED));
+}
+
+// The text of the advice on one line. Free it.
+static char *text_of(struct world *world, uint64_t budget)
+{
+    char *text = NULL;
+    size_t size = 0;
+    struct printer printer = {.file = open_memstream(&text, &size)};
+    print_advice(&printer, advise(world, budget), &(struct summary){0}, 0);
+    fclose(printer.file);
+    char *kept = text;
+    for (const char *next = text; *next; next++)
+        if (!strchr(" \n", *next) || (kept > text && kept[-1] != ' '))
+            *kept++ = *next == '\n' ? ' ' : *next;
+    *kept = '\0';
+    return text;
+}
+
+static void assert_says(struct world *world, uint64_t budget, const char *part, bool expected)
+{
+    AUTO_FREE char *text = text_of(world, budget);
+    if (!strstr(text, part) == expected)
+        fail_msg("expected %s'%s' in: %s", expected ? "" : "no ", part, text);
+}
+
+static void the_ceiling_owns_up_to_accesses_without_an_address(void **state)
+{
+    scatter(*state, 0, GIB, 4000);
+    scatter_like(*state, (struct sample){.cause = CAUSE_CLOBBERED}, 0, 1, 1000);
+    assert_says(*state, 0, "80% of the CPU time went to accesses in these ranges, and 20% to",
+                true);
+}
+
+static void memory_totals_are_not_passed_off_as_whole_without_every_snapshot(void **state)
+{
+    struct world *world = *state;
+    world->process.page_tables = 4 * MIB;
+    snapshot(world, "");
+    scatter(world, 0, GIB, 4000);
+    assert_says(world, 128 * MIB, "6% of resident memory", true);
+    assert_says(world, 128 * MIB, "Besides: 4M of page tables", true);
+    add_mapping(world, 2, 2, 0, GIB, 1000);
+    assert_says(world, 128 * MIB, "% of resident memory", false);
+    assert_says(world, 128 * MIB, "at least 4M of page tables", true);
+}
+
+static void a_restart_fix_is_priced_for_the_whole_mapping(void **state)
+{
+    snapshot(*state, "512*64 256*100 0*860");
+    scatter(*state, 0, 64 * BLOCK, 5000);
+    assert_says(*state, 128 * MIB, "Price: no more memory", true);
+    assert_says(*state, 128 * MIB, "Adds: Up to 100M", true);
+}
+
+static void the_fix_for_eligible_memory_keeps_to_the_budget(void **state)
+{
+    set(*state, SETTING_THP "enabled", "always");
+    scatter(*state, 0, 2 * GIB, 5000);
+    assert_says(*state, 128 * MIB, "pagesnoop promote -p 77 --budget 128M", true);
+    assert_says(*state, 128 * MIB, "--budget 2048M", false);
+}
+
+static void a_process_is_not_told_both_to_take_huge_pages_and_to_refuse_them(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "khugepaged/max_ptes_none", "511");
+    world->process.runtimes = "go";
+    world->mapping.huge = GIB;
+    snapshot(world, "h*512 512*512");
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 16 * BLOCK, 3000);
+    assert_says(world, 0, "GODEBUG=disablethp=1", true);
+    assert_says(world, 0, "max_ptes_none. It is 511", true);
+    scatter(world, GIB, GIB, 3000);
+    assert_says(world, 0, "No sample fell on 992M", true);
+    assert_says(world, 0, "GODEBUG", false);
+}
+
+static bool list_from_start(const struct mapping_snapshot *mapping, struct page_union *pages)
+{
+    page_union_add(pages, mapping->start, mapping->start + mapping->resident, mapping->huge);
+    return true;
+}
+
+static void base_pages_of_another_process_are_not_the_ends_of_a_shared_object(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "shmem_enabled", "always");
+    world->mapping.backing = BACKING_SHMEM;
+    world->mapping.shared = true;
+    world->mapping.huge = world->mapping.resident = BLOCK;
+    snapshot(world, "h 0*1023");
+    world->process.process = world->mapping.process = 2;
+    world->mapping.huge = 0;
+    world->mapping.resident = GIB;
+    snapshot(world, "");
+    AUTO_INVENTORY struct inventory inventory = {0};
+    inventory_init(&inventory, &world->evidence, list_from_start);
+    assert_int_equal(inventory.holdings.items[0].small, GIB - BLOCK);
+    assert_int_equal(inventory.holdings.items[0].reasons, BECAUSE(ELIGIBLE));
+}
+
 static void assert_fix_has(struct world *world, const char *part)
 {
     snapshot(world, "");
@@ -288,7 +426,7 @@ static void assert_fix_has(struct world *world, const char *part)
     struct subject subject = {&world->evidence, 77, known->snapshot,
                               span_at(&known->mappings, START)->mapping};
     AUTO_FIX struct fix fix;
-    fix_init(&fix, &subject, subject_reasons(&subject));
+    fix_init(&fix, &subject, subject_reasons(&subject), 0);
     AUTO_FREE char *line = fix_line(&fix);
     if (!strstr(line, part))
         fail_msg("expected '%s' in: %s", part, line);
@@ -310,7 +448,10 @@ static void postgres_gets_its_pool_and_limits_worked_out(void **state)
     world->mapping.resident = GIB;
     assert_fix_has(world, "`sysctl -w vm.nr_hugepages=607`");
     assert_fix_has(world, "takes 537 pages");
-    assert_fix_has(world, "SIGBUS");
+    assert_fix_has(world, "1. Raise its cgroup's hugetlb limit from 1G to 1074M");
+    assert_fix_has(world, "from everything else, and");
+    world->mapping.name = "/SYSV0052e2c1";
+    assert_fix_has(world, "`shared_memory_type = mmap`");
     set(world, "meminfo/Hugepagesize", "1073741824");
     assert_fix_has(world, "`echo 607 > /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages`");
     assert_fix_has(world, "`huge_page_size = 2048kB`");
@@ -336,6 +477,16 @@ static void the_fix_follows_the_runtime(void **state)
     world->process.runtimes = "libc.so.6";
     set(world, SETTING_THP "enabled", "never");
     assert_fix_has(world, "`echo madvise > /sys/kernel/mm/transparent_hugepage/enabled`. 2. ");
+}
+
+static void a_process_that_confines_huge_pages_to_advice_is_told_so(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "enabled", "always");
+    world->process.runtimes = "libc.so.6";
+    world->mapping.eligible = optional_of(0);
+    assert_fix_has(world, "1. Find who sets PR_THP_DISABLE_EXCEPT_ADVISED");
+    assert_fix_has(world, "2. Restart it: ");
 }
 
 static void a_mount_point_cannot_add_to_a_command(void **state)
@@ -368,6 +519,16 @@ int main(void)
         TEST(a_few_samples_each_of_many_processes_prove_nothing),
         TEST(postgres_gets_its_pool_and_limits_worked_out),
         TEST(the_fix_follows_the_runtime),
+        TEST(many_accesses_without_an_address_rule_out_nothing_to_gain),
+        TEST(huge_pages_that_samples_without_an_address_may_have_hit_are_not_cold),
+        TEST(a_small_mapping_with_its_own_fix_does_not_ride_on_a_hot_one),
+        TEST(the_ceiling_owns_up_to_accesses_without_an_address),
+        TEST(memory_totals_are_not_passed_off_as_whole_without_every_snapshot),
+        TEST(a_restart_fix_is_priced_for_the_whole_mapping),
+        TEST(the_fix_for_eligible_memory_keeps_to_the_budget),
+        TEST(a_process_is_not_told_both_to_take_huge_pages_and_to_refuse_them),
+        TEST(base_pages_of_another_process_are_not_the_ends_of_a_shared_object),
+        TEST(a_process_that_confines_huge_pages_to_advice_is_told_so),
         TEST(a_mount_point_cannot_add_to_a_command),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

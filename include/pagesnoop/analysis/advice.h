@@ -15,13 +15,24 @@ enum verdict {
     VERDICT_NOTHING_TO_GAIN,
     VERDICT_OVER_BUDGET,   // the budget holds no block
     VERDICT_TOO_FEW,       // samples
-    VERDICT_UNLOCATED,     // most accesses have no address
-    VERDICT_UNSIZED,       // most addresses have no page size
+    VERDICT_UNLOCATED,     // too many accesses have no address
+    VERDICT_UNSIZED,       // too many addresses have no page size
     VERDICT_FIRST_TOUCHES, // faults: there are ranges and reasons, but no ranking
     VERDICT_COUNT
 };
 
 extern const char *const verdict_names[VERDICT_COUNT];
+
+// Whether the samples were good enough to tell hot memory from cold.
+static inline bool verdict_is_ranked(enum verdict verdict)
+{
+    return verdict <= VERDICT_OVER_BUDGET;
+}
+
+static inline struct optional optional_sum(struct optional a, struct optional b)
+{
+    return a.known && b.known ? optional_of(a.value + b.value) : (struct optional){0};
+}
 
 struct advice_options {
     uint64_t budget;  // the most bytes of ranges; 0 takes all that earn their size
@@ -38,6 +49,7 @@ struct advised_range {
     double small_weight;
     double merit;          // of its best block
     struct optional extra; // bytes
+    uint64_t trial_budget; // the size of all the collapsible ranges of its process
 };
 
 // The best `bytes` of all candidates.
@@ -60,10 +72,12 @@ struct advice {
     VECTOR(struct curve_point) curve;
     struct curve_point chosen; // the sum of the ranges that the budget is for
     uint64_t pooled_bytes;     // of those, blocks that were chosen for their neighbourhood
+    uint64_t bridged_bytes;    // and blocks that only make a shared object one range
     cold_list cold;
 
     // Of the processes that snapshots describe; 0 if there are none.
     uint64_t resident, page_tables;
+    struct cell unexamined; // the percentage of the addressed samples that other processes took
 };
 
 void advice_init(struct advice *advice, struct heat *heat, const struct catalog *catalog,

@@ -42,13 +42,22 @@ struct event_heat {
     struct amount all;
     struct amount located;              // with an address or a mapping
     struct amount huge, small, unsized; // with a user address
-    uint64_t unrecovered;               // accesses without an address
+    struct amount unrecovered;          // accesses without an address, unless known to be huge
     uint64_t with_tlb;                  // samples that say whether they missed
     bool by_tlb;                        // `missing` is measured
     VECTOR(struct block_heat) blocks;
     struct map block_index; // (mapping, block) to an index plus 1
     struct map pages;       // (owner, page) to a block's index and a count
+    struct map addressless; // a mapping's id to its samples that have no address within it
 };
+
+// The accesses that may be on base pages, yet count in no range.
+static inline struct amount heat_unplaced(const struct event_heat *heat)
+{
+    struct amount unplaced = heat->unrecovered;
+    amount_add(&unplaced, heat->unsized);
+    return unplaced;
+}
 
 // All zeros is empty.
 struct heat {

@@ -6,12 +6,13 @@
 struct cold_mapping {
     struct subject subject;
     uint64_t bytes; // of its huge pages without a sample
-    struct amount all;
 };
 
 typedef VECTOR(struct cold_mapping) cold_list;
 
 // Appends, largest first, the mappings where more huge pages went unsampled than chance explains,
-// and at least a tenth of them or 1 GiB. A shared object appears once.
-void find_cold_mappings(const struct tracts *tracts, const struct catalog *catalog,
-                        const struct evidence *evidence, cold_list *cold);
+// and at least a tenth of them or 1 GiB. A shared object appears once. A mapping in which a
+// noticeable share of all samples has no address is left out: those may lie anywhere in it.
+void find_cold_mappings(const struct tracts *tracts, const struct event_heat *heat,
+                        const struct catalog *catalog, const struct evidence *evidence,
+                        cold_list *cold);

@@ -13,6 +13,7 @@ struct fix_step {
 // All zeros is no fix. Nothing in it is escaped.
 struct fix {
     const char *runtime; // whom it is written for
+    const char *caution; // the runtime's, or NULL
     VECTOR(struct fix_step) steps;
     char *alternative; // a sentence, or NULL
     bool restart;
@@ -20,10 +21,15 @@ struct fix {
 };
 
 // For reasons from subject_reasons, for REASON_UNALIGNED alone or for REASON_COLD alone.
-void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons);
+// `trial_budget` is what to give `promote`, where that is the fix.
+void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
+              uint64_t trial_budget);
 void fix_deinit(struct fix *fix);
 // The whole fix on one line, with each literal between backquotes. Free it.
 char *fix_line(struct fix *fix);
+
+// "pagesnoop promote -p 77 --budget 128M". Free it.
+char *promote_command(uint64_t pid, uint64_t budget);
 
 // The word as a shell would read it back. People paste our commands into a root shell, and the
 // target or a recording supplies some of their words. Free it.
@@ -47,6 +53,7 @@ struct runtime {
     void (*ask)(struct fix *fix, const struct subject *subject);
     // Optional: adds the steps that keep it off huge pages.
     void (*refuse)(struct fix *fix, const struct subject *subject);
+    const char *caution; // a sentence on why it may be better off without, or NULL
     bool has_own_way;    // `ask` is the whole fix, whatever the reasons
     bool never_asks;     // `ask` changes the machine's policy instead
     bool asks_for_shmem; // `ask` covers its shared memory too

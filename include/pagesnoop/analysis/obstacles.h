@@ -42,6 +42,11 @@ struct policy {
 // Of the mapping's whole blocks. Empty for hugetlb, which has nothing in its way.
 unsigned subject_reasons(const struct subject *subject);
 struct policy subject_policy(const struct subject *subject);
+// Whether it is shared memory that is unaligned only because the policy forbids huge pages: where
+// it allows them, the kernel picks an aligned address.
+bool subject_awaits_alignment(const struct subject *subject);
+// Whether the process has confined huge pages to advised memory, although the policy has not.
+bool subject_confines_itself(const struct subject *subject, unsigned reasons);
 // Whether MADV_COLLAPSE can override these reasons.
 bool subject_can_collapse(const struct subject *subject, unsigned reasons);
 

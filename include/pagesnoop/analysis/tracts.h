@@ -32,8 +32,13 @@ void tracts_init(struct tracts *tracts, const struct event_heat *heat,
                  const struct catalog *catalog, const struct evidence *evidence);
 void tracts_deinit(struct tracts *tracts);
 
+// The index of the first sampled block at or after the address; the count if there is none.
+size_t tract_first_block_from(const struct tract *tract, uint64_t address);
 // What backs the block at this address; NULL if that is not known. Of a shared object's
 // processes, that which has the most of the block mapped answers.
 const struct span *tract_block_span(const struct tract *tract, uint64_t address);
 // The bytes that a huge page there would add to resident memory.
 struct optional tract_block_holes(const struct tract *tract, uint64_t address);
+// The same for all of it that is in use, as its snapshot saw it. Other processes may use any part
+// of a shared object, so there every block counts.
+struct optional tract_holes(const struct tract *tract);

@@ -16,6 +16,7 @@ struct consultation {
     struct view *view;
     struct evidence evidence;
     struct heat heat;
+    bool repeats; // an earlier one has printed the notes about the source
     bool interrupted;
 
     // After consultation_conclude:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/analysis/advice.h"
+#include "pagesnoop/analysis/fixes.h"
 #include "pagesnoop/output/printer.h"
 
 // "heap", "anonymous", "libc.so.6": as reports call it. Free it.
@@ -15,8 +16,10 @@ void print_item(struct printer *printer, enum tone tone, const char *lead, const
 // Something to copy: indented, and never wrapped.
 void print_literal(struct printer *printer, const char *literal);
 
-// The steps of a subject's fix, whether it needs a restart, its undoing and its risk.
-void print_fix(struct printer *printer, const struct subject *subject, unsigned reasons);
+// Its steps, whether it needs a restart, its undoing and its risk.
+void print_fix(struct printer *printer, struct fix *fix);
+// Each distinct warning that a runtime of the ranges has against huge pages.
+void print_runtime_cautions(struct printer *printer, const struct advice *advice);
 // For each distinct fix among the ranges that `wanted` accepts, or all with NULL: whom it is for,
 // why it is needed, and the fix.
 void print_range_fixes(struct printer *printer, const struct advice *advice,

@@ -21,42 +21,48 @@ teardown() {
     echo never >"$THP/shmem_enabled"
     [[ ! -d "$THP/hugepages-2048kB" ]] || echo inherit >"$THP/hugepages-2048kB/enabled"
     echo "$POOL_PAGES" >$POOL
-    [[ ! -d tmpfs ]] || umount tmpfs
+    [[ ! -d tmpfs ]] || wait_until umount tmpfs
     [[ ! -d $CGROUP ]] || wait_until rmdir $CGROUP
 }
 
 # advise_from_faults PROGRAM ARGUMENT...: sets REASON, and leaves the fix's literals in "literals".
 advise_from_faults() {
-    pagesnoop advise -q -s faults --format json -- "$@" seconds=0.6 2>/dev/null |
-        jq -r '.rows[0] | .reason, (.fix | scan("`([^`]*)`")[0])' >answer
+    rm -f printed
+    start pagesnoop advise -q -s faults --format json -o advice.json -- "$@" idle 2>printed
+    wait_for_line '^ready' printed
+    STARTED_PIDS+=("$(pgrep -P "$PID")")
+    kill -INT "$PID"
+    finish "$PID"
+    jq -r '.rows[0] | .reason, (.fix | scan("`([^`]*)`")[0])' advice.json >answer
     {
         read -r REASON
         cat >literals
     } <answer
 }
 
-@test "thp-off, and its fix" {
+@test "thp-off, by the general setting and by that of the PMD size, and its fix" {
     echo never >"$THP/enabled"
+    start_obstacle 8 advise idle
+    assert_equal "$(region_reason)" thp-off
+
+    local knob=$THP/hugepages-2048kB/enabled
+    [[ -e $knob ]] || knob=$THP/enabled
+    echo madvise >"$THP/enabled"
+    echo never >"$knob"
     advise_from_faults obstacle 8 advise
-    assert_equal "$REASON" thp-off
+    assert_equal "$REASON $(<literals)" "thp-off echo madvise > $knob"
     bash literals
     start_obstacle 8 advise idle
     assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((8 * MIB))
 }
 
-@test "the setting of the PMD size overrides the general one, where the kernel has it" {
-    local knob=$THP/hugepages-2048kB/enabled
-    [[ -e $knob ]] || knob=$THP/enabled
-    echo never >"$knob"
-    advise_from_faults obstacle 8 advise
-    assert_equal "$REASON $(<literals)" "thp-off echo madvise > $knob"
-}
-
 @test "shmem-policy by the setting, and its fix" {
-    advise_from_faults obstacle 8 memfd
-    assert_equal "$REASON" shmem-policy
+    advise_from_faults obstacle 8 memfd anywhere
+    # By chance the kernel may have picked an aligned address.
+    assert_equal "${REASON%+unaligned}" shmem-policy
+    assert_lacks "$(<advice.json)" "Have the program"
     bash literals
-    start_obstacle 8 memfd idle
+    start_obstacle 8 memfd anywhere idle
     assert_equal "$(smaps_bytes "$PID" ShmemPmdMapped)" $((8 * MIB))
 }
 

@@ -121,6 +121,15 @@ start_java() {
     assert_equal "${LITERALS[*]}" "echo advise > $THP/shmem_enabled -XX:+UseTransparentHugePages"
 }
 
+# The fix itself changes the whole machine, so it is not applied here.
+@test "Go gets the machine's settings, as it has no switch of its own" {
+    require_tool go
+    GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o lookups "$FIXTURES/runtimes/lookups.go"
+    start_ready ./lookups
+    take_fix not-advised
+    assert_contains "${LITERALS[*]}" "echo always > $THP/enabled"
+}
+
 start_redis() {
     rm -f socket
     start "$@" --port 0 --unixsocket socket --save '' --enable-debug-command local >redis.log
@@ -155,7 +164,7 @@ load_postgres() {
 @test "PostgreSQL" {
     require_postgres
     require_hugetlb 2M 150
-    postgres_start shared_buffers=256MB huge_pages=off
+    postgres_start shared_buffers=256MB huge_pages=off jit=off
     postgres_fill 10
     load_postgres
     advise_on "$PID"
@@ -166,7 +175,7 @@ load_postgres() {
 
     postgres_stop
     fix_literals advice.csv >>"$POSTGRES_DIR/data/postgresql.conf"
-    postgres_start shared_buffers=256MB
+    postgres_start shared_buffers=256MB jit=off
     assert_equal "$(psql -Atc 'show huge_pages')" on
     load_postgres
     advise_on "$PID"

@@ -54,8 +54,10 @@ watches_signals() {
     start_obstacle 64 sparse
     local before
     before=$(smaps_bytes "$PID" Anonymous)
-    run -0 pagesnoop promote "${QUICK[@]}" -p "$PID" --budget 33M
+    run -0 pagesnoop promote "${QUICK[@]:1}" -p "$PID" --budget 33M
+    assert_equal "$(grep -c 'using the' <<<"$output")" 1
     assert_contains "$output" "Promoted 32M of a budget of 33M"
+    assert_contains "$output" "takes at most 16M"
     assert_equal "$(($(smaps_bytes "$PID" Anonymous) - before))" $((16 * MIB))
     assert_between "$(awk '$1 == "before" { print $3 + 0 }' <<<"$output")" 0 1
     assert_between "$(awk '$1 == "after" { print $3 + 0 }' <<<"$output")" 20 70

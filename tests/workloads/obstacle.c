@@ -62,7 +62,9 @@ static char *map_region(void)
     int flags = (fd >= 0 || word("shared") ? MAP_SHARED : MAP_PRIVATE) |
                 (fd < 0 ? MAP_ANONYMOUS : 0) | (word("hugetlb") ? MAP_HUGETLB : 0);
     char *place = reserve(size) + (word("shifted") ? PIECE : 0);
-    char *region = mmap(place, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0);
+    char *region = word("anywhere")
+                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0)
+                       : mmap(place, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0);
     check(region != MAP_FAILED, "mmap");
     if (word("alias"))
         check(mmap(reserve(size), size, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) !=
@@ -152,7 +154,8 @@ static void fork_workers(long workers)
 //   shared, memfd, file=PATH, hugetlb; malloc (one block), pieces (many), thread (from a thread)
 // What is done to it:
 //   advise, nohuge, disable (the prctl), late (first touched under the prctl), shifted (off the
-//   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias
+//   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias,
+//   anywhere (the kernel picks the address)
 // How it is used:
 //   idle, workers=N, stream (written with string instructions), use=MIB (only so much is read),
 //   seconds=N (of CPU time, and then it exits)

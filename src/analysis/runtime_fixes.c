@@ -145,6 +145,7 @@ static void ask_go(struct fix *fix, const struct subject *subject)
     fix_set_knob(fix, subject, subject_policy(subject).knob, "always",
                  "give huge pages to every program, since Go has no switch to ask for them");
     fix_add_risk(fix, "This changes every program on the machine, and small heaps grow the most.");
+    fix_add_risk(fix, "An old Go, such as 1.19, may still leave most of its heap on base pages.");
 }
 
 static void refuse_go(struct fix *fix, const struct subject *subject)

@@ -5,7 +5,6 @@
 #include "pagesnoop/host/proc.h"
 
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 enum {
     URGENT_LISTING_SHARE = 20,
@@ -20,6 +19,7 @@ struct memory *memory_create(pid_t tid, uint64_t pmd_size, bool can_query)
     struct memory memory = {
         .leaves.tables = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
         .maps = can_query ? proc_open(tid, "maps") : -1,
+        .contents = -1,
         .can_query = can_query};
     return xmemdup(&memory, sizeof(memory));
 }
@@ -31,6 +31,7 @@ void memory_destroy(struct memory *memory)
     deduction_deinit(&memory->leaves.deduction);
     close_fd(&memory->leaves.tables.pagemap);
     close_fd(&memory->maps);
+    close_fd(&memory->contents);
     maps_listing_deinit(&memory->listing);
     free(memory);
 }
@@ -64,7 +65,7 @@ enum maps_answer memory_find_mapping(struct memory *memory, uint64_t address, ui
     return MAPS_MAPPED;
 }
 
-size_t memory_read(const struct memory *memory, uint64_t address, void *bytes, size_t size)
+size_t memory_read(struct memory *memory, uint64_t address, void *bytes, size_t size)
 {
     uint64_t page_size = machine_base_page_size();
     size_t resident = 0;
@@ -73,10 +74,12 @@ size_t memory_read(const struct memory *memory, uint64_t address, void *bytes, s
          pagemap_read(memory->leaves.tables.pagemap, address + resident, &entry, 1) &&
          (entry & PAGEMAP_PRESENT);)
         resident = min_u64(size, align_down(address + resident, page_size) + page_size - address);
-    struct iovec local = {bytes, resident};
-    struct iovec remote = {(void *)(uintptr_t)address, resident};
-    ssize_t got =
-        resident ? process_vm_readv(memory->leaves.tables.tid, &local, 1, &remote, 1, 0) : 0;
+    if (!resident)
+        return 0;
+    // Not process_vm_readv: that pins pages, and so copies those that a fork left shared.
+    if (memory->contents < 0)
+        memory->contents = proc_open(memory->leaves.tables.tid, "mem");
+    ssize_t got = pread(memory->contents, bytes, resident, (off_t)address);
     return got > 0 ? (size_t)got : 0;
 }
 

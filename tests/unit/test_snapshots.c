@@ -4,6 +4,7 @@
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/capture/snapshots.h"
 #include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/memory.h"
 #include "pagesnoop/host/memory_limits.h"
 #include "pagesnoop/host/smaps.h"
 #include "pagesnoop/host/survey.h"
@@ -163,7 +164,7 @@ static struct mapping_snapshot surveyed_at(pid_t pid, const char *address)
     return (struct mapping_snapshot){0};
 }
 
-static void a_survey_leaves_forked_pages_shared(void **state)
+static void reading_leaves_forked_pages_shared(void **state)
 {
     uint64_t size = 2 * machine_pmd_size();
     char *reserved = mmap(NULL, 3 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -178,12 +179,17 @@ static void a_survey_leaves_forked_pages_shared(void **state)
         _exit(close(held[1]) || read(held[0], region, 1));
 
     struct mapping_snapshot first = surveyed_at(child, region);
+    struct memory *memory = memory_create(child, machine_pmd_size(), false);
+    char byte = 0;
+    memory_read(memory, (uintptr_t)region + size - 1, &byte, 1);
+    memory_destroy(memory);
     struct mapping_snapshot second = surveyed_at(child, region);
     close(held[0]);
     close(held[1]);
     waitpid(child, NULL, 0);
     munmap(reserved, 3 * size);
     assert_int_equal(first.origin, ORIGIN_OTHER);
+    assert_int_equal(byte, 1);
     assert_int_equal(second.multiply_mapped, size);
 }
 
@@ -226,7 +232,7 @@ int main(void)
         cmocka_unit_test(the_cgroup_with_the_least_room_sets_the_limit),
         cmocka_unit_test(later_residency_replaces_just_what_it_covers),
         cmocka_unit_test(a_survey_counts_the_pages_of_each_block),
-        cmocka_unit_test(a_survey_leaves_forked_pages_shared),
+        cmocka_unit_test(reading_leaves_forked_pages_shared),
         cmocka_unit_test(nothing_read_after_an_exit_is_published),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

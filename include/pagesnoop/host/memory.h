@@ -8,6 +8,7 @@
 struct memory {
     struct leaf_reader leaves;
     int maps;
+    int contents; // opened by the first read
     bool can_query;
     // Where single addresses cannot be queried.
     struct maps_listing listing;
@@ -24,8 +25,9 @@ void memory_destroy(struct memory *memory);
 // the next call.
 enum maps_answer memory_find_mapping(struct memory *memory, uint64_t address, uint64_t since,
                                      bool urgent, struct vma *vma, char name[static PATH_MAX]);
-// Returns the number of bytes read. Only resident pages are read, so nothing is faulted in.
-size_t memory_read(const struct memory *memory, uint64_t address, void *bytes, size_t size);
+// Returns the number of bytes read. Only resident pages are read, so nothing is faulted in, copied
+// or fetched from a device.
+size_t memory_read(struct memory *memory, uint64_t address, void *bytes, size_t size);
 // The NUMA node of a resident page, or -1.
 int memory_node(const struct memory *memory, uint64_t address);
 // Whether at least one PMD size of [start, end), which holds `address`, is resident.

@@ -80,7 +80,7 @@ static uint64_t cold_bytes(const struct usage *usage)
     // Evenly spread samples would miss this much; with none at all, nothing was spread.
     double by_chance = usage->huge_samples > 0 ? huge * exp(-usage->huge_samples * size / huge) : 0;
     bool sizeable = unsampled >= huge / 10 || unsampled >= (double)GIB;
-    return sizeable && unsampled >= 2 * by_chance + size ? (uint64_t)unsampled : 0;
+    return sizeable && unsampled >= 2 * by_chance + size ? saturate_u64(unsampled) : 0;
 }
 
 static int largest_first(const void *a, const void *b)

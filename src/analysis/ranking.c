@@ -124,10 +124,9 @@ static void add_tract(struct ranker *ranker, const struct tract *tract)
     uint64_t size = tract->subject.evidence->pmd_size;
     uint64_t start = align_up(tract->start, size);
     uint64_t end = align_down(tract->end, size);
-    const struct block_heat *blocks = tract->blocks.items;
     size_t first = ranker->candidates->count;
     uint64_t next = start;
-    for (const struct block_heat *block = blocks; block < blocks + tract->blocks.count; block++) {
+    VECTOR_FOR_EACH(block, &tract->blocks) {
         if (block->address < start || block->address >= end)
             continue;
         add_unsampled(ranker, tract, next, block->address, next != start);

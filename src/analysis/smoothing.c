@@ -32,7 +32,8 @@ static bool mark_outstanding(struct block_estimate *blocks, size_t count)
         rest += !blocks[i].stands_out;
     }
     bool found = false;
-    for (struct block_estimate *block = blocks; block < blocks + count && rest > 1; block++) {
+    for (size_t i = 0; i < count && rest > 1; i++) {
+        struct block_estimate *block = &blocks[i];
         if (block->stands_out || block->samples < LEAST_TO_STAND_OUT ||
             block->samples <= samples / rest)
             continue;

@@ -231,15 +231,15 @@ static void print_other_costs(struct printer *printer, const struct advice *advi
 {
     const struct totals *totals = &advice->catalog->totals;
     double seconds = (double)advice->catalog->duration / SECOND;
-    double faults = seconds > 0 ? (double)totals->faults.value / seconds : 0;
+    uint64_t faults = seconds > 0 ? saturate_u64((double)totals->faults.value / seconds) : 0;
     double system = (double)totals->system_time.value;
     AUTO_BUFFER struct buffer text = {0};
     if (totals->system_time.known && totals->user_time.known)
         buffer_printf(&text, ", %.0f%% of the CPU time in the kernel",
                       percent(system, system + (double)totals->user_time.value));
     if (totals->faults.known)
-        buffer_printf(&text, ", %s page fault%s a second", format_count((uint64_t)faults).text,
-                      plural((uint64_t)faults));
+        buffer_printf(&text, ", %s page fault%s a second", format_count(faults).text,
+                      plural(faults));
     if (advice->page_tables)
         buffer_printf(&text, ", %s%s of page tables", knows_all_memory(advice) ? "" : "at least ",
                       format_size(advice->page_tables).text);

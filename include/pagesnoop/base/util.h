@@ -37,6 +37,12 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+// For figures worked out from a file, which may be anything: a cast is undefined out of range.
+static inline uint64_t saturate_u64(double value)
+{
+    return value >= 0x1p64 ? UINT64_MAX : value > 0 ? (uint64_t)value : 0;
+}
+
 static inline bool is_power_of_two(uint64_t value)
 {
     return value && !(value & (value - 1));

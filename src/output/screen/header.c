@@ -84,8 +84,8 @@ static void draw_sampling(const struct interval *interval)
     else if (event && event->period > 1)
         x = terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, " every %s %s",
                            format_count(event->period).text, event->period_unit);
-    uint64_t rate =
-        (uint64_t)((double)summary->samples * SECOND / (double)max_u64(summary->duration, 1) + 0.5);
+    uint64_t rate = saturate_u64(
+        (double)summary->samples * SECOND / (double)max_u64(summary->duration, 1) + 0.5);
     x = terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, "  %s samples/s  ", format_count(rate).text);
     x = terminal_print(SAMPLING_LINE, x, catalog->lost ? LOOK_ALERT : LOOK_PLAIN, "%s lost",
                        format_count(catalog->lost).text);

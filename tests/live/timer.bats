@@ -29,8 +29,10 @@ setup() {
 
 # bats test_tags=guest
 @test "a repeated store is sampled in place" {
-    pagesnoop record -q -s timer -- "$WORKLOADS/x86_filler" 400 >region
-    local range ip
+    local range ip milliseconds=400
+    # An emulator on a busy host misses most of its timer's ticks.
+    ! in_guest || milliseconds=2500
+    pagesnoop record -q -s timer -- "$WORKLOADS/x86_filler" $milliseconds >region
     read -r range ip <region
     pagesnoop dump --range "$range" --format csv >dump.csv
     assert_between "$(csv_count dump.csv ip "ip=$ip" op=store accuracy=decoded)" 50 100000

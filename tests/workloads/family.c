@@ -118,7 +118,7 @@ static void *outlive_main(void *unused)
     prctl(PR_SET_NAME, "survivor");
     wait_for_release();
     touch_slice(NULL);
-    fill_for(arena, PAGES * PAGE, 0.3);
+    fill_until_sampled(arena, PAGES * PAGE, 0.3);
     return unused;
 }
 

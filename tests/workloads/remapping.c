@@ -9,7 +9,7 @@ static void use(const char *label, char *memory, size_t size)
 {
     announce(label, memory, size);
     touch(memory, size);
-    fill_for(memory, size, 0.15);
+    fill_until_sampled(memory, size, 0.15);
 }
 
 static char *map_hugetlb(size_t size, unsigned shift, int sharing)

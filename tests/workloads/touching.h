@@ -108,3 +108,9 @@ static inline void fill_for(char *memory, size_t size, double seconds)
     for (double end = thread_seconds() + seconds; thread_seconds() < end;)
         fill(memory, size - 64);
 }
+
+// Long enough for timer samples. An emulator on a busy host misses most of its timer's ticks.
+static inline void fill_until_sampled(char *memory, size_t size, double seconds)
+{
+    fill_for(memory, size, getenv("PAGESNOOP_GUEST") ? 5 * seconds : seconds);
+}

@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+enum {
+    SMALLEST_CAPACITY = 8
+};
+
 uint64_t hash_bytes(const void *bytes, size_t size)
 {
     uint64_t hash = hash_u64(size);
@@ -36,10 +40,11 @@ static struct map_entry *probe(const struct map *map, uint64_t key, uint64_t sub
     }
 }
 
-static void grow(struct map *map)
+static void resize(struct map *map, size_t capacity)
 {
     struct map old = *map;
-    map->capacity = old.capacity ? old.capacity * 2 : 8;
+    map->capacity = capacity;
+    map->recent = 0;
     map->entries = xcalloc(map->capacity, sizeof(*map->entries));
     MAP_FOR_EACH(entry, &old)
         *probe(map, entry->key, entry->subkey) = *entry;
@@ -57,7 +62,7 @@ union map_value *map_find(const struct map *map, uint64_t key, uint64_t subkey)
 union map_value *map_slot(struct map *map, uint64_t key, uint64_t subkey)
 {
     if (map->count * 4 >= map->capacity * 3)
-        grow(map);
+        resize(map, max_u64(SMALLEST_CAPACITY, map->capacity * 2));
     struct map_entry *entry = probe(map, key, subkey);
     if (!entry->used) {
         *entry = (struct map_entry){.key = key, .subkey = subkey, .used = true};
@@ -83,6 +88,8 @@ bool map_remove(struct map *map, uint64_t key, uint64_t subkey)
     }
     map->entries[hole].used = false;
     map->count--;
+    if (map->capacity > SMALLEST_CAPACITY && map->count * 8 < map->capacity)
+        resize(map, map->capacity / 2);
     return true;
 }
 

@@ -277,6 +277,15 @@ void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t tim
     losses_publish(&pipeline->losses, pipeline->options.publisher);
 }
 
+void pipeline_shrink(struct pipeline *pipeline)
+{
+    if (!pipeline->order.records.count)
+        order_deinit(&pipeline->order);
+    placer_shrink(&pipeline->placer);
+    if (!pipeline->processes.departures.count)
+        VECTOR_FREE(&pipeline->processes.departures);
+}
+
 void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids)
 {
     MAP_FOR_EACH(entry, &pipeline->processes.by_pid)

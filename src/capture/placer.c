@@ -268,6 +268,14 @@ void placer_settle(struct placer *placer, uint64_t time)
     }
 }
 
+void placer_shrink(struct placer *placer)
+{
+    if (placer->first_held < placer->held.count)
+        return;
+    VECTOR_FREE(&placer->held);
+    placer->first_held = 0;
+}
+
 uint64_t placer_oldest(const struct placer *placer)
 {
     return placer->first_held < placer->held.count ? placer->held.items[placer->first_held].time

@@ -4,11 +4,13 @@
 #include "pagesnoop/capture/pipeline.h"
 #include "pagesnoop/host/machine.h"
 
+#include <malloc.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/utsname.h>
 
 #define ADVANCE_INTERVAL (90 * MILLISECOND)
+#define FIRST_SHRINK_AFTER (250 * MILLISECOND)
 
 enum {
     TOTALS_SHARE = 500
@@ -23,6 +25,7 @@ struct stream {
     struct buffer records;
     struct cpu_list online;
     uint64_t next_advance, next_totals;
+    uint64_t silent_since, next_shrink;
     struct budget totals_budget;
 };
 
@@ -148,6 +151,23 @@ static void advance(struct stream *stream, uint64_t complete_to)
     stream->next_advance = complete_to + ADVANCE_INTERVAL;
 }
 
+// A burst leaves queues and the heap at their largest. In a silence they shrink, at ever longer
+// intervals, since the processes of the burst are let go of only later.
+static void shrink_when_silent(struct stream *stream, uint64_t now)
+{
+    if (stream->records.size) {
+        stream->silent_since = now;
+        stream->next_shrink = now + FIRST_SHRINK_AFTER;
+        return;
+    }
+    buffer_deinit(&stream->records); // every time: it takes turns with the drain's
+    if (now < stream->next_shrink)
+        return;
+    stream->next_shrink = now + (now - stream->silent_since);
+    pipeline_shrink(stream->pipeline);
+    malloc_trim(0);
+}
+
 static uint64_t nanoseconds(struct timeval time)
 {
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
@@ -199,6 +219,7 @@ void *worker_run(void *worker)
         feed(&stream, complete_to);
         if (more && complete_to >= stream.next_advance)
             advance(&stream, complete_to);
+        shrink_when_silent(&stream, complete_to);
     }
     close_stream(&stream, complete_to);
 

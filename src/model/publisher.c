@@ -46,6 +46,8 @@ static void flush(struct publisher *publisher)
             sink->retire(sink, retirement->what.kind, retirement->what.id);
     }
     publisher->retiring.count = waiting;
+    if (!waiting)
+        VECTOR_FREE(&publisher->retiring);
 }
 
 void publish_sample(struct publisher *publisher, const struct sample *sample)

@@ -79,10 +79,27 @@ static void records_come_out_by_time_and_then_by_arrival(void **state)
     order_deinit(&order);
 }
 
+static void a_map_shrinks_as_it_empties(void **state)
+{
+    enum {
+        KEYS = 10000
+    };
+    struct map map = {0};
+    for (uint64_t key = 0; key < KEYS; key++)
+        map_slot(&map, key, 0)->pointer = &map;
+    for (uint64_t key = 0; key < KEYS; key++) {
+        assert_ptr_equal(map_pointer_again(&map, key, 0), &map);
+        assert_true(map_remove(&map, key, 0));
+        assert_in_range(map.capacity, map.count + 1, 8 * (map.count + 1));
+    }
+    map_deinit(&map);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_map_agrees_with_an_array),
+        cmocka_unit_test(a_map_shrinks_as_it_empties),
         cmocka_unit_test(records_come_out_by_time_and_then_by_arrival)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

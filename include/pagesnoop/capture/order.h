@@ -17,6 +17,7 @@ struct order {
     bool shuffled;
 };
 
+// Leaves an empty queue.
 void order_deinit(struct order *order);
 void order_push(struct order *order, uint64_t time, uint32_t event, const void *bytes,
                 uint32_t size);

@@ -48,4 +48,6 @@ struct pipeline_progress {
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
 // The rings have lost this many records in all: publishes those that no record announced.
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time);
+// Frees the room that a burst of records needed, if nothing waits in it.
+void pipeline_shrink(struct pipeline *pipeline);
 void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids);

@@ -38,5 +38,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
 void placer_end_round(struct placer *placer);
 // The stream has reached `time`: publishes the samples whose looks were taken by then.
 void placer_settle(struct placer *placer, uint64_t time);
+// Frees the room for held samples, if there are none.
+void placer_shrink(struct placer *placer);
 // The record time of the oldest sample still held, or UINT64_MAX.
 uint64_t placer_oldest(const struct placer *placer);

@@ -2,7 +2,7 @@
 // names. Usage: family SCENE [COUNT]
 #include "touching.h"
 
-#include <fcntl.h>
+#include <linux/sched.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -244,15 +244,18 @@ static void secretive_child(void)
 }
 
 // Two children, one after the other, with one pid and different files at one address. It must be
-// the first process of a PID namespace.
+// root in a new PID namespace.
 static void pid_reuse(void)
 {
     char *place = free_place(PAGES * PAGE);
     announce("arena", place, PAGES * PAGE);
     for (int i = 0; i < 2; i++) {
-        int fd = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
-        check(fd >= 0 && write(fd, "499", 3) == 3 && !close(fd), "ns_last_pid");
-        if (!fork()) {
+        pid_t wanted = 500;
+        struct clone_args how = {
+            .exit_signal = SIGCHLD, .set_tid = (uintptr_t)&wanted, .set_tid_size = 1};
+        long child = syscall(SYS_clone3, &how, sizeof(how));
+        check(child >= 0, "clone3");
+        if (!child) {
             const char *name = i ? "second" : "first";
             int file = memfd_create(name, 0);
             prctl(PR_SET_NAME, name);

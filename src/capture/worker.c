@@ -51,6 +51,8 @@ static void open_stream(struct stream *stream)
     };
     publisher_init(&stream->publisher, worker->sink);
     publish_fact(&stream->publisher, FACT_HEADER, &header);
+    if (plan->flaw)
+        publish_warning(&stream->publisher, "%s", plan->flaw);
     stream->live = live_host_create(worker->admission);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);

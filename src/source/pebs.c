@@ -153,7 +153,7 @@ static void note_unsampled_cpus(struct sampling_plan *plan, const struct pmu *pm
 {
     AUTO_FREE char *cpus = cpu_list_format(&pmu->cpus);
     AUTO_FREE char *text = xasprintf("CPUs %s are not sampled: %s", cpus, error->message);
-    plan_add_caveat(plan, text);
+    plan_add_flaw(plan, text);
 }
 
 static bool has_exact_ips(const struct sampling_plan *plan)
@@ -185,7 +185,7 @@ static struct error *pebs_plan(const struct sampling_options *options, enum perf
     if (!plan->event_count)
         return first_error ? TAKE(first_error) : hardware_absent("PEBS", VENDOR_INTEL);
     if (!has_exact_ips(plan))
-        plan_add_caveat(plan, "this CPU reports the instruction after each access");
+        plan_add_flaw(plan, "this CPU reports the instruction after each access");
     return hardware_check_addresses(
         plan, &(struct loosening){.period = 503, .latency_floor = LOWEST_FLOOR});
 }

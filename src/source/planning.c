@@ -49,10 +49,21 @@ void plan_sample_addresses(struct planned_event *event)
         event->attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
 }
 
+static void add_clause(char **sentence, const char *text)
+{
+    AUTO_FREE char *earlier = *sentence;
+    *sentence = earlier ? xasprintf("%s; %s", earlier, text) : xstrdup(text);
+}
+
 void plan_add_caveat(struct sampling_plan *plan, const char *text)
 {
-    AUTO_FREE char *earlier = plan->caveat;
-    plan->caveat = earlier ? xasprintf("%s; %s", earlier, text) : xstrdup(text);
+    add_clause(&plan->caveat, text);
+}
+
+void plan_add_flaw(struct sampling_plan *plan, const char *text)
+{
+    add_clause(&plan->caveat, text);
+    add_clause(&plan->flaw, text);
 }
 
 struct error *plan_refuse_access_filters(const struct sampling_options *options, const char *source)

@@ -18,6 +18,7 @@ void sampling_plan_deinit(struct sampling_plan *plan)
 {
     free(plan->reason);
     free(plan->caveat);
+    free(plan->flaw);
     *plan = (struct sampling_plan){0};
 }
 

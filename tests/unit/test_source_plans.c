@@ -174,6 +174,7 @@ static void a_garbled_pmu_costs_only_its_own_cpus(void **state)
     AUTO_PLAN struct sampling_plan plan = plan_for(OPTIONS(0), SCOPE_TASK);
     assert_int_equal(plan.event_count, 1);
     assert_mentions(plan.caveat, "CPUs 16-23 are not sampled");
+    assert_mentions(plan.flaw, "CPUs 16-23 are not sampled");
 }
 
 static void ibs_leaves_the_hardwares_latency_filter_off(void **state)

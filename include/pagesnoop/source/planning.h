@@ -13,6 +13,7 @@ void plan_set_rate(struct planned_event *event, const struct sampling_options *o
 // Asks for the instruction, the data address and, where the kernel can tell it, the page size.
 void plan_sample_addresses(struct planned_event *event);
 void plan_add_caveat(struct sampling_plan *plan, const char *text);
+void plan_add_flaw(struct sampling_plan *plan, const char *text);
 
 // Refuses --op, --min-latency and --tlb-misses, for a source that knows nothing of the access.
 MUST_CHECK struct error *plan_refuse_access_filters(const struct sampling_options *options,

@@ -47,6 +47,7 @@ struct sampling_plan {
     size_t event_count;
     char *reason; // one line: which source, and why
     char *caveat; // NULL, or what was given up
+    char *flaw;   // NULL, or the part of that which readers of the samples must know too
 };
 
 // Where an instruction lives.

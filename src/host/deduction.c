@@ -9,6 +9,8 @@
 
 #define VERDICT_LIFETIME SECOND
 #define RANGE_LIFETIME (10 * SECOND)
+// A search costs a read for every block, holes included, and a sanitizer's shadow has millions.
+#define LARGEST_SEARCH (1024 * GIB)
 
 // The share of the time that a study may take, as one part in so many: when there is no verdict,
 // and when one has only grown old.
@@ -75,6 +77,8 @@ static void find_candidates(struct deduction *deduction, const struct page_table
 {
     uint64_t size = tables->pmd_size;
     VECTOR_FOR_EACH(range, &deduction->ranges) {
+        if (range->end - range->start > LARGEST_SEARCH)
+            continue;
         for (uint64_t start = align_up(range->start, size); start + size <= range->end;
              start += size) {
             // One entry rules out most of a sparse mapping, and with root most base pages.

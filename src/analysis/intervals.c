@@ -71,7 +71,7 @@ static void end_interval(struct interval_cutter *cutter)
 
     VECTOR_FOR_EACH(retired, &cutter->retired)
         catalog_forget(&cutter->catalog, retired->kind, retired->id);
-    cutter->retired.count = 0;
+    VECTOR_FREE(&cutter->retired);
     begin_interval(cutter, interval->end);
     cutter->consumer->take(cutter->consumer, interval);
 }

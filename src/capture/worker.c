@@ -4,7 +4,6 @@
 #include "pagesnoop/capture/pipeline.h"
 #include "pagesnoop/host/machine.h"
 
-#include <malloc.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/utsname.h>
@@ -167,7 +166,7 @@ static void shrink_when_silent(struct stream *stream, uint64_t now)
         return;
     stream->next_shrink = now + (now - stream->silent_since);
     pipeline_shrink(stream->pipeline);
-    malloc_trim(0);
+    alloc_trim();
 }
 
 static uint64_t nanoseconds(struct timeval time)

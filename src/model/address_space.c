@@ -258,8 +258,9 @@ static void recognise_heap(struct area *area, const struct vma *vma)
     if (area && area->start == vma->start && !strcmp(vma->name, "[heap]") &&
         !strcmp(area->region->name, "[anon]") && !area->region->has_file) {
         // In this order the new name has a new address, which is how the change is noticed.
-        AUTO_FREE char *anonymous = area->region->name;
-        area->region->name = xstrdup(vma->name);
+        char *name = xstrdup(vma->name);
+        free(area->region->name);
+        area->region->name = name;
     }
 }
 

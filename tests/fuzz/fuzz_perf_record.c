@@ -10,7 +10,7 @@ static void decode_with(const struct source *source, const struct perf_record *r
                                      .record = record};
     struct sample sample = {0};
     if (!source->decode(&request, &sample) || sample.level >= LEVEL_COUNT ||
-        sample.page_shift > 63 || !sample.address != (sample.cause == CAUSE_NO_ACCESS))
+        sample.page_shift > 63 || !sample.address != (sample.cause != CAUSE_NONE))
         abort();
     if (source->destroy)
         source->destroy(request.state);

@@ -57,6 +57,7 @@ metric() {
     start "$WORKLOADS/x86_thread_local"
     run -0 --separate-stderr pagesnoop top -q -p "$PID" -d 0.3 -n 3
     assert_contains "$output" thread-local
+    # shellcheck disable=SC2154
     assert_equal "$(grep -c 'could not be recovered' <<<"$stderr")" 1
 }
 

@@ -53,7 +53,8 @@ function useTables() {
 }
 
 function useCharts() {
-  const shares = () => findAll(".band b").map((share) => parseFloat(share.textContent));
+  const shares = () =>
+    findAll(".band b").map((share) => parseFloat(share.textContent.replace("<0.1", "0")));
   const total = () => shares().reduce((a, b) => a + b).toFixed(1);
   seen("band total", total());
   seen("base pixels", pixelsOf(0));

@@ -27,7 +27,7 @@ record_tenants() {
     tenant_faults --by cgroup,page-size
 }
 
-# bats test_tags=guest,root
+# bats test_tags=guest
 @test "a cgroup includes its child and never its sibling" {
     require_thp
     record_tenants -G "$TOP/parent"

@@ -2,7 +2,7 @@
 
 load ../helpers
 
-# bats test_tags=guest
+# bats test_tags=guest,user
 @test "doctor: lists the sources, and maps the header page of a software counter" {
     pagesnoop doctor --format csv >doctor.csv
     assert_equal "$(head -n 1 doctor.csv)" check,status,detail,fix

@@ -13,7 +13,7 @@ base_page_size() {
     awk '$1 == "KernelPageSize:" { print $2 * 1024; exit }' /proc/self/smaps
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,user
 @test "faults: every first touch is sampled, with the size of its new page" {
     pagesnoop record -s faults -- "$WORKLOADS/first_touches" 1000 0 >regions
     assert_equal "$(faults_in base)" 1000

@@ -3,7 +3,7 @@
 load ../helpers
 load ../advice
 
-# bats test_tags=guest
+# bats test_tags=guest,user
 @test "maps equals smaps, size by size" {
     require_thp
     start_obstacle 16 advise malloc idle

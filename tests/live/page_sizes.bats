@@ -18,7 +18,7 @@ check_page_sizes() {
     assert_all 1 page_size=1073741824 page_kind=hugetlb
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,user
 @test "timer samples tell base pages from THP" {
     require_x86
     require_thp
@@ -26,7 +26,7 @@ check_page_sizes() {
     check_page_sizes 20 ""
 }
 
-# bats test_tags=guest,root
+# bats test_tags=guest
 @test "both sources tell 4K, THP and both hugetlb sizes apart" {
     require_x86
     require_thp
@@ -89,7 +89,7 @@ check_moves() {
     done
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,user
 @test "a block that is collapsed and then split shows each size in its time" {
     require_x86
     require_thp

@@ -5,7 +5,7 @@
 load ../helpers
 load ../capture
 
-# bats test_tags=guest
+# bats test_tags=guest,user
 @test "-p covers every thread and descendant" {
     start_waiting "$WORKLOADS/family" household
     record_released -s faults -p "$TARGET"

@@ -110,6 +110,16 @@ endforeach()
 add_executable(pagesnoop src/cli/main.c)
 target_link_libraries(pagesnoop PRIVATE core)
 
+# A sample passes through many small functions in many files, which only the linker can inline.
+# The objects keep their plain code too, so that the tests link quickly.
+check_c_compiler_flag("-Werror -flto=auto -ffat-lto-objects" HAVE_FAT_LTO)
+if(HAVE_FAT_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+    target_compile_options(core PRIVATE -flto=auto -ffat-lto-objects)
+    set_source_files_properties(src/output/html/page.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+    target_link_options(pagesnoop PRIVATE -flto=auto)
+    set(TEST_LINK_OPTIONS -fno-lto)
+endif()
+
 if(PAGESNOOP_TESTS)
     enable_testing()
     add_subdirectory(tests)

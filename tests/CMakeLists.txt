@@ -18,6 +18,7 @@ function(add_program folder prefix source)
 endfunction()
 
 include_directories(.)
+add_link_options(${TEST_LINK_OPTIONS})
 add_compile_definitions(FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                         SHARED_DIR="${PROJECT_SOURCE_DIR}/../shared"
                         WORKLOADS_DIR="${CMAKE_CURRENT_BINARY_DIR}/workloads")

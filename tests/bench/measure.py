@@ -39,7 +39,7 @@ def running(command, cost, **streams):
         cost.cpu_seconds, cost.mebibytes = user + system, kibibytes / 1024
 
 
-def median_costs(commands, rounds=5):
+def median_costs(commands, rounds=9):
     """Runs the commands in turn, `rounds` times, and gives the median cost of each."""
     costs = [[Cost() for _ in range(rounds)] for _ in commands]
     for turn in zip(*costs):

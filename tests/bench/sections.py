@@ -134,12 +134,15 @@ def timer():
     """slowdown of a memory-bound program, and the recorder's own cost"""
     with Subject("reads") as subject:
         units_a_second = 4 / subject.work(4)
-        units = max(1, round(0.4 * units_a_second))
-        ours = slowdown_rows("slowdown at 999 Hz", subject, [OUR_TIMER, PERF_TIMER], units, 60, 0.5)
+        units = max(1, round(0.3 * units_a_second))
+        ours = slowdown_rows("slowdown at 999 Hz", subject, [OUR_TIMER, PERF_TIMER], units, 200, 0.5)
         row("  on its own", f"{ours:+.1f}%", target="< 2%", met=ours < 2)
-        cost = subject.work_under(OUR_TIMER, round(15 * units_a_second))[1]
-    share = 100 * cost.cpu_seconds / cost.seconds
-    row("recorder's CPU for one busy CPU", f"{share:.2f}%", target="< 1%", met=share < 1)
+        # Start-up, with its first reading of smaps, weighs on a short run.
+        for seconds in 10, 60:
+            cost = subject.work_under(OUR_TIMER, round(seconds * units_a_second))[1]
+            share = 100 * cost.cpu_seconds / cost.seconds
+            what = f"recorder's CPU for one busy CPU, over {seconds} s"
+            row(what, f"{share:.2f}%", target="< 1%", met=share < 1)
     memory = f"{cost.mebibytes:.1f} MiB"
     row("recorder's memory, rings included", memory, target="< 32 MiB", met=cost.mebibytes < 32)
 

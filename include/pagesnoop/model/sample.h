@@ -156,11 +156,11 @@ void batch_deinit(struct batch *batch);
 // The batch must have room.
 static inline void batch_append(struct batch *batch, const struct sample *sample)
 {
+    size_t row = batch->count++; // a copy, which the stores below cannot alias
     for (uint32_t rest = batch->present; rest; rest &= rest - 1) {
         int column = __builtin_ctz(rest);
-        batch->columns[column][batch->count] = sample->values[column];
+        batch->columns[column][row] = sample->values[column];
     }
-    batch->count++;
 }
 
 // Absent columns read as 0.

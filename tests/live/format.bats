@@ -4,7 +4,6 @@
 load ../helpers
 
 setup_file() {
-    require_tool python3
     python3 "$SOURCE_DIR/tests/support/recordings.py" "$BATS_FILE_TMPDIR"
 }
 

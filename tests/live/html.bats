@@ -5,11 +5,22 @@ load ../helpers
 
 HOSTILE=$'<img src=x onerror=alert(1)>"\'\e[31m\xff'
 
-# One recording and one visit serve most tests, since Chromium is slow to start.
-setup_file() {
+require_all() {
     require_tool chromium
     require_x86
     require_thp
+}
+
+setup() {
+    require_all
+    common_setup
+}
+
+# One recording and one visit serve most tests, since Chromium is slow to start.
+setup_file() {
+    # Bats takes a skip here for a failure, so that is left to each test.
+    # shellcheck disable=SC2317
+    (skip() { exit 1; } && require_all) || return 0
     cd "$BATS_FILE_TMPDIR" || return
     mkdir '<'
     pagesnoop record -q -F 4000 -- timeout 2 "$WORKLOADS/page_mix" '</script>' 70 \

@@ -147,11 +147,12 @@ csv_cell() {
     awk -f "$SOURCE_DIR/tests/support/csv.awk" -- "$@"
 }
 
-# csv_sum FILE COLUMN [KEY=VALUE...]: the sum of those cells; 0 if there are none.
+# csv_sum FILE COLUMN [KEY=VALUE...]: the sum of those cells; 0 if there are none. It has one
+# decimal fewer than they do, or rounded shares could add up to over 100.
 csv_sum() {
     local cells
     cells=$(csv_cell "$@") || return
-    awk '{ sum += $1 } END { printf "%.15g\n", sum }' <<<"$cells"
+    awk '{ sum += $1 } END { printf "%.15g\n", sprintf("%.3f", sum) }' <<<"$cells"
 }
 
 # csv_count FILE COLUMN [KEY=VALUE...]: how many rows match.

@@ -62,11 +62,11 @@ static struct error *find_tasks(struct attachment *attachment, const struct targ
     return NULL;
 }
 
-static bool is_inside_another(const struct admission *admission, size_t index)
+static bool is_inside_another(const struct target_filter *filter, size_t index)
 {
-    const char *path = admission->cgroups.items[index];
-    for (size_t i = 0; i < admission->cgroups.count; i++) {
-        const char *other = admission->cgroups.items[i];
+    const char *path = filter->cgroups.items[index];
+    for (size_t i = 0; i < filter->cgroups.count; i++) {
+        const char *other = filter->cgroups.items[i];
         if (cgroup_contains(other, path) && (strcmp(other, path) != 0 || i < index))
             return true;
     }
@@ -74,19 +74,19 @@ static bool is_inside_another(const struct admission *admission, size_t index)
 }
 
 static struct error *find_cgroups(struct attachment *attachment, const struct target *target,
-                                  struct admission *admission, struct buffer *description)
+                                  struct target_filter *filter, struct buffer *description)
 {
     TRY(cgroup_hierarchy_init(&attachment->hierarchy));
     VECTOR_FOR_EACH(name, &target->cgroups) {
         char *path = NULL;
         TRY(cgroup_find(&attachment->hierarchy, *name, &path));
         buffer_printf(description, "%s%s", description->size ? ", " : "cgroup ", path);
-        VECTOR_PUSH(&admission->cgroups, path);
+        VECTOR_PUSH(&filter->cgroups, path);
     }
-    for (size_t i = 0; i < admission->cgroups.count; i++)
-        if (!is_inside_another(admission, i))
-            VECTOR_PUSH(&attachment->cgroups, xstrdup(admission->cgroups.items[i]));
-    admission->below_cgroups = !target->no_recursive;
+    for (size_t i = 0; i < filter->cgroups.count; i++)
+        if (!is_inside_another(filter, i))
+            VECTOR_PUSH(&attachment->cgroups, xstrdup(filter->cgroups.items[i]));
+    filter->below_cgroups = !target->no_recursive;
     return NULL;
 }
 
@@ -104,14 +104,14 @@ static struct error *check_cpus(const struct cpu_list *wanted)
 }
 
 struct error *attachment_init(struct attachment *attachment, const struct target *target,
-                              struct admission *admission)
+                              struct target_filter *filter)
 {
     AUTO_BUFFER struct buffer description = {0};
     *attachment = (struct attachment){.scope = target_scope(target)};
-    admission->self = getpid();
+    filter->self = getpid();
     TRY(check_cpus(&target->cpus));
     if (attachment->scope == SCOPE_CGROUP)
-        TRY(find_cgroups(attachment, target, admission, &description));
+        TRY(find_cgroups(attachment, target, filter, &description));
     else if (attachment->scope == SCOPE_CPU)
         buffer_printf(&description, "the whole machine");
     else if (target_is_command(target))
@@ -136,7 +136,7 @@ void attachment_deinit(struct attachment *attachment)
 
 struct thread_attach {
     struct events *events;
-    struct admission *admission;
+    struct target_filter *filter;
     unsigned set;
     bool was_refused; // by a thread that is not required
 };
@@ -157,12 +157,12 @@ static struct error *attach_threads(struct thread_attach *attach, const pid_vect
                                     size_t required, bool late, bool *added)
 {
     VECTOR_FOR_EACH(tid, tids) {
-        if (map_find(&attach->admission->members, (uint64_t)*tid, 0))
+        if (map_find(&attach->filter->members, (uint64_t)*tid, 0))
             continue;
-        map_slot(&attach->admission->members, (uint64_t)*tid, 0);
+        map_slot(&attach->filter->members, (uint64_t)*tid, 0);
         unsigned root = attach->events->roots;
         AUTO_ERROR struct error *error = events_add_root(
-            attach->events, (struct perf_place){.scope = SCOPE_TASK, .tid = *tid}, attach->set);
+            attach->events, (struct perf_target){.scope = SCOPE_TASK, .tid = *tid}, attach->set);
         if (error && error->errnum == EMFILE)
             return too_many_threads(attach->events, tids->count);
         if (error && error->errnum == EACCES && tid >= tids->items + required)
@@ -170,7 +170,7 @@ static struct error *attach_threads(struct thread_attach *attach, const pid_vect
         else if (error && error->errnum != ESRCH)
             return TAKE(error);
         if (!error && late)
-            map_slot(&attach->admission->root_of_thread, (uint64_t)*tid, 0)->number = root;
+            map_slot(&attach->filter->root_of_thread, (uint64_t)*tid, 0)->number = root;
         *added |= !error;
     }
     return NULL;
@@ -201,20 +201,20 @@ static struct error *attach_processes(struct thread_attach *attach, pid_vector *
 
 // What they map, the named threads use. Where that cannot be watched, /proc shows most of it.
 static void watch_other_threads(const struct attachment *attachment, struct events *events,
-                                const struct admission *admission)
+                                const struct target_filter *filter)
 {
     pid_vector tids = {0};
     VECTOR_FOR_EACH(pid, &attachment->processes)
         tasks_list_threads(*pid, &tids);
     VECTOR_FOR_EACH(tid, &tids)
-        if (!map_find(&admission->members, (uint64_t)*tid, 0))
+        if (!map_find(&filter->members, (uint64_t)*tid, 0))
             error_destroy(events_add_root(
-                events, (struct perf_place){.scope = SCOPE_TASK, .tid = *tid}, OPEN_SIDEBAND));
+                events, (struct perf_target){.scope = SCOPE_TASK, .tid = *tid}, OPEN_SIDEBAND));
     VECTOR_FREE(&tids);
 }
 
 static struct error *open_tasks(struct attachment *attachment, const struct target *target,
-                                struct events *events, struct admission *admission, unsigned set)
+                                struct events *events, struct target_filter *filter, unsigned set)
 {
     events->start_on_exec = target_is_command(target);
     events->inheritance = INHERIT_ALL;
@@ -224,7 +224,7 @@ static struct error *open_tasks(struct attachment *attachment, const struct targ
         events->inheritance = INHERIT_THREADS;
     attachment->counts_too_much = target->no_children && events->inheritance == INHERIT_ALL;
 
-    struct thread_attach attach = {.events = events, .admission = admission, .set = set};
+    struct thread_attach attach = {.events = events, .filter = filter, .set = set};
     const pid_vector *tids = target->tids.count ? &target->tids : &attachment->processes;
     bool added = false;
     TRY(target->pids.count ? attach_processes(&attach, &attachment->processes, !target->no_children)
@@ -234,22 +234,22 @@ static struct error *open_tasks(struct attachment *attachment, const struct targ
         return error_hint(
             error_new("%s has already exited", attachment->description),
             "to record a short-lived program, let pagesnoop start it: pagesnoop record -- COMMAND");
-    admission->by_thread = attachment->counts_too_much || !(set & OPEN_SAMPLING);
-    admission->follow_threads = !target->tids.count;
-    admission->follow_forks = admission->follow_threads && !target->no_children;
+    filter->by_thread = attachment->counts_too_much || !(set & OPEN_SAMPLING);
+    filter->follow_threads = !target->tids.count;
+    filter->follow_forks = filter->follow_threads && !target->no_children;
     if (target->tids.count)
-        watch_other_threads(attachment, events, admission);
+        watch_other_threads(attachment, events, filter);
     else
         VECTOR_FOR_EACH(pid, &attachment->processes)
-            map_slot(&admission->first_processes, (uint64_t)*pid, 0);
-    if (admission->root_of_thread.count)
+            map_slot(&filter->first_processes, (uint64_t)*pid, 0);
+    if (filter->root_of_thread.count)
         VECTOR_FOR_EACH(event, &events->all)
-            map_slot(&admission->root_of_event, event->id, 0)->number = event->root;
+            map_slot(&filter->root_of_event, event->id, 0)->number = event->root;
     return NULL;
 }
 
 static struct error *open_cgroups(struct attachment *attachment, const struct target *target,
-                                  struct events *events, struct admission *admission, unsigned set)
+                                  struct events *events, struct target_filter *filter, unsigned set)
 {
     bool filtered = target->no_recursive || !(set & OPEN_SAMPLING);
     if (filtered && !perf_has(PERF_FEATURE_CGROUP))
@@ -258,14 +258,14 @@ static struct error *open_cgroups(struct attachment *attachment, const struct ta
                           target->no_recursive ? "leave out --no-recursive"
                                                : "choose another source with --source");
     attachment->counts_too_much = target->no_recursive;
-    admission->by_cgroup = filtered;
+    filter->by_cgroup = filtered;
     VECTOR_FOR_EACH(path, &attachment->cgroups) {
         AUTO_FREE char *directory = cgroup_directory(&attachment->hierarchy, *path);
         AUTO_CLOSE int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (fd < 0)
             return error_errno(errno, "cannot open %s", directory);
         struct error *error = events_add_root(
-            events, (struct perf_place){.scope = SCOPE_CGROUP, .cgroup_fd = fd}, set);
+            events, (struct perf_target){.scope = SCOPE_CGROUP, .cgroup_fd = fd}, set);
         if (error && error->errnum == ENOENT && cgroup_hierarchy_is_bare(&attachment->hierarchy))
             return error_hint(error,
                               "perf events follow cgroups only once a controller has been enabled; "
@@ -277,7 +277,7 @@ static struct error *open_cgroups(struct attachment *attachment, const struct ta
 }
 
 struct error *attachment_open(struct attachment *attachment, const struct target *target,
-                              pid_t command, struct events *events, struct admission *admission)
+                              pid_t command, struct events *events, struct target_filter *filter)
 {
     if (target_is_command(target)) {
         VECTOR_PUSH(&attachment->processes, command);
@@ -289,11 +289,11 @@ struct error *attachment_open(struct attachment *attachment, const struct target
     bool whole_cpus = events->plan->scope == SCOPE_CPU;
     unsigned set = whole_cpus ? OPEN_ALL & ~OPEN_SAMPLING : OPEN_ALL;
     if (attachment->scope == SCOPE_TASK)
-        TRY(open_tasks(attachment, target, events, admission, set));
+        TRY(open_tasks(attachment, target, events, filter, set));
     else if (attachment->scope == SCOPE_CGROUP)
-        TRY(open_cgroups(attachment, target, events, admission, set));
+        TRY(open_cgroups(attachment, target, events, filter, set));
     if (!whole_cpus)
         return NULL;
-    return events_add_root(events, (struct perf_place){.scope = SCOPE_CPU},
+    return events_add_root(events, (struct perf_target){.scope = SCOPE_CPU},
                            attachment->scope == SCOPE_CPU ? OPEN_ALL : OPEN_SAMPLING);
 }

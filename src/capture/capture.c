@@ -28,11 +28,11 @@ struct capture {
     const struct capture_options *options;
     struct sampling_plan plan;
     struct launch launch;
-    struct admission admission;
+    struct target_filter filter;
     struct attachment attachment;
     struct rings rings;
     struct events events;
-    struct tally tally;
+    struct cpu_accounts accounts;
     struct drain drain;
     struct worker worker;
     pthread_t worker_thread;
@@ -95,9 +95,8 @@ static struct error *open_events(struct capture *capture)
     int spare[SPARE_DESCRIPTORS];
     for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
         spare[i] = fcntl(capture->worker.ended_fd, F_DUPFD_CLOEXEC, 0);
-    struct error *error =
-        attachment_open(&capture->attachment, &options->target, capture->launch.pid,
-                        &capture->events, &capture->admission);
+    struct error *error = attachment_open(&capture->attachment, &options->target,
+                                          capture->launch.pid, &capture->events, &capture->filter);
     for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
         close_fd(&spare[i]);
     return error;
@@ -107,7 +106,7 @@ static struct error *prepare(struct capture *capture)
 {
     const struct capture_options *options = capture->options;
     TRY(proc_check_namespaces());
-    TRY(attachment_init(&capture->attachment, &options->target, &capture->admission));
+    TRY(attachment_init(&capture->attachment, &options->target, &capture->filter));
     TRY(sampling_plan_init(&capture->plan, &options->sampling, capture->attachment.scope));
     if (options->target.command)
         TRY(launch_prepare(&capture->launch, &options->target));
@@ -148,13 +147,13 @@ void capture_destroy(struct capture *capture)
         return;
     struct capture_result ignored;
     error_destroy(capture_finish(capture, &ignored));
-    tally_deinit(&capture->tally);
+    cpu_accounts_deinit(&capture->accounts);
     events_deinit(&capture->events);
     rings_deinit(&capture->rings);
     close_fd(&capture->worker.ended_fd);
     launch_deinit(&capture->launch);
     attachment_deinit(&capture->attachment);
-    admission_deinit(&capture->admission);
+    target_filter_deinit(&capture->filter);
     sampling_plan_deinit(&capture->plan);
     VECTOR_FOR_EACH(note, &capture->notes)
         free(*note);
@@ -182,7 +181,7 @@ struct error *capture_begin(struct capture *capture, int *command_errno)
 {
     const struct capture_options *options = capture->options;
     struct drain *drain = &capture->drain;
-    tally_init(&capture->tally, &options->target, &capture->attachment);
+    cpu_accounts_init(&capture->accounts, &options->target, &capture->attachment);
     *drain = (struct drain){.rings = &capture->rings,
                             .events = &capture->events,
                             .launch = &capture->launch,
@@ -199,8 +198,8 @@ struct error *capture_stream(struct capture *capture, struct sink *sink)
 {
     capture->worker.sink = sink;
     capture->worker.drain = &capture->drain;
-    capture->worker.tally = &capture->tally;
-    capture->worker.admission = &capture->admission;
+    capture->worker.accounts = &capture->accounts;
+    capture->worker.filter = &capture->filter;
     TRY(thread_start(&capture->worker_thread, worker_run, &capture->worker));
     capture->streaming = true;
     return NULL;

@@ -26,10 +26,10 @@ static struct perf_event_attr counter_attr(enum event_role role)
 
 // Opens one event, and sends it to `ring` unless that is NULL.
 static struct error *open_one(struct events *events, struct perf_event_attr attr,
-                              const struct perf_place *place, int group_fd, struct open_event event,
-                              const struct cpu_ring *ring)
+                              const struct perf_target *where, int group_fd,
+                              struct open_event event, const struct cpu_ring *ring)
 {
-    if (place->scope == SCOPE_TASK) {
+    if (where->scope == SCOPE_TASK) {
         enum inheritance inheritance = events->inheritance;
         if (event.role == EVENT_SIDEBAND && inheritance == INHERIT_NONE)
             inheritance = perf_has(PERF_FEATURE_INHERIT_THREAD) ? INHERIT_THREADS : INHERIT_ALL;
@@ -38,11 +38,11 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
         attr.enable_on_exec = events->start_on_exec && attr.disabled;
     }
     event.root = events->roots;
-    event.fd = perf_open(&attr, place, group_fd);
+    event.fd = perf_open(&attr, where, group_fd);
     if (event.fd < 0) {
         int reason = errno;
         struct error *error = perf_open_error(
-            reason, &attr, place,
+            reason, &attr, where,
             event.role == EVENT_SAMPLING ? events->plan->events[event.planned].description.name
                                          : "a perf event");
         error->errnum = reason;
@@ -66,17 +66,17 @@ static bool samples_on(const struct cpu_list *cpus, unsigned cpu)
     return cpu_list_has(cpus, cpu) || cpu_list_next(cpus, 0) < 0;
 }
 
-static struct error *open_counters(struct events *events, const struct perf_place *place)
+static struct error *open_counters(struct events *events, const struct perf_target *where)
 {
     for (enum event_role role = EVENT_CPU_TIME; role < EVENT_ROLE_COUNT; role++) {
         // A whole CPU's clock would count its idle time too.
         if ((role == EVENT_DTLB_MISSES && events->lacks_dtlb_counter) ||
-            (role == EVENT_CPU_TIME && place->scope == SCOPE_CPU))
+            (role == EVENT_CPU_TIME && where->scope == SCOPE_CPU))
             continue;
         struct perf_event_attr attr = counter_attr(role);
         attr.exclude_kernel = !events->count_kernel;
         struct error *error =
-            open_one(events, attr, place, -1, (struct open_event){.role = role}, NULL);
+            open_one(events, attr, where, -1, (struct open_event){.role = role}, NULL);
         if (error &&
             (role != EVENT_DTLB_MISSES || error->errnum == ESRCH || error->errnum == EMFILE))
             return error;
@@ -86,7 +86,7 @@ static struct error *open_counters(struct events *events, const struct perf_plac
     return NULL;
 }
 
-static struct error *open_sampling(struct events *events, const struct perf_place *place,
+static struct error *open_sampling(struct events *events, const struct perf_target *where,
                                    const struct cpu_ring *ring)
 {
     for (unsigned i = 0; i < events->plan->event_count; i++) {
@@ -94,64 +94,64 @@ static struct error *open_sampling(struct events *events, const struct perf_plac
         if (!samples_on(&planned->cpus, ring->cpu))
             continue;
         if (planned->has_leader)
-            TRY(open_one(events, planned->leader, place, -1,
+            TRY(open_one(events, planned->leader, where, -1,
                          (struct open_event){.role = EVENT_LEADER}, NULL));
-        TRY(open_one(events, planned->attr, place, planned->has_leader ? last_fd(events) : -1,
+        TRY(open_one(events, planned->attr, where, planned->has_leader ? last_fd(events) : -1,
                      (struct open_event){.role = EVENT_SAMPLING, .planned = i}, ring));
     }
     return NULL;
 }
 
 // The side band is on every CPU, since a mapping made on one is used on the others.
-static struct error *open_sideband(struct events *events, const struct perf_place *place,
+static struct error *open_sideband(struct events *events, const struct perf_target *where,
                                    const struct cpu_ring *ring)
 {
     struct perf_event_attr attr;
-    perf_attr_init_sideband(&attr, place->scope);
+    perf_attr_init_sideband(&attr, where->scope);
     attr.disabled = events->start_on_exec;
-    return open_one(events, attr, place, -1, (struct open_event){.role = EVENT_SIDEBAND}, ring);
+    return open_one(events, attr, where, -1, (struct open_event){.role = EVENT_SIDEBAND}, ring);
 }
 
-static struct error *open_on_cpu(struct events *events, const struct perf_place *place,
+static struct error *open_on_cpu(struct events *events, const struct perf_target *where,
                                  const struct cpu_ring *ring, unsigned set)
 {
     bool sampled = samples_on(&events->cpus, ring->cpu);
     if ((set & OPEN_COUNTERS) && sampled)
-        TRY(open_counters(events, place));
+        TRY(open_counters(events, where));
     if ((set & OPEN_SAMPLING) && sampled)
-        TRY(open_sampling(events, place, ring));
-    return set & OPEN_SIDEBAND ? open_sideband(events, place, ring) : NULL;
+        TRY(open_sampling(events, where, ring));
+    return set & OPEN_SIDEBAND ? open_sideband(events, where, ring) : NULL;
 }
 
 // The side band serves as one, unless it outlives the thread in heirs that are no target.
-static struct error *open_lifeline(struct events *events, struct perf_place place)
+static struct error *open_lifeline(struct events *events, struct perf_target where)
 {
     if (events->inheritance == INHERIT_NONE) {
         const struct cpu_ring *ring = &events->rings->all.items[0];
         struct perf_event_attr attr;
         perf_attr_init_idle(&attr);
-        place.cpu = (int)ring->cpu;
-        TRY(open_one(events, attr, &place, -1, (struct open_event){.role = EVENT_LIFELINE}, ring));
+        where.cpu = (int)ring->cpu;
+        TRY(open_one(events, attr, &where, -1, (struct open_event){.role = EVENT_LIFELINE}, ring));
     }
     VECTOR_PUSH(&events->lifelines, last_fd(events));
     return NULL;
 }
 
-static struct error *open_root(struct events *events, struct perf_place place, unsigned set)
+static struct error *open_root(struct events *events, struct perf_target where, unsigned set)
 {
-    if ((set & OPEN_COUNTERS) && place.scope == SCOPE_TASK && !cpu_list_count(&events->cpus)) {
-        place.cpu = -1; // having no ring, one counter can follow a thread everywhere
-        TRY(open_counters(events, &place));
+    if ((set & OPEN_COUNTERS) && where.scope == SCOPE_TASK && !cpu_list_count(&events->cpus)) {
+        where.cpu = -1; // having no ring, one counter can follow a thread everywhere
+        TRY(open_counters(events, &where));
         set &= ~(unsigned)OPEN_COUNTERS;
     }
     VECTOR_FOR_EACH(ring, &events->rings->all) {
-        place.cpu = (int)ring->cpu;
-        struct error *error = open_on_cpu(events, &place, ring, set);
+        where.cpu = (int)ring->cpu;
+        struct error *error = open_on_cpu(events, &where, ring, set);
         if (error && error->errnum != ENODEV) // that CPU has just gone offline
             return error;
         error_destroy(error);
     }
-    return place.scope == SCOPE_TASK && (set & OPEN_LIFELINE) ? open_lifeline(events, place) : NULL;
+    return where.scope == SCOPE_TASK && (set & OPEN_LIFELINE) ? open_lifeline(events, where) : NULL;
 }
 
 static void close_from(struct events *events, size_t first)
@@ -160,10 +160,10 @@ static void close_from(struct events *events, size_t first)
         close_fd(&events->all.items[--events->all.count].fd);
 }
 
-struct error *events_add_root(struct events *events, struct perf_place place, unsigned set)
+struct error *events_add_root(struct events *events, struct perf_target where, unsigned set)
 {
     size_t first = events->all.count;
-    struct error *error = open_root(events, place, set);
+    struct error *error = open_root(events, where, set);
     if (error) {
         close_from(events, first);
         return error;

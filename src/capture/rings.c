@@ -11,10 +11,10 @@ static struct error *open_owners(struct rings *rings, const struct cpu_list *cpu
     perf_attr_init_idle(&attr);
     attr.watermark = 1; // with no figure: wake at half full
     CPU_LIST_FOR_EACH(cpu, cpus) {
-        struct perf_place place = {.scope = SCOPE_TASK, .cpu = cpu};
-        int fd = perf_open(&attr, &place, -1);
+        struct perf_target where = {.scope = SCOPE_TASK, .cpu = cpu};
+        int fd = perf_open(&attr, &where, -1);
         if (fd < 0)
-            return perf_open_error(errno, &attr, &place, "a ring's event");
+            return perf_open_error(errno, &attr, &where, "a ring's event");
         VECTOR_PUSH(&rings->all, (struct cpu_ring){.cpu = (unsigned)cpu, .fd = fd});
     }
     return NULL;

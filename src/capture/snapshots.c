@@ -2,8 +2,8 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/settings.h"
-#include "pagesnoop/host/survey.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 // A process that has grown much is worth going into debt for: it may exit at any moment.
 #define MOST_DEBT (100 * MILLISECOND)
 #define FINISH_TIME (100 * MILLISECOND)
-#define CHEAP_SURVEY (5 * MILLISECOND)
+#define CHEAP_SCAN (5 * MILLISECOND)
 #define LEAST_PAUSE (20 * MILLISECOND)
 #define MOST_PAUSE (500 * MILLISECOND)
 #define SETTINGS_INTERVAL (10 * SECOND)
@@ -26,14 +26,14 @@ struct watched {
     uint64_t first_seen, last_sampled;
     uint64_t sightings;
     uint64_t next_check;
-    uint64_t surveyed, cost;    // when it last was, or 0, and the CPU time that it took
+    uint64_t scanned, cost;     // when it last was, or 0, and the CPU time that it took
     struct footprint footprint; // as it was then
-    struct map sent;            // the (kind, hash) of each fact of the last survey
+    struct map sent;            // the (kind, hash) of each fact of the last scan
 };
 
 struct finding {
     uint64_t time; // when the reading ended
-    struct survey survey;
+    struct memory_scan scan;
 };
 
 struct snapshots {
@@ -46,8 +46,8 @@ struct snapshots {
     struct map watched;        // process id to struct watched
     VECTOR(struct finding) findings;
 
-    struct surveyor *surveyor; // the thread's, and after it the finish's
-    struct settings settings;  // as last published; the worker's
+    struct memory_scanner *scanner; // the thread's, and after it the finish's
+    struct settings settings;       // as last published; the worker's
     uint64_t settings_due;
 };
 
@@ -93,9 +93,9 @@ void snapshots_destroy(struct snapshots *snapshots)
         watched_destroy(entry->value.pointer);
     map_deinit(&snapshots->watched);
     VECTOR_FOR_EACH(finding, &snapshots->findings)
-        survey_deinit(&finding->survey);
+        memory_scan_deinit(&finding->scan);
     VECTOR_FREE(&snapshots->findings);
-    surveyor_destroy(snapshots->surveyor);
+    memory_scanner_destroy(snapshots->scanner);
     settings_deinit(&snapshots->settings);
     pthread_cond_destroy(&snapshots->wake);
     pthread_mutex_destroy(&snapshots->lock);
@@ -119,21 +119,21 @@ enum urgency {
     LAST_LOOK
 };
 
-static bool deserves_survey(const struct watched *watched, enum urgency urgency)
+static bool deserves_scan(const struct watched *watched, enum urgency urgency)
 {
     struct footprint now;
-    if (!watched->surveyed || (urgency == LAST_LOOK && watched->cost < CHEAP_SURVEY))
+    if (!watched->scanned || (urgency == LAST_LOOK && watched->cost < CHEAP_SCAN))
         return true;
     if (!footprint_read(watched->pid, &now))
         return false;
-    uint64_t age = clock_now() - watched->surveyed;
+    uint64_t age = clock_now() - watched->scanned;
     uint64_t parts = urgency == ONLY_URGENT ? 2 : 16;
     if (differs_by(now.resident, watched->footprint.resident, parts) ||
         differs_by(now.mapped, watched->footprint.mapped, parts) ||
         now.thp_switch != watched->footprint.thp_switch)
         return urgency == LAST_LOOK || age > 20 * watched->cost;
     // Advice flags and collapses leave no trace in the footprint.
-    uint64_t watched_for = watched->surveyed - watched->first_seen;
+    uint64_t watched_for = watched->scanned - watched->first_seen;
     uint64_t interval = min_u64(max_u64(watched_for, SECOND / 4), 30 * SECOND);
     return urgency != ONLY_URGENT && age > max_u64(interval, BUDGET_DIVISOR * watched->cost);
 }
@@ -151,14 +151,14 @@ static void examine(struct snapshots *snapshots, struct watched *watched, enum u
 
     struct finding finding = {0};
     AUTO_ERROR struct error *error = NULL;
-    bool due = deserves_survey(&copy, urgency);
+    bool due = deserves_scan(&copy, urgency);
     uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     if (due) {
-        if (!snapshots->surveyor)
-            snapshots->surveyor = surveyor_create();
-        struct survey_request request = {copy.pid, copy.process, stream_time(snapshots, now),
-                                         .deadline = &snapshots->deadline};
-        error = survey_take(snapshots->surveyor, &request, &finding.survey);
+        if (!snapshots->scanner)
+            snapshots->scanner = memory_scanner_create();
+        struct memory_scan_request request = {copy.pid, copy.process, stream_time(snapshots, now),
+                                              .deadline = &snapshots->deadline};
+        error = memory_scan_take(snapshots->scanner, &request, &finding.scan);
         finding.time = clock_now();
     }
     uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
@@ -166,22 +166,22 @@ static void examine(struct snapshots *snapshots, struct watched *watched, enum u
     pthread_mutex_lock(&snapshots->lock);
     watched = map_pointer(&snapshots->watched, copy.process, 0);
     if (due && watched) {
-        watched->surveyed = finding.time;
+        watched->scanned = finding.time;
         watched->cost = cost;
-        watched->footprint = finding.survey.footprint;
+        watched->footprint = finding.scan.footprint;
     }
     if (due && watched && !error)
         VECTOR_PUSH(&snapshots->findings, finding);
     else
-        survey_deinit(&finding.survey);
+        memory_scan_deinit(&finding.scan);
 }
 
 // Those never read come first, the most often sampled of them first; then the longest unchecked.
 static bool comes_before(const struct watched *a, const struct watched *b)
 {
-    if (!a->surveyed != !b->surveyed)
-        return !a->surveyed;
-    if (!a->surveyed && a->sightings != b->sightings)
+    if (!a->scanned != !b->scanned)
+        return !a->scanned;
+    if (!a->scanned && a->sightings != b->sightings)
         return a->sightings > b->sightings;
     return a->next_check < b->next_check;
 }
@@ -192,7 +192,7 @@ static struct watched *next_to_examine(const struct snapshots *snapshots, uint64
     struct watched *best = NULL;
     MAP_FOR_EACH(entry, &snapshots->watched) {
         struct watched *watched = entry->value.pointer;
-        bool idle = watched->surveyed > watched->last_sampled + 2 * SECOND;
+        bool idle = watched->scanned > watched->last_sampled + 2 * SECOND;
         if (!idle && watched->next_check <= due_by && (!best || comes_before(watched, best)))
             best = watched;
     }
@@ -220,7 +220,7 @@ static void *run(void *argument)
             forgone += credit - (int64_t)MOST_CREDIT;
         struct watched *watched = next_to_examine(snapshots, UINT64_MAX);
         // Debt is for following a few large processes, not for reading hundreds.
-        bool may_borrow = watched && (watched->surveyed || watched->sightings > 1);
+        bool may_borrow = watched && (watched->scanned || watched->sightings > 1);
         if (!watched || credit < (may_borrow ? -(int64_t)MOST_DEBT : 0))
             sleep_until(snapshots, now + MOST_PAUSE);
         else if (watched->next_check > now)
@@ -258,8 +258,8 @@ void snapshots_forget(struct snapshots *snapshots, uint64_t process, uint64_t ti
     map_remove(&snapshots->watched, process, 0);
     size_t kept = 0;
     VECTOR_FOR_EACH(finding, &snapshots->findings) {
-        if (finding->survey.process->process == process && finding->time > time)
-            survey_deinit(&finding->survey);
+        if (finding->scan.process->process == process && finding->time > time)
+            memory_scan_deinit(&finding->scan);
         else
             snapshots->findings.items[kept++] = *finding;
     }
@@ -326,7 +326,7 @@ static bool take_finding(struct snapshots *snapshots, uint64_t time, struct find
         *finding = snapshots->findings.items[0];
         memmove(snapshots->findings.items, snapshots->findings.items + 1,
                 --snapshots->findings.count * sizeof(*finding));
-        *watched = map_pointer(&snapshots->watched, finding->survey.process->process, 0);
+        *watched = map_pointer(&snapshots->watched, finding->scan.process->process, 0);
     }
     pthread_mutex_unlock(&snapshots->lock);
     return found;
@@ -342,7 +342,7 @@ void snapshots_publish(struct snapshots *snapshots, struct publisher *publisher,
         struct delivery delivery = {snapshots, publisher, .time = 0};
         if (watched)
             delivery.before = watched->sent;
-        survey_visit(&finding.survey, publish_if_changed, &delivery);
+        memory_scan_visit(&finding.scan, publish_if_changed, &delivery);
         map_deinit(&delivery.before);
         pthread_mutex_lock(&snapshots->lock);
         if (watched)
@@ -350,7 +350,7 @@ void snapshots_publish(struct snapshots *snapshots, struct publisher *publisher,
         else
             map_deinit(&delivery.now);
         pthread_mutex_unlock(&snapshots->lock);
-        survey_deinit(&finding.survey);
+        memory_scan_deinit(&finding.scan);
     }
 }
 

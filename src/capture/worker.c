@@ -1,8 +1,8 @@
 #include "pagesnoop/capture/worker.h"
 
 #include "pagesnoop/capture/live_host.h"
-#include "pagesnoop/capture/pipeline.h"
 #include "pagesnoop/host/machine.h"
+#include "pagesnoop/pipeline/pipeline.h"
 
 #include <string.h>
 #include <sys/eventfd.h>
@@ -25,7 +25,7 @@ struct stream {
     struct cpu_list online;
     uint64_t next_advance, next_totals;
     uint64_t silent_since, next_shrink;
-    struct budget totals_budget;
+    struct rate_limiter totals_limiter;
 };
 
 static void open_stream(struct stream *stream)
@@ -43,7 +43,7 @@ static void open_stream(struct stream *stream)
         .cacheline_size = machine_cacheline_size(),
         .start_time = clock_read(CLOCK_REALTIME) - (clock_now() - stream->start_time),
         .source = plan->source->name,
-        .target = worker->tally->attachment->description,
+        .target = worker->accounts->attachment->description,
         .hostname = names.nodename,
         .kernel_release = names.release,
         .producer = "pagesnoop " PAGESNOOP_VERSION,
@@ -52,7 +52,7 @@ static void open_stream(struct stream *stream)
     publish_fact(&stream->publisher, FACT_HEADER, &header);
     if (plan->flaw)
         publish_warning(&stream->publisher, "%s", plan->flaw);
-    stream->live = live_host_create(worker->admission);
+    stream->live = live_host_create(worker->filter);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
     stream->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
@@ -101,7 +101,7 @@ static void show_progress(struct stream *stream, uint64_t time)
 // A part of the target that cannot be covered does not end the run, but readers should know.
 static void warn_of_gaps(struct stream *stream)
 {
-    const struct attachment *attachment = stream->worker->tally->attachment;
+    const struct attachment *attachment = stream->worker->accounts->attachment;
     VECTOR_FOR_EACH(path, &attachment->cgroups)
         if (!cgroup_id(&attachment->hierarchy, *path))
             publish_warning(&stream->publisher, "cgroup %s was removed during the recording",
@@ -109,7 +109,7 @@ static void warn_of_gaps(struct stream *stream)
     if (attachment->lacks_descendants)
         publish_warning(&stream->publisher, "some of the target's descendants are left out: they "
                                             "are another user's or not dumpable; run as root");
-    if (stream->worker->admission->met_outsiders)
+    if (stream->worker->filter->met_outsiders)
         publish_warning(&stream->publisher,
                         "processes outside the PID namespace that pagesnoop ran in are left out; "
                         "run it in the host's (docker --pid=host, hostPID: true)");
@@ -123,15 +123,16 @@ static void warn_of_gaps(struct stream *stream)
 static struct totals read_totals(struct stream *stream, uint64_t time)
 {
     const struct worker *worker = stream->worker;
-    uint64_t begun = budget_begin();
+    uint64_t begun = rate_limiter_begin();
     pid_vector processes = {0};
     pipeline_list_processes(stream->pipeline, &processes);
-    tally_update(worker->tally, &processes);
+    cpu_accounts_update(worker->accounts, &processes);
     VECTOR_FREE(&processes);
-    struct totals totals = tally_totals(worker->tally, worker->drain->events, worker->admission);
+    struct totals totals =
+        cpu_accounts_totals(worker->accounts, worker->drain->events, worker->filter);
     totals.time = time - stream->start_time;
     warn_of_gaps(stream);
-    budget_spend(&stream->totals_budget, begun);
+    rate_limiter_charge(&stream->totals_limiter, begun);
     // Sooner at first: a target that exits takes its accounts with it.
     stream->next_totals = time + min_u64(totals.time, SECOND);
     return totals;
@@ -141,7 +142,8 @@ static void advance(struct stream *stream, uint64_t complete_to)
 {
     struct pipeline_progress progress = pipeline_progress(stream->pipeline);
     uint64_t delivered = max_u64(min_u64(progress.oldest_held, complete_to), stream->start_time);
-    if (complete_to >= stream->next_totals && budget_allows(&stream->totals_budget, TOTALS_SHARE)) {
+    if (complete_to >= stream->next_totals &&
+        rate_limiter_allows(&stream->totals_limiter, TOTALS_SHARE)) {
         struct totals totals = read_totals(stream, delivered);
         publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     }
@@ -186,10 +188,10 @@ static void close_stream(struct stream *stream, uint64_t end_time)
     pipeline_finish(stream->pipeline);
 
     const struct launch *launch = drain->launch;
-    if (target_is_command(worker->tally->target) && launch->exited)
-        tally_settle(worker->tally, launch->pid,
-                     (struct cpu_time){true, nanoseconds(launch->usage.ru_utime),
-                                       nanoseconds(launch->usage.ru_stime)});
+    if (target_is_command(worker->accounts->target) && launch->exited)
+        cpu_accounts_settle(worker->accounts, launch->pid,
+                            (struct cpu_time){true, nanoseconds(launch->usage.ru_utime),
+                                              nanoseconds(launch->usage.ru_stime)});
     if (drain->abandoned_at && end_time > drain->abandoned_at + SECOND)
         publish_warning(
             &stream->publisher,

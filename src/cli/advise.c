@@ -1,7 +1,7 @@
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/cli/advisor.h"
 #include "pagesnoop/cli/capture_options.h"
 #include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/consultation.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/cli/ui.h"
@@ -77,40 +77,38 @@ static const struct argp advise_argp = {
     .children = advise_children,
 };
 
-static void print_result(struct printer *printer, const struct consultation *consultation,
-                         size_t limit)
+static void print_result(struct printer *printer, const struct advisor *advisor, size_t limit)
 {
-    const struct advice *advice = &consultation->advice;
+    const struct advice *advice = &advisor->advice;
     if (printer->format == FORMAT_TEXT) {
-        print_advice(printer, advice, &consultation->overview.summary, limit);
+        print_advice(printer, advice, &advisor->overview.summary, limit);
         return;
     }
     AUTO_TABLE struct table table = {0};
-    summary_describe(&consultation->overview.summary, advice->catalog, &table);
+    summary_describe(&advisor->overview.summary, advice->catalog, &table);
     advice_tabulate(advice, &table);
     table_limit(&table, limit);
     print_table(printer, &table);
     if (printer->format == FORMAT_CSV)
-        consultation_note_verdict(consultation);
+        advisor_note_verdict(advisor);
 }
 
 static int consult(const struct advise_options *options, struct printer *printer)
 {
-    AUTO_CONSULTATION struct consultation consultation;
-    consultation_init(&consultation);
+    AUTO_ADVISOR struct advisor advisor;
+    advisor_init(&advisor);
     bool live = target_is_set(&options->capture.target);
-    int status = live ? consultation_sample(&consultation, &options->capture)
-                      : ui_status(input_read(options->input, 0, &consultation.collector.sink));
+    int status = live ? advisor_sample(&advisor, &options->capture)
+                      : ui_status(input_read(options->input, 0, &advisor.collector.sink));
     if (status != STATUS_OK)
         return status;
     if (!live)
-        input_warn(options->input, &consultation.collector.catalog);
-    consultation_conclude(&consultation,
-                          &(struct advice_options){.budget = options->budget.budget});
-    if (!live && consultation.advice.ranges.count && !consultation.evidence.settings.entries.count)
+        input_warn(options->input, &advisor.collector.catalog);
+    advisor_conclude(&advisor, &(struct advice_options){.budget = options->budget.budget});
+    if (!live && advisor.advice.ranges.count && !advisor.snapshots.settings.entries.count)
         ui_warn("this file holds no snapshots, so there are no reasons, prices or fixes; "
                 "pagesnoop record takes them");
-    print_result(printer, &consultation, options->budget.limit);
+    print_result(printer, &advisor, options->budget.limit);
     return STATUS_OK;
 }
 
@@ -127,7 +125,7 @@ static int run_advise(const struct command *command, int argc, char **argv)
     struct output output;
     int status = ui_status(output_open(&output, &options.output));
     if (status == STATUS_OK)
-        status = consultation_close_output(&output, consult(&options, &output.printer));
+        status = advisor_close_output(&output, consult(&options, &output.printer));
     target_deinit(target);
     return status;
 }

@@ -1,10 +1,10 @@
 #include "pagesnoop/cli/candidates.h"
 
-#include "pagesnoop/analysis/diff.h"
-#include "pagesnoop/analysis/view_layout.h"
 #include "pagesnoop/base/words.h"
+#include "pagesnoop/diff/diff.h"
 #include "pagesnoop/host/cgroups.h"
 #include "pagesnoop/output/escape.h"
+#include "pagesnoop/query/view_layout.h"
 
 #include <string.h>
 

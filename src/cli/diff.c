@@ -1,11 +1,11 @@
-#include "pagesnoop/analysis/diff.h"
+#include "pagesnoop/diff/diff.h"
 
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/cli/view_options.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/output/report_header.h"
 
 #include <string.h>
 
@@ -92,9 +92,9 @@ static struct error *read_side(const char *path, struct diff_side *side)
 static void print_side(struct printer *printer, const char *label, const struct diff_side *side)
 {
     const struct catalog *catalog = &side->collector.catalog;
-    AUTO_FREE char *title = story_title(catalog, &side->summary);
-    AUTO_FREE char *counts = story_counts(&side->summary);
-    AUTO_FREE char *emptiness = story_emptiness(catalog, &side->summary);
+    AUTO_FREE char *title = report_title(catalog, &side->summary);
+    AUTO_FREE char *counts = report_counts(&side->summary);
+    AUTO_FREE char *emptiness = report_why_empty(catalog, &side->summary);
     print_paragraph(printer, TONE_BOLD, "%s: %s", label, title);
     print_paragraph(printer, TONE_DIM, "  %s", counts);
     if (side->spec.filter->description)
@@ -106,8 +106,8 @@ static void print_side(struct printer *printer, const char *label, const struct 
 
 static void print_meaning(struct printer *printer, const struct diff_side sides[2])
 {
-    AUTO_FREE char *before = story_meaning(&sides[0].collector.catalog);
-    AUTO_FREE char *after = story_meaning(&sides[1].collector.catalog);
+    AUTO_FREE char *before = report_meaning(&sides[0].collector.catalog);
+    AUTO_FREE char *after = report_meaning(&sides[1].collector.catalog);
     if (!strcmp(before, after))
         print_paragraph(printer, TONE_PLAIN, "In both, %s.", before);
     else

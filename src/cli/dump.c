@@ -1,12 +1,12 @@
-#include "pagesnoop/analysis/collector.h"
-#include "pagesnoop/analysis/selection.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/cli/view_options.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/output/report_header.h"
+#include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/selection.h"
 
 #include <string.h>
 
@@ -124,7 +124,7 @@ static struct error *finish(struct dump *dump, struct view *totals, const char *
     summary_describe(&result.summary, dump->catalog, &dump->table);
     print_table(&dump->output->printer, &dump->table);
     TRY(output_check(dump->output));
-    AUTO_FREE char *emptiness = story_emptiness(dump->catalog, &result.summary);
+    AUTO_FREE char *emptiness = report_why_empty(dump->catalog, &result.summary);
     if (emptiness)
         ui_note("%s", emptiness);
     input_warn(input, dump->catalog);

@@ -2,9 +2,9 @@
 
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/capture/perf_data.h"
-#include "pagesnoop/capture/site_resolver.h"
 #include "pagesnoop/cli/ui.h"
+#include "pagesnoop/code/site_resolver.h"
+#include "pagesnoop/perf_data/reader.h"
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
 

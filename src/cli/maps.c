@@ -1,4 +1,4 @@
-#include "pagesnoop/analysis/fixes.h"
+#include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/capture_options.h"
 #include "pagesnoop/cli/command.h"
@@ -6,11 +6,11 @@
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/host/cgroups.h"
 #include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/pagemap.h"
 #include "pagesnoop/host/residency.h"
 #include "pagesnoop/host/settings.h"
-#include "pagesnoop/host/survey.h"
-#include "pagesnoop/output/inventory_text.h"
+#include "pagesnoop/output/memory_usage_text.h"
 
 #include <errno.h>
 
@@ -155,39 +155,39 @@ static struct error *select_cgroups(const struct target *target, struct selectio
     return NULL;
 }
 
-static void keep_fact(enum fact_kind kind, void *fact, void *evidence)
+static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
 {
-    evidence_add(evidence, kind, fact);
+    snapshot_index_add(snapshots, kind, fact);
 }
 
 // Fails if a named process cannot be read, or if none can. Those that exit meanwhile are dropped.
-static struct error *gather(const struct selection *selection, struct evidence *evidence,
+static struct error *gather(const struct selection *selection, struct snapshot_index *snapshots,
                             size_t *unreadable)
 {
-    evidence_add(evidence, FACT_HEADER,
-                 &(struct header){.base_page_size = machine_base_page_size(),
-                                  .pmd_size = machine_pmd_size()});
-    host_settings_read(&evidence->settings);
-    struct surveyor *surveyor = surveyor_create();
+    snapshot_index_add(snapshots, FACT_HEADER,
+                       &(struct header){.base_page_size = machine_base_page_size(),
+                                        .pmd_size = machine_pmd_size()});
+    host_settings_read(&snapshots->settings);
+    struct memory_scanner *scanner = memory_scanner_create();
     struct error *failure = NULL;
     bool fatal = false;
     for (size_t i = 0; i < selection->pids.count && !fatal; i++) {
         pid_t pid = selection->pids.items[i];
-        if (evidence_process(evidence, pid) || (i >= selection->named && pid == getpid()))
+        if (snapshot_index_process(snapshots, pid) || (i >= selection->named && pid == getpid()))
             continue;
-        AUTO_SURVEY struct survey survey = {0};
-        struct survey_request request = {.pid = pid, .process = pid, .every_mapping = true};
-        AUTO_ERROR struct error *error = survey_take(surveyor, &request, &survey);
+        AUTO_MEMORY_SCAN struct memory_scan scan = {0};
+        struct memory_scan_request request = {.pid = pid, .process = pid, .every_mapping = true};
+        AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
         if (!error) {
-            survey_visit(&survey, keep_fact, evidence);
+            memory_scan_visit(&scan, keep_fact, snapshots);
         } else if (i < selection->named || error->errnum != ESRCH) {
             fatal = i < selection->named;
             ++*unreadable;
             failure = error_first(failure, TAKE(error));
         }
     }
-    surveyor_destroy(surveyor);
-    if (failure && (fatal || !evidence->processes.count))
+    memory_scanner_destroy(scanner);
+    if (failure && (fatal || !snapshots->processes.count))
         return failure;
     if (failure)
         ui_warn("%zu of the processes are left out; %s", *unreadable, failure->message);
@@ -215,27 +215,28 @@ static struct error *show(const struct maps_options *options, struct printer *pr
     AUTO(selection_deinit) struct selection selection = {0};
     bool by_pid = options->target.pids.count;
     TRY((by_pid ? select_processes : select_cgroups)(&options->target, &selection));
-    AUTO(evidence_deinit) struct evidence evidence = {0};
+    AUTO(snapshot_index_deinit) struct snapshot_index snapshots = {0};
     size_t unreadable = 0;
-    TRY(gather(&selection, &evidence, &unreadable));
-    AUTO_INVENTORY struct inventory inventory = {0};
-    inventory_init(&inventory, &evidence, options->per_process ? NULL : list_pages);
+    TRY(gather(&selection, &snapshots, &unreadable));
+    AUTO_MEMORY_USAGE struct memory_usage usage = {0};
+    memory_usage_init(&usage, &snapshots, options->per_process ? NULL : list_pages);
 
     if (printer->format != FORMAT_TEXT) {
         AUTO_TABLE struct table table = {0};
-        inventory_tabulate(&inventory, &table);
+        memory_usage_tabulate(&usage, &table);
         table_summarize(&table, "unreadable", CELL_COUNT, cell_number(unreadable));
         table_limit(&table, options->limit);
         print_table(printer, &table);
         return NULL;
     }
-    uint64_t count = inventory.processes - by_pid;
+    uint64_t count = usage.processes - by_pid;
     if (count || !by_pid)
         buffer_printf(&selection.title, by_pid ? " and %s more process%s" : ", %s process%s",
                       format_count(count).text, count == 1 ? "" : "es");
-    print_inventory(printer, &inventory,
-                    &(struct inventory_text){buffer_text(&selection.title),
-                                             buffer_text(&selection.options), options->limit});
+    print_memory_usage(printer, &usage,
+                       &(struct memory_usage_text){buffer_text(&selection.title),
+                                                   buffer_text(&selection.options),
+                                                   options->limit});
     return NULL;
 }
 

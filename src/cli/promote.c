@@ -1,8 +1,8 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/advisor.h"
 #include "pagesnoop/cli/capture_options.h"
 #include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/consultation.h"
 #include "pagesnoop/cli/promoter.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/host/collapse.h"
@@ -147,14 +147,14 @@ static int promote(const struct promote_options *options, struct printer *printe
                    struct error **failure)
 {
     struct advice_options plan = {.budget = options->budget.budget, .to_collapse = true};
-    AUTO_CONSULTATION struct consultation before;
-    consultation_init(&before);
-    int status = consultation_sample(&before, &options->capture);
+    AUTO_ADVISOR struct advisor before;
+    advisor_init(&before);
+    int status = advisor_sample(&before, &options->capture);
     if (status != STATUS_OK)
         return status;
     if (before.interrupted && !options->dry_run)
         return ui_status(error_new("interrupted: nothing was changed"));
-    consultation_conclude(&before, &plan);
+    advisor_conclude(&before, &plan);
     if (before.advice.verdict == VERDICT_FIRST_TOUCHES)
         return ui_status(error_hint(
             error_new("only page faults can be sampled here, and they say nothing of heat"),
@@ -165,18 +165,18 @@ static int promote(const struct promote_options *options, struct printer *printe
                                   .before = &before.overview.summary};
     bool interrupted = promote_ranges(&promotion, &options->capture.target);
 
-    AUTO_CONSULTATION struct consultation after;
-    consultation_init(&after);
+    AUTO_ADVISOR struct advisor after;
+    advisor_init(&after);
     after.repeats = true;
     if (changed_anything(&promotion) && !interrupted &&
-        consultation_sample(&after, &options->capture) == STATUS_OK) {
-        consultation_conclude(&after, &plan);
+        advisor_sample(&after, &options->capture) == STATUS_OK) {
+        advisor_conclude(&after, &plan);
         promotion.after = &after.overview.summary;
     }
     print_result(printer, &promotion, promotion.after ? &after.advice : NULL,
                  options->budget.limit);
     if (printer->format == FORMAT_CSV)
-        consultation_note_verdict(&before);
+        advisor_note_verdict(&before);
     *failure = judge(&promotion);
     return STATUS_OK;
 }
@@ -195,7 +195,7 @@ static int run_promote(const struct command *command, int argc, char **argv)
         failure = output_open(&output, &options.output);
     int status = STATUS_OK;
     if (!failure)
-        status = consultation_close_output(&output, promote(&options, &output.printer, &failure));
+        status = advisor_close_output(&output, promote(&options, &output.printer, &failure));
     target_deinit(&options.capture.target);
     return failure ? ui_status(failure) : status;
 }

@@ -3,24 +3,24 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/host/collapse.h"
-#include "pagesnoop/host/survey.h"
+#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/tasks.h"
 
 #include <errno.h>
 #include <string.h>
 
 // A process as it is just before its first block is collapsed.
-struct patient {
+struct promoted_process {
     struct collapser collapser;
-    struct survey survey;
-    enum outcome obstacle; // OUTCOME_PROMOTED if there is none
+    struct memory_scan scan;
+    enum outcome refusal; // OUTCOME_PROMOTED if there is none
 };
 
 struct promoter {
     struct promotion *promotion;
     const struct target *target;
-    struct surveyor *surveyor;
-    struct map patients; // by pid
+    struct memory_scanner *scanner;
+    struct map targets; // by pid
     sigset_t signals;
     bool interrupted;
     uint64_t done; // bytes
@@ -40,34 +40,34 @@ static bool belongs_to_target(const struct target *target, pid_t pid)
     return found;
 }
 
-static struct error *look_at(struct promoter *promoter, pid_t pid, struct survey *survey)
+static struct error *look_at(struct promoter *promoter, pid_t pid, struct memory_scan *scan)
 {
-    return survey_take(promoter->surveyor, &(struct survey_request){.pid = pid}, survey);
+    return memory_scan_take(promoter->scanner, &(struct memory_scan_request){.pid = pid}, scan);
 }
 
-static const struct patient *admit(struct promoter *promoter, pid_t pid)
+static const struct promoted_process *open_target(struct promoter *promoter, pid_t pid)
 {
-    union map_value *slot = map_slot(&promoter->patients, pid, 0);
+    union map_value *slot = map_slot(&promoter->targets, pid, 0);
     if (slot->pointer)
         return slot->pointer;
-    struct patient *patient = slot->pointer = xcalloc(1, sizeof(*patient));
+    struct promoted_process *target = slot->pointer = xcalloc(1, sizeof(*target));
     // The pidfd comes first: from then on the pid cannot stand for another process unnoticed.
-    AUTO_ERROR struct error *error = collapser_init(&patient->collapser, pid);
+    AUTO_ERROR struct error *error = collapser_init(&target->collapser, pid);
     if (!error)
-        error = look_at(promoter, pid, &patient->survey);
+        error = look_at(promoter, pid, &target->scan);
     if (error)
-        patient->obstacle =
+        target->refusal =
             error->errnum == EPERM || error->errnum == EACCES ? OUTCOME_DENIED : OUTCOME_GONE;
     else if (!belongs_to_target(promoter->target, pid))
-        patient->obstacle = OUTCOME_GONE;
-    return patient;
+        target->refusal = OUTCOME_GONE;
+    return target;
 }
 
-static const struct mapping_snapshot *mapping_at(const struct survey *survey, uint64_t address)
+static const struct mapping_snapshot *mapping_at(const struct memory_scan *scan, uint64_t address)
 {
-    for (size_t i = 0; i < survey->mappings.count; i++)
-        if (address >= survey->mappings.items[i]->start && address < survey->mappings.items[i]->end)
-            return survey->mappings.items[i];
+    for (size_t i = 0; i < scan->mappings.count; i++)
+        if (address >= scan->mappings.items[i]->start && address < scan->mappings.items[i]->end)
+            return scan->mappings.items[i];
     return NULL;
 }
 
@@ -78,26 +78,26 @@ static enum outcome promote_block(struct promoter *promoter, const struct advise
         promoter->interrupted || sigtimedwait(&promoter->signals, NULL, &(struct timespec){0}) > 0;
     if (promoter->interrupted)
         return OUTCOME_INTERRUPTED;
-    struct subject subject = range->tract->subject;
-    const struct patient *patient = admit(promoter, (pid_t)subject.pid);
-    if (patient->obstacle != OUTCOME_PROMOTED)
-        return patient->obstacle;
+    struct subject subject = range->sampled->subject;
+    const struct promoted_process *target = open_target(promoter, (pid_t)subject.pid);
+    if (target->refusal != OUTCOME_PROMOTED)
+        return target->refusal;
 
-    const struct mapping_snapshot *now = mapping_at(&patient->survey, address);
+    const struct mapping_snapshot *now = mapping_at(&target->scan, address);
     if (!now || now->inode != subject.mapping->inode || now->backing != subject.mapping->backing ||
-        strcmp(patient->survey.process->executable, subject.process->executable) != 0)
+        strcmp(target->scan.process->executable, subject.process->executable) != 0)
         return OUTCOME_GONE;
-    subject.process = patient->survey.process;
+    subject.process = target->scan.process;
     subject.mapping = now;
     if (!subject_can_collapse(&subject, subject_reasons(&subject)))
         return OUTCOME_REFUSED;
-    return collapse_block(&patient->collapser, address);
+    return collapse_block(&target->collapser, address);
 }
 
 static void promote_range(struct promoter *promoter, const struct advised_range *range)
 {
     struct promotion *promotion = promoter->promotion;
-    uint64_t size = promotion->advice->evidence->pmd_size;
+    uint64_t size = promotion->advice->snapshots->pmd_size;
     if (!range->collapsible || promotion->dry_run) {
         enum outcome outcome = range->collapsible ? OUTCOME_DRY_RUN : OUTCOME_SKIPPED;
         promotion_add(promotion, (struct attempt){range, range->start, range->end, outcome});
@@ -113,16 +113,16 @@ static void promote_range(struct promoter *promoter, const struct advised_range 
 
 // Without a view of the page tables, smaps must show a mapping's huge memory to have grown by all
 // that was collapsed in it.
-static void verify_by_totals(struct promoter *promoter, const struct patient *patient)
+static void verify_by_totals(struct promoter *promoter, const struct promoted_process *target)
 {
-    AUTO_SURVEY struct survey after = {0};
+    AUTO_MEMORY_SCAN struct memory_scan after = {0};
     struct map collapsed = {0}; // a mapping's start to bytes
     for (int pass = 0; pass < 2; pass++) {
         VECTOR_FOR_EACH(attempt, &promoter->promotion->attempts) {
             if (attempt->outcome != OUTCOME_UNVERIFIED ||
-                attempt->range->tract->subject.pid != (uint64_t)patient->collapser.pid)
+                attempt->range->sampled->subject.pid != (uint64_t)target->collapser.pid)
                 continue;
-            const struct mapping_snapshot *then = mapping_at(&patient->survey, attempt->start);
+            const struct mapping_snapshot *then = mapping_at(&target->scan, attempt->start);
             const struct mapping_snapshot *now = mapping_at(&after, attempt->start);
             uint64_t *bytes = &map_slot(&collapsed, then->start, 0)->number;
             if (pass == 0)
@@ -131,7 +131,7 @@ static void verify_by_totals(struct promoter *promoter, const struct patient *pa
                 attempt->outcome = OUTCOME_PROMOTED;
         }
         if (pass == 0 && collapsed.count)
-            error_destroy(look_at(promoter, patient->collapser.pid, &after));
+            error_destroy(look_at(promoter, target->collapser.pid, &after));
     }
     map_deinit(&collapsed);
 }
@@ -147,7 +147,7 @@ static int best_first(const void *a, const void *b)
 
 bool promote_ranges(struct promotion *promotion, const struct target *target)
 {
-    struct promoter promoter = {promotion, target, .surveyor = surveyor_create()};
+    struct promoter promoter = {promotion, target, .scanner = memory_scanner_create()};
     // A signal must not cost the user the account of what has been changed.
     sigset_t previous;
     sigemptyset(&promoter.signals);
@@ -164,15 +164,15 @@ bool promote_ranges(struct promotion *promotion, const struct target *target)
     VECTOR_FREE(&order);
     ui_progress_clear();
 
-    MAP_FOR_EACH(entry, &promoter.patients) {
-        struct patient *patient = entry->value.pointer;
-        verify_by_totals(&promoter, patient);
-        collapser_deinit(&patient->collapser);
-        survey_deinit(&patient->survey);
-        free(patient);
+    MAP_FOR_EACH(entry, &promoter.targets) {
+        struct promoted_process *process = entry->value.pointer;
+        verify_by_totals(&promoter, process);
+        collapser_deinit(&process->collapser);
+        memory_scan_deinit(&process->scan);
+        free(process);
     }
-    map_deinit(&promoter.patients);
-    surveyor_destroy(promoter.surveyor);
+    map_deinit(&promoter.targets);
+    memory_scanner_destroy(promoter.scanner);
     promotion_sort(promotion);
     while (sigtimedwait(&promoter.signals, NULL, &(struct timespec){0}) > 0)
         promoter.interrupted = true;

@@ -1,5 +1,3 @@
-#include "pagesnoop/analysis/blind_spots.h"
-#include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/input.h"
@@ -7,8 +5,10 @@
 #include "pagesnoop/cli/report_html.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/cli/view_options.h"
+#include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/unaddressed_sites.h"
 
 #include <math.h>
 #include <string.h>
@@ -183,7 +183,7 @@ static void print_results(const struct report_options *options, struct printer *
         print_report(printer, catalog, &options->filter, results, count);
         return;
     }
-    AUTO_FREE char *emptiness = story_emptiness(catalog, &results->summary);
+    AUTO_FREE char *emptiness = report_why_empty(catalog, &results->summary);
     if (emptiness)
         ui_note("%s", emptiness);
     summary_describe(&results->summary, catalog, &results->table);
@@ -200,9 +200,9 @@ static struct error *write_tables(const struct report_options *options,
         collector_add_view(&collector, &specs[i]);
     if (options->output.format == FORMAT_TEXT && key_list_has(&specs[count - 1].keys, KEY_MAPPING))
         collector.sink.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
-    AUTO(blind_spots_deinit) struct blind_spots spots;
-    blind_spots_init(&spots);
-    collector_chain(&collector, &spots.sink);
+    AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
+    unaddressed_sites_init(&unaddressed);
+    collector_chain(&collector, &unaddressed.sink);
     TRY(input_read(options->input, view_input_flags(&specs[0]), &collector.sink));
     struct catalog *catalog = &collector.catalog;
 
@@ -210,7 +210,7 @@ static struct error *write_tables(const struct report_options *options,
     for (size_t i = 0; i < count; i++)
         view_finish(collector.views.items[i], &results[i]);
     *summary = results[0].summary;
-    blind_spots_warn(&spots, summary, catalog);
+    unaddressed_sites_warn(&unaddressed, summary, catalog);
     struct error *error = check_can_judge(options, summary);
     if (!error)
         print_results(options, &output->printer, catalog, results, count);

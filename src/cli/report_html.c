@@ -1,12 +1,12 @@
 #include "pagesnoop/cli/report_html.h"
 
-#include "pagesnoop/analysis/blind_spots.h"
-#include "pagesnoop/analysis/collector.h"
-#include "pagesnoop/analysis/selection.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/view_options.h"
 #include "pagesnoop/output/html.h"
+#include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/selection.h"
+#include "pagesnoop/query/unaddressed_sites.h"
 
 struct heat_sink {
     struct sink sink;
@@ -78,15 +78,16 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
                                  .filter = spec->filter,
                                  .row_limit = spec->limit ? spec->limit : HTML_ROWS};
     heatmap_init(&report.heatmap, earliest_time(spec->filter), HTML_HEAT_CELLS);
-    AUTO(blind_spots_deinit) struct blind_spots spots;
-    blind_spots_init(&spots);
+    AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
+    unaddressed_sites_init(&unaddressed);
     struct heat_sink heat = {.sink = {.columns = HEATMAP_SAMPLE_COLUMNS |
-                                                 filter_columns(spec->filter) | spots.sink.columns,
+                                                 filter_columns(spec->filter) |
+                                                 unaddressed.sink.columns,
                                       .samples = add_samples},
                              .catalog = &collector.catalog,
                              .selector = selector_create(spec->filter, &collector.catalog),
                              .heatmap = &report.heatmap,
-                             .next = &spots.sink};
+                             .next = &unaddressed.sink};
     collector_chain(&collector, &heat.sink);
 
     unsigned flags = view_input_flags(spec) & ~INPUT_LATE_SYMBOLS;
@@ -95,7 +96,8 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
         for (int table = 0; table < HTML_TABLE_COUNT; table++)
             if (views[table])
                 view_finish(views[table], &report.results[table]);
-        blind_spots_warn(&spots, &report.results[HTML_SIZES].summary, &collector.catalog);
+        unaddressed_sites_warn(&unaddressed, &report.results[HTML_SIZES].summary,
+                               &collector.catalog);
         html_write(out, &report);
         input_warn(input_path, &collector.catalog);
     }

@@ -1,11 +1,11 @@
-#include "pagesnoop/analysis/blind_spots.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/top.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/output/prometheus.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/output/report_header.h"
+#include "pagesnoop/query/unaddressed_sites.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,18 +16,18 @@ struct batch_run {
     struct output output;       // for tables
     struct prometheus *metrics; // or else
     size_t warnings_shown;
-    bool warned_of_blind_spots;
+    bool warned_of_unaddressed;
 };
 
 static void print_text(struct printer *printer, const struct interval *interval)
 {
     const struct summary *summary = &interval->result.summary;
-    AUTO_FREE char *title = story_title(&interval->catalog, summary);
-    AUTO_FREE char *meaning = story_meaning(&interval->catalog);
-    AUTO_FREE char *counts = story_counts(summary);
-    AUTO_FREE char *causes = story_causes(summary);
-    AUTO_FREE char *emptiness = story_emptiness(&interval->catalog, summary);
-    AUTO_FREE char *headline = story_headline(&interval->catalog, summary);
+    AUTO_FREE char *title = report_title(&interval->catalog, summary);
+    AUTO_FREE char *meaning = report_meaning(&interval->catalog);
+    AUTO_FREE char *counts = report_counts(summary);
+    AUTO_FREE char *causes = report_causes(summary);
+    AUTO_FREE char *emptiness = report_why_empty(&interval->catalog, summary);
+    AUTO_FREE char *headline = report_headline(&interval->catalog, summary);
     print_paragraph(printer, TONE_BOLD, "%s: %s", title, meaning);
     print_paragraph(printer, TONE_PLAIN, "%s", counts);
     if (causes)
@@ -69,11 +69,12 @@ static void warn_of_news(struct batch_run *run, const struct interval *interval)
     const struct summary *summary = &interval->result.summary;
     for (; run->warnings_shown < interval->catalog.warnings.count; run->warnings_shown++)
         ui_warn("%s", interval->catalog.warnings.items[run->warnings_shown]->text);
-    AUTO_FREE char *blind = run->warned_of_blind_spots ? NULL : blind_spots_describe(summary);
-    if (blind) {
+    AUTO_FREE char *sentence =
+        run->warned_of_unaddressed ? NULL : unaddressed_sites_describe(summary);
+    if (sentence) {
         ui_warn("in the interval from %s: %s; record and report name the code",
-                format_duration(interval->start).text, blind);
-        run->warned_of_blind_spots = true;
+                format_duration(interval->start).text, sentence);
+        run->warned_of_unaddressed = true;
     }
     // The other formats carry these themselves.
     if (run->options->output.format == FORMAT_CSV && (summary->lost || summary->throttled))

@@ -17,7 +17,7 @@ enum {
 struct memory *memory_create(pid_t tid, uint64_t pmd_size, bool can_query)
 {
     struct memory memory = {
-        .leaves.tables = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
+        .page_sizes.tables = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
         .maps = can_query ? proc_open(tid, "maps") : -1,
         .contents = -1,
         .can_query = can_query};
@@ -28,8 +28,8 @@ void memory_destroy(struct memory *memory)
 {
     if (!memory)
         return;
-    deduction_deinit(&memory->leaves.deduction);
-    close_fd(&memory->leaves.tables.pagemap);
+    page_size_fallback_deinit(&memory->page_sizes.fallback);
+    close_fd(&memory->page_sizes.tables.pagemap);
     close_fd(&memory->maps);
     close_fd(&memory->contents);
     maps_listing_deinit(&memory->listing);
@@ -39,14 +39,14 @@ void memory_destroy(struct memory *memory)
 static bool refresh_listing(struct memory *memory, bool urgent)
 {
     bool overdue = clock_now() > memory->listed_at + SECOND &&
-                   budget_allows(&memory->listing_budget, 10 * URGENT_LISTING_SHARE);
-    if (!overdue && !budget_allows(&memory->listing_budget,
-                                   urgent ? URGENT_LISTING_SHARE : ROUTINE_LISTING_SHARE))
+                   rate_limiter_allows(&memory->listing_limiter, 10 * URGENT_LISTING_SHARE);
+    if (!overdue && !rate_limiter_allows(&memory->listing_limiter,
+                                         urgent ? URGENT_LISTING_SHARE : ROUTINE_LISTING_SHARE))
         return false;
-    uint64_t begun = budget_begin();
+    uint64_t begun = rate_limiter_begin();
     memory->listed_at = clock_now();
-    maps_listing_read(&memory->listing, memory->leaves.tables.tid);
-    budget_spend(&memory->listing_budget, begun);
+    maps_listing_read(&memory->listing, memory->page_sizes.tables.tid);
+    rate_limiter_charge(&memory->listing_limiter, begun);
     return true;
 }
 
@@ -71,14 +71,14 @@ size_t memory_read(struct memory *memory, uint64_t address, void *bytes, size_t 
     size_t resident = 0;
     for (uint64_t entry = 0;
          resident < size &&
-         pagemap_read(memory->leaves.tables.pagemap, address + resident, &entry, 1) &&
+         pagemap_read(memory->page_sizes.tables.pagemap, address + resident, &entry, 1) &&
          (entry & PAGEMAP_PRESENT);)
         resident = min_u64(size, align_down(address + resident, page_size) + page_size - address);
     if (!resident)
         return 0;
     // Not process_vm_readv: that pins pages, and so copies those that a fork left shared.
     if (memory->contents < 0)
-        memory->contents = proc_open(memory->leaves.tables.tid, "mem");
+        memory->contents = proc_open(memory->page_sizes.tables.tid, "mem");
     ssize_t got = pread(memory->contents, bytes, resident, (off_t)address);
     return got > 0 ? (size_t)got : 0;
 }
@@ -88,7 +88,7 @@ int memory_node(const struct memory *memory, uint64_t address)
     int node = -1;
     uintptr_t page = address;
     // With no destination, move_pages only reports.
-    return syscall(SYS_move_pages, memory->leaves.tables.tid, 1UL, &page, NULL, &node, 0) ||
+    return syscall(SYS_move_pages, memory->page_sizes.tables.tid, 1UL, &page, NULL, &node, 0) ||
                    node < 0
                ? -1
                : node;
@@ -98,7 +98,7 @@ enum mapping_bulk memory_bulk(const struct memory *memory, uint64_t start, uint6
                               uint64_t address)
 {
     uint64_t page_size = machine_base_page_size();
-    uint64_t wanted = memory->leaves.tables.pmd_size;
+    uint64_t wanted = memory->page_sizes.tables.pmd_size;
     uint64_t from = start;
     uint64_t to = end;
     if (!pagemap_can_scan()) {
@@ -107,7 +107,7 @@ enum mapping_bulk memory_bulk(const struct memory *memory, uint64_t start, uint6
         to = min_u64(end, address + FARTHEST_READ);
     }
     struct optional resident =
-        pagemap_resident(memory->leaves.tables.pagemap, from, to, wanted / page_size);
+        pagemap_resident(memory->page_sizes.tables.pagemap, from, to, wanted / page_size);
     if (resident.value >= wanted)
         return BULK_LARGE;
     return resident.value && from == start && to == end ? BULK_SMALL : BULK_UNKNOWN;

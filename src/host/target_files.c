@@ -133,59 +133,59 @@ int target_file_open(int root, const char *path)
     return reopen_regular(handle);
 }
 
-static bool is_file_of(int handle, const struct region *region)
+static bool is_file_of(int handle, const struct tracked_mapping *mapping)
 {
     struct stat status;
     struct statfs filesystem;
     if (handle < 0 || fstat(handle, &status))
         return false;
-    if (status.st_dev == region->device)
-        return status.st_ino == region->inode;
+    if (status.st_dev == mapping->device)
+        return status.st_ino == mapping->inode;
     // Here stat shows a device for each layer or subvolume, which is not the mapping's. Overlayfs
     // may also number its layers in the top bits of the inode.
     if (fstatfs(handle, &filesystem))
         return false;
     if (filesystem.f_type == OVERLAYFS_SUPER_MAGIC)
-        return status.st_ino << 16 == region->inode << 16;
-    return (uint32_t)filesystem.f_type == BTRFS_SUPER_MAGIC && status.st_ino == region->inode;
+        return status.st_ino << 16 == mapping->inode << 16;
+    return (uint32_t)filesystem.f_type == BTRFS_SUPER_MAGIC && status.st_ino == mapping->inode;
 }
 
 // Takes the handle.
-static int open_if_file_of(int handle, const struct region *region)
+static int open_if_file_of(int handle, const struct tracked_mapping *mapping)
 {
     AUTO_CLOSE int owned = handle;
-    return is_file_of(owned, region) ? reopen_regular(owned) : -1;
+    return is_file_of(owned, mapping) ? reopen_regular(owned) : -1;
 }
 
-int target_file_open_through(pid_t tid, const struct region *region)
+int target_file_open_through(pid_t tid, const struct tracked_mapping *mapping)
 {
     AUTO_CLOSE int root = target_root_open(tid);
-    return root < 0 ? -1 : open_if_file_of(target_path_resolve(root, region->name), region);
+    return root < 0 ? -1 : open_if_file_of(target_path_resolve(root, mapping->name), mapping);
 }
 
-static int open_mapping_link(pid_t tid, const struct area *area, int flags)
+static int open_mapping_link(pid_t tid, const struct mapping_range *range, int flags)
 {
     char link[64];
-    snprintf(link, sizeof(link), "map_files/%" PRIx64 "-%" PRIx64, area->start, area->end);
+    snprintf(link, sizeof(link), "map_files/%" PRIx64 "-%" PRIx64, range->start, range->end);
     return proc_handle(tid, link, flags);
 }
 
-bool target_still_maps(pid_t tid, const struct area *area)
+bool target_still_maps(pid_t tid, const struct mapping_range *range)
 {
-    AUTO_CLOSE int link = open_mapping_link(tid, area, O_NOFOLLOW);
+    AUTO_CLOSE int link = open_mapping_link(tid, range, O_NOFOLLOW);
     return link >= 0;
 }
 
-int target_mapped_file_open(pid_t tid, const struct area *area)
+int target_mapped_file_open(pid_t tid, const struct mapping_range *range)
 {
-    const struct region *region = area->region;
+    const struct tracked_mapping *mapping = range->mapping;
     // Only root may follow map_files. For others, exe still leads to a deleted program.
-    int fd = open_if_file_of(open_mapping_link(tid, area, 0), region);
+    int fd = open_if_file_of(open_mapping_link(tid, range, 0), mapping);
     if (fd < 0)
-        fd = target_file_open_through(tid, region);
+        fd = target_file_open_through(tid, mapping);
     if (fd < 0)
-        fd = open_if_file_of(proc_handle(tid, "exe", 0), region);
-    return fd < 0 ? target_file_open_through(0, region) : fd;
+        fd = open_if_file_of(proc_handle(tid, "exe", 0), mapping);
+    return fd < 0 ? target_file_open_through(0, mapping) : fd;
 }
 
 static int file_holding(const void *bytes, size_t size)
@@ -194,17 +194,17 @@ static int file_holding(const void *bytes, size_t size)
     return fd >= 0 && file_write_all(fd, bytes, size) ? take_fd(&fd) : -1;
 }
 
-int target_vdso_open(pid_t tid, const struct area *area)
+int target_vdso_open(pid_t tid, const struct mapping_range *range)
 {
     // All 64-bit processes have the same one, and ours is there after theirs has gone.
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const Elf64_Ehdr *own = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    if (own && area->start > UINT32_MAX)
+    if (own && range->start > UINT32_MAX)
         return file_holding(own, own->e_shoff + (size_t)own->e_shnum * own->e_shentsize);
-    size_t size = min_u64(area->end - area->start, LARGEST_VDSO);
+    size_t size = min_u64(range->end - range->start, LARGEST_VDSO);
     AUTO_FREE void *bytes = xmalloc(size);
     AUTO_CLOSE int memory = proc_open(tid, "mem");
-    if (memory < 0 || pread(memory, bytes, size, (off_t)area->start) != (ssize_t)size)
+    if (memory < 0 || pread(memory, bytes, size, (off_t)range->start) != (ssize_t)size)
         return -1;
     return file_holding(bytes, size);
 }

@@ -12,79 +12,80 @@ enum {
 };
 
 // Shared by forked spaces until one of them changes.
-struct area_tree {
+struct range_tree {
     unsigned references;
     size_t count;
     void *root;
 };
 
-static _Atomic size_t areas_in_use;
+static _Atomic size_t ranges_in_use;
 
 struct address_space {
-    struct area_tree *tree;
-    const struct area *recent[2]; // every sample asks for its code and then its data
+    struct range_tree *tree;
+    const struct mapping_range *recent[2]; // every sample asks for its code and then its data
 };
 
-// Areas never overlap, so calling overlapping ranges equal makes every search a range search.
-static int compare_areas(const void *left, const void *right)
+// Ranges never overlap, so calling overlapping ranges equal makes every search a range search.
+static int compare_ranges(const void *left, const void *right)
 {
-    const struct area *a = left;
-    const struct area *b = right;
+    const struct mapping_range *a = left;
+    const struct mapping_range *b = right;
     return (a->start >= b->end) - (b->start >= a->end);
 }
 
-static struct area *find_overlap(const struct area_tree *tree, uint64_t start, uint64_t end)
+static struct mapping_range *find_overlap(const struct range_tree *tree, uint64_t start,
+                                          uint64_t end)
 {
-    struct area key = {.start = start, .end = end};
-    struct area **found =
-        start < end ? (struct area **)tfind(&key, &tree->root, compare_areas) : NULL;
+    struct mapping_range key = {.start = start, .end = end};
+    struct mapping_range **found =
+        start < end ? (struct mapping_range **)tfind(&key, &tree->root, compare_ranges) : NULL;
     return found ? *found : NULL;
 }
 
-static void insert(struct area_tree *tree, struct area area)
+static void insert(struct range_tree *tree, struct mapping_range range)
 {
-    region_retain(area.region);
+    mapping_retain(range.mapping);
     tree->count++;
-    areas_in_use++;
-    if (!tsearch(xmemdup(&area, sizeof(area)), &tree->root, compare_areas))
+    ranges_in_use++;
+    if (!tsearch(xmemdup(&range, sizeof(range)), &tree->root, compare_ranges))
         alloc_fail();
 }
 
-static void destroy_area(void *pointer)
+static void destroy_range(void *pointer)
 {
-    struct area *area = pointer;
-    region_release(area->region);
-    free(area);
-    areas_in_use--;
+    struct mapping_range *range = pointer;
+    mapping_release(range->mapping);
+    free(range);
+    ranges_in_use--;
 }
 
-// Takes [start, end) out of one area.
-static void cut(struct area_tree *tree, struct area *area, uint64_t start, uint64_t end)
+// Takes [start, end) out of one range.
+static void cut(struct range_tree *tree, struct mapping_range *range, uint64_t start, uint64_t end)
 {
-    struct area above = *area;
+    struct mapping_range above = *range;
     above.start = end;
-    if (area->start < start) {
-        area->end = start;
+    if (range->start < start) {
+        range->end = start;
         if (above.start < above.end)
             insert(tree, above);
-    } else if (area->end > end) {
-        area->start = end;
+    } else if (range->end > end) {
+        range->start = end;
     } else {
-        tdelete(area, &tree->root, compare_areas);
-        destroy_area(area);
+        tdelete(range, &tree->root, compare_ranges);
+        destroy_range(range);
         tree->count--;
     }
 }
 
-static void clear(struct area_tree *tree, uint64_t start, uint64_t end)
+static void clear(struct range_tree *tree, uint64_t start, uint64_t end)
 {
-    for (struct area *area; (area = find_overlap(tree, start, end));)
-        cut(tree, area, start, end);
+    for (struct mapping_range *range; (range = find_overlap(tree, start, end));)
+        cut(tree, range, start, end);
 }
 
-static struct area_tree *tree_create(void)
+static struct range_tree *tree_create(void)
 {
-    return xmemdup(&(struct area_tree){.references = 1}, sizeof(struct area_tree));
+    return xmemdup(&(struct range_tree){.references = 1}, sizeof(struct range_tree));
 }
 
 struct address_space *address_space_create(void)
@@ -101,14 +102,14 @@ struct address_space *address_space_fork(const struct address_space *parent)
 void address_space_destroy(struct address_space *space)
 {
     if (space && !--space->tree->references) {
-        tdestroy(space->tree->root, destroy_area);
+        tdestroy(space->tree->root, destroy_range);
         free(space->tree);
     }
     free(space);
 }
 
 struct walk {
-    void (*visit)(const struct area *area, void *context);
+    void (*visit)(const struct mapping_range *range, void *context);
     void *context;
 };
 
@@ -116,25 +117,26 @@ static void visit_node(const void *node, VISIT order, void *closure)
 {
     const struct walk *walk = closure;
     if (order == postorder || order == leaf)
-        walk->visit(*(const struct area *const *)node, walk->context);
+        walk->visit(*(const struct mapping_range *const *)node, walk->context);
 }
 
 void address_space_walk(const struct address_space *space,
-                        void (*visit)(const struct area *area, void *context), void *context)
+                        void (*visit)(const struct mapping_range *range, void *context),
+                        void *context)
 {
     twalk_r(space->tree->root, visit_node, &(struct walk){visit, context});
 }
 
-static void copy_area(const struct area *area, void *tree)
+static void copy_range(const struct mapping_range *range, void *tree)
 {
-    insert(tree, *area);
+    insert(tree, *range);
 }
 
-static struct area_tree *tree_for_writing(struct address_space *space)
+static struct range_tree *tree_for_writing(struct address_space *space)
 {
     if (space->tree->references > 1) {
-        struct area_tree *copy = tree_create();
-        address_space_walk(space, copy_area, copy);
+        struct range_tree *copy = tree_create();
+        address_space_walk(space, copy_range, copy);
         space->tree->references--;
         space->tree = copy;
     }
@@ -142,25 +144,26 @@ static struct area_tree *tree_for_writing(struct address_space *space)
     return space->tree;
 }
 
-const struct area *address_space_find(struct address_space *space, uint64_t address)
+const struct mapping_range *address_space_find(struct address_space *space, uint64_t address)
 {
     for (size_t i = 0; i < ARRAY_SIZE(space->recent); i++) {
-        const struct area *area = space->recent[i];
-        if (area && address >= area->start && address < area->end)
-            return area;
+        const struct mapping_range *range = space->recent[i];
+        if (range && address >= range->start && address < range->end)
+            return range;
     }
     space->recent[1] = space->recent[0];
     return space->recent[0] = find_overlap(space->tree, address, address + 1);
 }
 
-const struct area *address_space_find_before(const struct address_space *space, uint64_t address)
+const struct mapping_range *address_space_find_before(const struct address_space *space,
+                                                      uint64_t address)
 {
-    const struct area *around = find_overlap(space->tree, address, address + 1);
+    const struct mapping_range *around = find_overlap(space->tree, address, address + 1);
     uint64_t end = around ? around->start : address;
-    const struct area *highest = NULL;
-    for (const struct area *area;
-         (area = find_overlap(space->tree, highest ? highest->end : 0, end));)
-        highest = area;
+    const struct mapping_range *highest = NULL;
+    for (const struct mapping_range *range;
+         (range = find_overlap(space->tree, highest ? highest->end : 0, end));)
+        highest = range;
     return highest;
 }
 
@@ -170,7 +173,7 @@ void address_space_clear(struct address_space *space, uint64_t start, uint64_t e
         clear(tree_for_writing(space), start, end);
 }
 
-size_t address_space_area_count(const struct address_space *space)
+size_t address_space_range_count(const struct address_space *space)
 {
     return space->tree->count;
 }
@@ -178,46 +181,48 @@ size_t address_space_area_count(const struct address_space *space)
 size_t address_spaces_footprint(void)
 {
     enum {
-        AREA_OVERHEAD = 48 // the tree's node, and the allocator's
+        RANGE_OVERHEAD = 48 // the tree's node, and the allocator's
     };
-    return areas_in_use * (sizeof(struct area) + AREA_OVERHEAD) + regions_footprint();
+    return ranges_in_use * (sizeof(struct mapping_range) + RANGE_OVERHEAD) +
+           tracked_mappings_footprint();
 }
 
-static bool is_heap(const struct region *region)
+static bool is_heap(const struct tracked_mapping *mapping)
 {
-    return !strcmp(region->name, "[heap]");
+    return !strcmp(mapping->name, "[heap]");
 }
 
 // The heap and the stack stay themselves however they shrink, grow or are split.
-static bool is_unique(const struct region *region)
+static bool is_unique(const struct tracked_mapping *mapping)
 {
-    return is_heap(region) || !strcmp(region->name, "[stack]");
+    return is_heap(mapping) || !strcmp(mapping->name, "[stack]");
 }
 
-// Fills in the area's range and inserts it. Takes over the reference to its region, which is NULL
+// Fills in the range's range and inserts it. Takes over the reference to its mapping, which is NULL
 // for a new mapping.
-static void place(struct area_tree *tree, const struct vma *vma, struct area area)
+static void place(struct range_tree *tree, const struct vma *vma, struct mapping_range range)
 {
     // After a fork, brk cannot extend the inherited range and starts another above it.
-    bool new_heap = !area.region && !strcmp(vma->name, "[heap]");
-    const struct area *below = new_heap ? find_overlap(tree, vma->start - 1, vma->start) : NULL;
-    if (below && is_heap(below->region))
-        area.region = region_retain(below->region);
-    if (!area.region)
-        area.region = region_create(vma);
+    bool new_heap = !range.mapping && !strcmp(vma->name, "[heap]");
+    const struct mapping_range *below =
+        new_heap ? find_overlap(tree, vma->start - 1, vma->start) : NULL;
+    if (below && is_heap(below->mapping))
+        range.mapping = mapping_retain(below->mapping);
+    if (!range.mapping)
+        range.mapping = tracked_mapping_create(vma);
     if (vma->page_size) {
-        area.region->hugetlb = true;
-        area.region->page_size = vma->page_size;
+        range.mapping->hugetlb = true;
+        range.mapping->page_size = vma->page_size;
     }
-    area.start = vma->start;
-    area.end = vma->end;
-    area.protection = vma->protection;
-    area.was_writable |= (vma->protection & PROT_WRITE) != 0;
-    insert(tree, area);
-    region_release(area.region);
+    range.start = vma->start;
+    range.end = vma->end;
+    range.protection = vma->protection;
+    range.was_writable |= (vma->protection & PROT_WRITE) != 0;
+    insert(tree, range);
+    mapping_release(range.mapping);
 }
 
-// How strongly an older area claims to be the mapping that a record describes.
+// How strongly an older range claims to be the mapping that a record describes.
 enum claim {
     CLAIM_NONE,
     CLAIM_REPROTECTED,
@@ -225,16 +230,17 @@ enum claim {
     CLAIM_UNIQUE
 };
 
-// Also notes in `next` what the record means for the old area's pages.
-static enum claim judge(const struct area *old, const struct vma *vma, struct area *next)
+// Also notes in `next` what the record means for the old range's pages.
+static enum claim judge(const struct mapping_range *old, const struct vma *vma,
+                        struct mapping_range *next)
 {
     next->replaced = max_u64(next->replaced, old->replaced);
     next->perhaps_replaced = max_u64(next->perhaps_replaced, old->perhaps_replaced);
-    if (old->region->reserved) // a reservation has no pages, and what is carved from it is new
+    if (old->mapping->reserved) // a reservation has no pages, and what is carved from it is new
         return CLAIM_NONE;
-    bool matches = region_matches(old->region, vma);
+    bool matches = mapping_matches(old->mapping, vma);
     bool covered = vma->start <= old->start && old->end <= vma->end;
-    if (matches && is_unique(old->region))
+    if (matches && is_unique(old->mapping))
         return CLAIM_UNIQUE;
     next->was_writable |= matches && old->was_writable;
     if (matches && old->protection != vma->protection)
@@ -253,14 +259,14 @@ static enum claim judge(const struct area *old, const struct vma *vma, struct ar
 }
 
 // The first brk is announced before the kernel knows it as the heap.
-static void recognise_heap(struct area *area, const struct vma *vma)
+static void recognise_heap(struct mapping_range *range, const struct vma *vma)
 {
-    if (area && area->start == vma->start && !strcmp(vma->name, "[heap]") &&
-        !strcmp(area->region->name, "[anon]") && !area->region->has_file) {
+    if (range && range->start == vma->start && !strcmp(vma->name, "[heap]") &&
+        !strcmp(range->mapping->name, "[anon]") && !range->mapping->has_file) {
         // In this order the new name has a new address, which is how the change is noticed.
         char *name = xstrdup(vma->name);
-        free(area->region->name);
-        area->region->name = name;
+        free(range->mapping->name);
+        range->mapping->name = name;
     }
 }
 
@@ -269,23 +275,23 @@ void address_space_announce(struct address_space *space, const struct vma *vma, 
     if (vma->start >= vma->end)
         return;
     bool overlaps = find_overlap(space->tree, vma->start, vma->end);
-    const struct area *known = overlaps ? address_space_find(space, vma->start) : NULL;
+    const struct mapping_range *known = overlaps ? address_space_find(space, vma->start) : NULL;
     if (known && known->announced > time && known->end >= vma->end &&
-        region_matches(known->region, vma))
+        mapping_matches(known->mapping, vma))
         return; // /proc has already shown what became of this
 
-    struct area_tree *tree = tree_for_writing(space);
+    struct range_tree *tree = tree_for_writing(space);
     if (known)
         recognise_heap(find_overlap(tree, vma->start, vma->start + 1), vma);
-    struct area next = {.announced = time, .recorded = time};
+    struct mapping_range next = {.announced = time, .recorded = time};
     enum claim best_claim = CLAIM_NONE;
     uint64_t best_size = 0;
-    for (struct area *old; overlaps && (old = find_overlap(tree, vma->start, vma->end));) {
+    for (struct mapping_range *old; overlaps && (old = find_overlap(tree, vma->start, vma->end));) {
         enum claim claim = judge(old, vma, &next);
         uint64_t size = old->end - old->start;
         if (claim > best_claim || (claim && claim == best_claim && size > best_size)) {
-            region_release(next.region);
-            next.region = region_retain(old->region);
+            mapping_release(next.mapping);
+            next.mapping = mapping_retain(old->mapping);
             best_claim = claim;
             best_size = size;
         }
@@ -295,60 +301,61 @@ void address_space_announce(struct address_space *space, const struct vma *vma, 
 }
 
 // Anonymous neighbours merge for no better reason than being neighbours, and madvise parts them
-// again without a record. The side that was sampled first keeps the region.
-static bool can_be_parted(const struct area *area, const struct vma *vma)
+// again without a record. The side that was sampled first keeps the mapping.
+static bool can_be_parted(const struct mapping_range *range, const struct vma *vma)
 {
-    return !area->region->has_file && !is_unique(area->region) &&
-           area->protection == vma->protection &&
-           (area->start < vma->start || area->end > vma->end);
+    return !range->mapping->has_file && !is_unique(range->mapping) &&
+           range->protection == vma->protection &&
+           (range->start < vma->start || range->end > vma->end);
 }
 
-static bool anchored_outside(const struct area *area, const struct vma *vma)
+static bool anchored_outside(const struct mapping_range *range, const struct vma *vma)
 {
-    uint64_t anchor = area->region->anchor;
-    return anchor >= area->start && anchor < area->end &&
+    uint64_t anchor = range->mapping->anchor;
+    return anchor >= range->start && anchor < range->end &&
            (anchor < vma->start || anchor >= vma->end);
 }
 
-static void disown(struct area *rest)
+static void disown(struct mapping_range *rest)
 {
     if (!rest)
         return;
-    struct region *clone = region_clone(rest->region);
-    region_release(rest->region);
-    rest->region = clone;
+    struct tracked_mapping *clone = tracked_mapping_clone(rest->mapping);
+    mapping_release(rest->mapping);
+    rest->mapping = clone;
 }
 
-static bool continues(const struct area *area, const struct vma *vma)
+static bool continues(const struct mapping_range *range, const struct vma *vma)
 {
-    return area && region_matches(area->region, vma) &&
-           (area->region->has_file || region_has_name_of(area->region, vma)) &&
-           !(area->region->reserved && vma->protection);
+    return range && mapping_matches(range->mapping, vma) &&
+           (range->mapping->has_file || mapping_has_name_of(range->mapping, vma)) &&
+           !(range->mapping->reserved && vma->protection);
 }
 
 bool address_space_agrees(struct address_space *space, uint64_t address, const struct vma *vma)
 {
-    const struct area *known = address_space_find(space, address);
+    const struct mapping_range *known = address_space_find(space, address);
     if (!vma || !known)
         return !vma && !known;
     return known->start == vma->start && known->end == vma->end &&
-           known->protection == vma->protection && vma->page_size <= known->region->page_size &&
+           known->protection == vma->protection && vma->page_size <= known->mapping->page_size &&
            continues(known, vma);
 }
 
-// Which of the areas under a range it continues. It may have grown in place by mremap, or merged
+// Which of the ranges under a range it continues. It may have grown in place by mremap, or merged
 // with a neighbour after madvise: then the largest part that has been sampled lives on.
-static struct area *find_ancestor(struct area_tree *tree, uint64_t address, const struct vma *vma)
+static struct mapping_range *find_ancestor(struct range_tree *tree, uint64_t address,
+                                           const struct vma *vma)
 {
-    struct area *best = find_overlap(tree, address, address + 1);
+    struct mapping_range *best = find_overlap(tree, address, address + 1);
     if (!best)
         best = find_overlap(tree, vma->start, vma->start + 1);
     uint64_t ends[] = {vma->start, vma->end - 1};
     for (size_t i = 0; i < ARRAY_SIZE(ends) && best; i++) {
-        struct area *edge = find_overlap(tree, ends[i], ends[i] + 1);
+        struct mapping_range *edge = find_overlap(tree, ends[i], ends[i] + 1);
         bool inside = edge && edge->start >= vma->start && edge->end <= vma->end;
-        if (inside && edge->region->anchor && continues(edge, vma) &&
-            (!best->region->anchor || edge->end - edge->start > best->end - best->start))
+        if (inside && edge->mapping->anchor && continues(edge, vma) &&
+            (!best->mapping->anchor || edge->end - edge->start > best->end - best->start))
             best = edge;
     }
     return best;
@@ -365,18 +372,18 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
     if (vma->start >= vma->end || address_space_agrees(space, address, vma))
         return;
 
-    struct area_tree *tree = tree_for_writing(space);
-    struct area *old = find_ancestor(tree, address, vma);
+    struct range_tree *tree = tree_for_writing(space);
+    struct mapping_range *old = find_ancestor(tree, address, vma);
     recognise_heap(old, vma);
     bool inherits = continues(old, vma) && !(can_be_parted(old, vma) && anchored_outside(old, vma));
     bool parted = inherits && can_be_parted(old, vma);
-    struct area before = old ? *old : (struct area){0};
-    struct area next = {.region = inherits ? region_retain(old->region) : NULL,
-                        .was_writable = inherits && before.was_writable,
-                        .announced = time,
-                        .recorded = before.recorded,
-                        .replaced = before.replaced,
-                        .perhaps_replaced = before.perhaps_replaced};
+    struct mapping_range before = old ? *old : (struct mapping_range){0};
+    struct mapping_range next = {.mapping = inherits ? mapping_retain(old->mapping) : NULL,
+                                 .was_writable = inherits && before.was_writable,
+                                 .announced = time,
+                                 .recorded = before.recorded,
+                                 .replaced = before.replaced,
+                                 .perhaps_replaced = before.perhaps_replaced};
     clear(tree, vma->start, vma->end);
     if (parted) {
         disown(find_overlap(tree, before.start, vma->start));

@@ -3,7 +3,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/fix_text.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/output/report_header.h"
 
 #include <string.h>
 
@@ -28,9 +28,9 @@ static const char *plural(uint64_t count)
 void print_advice_title(struct printer *printer, const struct advice *advice,
                         const struct summary *summary)
 {
-    AUTO_FREE char *title = story_title(advice->catalog, summary);
-    AUTO_FREE char *counts = story_counts(summary);
-    AUTO_FREE char *headline = story_headline(advice->catalog, summary);
+    AUTO_FREE char *title = report_title(advice->catalog, summary);
+    AUTO_FREE char *counts = report_counts(summary);
+    AUTO_FREE char *headline = report_headline(advice->catalog, summary);
     print_item(printer, TONE_BOLD, "", "%s", title);
     print_item(printer, TONE_PLAIN, "", "%s", counts);
     if (headline)
@@ -99,7 +99,7 @@ void print_other_verdict(struct printer *printer, const struct advice *advice)
     case VERDICT_OVER_BUDGET:
         print_item(printer, TONE_WARN, "", "A budget of %s holds no huge page: one takes %s.",
                    format_size(advice->options.budget).text,
-                   format_size(advice->evidence->pmd_size).text);
+                   format_size(advice->snapshots->pmd_size).text);
         break;
     case VERDICT_TOO_FEW:
         print_too_few(printer, advice);
@@ -148,10 +148,10 @@ void range_text_add_columns(struct table *table)
 struct cell *range_text_add_row(struct table *table, const struct advice *advice,
                                 const struct advised_range *range)
 {
-    AUTO_FREE char *label = tract_label(range->tract);
+    AUTO_FREE char *label = sampled_mapping_label(range->sampled);
     AUTO_FREE char *reasons = reasons_join(range->reasons);
     struct cell cells[RANGE_TEXT_COLUMNS] = {
-        cell_nonzero(range->tract->subject.pid),
+        cell_nonzero(range->sampled->subject.pid),
         cell_text(table_keep(table, label)),
         cell_number(range->start),
         cell_number(range->end - range->start),
@@ -258,7 +258,7 @@ static void print_footnotes(struct printer *printer, const struct advice *advice
                    "A shared object has one fix, so its range takes in the %s between its busy "
                    "blocks.",
                    format_size(advice->bridged_bytes).text);
-    double blocks = (double)advice->pooled_bytes / (double)advice->evidence->pmd_size;
+    double blocks = (double)advice->pooled_bytes / (double)advice->snapshots->pmd_size;
     if (advice->pooled_bytes > advice->chosen.bytes / 2 &&
         advice->chosen.small_weight / heat->small.weight * heat->small.samples <
             LEAST_PER_BLOCK * blocks)
@@ -340,12 +340,12 @@ static void print_trial(struct printer *printer, const struct advice *advice)
 {
     const struct advised_range *best = NULL;
     VECTOR_FOR_EACH(range, &advice->ranges)
-        if (!best && range->collapsible && !range->tract->mapping->shared &&
-            !runtime_of(&range->tract->subject)->has_own_way)
+        if (!best && range->collapsible && !range->sampled->mapping->shared &&
+            !runtime_of(&range->sampled->subject)->has_own_way)
             best = range;
     if (!best || best->reasons & BECAUSE(ELIGIBLE))
         return; // for eligible memory it is the fix
-    AUTO_FREE char *command = promote_command(best->tract->subject.pid, best->trial_budget);
+    AUTO_FREE char *command = promote_command(best->sampled->subject.pid, best->trial_budget);
     print_blank_line(printer);
     print_item(printer, TONE_PLAIN, "", "To try it first on the running process, as root:");
     print_literal(printer, command);
@@ -354,7 +354,7 @@ static void print_trial(struct printer *printer, const struct advice *advice)
 static bool has_ranges(const struct advice *advice, uint64_t pid)
 {
     VECTOR_FOR_EACH(range, &advice->ranges)
-        if (range->tract->subject.pid == pid)
+        if (range->sampled->subject.pid == pid)
             return true;
     return false;
 }

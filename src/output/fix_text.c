@@ -1,8 +1,8 @@
 #include "pagesnoop/output/fix_text.h"
 
-#include "pagesnoop/analysis/keys.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
+#include "pagesnoop/query/keys.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -23,9 +23,9 @@ char *subject_label(const struct subject *subject)
                                            .hugetlb = mapping_has_flag(seen, "ht")});
 }
 
-char *tract_label(const struct tract *tract)
+char *sampled_mapping_label(const struct sampled_mapping *sampled)
 {
-    return mapping_label(tract->mapping);
+    return mapping_label(sampled->mapping);
 }
 
 void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
@@ -77,7 +77,7 @@ void print_runtime_cautions(struct printer *printer, const struct advice *advice
 {
     struct map said = {0};
     VECTOR_FOR_EACH(range, &advice->ranges) {
-        const struct subject *subject = &range->tract->subject;
+        const struct subject *subject = &range->sampled->subject;
         const char *caution = subject->mapping ? runtime_of(subject)->caution : NULL;
         if (caution && !map_slot(&said, (uintptr_t)caution, 0)->number++)
             print_item(printer, TONE_WARN, "Caution: ", "%s", caution);
@@ -96,11 +96,11 @@ struct fix_group {
 
 typedef VECTOR(struct fix_group) fix_groups;
 
-// Counts the range's tract in the group that has its fix, and returns that group's index.
+// Counts the range's sampled mapping in the group that has its fix, and returns that group's index.
 static size_t join_group(fix_groups *groups, const struct advised_range *range)
 {
     AUTO_FIX struct fix fix;
-    fix_init(&fix, &range->tract->subject, range->reasons, range->trial_budget);
+    fix_init(&fix, &range->sampled->subject, range->reasons, range->trial_budget);
     AUTO_FREE char *key = xasprintf("%u %s", range->reasons, fix.runtime ? fix.runtime : "");
     VECTOR_FOR_EACH(step, &fix.steps) {
         AUTO_FREE char *before = key;
@@ -112,7 +112,7 @@ static size_t join_group(fix_groups *groups, const struct advised_range *range)
     if (index == groups->count)
         VECTOR_PUSH(groups, (struct fix_group){.first = range, .key = TAKE(key)});
     groups->items[index].mappings++;
-    groups->items[index].mapping_holes += tract_holes(range->tract).value;
+    groups->items[index].mapping_holes += sampled_mapping_holes(range->sampled).value;
     return index;
 }
 
@@ -131,15 +131,15 @@ static void print_counters(struct printer *printer, const struct settings *setti
 
 static void print_group(struct printer *printer, const struct fix_group *group)
 {
-    const struct tract *tract = group->first->tract;
+    const struct sampled_mapping *sampled = group->first->sampled;
     unsigned reasons = group->first->reasons;
-    AUTO_FREE char *label = tract_label(tract);
+    AUTO_FREE char *label = sampled_mapping_label(sampled);
     AUTO_FIX struct fix fix;
-    fix_init(&fix, &tract->subject, reasons, group->first->trial_budget);
+    fix_init(&fix, &sampled->subject, reasons, group->first->trial_budget);
     AUTO_BUFFER struct buffer title = {0};
     buffer_printf(&title, "%s%s: %s (%s, pid %" PRIu64 ")",
                   fix.runtime ? "Fix for " : "No fix is known", fix.runtime ? fix.runtime : "",
-                  label, format_size(tract->end - tract->start).text, tract->subject.pid);
+                  label, format_size(sampled->end - sampled->start).text, sampled->subject.pid);
     if (group->mappings > 1)
         buffer_printf(&title, " and %s more like it", format_count(group->mappings - 1).text);
     print_blank_line(printer);
@@ -149,15 +149,15 @@ static void print_group(struct printer *printer, const struct fix_group *group)
     for (unsigned reason = 0; reason < REASON_COUNT; reason++) {
         if (!(reasons & 1U << reason))
             continue;
-        AUTO_FREE char *why = reason_explain(&tract->subject, reason);
+        AUTO_FREE char *why = reason_explain(&sampled->subject, reason);
         print_item(printer, TONE_PLAIN, lead, "%s: %s.", reason_names[reason], why);
         lead = "       ";
     }
     if (reasons & BECAUSE(ELIGIBLE))
-        print_counters(printer, &tract->subject.evidence->settings);
+        print_counters(printer, &sampled->subject.snapshots->settings);
     print_fix(printer, &fix);
     // A setting cannot keep to the ranges, as a collapse does.
-    uint64_t noticeable = group->range_holes / 10 + tract->subject.evidence->pmd_size;
+    uint64_t noticeable = group->range_holes / 10 + sampled->subject.snapshots->pmd_size;
     if (fix.restart && !(reasons & BECAUSE(FILE_BACKED)) &&
         group->mapping_holes > group->range_holes + noticeable)
         print_item(printer, TONE_PLAIN, "  Adds: ",
@@ -180,11 +180,12 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
 {
     fix_groups groups = {0};
     VECTOR_RESERVE(&groups, MOST_FIXES);
-    struct map group_of = {0}; // a tract to an index plus 1, since a fix is costly to work out
+    struct map group_of = {
+        0}; // a sampled mapping to an index plus 1, since a fix is costly to work out
     VECTOR_FOR_EACH(range, &advice->ranges) {
         if (wanted && !wanted(range))
             continue;
-        uint64_t *index = &map_slot(&group_of, (uintptr_t)range->tract, 0)->number;
+        uint64_t *index = &map_slot(&group_of, (uintptr_t)range->sampled, 0)->number;
         if (!*index)
             *index = 1 + join_group(&groups, range);
         groups.items[*index - 1].weight += range->all.weight;

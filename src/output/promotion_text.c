@@ -122,7 +122,7 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
 // Also where a collapse works but the program has a better way, or a reason against it.
 static bool needs_its_fix(const struct advised_range *range)
 {
-    return !range->collapsible || runtime_of(&range->tract->subject)->has_own_way;
+    return !range->collapsible || runtime_of(&range->sampled->subject)->has_own_way;
 }
 
 void print_promotion(struct printer *printer, const struct promotion *promotion,

@@ -1,6 +1,6 @@
 #include "pagesnoop/output/report_text.h"
 
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/output/report_header.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -16,11 +16,11 @@ static void print_sentence(struct printer *printer, enum tone tone, char *text)
 void print_report_heading(struct printer *printer, const struct catalog *catalog,
                           const struct summary *summary, const struct filter *filter)
 {
-    AUTO_FREE char *title = story_title(catalog, summary);
+    AUTO_FREE char *title = report_title(catalog, summary);
     print_paragraph(printer, TONE_BOLD, "%s", title);
-    print_sentence(printer, TONE_PLAIN, story_meaning(catalog));
-    print_sentence(printer, TONE_PLAIN, story_counts(summary));
-    print_sentence(printer, TONE_DIM, story_causes(summary));
+    print_sentence(printer, TONE_PLAIN, report_meaning(catalog));
+    print_sentence(printer, TONE_PLAIN, report_counts(summary));
+    print_sentence(printer, TONE_DIM, report_causes(summary));
     if (!summary->complete)
         print_paragraph(printer, TONE_WARN, "The recording is incomplete.");
     if (filter && filter->description)
@@ -121,14 +121,14 @@ static void print_conclusion(struct printer *printer, const struct catalog *cata
     enum {
         FEW_SAMPLES = 100
     };
-    AUTO_FREE char *headline = story_headline(catalog, summary);
+    AUTO_FREE char *headline = report_headline(catalog, summary);
     if (!headline)
         return;
     print_blank_line(printer);
     print_paragraph(printer, TONE_BOLD, "%s", headline);
     if (summary->selected < FEW_SAMPLES)
         print_paragraph(printer, TONE_WARN, "%sWith so few samples, these shares are rough.",
-                        story_target_slept(summary) ? "The target slept nearly throughout. " : "");
+                        report_target_slept(summary) ? "The target slept nearly throughout. " : "");
     else if (is_overview)
         print_paragraph(printer, TONE_DIM, "For names, add --by variable,function.%s",
                         summary->large.base * 10 > summary->large.huge
@@ -141,7 +141,7 @@ void print_report(struct printer *printer, const struct catalog *catalog,
 {
     const struct summary *summary = &results[0].summary;
     print_report_heading(printer, catalog, summary, filter);
-    AUTO_FREE char *emptiness = story_emptiness(catalog, summary);
+    AUTO_FREE char *emptiness = report_why_empty(catalog, summary);
     if (emptiness) {
         print_blank_line(printer);
         print_paragraph(printer, TONE_WARN, "%s", emptiness);

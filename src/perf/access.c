@@ -56,9 +56,9 @@ static struct error *with_errnum(struct error *error, int errnum)
 }
 
 // The highest paranoid level at which anyone may open this event.
-static int level_needed(const struct perf_event_attr *attr, const struct perf_place *place)
+static int level_needed(const struct perf_event_attr *attr, const struct perf_target *where)
 {
-    if (place->scope != SCOPE_TASK)
+    if (where->scope != SCOPE_TASK)
         return 0;
     return attr->exclude_kernel ? 2 : 1;
 }
@@ -94,20 +94,20 @@ static struct error *seccomp_error(const char *what)
 
 static struct error *permission_error(const struct perf_access *access, int errnum,
                                       const struct perf_event_attr *attr,
-                                      const struct perf_place *place, const char *what)
+                                      const struct perf_target *where, const char *what)
 {
     // The kernel's own checks say EACCES; container runtimes' filters say EPERM.
     if (errnum == EPERM && access->seccomp)
         return seccomp_error(what);
-    int needed = level_needed(attr, place);
+    int needed = level_needed(attr, where);
     bool privileged = perf_access_privileged(access);
     bool exempt = privileged && (access->paranoid <= 2 || access->cap_sys_admin);
     if (access->paranoid > needed && !exempt)
         return paranoid_error(access, needed, what);
-    if (place->scope == SCOPE_TASK && place->tid && !privileged)
+    if (where->scope == SCOPE_TASK && where->tid && !privileged)
         return error_hint(error_new("no permission to open %s on task %d: it belongs to another "
                                     "user or is not dumpable",
-                                    what, place->tid),
+                                    what, where->tid),
                           "run as its user or as root, or grant CAP_PERFMON and CAP_SYS_PTRACE");
     if (access->seccomp)
         return seccomp_error(what);
@@ -118,9 +118,9 @@ static struct error *permission_error(const struct perf_access *access, int errn
 }
 
 // NULL where the error number says it all.
-static const char *cure_for(int errnum, const struct perf_place *place)
+static const char *cure_for(int errnum, const struct perf_target *where)
 {
-    bool cgroup = place->scope == SCOPE_CGROUP;
+    bool cgroup = where->scope == SCOPE_CGROUP;
     switch (errnum) {
     case EMFILE:
     case ENFILE:
@@ -147,10 +147,10 @@ static const char *cure_for(int errnum, const struct perf_place *place)
 
 struct error *perf_explain_refusal(const struct perf_access *access, int errnum,
                                    const struct perf_event_attr *attr,
-                                   const struct perf_place *place, const char *what)
+                                   const struct perf_target *where, const char *what)
 {
     if (errnum == EACCES || errnum == EPERM)
-        return with_errnum(permission_error(access, errnum, attr, place, what), errnum);
+        return with_errnum(permission_error(access, errnum, attr, where, what), errnum);
     if (errnum == ENOSYS && access->has_perf && access->seccomp)
         return with_errnum(seccomp_error(what), errnum);
     if (errnum == ENOSYS)
@@ -166,14 +166,14 @@ struct error *perf_explain_refusal(const struct perf_access *access, int errnum,
         return error_hint(with_errnum(error, errnum), "pass a lower --freq, or raise that sysctl");
     }
     struct error *error = error_errno(errnum, "cannot open %s", what);
-    const char *cure = cure_for(errnum, place);
+    const char *cure = cure_for(errnum, where);
     return cure ? error_hint(error, "%s", cure) : error;
 }
 
 struct error *perf_open_error(int errnum, const struct perf_event_attr *attr,
-                              const struct perf_place *place, const char *what)
+                              const struct perf_target *where, const char *what)
 {
     struct perf_access access;
     perf_access_read(&access);
-    return perf_explain_refusal(&access, errnum, attr, place, what);
+    return perf_explain_refusal(&access, errnum, attr, where, what);
 }

@@ -27,28 +27,28 @@ static void choose_event(const struct pmu *pmu, struct perf_event_attr *attr)
 }
 
 // A PMU outside the cores lists the CPUs that may open it.
-static struct perf_place choose_place(const struct pmu *pmu)
+static struct perf_target choose_place(const struct pmu *pmu)
 {
     int64_t cpu = -1;
     AUTO_FREE char *mask = file_read_trimmed(pmu->directory, "cpumask");
     if (mask && *mask)
         cpu = strtol(mask, NULL, 10);
-    return (struct perf_place){.scope = cpu < 0 ? SCOPE_TASK : SCOPE_CPU, .cpu = (int)cpu};
+    return (struct perf_target){.scope = cpu < 0 ? SCOPE_TASK : SCOPE_CPU, .cpu = (int)cpu};
 }
 
 struct error *counter_page_probe(const struct pmu *pmu, struct counter_page *page)
 {
     struct perf_event_attr attr = {
         .type = pmu->type, .size = sizeof(attr), .disabled = 1, .exclude_kernel = 1};
-    struct perf_place place = choose_place(pmu);
+    struct perf_target where = choose_place(pmu);
     choose_event(pmu, &attr);
-    AUTO_CLOSE int fd = perf_open(&attr, &place, -1);
+    AUTO_CLOSE int fd = perf_open(&attr, &where, -1);
     if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP)) { // many cannot tell the modes apart
         attr.exclude_kernel = 0;
-        fd = perf_open(&attr, &place, -1);
+        fd = perf_open(&attr, &where, -1);
     }
     if (fd < 0)
-        return perf_open_error(errno, &attr, &place, "a counting event");
+        return perf_open_error(errno, &attr, &where, "a counting event");
 
     struct ring ring;
     TRY(ring_map(&ring, fd, 0));

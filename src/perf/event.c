@@ -27,12 +27,12 @@ void perf_replace_open(perf_open_function *replacement)
     known_features = NOT_PROBED;
 }
 
-int perf_open(const struct perf_event_attr *attr, const struct perf_place *place, int group_fd)
+int perf_open(const struct perf_event_attr *attr, const struct perf_target *where, int group_fd)
 {
-    if (place->scope == SCOPE_CGROUP)
-        return open_function(attr, place->cgroup_fd, place->cpu, group_fd,
+    if (where->scope == SCOPE_CGROUP)
+        return open_function(attr, where->cgroup_fd, where->cpu, group_fd,
                              PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP);
-    return open_function(attr, place->scope == SCOPE_TASK ? place->tid : -1, place->cpu, group_fd,
+    return open_function(attr, where->scope == SCOPE_TASK ? where->tid : -1, where->cpu, group_fd,
                          PERF_FLAG_FD_CLOEXEC);
 }
 
@@ -51,7 +51,7 @@ static bool kernel_refuses(int features)
         attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
     if (features & 1 << PERF_FEATURE_INHERIT_THREAD)
         attr.inherit = attr.inherit_thread = 1;
-    AUTO_CLOSE int fd = perf_open(&attr, &(struct perf_place){.scope = SCOPE_TASK, .cpu = -1}, -1);
+    AUTO_CLOSE int fd = perf_open(&attr, &(struct perf_target){.scope = SCOPE_TASK, .cpu = -1}, -1);
     return fd < 0 && errno == EINVAL;
 }
 

@@ -42,13 +42,13 @@ static void loosen(struct planned_event *event, const struct loosening *loosenin
 
 static struct error *start_trial(struct trial *trial, enum perf_scope scope)
 {
-    struct perf_place place = {.scope = SCOPE_TASK, .cpu = -1};
-    int errnum = planned_event_open(&trial->event, &place, &trial->fds);
+    struct perf_target where = {.scope = SCOPE_TASK, .cpu = -1};
+    int errnum = planned_event_open(&trial->event, &where, &trial->fds);
     if (errnum && scope == SCOPE_CPU) { // the PMU may be unable to follow a task
-        place = (struct perf_place){.scope = SCOPE_CPU, .cpu = sched_getcpu()};
-        errnum = planned_event_open(&trial->event, &place, &trial->fds);
+        where = (struct perf_target){.scope = SCOPE_CPU, .cpu = sched_getcpu()};
+        errnum = planned_event_open(&trial->event, &where, &trial->fds);
     }
-    TRY(planned_event_error(&trial->event, place.scope, errnum));
+    TRY(planned_event_error(&trial->event, where.scope, errnum));
     return ring_map(&trial->ring, trial->fds.event, RING_PAGES);
 }
 

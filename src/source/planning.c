@@ -78,16 +78,16 @@ struct error *plan_refuse_access_filters(const struct sampling_options *options,
                       "leave %s out, or pick a source that `pagesnoop doctor` lists", option);
 }
 
-int planned_event_open(const struct planned_event *event, const struct perf_place *place,
+int planned_event_open(const struct planned_event *event, const struct perf_target *where,
                        struct event_fds *fds)
 {
     *fds = (struct event_fds){.leader = -1, .event = -1};
     if (event->has_leader) {
-        fds->leader = perf_open(&event->leader, place, -1);
+        fds->leader = perf_open(&event->leader, where, -1);
         if (fds->leader < 0)
             return errno;
     }
-    fds->event = perf_open(&event->attr, place, fds->leader);
+    fds->event = perf_open(&event->attr, where, fds->leader);
     int errnum = fds->event < 0 ? errno : 0;
     if (errnum)
         event_fds_close(fds);
@@ -100,13 +100,13 @@ void event_fds_close(struct event_fds *fds)
     close_fd(&fds->leader);
 }
 
-static int try_place(const struct planned_event *event, enum perf_scope scope)
+static int try_target(const struct planned_event *event, enum perf_scope scope)
 {
     int cpu = cpu_list_next(&event->cpus, 0);
     if (cpu < 0)
         cpu = sched_getcpu(); // one that is certainly online
     struct event_fds fds;
-    int errnum = planned_event_open(event, &(struct perf_place){.scope = scope, .cpu = cpu}, &fds);
+    int errnum = planned_event_open(event, &(struct perf_target){.scope = scope, .cpu = cpu}, &fds);
     event_fds_close(&fds);
     return errnum;
 }
@@ -114,11 +114,11 @@ static int try_place(const struct planned_event *event, enum perf_scope scope)
 int planned_event_try(const struct planned_event *event, enum perf_scope scope)
 {
     if (scope != SCOPE_CGROUP)
-        return try_place(event, scope);
+        return try_target(event, scope);
     // A cgroup event takes the privilege of a CPU event and a PMU that can follow tasks. Asking
     // for those needs no cgroup.
-    int errnum = try_place(event, SCOPE_CPU);
-    return errnum ? errnum : try_place(event, SCOPE_TASK);
+    int errnum = try_target(event, SCOPE_CPU);
+    return errnum ? errnum : try_target(event, SCOPE_TASK);
 }
 
 struct error *planned_event_error(const struct planned_event *event, enum perf_scope scope,
@@ -127,6 +127,6 @@ struct error *planned_event_error(const struct planned_event *event, enum perf_s
     if (!errnum)
         return NULL;
     AUTO_FREE char *what = xasprintf("the %s event", event->description.name);
-    struct perf_place place = {.scope = scope == SCOPE_TASK ? SCOPE_TASK : SCOPE_CPU};
-    return perf_open_error(errnum, &event->attr, &place, what);
+    struct perf_target where = {.scope = scope == SCOPE_TASK ? SCOPE_TASK : SCOPE_CPU};
+    return perf_open_error(errnum, &event->attr, &where, what);
 }

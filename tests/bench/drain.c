@@ -3,9 +3,9 @@
 // the worker's stages is measured apart.
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/capture/live_host.h"
-#include "pagesnoop/capture/pipeline.h"
 #include "pagesnoop/capture/rings.h"
 #include "pagesnoop/host/machine.h"
+#include "pagesnoop/pipeline/pipeline.h"
 #include "pagesnoop/store/writer.h"
 
 #include <errno.h>
@@ -41,14 +41,14 @@ static void sample_ourselves(const struct perf_event_attr *planned, const uint64
 {
     struct perf_event_attr attr = *planned;
     attr.inherit = 0;
-    struct perf_place place = {.scope = SCOPE_TASK, .cpu = -1};
+    struct perf_target place = {.scope = SCOPE_TASK, .cpu = -1};
     AUTO_CLOSE int fd = perf_open(&attr, &place, -1);
     struct ring ring;
     require(fd < 0 ? perf_open_error(errno, &attr, &place, "the timer")
                    : ring_map(&ring, fd, RING_PAGES));
     ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
     uint64_t index = 0;
-    for (uint64_t end = budget_begin() + 2 * SECOND; budget_begin() < end;
+    for (uint64_t end = rate_limiter_begin() + 2 * SECOND; rate_limiter_begin() < end;
          ring_drain(&ring, records))
         for (unsigned i = 0; i < 100000; i++)
             index =
@@ -116,8 +116,8 @@ int main(void)
     publisher_init(&publisher, writer_sink(writer));
     publish_fact(&publisher, FACT_HEADER, &header);
     uint64_t start = clock_now();
-    struct admission admission = {0};
-    struct live_host *live = live_host_create(&admission);
+    struct target_filter filter = {0};
+    struct live_host *live = live_host_create(&filter);
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
         .publisher = &publisher, .header = &header, .start_time = start, .live = live});
     pipeline_add_event(pipeline,
@@ -134,15 +134,15 @@ int main(void)
         VECTOR_FOR_EACH(ring, &rings.all)
             for (uint64_t i = 0; i < SAMPLES_A_ROUND; i++)
                 replay(&ring->ring, &recorded, &next, now + i * CPUS + hash_u64(ring->cpu) % CPUS);
-        uint64_t begun = budget_begin();
+        uint64_t begun = rate_limiter_begin();
         queue.size = 0;
         rings_drain(&rings, &queue);
-        uint64_t drained = budget_begin();
+        uint64_t drained = rate_limiter_begin();
         require(pipeline_push(pipeline, queue.bytes, queue.size));
         pipeline_release(pipeline, clock_now());
         publish_advance(&publisher, now - start);
         drain_time += drained - begun;
-        worker_time += budget_begin() - drained;
+        worker_time += rate_limiter_begin() - drained;
     }
     require(publisher.error);
     report("drain thread", publisher.samples, drain_time);

@@ -56,7 +56,7 @@ static void take_field(struct cursor *in, const struct fact_field *field, void *
 }
 
 static void take_fact(struct cursor *in, enum fact_kind kind, uint64_t id, struct catalog *catalog,
-                      struct evidence *evidence)
+                      struct snapshot_index *snapshots)
 {
     const struct fact_schema *schema = fact_schema(kind);
     AUTO_FREE char *fact = xcalloc(1, schema->size);
@@ -65,7 +65,7 @@ static void take_fact(struct cursor *in, enum fact_kind kind, uint64_t id, struc
     if (schema->has_id)
         memcpy(fact, &id, sizeof(id));
     catalog_add(catalog, kind, fact);
-    evidence_add(evidence, kind, fact);
+    snapshot_index_add(snapshots, kind, fact);
 }
 
 static void take_samples(struct cursor *in, const struct catalog *catalog, struct heat *heat)
@@ -89,27 +89,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct cursor in = cursor_over(data, size);
     AUTO(catalog_deinit) struct catalog catalog = {0};
-    AUTO(evidence_deinit) struct evidence evidence = {0};
+    AUTO(snapshot_index_deinit) struct snapshot_index snapshots = {0};
     AUTO(heat_deinit) struct heat heat = {0};
     struct header header = {.base_page_size = 4 * KIB, .pmd_size = 2 * MIB};
     catalog_add(&catalog, FACT_HEADER, &header);
-    evidence_add(&evidence, FACT_HEADER, &header);
-    take_fact(&in, FACT_EVENT, 1, &catalog, &evidence);
+    snapshot_index_add(&snapshots, FACT_HEADER, &header);
+    take_fact(&in, FACT_EVENT, 1, &catalog, &snapshots);
     for (uint64_t id = 1; id <= MOST_IDS; id++) {
         catalog_add(&catalog, FACT_PROCESS, &(struct process){.id = id, .pid = id});
-        take_fact(&in, FACT_MAPPING, id, &catalog, &evidence);
+        take_fact(&in, FACT_MAPPING, id, &catalog, &snapshots);
     }
     for (int steps = 0; in.left && steps < 24; steps++) {
         unsigned choice = cursor_u8(&in) % 6;
         if (choice < 4)
-            take_fact(&in, FACT_SETTING + choice, 0, &catalog, &evidence);
+            take_fact(&in, FACT_SETTING + choice, 0, &catalog, &snapshots);
         else
             take_samples(&in, &catalog, &heat);
     }
 
     AUTO_ADVICE struct advice advice;
     struct advice_options options = {.budget = size % 4 * 8 * MIB, .to_collapse = size & 4};
-    advice_init(&advice, &heat, &catalog, &evidence, &options);
+    advice_init(&advice, &heat, &catalog, &snapshots, &options);
     if (options.budget && advice.verdict == VERDICT_PROMOTE && advice.chosen.bytes > options.budget)
         abort();
     AUTO_FCLOSE FILE *nowhere = fopen("/dev/null", "we");

@@ -6,12 +6,12 @@
 
 #include <string.h>
 
-static void check_order(const struct area *area, void *context)
+static void check_order(const struct mapping_range *range, void *context)
 {
     uint64_t *previous_end = context;
-    if (area->start < *previous_end || area->start >= area->end)
+    if (range->start < *previous_end || range->start >= range->end)
         abort();
-    *previous_end = area->end;
+    *previous_end = range->end;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -32,8 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             address_space_correct(space, vma.end - 1, &vma, ++time);
         else
             address_space_announce(space, &vma, ++time);
-        const struct area *area = address_space_find(space, vma.start);
-        if (!area || area->start != vma.start || area->end != vma.end)
+        const struct mapping_range *range = address_space_find(space, vma.start);
+        if (!range || range->start != vma.start || range->end != vma.end)
             abort();
         address_space_destroy(child);
     }

@@ -1,8 +1,8 @@
 // Option values: sizes, times, CPU lists, keys, sort orders and filters, which are then applied.
-#include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/base/cpu_list.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
+#include "pagesnoop/query/collector.h"
 #include "support/kept_stream.h"
 
 #include <string.h>

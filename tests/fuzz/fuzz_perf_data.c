@@ -1,7 +1,7 @@
 // Any bytes as a perf.data file. What reaches the sink must make a valid report.
-#include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/capture/perf_data.h"
+#include "pagesnoop/perf_data/reader.h"
+#include "pagesnoop/query/collector.h"
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 // The recording reader, and the views and printers that trust it. The last byte picks the view.
-#include "pagesnoop/analysis/blind_spots.h"
-#include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/output/report_text.h"
+#include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/unaddressed_sites.h"
 #include "pagesnoop/store/format.h"
 #include "pagesnoop/store/reader.h"
 
@@ -23,12 +23,12 @@ static struct buffer with_right_checksums(const uint8_t *data, size_t size)
     return file;
 }
 
-static void print_view(struct view *view, struct catalog *catalog, struct blind_spots *spots,
-                       unsigned choice)
+static void print_view(struct view *view, struct catalog *catalog,
+                       struct unaddressed_sites *unaddressed, unsigned choice)
 {
     AUTO(view_result_deinit) struct view_result result;
     view_finish(view, &result);
-    blind_spots_warn(spots, &result.summary, catalog);
+    unaddressed_sites_warn(unaddressed, &result.summary, catalog);
     AUTO_FREE char *text = NULL;
     size_t size = 0;
     struct printer printer = {.file = open_memstream(&text, &size),
@@ -49,13 +49,13 @@ static void read_file(struct cursor file, unsigned choice)
     AUTO(collector_deinit) struct collector collector;
     collector_init(&collector);
     struct view *view = collector_add_view(&collector, &spec);
-    AUTO(blind_spots_deinit) struct blind_spots spots;
-    blind_spots_init(&spots);
-    collector_chain(&collector, &spots.sink);
+    AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
+    unaddressed_sites_init(&unaddressed);
+    collector_chain(&collector, &unaddressed.sink);
     collector.sink.snapshots = true;
     AUTO_ERROR struct error *error = recording_read(file, -1, &collector.sink);
     if (collector.catalog.header)
-        print_view(view, &collector.catalog, &spots, choice);
+        print_view(view, &collector.catalog, &unaddressed, choice);
     else if (!error)
         abort();
 }

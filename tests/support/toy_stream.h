@@ -1,8 +1,8 @@
 // Small made-up streams for the tests of `top` and of the HTML report.
 #pragma once
 
-#include "pagesnoop/analysis/intervals.h"
 #include "pagesnoop/model/publisher.h"
+#include "pagesnoop/query/intervals.h"
 
 #define TOY_START UINT64_C(0x7f0000000000)
 

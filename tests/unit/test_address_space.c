@@ -43,16 +43,16 @@ static void correct(uint64_t at, struct vma vma)
     address_space_correct(space, AT(at), &vma, ++now);
 }
 
-static const struct area *area_at(uint64_t at)
+static const struct mapping_range *range_at(uint64_t at)
 {
-    const struct area *area = address_space_find(space, AT(at));
-    assert_non_null(area);
-    return area;
+    const struct mapping_range *range = address_space_find(space, AT(at));
+    assert_non_null(range);
+    return range;
 }
 
 static uint64_t identity(uint64_t at)
 {
-    return area_at(at)->region->serial;
+    return range_at(at)->mapping->serial;
 }
 
 static void growth_and_mprotect_keep_the_identity(void **state)
@@ -61,12 +61,12 @@ static void growth_and_mprotect_keep_the_identity(void **state)
     uint64_t first = identity(4);
     announce(anon(0, 8, RW, "//anon"));
     assert_int_equal(identity(0), first);
-    assert_int_equal(area_at(0)->perhaps_replaced, now);
+    assert_int_equal(range_at(0)->perhaps_replaced, now);
     announce(anon(2, 3, PROT_READ, "//anon"));
-    assert_int_equal(address_space_area_count(space), 3);
+    assert_int_equal(address_space_range_count(space), 3);
     assert_int_equal(identity(2), first);
-    assert_int_equal(area_at(2)->replaced, 0);
-    assert_true(area_at(2)->was_writable);
+    assert_int_equal(range_at(2)->replaced, 0);
+    assert_true(range_at(2)->was_writable);
     assert_null(address_space_find(space, AT(8)));
 }
 
@@ -76,7 +76,7 @@ static void a_record_inside_a_like_range_proves_an_unmap(void **state)
     uint64_t first = identity(0);
     announce(anon(4, 8, RW, "//anon"));
     assert_int_not_equal(identity(4), first);
-    assert_int_equal(area_at(4)->replaced, now);
+    assert_int_equal(range_at(4)->replaced, now);
 }
 
 static void the_same_range_again_keeps_its_row_but_not_its_pages(void **state)
@@ -85,7 +85,7 @@ static void the_same_range_again_keeps_its_row_but_not_its_pages(void **state)
     uint64_t first = identity(0);
     announce(anon(0, 8, RW, "//anon"));
     assert_int_equal(identity(0), first);
-    assert_int_equal(area_at(0)->replaced, now);
+    assert_int_equal(range_at(0)->replaced, now);
 }
 
 static void what_is_carved_from_a_reservation_is_new(void **state)
@@ -103,22 +103,22 @@ static void the_heap_stays_itself(void **state)
 {
     announce(anon(0, 1, RW, "//anon"));
     uint64_t first = identity(0);
-    uintptr_t first_name = (uintptr_t)area_at(0)->region->name;
+    uintptr_t first_name = (uintptr_t)range_at(0)->mapping->name;
     announce(anon(0, 9, RW, "[heap]"));
-    assert_int_not_equal((uintptr_t)area_at(0)->region->name, first_name);
+    assert_int_not_equal((uintptr_t)range_at(0)->mapping->name, first_name);
     announce(anon(0, 5, RW, "[heap]"));
     announce(anon(9, 12, RW, "[heap]"));
     assert_int_equal(identity(0), first);
     assert_int_equal(identity(10), first);
-    assert_string_equal(area_at(0)->region->name, "[heap]");
-    assert_int_equal(area_at(0)->replaced + area_at(0)->perhaps_replaced, 0);
+    assert_string_equal(range_at(0)->mapping->name, "[heap]");
+    assert_int_equal(range_at(0)->replaced + range_at(0)->perhaps_replaced, 0);
 }
 
 static void a_silent_split_leaves_the_identity_with_the_sampled_side(void **state)
 {
     announce(anon(4, 8, RW, "//anon"));
     uint64_t first = identity(4);
-    area_at(4)->region->anchor = AT(5);
+    range_at(4)->mapping->anchor = AT(5);
     announce(anon(0, 8, RW, "//anon"));
     correct(1, anon(0, 4, RW, ""));
     assert_int_equal(identity(5), first);
@@ -133,7 +133,7 @@ static void corrections_show_mremap_and_names(void **state)
     assert_int_equal(identity(6), first);
     correct(6, anon(0, 8, RW, "[anon:arena]"));
     announce(anon(1, 2, PROT_READ, "//anon"));
-    assert_string_equal(area_at(1)->region->name, "[anon:arena]");
+    assert_string_equal(range_at(1)->mapping->name, "[anon:arena]");
     address_space_correct(space, AT(3), NULL, ++now);
     assert_null(address_space_find(space, AT(3)));
     assert_int_equal(address_space_find_before(space, AT(3))->end, AT(3));
@@ -144,7 +144,7 @@ static void a_silent_merge_continues_the_sampled_side(void **state)
     announce(anon(0, 64, PROT_NONE, "//anon"));
     announce(anon(0, 4, RW, "//anon"));
     uint64_t first = identity(0);
-    area_at(0)->region->anchor = AT(1);
+    range_at(0)->mapping->anchor = AT(1);
     announce(anon(4, 16, RW, "//anon"));
     correct(9, anon(0, 16, RW, ""));
     assert_int_equal(identity(9), first);
@@ -156,8 +156,8 @@ static void a_fork_is_a_copy(void **state)
     struct address_space *child = address_space_fork(space);
     announce(
         (struct vma){.start = AT(0), .end = AT(4), .protection = RW, .inode = 7, .name = "/db"});
-    assert_string_equal(area_at(0)->region->name, "/db");
-    assert_string_equal(address_space_find(child, AT(0))->region->name, "[anon]");
+    assert_string_equal(range_at(0)->mapping->name, "/db");
+    assert_string_equal(address_space_find(child, AT(0))->mapping->name, "[anon]");
     address_space_destroy(child);
 }
 
@@ -180,10 +180,10 @@ static void names_and_backings(void **state)
         {{.name = "[vvar]"}, "[vvar]", BACKING_KERNEL},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct region *region = region_create(&cases[i].vma);
-        assert_string_equal(region->name, cases[i].name);
-        assert_int_equal(region->backing, cases[i].backing);
-        region_release(region);
+        struct tracked_mapping *mapping = tracked_mapping_create(&cases[i].vma);
+        assert_string_equal(mapping->name, cases[i].name);
+        assert_int_equal(mapping->backing, cases[i].backing);
+        mapping_release(mapping);
     }
 }
 

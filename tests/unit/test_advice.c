@@ -1,7 +1,7 @@
 // Advice on made-up streams whose answers are known.
-#include "pagesnoop/analysis/advice.h"
-#include "pagesnoop/analysis/fixes.h"
-#include "pagesnoop/analysis/inventory.h"
+#include "pagesnoop/advice/advice.h"
+#include "pagesnoop/advice/fixes.h"
+#include "pagesnoop/advice/memory_usage.h"
 #include "pagesnoop/output/advice_text.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
@@ -12,7 +12,7 @@
 // One process with one anonymous mapping at START, on a machine in madvise mode.
 struct world {
     struct catalog catalog;
-    struct evidence evidence;
+    struct snapshot_index snapshots;
     struct heat heat;
     struct advice advice;
     struct process_snapshot process;
@@ -23,7 +23,7 @@ struct world {
 static void tell(struct world *world, enum fact_kind kind, const void *fact)
 {
     catalog_add(&world->catalog, kind, fact);
-    evidence_add(&world->evidence, kind, fact);
+    snapshot_index_add(&world->snapshots, kind, fact);
 }
 
 static void set(struct world *world, const char *name, const char *value)
@@ -79,7 +79,7 @@ static void demolish(struct world *world)
 {
     advice_deinit(&world->advice);
     heat_deinit(&world->heat);
-    evidence_deinit(&world->evidence);
+    snapshot_index_deinit(&world->snapshots);
     catalog_deinit(&world->catalog);
 }
 
@@ -109,14 +109,14 @@ static void scatter_like(struct world *world, struct sample model, uint64_t offs
 
 static void scatter(struct world *world, uint64_t offset, uint64_t size, size_t count)
 {
-    struct sample model = {.page_shift = log2_u64(world->evidence.base_page_size)};
+    struct sample model = {.page_shift = log2_u64(world->snapshots.base_page_size)};
     scatter_like(world, model, offset, size, count);
 }
 
 static const struct advice *advise(struct world *world, uint64_t budget)
 {
     advice_deinit(&world->advice);
-    advice_init(&world->advice, &world->heat, &world->catalog, &world->evidence,
+    advice_init(&world->advice, &world->heat, &world->catalog, &world->snapshots,
                 &(struct advice_options){.budget = budget});
     return &world->advice;
 }
@@ -413,18 +413,18 @@ static void base_pages_of_another_process_are_not_the_ends_of_a_shared_object(vo
     world->mapping.huge = 0;
     world->mapping.resident = GIB;
     snapshot(world, "");
-    AUTO_INVENTORY struct inventory inventory = {0};
-    inventory_init(&inventory, &world->evidence, list_from_start);
-    assert_int_equal(inventory.holdings.items[0].small, GIB - BLOCK);
-    assert_int_equal(inventory.holdings.items[0].reasons, BECAUSE(ELIGIBLE));
+    AUTO_MEMORY_USAGE struct memory_usage usage = {0};
+    memory_usage_init(&usage, &world->snapshots, list_from_start);
+    assert_int_equal(usage.mappings.items[0].small, GIB - BLOCK);
+    assert_int_equal(usage.mappings.items[0].reasons, BECAUSE(ELIGIBLE));
 }
 
 static void assert_fix_has(struct world *world, const char *part)
 {
     snapshot(world, "");
-    const struct process_evidence *known = evidence_process(&world->evidence, 1);
-    struct subject subject = {&world->evidence, 77, known->snapshot,
-                              span_at(&known->mappings, START)->mapping};
+    const struct process_snapshots *known = snapshot_index_process(&world->snapshots, 1);
+    struct subject subject = {&world->snapshots, 77, known->snapshot,
+                              snapshot_range_at(&known->mappings, START)->mapping};
     AUTO_FIX struct fix fix;
     fix_init(&fix, &subject, subject_reasons(&subject), 0);
     AUTO_FREE char *line = fix_line(&fix);

@@ -1,7 +1,7 @@
 // The code library, with this very process as its target.
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/capture/code.h"
+#include "pagesnoop/code/library.h"
 #include "pagesnoop/host/maps.h"
 #include "pagesnoop/model/catalog.h"
 
@@ -178,13 +178,17 @@ static void generated_code_takes_the_latest_name_at_its_address(void **state)
 static void code_that_was_writable_keeps_its_name_but_is_not_read_from_the_file(void **state)
 {
     uint64_t ip = (uintptr_t)read_mappings;
-    struct area area = *address_space_find(self.owner.space, ip);
-    AUTO_FREE char *name = xstrdup(area.region->name);
-    struct vma vma = {area.start,          area.end,           area.start + area.region->bias,
-                      area.region->device, area.region->inode, area.protection | PROT_WRITE,
+    struct mapping_range range = *address_space_find(self.owner.space, ip);
+    AUTO_FREE char *name = xstrdup(range.mapping->name);
+    struct vma vma = {range.start,
+                      range.end,
+                      range.start + range.mapping->bias,
+                      range.mapping->device,
+                      range.mapping->inode,
+                      range.protection | PROT_WRITE,
                       .name = name};
     address_space_announce(self.owner.space, &vma, clock_now());
-    vma.protection = area.protection;
+    vma.protection = range.protection;
     address_space_announce(self.owner.space, &vma, clock_now());
     uint8_t byte;
     assert_int_equal(code_read(self.library, &self.owner, ip, &byte, 1), 0);

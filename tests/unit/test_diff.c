@@ -1,5 +1,5 @@
 // diff's verdicts on seeded synthetic streams.
-#include "pagesnoop/analysis/diff.h"
+#include "pagesnoop/diff/diff.h"
 #include "pagesnoop/model/publisher.h"
 
 #include <math.h>
@@ -205,7 +205,7 @@ static void assert_not_judged(struct recipe after, enum diff_doubt doubt)
     assert_int_equal(outcome.after.known, after.samples > 0);
 }
 
-static void too_little_or_unlike_evidence_is_not_judged(void **state)
+static void too_little_or_unlike_snapshot_index_is_not_judged(void **state)
 {
     struct recipe few = usual, none = usual, instant = usual, unlike = usual;
     few.samples = FEWEST_SAMPLES - 1;
@@ -235,7 +235,7 @@ int main(void)
         cmocka_unit_test(a_real_change_is_found_across_pids_addresses_and_lengths),
         cmocka_unit_test(a_sure_change_under_two_points_is_not_significant),
         cmocka_unit_test(a_row_that_one_side_lacks_has_a_share_of_0_and_no_huge_share),
-        cmocka_unit_test(too_little_or_unlike_evidence_is_not_judged),
+        cmocka_unit_test(too_little_or_unlike_snapshot_index_is_not_judged),
         cmocka_unit_test(students_distribution_has_its_tabulated_tails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

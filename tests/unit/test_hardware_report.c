@@ -3,10 +3,10 @@
 #include "support/perf_file.h"
 #include "support/refusal.h"
 
-#include "pagesnoop/analysis/collector.h"
-#include "pagesnoop/capture/pipeline.h"
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/perf/ring.h"
+#include "pagesnoop/pipeline/pipeline.h"
+#include "pagesnoop/query/collector.h"
 
 #define ANON UINT64_C(0x7f0000000000)
 #define HUGETLB UINT64_C(0x7e0000000000)

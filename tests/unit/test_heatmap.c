@@ -1,7 +1,7 @@
 // The heat map's bounds, and the size of the page that is made from it.
-#include "pagesnoop/analysis/collector.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/output/html.h"
+#include "pagesnoop/query/collector.h"
 #include "support/toy_stream.h"
 
 #include <setjmp.h>
@@ -59,11 +59,11 @@ static char *write_page(struct fixture *fixture)
     return file_read_fd(fileno(file), NULL);
 }
 
-static uint64_t samples_in(const struct heatmap *heatmap, enum heat_region_kind kind)
+static uint64_t samples_in(const struct heatmap *heatmap, enum heat_band_kind kind)
 {
     uint64_t samples = 0;
     for (size_t i = 0; i < heatmap->cells.count; i++)
-        if (heatmap->regions.items[heatmap->cells.items[i].region].kind == kind)
+        if (heatmap->bands.items[heatmap->cells.items[i].band].kind == kind)
             samples += heatmap->cells.items[i].samples;
     return samples;
 }
@@ -71,8 +71,8 @@ static uint64_t samples_in(const struct heatmap *heatmap, enum heat_region_kind 
 static bool cell_holds(const struct heatmap *heatmap, const struct heat_cell *cell,
                        const struct sample *sample)
 {
-    const struct heat_region *region = &heatmap->regions.items[cell->region];
-    return region->mapping == sample->mapping && cell->row == sample->address >> region->shift &&
+    const struct heat_band *band = &heatmap->bands.items[cell->band];
+    return band->mapping == sample->mapping && cell->row == sample->address >> band->shift &&
            cell->column == sample->time / heatmap->column_time &&
            cell->page_shift == sample->page_shift;
 }
@@ -101,12 +101,12 @@ static void coarse_cells_hold_exactly_the_samples_that_lie_in_them(void **state)
             expected += cell_holds(heatmap, cell, &samples[i]);
         assert_int_equal(cell->samples, expected);
     }
-    VECTOR_FOR_EACH(region, &heatmap->regions)
-        if (region->mapping == narrow.mapping)
-            assert_int_equal(region->shift, 12);
+    VECTOR_FOR_EACH(band, &heatmap->bands)
+        if (band->mapping == narrow.mapping)
+            assert_int_equal(band->shift, 12);
 }
 
-static void a_shared_object_is_one_region_at_the_lowest_pids_addresses(void **state)
+static void a_shared_object_is_one_band_at_the_lowest_pids_addresses(void **state)
 {
     AUTO(fixture_deinit) struct fixture fixture;
     fixture_init(&fixture, 1000);
@@ -121,13 +121,13 @@ static void a_shared_object_is_one_region_at_the_lowest_pids_addresses(void **st
     const struct heatmap *heatmap = &fixture.report.heatmap;
     assert_int_equal(heatmap->cells.count, 1);
     const struct heat_cell *cell = heatmap->cells.items;
-    const struct heat_region *region = &heatmap->regions.items[cell->region];
+    const struct heat_band *band = &heatmap->bands.items[cell->band];
     assert_int_equal(cell->samples, 3);
-    assert_int_equal(region->pid, 7);
-    assert_int_equal(region->origin + (cell->row << region->shift), 7 * GIB + 8 * KIB);
+    assert_int_equal(band->pid, 7);
+    assert_int_equal(band->origin + (cell->row << band->shift), 7 * GIB + 8 * KIB);
 }
 
-static void cold_regions_are_folded_together(void **state)
+static void cold_bands_are_folded_together(void **state)
 {
     AUTO(fixture_deinit) struct fixture fixture;
     fixture_init(&fixture, 1000);
@@ -183,8 +183,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(coarse_cells_hold_exactly_the_samples_that_lie_in_them),
-        cmocka_unit_test(a_shared_object_is_one_region_at_the_lowest_pids_addresses),
-        cmocka_unit_test(cold_regions_are_folded_together),
+        cmocka_unit_test(a_shared_object_is_one_band_at_the_lowest_pids_addresses),
+        cmocka_unit_test(cold_bands_are_folded_together),
         cmocka_unit_test(the_page_stays_under_5_mb_and_names_stay_data),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,7 @@
-#include "pagesnoop/analysis/filter.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/cpu_list.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/query/filter.h"
 #include "support/check.h"
 
 typedef struct error *parser(const char *text, uint64_t *value);

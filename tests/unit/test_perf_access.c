@@ -6,10 +6,10 @@
 #include <errno.h>
 
 static const struct perf_event_attr user_mode = {.exclude_kernel = 1};
-static const struct perf_place self = {.scope = SCOPE_TASK};
+static const struct perf_target self = {.scope = SCOPE_TASK};
 
 static struct error *explain(struct perf_access access, int errnum,
-                             const struct perf_event_attr *attr, const struct perf_place *place)
+                             const struct perf_event_attr *attr, const struct perf_target *place)
 {
     access.has_perf = true;
     struct error *error = perf_explain_refusal(&access, errnum, attr, place, "it");
@@ -22,8 +22,9 @@ static void the_paranoid_level_that_would_do_is_named(void **state)
     struct perf_access level2 = {.paranoid = 2};
     assert_refused(explain(level2, EACCES, &(struct perf_event_attr){0}, &self), "paranoid is 2",
                    "CAP_PERFMON, or run `sudo sysctl kernel.perf_event_paranoid=1`");
-    assert_refused(explain(level2, EACCES, &user_mode, &(struct perf_place){.scope = SCOPE_CGROUP}),
-                   "whole CPU or cgroup", "paranoid=0");
+    assert_refused(
+        explain(level2, EACCES, &user_mode, &(struct perf_target){.scope = SCOPE_CGROUP}),
+        "whole CPU or cgroup", "paranoid=0");
 }
 
 static void debians_level_3_takes_more_than_cap_perfmon(void **state)
@@ -51,7 +52,7 @@ static void seccomp_is_told_from_the_paranoid_level(void **state)
 static void other_refusals_have_their_own_cures(void **state)
 {
     struct perf_access access = {.paranoid = 2, .max_sample_rate = 3000};
-    assert_refused(explain(access, EACCES, &user_mode, &(struct perf_place){.tid = 1}),
+    assert_refused(explain(access, EACCES, &user_mode, &(struct perf_target){.tid = 1}),
                    "another user", "as its user");
     assert_refused(explain(access, EACCES, &user_mode, &self), "allows it", "SELinux");
     assert_refused(explain(access, EMFILE, &user_mode, &self), "open files", "--cgroup");

@@ -4,7 +4,7 @@
 #include "support/refusal.h"
 
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/capture/perf_data.h"
+#include "pagesnoop/perf_data/reader.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -94,7 +94,7 @@ static void the_kernel_maps_a_header_page_alone(void **state)
     struct perf_event_attr attr;
     perf_attr_init_sideband(&attr, SCOPE_TASK);
     attr.inherit = 0;
-    AUTO_CLOSE int fd = perf_open(&attr, &(struct perf_place){.cpu = -1}, -1);
+    AUTO_CLOSE int fd = perf_open(&attr, &(struct perf_target){.cpu = -1}, -1);
     if (fd < 0) {
         print_message("needs perf events\n");
         skip();

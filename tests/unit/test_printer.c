@@ -1,6 +1,6 @@
-#include "pagesnoop/analysis/keys.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/query/keys.h"
 #include "support/check.h"
 
 #include <locale.h>

@@ -1,13 +1,13 @@
 // Taking snapshots, and keeping what they say.
-#include "pagesnoop/analysis/evidence.h"
+#include "pagesnoop/advice/snapshot_index.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/capture/snapshots.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/memory.h"
 #include "pagesnoop/host/memory_limits.h"
+#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/smaps.h"
-#include "pagesnoop/host/survey.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 
@@ -96,10 +96,10 @@ static void later_residency_replaces_just_what_it_covers(void **state)
     enum {
         BLOCKS = 40
     };
-    AUTO(evidence_deinit) struct evidence evidence = {0};
-    evidence_add(&evidence, FACT_HEADER,
-                 &(struct header){.base_page_size = 4 * KIB, .pmd_size = 2 * MIB});
-    evidence_add(&evidence, FACT_PROCESS_SNAPSHOT, &(struct process_snapshot){.process = 1});
+    AUTO(snapshot_index_deinit) struct snapshot_index snapshots = {0};
+    snapshot_index_add(&snapshots, FACT_HEADER,
+                       &(struct header){.base_page_size = 4 * KIB, .pmd_size = 2 * MIB});
+    snapshot_index_add(&snapshots, FACT_PROCESS_SNAPSHOT, &(struct process_snapshot){.process = 1});
     uint64_t expected[BLOCKS] = {0}; // pages, or 0 if not described
     uint64_t random = 3;
     for (int round = 0; round < 2000; round++) {
@@ -112,22 +112,22 @@ static void later_residency_replaces_just_what_it_covers(void **state)
             while (run.count--)
                 expected[block++] = run.pages;
         }
-        evidence_add(&evidence, FACT_RESIDENCY,
-                     &(struct residency){0, 1, first * 2 * MIB, buffer_text(&text)});
+        snapshot_index_add(&snapshots, FACT_RESIDENCY,
+                           &(struct residency){0, 1, first * 2 * MIB, buffer_text(&text)});
         for (uint64_t block = 0; block < BLOCKS; block++) {
-            const struct span *span =
-                span_at(&evidence_process(&evidence, 1)->blocks, block * 2 * MIB);
-            assert_int_equal(span ? span->pages : 0, expected[block]);
+            const struct snapshot_range *range =
+                snapshot_range_at(&snapshot_index_process(&snapshots, 1)->blocks, block * 2 * MIB);
+            assert_int_equal(range ? range->pages : 0, expected[block]);
         }
     }
 }
 
-static void keep_fact(enum fact_kind kind, void *fact, void *evidence)
+static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
 {
-    evidence_add(evidence, kind, fact);
+    snapshot_index_add(snapshots, kind, fact);
 }
 
-static void a_survey_counts_the_pages_of_each_block(void **state)
+static void a_memory_scan_counts_the_pages_of_each_block(void **state)
 {
     uint64_t page = machine_base_page_size();
     uint64_t block = machine_pmd_size();
@@ -137,28 +137,30 @@ static void a_survey_counts_the_pages_of_each_block(void **state)
     madvise(region, 4 * block, MADV_NOHUGEPAGE);
     memset(region + block - page, 1, block + 4 * page);
 
-    struct surveyor *surveyor = surveyor_create();
-    AUTO_SURVEY struct survey survey = {0};
-    assert_succeeds(
-        survey_take(surveyor, &(struct survey_request){.pid = getpid(), .process = 1}, &survey));
-    surveyor_destroy(surveyor);
+    struct memory_scanner *scanner = memory_scanner_create();
+    AUTO_MEMORY_SCAN struct memory_scan scan = {0};
+    assert_succeeds(memory_scan_take(
+        scanner, &(struct memory_scan_request){.pid = getpid(), .process = 1}, &scan));
+    memory_scanner_destroy(scanner);
     munmap(reserved, 6 * block);
-    AUTO(evidence_deinit) struct evidence evidence = {.base_page_size = page, .pmd_size = block};
-    survey_visit(&survey, keep_fact, &evidence);
+    AUTO(snapshot_index_deinit)
+    struct snapshot_index snapshots = {.base_page_size = page, .pmd_size = block};
+    memory_scan_visit(&scan, keep_fact, &snapshots);
     uint64_t expected[] = {1, block / page, 3, 0};
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
-        assert_int_equal(
-            span_at(&evidence_process(&evidence, 1)->blocks, (uintptr_t)region + i * block)->pages,
-            expected[i]);
+        assert_int_equal(snapshot_range_at(&snapshot_index_process(&snapshots, 1)->blocks,
+                                           (uintptr_t)region + i * block)
+                             ->pages,
+                         expected[i]);
 }
 
 static struct mapping_snapshot surveyed_at(pid_t pid, const char *address)
 {
-    struct surveyor *surveyor = surveyor_create();
-    AUTO_SURVEY struct survey survey = {0};
-    assert_succeeds(survey_take(surveyor, &(struct survey_request){.pid = pid}, &survey));
-    surveyor_destroy(surveyor);
-    VECTOR_FOR_EACH(mapping, &survey.mappings)
+    struct memory_scanner *scanner = memory_scanner_create();
+    AUTO_MEMORY_SCAN struct memory_scan scan = {0};
+    assert_succeeds(memory_scan_take(scanner, &(struct memory_scan_request){.pid = pid}, &scan));
+    memory_scanner_destroy(scanner);
+    VECTOR_FOR_EACH(mapping, &scan.mappings)
         if ((*mapping)->start == (uintptr_t)address)
             return **mapping;
     return (struct mapping_snapshot){0};
@@ -231,7 +233,7 @@ int main(void)
         cmocka_unit_test(smaps_counts_hugetlb_and_drops_a_cut_entry),
         cmocka_unit_test(the_cgroup_with_the_least_room_sets_the_limit),
         cmocka_unit_test(later_residency_replaces_just_what_it_covers),
-        cmocka_unit_test(a_survey_counts_the_pages_of_each_block),
+        cmocka_unit_test(a_memory_scan_counts_the_pages_of_each_block),
         cmocka_unit_test(reading_leaves_forked_pages_shared),
         cmocka_unit_test(nothing_read_after_an_exit_is_published),
     };

@@ -98,8 +98,10 @@ static void assert_refused(const char *name)
     struct stat status;
     assert_int_equal(fstatat(root, name, &status, 0), 0);
     AUTO_FREE char *path = xasprintf("%s/root/%s", top, name);
-    struct region region = {.device = status.st_dev, .inode = status.st_ino, .name = path};
-    assert_int_equal(target_mapped_file_open(getpid(), &(struct area){.region = &region}), -1);
+    struct tracked_mapping mapping = {
+        .device = status.st_dev, .inode = status.st_ino, .name = path};
+    assert_int_equal(
+        target_mapped_file_open(getpid(), &(struct mapping_range){.mapping = &mapping}), -1);
     assert_int_equal(target_file_open(root, name), -1);
     struct target_perf_map map = {.directory = root, .inner_pid = 1, .owner = geteuid()};
     assert_int_equal(renameat(root, name, root, "perf-1.map"), 0);
@@ -128,12 +130,13 @@ static void a_mapped_path_counts_only_with_its_device_and_inode(void **state)
     struct stat status;
     assert_int_equal(stat("root/lib/real", &status), 0);
     AUTO_FREE char *path = xasprintf("%s/root/lib/real", top);
-    struct region region = {.device = status.st_dev, .inode = status.st_ino, .name = path};
-    struct area area = {.region = &region};
+    struct tracked_mapping mapping = {
+        .device = status.st_dev, .inode = status.st_ino, .name = path};
+    struct mapping_range range = {.mapping = &mapping};
     pid_t gone = INT32_MAX;
-    assert_leads_to(target_mapped_file_open(gone, &area), "root/lib/real");
-    region.inode++;
-    assert_leads_to(target_mapped_file_open(gone, &area), NULL);
+    assert_leads_to(target_mapped_file_open(gone, &range), "root/lib/real");
+    mapping.inode++;
+    assert_leads_to(target_mapped_file_open(gone, &range), NULL);
 }
 
 static void a_perf_map_with_a_second_name_is_refused(void **state)

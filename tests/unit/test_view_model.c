@@ -1,6 +1,6 @@
 // Compares views with a model that groups and counts in the slowest, plainest way.
-#include "pagesnoop/analysis/collector.h"
-#include "pagesnoop/analysis/selection.h"
+#include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/selection.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 

@@ -67,7 +67,7 @@ static void writes_of_every_kind_are_stores(void **state)
     }
 }
 
-static void a_recipe_serves_the_same_file_at_another_address(void **state)
+static void a_address_rule_serves_the_same_file_at_another_address(void **state)
 {
     const char *code = "488b0500010000" // mov rax, [rip+0x100]
                        "|c3";           // ret
@@ -325,7 +325,7 @@ int main(void)
         cmocka_unit_test(an_instruction_that_faulted_has_begun),
         cmocka_unit_test(lea_and_long_nop_touch_nothing),
         cmocka_unit_test(writes_of_every_kind_are_stores),
-        cmocka_unit_test(a_recipe_serves_the_same_file_at_another_address),
+        cmocka_unit_test(a_address_rule_serves_the_same_file_at_another_address),
         cmocka_unit_test(stack_instructions_move_the_stack_pointer),
         cmocka_unit_test(a_repeated_string_is_interrupted_in_place),
         cmocka_unit_test(a_finished_string_gives_its_last_element),

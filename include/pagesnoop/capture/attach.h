@@ -1,10 +1,10 @@
 // Finds what a target stands for, and opens its events.
 #pragma once
 
-#include "pagesnoop/capture/admission.h"
 #include "pagesnoop/capture/capture.h"
 #include "pagesnoop/capture/events.h"
 #include "pagesnoop/host/cgroups.h"
+#include "pagesnoop/pipeline/target_filter.h"
 
 struct attachment {
     enum perf_scope scope;
@@ -22,9 +22,9 @@ bool target_is_command(const struct target *target);
 
 // Checks that the target exists, before anything is opened or started.
 MUST_CHECK struct error *attachment_init(struct attachment *attachment, const struct target *target,
-                                         struct admission *admission);
+                                         struct target_filter *filter);
 // `events` has its plan and rings. `command` is the held command's pid.
 MUST_CHECK struct error *attachment_open(struct attachment *attachment, const struct target *target,
                                          pid_t command, struct events *events,
-                                         struct admission *admission);
+                                         struct target_filter *filter);
 void attachment_deinit(struct attachment *attachment);

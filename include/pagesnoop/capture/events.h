@@ -58,7 +58,7 @@ enum event_set {
 
 // Opens a set of events for one more root, on every CPU. Only the side band starts at once. On
 // failure nothing of this root stays open; errnum is ESRCH if the thread has exited.
-MUST_CHECK struct error *events_add_root(struct events *events, struct perf_place place,
+MUST_CHECK struct error *events_add_root(struct events *events, struct perf_target where,
                                          unsigned set);
 // Starts or stops sampling and counting.
 void events_switch(const struct events *events, bool on);

@@ -1,6 +1,6 @@
 // Takes the facts of model/snapshot.h while the target lives. Reading them is slow, so it happens
-// on a thread of its own, within a time budget. These calls come from the worker and do not wait
-// for that thread, except for snapshots_finish.
+// on a thread of its own, within a share of the time. These calls come from the worker and do not
+// wait for that thread, except for snapshots_finish.
 #pragma once
 
 #include "pagesnoop/model/publisher.h"

@@ -2,8 +2,8 @@
 // that no record carries: the header, the totals, the snapshots and the end.
 #pragma once
 
+#include "pagesnoop/capture/cpu_accounts.h"
 #include "pagesnoop/capture/drain.h"
-#include "pagesnoop/capture/totals.h"
 
 #include <stdatomic.h>
 
@@ -11,8 +11,8 @@ struct worker {
     // Set these first.
     struct sink *sink;
     struct drain *drain;
-    struct tally *tally;
-    struct admission *admission;
+    struct cpu_accounts *accounts;
+    struct target_filter *filter;
     int ended_fd; // an eventfd, raised after the last call of the sink
 
     _Atomic uint64_t elapsed, samples, addressed, lost, throttled;

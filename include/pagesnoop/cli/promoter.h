@@ -1,7 +1,7 @@
 // Carries out advice on the running processes.
 #pragma once
 
-#include "pagesnoop/analysis/promotion.h"
+#include "pagesnoop/advice/promotion.h"
 #include "pagesnoop/capture/capture.h"
 
 // Adds an attempt for every byte of the advice's ranges, collapsing the best first. Each mapping is

@@ -1,7 +1,7 @@
 // `report --format html`.
 #pragma once
 
-#include "pagesnoop/analysis/view.h"
+#include "pagesnoop/query/view.h"
 
 // Reads the input once, so it may be a pipe. The spec's filter applies to the whole page, its limit
 // to every table, and its keys add a table.

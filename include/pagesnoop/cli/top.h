@@ -1,9 +1,9 @@
 // What the two faces of `top`, the screen and the printed tables, have in common.
 #pragma once
 
-#include "pagesnoop/analysis/intervals.h"
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/cli/session.h"
+#include "pagesnoop/query/intervals.h"
 
 #include <poll.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 // The VIEW and FILTERS option groups, as argp children.
 #pragma once
 
-#include "pagesnoop/analysis/view.h"
+#include "pagesnoop/query/view.h"
 
 #include <argp.h>
 

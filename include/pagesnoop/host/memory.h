@@ -2,18 +2,18 @@
 // image: open another after an exec.
 #pragma once
 
-#include "pagesnoop/host/leaves.h"
 #include "pagesnoop/host/maps.h"
+#include "pagesnoop/host/page_sizes.h"
 
 struct memory {
-    struct leaf_reader leaves;
+    struct page_size_reader page_sizes;
     int maps;
     int contents; // opened by the first read
     bool can_query;
     // Where single addresses cannot be queried.
     struct maps_listing listing;
     uint64_t listed_at;
-    struct budget listing_budget;
+    struct rate_limiter listing_limiter;
 };
 
 // What cannot be opened gives unknown answers.

@@ -15,6 +15,6 @@ struct smaps_entry {
     bool last; // the visitor sets it to stop the reading
 };
 
-// Visits each complete entry, holding only one at a time. False, with errno set, on a read error.
+// Visits each complete entry, mapping only one at a time. False, with errno set, on a read error.
 bool smaps_parse(FILE *file, void (*visit)(struct smaps_entry *entry, void *context),
                  void *context);

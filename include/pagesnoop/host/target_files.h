@@ -16,14 +16,14 @@ int target_path_walk(int root, const char *path);
 // Opens a non-empty regular file below `root` for reading.
 int target_file_open(int root, const char *path);
 
-// Opens the very file that the area maps, if need be after its deletion or the process's exit.
-int target_mapped_file_open(pid_t tid, const struct area *area);
+// Opens the very file that the range maps, if need be after its deletion or the process's exit.
+int target_mapped_file_open(pid_t tid, const struct mapping_range *range);
 // Whether the thread is there and has a file mapped at exactly that range.
-bool target_still_maps(pid_t tid, const struct area *area);
-// Opens the file by the region's path, below the root of another thread that may see it too.
-int target_file_open_through(pid_t tid, const struct region *region);
-// A copy of the vDSO that the area holds.
-int target_vdso_open(pid_t tid, const struct area *area);
+bool target_still_maps(pid_t tid, const struct mapping_range *range);
+// Opens the file by the mapping's path, below the root of another thread that may see it too.
+int target_file_open_through(pid_t tid, const struct tracked_mapping *mapping);
+// A copy of the vDSO that the range holds.
+int target_vdso_open(pid_t tid, const struct mapping_range *range);
 
 // Where a runtime lists its generated code: perf-PID.map in its own /tmp, under its own pid.
 struct target_perf_map {

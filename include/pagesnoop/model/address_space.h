@@ -19,8 +19,8 @@ struct vma {
 };
 
 // What stays the same about a mapping while it grows, merges or is split by mprotect. Processes
-// share regions after a fork.
-struct region {
+// share mappings after a fork.
+struct tracked_mapping {
     unsigned references;
     uint64_t serial; // unique within the program
     uint64_t device, inode, ipc_namespace;
@@ -37,12 +37,12 @@ struct region {
     char *build_id;
 };
 
-// A range of one region with one protection.
-struct area {
+// A range of one mapping with one protection.
+struct mapping_range {
     uint64_t start, end;
     unsigned protection;
     bool was_writable; // now or earlier, so its pages may differ from the file
-    struct region *region;
+    struct tracked_mapping *mapping;
     uint64_t announced; // when a record or /proc last described it
     uint64_t recorded;  // when a record last did
     // When its pages were last replaced by a new mapping, and when they last may have been, by a
@@ -56,17 +56,17 @@ struct address_space;
 char *vma_display_name(const struct vma *vma);
 enum backing vma_backing(const struct vma *vma);
 
-struct region *region_create(const struct vma *vma);
-// Another region like this one.
-struct region *region_clone(const struct region *region);
-struct region *region_retain(struct region *region);
-void region_release(struct region *region);
-// The bytes that all regions take, roughly.
-size_t regions_footprint(void);
-// Whether the range could be part of this region.
-bool region_matches(const struct region *region, const struct vma *vma);
-bool region_is_sysv(const struct region *region);
-bool region_has_name_of(const struct region *region, const struct vma *vma);
+struct tracked_mapping *tracked_mapping_create(const struct vma *vma);
+// Another mapping like this one.
+struct tracked_mapping *tracked_mapping_clone(const struct tracked_mapping *mapping);
+struct tracked_mapping *mapping_retain(struct tracked_mapping *mapping);
+void mapping_release(struct tracked_mapping *mapping);
+// The bytes that all mappings take, roughly.
+size_t tracked_mappings_footprint(void);
+// Whether the range could be part of this mapping.
+bool mapping_matches(const struct tracked_mapping *mapping, const struct vma *vma);
+bool mapping_is_sysv(const struct tracked_mapping *mapping);
+bool mapping_has_name_of(const struct tracked_mapping *mapping, const struct vma *vma);
 
 struct address_space *address_space_create(void);
 // A copy for a forked child. It costs nothing until either side changes.
@@ -74,9 +74,10 @@ struct address_space *address_space_fork(const struct address_space *parent);
 void address_space_destroy(struct address_space *space);
 
 // Valid until the space next changes.
-const struct area *address_space_find(struct address_space *space, uint64_t address);
-// The highest area that ends at or below the address.
-const struct area *address_space_find_before(const struct address_space *space, uint64_t address);
+const struct mapping_range *address_space_find(struct address_space *space, uint64_t address);
+// The highest range that ends at or below the address.
+const struct mapping_range *address_space_find_before(const struct address_space *space,
+                                                      uint64_t address);
 // Applies a perf record or a line of /proc/PID/maps.
 void address_space_announce(struct address_space *space, const struct vma *vma, uint64_t time);
 // Applies what /proc says of the range around `address`, which shows what no record announced.
@@ -86,9 +87,10 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
 // Whether that would change nothing.
 bool address_space_agrees(struct address_space *space, uint64_t address, const struct vma *vma);
 void address_space_clear(struct address_space *space, uint64_t start, uint64_t end);
-size_t address_space_area_count(const struct address_space *space);
-// The bytes that all spaces and their regions take, roughly.
+size_t address_space_range_count(const struct address_space *space);
+// The bytes that all spaces and their mappings take, roughly.
 size_t address_spaces_footprint(void);
-// Visits the areas in address order. The visitor must not change the space.
+// Visits the ranges in address order. The visitor must not change the space.
 void address_space_walk(const struct address_space *space,
-                        void (*visit)(const struct area *area, void *context), void *context);
+                        void (*visit)(const struct mapping_range *range, void *context),
+                        void *context);

@@ -1,9 +1,9 @@
 // The text of `advise`.
 #pragma once
 
-#include "pagesnoop/analysis/advice.h"
-#include "pagesnoop/analysis/summary.h"
+#include "pagesnoop/advice/advice.h"
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/query/summary.h"
 
 // What was sampled, and how much of it was on huge pages.
 void print_advice_title(struct printer *printer, const struct advice *advice,

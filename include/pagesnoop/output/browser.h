@@ -2,8 +2,8 @@
 // that the user has drilled down. Every change takes effect at once, on the interval being shown.
 #pragma once
 
-#include "pagesnoop/analysis/intervals.h"
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/query/intervals.h"
 
 struct browser_level {
     struct key_list keys;

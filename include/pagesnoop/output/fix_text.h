@@ -1,13 +1,13 @@
 // Reasons and fixes, as `maps`, `advise` and `promote` print them.
 #pragma once
 
-#include "pagesnoop/analysis/advice.h"
-#include "pagesnoop/analysis/fixes.h"
+#include "pagesnoop/advice/advice.h"
+#include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/output/printer.h"
 
 // "heap", "anonymous", "libc.so.6": as reports call it. Free it.
 char *subject_label(const struct subject *subject);
-char *tract_label(const struct tract *tract);
+char *sampled_mapping_label(const struct sampled_mapping *sampled);
 
 // A paragraph whose later lines are indented to the end of `lead`. It is wrapped even where the
 // printer has no width, since it is prose.

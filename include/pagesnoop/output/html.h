@@ -1,8 +1,8 @@
 // The report as one self-contained web page.
 #pragma once
 
-#include "pagesnoop/analysis/heatmap.h"
-#include "pagesnoop/analysis/view.h"
+#include "pagesnoop/query/heatmap.h"
+#include "pagesnoop/query/view.h"
 
 enum {
     HTML_SIZE_LIMIT = 4900000, // bytes, whatever the report holds

@@ -1,9 +1,9 @@
 // Prints tables as text, CSV or JSON. Write errors stay in the stream, for its owner to check.
 #pragma once
 
-#include "pagesnoop/analysis/table.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/query/table.h"
 
 enum format {
     FORMAT_TEXT,

@@ -1,9 +1,9 @@
 // Counters over the intervals of a run, in Prometheus's text format.
 #pragma once
 
-#include "pagesnoop/analysis/intervals.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/query/intervals.h"
 
 enum {
     PROMETHEUS_CGROUPS = 500

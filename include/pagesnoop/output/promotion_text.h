@@ -1,7 +1,7 @@
 // The text of `promote`.
 #pragma once
 
-#include "pagesnoop/analysis/promotion.h"
+#include "pagesnoop/advice/promotion.h"
 #include "pagesnoop/output/printer.h"
 
 // `later` is the advice from the second run, or NULL. `limit` is of ranges; 0 shows the first few.

@@ -1,8 +1,8 @@
 // A report for people: what was sampled, the tables, and what they come to.
 #pragma once
 
-#include "pagesnoop/analysis/view.h"
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/query/view.h"
 
 // What the samples are and how many there are. The filter may be NULL.
 void print_report_heading(struct printer *printer, const struct catalog *catalog,

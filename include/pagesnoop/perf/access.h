@@ -19,4 +19,4 @@ bool perf_access_privileged(const struct perf_access *access);
 // perf_open_error for the given circumstances.
 struct error *perf_explain_refusal(const struct perf_access *access, int errnum,
                                    const struct perf_event_attr *attr,
-                                   const struct perf_place *place, const char *what);
+                                   const struct perf_target *where, const char *what);

@@ -13,7 +13,7 @@ enum perf_scope {
     SCOPE_CGROUP
 };
 
-struct perf_place {
+struct perf_target {
     enum perf_scope scope;
     pid_t tid;     // for SCOPE_TASK; 0 is the calling thread
     int cgroup_fd; // for SCOPE_CGROUP
@@ -43,7 +43,7 @@ void perf_attr_init_idle(struct perf_event_attr *attr);
 void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope);
 
 // Returns a close-on-exec descriptor, or -1 with errno set. `group_fd` is -1 for none.
-int perf_open(const struct perf_event_attr *attr, const struct perf_place *place, int group_fd);
+int perf_open(const struct perf_event_attr *attr, const struct perf_target *where, int group_fd);
 // Puts a test double in the place of the system call, or with NULL takes it out again.
 typedef int perf_open_function(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd,
                                unsigned long flags);
@@ -52,7 +52,7 @@ perf_open_function perf_open_syscall;
 // Explains a failed perf_open with its cause and cure: the paranoid level and the capability,
 // seccomp, the rate limit. `what` names the event for people.
 struct error *perf_open_error(int errnum, const struct perf_event_attr *attr,
-                              const struct perf_place *place, const char *what);
+                              const struct perf_target *where, const char *what);
 
 struct perf_count {
     uint64_t value;

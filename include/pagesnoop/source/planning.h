@@ -24,7 +24,7 @@ struct event_fds {
 };
 
 // Opens the event under its leader, if it has one. Returns 0 or the errno.
-int planned_event_open(const struct planned_event *event, const struct perf_place *place,
+int planned_event_open(const struct planned_event *event, const struct perf_target *where,
                        struct event_fds *fds);
 void event_fds_close(struct event_fds *fds);
 // Opens the event, disabled, as `scope` would, and closes it again. Returns 0 or the errno.

@@ -3,7 +3,7 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/html_data.h"
 #include "pagesnoop/output/printer.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/output/report_header.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -183,19 +183,19 @@ static size_t page_index(struct page_data *data, const struct heat_cell *cell)
     return data->pages.count - 1;
 }
 
-// Takes the region's first cell. `scale` makes a sample of the mean period weigh 100, which keeps
+// Takes the band's first cell. `scale` makes a sample of the mean period weigh 100, which keeps
 // the numbers short.
-static void put_region(struct page_data *data, const struct heat_cell *cell, double scale)
+static void put_band(struct page_data *data, const struct heat_cell *cell, double scale)
 {
     struct buffer *out = data->out;
     const struct heatmap *heatmap = &data->report->heatmap;
-    const struct heat_region *region = &heatmap->regions.items[cell->region];
+    const struct heat_band *band = &heatmap->bands.items[cell->band];
     buffer_printf(out, "{");
-    put_mapping(data, catalog_mapping(data->catalog, region->mapping));
-    put_cell(out, "pid", CELL_ID, cell_nonzero(region->pid));
-    put_cell(out, "origin", CELL_ADDRESS, cell_number(region->origin));
-    buffer_printf(out, "\"shift\":%u,\"folded\":%zu,\"cells\":[", region->shift, region->folded);
-    const struct heat_cell *end = cell + region->cells;
+    put_mapping(data, catalog_mapping(data->catalog, band->mapping));
+    put_cell(out, "pid", CELL_ID, cell_nonzero(band->pid));
+    put_cell(out, "origin", CELL_ADDRESS, cell_number(band->origin));
+    buffer_printf(out, "\"shift\":%u,\"folded\":%zu,\"cells\":[", band->shift, band->folded);
+    const struct heat_cell *end = cell + band->cells;
     for (uint64_t row = 0; cell < end; cell++) {
         int64_t step = cell->row == HEAT_NO_ROW ? -1 : (int64_t)(cell->row - row);
         row = cell->row;
@@ -208,17 +208,17 @@ static void put_region(struct page_data *data, const struct heat_cell *cell, dou
     close_with(out, '}');
 }
 
-static void put_regions(struct page_data *data, uint64_t event, uint64_t samples)
+static void put_bands(struct page_data *data, uint64_t event, uint64_t samples)
 {
     const struct heatmap *heatmap = &data->report->heatmap;
     buffer_printf(data->out, "\"regions\":[");
     for (size_t i = 0; i < heatmap->cells.count;) {
         const struct heat_cell *cell = &heatmap->cells.items[i];
-        const struct heat_region *region = &heatmap->regions.items[cell->region];
-        const struct heat_region *whole = &heatmap->regions.items[region->rest];
-        if (region->event == event)
-            put_region(data, cell, 100 * (double)samples / whole->weight);
-        i += region->cells;
+        const struct heat_band *band = &heatmap->bands.items[cell->band];
+        const struct heat_band *whole = &heatmap->bands.items[band->rest];
+        if (band->event == event)
+            put_band(data, cell, 100 * (double)samples / whole->weight);
+        i += band->cells;
     }
     close_with(data->out, ']');
 }
@@ -254,7 +254,7 @@ static void put_event(struct page_data *data, uint64_t id)
     put_table(data, "variables", HTML_VARIABLES, id);
     put_table(data, "functions", HTML_FUNCTIONS, id);
     put_table(data, "chosen", HTML_CHOSEN, id);
-    put_regions(data, id, total.samples);
+    put_bands(data, id, total.samples);
     close_with(out, '}');
 }
 
@@ -315,7 +315,7 @@ static void put_warnings(struct page_data *data, const struct summary *summary)
     struct buffer *out = data->out;
     const struct catalog *catalog = data->catalog;
     buffer_printf(out, "\"warnings\":[");
-    put_and_free(out, NULL, story_emptiness(catalog, summary));
+    put_and_free(out, NULL, report_why_empty(catalog, summary));
     if (!summary->complete)
         put_text(out, NULL, "The recording is incomplete: it was cut off.");
     if (summary->lost || summary->throttled)
@@ -335,14 +335,14 @@ static void put_prose(struct page_data *data)
 {
     struct buffer *out = data->out;
     const struct summary *summary = &data->report->results[HTML_SIZES].summary;
-    put_and_free(out, "title", story_title(data->catalog, summary));
+    put_and_free(out, "title", report_title(data->catalog, summary));
     put_text(out, "producer", "pagesnoop " PAGESNOOP_VERSION);
     put_context(out, data->catalog->header);
     put_text(out, "filter", data->report->filter ? data->report->filter->description : NULL);
     buffer_printf(out, "\"notes\":[");
-    put_and_free(out, NULL, story_meaning(data->catalog));
-    put_and_free(out, NULL, story_counts(summary));
-    put_and_free(out, NULL, story_causes(summary));
+    put_and_free(out, NULL, report_meaning(data->catalog));
+    put_and_free(out, NULL, report_counts(summary));
+    put_and_free(out, NULL, report_causes(summary));
     close_with(out, ']');
     put_warnings(data, summary);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    REGIONS_SHOWN = 200
+    BANDS_SHOWN = 200
 };
 
 // Defines a string from the assembler directives that make up its bytes.
@@ -31,12 +31,12 @@ void html_write(FILE *file, struct html_report *report)
 {
     size_t room =
         HTML_SIZE_LIMIT - strlen(html_template) - strlen(html_style) - strlen(html_script);
-    size_t regions = REGIONS_SHOWN, cells = HTML_HEAT_CELLS, rows = report->row_limit;
+    size_t bands = BANDS_SHOWN, cells = HTML_HEAT_CELLS, rows = report->row_limit;
     rows = min_u64(rows, room / 100); // no row takes fewer bytes
     AUTO_BUFFER struct buffer data = {0};
     // Everything else in the data has a small fixed bound, so this ends.
-    for (;; regions /= 2, cells /= 2, rows /= 2) {
-        heatmap_finish(&report->heatmap, regions, cells);
+    for (;; bands /= 2, cells /= 2, rows /= 2) {
+        heatmap_finish(&report->heatmap, bands, cells);
         data.size = 0;
         html_append_data(&data, report, rows);
         if (data.size <= room)

@@ -1,10 +1,10 @@
-#include "pagesnoop/analysis/blind_spots.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/screen_parts.h"
-#include "pagesnoop/output/story.h"
+#include "pagesnoop/query/unaddressed_sites.h"
 
 #include <curses.h>
 #include <inttypes.h>
@@ -128,16 +128,16 @@ static void draw_sizes(const struct browser *browser)
 static void draw_note(const struct interval *interval)
 {
     const struct catalog *catalog = &interval->catalog;
-    AUTO_FREE char *meaning = story_meaning(catalog);
-    AUTO_FREE char *blind = blind_spots_describe(&interval->result.summary);
+    AUTO_FREE char *meaning = report_meaning(catalog);
+    AUTO_FREE char *sentence = unaddressed_sites_describe(&interval->result.summary);
     if (interval->thinning > 1)
         terminal_print(NOTE_LINE, 0, LOOK_ALERT, "the rows count a random 1 in %s samples",
                        format_count(interval->thinning).text);
     else if (catalog->warnings.count)
         terminal_print(NOTE_LINE, 0, LOOK_ALERT, "%s",
                        catalog->warnings.items[catalog->warnings.count - 1]->text);
-    else if (blind)
-        terminal_print(NOTE_LINE, 0, LOOK_ALERT, "%s", blind);
+    else if (sentence)
+        terminal_print(NOTE_LINE, 0, LOOK_ALERT, "%s", sentence);
     else
         terminal_print(NOTE_LINE, 0, LOOK_DIM, "%s", meaning);
 }

@@ -40,25 +40,26 @@ void listing_destroy(struct listing *listing)
     free(listing);
 }
 
-static bool skim_at(const struct listing *listing, struct skimmer *skimmer, size_t offset,
-                    struct outline *outline)
+static bool decode_length_at(const struct listing *listing, struct length_decoder *lengths,
+                             size_t offset, struct instruction_head *head)
 {
     const uint8_t *bytes = listing->bytes + offset;
     size_t left = listing->size - offset;
     // Zero fill would decode as `add [rax], al`, which no compiler emits.
     if (!left || (left >= 2 && !bytes[0] && !bytes[1]))
         return false;
-    return skim(skimmer, bytes, left, outline);
+    return decode_length(lengths, bytes, left, head);
 }
 
-static void mark_instruction(struct listing *listing, size_t offset, const struct outline *outline)
+static void mark_instruction(struct listing *listing, size_t offset,
+                             const struct instruction_head *head)
 {
-    enum flow flow = outline->flow;
-    listing->marks[offset] |= outline->length | (flow == FLOW_CALL ? MARK_CALLS : 0) |
+    enum flow flow = head->flow;
+    listing->marks[offset] |= head->length | (flow == FLOW_CALL ? MARK_CALLS : 0) |
                               (flow == FLOW_JUMP || flow == FLOW_AWAY ? MARK_STOPS : 0);
-    if (!outline->target_size)
+    if (!head->target_size)
         return;
-    size_t target = offset + outline->length + outline_reach(outline, listing->bytes + offset);
+    size_t target = offset + head->length + head_reach(head, listing->bytes + offset);
     if (target >= listing->size)
         return;
     if (flow == FLOW_CALL) {
@@ -69,22 +70,22 @@ static void mark_instruction(struct listing *listing, size_t offset, const struc
     }
 }
 
-static void sweep_from(struct listing *listing, struct skimmer *skimmer, size_t offset)
+static void sweep_from(struct listing *listing, struct length_decoder *lengths, size_t offset)
 {
-    for (struct outline outline; skim_at(listing, skimmer, offset, &outline);
-         offset += outline.length)
-        mark_instruction(listing, offset, &outline);
+    for (struct instruction_head head; decode_length_at(listing, lengths, offset, &head);
+         offset += head.length)
+        mark_instruction(listing, offset, &head);
 }
 
-void listing_sweep(struct listing *listing, struct skimmer *skimmer)
+void listing_sweep(struct listing *listing, struct length_decoder *lengths)
 {
     listing->is_function = true;
     listing->marks[0] |= MARK_ENTRY;
-    sweep_from(listing, skimmer, 0);
+    sweep_from(listing, lengths, 0);
 }
 
 // The sweeps that arrive at one offset.
-struct tally {
+struct vote_count {
     uint32_t votes;
     uint32_t best_votes; // those that came through the most popular instruction
     uint8_t best_length;
@@ -111,31 +112,32 @@ static unsigned voter_weight(const struct listing *listing, size_t offset, size_
     return distance >= NEAR_VOTERS_TO;
 }
 
-void listing_vote(struct listing *listing, struct skimmer *skimmer, size_t known, bool from_start)
+void listing_vote(struct listing *listing, struct length_decoder *lengths, size_t known,
+                  bool from_start)
 {
-    AUTO_FREE struct tally *tallies = xcalloc(known + 1, sizeof(*tallies));
+    AUTO_FREE struct vote_count *counts = xcalloc(known + 1, sizeof(*counts));
     for (size_t offset = 0; offset < known; offset++) {
-        uint32_t votes = tallies[offset].votes + voter_weight(listing, offset, known, from_start);
-        struct outline outline;
-        if (!votes || !skim_at(listing, skimmer, offset, &outline) ||
-            offset + outline.length > known)
+        uint32_t votes = counts[offset].votes + voter_weight(listing, offset, known, from_start);
+        struct instruction_head head;
+        if (!votes || !decode_length_at(listing, lengths, offset, &head) ||
+            offset + head.length > known)
             continue;
-        struct tally *next = &tallies[offset + outline.length];
+        struct vote_count *next = &counts[offset + head.length];
         next->votes += votes;
         if (votes > next->best_votes) {
             next->best_votes = votes;
-            next->best_length = outline.length;
+            next->best_length = head.length;
         }
     }
 
     size_t first = known;
-    while (tallies[first].votes && tallies[first].best_votes * 4 >= tallies[first].votes * 3)
-        first -= tallies[first].best_length;
+    while (counts[first].votes && counts[first].best_votes * 4 >= counts[first].votes * 3)
+        first -= counts[first].best_length;
     if (from_start)
         listing->marks[0] |= MARK_ENTRY;
-    if (follows_zero_fill(listing, first) && !tallies[first].votes)
+    if (follows_zero_fill(listing, first) && !counts[first].votes)
         listing->marks[first] |= MARK_ENTRY;
-    sweep_from(listing, skimmer, first);
+    sweep_from(listing, lengths, first);
 }
 
 bool listing_has_instruction(const struct listing *listing, size_t offset)

@@ -1,8 +1,8 @@
-// Reads the code around samples, and caches its listings and recipes.
+// Reads the code around samples, and caches its listings and address rules.
 #include "pagesnoop/source/x86/recovery.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/source/x86/recipe.h"
+#include "pagesnoop/source/x86/address_rule.h"
 
 enum {
     MOST_SITE_BYTES = 6 << 20,
@@ -19,7 +19,7 @@ enum {
 #define SETTLING_TIME (250 * MILLISECOND)
 
 struct site_entry {
-    struct recipe *recipe; // NULL if the code cannot be decoded
+    struct address_rule *rule; // NULL if the code cannot be decoded
     // For code that may change:
     uint64_t fingerprint;
     uint64_t settled_at;
@@ -31,24 +31,24 @@ struct recovery {
     struct map generated_sites; // by process and address
     struct map functions;       // listings, by file and offset
     size_t site_bytes, listing_bytes;
-    struct skimmer skimmer_64, skimmer_32;
+    struct length_decoder lengths_64, lengths_32;
     struct chain_history history;
 };
 
 // Where one sample was taken.
-struct spot {
+struct sample_point {
     struct target_view *view;
     struct code_location location;
     uint64_t ip;
     unsigned bits;
-    struct skimmer *skimmer;
+    struct length_decoder *lengths;
 };
 
 struct recovery *recovery_create(void)
 {
     struct recovery *recovery = xcalloc(1, sizeof(*recovery));
-    skimmer_init(&recovery->skimmer_64, 64);
-    skimmer_init(&recovery->skimmer_32, 32);
+    length_decoder_init(&recovery->lengths_64, 64);
+    length_decoder_init(&recovery->lengths_32, 32);
     return recovery;
 }
 
@@ -56,7 +56,7 @@ static void destroy_sites(struct map *sites)
 {
     MAP_FOR_EACH(entry, sites) {
         struct site_entry *site = entry->value.pointer;
-        recipe_destroy(site->recipe);
+        address_rule_destroy(site->rule);
         free(site);
     }
     map_deinit(sites);
@@ -83,8 +83,8 @@ void recovery_destroy(struct recovery *recovery)
         return;
     clear_sites(recovery);
     clear_listings(recovery);
-    skimmer_deinit(&recovery->skimmer_64);
-    skimmer_deinit(&recovery->skimmer_32);
+    length_decoder_deinit(&recovery->lengths_64);
+    length_decoder_deinit(&recovery->lengths_32);
     chain_history_deinit(&recovery->history);
     free(recovery);
 }
@@ -100,106 +100,109 @@ static uint64_t key_in_mode(uint64_t position, unsigned bits)
     return position << 1 | (bits == 32);
 }
 
-static const struct listing *function_listing(struct recovery *recovery, const struct spot *spot)
+static const struct listing *function_listing(struct recovery *recovery,
+                                              const struct sample_point *point)
 {
-    const struct code_location *location = &spot->location;
+    const struct code_location *location = &point->location;
     uint64_t start = location->function_start, size = location->function_end - start;
-    if (!location->file || spot->ip < start || spot->ip >= location->function_end ||
+    if (!location->file || point->ip < start || point->ip >= location->function_end ||
         size > LARGEST_FUNCTION)
         return NULL;
-    uint64_t key = key_in_mode(location->offset - (spot->ip - start), spot->bits);
+    uint64_t key = key_in_mode(location->offset - (point->ip - start), point->bits);
     struct listing *listing = map_pointer(&recovery->functions, location->file, key);
     if (listing)
         return listing;
 
     AUTO_FREE uint8_t *bytes = xmalloc(size);
-    if (spot->view->read_code(spot->view, start, bytes, size) != size)
+    if (point->view->read_code(point->view, start, bytes, size) != size)
         return NULL;
-    listing = listing_create(bytes, size, spot->bits);
-    listing_sweep(listing, spot->skimmer);
+    listing = listing_create(bytes, size, point->bits);
+    listing_sweep(listing, point->lengths);
     map_slot(&recovery->functions, location->file, key)->pointer = listing;
     recovery->listing_bytes +=
         ENTRY_OVERHEAD + 2 * size + listing->jumps.capacity * sizeof(struct jump);
     return listing;
 }
 
-static uint64_t fingerprint(const struct recipe *recipe, const uint8_t *at_ip)
+static uint64_t fingerprint(const struct address_rule *rule, const uint8_t *at_ip)
 {
-    return hash_bytes(at_ip + recipe->first, recipe->end - recipe->first);
+    return hash_bytes(at_ip + rule->first, rule->end - rule->first);
 }
 
-static void build_from_window(const struct spot *spot, struct site_entry *site)
+static void build_from_window(const struct sample_point *point, struct site_entry *site)
 {
-    const struct code_location *location = &spot->location;
-    uint64_t lowest = spot->ip == location->function_start ? spot->ip : location->start;
-    size_t before = min_u64(spot->ip - lowest, WINDOW_BEFORE);
-    size_t size = before + min_u64(location->end - spot->ip, WINDOW_AFTER);
+    const struct code_location *location = &point->location;
+    uint64_t lowest = point->ip == location->function_start ? point->ip : location->start;
+    size_t before = min_u64(point->ip - lowest, WINDOW_BEFORE);
+    size_t size = before + min_u64(location->end - point->ip, WINDOW_AFTER);
     uint8_t bytes[WINDOW_BEFORE + WINDOW_AFTER];
-    size = spot->view->read_code(spot->view, spot->ip - before, bytes, size);
+    size = point->view->read_code(point->view, point->ip - before, bytes, size);
     if (size <= before)
         return;
 
-    struct listing *listing = listing_create(bytes, size, spot->bits);
-    listing_vote(listing, spot->skimmer, before, spot->ip - before == lowest);
+    struct listing *listing = listing_create(bytes, size, point->bits);
+    listing_vote(listing, point->lengths, before, point->ip - before == lowest);
     if (listing_has_instruction(listing, before)) {
-        site->recipe = recipe_create(listing, before);
-        site->fingerprint = fingerprint(site->recipe, bytes + before);
+        site->rule = address_rule_create(listing, before);
+        site->fingerprint = fingerprint(site->rule, bytes + before);
     }
     listing_destroy(listing);
 }
 
-static void build_site(struct recovery *recovery, const struct spot *spot, struct site_entry *site)
+static void build_site(struct recovery *recovery, const struct sample_point *point,
+                       struct site_entry *site)
 {
-    const struct listing *listing = function_listing(recovery, spot);
-    size_t offset = spot->ip - spot->location.function_start;
+    const struct listing *listing = function_listing(recovery, point);
+    size_t offset = point->ip - point->location.function_start;
     // Data inside a function throws its sweep out of step.
     if (listing && listing_has_instruction(listing, offset))
-        site->recipe = recipe_create(listing, offset);
+        site->rule = address_rule_create(listing, offset);
     else
-        build_from_window(spot, site);
-    if (site->recipe)
-        recovery->site_bytes += recipe_size(site->recipe);
+        build_from_window(point, site);
+    if (site->rule)
+        recovery->site_bytes += address_rule_size(site->rule);
 }
 
 // Code that can no longer be read, as after an exit, is taken to be as it was last seen.
-static bool has_changed(const struct spot *spot, const struct site_entry *site)
+static bool has_changed(const struct sample_point *point, const struct site_entry *site)
 {
-    const struct recipe *recipe = site->recipe;
+    const struct address_rule *rule = site->rule;
     uint8_t bytes[WINDOW_BEFORE + WINDOW_AFTER];
-    size_t size = recipe->end - recipe->first;
-    uint64_t start = spot->ip + (uint64_t)(int64_t)recipe->first;
-    return spot->view->read_code(spot->view, start, bytes, size) == size &&
-           fingerprint(recipe, bytes - recipe->first) != site->fingerprint;
+    size_t size = rule->end - rule->first;
+    uint64_t start = point->ip + (uint64_t)(int64_t)rule->first;
+    return point->view->read_code(point->view, start, bytes, size) == size &&
+           fingerprint(rule, bytes - rule->first) != site->fingerprint;
 }
 
-static void refresh_site(struct recovery *recovery, const struct spot *spot,
+static void refresh_site(struct recovery *recovery, const struct sample_point *point,
                          struct site_entry *site)
 {
-    if (site->recipe) {
-        if (!has_changed(spot, site))
+    if (site->rule) {
+        if (!has_changed(point, site))
             return;
         site->settled_at = clock_now() + (SETTLING_TIME << site->changes);
         site->changes += site->changes < MOST_DOUBLINGS;
-        recovery->site_bytes -= recipe_size(site->recipe);
-        recipe_destroy(TAKE(site->recipe));
+        recovery->site_bytes -= address_rule_size(site->rule);
+        address_rule_destroy(TAKE(site->rule));
     }
-    build_site(recovery, spot, site);
+    build_site(recovery, point, site);
 }
 
-static const struct site_entry *find_site(struct recovery *recovery, const struct spot *spot)
+static const struct site_entry *find_site(struct recovery *recovery,
+                                          const struct sample_point *point)
 {
-    const struct code_location *location = &spot->location;
+    const struct code_location *location = &point->location;
     union map_value *slot = location->file
                                 ? map_slot(&recovery->file_sites, location->file,
-                                           key_in_mode(location->offset, spot->bits))
-                                : map_slot(&recovery->generated_sites, spot->view->process,
-                                           key_in_mode(spot->ip, spot->bits));
+                                           key_in_mode(location->offset, point->bits))
+                                : map_slot(&recovery->generated_sites, point->view->process,
+                                           key_in_mode(point->ip, point->bits));
     if (!slot->pointer) {
         slot->pointer = xcalloc(1, sizeof(struct site_entry));
         recovery->site_bytes += ENTRY_OVERHEAD;
-        build_site(recovery, spot, slot->pointer);
+        build_site(recovery, point, slot->pointer);
     } else if (!location->file) {
-        refresh_site(recovery, spot, slot->pointer);
+        refresh_site(recovery, point, slot->pointer);
     }
     return slot->pointer;
 }
@@ -213,11 +216,12 @@ void recovery_run(struct recovery *recovery, const struct x86_registers *registe
     if (recovery->listing_bytes > MOST_LISTING_BYTES)
         clear_listings(recovery);
     sample->cause = CAUSE_UNDECODABLE;
-    struct spot spot = {.view = view, .ip = registers->values[X86_IP], .bits = registers->bits};
-    spot.skimmer = spot.bits == 64 ? &recovery->skimmer_64 : &recovery->skimmer_32;
-    if (!view->find_code(view, spot.ip, &spot.location))
+    struct sample_point point = {
+        .view = view, .ip = registers->values[X86_IP], .bits = registers->bits};
+    point.lengths = point.bits == 64 ? &recovery->lengths_64 : &recovery->lengths_32;
+    if (!view->find_code(view, point.ip, &point.location))
         return;
-    const struct site_entry *site = find_site(recovery, &spot);
-    if (site->recipe && time >= site->settled_at)
-        recipe_apply(site->recipe, registers, &recovery->history, view, sample);
+    const struct site_entry *site = find_site(recovery, &point);
+    if (site->rule && time >= site->settled_at)
+        address_rule_apply(site->rule, registers, &recovery->history, view, sample);
 }

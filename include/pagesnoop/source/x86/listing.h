@@ -2,7 +2,7 @@
 // backwards, so this is how to find what may have run before an address. Positions are offsets.
 #pragma once
 
-#include "pagesnoop/source/x86/skimmer.h"
+#include "pagesnoop/source/x86/length_decoder.h"
 
 struct jump {
     uint32_t from, to;
@@ -22,11 +22,12 @@ struct listing *listing_create(const void *bytes, size_t size, unsigned bits);
 void listing_destroy(struct listing *listing);
 
 // For a whole function: decodes forward from the first byte.
-void listing_sweep(struct listing *listing, struct skimmer *skimmer);
+void listing_sweep(struct listing *listing, struct length_decoder *lengths);
 // For code of which only `known` is sure to start an instruction: decodes forward from many
 // earlier offsets, and keeps the boundaries that most of them agree on. `from_start` says that no
 // code precedes the listing, which makes its first byte a likely boundary.
-void listing_vote(struct listing *listing, struct skimmer *skimmer, size_t known, bool from_start);
+void listing_vote(struct listing *listing, struct length_decoder *lengths, size_t known,
+                  bool from_start);
 
 bool listing_has_instruction(const struct listing *listing, size_t offset);
 bool listing_decode(const struct listing *listing, size_t offset, struct instruction *instruction);

@@ -1,0 +1,61 @@
+// Why a mapping is not on huge pages, judged by the mapping itself and the settings that govern it.
+#pragma once
+
+#include "pagesnoop/advice/snapshot_index.h"
+
+// In the order that they are listed.
+enum reason {
+    REASON_NOT_ADVISED,
+    REASON_NOHUGEPAGE,
+    REASON_THP_OFF,
+    REASON_PROCESS_DISABLED,
+    REASON_SHMEM_POLICY,
+    REASON_FILE_BACKED,
+    REASON_UNALIGNED,
+    REASON_HUGETLB_POOL,
+    REASON_DEVICE,
+    REASON_ELIGIBLE,
+    REASON_COLD,
+    REASON_UNKNOWN,
+    REASON_COUNT
+};
+
+// Reasons are passed around as sets of these.
+#define BECAUSE(name) (1U << REASON_##name)
+
+extern const char *const reason_names[REASON_COUNT];
+
+// A mapping in its circumstances. The last two are NULL if no snapshot describes it.
+struct subject {
+    const struct snapshot_index *snapshots;
+    uint64_t pid;
+    const struct process_snapshot *process;
+    const struct mapping_snapshot *mapping;
+};
+
+// The setting that governs a mapping.
+struct policy {
+    const char *value; // NULL on a kernel without THP
+    const char *knob;  // the path below /sys/kernel/mm, or NULL for a mount option
+};
+
+// Of the mapping's whole blocks. Empty for hugetlb, which has nothing in its way.
+unsigned subject_reasons(const struct subject *subject);
+struct policy subject_policy(const struct subject *subject);
+// Whether it is shared memory that is unaligned only because the policy forbids huge pages: where
+// it allows them, the kernel picks an aligned address.
+bool subject_awaits_alignment(const struct subject *subject);
+// Whether the process has confined huge pages to advised memory, although the policy has not.
+bool subject_confines_itself(const struct subject *subject, unsigned reasons);
+// Whether MADV_COLLAPSE can override these reasons.
+bool subject_can_collapse(const struct subject *subject, unsigned reasons);
+
+// Whether the process's executable has a file name that starts like this.
+bool subject_runs(const struct subject *subject, const char *prefix);
+// The hugetlb pages of the PMD size that the program would take for this mapping if it could, or 0.
+uint64_t subject_hugetlb_need(const struct subject *subject);
+
+// "not-advised+unaligned". Free it.
+char *reasons_join(unsigned reasons);
+// One reason as a sentence about this mapping, without its full stop. Free it.
+char *reason_explain(const struct subject *subject, enum reason reason);

@@ -1,0 +1,53 @@
+// What a stream's snapshots say of the machine and its processes: the latest word on each address.
+// All zeros is empty.
+#pragma once
+
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/model/settings.h"
+
+// An address range, with the mapping there or with what backs each of its blocks.
+struct snapshot_range {
+    uint64_t start, end;
+    const struct mapping_snapshot *mapping;
+    enum block_state state;
+    uint64_t pages; // as in struct block_run
+};
+
+// In address order, without overlaps.
+struct snapshot_ranges {
+    struct snapshot_range *items;
+    size_t count, capacity;
+};
+
+struct process_snapshots {
+    struct process_snapshot *snapshot;
+    struct snapshot_ranges mappings, blocks;
+};
+
+struct snapshot_index {
+    uint64_t base_page_size, pmd_size; // from the header; 0 if they make no sense
+    struct settings settings;
+    struct map processes; // id to struct process_snapshots
+    VECTOR(struct mapping_snapshot *) kept;
+};
+
+void snapshot_index_deinit(struct snapshot_index *snapshots);
+// Keeps what it needs of the header and of snapshot facts, and ignores the rest.
+void snapshot_index_add(struct snapshot_index *snapshots, enum fact_kind kind, const void *fact);
+
+// NULL for a process that no snapshot describes.
+const struct process_snapshots *snapshot_index_process(const struct snapshot_index *snapshots,
+                                                       uint64_t process);
+
+// The ranges that overlap a range lie from the result up to `*after`.
+const struct snapshot_range *snapshot_ranges_within(const struct snapshot_ranges *ranges,
+                                                    uint64_t start, uint64_t end,
+                                                    const struct snapshot_range **after);
+// NULL if no range holds the address.
+const struct snapshot_range *snapshot_range_at(const struct snapshot_ranges *ranges,
+                                               uint64_t address);
+
+// The bytes that become resident if the blocks of an aligned range that are in use, or with
+// `unused_too` all of them, are made huge. Unknown if some block is not described.
+struct optional snapshot_index_holes(const struct snapshot_index *snapshots, uint64_t process,
+                                     uint64_t start, uint64_t end, bool unused_too);

@@ -1,0 +1,19 @@
+// The sentences that frame a report. Each returns text that is not yet escaped. Free it.
+#pragma once
+
+#include "pagesnoop/query/summary.h"
+
+// "myserver (pid 4121), 10.0 s, timer at 999 Hz"
+char *report_title(const struct catalog *catalog, const struct summary *summary);
+// "shares are of the CPU time spent on memory accesses"
+char *report_meaning(const struct catalog *catalog);
+// "9,874 samples: 8,412 with an address (81% of all CPU time), 1,462 without, 0 lost"
+char *report_counts(const struct summary *summary);
+// Why samples have no address, or NULL if all have one.
+char *report_causes(const struct summary *summary);
+// "27.2% went to huge pages; 31.0% within mappings large enough to use them.", or NULL.
+char *report_headline(const struct catalog *catalog, const struct summary *summary);
+// Whether the target is known to have used next to no CPU time.
+bool report_target_slept(const struct summary *summary);
+// Why nothing was selected, or NULL if something was.
+char *report_why_empty(const struct catalog *catalog, const struct summary *summary);

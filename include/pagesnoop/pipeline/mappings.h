@@ -1,0 +1,35 @@
+// Gives mappings their ids when they are first sampled, and keeps their facts up to date.
+#pragma once
+
+#include "pagesnoop/pipeline/process.h"
+
+struct published_shared;
+
+struct published_mapping {
+    struct mapping fact;
+    struct tracked_mapping *mapping;
+    struct published_shared *shared;
+    unsigned classes_seen; // the enum leaf values that look-ups have confirmed, as bits
+    uint64_t classes_seen_since;
+    uint64_t next_bulk_check, bulk_check_interval;
+};
+
+struct mappings {
+    struct publisher *publisher;
+    uint64_t pmd_size;
+    struct map shared; // by device and inode
+    uint64_t kernel_id;
+};
+
+void mappings_deinit(struct mappings *mappings);
+
+// The mapping of a sampled range, widened to hold it.
+struct published_mapping *mappings_sampled(struct mappings *mappings,
+                                           struct tracked_process *process,
+                                           const struct mapping_range *range);
+void mappings_set_bulk(struct mappings *mappings, struct published_mapping *mapping,
+                       enum mapping_bulk bulk);
+// The id of the one mapping that stands for all kernel addresses.
+uint64_t mappings_kernel(struct mappings *mappings);
+// Retires the process's mappings: all of them, or those that no address space holds any more.
+void mappings_retire(struct mappings *mappings, struct tracked_process *process, bool all);

@@ -1,0 +1,53 @@
+// The stages between perf records and a sink: order, decode and place. Live capture and the
+// perf.data reader both feed it.
+#pragma once
+
+#include "pagesnoop/host/tasks.h"
+#include "pagesnoop/pipeline/stream_events.h"
+
+struct pipeline;
+struct live_host;
+
+struct pipeline_options {
+    struct publisher *publisher; // the header has been sent
+    const struct header *header;
+    const char *cpu_id; // see struct source
+    // The record time that the stream counts from; 0 takes the first sample's. Earlier records
+    // still describe tasks and mappings.
+    uint64_t start_time;
+    struct live_host *live; // NULL for perf.data: nothing is looked up on this machine
+};
+
+struct pipeline *pipeline_create(const struct pipeline_options *options);
+void pipeline_destroy(struct pipeline *pipeline);
+
+// Returns the event's index. Records with no id, or with id 0, belong to the first event.
+size_t pipeline_add_event(struct pipeline *pipeline, const struct pipeline_event *event);
+void pipeline_add_id(struct pipeline *pipeline, uint64_t id, size_t event_index);
+
+// Queues a copy of whole kernel records. Fails on a malformed one, and then keeps those before it.
+MUST_CHECK struct error *pipeline_push(struct pipeline *pipeline, const void *records, size_t size);
+// The latest record time pushed so far.
+uint64_t pipeline_latest(const struct pipeline *pipeline);
+// Processes, in time order, the queued records up to `time`.
+void pipeline_release(struct pipeline *pipeline, uint64_t time);
+// Processes everything, and returns the time of the last sample, counted from the start. The
+// caller then publishes the advance and the end.
+uint64_t pipeline_finish(struct pipeline *pipeline);
+
+// For live capture.
+
+// In record times.
+struct pipeline_progress {
+    uint64_t oldest_held; // every released sample before this has been published
+    uint64_t exits_known; // snapshots have been told of every exec before this
+    uint64_t last_change; // of a task or a mapping
+    struct loss losses;
+};
+
+struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
+// The rings have lost this many records in all: publishes those that no record announced.
+void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time);
+// Frees the room that a burst of records needed, if nothing waits in it.
+void pipeline_shrink(struct pipeline *pipeline);
+void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids);

@@ -1,0 +1,76 @@
+// What the pipeline knows of the processes and threads in its stream, at the stream's own time.
+#pragma once
+
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/code/library.h"
+#include "pagesnoop/perf/record.h"
+
+enum {
+    COMM_SIZE = 64
+};
+
+struct live_host;
+struct memory;
+
+struct tracked_thread {
+    uint64_t id; // 0 until it is sampled under this name
+    bool named;
+    char comm[COMM_SIZE];
+};
+
+struct tracked_process {
+    struct code_owner owner;
+    struct process fact; // its id is 0 until it is sampled
+    char name[COMM_SIZE];
+    struct map threads;  // by tid
+    struct map mappings; // by mapping serial; belongs to pipeline/mappings.h
+    struct memory *memory;
+
+    bool knows_mappings; // from its exec, its parent or /proc
+    bool missed_records;
+    bool main_thread_exited;
+    size_t listed_ranges;
+    // Record times, or 0.
+    uint64_t listed_at;   // its mappings were last read from /proc
+    uint64_t replaced_at; // by an exec or another process: what was read later is not about it
+    uint64_t gone_at;     // it is known to have exited before this
+    uint64_t sampled_at, watched_at;
+};
+
+// A process that the stream is done with, once the samples before it are out.
+struct departure {
+    uint64_t after_samples;
+    struct tracked_process *process;
+};
+
+struct processes {
+    struct publisher *publisher;
+    struct live_host *live;
+    struct map by_pid;
+    uint64_t last_serial;
+    size_t thread_count;
+    VECTOR(uint32_t) exiting; // pids whose main thread has exited
+    VECTOR(struct departure) departures;
+};
+
+void processes_init(struct processes *processes, struct publisher *publisher,
+                    struct live_host *live);
+// All processes must have departed.
+void processes_deinit(struct processes *processes);
+
+// The process that a sample came from, learning about it if it is new.
+struct tracked_process *processes_enter(struct processes *processes,
+                                        const struct perf_record *sample);
+// Publishes the process and thread if need be, and returns the thread's id.
+uint64_t processes_sampled(struct processes *processes, struct tracked_process *process,
+                           uint64_t time);
+// Applies a fork, exit, comm or mmap record.
+void processes_apply(struct processes *processes, const struct perf_record *record);
+// Records were lost: every process is read afresh when it is next sampled.
+void processes_doubt(struct processes *processes);
+// Lets the processes depart that exited before `time`; with `thorough` also those whose exit we
+// were not told of. UINT64_MAX lets all depart.
+void processes_sweep(struct processes *processes, uint64_t time, bool thorough);
+// The bytes that the processes, their threads and their mappings take, roughly.
+size_t processes_footprint(const struct processes *processes);
+void tracked_process_destroy(struct tracked_process *process);

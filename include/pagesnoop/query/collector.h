@@ -1,0 +1,21 @@
+// A sink that keeps a catalog and feeds views: all that most commands need of a stream.
+#pragma once
+
+#include "pagesnoop/model/sink.h"
+#include "pagesnoop/query/view.h"
+
+struct collector {
+    struct sink sink;
+    struct catalog catalog;
+    VECTOR(struct view *) views;
+    struct sink *next;
+};
+
+// It must not move afterwards.
+void collector_init(struct collector *collector);
+void collector_deinit(struct collector *collector);
+// Before the stream starts. The collector owns the view.
+struct view *collector_add_view(struct collector *collector, const struct view_spec *spec);
+// Passes the stream on to one more sink, after the catalog and the views have seen it. That sink's
+// `fact` may be NULL.
+void collector_chain(struct collector *collector, struct sink *next);

@@ -1,0 +1,13 @@
+// Applies a filter to batches, for consumers that look at single samples.
+#pragma once
+
+#include "pagesnoop/query/filter.h"
+
+struct selector;
+
+// The filter may be NULL. It and the catalog must outlive the selector.
+struct selector *selector_create(const struct filter *filter, const struct catalog *catalog);
+void selector_destroy(struct selector *selector);
+// Returns the indexes of the samples that pass and have an address or a mapping, valid until the
+// next call. The batch must hold filter_columns.
+const uint32_t *selector_run(struct selector *selector, const struct batch *batch, size_t *count);

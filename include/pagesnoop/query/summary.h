@@ -1,0 +1,71 @@
+// What a whole stream amounts to, beside the rows of a view.
+#pragma once
+
+#include "pagesnoop/model/catalog.h"
+#include "pagesnoop/model/sample.h"
+#include "pagesnoop/query/table.h"
+
+// Weights, in an event's unit, of the selected user-address samples.
+struct huge_share {
+    double huge, base, unknown;
+};
+
+struct summary {
+    // Of the whole stream, whatever the filter:
+    uint64_t samples, addressed;
+    uint64_t unaddressed[CAUSE_COUNT];
+    uint64_t addressed_time; // nanoseconds that the addressed samples of a timer stand for
+
+    // Of the samples that pass the filter and have an address or a mapping:
+    uint64_t selected;
+    uint64_t unsized; // those of unknown page size
+    // Unlike events are never added, so the shares are of one: that with the most samples, faults
+    // aside. 0 if there is none.
+    uint64_t huge_event;
+    bool only_faults; // the stream has no other kind of event
+    struct huge_share all;
+    struct huge_share large; // within mappings with at least one PMD size resident
+
+    // From the catalog. Whoever shows one interval of a stream overwrites these.
+    uint64_t duration, lost, throttled;
+    bool complete;
+    struct totals totals;
+};
+
+// Gathers a summary. All zeros is the start.
+struct summary_builder {
+    struct summary counts;
+    struct map shares; // (event, mapping) to its struct mapping_share
+};
+
+// What one event's selected samples in one mapping add up to.
+struct mapping_share {
+    uint64_t samples, unsized;
+    struct huge_share user;
+    bool has_pmd; // a sample was on a page of at least the PMD size
+};
+
+void summary_builder_deinit(struct summary_builder *builder);
+// Counts every sample of the batch, by its event, period and cause.
+void summary_builder_count(struct summary_builder *builder, const struct catalog *catalog,
+                           const struct batch *batch);
+// For the caller to add selected samples to. It does not move.
+struct mapping_share *summary_builder_share(struct summary_builder *builder, uint64_t event,
+                                            uint64_t mapping);
+struct summary summary_builder_finish(const struct summary_builder *builder,
+                                      const struct catalog *catalog);
+
+// Whether a huge-page share means anything: for faults, one huge page stands for 512 small ones.
+bool event_has_huge_share(const struct event *event);
+
+// Empty if no sample has a known size.
+static inline struct cell huge_share_percent(const struct huge_share *share)
+{
+    return cell_percent(share->huge, share->huge + share->base);
+}
+
+// Accesses whose address could not be recovered.
+uint64_t summary_unrecovered(const struct summary *summary);
+// Appends the summary's fields, and the stream's warnings, for JSON.
+void summary_describe(const struct summary *summary, const struct catalog *catalog,
+                      struct table *table);

@@ -1,0 +1,74 @@
+// A view's insides, shared by view.c, which adds samples, and view_result.c, which makes rows.
+#pragma once
+
+#include "pagesnoop/query/lookup.h"
+#include "pagesnoop/query/memory_space.h"
+#include "pagesnoop/query/page_set.h"
+#include "pagesnoop/query/row_table.h"
+#include "pagesnoop/query/selection.h"
+#include "pagesnoop/query/view.h"
+
+// A row's key words: its event, its space if the view tells memory apart, then one for each key.
+// The word of an address key is the position of its first byte plus 1, and for `page` plus the
+// page's shift instead. The word of `mapping` is its id, or MERGED_MAPPINGS.
+enum {
+    WORD_EVENT,
+    WORD_SPACE
+};
+
+#define MERGED_MAPPINGS UINT64_MAX
+
+// Whose addresses a row shows: those of the lowest pid that sampled it.
+struct shown_process {
+    uint64_t address;
+    uint32_t mapping;
+    uint32_t rank; // the pid's complement, so that the highest wins; 0 if there is no pid
+};
+
+// What follows the key words in a row.
+struct row_counts {
+    uint64_t samples, pages;
+    double weight, huge_weight, sized_weight;
+    uint64_t first_page, first_space; // most rows of an address key never see a second
+    struct shown_process shown;
+};
+
+// Kept apart, and only for hardware samples.
+struct hardware_counts {
+    uint64_t tlb_known, tlb_misses, latency_count;
+    double latency_sum;
+};
+
+struct view {
+    struct view_spec spec;
+    const struct catalog *catalog;
+    bool tells_memory_apart; // by an address key or `mapping`
+    bool merges_shared;
+    size_t first_key_word;
+
+    struct selector *selector;
+    struct lookup lookup;
+    struct summary_builder summary;
+    struct row_table rows;
+    VECTOR(struct hardware_counts) hardware; // by row; may be shorter
+    struct page_set pages;
+    struct map sizes; // (row, shift and kind) to an index in `shares`, plus 1
+    VECTOR(struct size_share) shares;
+    struct map phases;         // (shared space) to the bias of its first mapping, plus 1
+    struct map shown_by_space; // (shared space) to the rank and mapping of its shown process
+    struct map variables;      // (mapping) to one variable in it, if the batches have that column
+};
+
+static inline struct row_counts *view_counts(const struct view *view, size_t row)
+{
+    return (struct row_counts *)(void *)(row_table_record(&view->rows, row) + view->rows.key_words);
+}
+
+static inline bool view_spec_tells_memory_apart(const struct view_spec *spec)
+{
+    for (size_t i = 0; i < spec->keys.count; i++)
+        if (key_is_address(spec->keys.items[i]) ||
+            (spec->keys.items[i] == KEY_MAPPING && !spec->by_name))
+            return true;
+    return false;
+}

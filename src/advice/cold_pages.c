@@ -1,0 +1,122 @@
+#include "pagesnoop/advice/cold_pages.h"
+
+#include <math.h>
+
+// Of all samples. With more in a mapping that have no address, no part of it is known to be cold.
+#define MOST_ADDRESSLESS 0.01
+
+struct usage {
+    struct subject subject; // of a shared object's mappings, that with the most huge memory
+    double huge_samples, addressless_samples;
+    uint64_t sampled_bytes;
+};
+
+// One entry for a shared object, and one for each private mapping.
+static struct usage *usage_of(struct map *usages, const struct mapping_snapshot *mapping)
+{
+    union map_value *slot = mapping->shared
+                                ? map_slot(usages, mapping->device << 1 | 1, mapping->inode)
+                                : map_slot(usages, mapping->process << 1, mapping->start);
+    if (!slot->pointer)
+        slot->pointer = xcalloc(1, sizeof(struct usage));
+    return slot->pointer;
+}
+
+static uint64_t huge_page_size(const struct subject *subject)
+{
+    bool hugetlb = mapping_has_flag(subject->mapping, "ht");
+    return max_u64(hugetlb ? subject->mapping->page_size : 0, subject->snapshots->pmd_size);
+}
+
+static void add_mappings(struct map *usages, const struct snapshot_index *snapshots,
+                         const struct process_snapshots *process, uint64_t pid)
+{
+    for (size_t i = 0; i < process->mappings.count; i++) {
+        const struct snapshot_range *range = &process->mappings.items[i];
+        const struct mapping_snapshot *mapping = range->mapping;
+        if (!mapping->huge || range->start != mapping->start || range->end != mapping->end)
+            continue;
+        struct subject *best = &usage_of(usages, mapping)->subject;
+        if (!best->mapping || mapping->huge > best->mapping->huge ||
+            (mapping->huge == best->mapping->huge && pid < best->pid))
+            *best = (struct subject){snapshots, pid, process->snapshot, mapping};
+    }
+}
+
+static void add_samples(struct map *usages, const struct sampled_mapping *sampled)
+{
+    struct usage *usage = usage_of(usages, sampled->subject.mapping);
+    uint64_t size = huge_page_size(&sampled->subject);
+    uint64_t last_page = UINT64_MAX;
+    for (size_t i = 0; i < sampled->blocks.count; i++) {
+        const struct block_heat *block = &sampled->blocks.items[i];
+        if (!block->huge && block->small.samples == block->all.samples)
+            continue; // a block of unknown size may be huge, so it counts as a sampled one
+        usage->huge_samples += block->all.samples;
+        usage->sampled_bytes += block->address / size != last_page ? size : 0;
+        last_page = block->address / size;
+    }
+}
+
+static void add_addressless(struct map *usages, const struct snapshot_index *snapshots,
+                            const struct mapping *mapping, uint64_t samples)
+{
+    const struct process_snapshots *process =
+        mapping ? snapshot_index_process(snapshots, mapping->process) : NULL;
+    if (!process)
+        return;
+    const struct snapshot_range *after = NULL;
+    const struct snapshot_range *range =
+        snapshot_ranges_within(&process->mappings, mapping->start, mapping->end, &after);
+    for (; range != after; range++)
+        usage_of(usages, range->mapping)->addressless_samples += (double)samples;
+}
+
+static uint64_t cold_bytes(const struct usage *usage)
+{
+    double huge = (double)usage->subject.mapping->huge;
+    double size = (double)huge_page_size(&usage->subject);
+    double unsampled = huge - (double)usage->sampled_bytes;
+    // Evenly spread samples would miss this much; with none at all, nothing was spread.
+    double by_chance = usage->huge_samples > 0 ? huge * exp(-usage->huge_samples * size / huge) : 0;
+    bool sizeable = unsampled >= huge / 10 || unsampled >= (double)GIB;
+    return sizeable && unsampled >= 2 * by_chance + size ? saturate_u64(unsampled) : 0;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct cold_mapping *left = a;
+    const struct cold_mapping *right = b;
+    if (left->bytes != right->bytes)
+        return left->bytes > right->bytes ? -1 : 1;
+    if (left->subject.pid != right->subject.pid)
+        return left->subject.pid < right->subject.pid ? -1 : 1;
+    return left->subject.mapping->start < right->subject.mapping->start ? -1 : 1;
+}
+
+void find_cold_mappings(const struct sampled_mappings *sampled_mappings,
+                        const struct event_heat *heat, const struct catalog *catalog,
+                        const struct snapshot_index *snapshots, cold_list *cold)
+{
+    struct map usages = {0};
+    MAP_FOR_EACH(entry, &snapshots->processes) {
+        const struct process *process = catalog_process(catalog, entry->key);
+        if (process)
+            add_mappings(&usages, snapshots, entry->value.pointer, process->pid);
+    }
+    for (size_t i = 0; i < sampled_mappings->list.count; i++)
+        if (sampled_mappings->list.items[i]->subject.mapping)
+            add_samples(&usages, sampled_mappings->list.items[i]);
+    MAP_FOR_EACH(entry, &heat->addressless)
+        add_addressless(&usages, snapshots, catalog_mapping(catalog, entry->key),
+                        entry->value.number);
+    MAP_FOR_EACH(entry, &usages) {
+        struct usage *usage = entry->value.pointer;
+        uint64_t bytes = usage->subject.mapping ? cold_bytes(usage) : 0;
+        if (bytes && usage->addressless_samples <= MOST_ADDRESSLESS * heat->all.samples)
+            VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes});
+        free(usage);
+    }
+    map_deinit(&usages);
+    VECTOR_SORT(cold, largest_first);
+}

@@ -1,0 +1,321 @@
+#include "pagesnoop/advice/fixes.h"
+
+#include "pagesnoop/base/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+void fix_deinit(struct fix *fix)
+{
+    VECTOR_FOR_EACH(step, &fix->steps) {
+        free(step->text);
+        free(step->literal);
+    }
+    VECTOR_FREE(&fix->steps);
+    buffer_deinit(&fix->undo);
+    buffer_deinit(&fix->risk);
+    free(TAKE(fix->alternative));
+}
+
+void fix_add_step(struct fix *fix, const char *literal, const char *format, ...)
+{
+    VECTOR_PUSH(&fix->steps,
+                (struct fix_step){FORMAT_ARGUMENTS(format), literal ? xstrdup(literal) : NULL});
+}
+
+// Takes over the sentence.
+static void add_sentence(struct buffer *text, char *sentence)
+{
+    buffer_printf(text, "%s%s", text->size ? " " : "", sentence);
+    free(sentence);
+}
+
+void fix_add_undo(struct fix *fix, const char *format, ...)
+{
+    add_sentence(&fix->undo, FORMAT_ARGUMENTS(format));
+}
+
+void fix_add_risk(struct fix *fix, const char *format, ...)
+{
+    add_sentence(&fix->risk, FORMAT_ARGUMENTS(format));
+}
+
+char *shell_word(const char *word)
+{
+    static const char harmless[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@";
+    if (*word && !word[strspn(word, harmless)])
+        return xstrdup(word);
+    AUTO_BUFFER struct buffer quoted = {0};
+    for (; *word; word++)
+        buffer_printf(&quoted, *word == '\'' ? "'\\%c'" : "%c", *word);
+    return xasprintf("'%s'", buffer_text(&quoted));
+}
+
+char *promote_command(uint64_t pid, uint64_t budget)
+{
+    return xasprintf("pagesnoop promote -p %" PRIu64 " --budget %" PRIu64 "M", pid, budget / MIB);
+}
+
+void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,
+                  const char *value, const char *purpose)
+{
+    const char *present = settings_text(&subject->snapshots->settings, knob);
+    if (!present || !strcmp(present, value))
+        return;
+    AUTO_FREE char *command = xasprintf("echo %s > /sys/kernel/mm/%s", value, knob);
+    AUTO_FREE char *before = shell_word(present);
+    fix_add_step(fix, command, "As root, and again after each boot, %s", purpose);
+    fix_add_undo(fix, "Write %s back to %s.", before, strrchr(knob, '/') + 1);
+}
+
+void fix_set_environment(struct fix *fix, const struct subject *subject, const char *assignments)
+{
+    const char *slash = strrchr(subject->process->cgroup, '/');
+    const char *suffix = slash ? strrchr(slash, '.') : NULL;
+    if (suffix && !strcmp(suffix, ".service")) {
+        AUTO_FREE char *unit = shell_word(slash + 1);
+        fix_add_step(fix, assignments,
+                     "Restart it with this in its environment (an Environment= line in systemctl "
+                     "edit %s)",
+                     unit);
+    } else {
+        fix_add_step(fix, assignments, "Restart it with this in its environment");
+    }
+    fix_add_undo(fix, "Restart it in its old environment.");
+    fix->restart = true;
+}
+
+static void add_bloat_risk(struct fix *fix, const struct subject *subject)
+{
+    const struct snapshot_index *snapshots = subject->snapshots;
+    fix_add_risk(fix, "Memory that is used sparsely grows to whole %s pages.",
+                 format_size(snapshots->pmd_size).text);
+    const struct process_snapshot *process = subject->process;
+    if (process->memory_limit.known)
+        fix_add_risk(fix, "Its cgroup may use %s in all.",
+                     format_size(process->memory_limit.value).text);
+}
+
+static void add_stall_risk(struct fix *fix, const struct subject *subject, bool advised)
+{
+    const struct settings *settings = &subject->snapshots->settings;
+    const char *defrag = settings_text(settings, SETTING_THP "defrag");
+    if (!defrag || (strcmp(defrag, "always") != 0 && !(advised && strstr(defrag, "madvise"))))
+        return;
+    struct optional stalls = settings_number(settings, "vmstat/compact_stall");
+    AUTO_FREE char *history =
+        xasprintf(" (stalls since boot: %s)", format_count(stalls.value).text);
+    fix_add_risk(fix, "With defrag=%s, a page fault can stall while the kernel compacts memory%s.",
+                 defrag, stalls.known ? history : "");
+}
+
+static void fix_file(struct fix *fix, const struct subject *subject)
+{
+    fix->runtime = "a mapped file";
+    if (mapping_has_flag(subject->mapping, "ex")) {
+        fix_add_step(fix, NULL, "Leave it as it is: this is the code of a program or library");
+        return;
+    }
+    fix_add_step(
+        fix, NULL,
+        "Have the program read the data into anonymous memory that it marks with "
+        "MADV_HUGEPAGE, or map it shared from a tmpfs that is mounted with huge=within_size");
+    fix->restart = true;
+    fix_add_undo(fix, "Map the file where it was.");
+    fix_add_risk(fix, "Up to %s can then no longer be dropped from memory as page cache can.",
+                 format_size(subject->mapping->end - subject->mapping->start).text);
+}
+
+static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_t budget)
+{
+    AUTO_FREE char *command = promote_command(subject->pid, budget);
+    fix->runtime = "memory that is allowed huge pages";
+    fix_add_step(fix, command,
+                 "As root, collapse the blocks now, rather than wait for khugepaged to find them");
+    fix_add_undo(fix, "They stay huge until the program frees them or restarts.");
+    fix_add_risk(fix, "A thread that touches a block waits while it is copied. If the program "
+                      "releases or protects parts of a huge page, it splits again.");
+}
+
+static void allow_shmem(struct fix *fix, const struct subject *subject, bool asks)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    const char *wanted = asks ? "advise" : "within_size";
+    struct policy policy = subject_policy(subject);
+    if (!*mapping->mount_point)
+        fix_set_knob(fix, subject, policy.knob, wanted,
+                     asks ? "allow huge pages in shared memory that asks for them"
+                          : "allow huge pages in all shared memory that is large enough");
+    else if (policy.knob)
+        fix_set_knob(fix, subject, policy.knob, "never", "let each tmpfs mount decide for itself");
+    if (!*mapping->mount_point || strcmp(mapping->mount_policy, "never") != 0)
+        return;
+    AUTO_FREE char *point = shell_word(mapping->mount_point);
+    AUTO_FREE char *command = xasprintf("mount -o remount,huge=%s %s", wanted, point);
+    fix_add_step(fix, command,
+                 "As root, among the program's mounts, allow huge pages on its tmpfs");
+    fix_add_undo(fix, "Remount with huge=never.");
+}
+
+static void ask_for_whole_blocks(struct fix *fix, const struct subject *subject)
+{
+    fix_add_step(fix, NULL,
+                 "Have the program take this memory in pieces that start and end on %s boundaries, "
+                 "with one protection throughout",
+                 format_size(subject->snapshots->pmd_size).text);
+}
+
+static void clear_the_way(struct fix *fix, const struct subject *subject, unsigned reasons)
+{
+    struct short_text size = format_size(subject->snapshots->pmd_size);
+    if (reasons & BECAUSE(PROCESS_DISABLED))
+        fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
+                     "Find who turns THP off: grep THP_enabled /proc/PID/status for %" PRIu64
+                     " and its parents, since the switch survives fork and exec. Remove that "
+                     "setting, or have the program call",
+                     subject->pid);
+    if (subject_confines_itself(subject, reasons))
+        fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
+                     "Find who sets PR_THP_DISABLE_EXCEPT_ADVISED, in this process or a parent. "
+                     "Remove that setting, or have the program call");
+    if (reasons & BECAUSE(NOHUGEPAGE))
+        fix_add_step(fix, NULL,
+                     "Find out why the program or its allocator calls madvise(MADV_NOHUGEPAGE) "
+                     "here, and turn that off unless it is needed. The kernel marks thread stacks "
+                     "so by itself");
+    if ((reasons & BECAUSE(UNALIGNED)) && subject->mapping->backing == BACKING_ANON)
+        ask_for_whole_blocks(fix, subject);
+    else if (subject_awaits_alignment(subject))
+        fix_add_risk(fix,
+                     "If the program picks the address itself, that minus the offset must also be "
+                     "a multiple of %s.",
+                     size.text);
+    else if (reasons & BECAUSE(UNALIGNED))
+        fix_add_step(fix, NULL,
+                     "Have the program map at least %s at a time, with the address and the offset "
+                     "both multiples of %s",
+                     size.text, size.text);
+}
+
+static void fix_by_policy(struct fix *fix, const struct subject *subject, unsigned reasons,
+                          const struct runtime *runtime)
+{
+    struct policy policy = subject_policy(subject);
+    if (!policy.value) {
+        fix_add_step(fix, NULL, "Boot a kernel that is built with CONFIG_TRANSPARENT_HUGEPAGE");
+        fix->restart = true;
+        return;
+    }
+    bool asks = mapping_has_flag(subject->mapping, "hg");
+    bool must_ask = reasons & BECAUSE(THP_OFF) ||
+                    (reasons & (BECAUSE(NOT_ADVISED) | BECAUSE(NOHUGEPAGE)) &&
+                     strstr(policy.value, "advise")) ||
+                    (reasons & BECAUSE(SHMEM_POLICY) && runtime->asks_for_shmem);
+    clear_the_way(fix, subject, reasons);
+    if (reasons & BECAUSE(SHMEM_POLICY))
+        allow_shmem(fix, subject, asks || must_ask);
+    if ((reasons & BECAUSE(THP_OFF)) && (asks || !runtime->never_asks))
+        fix_set_knob(fix, subject, policy.knob, "madvise",
+                     "allow huge pages for programs that ask for them");
+    if (must_ask && !asks)
+        runtime->ask(fix, subject);
+    if (!fix->restart) {
+        fix_add_step(fix, NULL, "Restart it%s: pages that are there already keep their size",
+                     *subject->mapping->mount_point ? ", with the file made anew" : "");
+        fix->restart = true;
+    }
+    if (!fix->undo.size)
+        fix_add_undo(fix, "Take the change back and restart.");
+    add_bloat_risk(fix, subject);
+    add_stall_risk(fix, subject, asks || (must_ask && !runtime->never_asks));
+}
+
+// khugepaged makes a huge page of any allowed block that lacks at most this many pages.
+static void offer_less_filling(struct fix *fix, const struct subject *subject)
+{
+    static const char knob[] = SETTING_THP "khugepaged/max_ptes_none";
+    uint64_t pages = settings_number(&subject->snapshots->settings, knob).value;
+    if (pages)
+        fix->alternative = xasprintf("Write 0 to /sys/kernel/mm/%s. It is %" PRIu64 ", so "
+                                     "khugepaged fills up blocks that lack that many pages.",
+                                     knob, pages);
+}
+
+static void fix_cold(struct fix *fix, const struct subject *subject, const struct runtime *runtime)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    if (mapping_has_flag(mapping, "ht")) {
+        fix->runtime = "hugetlb memory";
+        fix_add_step(fix, NULL,
+                     "If it stays unused under full load, configure the program to take less, and "
+                     "shrink the pool to match");
+        fix->restart = true;
+    } else if (runtime->refuse) {
+        runtime->refuse(fix, subject);
+    } else {
+        fix_add_step(fix, NULL, "%s, and compare resident memory and speed",
+                     mapping_has_flag(mapping, "hg")
+                         ? "Restart it without the setting or the madvise call that asks for huge "
+                           "pages here"
+                         : "Have the program mark this range MADV_NOHUGEPAGE");
+        fix->restart = true;
+    }
+    if (!fix->undo.size)
+        fix_add_undo(fix, "Take the change back and restart.");
+    if (mapping->backing == BACKING_ANON && !mapping_has_flag(mapping, "ht"))
+        offer_less_filling(fix, subject);
+    fix_add_risk(fix,
+                 "Only the parts that were never touched are saved, and busy memory that loses "
+                 "its huge pages too slows down.");
+}
+
+void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
+              uint64_t trial_budget)
+{
+    *fix = (struct fix){0};
+    if (!subject->mapping && reasons == BECAUSE(UNALIGNED)) {
+        fix->runtime = "many small mappings";
+        ask_for_whole_blocks(fix, subject);
+        fix->restart = true;
+    }
+    if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)))
+        return;
+    const struct runtime *runtime = runtime_of(subject);
+    bool has_asked = reasons == BECAUSE(ELIGIBLE) && mapping_has_flag(subject->mapping, "hg");
+    fix->runtime = runtime->name;
+    fix->caution = reasons & BECAUSE(COLD) ? NULL : runtime->caution;
+    if (reasons & BECAUSE(COLD))
+        fix_cold(fix, subject, runtime);
+    else if (reasons & BECAUSE(FILE_BACKED))
+        fix_file(fix, subject);
+    else if (runtime->has_own_way && !has_asked)
+        runtime->ask(fix, subject);
+    else if (reasons & BECAUSE(ELIGIBLE))
+        fix_eligible(fix, subject, trial_budget);
+    else
+        fix_by_policy(fix, subject, reasons, runtime);
+}
+
+char *fix_line(struct fix *fix)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    for (size_t i = 0; i < fix->steps.count; i++) {
+        const struct fix_step *step = &fix->steps.items[i];
+        buffer_printf(&line, "%zu. %s", i + 1, step->text);
+        if (step->literal)
+            buffer_printf(&line, ": `%s`", step->literal);
+        buffer_printf(&line, ". ");
+    }
+    if (fix->alternative)
+        buffer_printf(&line, "Or: %s ", fix->alternative);
+    if (fix->steps.count)
+        buffer_printf(&line, "Restart: %s.", fix->restart ? "yes" : "no");
+    if (fix->caution)
+        buffer_printf(&line, " Caution: %s", fix->caution);
+    if (fix->undo.size)
+        buffer_printf(&line, " Undo: %s", buffer_text(&fix->undo));
+    if (fix->risk.size)
+        buffer_printf(&line, " Risk: %s", buffer_text(&fix->risk));
+    return xstrdup(buffer_text(&line));
+}

@@ -1,0 +1,269 @@
+#include "pagesnoop/advice/memory_usage.h"
+
+#include <string.h>
+
+typedef VECTOR(const struct mapping_snapshot *) mapping_list;
+
+struct page_union {
+    const struct mapping_snapshot *mapping;
+    struct map words; // (offset in words of 64 pages, whether of huge pages only) to their bits
+};
+
+void page_union_add(struct page_union *pages, uint64_t start, uint64_t end, bool huge)
+{
+    const struct mapping_snapshot *mapping = pages->mapping;
+    uint64_t after = (end - mapping->start + mapping->offset) / mapping->page_size;
+    for (uint64_t page = (start - mapping->start + mapping->offset) / mapping->page_size;
+         page < after;) {
+        uint64_t count = min_u64(after - page, 64 - page % 64);
+        uint64_t bits = UINT64_MAX >> (64 - count) << page % 64;
+        map_slot(&pages->words, page / 64, false)->number |= bits;
+        if (huge)
+            map_slot(&pages->words, page / 64, true)->number |= bits;
+        page += count;
+    }
+}
+
+static int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+// SysV segments number their inodes apart from other shmem, so the name tells them apart.
+static int compare_objects(const struct mapping_snapshot *a, const struct mapping_snapshot *b)
+{
+    int order = compare_u64(a->device, b->device);
+    order = order ? order : compare_u64(a->inode, b->inode);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static int by_object(const void *a, const void *b)
+{
+    const struct mapping_snapshot *left = *(const struct mapping_snapshot *const *)a;
+    const struct mapping_snapshot *right = *(const struct mapping_snapshot *const *)b;
+    int order = compare_objects(left, right);
+    order = order ? order : compare_u64(left->process, right->process);
+    return order ? order : compare_u64(left->start, right->start);
+}
+
+// Whether the base pages that it has all lie before its first whole block or after its last.
+static bool only_ends_are_small(const struct process_snapshots *process,
+                                const struct mapping_snapshot *mapping)
+{
+    const struct snapshot_range *after = NULL;
+    const struct snapshot_range *range =
+        snapshot_ranges_within(&process->blocks, mapping->start, mapping->end, &after);
+    if (range == after || !mapping->huge)
+        return false;
+    for (; range != after; range++)
+        if (range->state == BLOCK_FULL || (range->state == BLOCK_SMALL && range->pages))
+            return false;
+    return true;
+}
+
+static struct mapping_usage usage_of(const struct snapshot_index *snapshots,
+                                     const struct mapping_snapshot *mapping)
+{
+    const struct process_snapshots *process = snapshot_index_process(snapshots, mapping->process);
+    bool hugetlb = mapping_has_flag(mapping, "ht");
+    return (struct mapping_usage){
+        .subject = {snapshots, mapping->process, process->snapshot, mapping},
+        .start = mapping->start,
+        .end = mapping->end,
+        .processes = 1,
+        .small = mapping->resident - mapping->huge,
+        .huge = mapping->huge,
+        .huge_size = hugetlb ? mapping->page_size : snapshots->pmd_size,
+        .huge_kind = hugetlb ? PAGE_KIND_HUGETLB : PAGE_KIND_THP,
+    };
+}
+
+static void add_mapping(struct memory_usage *usage, struct mapping_usage item)
+{
+    const struct snapshot_index *snapshots = usage->snapshots;
+    const struct mapping_snapshot *mapping = item.subject.mapping;
+    // Other processes may have base pages of a shared object where this one has none.
+    bool only_ends =
+        item.small < 2 * snapshots->pmd_size &&
+        only_ends_are_small(snapshot_index_process(snapshots, mapping->process), mapping);
+    item.reasons = only_ends ? BECAUSE(UNALIGNED) : subject_reasons(&item.subject);
+    VECTOR_PUSH(&usage->mappings, item);
+}
+
+// Returns the bytes that may have been counted twice.
+static uint64_t count_once(struct mapping_usage *item,
+                           const struct mapping_snapshot *const *mappings, size_t count,
+                           page_lister *list_pages)
+{
+    struct page_union pages = {0};
+    uint64_t unlisted = 0;
+    uint64_t most_huge = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping_snapshot *mapping = pages.mapping = mappings[i];
+        most_huge = max_u64(most_huge, mapping->huge);
+        if (!mapping->resident)
+            continue;
+        if (mapping->page_size && mapping->resident == mapping->end - mapping->start &&
+            (!mapping->huge || mapping->huge == mapping->resident))
+            page_union_add(&pages, mapping->start, mapping->end, mapping->huge);
+        else if (!mapping->page_size || !list_pages(mapping, &pages))
+            unlisted += mapping->resident;
+    }
+    uint64_t bytes[2] = {unlisted, 0};
+    MAP_FOR_EACH(word, &pages.words)
+        bytes[word->subkey] += __builtin_popcountll(word->value.number) * mappings[0]->page_size;
+    map_deinit(&pages.words);
+    // An old kernel lists pages without their size, and then only smaps tells.
+    item->huge = item->huge_kind == PAGE_KIND_HUGETLB
+                     ? bytes[0]
+                     : min_u64(max_u64(bytes[1], most_huge), bytes[0]);
+    item->small = bytes[0] - item->huge;
+    return unlisted;
+}
+
+static void add_object(struct memory_usage *usage, const struct mapping_snapshot *const *mappings,
+                       size_t count, page_lister *list_pages)
+{
+    const struct mapping_snapshot *shown = mappings[0];
+    for (size_t i = 1; i < count && mappings[i]->process == shown->process; i++)
+        if (mappings[i]->end - mappings[i]->start > shown->end - shown->start)
+            shown = mappings[i];
+    struct mapping_usage item = usage_of(usage->snapshots, shown);
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping_snapshot *mapping = mappings[i];
+        item.processes += i && mapping->process != mappings[i - 1]->process;
+        if (mapping->process == shown->process &&
+            mapping->start - mapping->offset == shown->start - shown->offset) {
+            item.start = min_u64(item.start, mapping->start);
+            item.end = max_u64(item.end, mapping->end);
+        }
+    }
+    if (count > 1)
+        usage->overcount += count_once(&item, mappings, count, list_pages);
+    if (item.small || item.huge)
+        add_mapping(usage, item);
+}
+
+static void add_process(struct memory_usage *usage, const struct process_snapshots *process,
+                        mapping_list *shared)
+{
+    usage->page_tables += process->snapshot->page_tables;
+    for (size_t i = 0; i < process->mappings.count; i++) {
+        const struct mapping_snapshot *mapping = process->mappings.items[i].mapping;
+        if (shared && mapping->shared) {
+            VECTOR_PUSH(shared, mapping);
+        } else if (mapping->resident) {
+            add_mapping(usage, usage_of(usage->snapshots, mapping));
+            if (usage->processes > 1 || mapping->shared)
+                usage->overcount += mapping->multiply_mapped;
+        }
+    }
+}
+
+static void add_to_size(struct memory_usage *usage, struct size_total more)
+{
+    usage->resident += more.resident;
+    usage->huge += more.kind == PAGE_KIND_BASE ? 0 : more.resident;
+    VECTOR_FOR_EACH(total, &usage->sizes) {
+        if (total->page_size == more.page_size && total->kind == more.kind) {
+            total->resident += more.resident;
+            return;
+        }
+    }
+    if (more.resident)
+        VECTOR_PUSH(&usage->sizes, more);
+}
+
+static int most_resident_first(const void *a, const void *b)
+{
+    const struct mapping_usage *left = a;
+    const struct mapping_usage *right = b;
+    int order = compare_u64(right->small + right->huge, left->small + left->huge);
+    order = order ? order : compare_u64(left->subject.pid, right->subject.pid);
+    return order ? order : compare_u64(left->start, right->start);
+}
+
+static int by_size(const void *a, const void *b)
+{
+    const struct size_total *left = a;
+    const struct size_total *right = b;
+    int order = compare_u64(left->page_size, right->page_size);
+    return order ? order : compare_u64(left->kind, right->kind);
+}
+
+void memory_usage_init(struct memory_usage *usage, const struct snapshot_index *snapshots,
+                       page_lister *list_pages)
+{
+    *usage = (struct memory_usage){.snapshots = snapshots, .processes = snapshots->processes.count};
+    mapping_list shared = {0};
+    MAP_FOR_EACH(entry, &snapshots->processes)
+        add_process(usage, entry->value.pointer, list_pages ? &shared : NULL);
+    VECTOR_SORT(&shared, by_object);
+    for (size_t first = 0, after = 0; first < shared.count; first = after) {
+        while (after < shared.count && !compare_objects(shared.items[first], shared.items[after]))
+            after++;
+        add_object(usage, shared.items + first, after - first, list_pages);
+    }
+    VECTOR_FREE(&shared);
+
+    VECTOR_SORT(&usage->mappings, most_resident_first);
+    VECTOR_FOR_EACH(item, &usage->mappings) {
+        add_to_size(usage,
+                    (struct size_total){snapshots->base_page_size, PAGE_KIND_BASE, item->small});
+        add_to_size(usage, (struct size_total){item->huge_size, item->huge_kind, item->huge});
+    }
+    VECTOR_SORT(&usage->sizes, by_size);
+}
+
+void memory_usage_deinit(struct memory_usage *usage)
+{
+    VECTOR_FREE(&usage->mappings);
+    VECTOR_FREE(&usage->sizes);
+}
+
+static const struct column columns[] = {
+    {.name = "pid", .type = CELL_ID},         {.name = "mapping", .type = CELL_NAME},
+    {.name = "start", .type = CELL_ADDRESS},  {.name = "end", .type = CELL_ADDRESS},
+    {.name = "backing", .type = CELL_TEXT},   {.name = "processes", .type = CELL_COUNT},
+    {.name = "page_size", .type = CELL_SIZE}, {.name = "page_kind", .type = CELL_TEXT},
+    {.name = "resident", .type = CELL_SIZE},  {.name = "reason", .type = CELL_TEXT},
+};
+
+static void add_row(struct table *table, const struct mapping_usage *item, struct size_total part)
+{
+    if (!part.resident)
+        return;
+    const struct mapping_snapshot *mapping = item->subject.mapping;
+    AUTO_FREE char *reasons = reasons_join(part.kind == PAGE_KIND_BASE ? item->reasons : 0);
+    struct cell cells[ARRAY_SIZE(columns)] = {
+        cell_number(item->subject.pid),
+        cell_text(mapping->name),
+        cell_number(item->start),
+        cell_number(item->end),
+        cell_text(backing_names[mapping->backing]),
+        cell_number(item->processes),
+        cell_number(part.page_size),
+        cell_text(page_kind_names[part.kind]),
+        cell_number(part.resident),
+        cell_text(table_keep(table, reasons)),
+    };
+    memcpy(table_add_row(table), cells, sizeof(cells));
+}
+
+void memory_usage_tabulate(const struct memory_usage *usage, struct table *table)
+{
+    table_add_columns(table, columns, ARRAY_SIZE(columns));
+    for (size_t i = 0; i < usage->mappings.count; i++) {
+        const struct mapping_usage *item = &usage->mappings.items[i];
+        add_row(table, item,
+                (struct size_total){usage->snapshots->base_page_size, PAGE_KIND_BASE, item->small});
+        add_row(table, item, (struct size_total){item->huge_size, item->huge_kind, item->huge});
+    }
+    table_summarize(table, "processes", CELL_COUNT, cell_number(usage->processes));
+    table_summarize(table, "resident", CELL_SIZE, cell_number(usage->resident));
+    table_summarize(table, "overcount", CELL_SIZE, cell_number(usage->overcount));
+    table_summarize(table, "huge", CELL_SIZE, cell_number(usage->huge));
+    table_summarize(table, "huge_percent", CELL_PERCENT,
+                    cell_percent((double)usage->huge, (double)usage->resident));
+    table_summarize(table, "page_tables", CELL_SIZE, cell_number(usage->page_tables));
+}

@@ -1,0 +1,214 @@
+#include "pagesnoop/advice/reasons.h"
+
+#include "pagesnoop/base/units.h"
+
+#include <string.h>
+
+const char *const reason_names[REASON_COUNT] = {
+    "not-advised", "nohugepage",   "thp-off", "process-disabled", "shmem-policy", "file-backed",
+    "unaligned",   "hugetlb-pool", "device",  "eligible",         "cold",         "unknown"};
+
+static bool is(const char *value, const char *word)
+{
+    return value && !strcmp(value, word);
+}
+
+static bool takes_advice(const char *policy)
+{
+    return is(policy, "madvise") || is(policy, "advise");
+}
+
+static bool forbids(const char *policy)
+{
+    return is(policy, "never") || is(policy, "deny");
+}
+
+struct policy subject_policy(const struct subject *subject)
+{
+    const struct snapshot_index *snapshots = subject->snapshots;
+    bool shmem = subject->mapping->backing == BACKING_SHMEM;
+    const struct setting_history *setting = settings_thp_policy(
+        &snapshots->settings, snapshots->pmd_size, shmem ? "shmem_enabled" : "enabled");
+    if (!setting)
+        return (struct policy){0};
+    if (shmem && *subject->mapping->mount_policy && !is(setting->last, "deny") &&
+        !is(setting->last, "force"))
+        return (struct policy){subject->mapping->mount_policy, NULL};
+    return (struct policy){setting->last, setting->name};
+}
+
+bool subject_runs(const struct subject *subject, const char *prefix)
+{
+    const char *slash = strrchr(subject->process->executable, '/');
+    return slash && !strncmp(slash + 1, prefix, strlen(prefix));
+}
+
+uint64_t subject_hugetlb_need(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    uint64_t size = mapping->end - mapping->start;
+    uint64_t page = subject->snapshots->pmd_size;
+    // PostgreSQL's main segment. Its dynamic segments are files, and never ask for hugetlb.
+    bool is_main_segment = subject_runs(subject, "postgres") && mapping->shared &&
+                           mapping->backing == BACKING_SHMEM && !*mapping->mount_point;
+    return is_main_segment && size >= page ? align_up(size, page) / page : 0;
+}
+
+static bool holds_a_block(const struct subject *subject)
+{
+    uint64_t size = subject->snapshots->pmd_size;
+    return align_up(subject->mapping->start, size) < align_down(subject->mapping->end, size);
+}
+
+static bool offset_is_aligned(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    return mapping->backing == BACKING_ANON ||
+           (mapping->start - mapping->offset) % subject->snapshots->pmd_size == 0;
+}
+
+static unsigned policy_reasons(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    const char *policy = subject_policy(subject).value;
+    if (!policy)
+        return BECAUSE(THP_OFF);
+    unsigned reasons = 0;
+    if (subject->process->thp_switch == THP_SWITCH_OFF)
+        reasons |= BECAUSE(PROCESS_DISABLED);
+    if (mapping_has_flag(mapping, "nh"))
+        reasons |= BECAUSE(NOHUGEPAGE);
+    // What a process writes to a private file mapping is copied to base pages, whatever the file.
+    if (mapping->backing == BACKING_FILE ||
+        (mapping->backing == BACKING_SHMEM && mapping->anonymous))
+        return reasons | BECAUSE(FILE_BACKED);
+    if (forbids(policy))
+        return reasons |
+               (mapping->backing == BACKING_SHMEM ? BECAUSE(SHMEM_POLICY) : BECAUSE(THP_OFF));
+    if (takes_advice(policy) && !mapping_has_flag(mapping, "hg") &&
+        !mapping_has_flag(mapping, "nh"))
+        reasons |= BECAUSE(NOT_ADVISED);
+    return reasons;
+}
+
+unsigned subject_reasons(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    const struct settings *settings = &subject->snapshots->settings;
+    if (!mapping || !settings->entries.count)
+        return BECAUSE(UNKNOWN);
+    if (mapping_has_flag(mapping, "ht"))
+        return 0;
+    if (mapping_has_flag(mapping, "io") || mapping_has_flag(mapping, "pf") ||
+        mapping_has_flag(mapping, "mm") || mapping_has_flag(mapping, "de"))
+        return BECAUSE(DEVICE);
+
+    unsigned reasons = policy_reasons(subject);
+    if (!holds_a_block(subject) || !offset_is_aligned(subject))
+        reasons |= BECAUSE(UNALIGNED);
+    struct hugetlb_pool pool;
+    settings_pool(settings, subject->snapshots->pmd_size, &pool);
+    if (subject_hugetlb_need(subject) > pool.available)
+        reasons |= BECAUSE(HUGETLB_POOL);
+    if (reasons)
+        return reasons;
+    if (!mapping->eligible.known || mapping->eligible.value)
+        return BECAUSE(ELIGIBLE);
+    // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
+    return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
+}
+
+bool subject_awaits_alignment(const struct subject *subject)
+{
+    return subject->mapping && subject->mapping->backing == BACKING_SHMEM &&
+           holds_a_block(subject) && !offset_is_aligned(subject) &&
+           forbids(subject_policy(subject).value);
+}
+
+bool subject_confines_itself(const struct subject *subject, unsigned reasons)
+{
+    return (reasons & BECAUSE(NOT_ADVISED)) && !takes_advice(subject_policy(subject).value);
+}
+
+bool subject_can_collapse(const struct subject *subject, unsigned reasons)
+{
+    unsigned overridden = BECAUSE(NOT_ADVISED) | BECAUSE(THP_OFF) | BECAUSE(SHMEM_POLICY) |
+                          BECAUSE(HUGETLB_POOL) | BECAUSE(ELIGIBLE);
+    if (!reasons || (reasons & ~overridden))
+        return false;
+    const char *policy = subject_policy(subject).value;
+    return policy && !is(policy, "deny");
+}
+
+char *reasons_join(unsigned reasons)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    for (unsigned reason = 0; reason < REASON_COUNT; reason++)
+        if (reasons & (1U << reason))
+            buffer_printf(&text, "%s%s", text.size ? "+" : "", reason_names[reason]);
+    return xstrdup(buffer_text(&text));
+}
+
+static char *explain_policy(const struct subject *subject, const char *consequence)
+{
+    struct policy policy = subject_policy(subject);
+    if (!policy.value)
+        return xstrdup("this kernel has no transparent huge pages");
+    if (!policy.knob)
+        return xasprintf("the tmpfs at %s is mounted with huge=%s%s", subject->mapping->mount_point,
+                         policy.value, consequence);
+    return xasprintf("/sys/kernel/mm/%s is \"%s\"%s", policy.knob, policy.value, consequence);
+}
+
+static char *explain_not_advised(const struct subject *subject)
+{
+    if (takes_advice(subject_policy(subject).value))
+        return explain_policy(subject, ", and the program has not asked with MADV_HUGEPAGE");
+    return xstrdup("this process gets huge pages only where it asks with MADV_HUGEPAGE, and it "
+                   "has not");
+}
+
+static char *explain_unaligned(const struct subject *subject)
+{
+    struct short_text size = format_size(subject->snapshots->pmd_size);
+    if (subject_awaits_alignment(subject))
+        return xasprintf("the kernel aligns shared memory to %s only where huge pages are allowed",
+                         size.text);
+    if (subject->mapping && holds_a_block(subject) && !offset_is_aligned(subject))
+        return xasprintf("its address minus its offset in the file is no multiple of %s",
+                         size.text);
+    return xasprintf("a huge page needs an aligned %s block that lies wholly within one mapping",
+                     size.text);
+}
+
+static char *explain_pool(const struct subject *subject)
+{
+    struct hugetlb_pool pool;
+    settings_pool(&subject->snapshots->settings, subject->snapshots->pmd_size, &pool);
+    return xasprintf("it needs %s hugetlb pages of %s, and the pool has %s to spare",
+                     format_count(subject_hugetlb_need(subject)).text,
+                     format_size(pool.page_size).text, format_count(pool.available).text);
+}
+
+char *reason_explain(const struct subject *subject, enum reason reason)
+{
+    static const char *const plain[REASON_COUNT] = {
+        [REASON_NOHUGEPAGE] = "it is marked MADV_NOHUGEPAGE",
+        [REASON_PROCESS_DISABLED] = "the process, or whatever started it, set PR_SET_THP_DISABLE",
+        [REASON_FILE_BACKED] = "it maps a file, and few file systems give huge pages",
+        [REASON_DEVICE] = "a driver or the kernel provides these pages and chooses their size",
+        [REASON_ELIGIBLE] = ("huge pages are allowed here, but these blocks were first touched "
+                             "before that or when none was free, or have been split since"),
+        [REASON_COLD] = "no sample fell on these huge pages",
+    };
+    if (plain[reason])
+        return xstrdup(plain[reason]);
+    if (reason == REASON_UNKNOWN)
+        return xstrdup(subject->mapping ? "the kernel refuses huge pages here and does not say why"
+                                        : "no snapshot of this mapping was taken");
+    if (reason == REASON_NOT_ADVISED)
+        return explain_not_advised(subject);
+    if (reason == REASON_UNALIGNED)
+        return explain_unaligned(subject);
+    return reason == REASON_HUGETLB_POOL ? explain_pool(subject) : explain_policy(subject, "");
+}

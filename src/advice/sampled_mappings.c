@@ -1,0 +1,388 @@
+#include "pagesnoop/advice/sampled_mappings.h"
+
+#include <string.h>
+
+enum {
+    MOST_SHARERS_ASKED = 32,
+    MOST_BLOCKS_ASKED = 1 << 20,
+    LEAST_FRAGMENT_PAGES = 16, // most tiny mappings go unsampled, so each stands for several
+    FRAGMENT_BLOCKS = 4,       // in a smaller mapping, the ends are too large a part to ignore
+    FRAGMENT_REACH = 512       // blocks
+};
+
+struct builder {
+    struct sampled_mappings *sampled_mappings;
+    const struct catalog *catalog;
+    const struct snapshot_index *snapshots;
+    struct map by_place;  // (process, start) to a sampled mapping
+    struct map fragments; // (hash of the owner and name, neighbourhood) to a sampled mapping
+    struct map counted;   // the fragments that are in some `small_bytes`, by (mapping, start)
+    struct map
+        first_sharer; // a shared id to its first index in sampled mappings->shared, and their count
+};
+
+// Where samples are, or would be, in one process.
+struct place {
+    const struct mapping *mapping;
+    uint64_t address;
+    const struct snapshot_range *range;
+};
+
+static uint64_t pid_of(const struct catalog *catalog, const struct mapping *mapping)
+{
+    const struct process *process = catalog_process(catalog, mapping->process);
+    return process ? process->pid : 0;
+}
+
+static int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_object(const void *a, const void *b, void *catalog)
+{
+    const struct mapping *left = *(const struct mapping *const *)a;
+    const struct mapping *right = *(const struct mapping *const *)b;
+    int order = compare_u64(left->shared, right->shared);
+    order = order ? order : compare_u64(pid_of(catalog, left), pid_of(catalog, right));
+    return order ? order : compare_u64(left->start, right->start);
+}
+
+static void list_sharers(struct builder *builder, const struct event_heat *heat)
+{
+    struct sampled_mappings *sampled_mappings = builder->sampled_mappings;
+    struct map seen = {0};
+    for (size_t i = 0; i < heat->blocks.count; i++) {
+        const struct mapping *mapping =
+            catalog_mapping(builder->catalog, heat->blocks.items[i].mapping);
+        if (mapping && mapping->shared && !map_slot(&seen, mapping->id, 0)->number++)
+            VECTOR_PUSH(&sampled_mappings->shared, mapping);
+    }
+    map_deinit(&seen);
+    if (sampled_mappings->shared.count)
+        qsort_r((void *)sampled_mappings->shared.items, sampled_mappings->shared.count,
+                sizeof(*sampled_mappings->shared.items), by_object, (void *)builder->catalog);
+    for (size_t i = 0; i < sampled_mappings->shared.count; i++) {
+        uint64_t *entry =
+            &map_slot(&builder->first_sharer, sampled_mappings->shared.items[i]->shared, 0)->number;
+        *entry = (*entry ? *entry : (uint64_t)i << 32) + 1;
+    }
+}
+
+static const struct mapping *const *sharers_of(const struct builder *builder,
+                                               const struct mapping *mapping, size_t *count)
+{
+    const union map_value *entry = map_find(&builder->first_sharer, mapping->shared, 0);
+    *count = entry ? (uint32_t)entry->number : 0;
+    return entry ? builder->sampled_mappings->shared.items + (entry->number >> 32) : NULL;
+}
+
+// The address at which `to` has the byte that `from` has at `address`.
+static bool translate(const struct mapping *from, uint64_t address, const struct mapping *to,
+                      uint64_t *translated)
+{
+    *translated = address - from->start + from->offset - to->offset + to->start;
+    return *translated >= to->start && *translated < to->end;
+}
+
+// What a mapping gained after its last snapshot has the flags of the part next to it.
+static const struct snapshot_range *grown_from(const struct process_snapshots *process,
+                                               const struct mapping *mapping, uint64_t address,
+                                               uint64_t least_size)
+{
+    const struct snapshot_range *after = NULL;
+    const struct snapshot_range *first =
+        snapshot_ranges_within(&process->mappings, mapping->start, mapping->end, &after);
+    if (first == after)
+        return NULL;
+    const struct snapshot_range *range = address < first->start     ? first
+                                         : address >= after[-1].end ? after - 1
+                                                                    : NULL;
+    return range && range->end - range->start >= least_size ? range : NULL;
+}
+
+static const struct snapshot_range *described_at(const struct snapshot_index *snapshots,
+                                                 const struct mapping *mapping, uint64_t address)
+{
+    const struct process_snapshots *process = snapshot_index_process(snapshots, mapping->process);
+    if (!process)
+        return NULL;
+    const struct snapshot_range *range = snapshot_range_at(&process->mappings, address);
+    if (!range)
+        range = grown_from(process, mapping, address, snapshots->pmd_size);
+    // An address can have been reused for something else between the sample and the snapshot.
+    bool same = range && range->mapping->shared == (mapping->shared != 0) &&
+                (!mapping->backing || range->mapping->backing == mapping->backing);
+    return same ? range : NULL;
+}
+
+static struct place find_place(const struct builder *builder, const struct mapping *mapping,
+                               uint64_t address)
+{
+    size_t count = 0;
+    const struct mapping *const *sharers = sharers_of(builder, mapping, &count);
+    struct place fallback = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct place place = {.mapping = sharers[i]};
+        if (!translate(mapping, address, place.mapping, &place.address))
+            continue;
+        place.range = described_at(builder->snapshots, place.mapping, place.address);
+        if (place.range)
+            return place;
+        if (!fallback.mapping)
+            fallback = place;
+    }
+    return fallback.mapping ? fallback
+                            : (struct place){mapping, address,
+                                             described_at(builder->snapshots, mapping, address)};
+}
+
+static struct snapshot_range extent_of(const struct place *place)
+{
+    return place->range ? *place->range
+                        : (struct snapshot_range){.start = place->mapping->start,
+                                                  .end = place->mapping->end};
+}
+
+static struct sampled_mapping *create_sampled_mapping(const struct builder *builder,
+                                                      const struct place *place)
+{
+    const struct mapping *mapping = place->mapping;
+    struct sampled_mapping *sampled = xcalloc(1, sizeof(*sampled));
+    sampled->mapping = mapping;
+    sampled->subject.snapshots = builder->snapshots;
+    sampled->subject.pid = pid_of(builder->catalog, mapping);
+    if (place->range) {
+        sampled->subject.process =
+            snapshot_index_process(builder->snapshots, mapping->process)->snapshot;
+        sampled->subject.mapping = place->range->mapping;
+    }
+    sampled->reasons = subject_reasons(&sampled->subject);
+    VECTOR_PUSH(&builder->sampled_mappings->list, sampled);
+    return sampled;
+}
+
+// A snapshot of one process does not show how much of a shared object is in use.
+static uint64_t small_bytes_of(const struct place *place)
+{
+    struct snapshot_range extent = extent_of(place);
+    const struct mapping_snapshot *seen = extent.mapping;
+    if (!seen)
+        return extent.end - extent.start;
+    return (seen->shared ? seen->end - seen->start : seen->resident) - seen->huge;
+}
+
+static void take_in(struct sampled_mapping *sampled, uint64_t start, uint64_t end)
+{
+    uint64_t before = sampled->end - sampled->start;
+    sampled->start = min_u64(sampled->start, start);
+    sampled->end = max_u64(sampled->end, end);
+    if (!sampled->fragments)
+        sampled->small_bytes += sampled->end - sampled->start - before;
+}
+
+static struct sampled_mapping *mapping_sampled_mapping(struct builder *builder,
+                                                       const struct place *place, uint64_t block)
+{
+    const struct mapping *mapping = place->mapping;
+    struct snapshot_range extent = extent_of(place);
+    union map_value *slot = place->range
+                                ? map_slot(&builder->by_place, mapping->process, extent.start)
+                                : map_slot(&builder->by_place, 0, mapping->id);
+    struct sampled_mapping *sampled = slot->pointer;
+    if (!sampled) {
+        sampled = slot->pointer = create_sampled_mapping(builder, place);
+        sampled->start = extent.start;
+        sampled->end = extent.end;
+        sampled->small_bytes = small_bytes_of(place);
+        sampled->sharers = sharers_of(builder, mapping, &sampled->sharer_count);
+    }
+    if (place->address < sampled->start || place->address >= sampled->end)
+        take_in(sampled, max_u64(block, mapping->start),
+                min_u64(block + builder->snapshots->pmd_size, mapping->end));
+    return sampled;
+}
+
+static struct sampled_mapping *fragment_sampled_mapping(struct builder *builder,
+                                                        const struct place *place, uint64_t block)
+{
+    const struct mapping *mapping = place->mapping;
+    uint64_t size = builder->snapshots->pmd_size;
+    uint64_t family = hash_u64(mapping->process) ^ hash_bytes(mapping->name, strlen(mapping->name));
+    union map_value *slot = map_slot(&builder->fragments, family, block / size / FRAGMENT_REACH);
+    struct sampled_mapping *sampled = slot->pointer;
+    if (!sampled) {
+        sampled = slot->pointer = create_sampled_mapping(builder, place);
+        sampled->fragments = true;
+        sampled->start = sampled->end = block;
+        sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(UNKNOWN));
+        sampled->reasons |= BECAUSE(UNALIGNED);
+    }
+    take_in(sampled, block, block + size);
+    if (!map_slot(&builder->counted, mapping->id, extent_of(place).start)->number++)
+        sampled->small_bytes += max_u64(small_bytes_of(place),
+                                        LEAST_FRAGMENT_PAGES * builder->snapshots->base_page_size);
+    return sampled;
+}
+
+static bool is_fragment(const struct place *place, uint64_t block, uint64_t size)
+{
+    struct snapshot_range extent = extent_of(place);
+    return !place->mapping->hugetlb && extent.end - extent.start < FRAGMENT_BLOCKS * size &&
+           place->address >= extent.start && place->address < extent.end &&
+           (block < extent.start || block + size > extent.end);
+}
+
+static void add_block(struct builder *builder, struct block_heat block)
+{
+    const struct mapping *mapping = catalog_mapping(builder->catalog, block.mapping);
+    if (!mapping || block.address < mapping->start || block.address >= mapping->end ||
+        mapping->end > INT64_MAX)
+        return;
+    struct place place = find_place(builder, mapping, block.address);
+    uint64_t size = builder->snapshots->pmd_size;
+    block.address = align_down(place.address, size);
+    struct sampled_mapping *sampled = is_fragment(&place, block.address, size)
+                                          ? fragment_sampled_mapping(builder, &place, block.address)
+                                          : mapping_sampled_mapping(builder, &place, block.address);
+    VECTOR_PUSH(&sampled->blocks, block);
+    amount_add(&sampled->all, block.all);
+    amount_add(&sampled->small, block.small);
+    amount_add(&sampled->missing, block.missing);
+}
+
+static int by_block(const void *a, const void *b)
+{
+    return compare_u64(((const struct block_heat *)a)->address,
+                       ((const struct block_heat *)b)->address);
+}
+
+static void merge_blocks(struct sampled_mapping *sampled)
+{
+    VECTOR_SORT(&sampled->blocks, by_block);
+    size_t kept = 0;
+    VECTOR_FOR_EACH(block, &sampled->blocks) {
+        struct block_heat *last = kept ? &sampled->blocks.items[kept - 1] : NULL;
+        if (!last || last->address != block->address) {
+            sampled->blocks.items[kept++] = *block;
+            continue;
+        }
+        amount_add(&last->all, block->all);
+        amount_add(&last->small, block->small);
+        amount_add(&last->unsized, block->unsized);
+        amount_add(&last->missing, block->missing);
+        last->huge = last->huge || block->huge;
+    }
+    sampled->blocks.count = kept;
+}
+
+static int by_place(const void *a, const void *b)
+{
+    const struct sampled_mapping *left = *(struct sampled_mapping *const *)a;
+    const struct sampled_mapping *right = *(struct sampled_mapping *const *)b;
+    int order = compare_u64(left->subject.pid, right->subject.pid);
+    return order ? order : compare_u64(left->start, right->start);
+}
+
+void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const struct event_heat *heat,
+                           const struct catalog *catalog, const struct snapshot_index *snapshots)
+{
+    *sampled_mappings = (struct sampled_mappings){0};
+    struct builder builder = {
+        .sampled_mappings = sampled_mappings, .catalog = catalog, .snapshots = snapshots};
+    list_sharers(&builder, heat);
+    for (size_t i = 0; i < heat->blocks.count; i++)
+        add_block(&builder, heat->blocks.items[i]);
+    VECTOR_FOR_EACH(sampled, &sampled_mappings->list)
+        merge_blocks(*sampled);
+    VECTOR_SORT(&sampled_mappings->list, by_place);
+    map_deinit(&builder.by_place);
+    map_deinit(&builder.fragments);
+    map_deinit(&builder.counted);
+    map_deinit(&builder.first_sharer);
+}
+
+void sampled_mappings_deinit(struct sampled_mappings *sampled_mappings)
+{
+    VECTOR_FOR_EACH(sampled, &sampled_mappings->list) {
+        VECTOR_FREE(&(*sampled)->blocks);
+        free(*sampled);
+    }
+    VECTOR_FREE(&sampled_mappings->list);
+    VECTOR_FREE(&sampled_mappings->shared);
+}
+
+size_t sampled_mapping_first_block_from(const struct sampled_mapping *sampled, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = sampled->blocks.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (sampled->blocks.items[middle].address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static const struct snapshot_range *block_range(const struct snapshot_index *snapshots,
+                                                const struct mapping *mapping, uint64_t address)
+{
+    const struct process_snapshots *process = snapshot_index_process(snapshots, mapping->process);
+    return process ? snapshot_range_at(&process->blocks, address) : NULL;
+}
+
+static uint64_t fullness(const struct snapshot_range *range)
+{
+    return range->state == BLOCK_SMALL ? range->pages : UINT64_MAX;
+}
+
+const struct snapshot_range *sampled_mapping_block(const struct sampled_mapping *sampled,
+                                                   uint64_t address)
+{
+    const struct snapshot_index *snapshots = sampled->subject.snapshots;
+    if (!sampled->subject.mapping || sampled->fragments)
+        return NULL;
+    const struct snapshot_range *best = block_range(snapshots, sampled->mapping, address);
+    for (size_t i = 0; best && i < min_u64(sampled->sharer_count, MOST_SHARERS_ASKED); i++) {
+        uint64_t there = 0;
+        const struct snapshot_range *range =
+            translate(sampled->mapping, address, sampled->sharers[i], &there)
+                ? block_range(snapshots, sampled->sharers[i], there)
+                : NULL;
+        if (range && fullness(range) > fullness(best))
+            best = range;
+    }
+    return best;
+}
+
+struct optional sampled_mapping_block_holes(const struct sampled_mapping *sampled, uint64_t address)
+{
+    const struct snapshot_index *snapshots = sampled->subject.snapshots;
+    const struct snapshot_range *range = sampled_mapping_block(sampled, address);
+    if (!range)
+        return (struct optional){0};
+    return optional_of(range->state == BLOCK_SMALL
+                           ? snapshots->pmd_size - range->pages * snapshots->base_page_size
+                           : 0);
+}
+
+struct optional sampled_mapping_holes(const struct sampled_mapping *sampled)
+{
+    const struct snapshot_index *snapshots = sampled->subject.snapshots;
+    const struct mapping_snapshot *seen = sampled->subject.mapping;
+    if (!seen || sampled->fragments)
+        return (struct optional){0};
+    uint64_t start = align_up(max_u64(sampled->start, seen->start), snapshots->pmd_size);
+    uint64_t end = align_down(min_u64(sampled->end, seen->end), snapshots->pmd_size);
+    if (!seen->shared || start >= end || (end - start) / snapshots->pmd_size > MOST_BLOCKS_ASKED)
+        return snapshot_index_holes(snapshots, seen->process, start, end, seen->shared);
+    uint64_t holes = 0;
+    for (uint64_t address = start; address < end; address += snapshots->pmd_size) {
+        struct optional more = sampled_mapping_block_holes(sampled, address);
+        if (!more.known)
+            return more;
+        holes += more.value;
+    }
+    return optional_of(holes);
+}

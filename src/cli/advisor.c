@@ -1,0 +1,162 @@
+#include "pagesnoop/cli/advisor.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/session.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/host/memory_scan.h"
+#include "pagesnoop/host/tasks.h"
+#include "pagesnoop/output/advice_text.h"
+
+#include <string.h>
+
+#define CATCH_UP_TIME (3 * SECOND)
+
+enum {
+    OPTION_BUDGET = KEYS_COMMAND + 0x80,
+    OPTION_LIMIT
+};
+
+static error_t parse_budget(int key, char *text, struct argp_state *state)
+{
+    struct budget_options *options = state->input;
+    if (key == OPTION_LIMIT) {
+        option_check("--limit", parse_count(text, &options->limit));
+    } else if (key == OPTION_BUDGET) {
+        option_check("--budget", parse_size(text, &options->budget));
+        if (options->budget < MIB)
+            option_check("--budget",
+                         error_hint(error_usage("'%s' is less than any huge page", text),
+                                    "give a size with its unit, such as 128M"));
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option budget_option_list[] = {
+    {"budget", OPTION_BUDGET, "SIZE", 0, "The most that the ranges may add up to, such as 128M", 0},
+    {"limit", OPTION_LIMIT, "N", 0, "Print the first N rows", 0},
+    {0},
+};
+
+const struct argp budget_argp = {.options = budget_option_list, .parser = parse_budget};
+
+static struct error *gather_fact(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    snapshot_index_add(&CONTAINER_OF(sink, struct advisor, gatherer)->snapshots, kind, fact);
+    return NULL;
+}
+
+static struct error *gather_samples(struct sink *sink, const struct batch *batch)
+{
+    struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
+    heat_add(&advisor->heat, &advisor->collector.catalog, batch);
+    return NULL;
+}
+
+void advisor_init(struct advisor *advisor)
+{
+    *advisor = (struct advisor){
+        .gatherer = {.columns = BLOCK_HEAT_COLUMNS,
+                     .snapshots = true,
+                     .fact = gather_fact,
+                     .samples = gather_samples},
+    };
+    struct view_spec spec = {.skip_pages = true};
+    key_list_add(&spec.keys, KEY_PAGE_SIZE);
+    collector_init(&advisor->collector);
+    advisor->view = collector_add_view(&advisor->collector, &spec);
+    collector_chain(&advisor->collector, &advisor->gatherer);
+}
+
+void advisor_deinit(struct advisor *advisor)
+{
+    advice_deinit(&advisor->advice);
+    view_result_deinit(&advisor->overview);
+    heat_deinit(&advisor->heat);
+    snapshot_index_deinit(&advisor->snapshots);
+    collector_deinit(&advisor->collector);
+}
+
+static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
+{
+    snapshot_index_add(snapshots, kind, fact);
+}
+
+static bool still_runs(const struct process *process)
+{
+    struct task_stat stat;
+    return task_stat_read((pid_t)process->pid, 0, &stat) && !strcmp(stat.comm, process->name);
+}
+
+// The capture reads as few processes as its budget allows. With sampling over, the rest cost the
+// measurement nothing.
+static void catch_up(struct advisor *advisor)
+{
+    const struct catalog *catalog = &advisor->collector.catalog;
+    struct map due = {0}; // the processes with samples on base pages and no snapshot
+    VECTOR_FOR_EACH(event, &advisor->heat.events) {
+        VECTOR_FOR_EACH(block, &event->blocks) {
+            const struct mapping *mapping = catalog_mapping(catalog, block->mapping);
+            if (mapping && !block->huge &&
+                !snapshot_index_process(&advisor->snapshots, mapping->process))
+                map_slot(&due, mapping->process, 0);
+        }
+    }
+    struct memory_scanner *scanner = due.count ? memory_scanner_create() : NULL;
+    uint64_t deadline = clock_now() + CATCH_UP_TIME;
+    MAP_FOR_EACH(entry, &due) {
+        const struct process *process = catalog_process(catalog, entry->key);
+        if (!process || clock_now() > deadline || !still_runs(process))
+            continue;
+        AUTO_MEMORY_SCAN struct memory_scan scan = {0};
+        struct memory_scan_request request = {(pid_t)process->pid, process->id,
+                                              .time = catalog->duration};
+        AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
+        if (!error)
+            memory_scan_visit(&scan, keep_fact, &advisor->snapshots);
+    }
+    memory_scanner_destroy(scanner);
+    map_deinit(&due);
+}
+
+int advisor_sample(struct advisor *advisor, const struct capture_options *options)
+{
+    struct session session;
+    enum verbosity verbosity = ui_verbosity();
+    ui_set_verbosity(advisor->repeats ? VERBOSITY_QUIET : verbosity);
+    int status = session_open(&session, options);
+    ui_set_verbosity(verbosity);
+    if (status != STATUS_OK)
+        return status;
+    status = session_run(&session, &advisor->collector.sink);
+    advisor->interrupted = session.interrupted;
+    session_close(&session);
+    if (status == STATUS_OK)
+        catch_up(advisor);
+    return status;
+}
+
+void advisor_conclude(struct advisor *advisor, const struct advice_options *options)
+{
+    view_finish(advisor->view, &advisor->overview);
+    advice_init(&advisor->advice, &advisor->heat, &advisor->collector.catalog, &advisor->snapshots,
+                options);
+}
+
+void advisor_note_verdict(const struct advisor *advisor)
+{
+    struct printer printer = {.file = stderr, .format = FORMAT_TEXT};
+    if (ui_verbosity() != VERBOSITY_QUIET)
+        print_other_verdict(&printer, &advisor->advice);
+}
+
+int advisor_close_output(struct output *output, int status)
+{
+    if (status == STATUS_OK)
+        return ui_status(output_close(output, NULL));
+    error_destroy(output_close(output, error_new("abandoned")));
+    return status;
+}

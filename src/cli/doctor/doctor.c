@@ -1,0 +1,161 @@
+// pagesnoop doctor: what this machine lets us do, and what to change where it does not.
+#include "pagesnoop/cli/doctor/doctor.h"
+
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/output.h"
+#include "pagesnoop/cli/ui.h"
+
+enum {
+    KEY_SELFTEST = KEYS_COMMAND
+};
+
+enum {
+    CHECK,
+    STATUS,
+    DETAIL,
+    FIX
+};
+
+struct doctor_options {
+    struct output_options output;
+    bool selftest;
+};
+
+static const struct column columns[] = {
+    [CHECK] = {.name = "check", .type = CELL_TEXT},
+    [STATUS] = {.name = "status", .type = CELL_TEXT},
+    [DETAIL] = {.name = "detail", .type = CELL_TEXT, .flags = COLUMN_WRAP},
+    [FIX] = {.name = "fix", .type = CELL_TEXT, .flags = COLUMN_HIDDEN},
+};
+
+void doctor_add(struct table *table, const char *check, enum finding finding, const char *detail,
+                const char *fix)
+{
+    static const struct {
+        const char *word;
+        enum tone tone;
+    } findings[FINDING_COUNT] = {
+        [FINDING_INFO] = {"info", TONE_DIM},          [FINDING_OK] = {"ok", TONE_GOOD},
+        [FINDING_LIMITED] = {"limited", TONE_WARN},   [FINDING_USABLE] = {"usable", TONE_GOOD},
+        [FINDING_UNUSABLE] = {"unusable", TONE_WARN}, [FINDING_PASSED] = {"passed", TONE_GOOD},
+        [FINDING_FAILED] = {"failed", TONE_BAD},
+    };
+    struct cell *row = table_add_row(table);
+    row[CHECK] = cell_text(table_keep(table, check));
+    row[STATUS] = cell_text(findings[finding].word);
+    row[STATUS].tone = findings[finding].tone;
+    row[DETAIL] = cell_text(table_keep(table, detail));
+    row[FIX] = cell_text(table_keep(table, fix));
+    // Few rows have a fix, so text spends no column on it.
+    if (fix)
+        row[DETAIL].label = table_printf(table, "%s. Fix: %s", detail, fix);
+}
+
+static bool run_selftests(struct table *table, unsigned usable)
+{
+    bool passed = usable;
+    if (!usable)
+        doctor_add(table, "selftest", FINDING_FAILED, "no source is usable", NULL);
+    for (size_t i = 0; sources[i]; i++) {
+        if (!(usable >> i & 1))
+            continue;
+        ui_progress("testing the %s source", sources[i]->name);
+        passed &= doctor_selftest(table, sources[i]);
+    }
+    ui_progress_clear();
+    return passed;
+}
+
+static void summarize(struct table *table, unsigned usable, const bool *passed)
+{
+    const char *first = usable ? sources[__builtin_ctz(usable)]->name : NULL;
+    table_summarize(table, "version", CELL_TEXT, cell_text(PAGESNOOP_VERSION));
+    table_summarize(table, "source", CELL_TEXT, cell_text(first));
+    table_summarize(table, "selftest_passed", CELL_BOOLEAN,
+                    passed ? cell_number(*passed) : CELL_EMPTY);
+}
+
+static void print_verdict(struct printer *printer, unsigned usable, const bool *passed)
+{
+    print_blank_line(printer);
+    if (usable) {
+        const struct source *source = sources[__builtin_ctz(usable)];
+        print_paragraph(printer, TONE_BOLD, "By default pagesnoop samples with %s here: %s.",
+                        source->name, source->summary);
+    } else {
+        print_paragraph(printer, TONE_BAD,
+                        "pagesnoop cannot sample here; `pagesnoop maps` works all the same.");
+    }
+    if (passed && *passed)
+        print_paragraph(printer, TONE_GOOD, "The self-test passed.");
+    else if (passed && usable)
+        print_paragraph(printer, TONE_BAD,
+                        "The self-test failed. Please paste all of this into a bug report.");
+}
+
+static int run_doctor(const struct command *command, int argc, char **argv)
+{
+    struct doctor_options options = {0};
+    command_parse(command, argc, argv, &options);
+    struct output output;
+    int status = ui_status(output_open(&output, &options.output));
+    if (status)
+        return status;
+
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    doctor_check_machine(&table);
+    unsigned usable = doctor_check_sources(&table);
+    doctor_check_access(&table);
+    doctor_check_memory(&table);
+    doctor_check_cgroups(&table);
+    doctor_check_pmus(&table);
+    bool passed = !options.selftest || run_selftests(&table, usable);
+
+    summarize(&table, usable, options.selftest ? &passed : NULL);
+    print_table(&output.printer, &table);
+    print_verdict(&output.printer, usable, options.selftest ? &passed : NULL);
+    status = ui_status(output_close(&output, NULL));
+    return passed ? status : STATUS_FAILURE;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct doctor_options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->output;
+        return 0;
+    case KEY_SELFTEST:
+        options->selftest = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        option_check(NULL, error_usage("doctor takes no argument, but got '%s'", argument));
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option option_table[] = {
+    {"selftest", KEY_SELFTEST, NULL, 0,
+     "Also sample a known workload with every usable source, and check the results", 0},
+    {0},
+};
+
+static const struct argp_child children[] = {{&output_argp, 0, NULL, 0}, {0}};
+
+static const struct argp doctor_argp = {
+    .options = option_table,
+    .parser = parse_option,
+    .doc = "Show which sources work on this machine, what stands in the way of the others, and "
+           "how its huge pages and cgroups are set up.",
+    .children = children,
+};
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .summary = "Check what this machine allows, and how to get more",
+    .argp = &doctor_argp,
+    .run = run_doctor,
+};

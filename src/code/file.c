@@ -1,0 +1,160 @@
+#include "pagesnoop/code/file.h"
+
+#include "pagesnoop/host/debug_files.h"
+#include "pagesnoop/host/target_files.h"
+#include "pagesnoop/symbols/line_table.h"
+
+#include <string.h>
+
+#define LARGEST_DWARF_WHILE_RECORDING (256 * MIB)
+
+bool code_file_is(const struct code_file *file, const struct binary *binary)
+{
+    const struct stat *was = &file->status, *now = &binary->file->status;
+    if (was->st_size != now->st_size || strcmp(file->build_id, binary->file->build_id) != 0)
+        return false;
+    return file->build_id[0] || (was->st_mtim.tv_sec == now->st_mtim.tv_sec &&
+                                 was->st_mtim.tv_nsec == now->st_mtim.tv_nsec);
+}
+
+void code_file_open(struct code_file *file, struct binary *binary)
+{
+    file->binary = binary;
+    file->status = binary->file->status;
+}
+
+void code_file_close(struct code_file *file)
+{
+    binary_destroy(TAKE(file->binary));
+    file->sought_debug_file = file->owes_lines = false;
+    map_deinit(&file->functions);
+}
+
+void code_file_destroy(struct code_file *file)
+{
+    code_file_close(file);
+    code_object_deinit(&file->object);
+    free(file->path);
+    free(file->build_id);
+    free(file);
+}
+
+static int open_below(const char *path, void *root)
+{
+    return target_file_open(*(int *)root, path);
+}
+
+// Whether a later report will find these lines by the path and build id.
+static bool lines_are_at_hand(const struct code_file *file, int own_root, bool debug_file_is_ours)
+{
+    AUTO_ELF_FILE struct elf_file *same = elf_file_create(target_file_open(own_root, file->path));
+    return same && same->build_id[0] && !strcmp(same->build_id, file->build_id) &&
+           (same->has_lines || debug_file_is_ours);
+}
+
+static void seek_debug_file(struct code_file *file, pid_t tid)
+{
+    if (file->sought_debug_file)
+        return;
+    file->sought_debug_file = true;
+    struct binary *binary = file->binary;
+    AUTO_CLOSE int own_root = target_root_open(0);
+    for (const char *const *directory = debug_directories(); *directory; directory++)
+        binary_seek_debug_file(binary, file->path, *directory, open_below, &own_root);
+    bool debug_file_is_ours = binary->debug;
+    AUTO_CLOSE int root = target_root_open(tid);
+    if (root >= 0)
+        binary_seek_debug_file(binary, file->path, SYSTEM_DEBUG_DIRECTORY, open_below, &root);
+    // A sink that retires ids shows its results as it goes, and has no use for lines at the end.
+    file->owes_lines = !file->object.publisher->sink->retire && binary_line_file(binary) &&
+                       !lines_are_at_hand(file, own_root, debug_file_is_ours);
+}
+
+// Replaced or deleted since it was opened.
+static bool is_unlinked(const struct elf_file *file)
+{
+    struct stat status;
+    return !fstat(file->fd, &status) && !status.st_nlink;
+}
+
+void code_file_publish_lines(struct code_file *file)
+{
+    struct elf_file *source = file->binary ? binary_line_file(file->binary) : NULL;
+    if (!source || !file->object.sites.count || file->object.publisher->sink->retire ||
+        !(file->owes_lines || is_unlinked(source)))
+        return;
+    if (source->dwarf_size > LARGEST_DWARF_WHILE_RECORDING)
+        return;
+    struct line_table *table = line_table_create(source);
+    site_vector sites = {0};
+    if (table)
+        code_object_list_sites(&file->object, &sites);
+    VECTOR_FOR_EACH(site, &sites) {
+        uint64_t address;
+        AUTO_FREE char *line = elf_file_code_address(file->binary->file, site->offset, &address)
+                                   ? line_table_find(table, address)
+                                   : NULL;
+        if (line)
+            code_object_set_site(&file->object, site->offset, site->function, line);
+    }
+    VECTOR_FREE(&sites);
+    line_table_destroy(table);
+}
+
+bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, struct extent *found)
+{
+    union map_value *known = map_find(&file->functions, offset, 0);
+    if (!known) {
+        seek_debug_file(file, tid);
+        known = map_slot(&file->functions, offset, 0);
+        uint64_t address;
+        struct extent function;
+        if (elf_file_code_address(file->binary->file, offset, &address) &&
+            binary_find(file->binary, SYMBOL_FUNCTION, address, &function) &&
+            function.size <= UINT32_MAX && address - function.start <= offset)
+            known->number = (address - function.start) << 32 | function.size;
+    }
+    *found = (struct extent){offset - (known->number >> 32), (uint32_t)known->number};
+    return found->size;
+}
+
+static uint64_t function_symbol(struct code_file *file, pid_t tid, uint64_t offset)
+{
+    struct extent stored, loaded;
+    if (!file->binary || !code_file_function(file, tid, offset, &stored) ||
+        !elf_file_code_address(file->binary->file, stored.start, &loaded.start))
+        return 0;
+    loaded.size = stored.size;
+    uint64_t id = code_object_symbol(&file->object, SYMBOL_FUNCTION, loaded);
+    if (id)
+        return id;
+    AUTO_FREE char *name = binary_name(file->binary, SYMBOL_FUNCTION, loaded);
+    if (!name)
+        name = binary_offset_name(file->path, stored.start);
+    return code_object_add_symbol(&file->object, SYMBOL_FUNCTION, loaded, name);
+}
+
+uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset)
+{
+    uint64_t id = code_object_site(&file->object, offset);
+    if (id)
+        return id;
+    code_object_publish(&file->object, file->path, file->build_id);
+    return code_object_set_site(&file->object, offset, function_symbol(file, tid, offset), NULL);
+}
+
+uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address)
+{
+    seek_debug_file(file, tid);
+    struct extent found;
+    if (!binary_find(file->binary, SYMBOL_VARIABLE, address, &found))
+        return 0;
+    uint64_t id = code_object_symbol(&file->object, SYMBOL_VARIABLE, found);
+    if (id)
+        return id;
+    AUTO_FREE char *name = binary_name(file->binary, SYMBOL_VARIABLE, found);
+    if (!name)
+        return 0;
+    code_object_publish(&file->object, file->path, file->build_id);
+    return code_object_add_symbol(&file->object, SYMBOL_VARIABLE, found, name);
+}

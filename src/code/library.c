@@ -1,0 +1,217 @@
+#include "pagesnoop/code/library.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/code/image.h"
+#include "pagesnoop/code/jit.h"
+#include "pagesnoop/code/kernel.h"
+
+#include <string.h>
+
+enum {
+    BINDING_SLOTS = 1024,
+    // Each holds a descriptor. Later processes get sites without names.
+    MOST_NAMED_JITS = 128,
+};
+
+// What a range turned out to be, so that later samples in it need no system call.
+struct binding {
+    uint64_t mapping, start, end, announced;
+    uint64_t generation;     // of the files
+    struct code_image image; // for code, only its file
+};
+
+struct code_library {
+    struct code_files files;
+    struct code_kernel kernel;
+    struct map jits; // by the owner's serial
+    struct binding code[BINDING_SLOTS], data[BINDING_SLOTS];
+};
+
+struct code_library *code_library_create(struct publisher *publisher, bool live)
+{
+    struct code_library *library = xcalloc(1, sizeof(*library));
+    library->files = (struct code_files){
+        .publisher = publisher, .live = live, .created = clock_now(), .generation = 1};
+    library->kernel = (struct code_kernel){.object.publisher = publisher, .may_read = live};
+    return library;
+}
+
+void code_library_destroy(struct code_library *library)
+{
+    if (!library)
+        return;
+    MAP_FOR_EACH(entry, &library->jits)
+        code_jit_destroy(entry->value.pointer);
+    map_deinit(&library->jits);
+    code_kernel_deinit(&library->kernel);
+    code_files_deinit(&library->files);
+    free(library);
+}
+
+typedef void binder(struct code_library *library, const struct code_owner *owner,
+                    const struct mapping_range *range, struct binding *binding);
+
+static const struct code_image *bind_range(struct code_library *library,
+                                           const struct code_owner *owner,
+                                           const struct mapping_range *range, struct binding *slots,
+                                           binder *fill)
+{
+    uint64_t mapping = range->mapping->serial;
+    struct binding *binding = &slots[hash_u64(mapping ^ range->start) % BINDING_SLOTS];
+    if (binding->mapping != mapping || binding->start != range->start ||
+        binding->end != range->end || binding->announced != range->announced ||
+        binding->generation != library->files.generation) {
+        *binding = (struct binding){.mapping = mapping,
+                                    .start = range->start,
+                                    .end = range->end,
+                                    .announced = range->announced};
+        fill(library, owner, range, binding);
+        binding->generation = library->files.generation;
+    }
+    if (binding->image.file)
+        code_files_touch(&library->files, binding->image.file);
+    return &binding->image;
+}
+
+static pid_t thread_of(const struct code_owner *owner)
+{
+    return owner->tid ? owner->tid : owner->pid;
+}
+
+// Runtimes that keep writing and executing apart map their code twice, from a memfd.
+static bool may_be_generated(const struct tracked_mapping *mapping)
+{
+    return mapping->shared || !strncmp(mapping->name, "/memfd:", strlen("/memfd:"));
+}
+
+static void bind_code(struct code_library *library, const struct code_owner *owner,
+                      const struct mapping_range *range, struct binding *binding)
+{
+    const struct tracked_mapping *mapping = range->mapping;
+    if (!mapping_is_named_file(mapping) && strcmp(mapping->name, "[vdso]") != 0)
+        return;
+    binding->image.file = code_files_open(&library->files, thread_of(owner), range);
+    if (!binding->image.file && !may_be_generated(mapping))
+        binding->image.file = code_files_unread(&library->files, mapping);
+}
+
+// NULL for generated code.
+static struct code_file *file_of_code(struct code_library *library, const struct code_owner *owner,
+                                      const struct mapping_range *range)
+{
+    return bind_range(library, owner, range, library->code, bind_code)->file;
+}
+
+// The vDSO's mapping has no file to count from.
+static uint64_t offset_of(const struct mapping_range *range, uint64_t address)
+{
+    return range->mapping->has_file ? address + range->mapping->bias : address - range->start;
+}
+
+// The file, if it can be read and the process cannot have written over its private copy.
+static struct code_file *unchanging_file(struct code_library *library,
+                                         const struct code_owner *owner,
+                                         const struct mapping_range *range)
+{
+    struct code_file *file = file_of_code(library, owner, range);
+    bool readable = file && file->binary && !file->binary->file->changed;
+    return readable && !range->was_writable ? file : NULL;
+}
+
+bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,
+                 struct code_location *location)
+{
+    const struct mapping_range *range = address_space_find(owner->space, ip);
+    if (!range)
+        return false;
+    *location = (struct code_location){.offset = ip, .start = range->start, .end = range->end};
+    struct code_file *file = unchanging_file(library, owner, range);
+    if (!file)
+        return true;
+    location->file = file->serial;
+    location->offset = offset_of(range, ip);
+    struct extent function;
+    if (code_file_function(file, thread_of(owner), location->offset, &function)) {
+        location->function_start = ip - (location->offset - function.start);
+        location->function_end = location->function_start + function.size;
+    }
+    return true;
+}
+
+size_t code_read(struct code_library *library, const struct code_owner *owner, uint64_t address,
+                 void *bytes, size_t size)
+{
+    const struct mapping_range *range = address_space_find(owner->space, address);
+    struct code_file *file = range ? unchanging_file(library, owner, range) : NULL;
+    if (!file)
+        return 0;
+    size_t got = elf_file_read(file->binary->file, offset_of(range, address), bytes,
+                               min_u64(size, range->end - address));
+    return elf_file_intact(file->binary->file) ? got : 0;
+}
+
+static struct code_jit *jit_of(struct code_library *library, const struct code_owner *owner)
+{
+    union map_value *slot = map_slot(&library->jits, owner->serial, 0);
+    if (!slot->pointer) {
+        bool named = library->files.live && library->jits.count <= MOST_NAMED_JITS;
+        slot->pointer =
+            code_jit_create(library->files.publisher, owner->pid, named ? thread_of(owner) : 0);
+    }
+    return slot->pointer;
+}
+
+uint64_t code_site(struct code_library *library, const struct code_owner *owner, uint64_t ip)
+{
+    if (address_is_kernel(ip))
+        return code_kernel_site(&library->kernel, ip);
+    const struct mapping_range *range =
+        owner && owner->space ? address_space_find(owner->space, ip) : NULL;
+    if (!range)
+        return 0;
+    struct code_file *file = file_of_code(library, owner, range);
+    if (!file)
+        return code_jit_site(jit_of(library, owner), ip);
+    return code_file_site(file, thread_of(owner), offset_of(range, ip));
+}
+
+static void bind_data(struct code_library *library, const struct code_owner *owner,
+                      const struct mapping_range *range, struct binding *binding)
+{
+    binding->image = code_image_find(&library->files, thread_of(owner), owner->space, range);
+}
+
+uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
+                       uint64_t address)
+{
+    if (!library->files.live)
+        return 0;
+    if (address_is_kernel(address))
+        return code_kernel_variable(&library->kernel, address);
+    const struct mapping_range *range =
+        owner && owner->space ? address_space_find(owner->space, address) : NULL;
+    if (!range)
+        return 0;
+    const struct code_image *image = bind_range(library, owner, range, library->data, bind_data);
+    if (address - image->extent.start >= image->extent.size)
+        return 0;
+    return code_file_variable(image->file, thread_of(owner), address - image->load_bias);
+}
+
+void code_forget(struct code_library *library, const struct code_owner *owner)
+{
+    struct code_jit *jit = map_pointer(&library->jits, owner->serial, 0);
+    if (!jit)
+        return;
+    code_jit_name_sites(jit, true);
+    code_jit_destroy(jit);
+    map_remove(&library->jits, owner->serial, 0);
+}
+
+void code_tidy(struct code_library *library, bool last)
+{
+    MAP_FOR_EACH(entry, &library->jits)
+        code_jit_name_sites(entry->value.pointer, last);
+    code_files_tidy(&library->files, last);
+    code_kernel_tidy(&library->kernel);
+}

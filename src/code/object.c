@@ -1,0 +1,91 @@
+#include "pagesnoop/code/object.h"
+
+enum {
+    SITE_ID,
+    SITE_FUNCTION
+};
+
+static uint64_t number_at(const struct map *map, uint64_t key, uint64_t subkey)
+{
+    const union map_value *value = map_find(map, key, subkey);
+    return value ? value->number : 0;
+}
+
+void code_object_publish(struct code_object *object, const char *path, const char *build_id)
+{
+    if (object->id)
+        return;
+    struct object fact = {.path = path, .build_id = build_id};
+    publish_fact(object->publisher, FACT_OBJECT, &fact);
+    object->id = fact.id;
+}
+
+void code_object_deinit(struct code_object *object)
+{
+    code_object_retire_sites(object);
+    MAP_FOR_EACH(entry, &object->symbols)
+        publish_retirement(object->publisher, FACT_SYMBOL, entry->value.number);
+    map_deinit(&object->symbols);
+    publish_retirement(object->publisher, FACT_OBJECT, object->id);
+    object->id = 0;
+}
+
+uint64_t code_object_site(const struct code_object *object, uint64_t offset)
+{
+    return number_at(&object->sites, offset, SITE_ID);
+}
+
+uint64_t code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
+                              const char *line)
+{
+    struct site site = {code_object_site(object, offset), object->id, offset, function, line};
+    publish_fact(object->publisher, FACT_SITE, &site);
+    map_slot(&object->sites, offset, SITE_ID)->number = site.id;
+    if (function)
+        map_slot(&object->sites, offset, SITE_FUNCTION)->number = function;
+    return site.id;
+}
+
+void code_object_list_sites(const struct code_object *object, site_vector *sites)
+{
+    MAP_FOR_EACH(entry, &object->sites)
+        if (entry->subkey == SITE_ID)
+            VECTOR_PUSH(sites,
+                        (struct site){entry->value.number, object->id, entry->key,
+                                      number_at(&object->sites, entry->key, SITE_FUNCTION), NULL});
+}
+
+void code_object_retire_site(struct code_object *object, uint64_t offset)
+{
+    publish_retirement(object->publisher, FACT_SITE, code_object_site(object, offset));
+    map_remove(&object->sites, offset, SITE_ID);
+    map_remove(&object->sites, offset, SITE_FUNCTION);
+}
+
+void code_object_retire_sites(struct code_object *object)
+{
+    MAP_FOR_EACH(entry, &object->sites)
+        if (entry->subkey == SITE_ID)
+            publish_retirement(object->publisher, FACT_SITE, entry->value.number);
+    map_deinit(&object->sites);
+}
+
+static uint64_t symbol_subkey(enum symbol_kind kind, struct extent extent)
+{
+    return extent.size * SYMBOL_KIND_COUNT + kind;
+}
+
+uint64_t code_object_symbol(const struct code_object *object, enum symbol_kind kind,
+                            struct extent extent)
+{
+    return number_at(&object->symbols, extent.start, symbol_subkey(kind, extent));
+}
+
+uint64_t code_object_add_symbol(struct code_object *object, enum symbol_kind kind,
+                                struct extent extent, const char *name)
+{
+    struct symbol symbol = {.object = object->id, .name = name, .size = extent.size};
+    publish_fact(object->publisher, FACT_SYMBOL, &symbol);
+    map_slot(&object->symbols, extent.start, symbol_subkey(kind, extent))->number = symbol.id;
+    return symbol.id;
+}

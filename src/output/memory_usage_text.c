@@ -1,0 +1,188 @@
+#include "pagesnoop/output/memory_usage_text.h"
+
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/output/fix_text.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_LIMIT = 15
+};
+
+static void print_sizes(struct printer *printer, const struct memory_usage *usage)
+{
+    static const struct column columns[] = {
+        {.name = "page", .type = CELL_SIZE},
+        {.name = "kind", .type = CELL_TEXT},
+        {.name = "resident", .type = CELL_SIZE},
+        {.name = "share", .type = CELL_PERCENT, .flags = COLUMN_BAR},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    for (size_t i = 0; i < usage->sizes.count; i++) {
+        const struct size_total *total = &usage->sizes.items[i];
+        struct cell *row = table_add_row(&table);
+        row[0] = cell_number(total->page_size);
+        row[0].tone = total->kind == PAGE_KIND_BASE ? TONE_PLAIN : TONE_GOOD;
+        row[1] = cell_text(page_kind_names[total->kind]);
+        row[2] = cell_number(total->resident);
+        row[3] = cell_percent((double)total->resident, (double)usage->resident);
+    }
+    print_blank_line(printer);
+    print_table(printer, &table);
+}
+
+typedef VECTOR(const struct mapping_usage *) mapping_usage_list;
+
+// Without a limit, a program's code appears once, however many processes run it.
+static mapping_usage_list choose_shown(const struct memory_usage *usage, size_t limit)
+{
+    mapping_usage_list shown = {0};
+    struct map files = {0};
+    VECTOR_FOR_EACH(item, &usage->mappings) {
+        const struct mapping_snapshot *mapping = item->subject.mapping;
+        if (shown.count == (limit ? limit : DEFAULT_LIMIT))
+            break;
+        if (!limit && !item->huge && item->small < usage->snapshots->pmd_size)
+            continue;
+        if (limit || !mapping_has_flag(mapping, "ex") || mapping->backing != BACKING_FILE ||
+            !map_slot(&files, mapping->device, mapping->inode)->number++)
+            VECTOR_PUSH(&shown, item);
+    }
+    map_deinit(&files);
+    return shown;
+}
+
+static void print_mappings(struct printer *printer, const struct memory_usage *usage,
+                           const mapping_usage_list *shown)
+{
+    unsigned alone = usage->processes == 1 ? COLUMN_HIDDEN : 0;
+    const struct column columns[] = {
+        {.name = "pid", .type = CELL_ID, .flags = alone},
+        {.name = "mapping", .type = CELL_NAME},
+        {.name = "start", .type = CELL_ADDRESS, .flags = COLUMN_MINOR},
+        {.name = "size", .type = CELL_SIZE, .flags = COLUMN_MINOR},
+        {.name = "procs", .type = CELL_COUNT, .flags = alone | COLUMN_MINOR},
+        {.name = "resident", .type = CELL_SIZE},
+        {.name = "huge", .type = CELL_PERCENT},
+        {.name = "on", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+        {.name = "why_not", .title = "WHY NOT", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct mapping_usage *item = shown->items[i];
+        uint64_t resident = item->small + item->huge;
+        AUTO_FREE char *label = subject_label(&item->subject);
+        AUTO_FREE char *reasons = reasons_join(item->small ? item->reasons : 0);
+        struct cell cells[ARRAY_SIZE(columns)] = {
+            cell_number(item->subject.pid),
+            cell_text(table_keep(&table, label)),
+            cell_number(item->start),
+            cell_number(item->end - item->start),
+            cell_number(item->processes),
+            cell_number(resident),
+            cell_percent((double)item->huge, (double)resident),
+            item->huge ? cell_text(table_printf(&table, "%s %s", format_size(item->huge_size).text,
+                                                page_kind_names[item->huge_kind]))
+                       : CELL_EMPTY,
+            cell_text(table_keep(&table, reasons)),
+        };
+        memcpy(table_add_row(&table), cells, sizeof(cells));
+    }
+    print_blank_line(printer);
+    print_table(printer, &table);
+}
+
+static void print_rest(struct printer *printer, const struct memory_usage *usage,
+                       const mapping_usage_list *shown)
+{
+    uint64_t resident = usage->resident;
+    VECTOR_FOR_EACH(item, shown)
+        resident -= (*item)->small + (*item)->huge;
+    size_t others = usage->mappings.count - shown->count;
+    if (resident)
+        print_item(printer, TONE_DIM, "", "%s other %s %s; --limit N shows more.",
+                   format_count(others).text, others == 1 ? "mapping holds" : "mappings hold",
+                   format_size(resident).text);
+}
+
+// Each distinct explanation once. Returns whether there was any.
+static bool print_reasons(struct printer *printer, const mapping_usage_list *shown)
+{
+    struct map said = {0};
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct mapping_usage *item = shown->items[i];
+        for (unsigned reason = 0; item->small && reason < REASON_COUNT; reason++) {
+            if (!(item->reasons & 1U << reason))
+                continue;
+            AUTO_FREE char *why = reason_explain(&item->subject, reason);
+            AUTO_FREE char *lead = xasprintf("%-16s ", reason_names[reason]);
+            if (!said.count)
+                print_blank_line(printer);
+            if (!map_slot(&said, reason, hash_bytes(why, strlen(why)))->number++)
+                print_item(printer, TONE_PLAIN, lead, "%s", why);
+        }
+    }
+    bool any = said.count;
+    map_deinit(&said);
+    return any;
+}
+
+// Multi-size THP gives larger folios, which the page tables still map as base pages.
+static bool smaller_thp_is_enabled(const struct snapshot_index *snapshots)
+{
+    const struct setting_history *general =
+        settings_thp_policy(&snapshots->settings, snapshots->pmd_size, "enabled");
+    for (uint64_t size = 2 * snapshots->base_page_size; size < snapshots->pmd_size; size *= 2) {
+        const struct setting_history *own =
+            settings_thp_policy(&snapshots->settings, size, "enabled");
+        if (own && own != general && strstr(own->name, "hugepages-") &&
+            strcmp(own->last, "never") != 0)
+            return true;
+    }
+    return false;
+}
+
+void print_memory_usage(struct printer *printer, const struct memory_usage *usage,
+                        const struct memory_usage_text *text)
+{
+    if (!usage->resident) {
+        print_item(printer, TONE_BOLD, "", "%s: no resident memory", text->title);
+        return;
+    }
+    print_item(printer, TONE_BOLD, "", "%s: %s resident, %.1f%% of it on huge pages", text->title,
+               format_size(usage->resident).text,
+               100 * (double)usage->huge / (double)usage->resident);
+    print_item(printer, TONE_PLAIN, "", "Page tables take another %s.",
+               format_size(usage->page_tables).text);
+    if (usage->overcount)
+        print_item(printer, TONE_PLAIN, "",
+                   "The total is an upper bound: %s of it, such as libraries and pages inherited "
+                   "by fork, is counted in every process that maps it.",
+                   format_size(usage->overcount).text);
+    if (smaller_thp_is_enabled(usage->snapshots))
+        print_item(printer, TONE_PLAIN, "",
+                   "Multi-size THP is on. Its folios are mapped by base pages, and count as such.");
+    print_sizes(printer, usage);
+
+    mapping_usage_list shown = choose_shown(usage, text->limit);
+    if (!shown.count) {
+        print_blank_line(printer);
+        print_item(printer, TONE_PLAIN, "", "No mapping has enough resident to fill a %s page.",
+                   format_size(usage->snapshots->pmd_size).text);
+        return;
+    }
+    print_mappings(printer, usage, &shown);
+    print_rest(printer, usage, &shown);
+    bool explained = print_reasons(printer, &shown);
+    VECTOR_FREE(&shown);
+    if (explained && usage->huge < usage->resident / 10 * 9) {
+        print_blank_line(printer);
+        print_item(printer, TONE_PLAIN, "",
+                   "To learn which of this memory is worth huge pages, and how to get them, run "
+                   "this under load:");
+        AUTO_FREE char *command = xasprintf("pagesnoop advise %s", text->target);
+        print_literal(printer, command);
+    }
+}

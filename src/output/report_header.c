@@ -1,0 +1,208 @@
+#include "pagesnoop/output/report_header.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/output/printer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const struct event *main_event(const struct catalog *catalog)
+{
+    static const struct event none = {.name = "", .period_unit = ""};
+    const struct event *event = catalog_event(catalog, 1);
+    return event ? event : &none;
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void append_rate(struct buffer *out, const struct event *event)
+{
+    if (event->frequency)
+        buffer_printf(out, " at %s Hz", format_count(event->frequency).text);
+    else if (event->period && event->meaning == MEANING_CPU_TIME)
+        buffer_printf(out, " at %s Hz",
+                      format_count((SECOND + event->period / 2) / event->period).text);
+    else if (event->period == 1)
+        buffer_printf(out, " (every one)");
+    else if (event->period)
+        buffer_printf(out, " every %s %s", format_count(event->period).text,
+                      event->meaning == MEANING_FAULT || !*event->period_unit ? "events"
+                                                                              : event->period_unit);
+}
+
+char *report_title(const struct catalog *catalog, const struct summary *summary)
+{
+    const struct header *header = catalog->header;
+    const struct event *event = main_event(catalog);
+    struct buffer text = {0};
+    if (!header->base_page_size)
+        return xstrdup("a recording without a header");
+    if (*header->target)
+        buffer_printf(&text, "%s, ", header->target);
+    buffer_printf(&text, "%s, %s", format_duration(summary->duration).text,
+                  strcmp(header->source, "perf") != 0 || !*event->name ? header->source
+                                                                       : event->name);
+    append_rate(&text, event);
+    if (event->kernel)
+        buffer_printf(&text, ", kernel mode included");
+    return buffer_text(&text);
+}
+
+static void append_accesses(struct buffer *out, const struct event *event)
+{
+    static const char *const nouns[OP_COUNT] = {"loads and stores", "loads", "stores"};
+    buffer_printf(out, "the sampled %s", nouns[event->op]);
+    if (event->tlb_misses_only)
+        buffer_printf(out, " that missed the TLB");
+    if (event->min_latency)
+        buffer_printf(out, " of at least %" PRIu64 " cycles", event->min_latency);
+}
+
+static void append_meaning(struct buffer *out, const struct event *event)
+{
+    if (event->meaning == MEANING_CPU_TIME)
+        buffer_printf(out, "the CPU time spent on memory accesses");
+    else if (event->meaning == MEANING_FAULT)
+        buffer_printf(out, "page faults, which are mostly first touches, not of accesses");
+    else if (event->meaning == MEANING_ACCESS)
+        append_accesses(out, event);
+    else
+        buffer_printf(out, "the sampled %s%sevents", event->name, *event->name ? " " : "");
+}
+
+char *report_meaning(const struct catalog *catalog)
+{
+    const struct event *second = catalog_event(catalog, 2);
+    if (catalog->last_id[FACT_EVENT] > 2)
+        return xstrdup("shares are of each event's own samples, so each event adds up to 100%");
+    struct buffer text = {0};
+    buffer_printf(&text, "shares are of ");
+    append_meaning(&text, main_event(catalog));
+    if (second) {
+        buffer_printf(&text, ", or of ");
+        append_meaning(&text, second);
+        buffer_printf(&text, ": each event adds up to 100%%");
+    }
+    return buffer_text(&text);
+}
+
+static uint64_t cpu_time_of(const struct totals *totals)
+{
+    if (totals->cpu_time.known)
+        return totals->cpu_time.value;
+    return totals->user_time.value + totals->system_time.value;
+}
+
+char *report_counts(const struct summary *summary)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%s sample%s: %s with an address", format_count(summary->samples).text,
+                  plural(summary->samples), format_count(summary->addressed).text);
+    uint64_t cpu_time = cpu_time_of(&summary->totals);
+    // A cut-off file's totals are older than its last samples.
+    if (summary->addressed_time && cpu_time && summary->totals.time * 1.02 >= summary->duration)
+        buffer_printf(&text, " (%.0f%% of all CPU time)",
+                      100 * (double)min_u64(summary->addressed_time, cpu_time) / (double)cpu_time);
+    buffer_printf(&text, ", %s without, %s lost",
+                  format_count(summary->samples - summary->addressed).text,
+                  format_count(summary->lost).text);
+    if (summary->throttled)
+        buffer_printf(&text, ", throttled %s time%s", format_count(summary->throttled).text,
+                      plural(summary->throttled));
+    return buffer_text(&text);
+}
+
+char *report_causes(const struct summary *summary)
+{
+    static const char *const phrases[CAUSE_COUNT] = {[CAUSE_NO_ACCESS] = "no memory access",
+                                                     [CAUSE_MAPPING_ONLY] =
+                                                         "only the mapping known",
+                                                     [CAUSE_CLOBBERED] = "register overwritten",
+                                                     [CAUSE_SEGMENT] = "thread-local",
+                                                     [CAUSE_UNDECODABLE] = "undecodable"};
+    struct buffer text = {0};
+    for (int cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
+        if (summary->unaddressed[cause])
+            buffer_printf(&text, "%s%s %s", text.size ? ", " : "without an address: ",
+                          format_count(summary->unaddressed[cause]).text, phrases[cause]);
+    return text.size ? buffer_text(&text) : NULL;
+}
+
+char *report_headline(const struct catalog *catalog, const struct summary *summary)
+{
+    struct cell all = huge_share_percent(&summary->all);
+    struct cell large = huge_share_percent(&summary->large);
+    if (!all.known)
+        return NULL;
+    struct buffer text = {0};
+    buffer_printf(&text, "%s ", format_percent(all.real).text);
+    if (catalog->last_id[FACT_EVENT] > 1)
+        buffer_printf(&text, "of %s ", catalog_event(catalog, summary->huge_event)->name);
+    buffer_printf(&text, "went to huge pages; ");
+    if (large.known)
+        buffer_printf(&text, "%s within mappings large enough to use them.",
+                      format_percent(large.real).text);
+    else if (summary->large.unknown > 0)
+        buffer_printf(&text, "within mappings large enough to use them, no size is known.");
+    else
+        buffer_printf(&text, "no sample is known to be in a mapping large enough to use them.");
+    struct cell unknown = cell_percent(summary->all.unknown, summary->all.huge + summary->all.base +
+                                                                 summary->all.unknown);
+    if (unknown.real >= 1)
+        buffer_printf(&text, " That leaves out the %s whose page size is unknown.",
+                      format_percent(unknown.real).text);
+    return buffer_text(&text);
+}
+
+bool report_target_slept(const struct summary *summary)
+{
+    const struct totals *totals = &summary->totals;
+    return (totals->cpu_time.known || totals->user_time.known) &&
+           cpu_time_of(totals) < totals->time / 20;
+}
+
+static char *explain_no_samples(const struct catalog *catalog, const struct summary *summary)
+{
+    const struct totals *totals = &summary->totals;
+    uint64_t cpu_time = cpu_time_of(totals);
+    bool counted = totals->cpu_time.known || totals->user_time.known;
+    if (!summary->complete && !counted)
+        return xstrdup("The recording was cut off before its first sample.");
+    if (summary->lost)
+        return xstrdup("Every sample was lost. Record again with larger rings (-m).");
+    if (report_target_slept(summary))
+        return xasprintf("The target slept: it used %s of CPU time in %s, so there was nothing to "
+                         "sample. Record while it is under load.",
+                         format_duration(cpu_time).text, format_duration(summary->duration).text);
+    if (main_event(catalog)->meaning == MEANING_FAULT)
+        return xstrdup("No page fault was sampled. Memory that is already resident takes none: "
+                       "record from the program's start, or use another --source.");
+    if (totals->system_time.value > 4 * totals->user_time.value && cpu_time > 50 * MILLISECOND)
+        return xstrdup("The target spent its time in the kernel, which was not sampled.");
+    if (counted && cpu_time < 50 * MILLISECOND)
+        return xasprintf("The target ran too briefly to be sampled: it used %s of CPU time. Record "
+                         "for longer, or at a higher rate (-F).",
+                         format_duration(cpu_time).text);
+    if (counted)
+        return xasprintf("Nothing was sampled in %s of CPU time. Record for longer, or at a higher "
+                         "rate (-F).",
+                         format_duration(cpu_time).text);
+    return xstrdup("Nothing was sampled. The target may have slept throughout.");
+}
+
+char *report_why_empty(const struct catalog *catalog, const struct summary *summary)
+{
+    if (summary->selected)
+        return NULL;
+    if (!summary->samples)
+        return explain_no_samples(catalog, summary);
+    if (summary->addressed || summary->unaddressed[CAUSE_MAPPING_ONLY])
+        return xstrdup("No sample passes the filters.");
+    if (report_target_slept(summary))
+        return xstrdup("The target slept nearly throughout, and none of its few samples has an "
+                       "address. Record while it is under load.");
+    return xstrdup("No sample has a data address, so there are no rows.");
+}

@@ -1,0 +1,169 @@
+#include "pagesnoop/perf_data/feed.h"
+
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/perf_data/facts.h"
+
+// The stream starts once this much is known, or at the end.
+#define PRELUDE_SIZE (256 * KIB)
+// Records wait for perf's round markers to be ordered. A file with too few must not fill memory.
+#define LONGEST_ROUND (32 * MIB)
+#define QUEUE_COST 32 // bytes that a waiting record takes beside its own
+
+struct perf_data_feed {
+    const struct perf_data_header *file;
+    const char *name;
+    struct build_id_filler filler;
+    struct publisher publisher;
+    struct buffer prelude;
+    struct header *header;
+    char *cpu_id;              // a copy, because a pipe can replace the header's
+    struct pipeline *pipeline; // NULL until the stream starts
+    VECTOR(char *) event_names;
+    uint64_t round_size;
+    uint64_t previous_round_end; // the latest time seen before the last marker
+    uint64_t announced_losses, totalled_losses;
+};
+
+struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *header,
+                                             const char *name, uint32_t needless, struct sink *sink)
+{
+    struct perf_data_feed *feed = xcalloc(1, sizeof(*feed));
+    feed->file = header;
+    feed->name = name;
+    publisher_init(&feed->publisher, build_id_filler_init(&feed->filler, &header->build_ids, sink));
+    feed->filler.sink.columns &= ~needless; // the batches, laid out by now, keep them
+    return feed;
+}
+
+void perf_data_feed_destroy(struct perf_data_feed *feed)
+{
+    if (feed->pipeline)
+        pipeline_destroy(feed->pipeline);
+    publisher_deinit(&feed->publisher);
+    VECTOR_FOR_EACH(name, &feed->event_names)
+        free(*name);
+    VECTOR_FREE(&feed->event_names);
+    buffer_deinit(&feed->prelude);
+    free(feed->header);
+    free(feed->cpu_id);
+    free(feed);
+}
+
+struct error *perf_data_feed_take_error(struct perf_data_feed *feed)
+{
+    return TAKE(feed->publisher.error);
+}
+
+// Stops the reading once the stream has failed; the caller then takes the error itself.
+static struct error *check_stream(const struct perf_data_feed *feed)
+{
+    return feed->publisher.error ? error_new("%s", feed->publisher.error->message) : NULL;
+}
+
+// In a pipe, events can be announced at any point.
+static void add_new_events(struct perf_data_feed *feed)
+{
+    for (size_t i = feed->event_names.count; i < feed->file->events.count; i++) {
+        struct pipeline_event event = perf_data_describe_event(feed->file, i);
+        VECTOR_PUSH(&feed->event_names, (char *)event.description.name);
+        size_t index = pipeline_add_event(feed->pipeline, &event);
+        VECTOR_FOR_EACH(id, &feed->file->events.items[i].ids)
+            pipeline_add_id(feed->pipeline, *id, index);
+    }
+}
+
+static struct error *start_stream(struct perf_data_feed *feed)
+{
+    if (!feed->file->events.count)
+        return error_new("it describes no event");
+    struct cursor prelude = cursor_over(feed->prelude.bytes, feed->prelude.size);
+    feed->header = perf_data_publish_header(feed->file, feed->name, prelude, &feed->publisher);
+    feed->cpu_id = xstrdup(feed->file->cpu_id ? feed->file->cpu_id : "");
+    feed->pipeline = pipeline_create(&(struct pipeline_options){
+        .publisher = &feed->publisher, .header = feed->header, .cpu_id = feed->cpu_id});
+    add_new_events(feed);
+    return prelude.left ? pipeline_push(feed->pipeline, prelude.next, prelude.left) : NULL;
+}
+
+struct error *perf_data_feed_records(struct perf_data_feed *feed, const uint8_t *records,
+                                     size_t size, size_t count)
+{
+    if (!feed->pipeline) {
+        buffer_append(&feed->prelude, records, size);
+        return feed->prelude.size < PRELUDE_SIZE ? NULL : start_stream(feed);
+    }
+    add_new_events(feed);
+    TRY(pipeline_push(feed->pipeline, records, size));
+    feed->round_size += size + count * QUEUE_COST;
+    if (feed->round_size < LONGEST_ROUND)
+        return NULL;
+    publish_warning(&feed->publisher, "perf wrote more at a time than can be put in order: samples "
+                                      "taken just as a mapping changed may be misplaced");
+    return perf_data_feed_round(feed);
+}
+
+struct error *perf_data_feed_loss(struct perf_data_feed *feed, const uint8_t *record, size_t size)
+{
+    enum {
+        DROPPED_BY_FILTER = 1 << 15
+    };
+    struct perf_record loss;
+    // Only the trailer depends on the event, and the count comes before it.
+    if (!perf_record_parse(&(struct perf_event_attr){0}, record, size, &loss))
+        return error_new("a record of losses is malformed");
+    if (loss.type == PERF_RECORD_LOST) {
+        feed->announced_losses += loss.lost;
+        return perf_data_feed_records(feed, record, size, 1);
+    }
+    if (loss.misc & DROPPED_BY_FILTER)
+        return NULL;
+    // At the end perf adds each event's total, with no time. It repeats what the kernel announced.
+    const struct perf_event_attr *attr =
+        feed->file->events.count ? &feed->file->events.items[0].attr : NULL;
+    if (attr && attr->read_format & PERF_FORMAT_LOST && !perf_record_time(attr, record, size)) {
+        feed->totalled_losses += loss.lost;
+        return NULL;
+    }
+    return perf_data_feed_records(feed, record, size, 1);
+}
+
+// A ring that was read early in one round can hold, in the next, records older than those of a ring
+// read after it. So only what precedes the previous round's end is certain to be all there.
+struct error *perf_data_feed_round(struct perf_data_feed *feed)
+{
+    if (!feed->pipeline)
+        return NULL;
+    pipeline_release(feed->pipeline, feed->previous_round_end);
+    feed->previous_round_end = pipeline_latest(feed->pipeline);
+    feed->round_size = 0;
+    return check_stream(feed);
+}
+
+static struct error *no_address_error(uint64_t samples)
+{
+    struct error *error = samples ? error_new("it holds %s sample%s, but no data address",
+                                              format_count(samples).text, samples == 1 ? "" : "s")
+                                  : error_new("its events take no data addresses");
+    return error_hint(error, "record them with `perf mem record --data-page-size COMMAND`, or on "
+                             "any CPU with\n"
+                             "`perf record -e minor-faults -c 1 -d --data-page-size COMMAND`");
+}
+
+struct error *perf_data_feed_finish(struct perf_data_feed *feed, bool complete)
+{
+    struct publisher *publisher = &feed->publisher;
+    if (!feed->pipeline)
+        TRY(start_stream(feed));
+    uint64_t end = pipeline_finish(feed->pipeline);
+    // A loss at the very end is in the totals alone.
+    if (feed->totalled_losses > feed->announced_losses)
+        publish_fact(publisher, FACT_LOSS,
+                     &(struct loss){end, feed->totalled_losses - feed->announced_losses, 0});
+    publish_advance(publisher, end);
+    if (!publisher->addressed && (publisher->samples || !perf_data_has_addresses(feed->file)))
+        return no_address_error(publisher->samples);
+    if (complete)
+        publish_fact(publisher, FACT_END, &(struct end){end});
+    return check_stream(feed);
+}

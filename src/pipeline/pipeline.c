@@ -1,0 +1,317 @@
+#include "pagesnoop/pipeline/pipeline.h"
+
+#include "pagesnoop/base/cursor.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/pipeline/cgroup_ids.h"
+#include "pagesnoop/pipeline/losses.h"
+#include "pagesnoop/pipeline/naming.h"
+#include "pagesnoop/pipeline/order.h"
+#include "pagesnoop/pipeline/placer.h"
+#include "pagesnoop/pipeline/process_view.h"
+
+#define TIDY_INTERVAL SECOND
+#define SWEEP_INTERVAL (100 * MILLISECOND)
+// A process that has not been sampled for this long gives its descriptors back.
+#define IDLE_PROCESS (3 * SECOND)
+
+// A small file can describe more tasks and mappings than any machine had.
+#define LARGEST_TABLES_OF_A_FILE (128 * MIB)
+
+struct pipeline {
+    struct pipeline_options options;
+    struct stream_events events;
+    struct order order;
+    struct processes processes;
+    struct placer placer;
+    struct cgroup_ids cgroups;
+    struct code_library *code;
+    struct process_view view;
+    uint64_t last_pushed, last_sample, last_change;
+    uint64_t next_sweep, next_tidy;
+    struct losses losses;
+    uint64_t exits_known;
+    struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
+};
+
+struct pipeline *pipeline_create(const struct pipeline_options *options)
+{
+    struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
+    struct live_host *live = options->live;
+    pipeline->options = *options;
+    processes_init(&pipeline->processes, options->publisher, live);
+    placer_init(&pipeline->placer, options->publisher, options->header, live);
+    cgroup_ids_init(&pipeline->cgroups, live && live->hierarchy.mount ? &live->hierarchy : NULL);
+    pipeline->code = code_library_create(options->publisher, live);
+    process_view_init(&pipeline->view, live, pipeline->code);
+    return pipeline;
+}
+
+size_t pipeline_add_event(struct pipeline *pipeline, const struct pipeline_event *event)
+{
+    return stream_events_add(&pipeline->events, event, pipeline->options.cpu_id,
+                             pipeline->options.publisher);
+}
+
+void pipeline_add_id(struct pipeline *pipeline, uint64_t id, size_t event_index)
+{
+    stream_events_add_id(&pipeline->events, id, event_index);
+}
+
+struct error *pipeline_push(struct pipeline *pipeline, const void *records, size_t size)
+{
+    for (struct cursor in = cursor_over(records, size); in.left;) {
+        struct perf_event_header header;
+        struct cursor peek = in;
+        cursor_read(&peek, &header, sizeof(header));
+        const uint8_t *bytes = header.size >= sizeof(header) ? cursor_take(&in, header.size) : NULL;
+        if (!bytes)
+            return error_new("a perf record is cut short");
+        size_t event = 0;
+        TRY(stream_events_find(&pipeline->events, &header, bytes, &event));
+        // A record without a time keeps its place behind the one before it.
+        uint64_t time =
+            perf_record_time(&pipeline->events.all.items[event].given.attr, bytes, header.size);
+        pipeline->last_pushed = time && time != UINT64_MAX ? time : pipeline->last_pushed;
+        order_push(&pipeline->order, pipeline->last_pushed, (uint32_t)event, bytes, header.size);
+    }
+    return NULL;
+}
+
+uint64_t pipeline_latest(const struct pipeline *pipeline)
+{
+    return pipeline->order.latest;
+}
+
+static uint64_t since_start(const struct pipeline *pipeline, uint64_t time)
+{
+    return time - min_u64(time, pipeline->options.start_time);
+}
+
+static enum cpu_mode mode_of(const struct perf_record *record)
+{
+    switch (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) {
+    case PERF_RECORD_MISC_USER:
+        return MODE_USER;
+    case PERF_RECORD_MISC_KERNEL:
+        return MODE_KERNEL;
+    default:
+        return MODE_UNKNOWN;
+    }
+}
+
+static void take_sample(struct pipeline *pipeline, const struct stream_event *event,
+                        const struct perf_record *record)
+{
+    struct publisher *publisher = pipeline->options.publisher;
+    struct live_host *live = pipeline->options.live;
+    struct tracked_cgroup *cgroup = cgroup_ids_find(&pipeline->cgroups, record->sample.cgroup,
+                                                    (pid_t)record->tid, record->time);
+    if (live && !target_filter_accepts_cgroup(live->filter, cgroup ? cgroup->path : NULL))
+        return;
+    if (!pipeline->options.start_time)
+        pipeline->options.start_time = record->time;
+
+    struct tracked_process *process = processes_enter(&pipeline->processes, record);
+    struct sample sample = pipeline->blank;
+    sample.time = since_start(pipeline, record->time) / MICROSECOND;
+    sample.event = event->given.description.id;
+    sample.period = record->sample.period;
+    sample.cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
+    sample.mode = mode_of(record);
+    sample.ip = record->sample.ip;
+    struct decode_request request = {event->decoder, &event->given.description, record,
+                                     live ? process_view_of(&pipeline->view, process) : NULL};
+    if (!event->given.source->decode(&request, &sample))
+        return;
+    sample.thread = processes_sampled(&pipeline->processes, process, record->time);
+    sample.cgroup = cgroup_ids_publish(cgroup, publisher);
+    name_sample(pipeline->code, process, publisher->sink->columns, &sample);
+    if (live)
+        recognise_stack(process, &record->sample, sample.address);
+    if (live && live->snapshots && process->fact.id &&
+        record->time > process->watched_at + SECOND) {
+        snapshots_watch(live->snapshots, process->fact.id, process->owner.pid, process->owner.tid);
+        process->watched_at = record->time;
+    }
+    placer_add(&pipeline->placer, process, &sample, record->time);
+    pipeline->last_sample = max_u64(pipeline->last_sample, record->time);
+}
+
+static void dismiss(struct pipeline *pipeline, struct tracked_process *process)
+{
+    struct live_host *live = pipeline->options.live;
+    if (live && live->snapshots && process->watched_at)
+        snapshots_forget(live->snapshots, process->fact.id,
+                         process->replaced_at ? process->replaced_at : process->gone_at);
+    mappings_retire(&pipeline->placer.mappings, process, true);
+    code_forget(pipeline->code, &process->owner);
+    publish_retirement(pipeline->options.publisher, FACT_PROCESS, process->fact.id);
+    tracked_process_destroy(process);
+}
+
+// Lets go of the processes whose last samples have been published.
+static void dismiss_departed(struct pipeline *pipeline)
+{
+    struct processes *processes = &pipeline->processes;
+    size_t waiting = 0;
+    VECTOR_FOR_EACH(departure, &processes->departures) {
+        if (departure->after_samples > pipeline->options.publisher->samples)
+            processes->departures.items[waiting++] = *departure;
+        else
+            dismiss(pipeline, departure->process);
+    }
+    processes->departures.count = waiting;
+}
+
+static struct error *check_tables(const struct pipeline *pipeline)
+{
+    if (processes_footprint(&pipeline->processes) + cgroup_ids_footprint(&pipeline->cgroups) <=
+        LARGEST_TABLES_OF_A_FILE)
+        return NULL;
+    return error_hint(error_new("the tasks, mappings and cgroups that it describes at one time "
+                                "take more than %s",
+                                format_size(LARGEST_TABLES_OF_A_FILE).text),
+                      "record fewer processes, or record them with pagesnoop");
+}
+
+static void take_record(void *context, const struct queued_record *queued, const uint8_t *bytes)
+{
+    struct pipeline *pipeline = context;
+    struct publisher *publisher = pipeline->options.publisher;
+    const struct stream_event *event = &pipeline->events.all.items[queued->event];
+    struct live_host *live = pipeline->options.live;
+    struct perf_record record;
+    if (publisher->error)
+        return;
+    if (!perf_record_parse(&event->given.attr, bytes, queued->size, &record)) {
+        publisher->error = error_new("a perf record is malformed");
+        return;
+    }
+    record.time = queued->time;
+    if (live) {
+        placer_settle(&pipeline->placer, record.time);
+        if (!target_filter_accepts(live->filter, &record))
+            return;
+    }
+    switch (record.type) {
+    case PERF_RECORD_SAMPLE:
+        if (event->given.source)
+            take_sample(pipeline, event, &record);
+        break;
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES:
+    case PERF_RECORD_THROTTLE:
+        if (live && record.type == PERF_RECORD_LOST)
+            processes_doubt(&pipeline->processes);
+        losses_take(&pipeline->losses, &record, since_start(pipeline, record.time));
+        break;
+    case PERF_RECORD_CGROUP:
+        cgroup_ids_announce(&pipeline->cgroups, record.cgroup.id, record.cgroup.path, record.time);
+        break;
+    default:
+        processes_apply(&pipeline->processes, &record);
+        pipeline->last_change = record.time;
+    }
+    if (!live) {
+        dismiss_departed(pipeline); // no sample is held, and time in a file need not pass
+        publisher->error = error_first(publisher->error, check_tables(pipeline));
+    }
+}
+
+static void tidy(struct pipeline *pipeline, uint64_t time)
+{
+    MAP_FOR_EACH(entry, &pipeline->processes.by_pid) {
+        struct tracked_process *process = entry->value.pointer;
+        if (!process->memory)
+            continue;
+        mappings_retire(&pipeline->placer.mappings, process, false);
+        if (process->sampled_at + IDLE_PROCESS < time)
+            memory_destroy(TAKE(process->memory));
+    }
+    cgroup_ids_sweep(&pipeline->cgroups, pipeline->options.publisher, time);
+    code_tidy(pipeline->code, false);
+}
+
+void pipeline_release(struct pipeline *pipeline, uint64_t time)
+{
+    struct live_host *live = pipeline->options.live;
+    if (live)
+        live_host_begin_round(live);
+    order_release(&pipeline->order, time, take_record, pipeline);
+    placer_settle(&pipeline->placer, time);
+    placer_end_round(&pipeline->placer);
+    losses_publish(&pipeline->losses, pipeline->options.publisher);
+    if (time < pipeline->next_sweep || time == UINT64_MAX)
+        return;
+    bool thorough = live && time >= pipeline->next_tidy;
+    pipeline->next_sweep = time + SWEEP_INTERVAL;
+    processes_sweep(&pipeline->processes, time, thorough);
+    dismiss_departed(pipeline);
+    pipeline->exits_known = min_u64(time, placer_oldest(&pipeline->placer));
+    if (thorough) {
+        pipeline->next_tidy = time + TIDY_INTERVAL;
+        tidy(pipeline, time);
+    }
+}
+
+uint64_t pipeline_finish(struct pipeline *pipeline)
+{
+    pipeline_release(pipeline, UINT64_MAX);
+    placer_settle(&pipeline->placer, UINT64_MAX);
+    dismiss_departed(pipeline);
+    code_tidy(pipeline->code, true);
+    return since_start(pipeline, pipeline->last_sample);
+}
+
+struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
+{
+    return (struct pipeline_progress){.oldest_held = placer_oldest(&pipeline->placer),
+                                      .exits_known = pipeline->exits_known,
+                                      .last_change = pipeline->last_change,
+                                      .losses = pipeline->losses.total};
+}
+
+void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time)
+{
+    losses_complete(&pipeline->losses, lost, since_start(pipeline, time));
+    losses_publish(&pipeline->losses, pipeline->options.publisher);
+}
+
+void pipeline_shrink(struct pipeline *pipeline)
+{
+    if (!pipeline->order.records.count)
+        order_deinit(&pipeline->order);
+    placer_shrink(&pipeline->placer);
+    if (!pipeline->processes.departures.count)
+        VECTOR_FREE(&pipeline->processes.departures);
+}
+
+void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids)
+{
+    MAP_FOR_EACH(entry, &pipeline->processes.by_pid)
+        VECTOR_PUSH(pids, (pid_t)entry->key);
+}
+
+void pipeline_destroy(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    // The stream is over: what is torn down here must not reach the sink.
+    struct publisher *publisher = pipeline->options.publisher;
+    struct error *error = TAKE(publisher->error);
+    publisher->error = error_new("the stream has ended");
+    placer_end_round(&pipeline->placer);
+    placer_settle(&pipeline->placer, UINT64_MAX);
+    processes_sweep(&pipeline->processes, UINT64_MAX, true);
+    dismiss_departed(pipeline);
+    code_library_destroy(pipeline->code);
+    error_destroy(publisher->error);
+    publisher->error = error;
+
+    processes_deinit(&pipeline->processes);
+    placer_deinit(&pipeline->placer);
+    cgroup_ids_deinit(&pipeline->cgroups);
+    stream_events_deinit(&pipeline->events);
+    order_deinit(&pipeline->order);
+    free(pipeline);
+}

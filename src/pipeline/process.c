@@ -1,0 +1,367 @@
+#include "pagesnoop/pipeline/process.h"
+
+#include "pagesnoop/capture/live_host.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+// Synthesized fork records carry this: the child's mappings follow, and are not its parent's.
+enum {
+    FORK_WITHOUT_MAPPINGS = 1 << 13
+};
+
+// Ranges that were unmapped stay in the table until something takes their place. Past this many
+// more than twice what /proc last listed, they are cleared out.
+enum {
+    STALE_RANGE_ALLOWANCE = 8192
+};
+
+#define RELISTING_INTERVAL SECOND
+
+void processes_init(struct processes *processes, struct publisher *publisher,
+                    struct live_host *live)
+{
+    *processes = (struct processes){.publisher = publisher, .live = live};
+}
+
+void processes_deinit(struct processes *processes)
+{
+    map_deinit(&processes->by_pid);
+    VECTOR_FREE(&processes->exiting);
+    VECTOR_FREE(&processes->departures);
+}
+
+void tracked_process_destroy(struct tracked_process *process)
+{
+    map_deinit(&process->threads);
+    map_deinit(&process->mappings);
+    memory_destroy(process->memory);
+    address_space_destroy(process->owner.space);
+    free(process);
+}
+
+static void copy_comm(char to[static COMM_SIZE], const char *from)
+{
+    (void)snprintf(to, COMM_SIZE, "%s", from);
+}
+
+static void retire_thread(struct processes *processes, struct tracked_thread *thread)
+{
+    publish_retirement(processes->publisher, FACT_THREAD, thread->id);
+    thread->id = 0;
+}
+
+static void forget_threads(struct processes *processes, struct tracked_process *process)
+{
+    MAP_FOR_EACH(entry, &process->threads) {
+        retire_thread(processes, entry->value.pointer);
+        free(entry->value.pointer);
+    }
+    processes->thread_count -= process->threads.count;
+    map_deinit(&process->threads);
+}
+
+static void depart(struct processes *processes, struct tracked_process *process)
+{
+    forget_threads(processes, process);
+    map_remove(&processes->by_pid, (uint32_t)process->owner.pid, 0);
+    const struct publisher *publisher = processes->publisher;
+    VECTOR_PUSH(&processes->departures,
+                (struct departure){publisher->samples + publisher->held_back, process});
+}
+
+// Takes the place of any earlier process with this pid.
+static struct tracked_process *add_process(struct processes *processes, uint32_t pid,
+                                           struct address_space *space, uint64_t time)
+{
+    struct tracked_process *earlier = map_pointer(&processes->by_pid, pid, 0);
+    if (earlier) {
+        earlier->replaced_at = time;
+        depart(processes, earlier);
+    }
+    struct tracked_process *process = xcalloc(1, sizeof(*process));
+    process->owner = (struct code_owner){.serial = ++processes->last_serial,
+                                         .pid = (pid_t)pid,
+                                         .tid = (pid_t)pid,
+                                         .space = space ? space : address_space_create()};
+    process->fact = (struct process){.pid = pid, .start_time = time, .name = process->name};
+    map_slot(&processes->by_pid, pid, 0)->pointer = process;
+    return process;
+}
+
+static struct tracked_process *find_or_add(struct processes *processes, uint32_t pid, uint64_t time)
+{
+    struct tracked_process *process = map_pointer_again(&processes->by_pid, pid, 0);
+    return process ? process : add_process(processes, pid, NULL, time);
+}
+
+static struct tracked_thread *find_or_add_thread(struct processes *processes,
+                                                 struct tracked_process *process, uint32_t tid)
+{
+    struct tracked_thread *thread = map_pointer_again(&process->threads, tid, 0);
+    if (!thread) {
+        map_slot(&process->threads, tid, 0)->pointer = thread = xcalloc(1, sizeof(*thread));
+        processes->thread_count++;
+    }
+    return thread;
+}
+
+static void name_thread(struct processes *processes, struct tracked_process *process, uint32_t tid,
+                        const char *comm)
+{
+    struct tracked_thread *thread = find_or_add_thread(processes, process, tid);
+    if (strncmp(thread->comm, comm, COMM_SIZE - 1) != 0)
+        retire_thread(processes, thread);
+    copy_comm(thread->comm, comm);
+    thread->named = true;
+    if (tid != process->fact.pid || !strcmp(process->name, thread->comm))
+        return;
+    copy_comm(process->name, thread->comm);
+    if (process->fact.id)
+        publish_fact(processes->publisher, FACT_PROCESS, &process->fact);
+}
+
+// A thread that is older than the stream, or whose records were lost, is asked for its name.
+static struct tracked_thread *named_thread(struct processes *processes,
+                                           struct tracked_process *process, uint32_t tid)
+{
+    struct tracked_thread *thread = find_or_add_thread(processes, process, tid);
+    struct task_stat stat;
+    if (!thread->named && processes->live && task_stat_read(process->owner.pid, (pid_t)tid, &stat))
+        name_thread(processes, process, tid, stat.comm);
+    thread->named = true;
+    return thread;
+}
+
+static void list_mappings(struct processes *processes, struct tracked_process *process)
+{
+    struct maps_listing listing = {0};
+    bool listed = maps_listing_read(&listing, process->owner.tid);
+    if (!listed && (errno == EACCES || errno == EPERM))
+        publish_warning(processes->publisher,
+                        "the memory of some processes may not be read, so their addresses, "
+                        "mappings and page sizes can be missing; run as their user or as root");
+    uint64_t now = clock_now();
+    bool prune = address_space_range_count(process->owner.space) > STALE_RANGE_ALLOWANCE;
+    uint64_t previous_end = 0;
+    VECTOR_FOR_EACH(vma, &listing.vmas) {
+        filesystems_classify(processes->live->filesystems, process->owner.tid, vma);
+        address_space_correct(process->owner.space, vma->start, vma, now);
+        if (prune)
+            address_space_clear(process->owner.space, previous_end, vma->start);
+        previous_end = vma->end;
+    }
+    process->listed_at = now;
+    process->listed_ranges = address_space_range_count(process->owner.space);
+    process->knows_mappings |= listed;
+    maps_listing_deinit(&listing);
+}
+
+static void learn(struct processes *processes, struct tracked_process *process, uint64_t time)
+{
+    if (!processes->live)
+        return;
+    bool cluttered = address_space_range_count(process->owner.space) >
+                     2 * process->listed_ranges + STALE_RANGE_ALLOWANCE;
+    if ((process->knows_mappings && !process->missed_records && !cluttered) ||
+        (process->listed_at && time < process->listed_at + RELISTING_INTERVAL))
+        return;
+    if (process->missed_records) { // an exec may be among them
+        memory_destroy(TAKE(process->memory));
+        MAP_FOR_EACH(entry, &process->threads)
+            ((struct tracked_thread *)entry->value.pointer)->named = false;
+        process->missed_records = false;
+    }
+    list_mappings(processes, process);
+}
+
+struct tracked_process *processes_enter(struct processes *processes,
+                                        const struct perf_record *sample)
+{
+    struct tracked_process *process = find_or_add(processes, sample->pid, sample->time);
+    process->owner.tid = (pid_t)sample->tid;
+    learn(processes, process, sample->time);
+    return process;
+}
+
+uint64_t processes_sampled(struct processes *processes, struct tracked_process *process,
+                           uint64_t time)
+{
+    uint32_t tid = (uint32_t)process->owner.tid;
+    process->sampled_at = time;
+    if (tid == UINT32_MAX) // the last steps of an exit, after the task has given up its number
+        return 0;
+    struct tracked_thread *thread = named_thread(processes, process, tid);
+    if (!process->fact.id) {
+        if (!*process->name)
+            named_thread(processes, process, (uint32_t)process->owner.pid);
+        publish_fact(processes->publisher, FACT_PROCESS, &process->fact);
+    }
+    if (!thread->id) {
+        struct thread fact = {.process = process->fact.id, .tid = tid, .comm = thread->comm};
+        publish_fact(processes->publisher, FACT_THREAD, &fact);
+        thread->id = fact.id;
+    }
+    return thread->id;
+}
+
+static void apply_fork(struct processes *processes, const struct perf_record *record)
+{
+    const struct perf_task *task = &record->task;
+    struct tracked_process *parent = find_or_add(processes, task->parent_pid, record->time);
+    char comm[COMM_SIZE];
+    copy_comm(comm, named_thread(processes, parent, task->parent_tid)->comm);
+    struct tracked_process *child = parent;
+    if (task->pid != task->parent_pid) {
+        parent->owner.tid = (pid_t)task->parent_tid;
+        learn(processes, parent, record->time);
+        bool inherits = !(record->misc & FORK_WITHOUT_MAPPINGS);
+        child =
+            add_process(processes, task->pid,
+                        inherits ? address_space_fork(parent->owner.space) : NULL, record->time);
+        child->knows_mappings = parent->knows_mappings;
+        child->missed_records = parent->missed_records;
+        child->listed_ranges = parent->listed_ranges;
+    }
+    if (*comm)
+        name_thread(processes, child, task->tid, comm);
+}
+
+static void apply_comm(struct processes *processes, const struct perf_record *record)
+{
+    struct tracked_process *process = find_or_add(processes, record->comm.pid, record->time);
+    if (record->comm.exec) {
+        struct process before = process->fact;
+        process = add_process(processes, record->comm.pid, NULL, record->time);
+        process->fact.start_time = before.start_time;
+        process->fact.exec_count = before.exec_count + 1;
+        process->knows_mappings = true;
+    }
+    name_thread(processes, process, record->comm.tid, record->comm.name);
+}
+
+static void apply_exit(struct processes *processes, const struct perf_record *record)
+{
+    struct tracked_process *process = map_pointer(&processes->by_pid, record->task.pid, 0);
+    if (!process)
+        return;
+    struct tracked_thread *thread = map_pointer(&process->threads, record->task.tid, 0);
+    // The main thread keeps its name: kernel mode can be sampled after this record.
+    bool is_main = record->task.tid == record->task.pid;
+    if (thread && !is_main) {
+        retire_thread(processes, thread);
+        free(thread);
+        map_remove(&process->threads, record->task.tid, 0);
+        processes->thread_count--;
+    }
+    // Live, /proc says when its other threads have gone too. In a file only their records can.
+    bool was_exiting = processes->live ? process->main_thread_exited : process->gone_at;
+    process->main_thread_exited |= is_main;
+    if (!processes->live && process->main_thread_exited && process->threads.count <= 1)
+        process->gone_at = record->time + SECOND;
+    if (!was_exiting && (processes->live ? is_main : process->gone_at))
+        VECTOR_PUSH(&processes->exiting, record->task.pid);
+}
+
+static void apply_mmap(struct processes *processes, const struct perf_record *record)
+{
+    const struct perf_mmap *mmap = &record->mmap;
+    if (mmap->pid == UINT32_MAX || address_is_kernel(mmap->start))
+        return;
+    char build_id[2 * UINT8_MAX + 1] = "";
+    for (size_t i = 0; i < mmap->build_id_size; i++)
+        (void)snprintf(build_id + 2 * i, 3, "%02x", mmap->build_id[i]);
+    unsigned assumed_protection =
+        PROT_READ | (record->misc & PERF_RECORD_MISC_MMAP_DATA ? PROT_WRITE : PROT_EXEC);
+    struct vma vma = {
+        .start = mmap->start,
+        .end = mmap->start + mmap->length,
+        .offset = mmap->offset,
+        .device = makedev(mmap->major, mmap->minor),
+        .inode = mmap->inode,
+        .protection = mmap->has_flags ? mmap->protection : assumed_protection,
+        .shared = mmap->flags & MAP_SHARED,
+        .hugetlb = mmap->flags & MAP_HUGETLB,
+        .name = mmap->name,
+        .build_id = *build_id ? build_id : NULL,
+    };
+    if (processes->live)
+        filesystems_classify(processes->live->filesystems, (pid_t)mmap->tid, &vma);
+    address_space_announce(find_or_add(processes, mmap->pid, record->time)->owner.space, &vma,
+                           record->time);
+}
+
+void processes_apply(struct processes *processes, const struct perf_record *record)
+{
+    if (record->type == PERF_RECORD_FORK)
+        apply_fork(processes, record);
+    else if (record->type == PERF_RECORD_COMM)
+        apply_comm(processes, record);
+    else if (record->type == PERF_RECORD_EXIT)
+        apply_exit(processes, record);
+    else if (record->type == PERF_RECORD_MMAP2)
+        apply_mmap(processes, record);
+}
+
+void processes_doubt(struct processes *processes)
+{
+    MAP_FOR_EACH(entry, &processes->by_pid)
+        ((struct tracked_process *)entry->value.pointer)->missed_records = true;
+}
+
+size_t processes_footprint(const struct processes *processes)
+{
+    enum {
+        PROCESS_OVERHEAD = 512, // its entry, and the smallest tables of threads and ranges
+        THREAD_OVERHEAD = 96
+    };
+    return processes->by_pid.count * (sizeof(struct tracked_process) + PROCESS_OVERHEAD) +
+           processes->thread_count * (sizeof(struct tracked_thread) + THREAD_OVERHEAD) +
+           address_spaces_footprint();
+}
+
+// Its other threads may outlive the main one, and we may never have heard of them.
+static bool has_finished(const struct tracked_process *process)
+{
+    if (kill(process->owner.pid, 0) && errno == ESRCH)
+        return true;
+    pid_vector threads = {0};
+    if (process->main_thread_exited)
+        tasks_list_threads(process->owner.pid, &threads);
+    bool finished = process->main_thread_exited && threads.count <= 1;
+    VECTOR_FREE(&threads);
+    return finished;
+}
+
+// Returns whether it has departed. Its samples may still be in the rings when we find it gone.
+static bool sweep_one(struct processes *processes, struct tracked_process *process, uint64_t time)
+{
+    if (!process->gone_at && processes->live && time != UINT64_MAX && has_finished(process))
+        process->gone_at = clock_now();
+    if (time != UINT64_MAX && (!process->gone_at || process->gone_at > time))
+        return false;
+    depart(processes, process);
+    return true;
+}
+
+void processes_sweep(struct processes *processes, uint64_t time, bool thorough)
+{
+    size_t kept = 0;
+    VECTOR_FOR_EACH(pid, &processes->exiting) {
+        struct tracked_process *process = map_pointer(&processes->by_pid, *pid, 0);
+        if (process && process->main_thread_exited && !sweep_one(processes, process, time))
+            processes->exiting.items[kept++] = *pid;
+    }
+    processes->exiting.count = kept;
+    if (!thorough)
+        return;
+    VECTOR(struct tracked_process *) all = {0};
+    MAP_FOR_EACH(entry, &processes->by_pid)
+        VECTOR_PUSH(&all, entry->value.pointer);
+    VECTOR_FOR_EACH(process, &all)
+        sweep_one(processes, *process, time);
+    VECTOR_FREE(&all);
+}

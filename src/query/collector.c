@@ -1,0 +1,53 @@
+#include "pagesnoop/query/collector.h"
+
+static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    catalog_add(&collector->catalog, kind, fact);
+    struct sink *next = collector->next;
+    return next && next->fact ? next->fact(next, kind, fact) : NULL;
+}
+
+static struct error *take_samples(struct sink *sink, const struct batch *batch)
+{
+    struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    VECTOR_FOR_EACH(view, &collector->views)
+        view_add(*view, batch);
+    return collector->next ? collector->next->samples(collector->next, batch) : NULL;
+}
+
+static struct error *advance(struct sink *sink, uint64_t time)
+{
+    struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    collector->catalog.duration = max_u64(collector->catalog.duration, time);
+    return sink_advance(collector->next, time);
+}
+
+void collector_init(struct collector *collector)
+{
+    *collector = (struct collector){
+        .sink = {.fact = take_fact, .samples = take_samples, .advance = advance}};
+}
+
+void collector_deinit(struct collector *collector)
+{
+    VECTOR_FOR_EACH(view, &collector->views)
+        view_destroy(*view);
+    VECTOR_FREE(&collector->views);
+    catalog_deinit(&collector->catalog);
+}
+
+struct view *collector_add_view(struct collector *collector, const struct view_spec *spec)
+{
+    struct view *view = view_create(spec, &collector->catalog);
+    VECTOR_PUSH(&collector->views, view);
+    collector->sink.columns |= view_columns(spec);
+    return view;
+}
+
+void collector_chain(struct collector *collector, struct sink *next)
+{
+    collector->next = next;
+    collector->sink.columns |= next->columns;
+    collector->sink.snapshots |= next->snapshots;
+}

@@ -1,0 +1,218 @@
+#include "pagesnoop/query/intervals.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/model/publisher.h"
+
+struct interval_cutter {
+    struct sink sink;
+    struct interval_options options;
+    struct interval_consumer *consumer;
+    struct catalog catalog;
+    VECTOR(struct retirement) retired;
+    uint64_t draws; // counts up; its hash is the random number that thins samples
+
+    // The interval being gathered:
+    struct interval *current;
+    struct view *view;
+    uint64_t lost_before, throttled_before;
+    bool has_news; // samples or losses
+};
+
+void interval_destroy(struct interval *interval)
+{
+    if (!interval)
+        return;
+    view_result_deinit(&interval->result);
+    catalog_deinit(&interval->catalog);
+    batch_deinit(&interval->samples);
+    free(interval);
+}
+
+static void begin_interval(struct interval_cutter *cutter, uint64_t start)
+{
+    cutter->current = xmalloc(sizeof(*cutter->current));
+    *cutter->current = (struct interval){.start = start,
+                                         .end = start + cutter->options.length,
+                                         .samples.present = cutter->options.kept_columns,
+                                         .thinning = 1};
+    cutter->view = view_create(&cutter->options.spec, &cutter->catalog);
+    cutter->has_news = false;
+    cutter->lost_before = cutter->catalog.lost;
+    cutter->throttled_before = cutter->catalog.throttled;
+}
+
+static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bool with_ids)
+{
+    catalog_add(copy, FACT_HEADER, catalog->header);
+    for (size_t i = 0; i < catalog->warnings.count; i++)
+        catalog_add(copy, FACT_WARNING, catalog->warnings.items[i]);
+    MAP_FOR_EACH(entry, &catalog->described)
+        if (with_ids || entry->key == FACT_EVENT)
+            catalog_add(copy, entry->key, entry->value.pointer);
+    copy->lost = catalog->lost;
+    copy->throttled = catalog->throttled;
+    copy->complete = true;
+}
+
+// Hands the current interval over and begins the next.
+static void end_interval(struct interval_cutter *cutter)
+{
+    struct interval *interval = cutter->current;
+    view_finish(cutter->view, &interval->result);
+    view_destroy(cutter->view);
+    copy_catalog(&interval->catalog, &cutter->catalog, cutter->options.kept_columns);
+
+    struct summary *summary = &interval->result.summary;
+    summary->duration = interval->catalog.duration = interval->end - interval->start;
+    summary->lost = cutter->catalog.lost - cutter->lost_before;
+    summary->throttled = cutter->catalog.throttled - cutter->throttled_before;
+    summary->complete = true;
+    summary->totals = (struct totals){0}; // they are not read at the interval's ends
+
+    VECTOR_FOR_EACH(retired, &cutter->retired)
+        catalog_forget(&cutter->catalog, retired->kind, retired->id);
+    VECTOR_FREE(&cutter->retired);
+    begin_interval(cutter, interval->end);
+    cutter->consumer->take(cutter->consumer, interval);
+}
+
+static void reach(struct interval_cutter *cutter, uint64_t time)
+{
+    while (cutter->catalog.header && time >= cutter->current->end) {
+        if (cutter->consumer->has_room(cutter->consumer))
+            end_interval(cutter);
+        else
+            cutter->current->end += cutter->options.length;
+    }
+}
+
+static void copy_sample(struct batch *to, const struct batch *from, size_t index)
+{
+    for (uint32_t rest = to->present; rest; rest &= rest - 1) {
+        int column = __builtin_ctz(rest);
+        to->columns[column][to->count] = from->columns[column][index];
+    }
+    to->count++;
+}
+
+// At random, since a fixed stride could keep step with the CPUs or with a loop of the target.
+static bool draw_one_in(struct interval_cutter *cutter, uint64_t count)
+{
+    return count == 1 || hash_u64(++cutter->draws) % count == 0;
+}
+
+static void make_room(struct interval_cutter *cutter)
+{
+    struct batch *kept = &cutter->current->samples;
+    if (kept->capacity < cutter->options.most_kept) {
+        kept->capacity = min_u64(max_u64(kept->capacity * 2, 1024), cutter->options.most_kept);
+        for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
+            if (kept->present & SAMPLE_BIT(column))
+                kept->columns[column] =
+                    xreallocarray(kept->columns[column], kept->capacity, sizeof(uint64_t));
+        return;
+    }
+    cutter->current->thinning *= 2;
+    kept->count = 0;
+    for (size_t i = 0; i < kept->capacity; i++)
+        if (draw_one_in(cutter, 2))
+            copy_sample(kept, kept, i);
+}
+
+static void add_part(struct interval_cutter *cutter, const struct batch *batch, size_t from,
+                     size_t to)
+{
+    struct batch part = {.count = to - from, .capacity = to - from, .present = batch->present};
+    for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
+        if (batch->columns[column])
+            part.columns[column] = batch->columns[column] + from;
+    view_add(cutter->view, &part);
+    cutter->has_news = true;
+
+    struct batch *kept = &cutter->current->samples;
+    for (size_t i = 0; kept->present && i < part.count; i++) {
+        while (kept->count == kept->capacity)
+            make_room(cutter);
+        if (draw_one_in(cutter, cutter->current->thinning))
+            copy_sample(kept, &part, i);
+    }
+}
+
+// A sample that comes after its interval has ended counts in the next.
+static struct error *on_samples(struct sink *sink, const struct batch *batch)
+{
+    struct interval_cutter *cutter = CONTAINER_OF(sink, struct interval_cutter, sink);
+    const uint64_t *times = batch->columns[SAMPLE_TIME];
+    for (size_t from = 0, to = 0; from < batch->count; from = to) {
+        reach(cutter, times[from] * MICROSECOND);
+        while (to < batch->count && times[to] * MICROSECOND < cutter->current->end)
+            to++;
+        add_part(cutter, batch, from, to);
+    }
+    return NULL;
+}
+
+// What is left over is worth showing if anything happened in it, or if it is all that there is.
+static void end_stream(struct interval_cutter *cutter, uint64_t time)
+{
+    reach(cutter, time);
+    if (!cutter->has_news && cutter->current->start)
+        return;
+    cutter->current->end = max_u64(time, cutter->current->start);
+    end_interval(cutter);
+}
+
+static struct error *on_fact(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    struct interval_cutter *cutter = CONTAINER_OF(sink, struct interval_cutter, sink);
+    catalog_add(&cutter->catalog, kind, fact);
+    cutter->has_news |= kind == FACT_LOSS;
+    if (kind == FACT_END)
+        end_stream(cutter, ((const struct end *)fact)->time);
+    return NULL;
+}
+
+static struct error *on_advance(struct sink *sink, uint64_t time)
+{
+    reach(CONTAINER_OF(sink, struct interval_cutter, sink), time);
+    return NULL;
+}
+
+static void on_retire(struct sink *sink, enum fact_kind kind, uint64_t id)
+{
+    struct interval_cutter *cutter = CONTAINER_OF(sink, struct interval_cutter, sink);
+    VECTOR_PUSH(&cutter->retired, (struct retirement){kind, id});
+}
+
+struct interval_cutter *interval_cutter_create(const struct interval_options *options,
+                                               struct interval_consumer *consumer)
+{
+    struct interval_cutter *cutter = xmalloc(sizeof(*cutter));
+    uint32_t columns =
+        SAMPLE_BIT(SAMPLE_TIME) | view_columns(&options->spec) | options->kept_columns;
+    *cutter = (struct interval_cutter){.sink = {.columns = columns,
+                                                .fact = on_fact,
+                                                .samples = on_samples,
+                                                .advance = on_advance,
+                                                .retire = on_retire},
+                                       .options = *options,
+                                       .consumer = consumer};
+    begin_interval(cutter, 0);
+    return cutter;
+}
+
+void interval_cutter_destroy(struct interval_cutter *cutter)
+{
+    if (!cutter)
+        return;
+    view_destroy(cutter->view);
+    interval_destroy(cutter->current);
+    VECTOR_FREE(&cutter->retired);
+    catalog_deinit(&cutter->catalog);
+    free(cutter);
+}
+
+struct sink *interval_cutter_sink(struct interval_cutter *cutter)
+{
+    return &cutter->sink;
+}

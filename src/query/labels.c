@@ -1,0 +1,57 @@
+#include "pagesnoop/query/keys.h"
+
+#include <string.h>
+
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
+}
+
+const char *path_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+static char *bracketed_label(const char *name)
+{
+    static const struct {
+        const char *name, *label;
+    } known[] = {{"anon", "anonymous"}, {"shared anon", "shared anonymous"}, {"stack", "stack"}};
+    AUTO_FREE char *inner = xstrndup(name + 1, strlen(name) - 2);
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+        if (!strcmp(inner, known[i].name))
+            return xstrdup(known[i].label);
+    const char *given = after(inner, "anon:");
+    if (given)
+        return xasprintf("anonymous \"%s\"", given);
+    given = after(inner, "anon_shmem:");
+    return given ? xasprintf("shared \"%s\"", given) : TAKE(inner);
+}
+
+static char *plain_label(const struct mapping *mapping)
+{
+    const char *name = mapping->name;
+    if (mapping->role == ROLE_THREAD_STACK)
+        return xstrdup("thread stack");
+    if (mapping->role == ROLE_BSS)
+        return *name == '/' ? xasprintf("%s .bss", path_basename(name)) : xstrdup(".bss");
+    if (*name == '[' && name[strlen(name) - 1] == ']')
+        return bracketed_label(name);
+    const char *rest = after(name, "/SYSV");
+    if (rest && strspn(rest, "0123456789abcdef") == 8)
+        return after(rest, "00000000") ? xstrdup("SysV segment")
+                                       : xasprintf("SysV segment 0x%.8s", rest);
+    if ((rest = after(name, "/memfd:")))
+        return xasprintf("memfd \"%s\"", rest);
+    if ((rest = after(name, "/dev/shm/")))
+        return xasprintf("shm \"%s\"", rest);
+    // A library's own name says enough; a data file's often does not.
+    return xstrdup(strstr(path_basename(name), ".so") ? path_basename(name) : name);
+}
+
+char *mapping_label(const struct mapping *mapping)
+{
+    AUTO_FREE char *label = plain_label(mapping);
+    return mapping->hugetlb ? xasprintf("%s (hugetlb)", label) : TAKE(label);
+}

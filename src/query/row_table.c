@@ -1,0 +1,141 @@
+#include "pagesnoop/query/row_table.h"
+
+#include "pagesnoop/base/alloc.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    RUN = 64
+};
+
+// Large tables are read at random, so they deserve huge pages, and malloc cannot grow memory that
+// has been advised so without copying it. New bytes are zeros.
+static void *resize(void *memory, size_t size, size_t new_size)
+{
+    memory = memory
+                 ? mremap(memory, size, new_size, MREMAP_MAYMOVE)
+                 : mmap(NULL, new_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        alloc_fail();
+    (void)madvise(memory, new_size, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void release(void *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, size);
+}
+
+void row_table_deinit(struct row_table *table)
+{
+    release(table->records, table->records_size);
+    release(table->slots, table->slot_count * sizeof(*table->slots));
+}
+
+static uint32_t hash_key(const uint64_t *key, size_t words)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < words; i++)
+        hash = ((hash << 31 | hash >> 33) + key[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return (uint32_t)hash_u64(hash);
+}
+
+static bool keys_equal(const uint64_t *a, const uint64_t *b, size_t words)
+{
+    uint64_t difference = 0;
+    for (size_t i = 0; i < words; i++)
+        difference |= a[i] ^ b[i];
+    return !difference;
+}
+
+static void make_room(struct row_table *table, size_t extra)
+{
+    size_t wanted = table->count + extra;
+    if (wanted > INT32_MAX)
+        alloc_fail();
+    size_t size = wanted * table->record_words * sizeof(uint64_t);
+    if (size > table->records_size) {
+        size = (size_t)2 << log2_u64(size);
+        table->records = resize(table->records, table->records_size, size);
+        table->records_size = size;
+    }
+    if (wanted * 8 <= table->slot_count * 5)
+        return;
+    size_t count = table->slot_count ? table->slot_count * 2 : 4 * RUN;
+    struct row_slot *slots = resize(NULL, 0, count * sizeof(*slots));
+    for (size_t old = 0; old < table->slot_count; old++) {
+        if (!table->slots[old].number)
+            continue;
+        size_t i = table->slots[old].hash & (count - 1);
+        while (slots[i].number)
+            i = (i + 1) & (count - 1);
+        slots[i] = table->slots[old];
+    }
+    release(table->slots, table->slot_count * sizeof(*slots));
+    table->slots = slots;
+    table->slot_count = count;
+}
+
+// The first slot from `i` on that is free or has the hash.
+static size_t probe(const struct row_table *table, size_t i, uint32_t hash)
+{
+    size_t mask = table->slot_count - 1;
+    for (i &= mask; table->slots[i].number && table->slots[i].hash != hash;)
+        i = (i + 1) & mask;
+    return i;
+}
+
+static uint32_t find(struct row_table *table, const uint64_t *key, uint32_t hash)
+{
+    for (size_t i = probe(table, hash, hash);; i = probe(table, i + 1, hash)) {
+        struct row_slot *slot = &table->slots[i];
+        if (!slot->number) {
+            uint64_t *record = row_table_record(table, table->count++);
+            memcpy(record, key, table->key_words * sizeof(*key));
+            *slot = (struct row_slot){hash, (uint32_t)table->count};
+            return slot->number - 1;
+        }
+        if (keys_equal(row_table_record(table, slot->number - 1), key, table->key_words))
+            return slot->number - 1;
+    }
+}
+
+static void find_run(struct row_table *table, const uint64_t *keys, size_t count, uint32_t *numbers)
+{
+    size_t words = table->key_words;
+    uint32_t hashes[RUN];
+    uint8_t changes[RUN]; // where the key differs from the one before
+    size_t change_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i && keys_equal(keys + i * words, keys + (i - 1) * words, words))
+            continue;
+        uint32_t hash = hashes[change_count] = hash_key(keys + i * words, words);
+        changes[change_count++] = (uint8_t)i;
+        __builtin_prefetch(&table->slots[hash & (table->slot_count - 1)]);
+    }
+    for (size_t i = 0; i < change_count; i++) {
+        uint32_t number = table->slots[probe(table, hashes[i], hashes[i])].number;
+        if (number) {
+            const uint64_t *record = row_table_record(table, number - 1);
+            __builtin_prefetch(record);
+            __builtin_prefetch(record + table->record_words / 2);
+            __builtin_prefetch(record + table->record_words - 1);
+        }
+    }
+    for (size_t i = 0; i < change_count; i++) {
+        uint32_t number = find(table, keys + changes[i] * words, hashes[i]);
+        size_t end = i + 1 < change_count ? changes[i + 1] : count;
+        for (size_t same = changes[i]; same < end; same++)
+            numbers[same] = number;
+    }
+}
+
+void row_table_find(struct row_table *table, const uint64_t *keys, size_t count, uint32_t *numbers)
+{
+    for (size_t done = 0; done < count; done += RUN) {
+        make_room(table, RUN);
+        find_run(table, keys + done * table->key_words, min_u64(RUN, count - done), numbers + done);
+    }
+}

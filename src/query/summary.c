@@ -1,0 +1,178 @@
+#include "pagesnoop/query/summary.h"
+
+void summary_builder_deinit(struct summary_builder *builder)
+{
+    MAP_FOR_EACH(entry, &builder->shares)
+        free(entry->value.pointer);
+    map_deinit(&builder->shares);
+}
+
+bool event_has_huge_share(const struct event *event)
+{
+    return event && event->meaning != MEANING_FAULT;
+}
+
+void summary_builder_count(struct summary_builder *builder, const struct catalog *catalog,
+                           const struct batch *batch)
+{
+    struct summary *counts = &builder->counts;
+    uint64_t event_id = 0, addressed = 0, addressed_time = 0;
+    bool is_time = false;
+    for (size_t i = 0; i < batch->count; i++) {
+        uint64_t cause = batch->columns[SAMPLE_CAUSE][i];
+        if (cause != CAUSE_NONE) {
+            counts->unaddressed[cause]++;
+            continue;
+        }
+        if (batch->columns[SAMPLE_EVENT][i] != event_id) {
+            event_id = batch->columns[SAMPLE_EVENT][i];
+            const struct event *event = catalog_event(catalog, event_id);
+            is_time = event && event->meaning == MEANING_CPU_TIME;
+        }
+        addressed++;
+        addressed_time += is_time ? batch->columns[SAMPLE_PERIOD][i] : 0;
+    }
+    counts->samples += batch->count;
+    counts->addressed += addressed;
+    counts->addressed_time += addressed_time;
+}
+
+struct mapping_share *summary_builder_share(struct summary_builder *builder, uint64_t event,
+                                            uint64_t mapping)
+{
+    union map_value *slot = map_slot(&builder->shares, event, mapping);
+    if (!slot->pointer)
+        slot->pointer = xcalloc(1, sizeof(struct mapping_share));
+    return slot->pointer;
+}
+
+static uint64_t choose_huge_event(const struct summary_builder *builder,
+                                  const struct catalog *catalog)
+{
+    AUTO(map_deinit) struct map samples = {0};
+    MAP_FOR_EACH(entry, &builder->shares)
+        if (event_has_huge_share(catalog_event(catalog, entry->key)))
+            map_slot(&samples, entry->key, 0)->number +=
+                ((const struct mapping_share *)entry->value.pointer)->samples;
+    uint64_t chosen = 0, most = 0;
+    MAP_FOR_EACH(entry, &samples) {
+        if (entry->value.number > most || (entry->value.number == most && entry->key < chosen)) {
+            most = entry->value.number;
+            chosen = entry->key;
+        }
+    }
+    return chosen;
+}
+
+static bool is_large(const struct mapping *mapping, const struct header *header)
+{
+    if (mapping->bulk == BULK_UNKNOWN)
+        return mapping->end - mapping->start >= header->pmd_size;
+    return mapping->bulk == BULK_LARGE;
+}
+
+// What is large or not as a whole: a shared object, or else one mapping.
+static union map_value *largeness(struct map *large, const struct mapping *mapping)
+{
+    return map_slot(large, mapping->shared, mapping->shared ? 0 : mapping->id);
+}
+
+static void find_large(const struct summary_builder *builder, const struct catalog *catalog,
+                       struct map *large)
+{
+    MAP_FOR_EACH(entry, &catalog->described)
+        if (entry->key == FACT_MAPPING && is_large(entry->value.pointer, catalog->header))
+            largeness(large, entry->value.pointer)->number = true;
+    MAP_FOR_EACH(entry, &builder->shares) {
+        const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
+        if (mapping && ((const struct mapping_share *)entry->value.pointer)->has_pmd)
+            largeness(large, mapping)->number = true;
+    }
+}
+
+static void add_share(struct huge_share *sum, const struct huge_share *part)
+{
+    sum->huge += part->huge;
+    sum->base += part->base;
+    sum->unknown += part->unknown;
+}
+
+struct summary summary_builder_finish(const struct summary_builder *builder,
+                                      const struct catalog *catalog)
+{
+    struct summary summary = builder->counts;
+    summary.duration = catalog->duration;
+    summary.lost = catalog->lost;
+    summary.throttled = catalog->throttled;
+    summary.complete = catalog->complete;
+    summary.totals = catalog->totals;
+    summary.huge_event = choose_huge_event(builder, catalog);
+    summary.only_faults = catalog->last_id[FACT_EVENT] > 0;
+    for (uint64_t id = 1; id <= catalog->last_id[FACT_EVENT]; id++)
+        summary.only_faults &= !event_has_huge_share(catalog_event(catalog, id));
+
+    AUTO(map_deinit) struct map large = {0};
+    if (summary.huge_event)
+        find_large(builder, catalog, &large);
+    MAP_FOR_EACH(entry, &builder->shares) {
+        const struct mapping_share *share = entry->value.pointer;
+        summary.selected += share->samples;
+        summary.unsized += share->unsized;
+        if (entry->key != summary.huge_event)
+            continue;
+        add_share(&summary.all, &share->user);
+        const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
+        if (mapping && largeness(&large, mapping)->number)
+            add_share(&summary.large, &share->user);
+    }
+    return summary;
+}
+
+uint64_t summary_unrecovered(const struct summary *summary)
+{
+    return summary->samples - summary->addressed - summary->unaddressed[CAUSE_NO_ACCESS];
+}
+
+static void describe_text(struct table *table, const char *name, const char *text)
+{
+    table_summarize(table, name, CELL_NAME, cell_text(table_keep(table, text)));
+}
+
+void summary_describe(const struct summary *summary, const struct catalog *catalog,
+                      struct table *table)
+{
+    const struct header *header = catalog->header ? catalog->header : &(const struct header){0};
+    const struct totals *totals = &summary->totals;
+    describe_text(table, "source", header->source);
+    table_summarize(table, "duration", CELL_TIME, cell_number(summary->duration));
+    table_summarize(table, "samples", CELL_COUNT, cell_number(summary->samples));
+    table_summarize(table, "addressed", CELL_COUNT, cell_number(summary->addressed));
+    for (int cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
+        VECTOR_PUSH(&table->summary,
+                    (struct summary_field){"unaddressed", cause_names[cause], CELL_COUNT,
+                                           cell_number(summary->unaddressed[cause])});
+    table_summarize(table, "lost", CELL_COUNT, cell_number(summary->lost));
+    table_summarize(table, "throttled", CELL_COUNT, cell_number(summary->throttled));
+    table_summarize(table, "complete", CELL_BOOLEAN, cell_number(summary->complete));
+    table_summarize(table, "user_time", CELL_TIME, cell_optional(totals->user_time));
+    table_summarize(table, "system_time", CELL_TIME, cell_optional(totals->system_time));
+    table_summarize(table, "faults", CELL_COUNT, cell_optional(totals->faults));
+    table_summarize(table, "huge_percent", CELL_PERCENT, huge_share_percent(&summary->all));
+    table_summarize(table, "huge_percent_large", CELL_PERCENT, huge_share_percent(&summary->large));
+
+    const struct event *event = catalog_event(catalog, summary->huge_event);
+    describe_text(table, "huge_event", event ? event->name : NULL);
+    table_summarize(table, "selected", CELL_COUNT, cell_number(summary->selected));
+    table_summarize(table, "unknown_size", CELL_COUNT, cell_number(summary->unsized));
+    table_summarize(table, "lost_samples", CELL_COUNT, cell_optional(totals->lost_samples));
+    table_summarize(table, "cpu_time", CELL_TIME, cell_optional(totals->cpu_time));
+    table_summarize(table, "dtlb_misses", CELL_COUNT, cell_optional(totals->dtlb_misses));
+    describe_text(table, "target", header->target);
+    describe_text(table, "architecture", header->architecture);
+    table_summarize(table, "base_page_size", CELL_SIZE, cell_nonzero(header->base_page_size));
+    table_summarize(table, "pmd_size", CELL_SIZE, cell_nonzero(header->pmd_size));
+    VECTOR_FOR_EACH(warning, &catalog->warnings) {
+        const char *text = table_keep(table, (*warning)->text);
+        VECTOR_PUSH(&table->warnings, text);
+    }
+}

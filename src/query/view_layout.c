@@ -1,0 +1,166 @@
+#include "pagesnoop/query/view_layout.h"
+
+static const struct column part_columns[PART_COUNT] = {
+    [PART_OWNER] = {"pid", NULL, CELL_ID, COLUMN_KEY, 0},
+    [PART_START] = {"start", NULL, CELL_ADDRESS, COLUMN_MINOR, 0},
+    [PART_END] = {"end", "SIZE", CELL_ADDRESS, 0, 0}, // text labels it with the size
+    [PART_SAMPLES] = {"samples", NULL, CELL_COUNT, 0, 0},
+    [PART_PERCENT] = {"percent", "SHARE", CELL_PERCENT, COLUMN_BAR, 0},
+    [PART_PAGES] = {"pages", "PAGES SEEN", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
+    [PART_HUGE_PERCENT] = {"huge_percent", "HUGE", CELL_PERCENT, COLUMN_HIDE_EMPTY, 0},
+    [PART_TLB_MISSES] = {"tlb_misses", "TLB MISSES", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
+                         0},
+    [PART_MEAN_LATENCY] = {"mean_latency", "LATENCY", CELL_REAL, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
+                           0},
+};
+
+static void add_part(struct layout *layout, enum part part)
+{
+    const struct column *column =
+        part == PART_EVENT ? &key_infos[KEY_EVENT].column : &part_columns[part];
+    layout->columns[layout->count++] = (struct layout_column){.part = part, .column = column};
+}
+
+static struct error *parse_sort(struct layout *layout, const char *sort)
+{
+    const char *names[ARRAY_SIZE(layout->columns)];
+    for (size_t i = 0; i < layout->count; i++)
+        names[i] = layout->columns[i].column->name;
+    return sort_order_parse(sort, names, layout->count, layout->key_columns, "percent",
+                            &layout->order);
+}
+
+struct error *layout_init(struct layout *layout, const struct view_spec *spec, bool several_events)
+{
+    *layout = (struct layout){.order.descending = true};
+    if (view_spec_tells_memory_apart(spec) && !key_list_has(&spec->keys, KEY_PID))
+        add_part(layout, PART_OWNER);
+    for (size_t i = 0; i < spec->keys.count; i++) {
+        enum key key = spec->keys.items[i];
+        layout->columns[layout->count++] =
+            (struct layout_column){PART_KEY, i, &key_infos[key].column};
+        if (key == KEY_MAPPING && !spec->by_name) {
+            add_part(layout, PART_START);
+            add_part(layout, PART_END);
+        }
+    }
+    if (several_events && !key_list_has(&spec->keys, KEY_EVENT))
+        add_part(layout, PART_EVENT);
+    layout->key_columns = layout->count;
+    for (enum part part = PART_SAMPLES; part < PART_COUNT; part++)
+        add_part(layout, part);
+    layout->order.column = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
+    return spec->sort ? parse_sort(layout, spec->sort) : NULL;
+}
+
+struct error *view_check(const struct view_spec *spec)
+{
+    struct layout layout;
+    return layout_init(&layout, spec, true);
+}
+
+// Rows that differ only in what they say of the memory, not in who touched it or where exactly.
+static bool shows_whole_objects(const struct view *view)
+{
+    for (size_t i = 0; i < view->spec.keys.count; i++) {
+        enum key key = view->spec.keys.items[i];
+        if (key_is_address(key) || key == KEY_TID || key == KEY_COMM || key == KEY_CGROUP)
+            return false;
+    }
+    return true;
+}
+
+static struct shown_process row_process(const struct view *view, size_t row)
+{
+    uint64_t space = row_table_record(&view->rows, row)[WORD_SPACE];
+    if (!(space & SPACE_SHARED) || !shows_whole_objects(view))
+        return view_counts(view, row)->shown;
+    // One object then has the same pid and extent in all its rows.
+    uint64_t packed = map_find(&view->shown_by_space, space, 0)->number;
+    return (struct shown_process){.mapping = (uint32_t)packed, .rank = (uint32_t)(packed >> 32)};
+}
+
+const struct mapping *view_row_mapping(const struct view *view, size_t row)
+{
+    if (!view->tells_memory_apart)
+        return NULL;
+    return catalog_mapping(view->catalog, row_process(view, row).mapping);
+}
+
+uint64_t view_word_span(const struct view *view, enum key key, uint64_t word)
+{
+    const struct header *header = view->catalog->header;
+    if (key == KEY_PAGE)
+        return shift_size(word % 64);
+    if (key == KEY_BLOCK)
+        return header->pmd_size;
+    return key == KEY_CACHELINE ? header->cacheline_size : 1;
+}
+
+static struct cell key_cell(const struct view *view, size_t number, size_t row)
+{
+    enum key key = view->spec.keys.items[number];
+    uint64_t word = row_table_record(&view->rows, row)[view->first_key_word + number];
+    if (key == KEY_TIME)
+        return cell_number(word * view->spec.interval);
+    if (key == KEY_MAPPING && !view->spec.by_name) {
+        const struct mapping *mapping = view_row_mapping(view, row);
+        return cell_text(mapping ? mapping->name : NULL);
+    }
+    if (!key_is_address(key))
+        return lookup_cell(&view->lookup, key, word);
+    if (!word)
+        return CELL_EMPTY;
+    return cell_number(
+        align_down(view_counts(view, row)->shown.address, view_word_span(view, key, word)));
+}
+
+static struct cell hardware_cell(const struct view *view, enum part part, size_t row)
+{
+    if (row >= view->hardware.count)
+        return CELL_EMPTY;
+    const struct hardware_counts *counts = &view->hardware.items[row];
+    if (part == PART_TLB_MISSES)
+        return counts->tlb_known ? cell_number(counts->tlb_misses) : CELL_EMPTY;
+    return counts->latency_count ? cell_real(counts->latency_sum / (double)counts->latency_count)
+                                 : CELL_EMPTY;
+}
+
+struct cell layout_cell(const struct layout *layout, size_t column, size_t row)
+{
+    const struct view *view = layout->view;
+    const struct row_counts *counts = view_counts(view, row);
+    uint64_t event = row_table_record(&view->rows, row)[WORD_EVENT];
+    enum part part = layout->columns[column].part;
+    switch (part) {
+    case PART_KEY:
+        return key_cell(view, layout->columns[column].key_number, row);
+    case PART_OWNER: {
+        uint32_t rank = row_process(view, row).rank;
+        return rank ? cell_number(~rank) : CELL_EMPTY;
+    }
+    case PART_START:
+    case PART_END: {
+        const struct mapping *mapping = view_row_mapping(view, row);
+        if (!mapping)
+            return CELL_EMPTY;
+        return cell_number(part == PART_START ? mapping->start : mapping->end);
+    }
+    case PART_EVENT: {
+        const struct event *described = catalog_event(view->catalog, event);
+        return cell_text(described ? described->name : NULL);
+    }
+    case PART_SAMPLES:
+        return cell_number(counts->samples);
+    case PART_PERCENT:
+        return cell_percent(counts->weight, layout->event_weights[event]);
+    case PART_PAGES:
+        return cell_nonzero(counts->pages);
+    case PART_HUGE_PERCENT:
+        if (!event_has_huge_share(catalog_event(view->catalog, event)))
+            return CELL_EMPTY;
+        return cell_percent(counts->huge_weight, counts->sized_weight);
+    default:
+        return hardware_cell(view, part, row);
+    }
+}

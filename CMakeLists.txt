@@ -9,8 +9,8 @@ include(GNUInstallDirs)
 option(PAGESNOOP_ZYDIS "Build the timer source, which needs Zydis (x86-64 only)" ON)
 option(PAGESNOOP_TESTS "Build the workloads, and the unit tests if cmocka is installed" ON)
 option(PAGESNOOP_WERROR "Treat warnings as errors" OFF)
-option(PAGESNOOP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(PAGESNOOP_FUZZ "Build the libFuzzer harnesses, with sanitizers (needs clang)" OFF)
+option(PAGESNOOP_LTO "Optimise across files, where gcc builds" ON)
+set(PAGESNOOP_SANITIZE "" CACHE STRING "address (with UBSan and the fuzzers; needs clang) or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -39,11 +39,13 @@ foreach(flag -fstack-protector-strong -fstack-clash-protection -fcf-protection
         target_compile_options(safety INTERFACE ${flag})
     endif()
 endforeach()
-if(PAGESNOOP_SANITIZE OR PAGESNOOP_FUZZ)
-    target_compile_options(safety INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all
-                           -fno-omit-frame-pointer -O1
-                           $<$<BOOL:${PAGESNOOP_FUZZ}>:-fsanitize=fuzzer-no-link>)
+if(PAGESNOOP_SANITIZE STREQUAL address)
+    target_compile_options(safety INTERFACE -fsanitize=address,undefined,fuzzer-no-link
+                           -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
     target_link_options(safety INTERFACE -fsanitize=address,undefined)
+elseif(PAGESNOOP_SANITIZE STREQUAL thread)
+    target_compile_options(safety INTERFACE -fsanitize=thread -O1 -g1)
+    target_link_options(safety INTERFACE -fsanitize=thread)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT CMAKE_C_FLAGS MATCHES _FORTIFY_SOURCE)
     target_compile_options(safety INTERFACE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()
@@ -113,7 +115,8 @@ target_link_libraries(pagesnoop PRIVATE core)
 # A sample passes through many small functions in many files, which only the linker can inline.
 # The objects keep their plain code too, so that the tests link quickly.
 check_c_compiler_flag("-Werror -flto=auto -ffat-lto-objects" HAVE_FAT_LTO)
-if(HAVE_FAT_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+if(PAGESNOOP_LTO AND HAVE_FAT_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU
+   AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
     target_compile_options(core PRIVATE -flto=auto -ffat-lto-objects)
     set_source_files_properties(src/output/html/page.c PROPERTIES COMPILE_OPTIONS -fno-lto)
     target_link_options(pagesnoop PRIVATE -flto=auto)

@@ -3,8 +3,9 @@
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-# shellcheck disable=SC2034
 CACHE=${PAGESNOOP_CACHE:-${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/pagesnoop}
+# One compiler cache serves every clone.
+export CCACHE_DIR=$CACHE/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
 die() {
     echo "dev: $*" >&2
@@ -39,7 +40,18 @@ configure() {
     if [[ -f $directory/CMakeCache.txt ]] || ! command -v ninja >/dev/null; then
         generator=()
     fi
-    log=$(cmake -B "$directory" "${generator[@]}" "$@" 2>&1) || die "$log"
+    log=$(cmake -B "$directory" "${generator[@]}" \
+        -DCMAKE_C_COMPILER_LAUNCHER="$(command -v ccache)" "$@" 2>&1) || die "$log"
+}
+
+# configure_for_tests [address|thread]: sets PAGESNOOP_BUILD to a build that links quickly.
+configure_for_tests() {
+    local options=(-DPAGESNOOP_LTO=OFF ${CI:+-DPAGESNOOP_WERROR=ON})
+    install_packages build test ${1:+sanitize}
+    [[ -z ${1-} ]] ||
+        options+=(-DCMAKE_C_COMPILER=clang -DPAGESNOOP_SANITIZE="$1" -DPAGESNOOP_WERROR=ON)
+    export PAGESNOOP_BUILD=$PWD/build-${1:-test}
+    configure "$PAGESNOOP_BUILD" "${options[@]}"
 }
 
 # build DIRECTORY [TARGET...]

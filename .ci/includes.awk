@@ -7,11 +7,16 @@ BEGIN {
     may_use["host"] = "base model"
     may_use["symbols"] = "base model"
     may_use["source"] = "base model perf"
-    may_use["capture"] = "base model perf host symbols source"
+    may_use["code"] = "base model host symbols source"
+    may_use["pipeline"] = may_use["code"] " perf code"
+    may_use["capture"] = may_use["pipeline"] " pipeline"
+    may_use["perf_data"] = "base model perf source pipeline"
     may_use["store"] = "base model"
-    may_use["analysis"] = "base model"
-    may_use["output"] = "base model analysis"
-    may_use["cli"] = "base model perf host symbols source capture store analysis output"
+    may_use["query"] = "base model"
+    may_use["diff"] = "base model query"
+    may_use["advice"] = "base model query"
+    may_use["output"] = "base model query diff advice"
+    may_use["cli"] = may_use["capture"] " capture perf_data store query diff advice output"
 }
 
 function complain(message) {

@@ -5,7 +5,7 @@
 bats_require_minimum_version 1.5.0
 
 SOURCE_DIR=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
-BUILD_DIR=${PAGESNOOP_BUILD:-$SOURCE_DIR/build}
+BUILD_DIR=${PAGESNOOP_BUILD:-$SOURCE_DIR/build-test}
 export PAGESNOOP=$BUILD_DIR/pagesnoop
 export WORKLOADS=$BUILD_DIR/tests/workloads
 export FIXTURES=$SOURCE_DIR/tests/fixtures

@@ -32,7 +32,7 @@ record_regions() {
     # The command starts once sampling has, and ends when the workload has printed its figures.
     pagesnoop record -q -s timer -F 3999 -p "$PID" -- sh -c '{ echo >go; cat; } <results >truth.csv'
     stop "$PID"
-    report_json --by mapping >mappings.json
+    report_json --by pid,mapping >mappings.json
 }
 
 # share_of REPORT.json CONDITION: the percentage of all samples in the rows that meet a jq condition.

@@ -77,18 +77,7 @@ static uint64_t choose(struct advice *advice, candidate_list *candidates)
     return left;
 }
 
-static int by_place(const void *a, const void *b)
-{
-    const struct candidate *left = a;
-    const struct candidate *right = b;
-    if (left->sampled->subject.pid != right->sampled->subject.pid)
-        return left->sampled->subject.pid < right->sampled->subject.pid ? -1 : 1;
-    if (left->sampled->start != right->sampled->start)
-        return left->sampled->start < right->sampled->start ? -1 : 1;
-    if (left->sampled != right->sampled)
-        return (uintptr_t)left->sampled < (uintptr_t)right->sampled ? -1 : 1;
-    return (left->start > right->start) - (left->start < right->start);
-}
+DEFINE_ORDER(by_place, struct candidate, COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->sampled->start, b->sampled->start) ?: COMPARE((uintptr_t)a->sampled, (uintptr_t)b->sampled) ?: COMPARE(a->start, b->start))
 
 // Takes in the blocks up to `end`.
 static void bridge(struct advised_range *range, uint64_t end)
@@ -305,16 +294,7 @@ static struct cell unexamined_percent(const struct advice *advice)
     return cell_percent(unexamined, all);
 }
 
-static int most_sampled_first(const void *a, const void *b)
-{
-    const struct advised_range *left = a;
-    const struct advised_range *right = b;
-    if (left->all.weight != right->all.weight)
-        return left->all.weight > right->all.weight ? -1 : 1;
-    if (left->sampled->subject.pid != right->sampled->subject.pid)
-        return left->sampled->subject.pid < right->sampled->subject.pid ? -1 : 1;
-    return (left->start > right->start) - (left->start < right->start);
-}
+DEFINE_ORDER(most_sampled_first, struct advised_range, COMPARE(b->all.weight, a->all.weight) ?: COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->start, b->start))
 
 void advice_init(struct advice *advice, struct heat *heat, const struct catalog *catalog,
                  const struct snapshot_index *snapshots, const struct advice_options *options)

@@ -32,7 +32,7 @@ static struct event_heat *event_heat_for(struct heat *heat, uint64_t event)
 static void count_page(struct event_heat *heat, const struct mapping *mapping, uint64_t address,
                        uint64_t page_size, uint64_t block)
 {
-    uint64_t position = mapping->shared ? address - mapping->start + mapping->offset : address;
+    uint64_t position = mapping->shared ? address + MAPPING_BIAS(mapping) : address;
     uint64_t *entry = &map_slot(&heat->pages, mapping_owner(mapping), position / page_size)->number;
     if (!*entry)
         *entry = block << 32;
@@ -169,9 +169,7 @@ static void estimate_misses(struct event_heat *heat)
         amount_add(&block->missing,
                    (struct amount){misses, misses * block->small.weight / block->small.samples});
     }
-    MAP_FOR_EACH(owner, &owners)
-        free(owner->value.pointer);
-    map_deinit(&owners);
+    map_free_all(&owners);
 }
 
 static double claim(const struct event_heat *heat, const struct catalog *catalog)

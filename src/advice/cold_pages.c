@@ -83,16 +83,7 @@ static uint64_t cold_bytes(const struct usage *usage)
     return sizeable && unsampled >= 2 * by_chance + size ? saturate_u64(unsampled) : 0;
 }
 
-static int largest_first(const void *a, const void *b)
-{
-    const struct cold_mapping *left = a;
-    const struct cold_mapping *right = b;
-    if (left->bytes != right->bytes)
-        return left->bytes > right->bytes ? -1 : 1;
-    if (left->subject.pid != right->subject.pid)
-        return left->subject.pid < right->subject.pid ? -1 : 1;
-    return left->subject.mapping->start < right->subject.mapping->start ? -1 : 1;
-}
+DEFINE_ORDER(largest_first, struct cold_mapping, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->subject.pid, b->subject.pid) ?: COMPARE(a->subject.mapping->start, b->subject.mapping->start))
 
 void find_cold_mappings(const struct sampled_mappings *sampled_mappings,
                         const struct event_heat *heat, const struct catalog *catalog,

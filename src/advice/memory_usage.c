@@ -12,9 +12,8 @@ struct page_union {
 void page_union_add(struct page_union *pages, uint64_t start, uint64_t end, bool huge)
 {
     const struct mapping_snapshot *mapping = pages->mapping;
-    uint64_t after = (end - mapping->start + mapping->offset) / mapping->page_size;
-    for (uint64_t page = (start - mapping->start + mapping->offset) / mapping->page_size;
-         page < after;) {
+    uint64_t after = (end + MAPPING_BIAS(mapping)) / mapping->page_size;
+    for (uint64_t page = (start + MAPPING_BIAS(mapping)) / mapping->page_size; page < after;) {
         uint64_t count = min_u64(after - page, 64 - page % 64);
         uint64_t bits = UINT64_MAX >> (64 - count) << page % 64;
         map_slot(&pages->words, page / 64, false)->number |= bits;
@@ -24,16 +23,11 @@ void page_union_add(struct page_union *pages, uint64_t start, uint64_t end, bool
     }
 }
 
-static int compare_u64(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 // SysV segments number their inodes apart from other shmem, so the name tells them apart.
 static int compare_objects(const struct mapping_snapshot *a, const struct mapping_snapshot *b)
 {
-    int order = compare_u64(a->device, b->device);
-    order = order ? order : compare_u64(a->inode, b->inode);
+    int order = COMPARE(a->device, b->device);
+    order = order ? order : COMPARE(a->inode, b->inode);
     return order ? order : strcmp(a->name, b->name);
 }
 
@@ -42,8 +36,8 @@ static int by_object(const void *a, const void *b)
     const struct mapping_snapshot *left = *(const struct mapping_snapshot *const *)a;
     const struct mapping_snapshot *right = *(const struct mapping_snapshot *const *)b;
     int order = compare_objects(left, right);
-    order = order ? order : compare_u64(left->process, right->process);
-    return order ? order : compare_u64(left->start, right->start);
+    order = order ? order : COMPARE(left->process, right->process);
+    return order ? order : COMPARE(left->start, right->start);
 }
 
 // Whether the base pages that it has all lie before its first whole block or after its last.
@@ -132,8 +126,7 @@ static void add_object(struct memory_usage *usage, const struct mapping_snapshot
     for (size_t i = 0; i < count; i++) {
         const struct mapping_snapshot *mapping = mappings[i];
         item.processes += i && mapping->process != mappings[i - 1]->process;
-        if (mapping->process == shown->process &&
-            mapping->start - mapping->offset == shown->start - shown->offset) {
+        if (mapping->process == shown->process && MAPPING_BIAS(mapping) == MAPPING_BIAS(shown)) {
             item.start = min_u64(item.start, mapping->start);
             item.end = max_u64(item.end, mapping->end);
         }
@@ -174,22 +167,10 @@ static void add_to_size(struct memory_usage *usage, struct size_total more)
         VECTOR_PUSH(&usage->sizes, more);
 }
 
-static int most_resident_first(const void *a, const void *b)
-{
-    const struct mapping_usage *left = a;
-    const struct mapping_usage *right = b;
-    int order = compare_u64(right->small + right->huge, left->small + left->huge);
-    order = order ? order : compare_u64(left->subject.pid, right->subject.pid);
-    return order ? order : compare_u64(left->start, right->start);
-}
+DEFINE_ORDER(most_resident_first, struct mapping_usage, COMPARE(b->small + b->huge, a->small + a->huge) ?: COMPARE(a->subject.pid, b->subject.pid) ?: COMPARE(a->start, b->start))
 
-static int by_size(const void *a, const void *b)
-{
-    const struct size_total *left = a;
-    const struct size_total *right = b;
-    int order = compare_u64(left->page_size, right->page_size);
-    return order ? order : compare_u64(left->kind, right->kind);
-}
+DEFINE_ORDER(by_size, struct size_total,
+             COMPARE(a->page_size, b->page_size) ?: COMPARE(a->kind, b->kind))
 
 void memory_usage_init(struct memory_usage *usage, const struct snapshot_index *snapshots,
                        page_lister *list_pages)

@@ -16,14 +16,7 @@ void promotion_add(struct promotion *promotion, struct attempt attempt)
         VECTOR_PUSH(&promotion->attempts, attempt);
 }
 
-static int by_range(const void *a, const void *b)
-{
-    const struct attempt *left = a;
-    const struct attempt *right = b;
-    if (left->range != right->range)
-        return left->range < right->range ? -1 : 1;
-    return (left->start > right->start) - (left->start < right->start);
-}
+DEFINE_ORDER(by_range, struct attempt, COMPARE(a->range, b->range) ?: COMPARE(a->start, b->start))
 
 void promotion_sort(struct promotion *promotion)
 {

@@ -1,6 +1,7 @@
 #include "pagesnoop/advice/ranking.h"
 
 #include "pagesnoop/advice/fixes.h"
+#include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/advice/smoothing.h"
 
 #include <string.h>
@@ -139,16 +140,7 @@ static void add_sampled_mapping(struct ranker *ranker, const struct sampled_mapp
     settle_merits(ranker, first);
 }
 
-static int best_first(const void *a, const void *b)
-{
-    const struct candidate *left = a;
-    const struct candidate *right = b;
-    if (left->merit != right->merit)
-        return left->merit > right->merit ? -1 : 1;
-    if (left->sampled->subject.pid != right->sampled->subject.pid)
-        return left->sampled->subject.pid < right->sampled->subject.pid ? -1 : 1;
-    return (left->start > right->start) - (left->start < right->start);
-}
+DEFINE_ORDER(best_first, struct candidate, COMPARE(b->merit, a->merit) ?: COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->start, b->start))
 
 double rank_blocks(const struct sampled_mappings *sampled_mappings, double least_share,
                    candidate_list *candidates)
@@ -161,9 +153,7 @@ double rank_blocks(const struct sampled_mappings *sampled_mappings, double least
         if (is_worth_ranking(&ranker, sampled_mappings->list.items[i]))
             add_sampled_mapping(&ranker, sampled_mappings->list.items[i]);
     VECTOR_SORT(candidates, best_first);
-    MAP_FOR_EACH(family, &ranker.families)
-        free(family->value.pointer);
-    map_deinit(&ranker.families);
+    map_free_all(&ranker.families);
     map_deinit(&ranker.owner_samples);
     VECTOR_FREE(&ranker.estimates);
     return ranker.undecided;

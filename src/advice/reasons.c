@@ -40,7 +40,7 @@ struct policy subject_policy(const struct subject *subject)
 bool subject_runs(const struct subject *subject, const char *prefix)
 {
     const char *slash = strrchr(subject->process->executable, '/');
-    return slash && !strncmp(slash + 1, prefix, strlen(prefix));
+    return slash && starts_with(slash + 1, prefix);
 }
 
 uint64_t subject_hugetlb_need(const struct subject *subject)
@@ -64,7 +64,7 @@ static bool offset_is_aligned(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
     return mapping->backing == BACKING_ANON ||
-           (mapping->start - mapping->offset) % subject->snapshots->pmd_size == 0;
+           MAPPING_BIAS(mapping) % subject->snapshots->pmd_size == 0;
 }
 
 static unsigned policy_reasons(const struct subject *subject)

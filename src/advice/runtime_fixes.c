@@ -1,5 +1,5 @@
 // The table of runtimes. Add one only with a test on the real program, in tests/live/fixes.bats.
-#include "pagesnoop/advice/fixes.h"
+#include "pagesnoop/advice/runtime_fixes.h"
 
 #include "pagesnoop/base/units.h"
 
@@ -69,7 +69,7 @@ static void ask_postgres(struct fix *fix, const struct subject *subject)
         AUTO_FREE char *size = xasprintf("huge_page_size = %" PRIu64 "kB", pool.page_size / KIB);
         fix_add_step(fix, size, "Set in postgresql.conf");
     }
-    if (!strncmp(subject->mapping->name, "/SYSV", strlen("/SYSV")))
+    if (starts_with(subject->mapping->name, "/SYSV"))
         fix_add_step(fix, "shared_memory_type = mmap",
                      "It takes no huge pages for a SysV segment, so set in postgresql.conf");
     fix_add_step(fix, "huge_pages = on",
@@ -199,7 +199,7 @@ static bool is_glibc(const struct subject *subject)
 
 static bool has_arenas(const struct subject *subject)
 {
-    const struct snapshot_ranges *ranges =
+    const snapshot_ranges *ranges =
         &snapshot_index_process(subject->snapshots, subject->mapping->process)->mappings;
     for (size_t i = 0; i < ranges->count; i++)
         if (ranges->items[i].mapping->origin == ORIGIN_MALLOC_ARENA)

@@ -34,18 +34,13 @@ static uint64_t pid_of(const struct catalog *catalog, const struct mapping *mapp
     return process ? process->pid : 0;
 }
 
-static int compare_u64(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int by_object(const void *a, const void *b, void *catalog)
 {
     const struct mapping *left = *(const struct mapping *const *)a;
     const struct mapping *right = *(const struct mapping *const *)b;
-    int order = compare_u64(left->shared, right->shared);
-    order = order ? order : compare_u64(pid_of(catalog, left), pid_of(catalog, right));
-    return order ? order : compare_u64(left->start, right->start);
+    int order = COMPARE(left->shared, right->shared);
+    order = order ? order : COMPARE(pid_of(catalog, left), pid_of(catalog, right));
+    return order ? order : COMPARE(left->start, right->start);
 }
 
 static void list_sharers(struct builder *builder, const struct event_heat *heat)
@@ -81,7 +76,7 @@ static const struct mapping *const *sharers_of(const struct builder *builder,
 static bool translate(const struct mapping *from, uint64_t address, const struct mapping *to,
                       uint64_t *translated)
 {
-    *translated = address - from->start + from->offset - to->offset + to->start;
+    *translated = address + MAPPING_BIAS(from) - MAPPING_BIAS(to);
     return *translated >= to->start && *translated < to->end;
 }
 
@@ -251,11 +246,7 @@ static void add_block(struct builder *builder, struct block_heat block)
     amount_add(&sampled->missing, block.missing);
 }
 
-static int by_block(const void *a, const void *b)
-{
-    return compare_u64(((const struct block_heat *)a)->address,
-                       ((const struct block_heat *)b)->address);
-}
+DEFINE_ORDER(by_block, struct block_heat, COMPARE(a->address, b->address))
 
 static void merge_blocks(struct sampled_mapping *sampled)
 {
@@ -276,13 +267,8 @@ static void merge_blocks(struct sampled_mapping *sampled)
     sampled->blocks.count = kept;
 }
 
-static int by_place(const void *a, const void *b)
-{
-    const struct sampled_mapping *left = *(struct sampled_mapping *const *)a;
-    const struct sampled_mapping *right = *(struct sampled_mapping *const *)b;
-    int order = compare_u64(left->subject.pid, right->subject.pid);
-    return order ? order : compare_u64(left->start, right->start);
-}
+DEFINE_ORDER(by_place, struct sampled_mapping *,
+             COMPARE((*a)->subject.pid, (*b)->subject.pid) ?: COMPARE((*a)->start, (*b)->start))
 
 void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const struct event_heat *heat,
                            const struct catalog *catalog, const struct snapshot_index *snapshots)
@@ -314,15 +300,7 @@ void sampled_mappings_deinit(struct sampled_mappings *sampled_mappings)
 
 size_t sampled_mapping_first_block_from(const struct sampled_mapping *sampled, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = sampled->blocks.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (sampled->blocks.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return VECTOR_SEARCH(&sampled->blocks, block, block->address < address);
 }
 
 static const struct snapshot_range *block_range(const struct snapshot_index *snapshots,

@@ -16,27 +16,17 @@ void snapshot_index_deinit(struct snapshot_index *snapshots)
         free(process);
     }
     map_deinit(&snapshots->processes);
-    VECTOR_FOR_EACH(mapping, &snapshots->kept)
-        free(*mapping);
-    VECTOR_FREE(&snapshots->kept);
+    VECTOR_FREE_ALL(&snapshots->kept);
     settings_deinit(&snapshots->settings);
 }
 
 // The index of the first range that ends after the address.
-static size_t first_after(const struct snapshot_ranges *ranges, uint64_t address)
+static size_t first_after(const snapshot_ranges *ranges, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = ranges->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->items[middle].end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return VECTOR_SEARCH(ranges, range, range->end <= address);
 }
 
-const struct snapshot_range *snapshot_ranges_within(const struct snapshot_ranges *ranges,
+const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *ranges,
                                                     uint64_t start, uint64_t end,
                                                     const struct snapshot_range **after)
 {
@@ -51,7 +41,7 @@ const struct snapshot_range *snapshot_ranges_within(const struct snapshot_ranges
     return ranges->items + first;
 }
 
-const struct snapshot_range *snapshot_range_at(const struct snapshot_ranges *ranges,
+const struct snapshot_range *snapshot_range_at(const snapshot_ranges *ranges,
                                                uint64_t address)
 {
     size_t index = first_after(ranges, address);
@@ -61,7 +51,7 @@ const struct snapshot_range *snapshot_range_at(const struct snapshot_ranges *ran
 
 // Puts in adjoining ranges. What they cover of the old ones is cut away and the rest stays, since
 // memory that a program frees before it exits was still where its samples fell.
-static void ranges_replace(struct snapshot_ranges *ranges, const struct snapshot_range *fresh,
+static void ranges_replace(snapshot_ranges *ranges, const struct snapshot_range *fresh,
                            size_t count)
 {
     if (!count || ranges->count + count > MOST_RANGES)
@@ -115,7 +105,7 @@ static void add_residency(struct snapshot_index *snapshots, const struct residen
     uint64_t address = residency->start;
     if (!process || !size || address % size || address > INT64_MAX)
         return;
-    struct snapshot_ranges fresh = {0};
+    snapshot_ranges fresh = {0};
     struct block_run run;
     for (const char *text = residency->blocks; text && block_run_parse(&text, &run);) {
         if (run.count > (INT64_MAX - address) / size ||

@@ -1,6 +1,5 @@
 #include "pagesnoop/base/alloc.h"
 
-#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -67,24 +66,4 @@ char *xvasprintf(const char *format, va_list arguments)
 char *xasprintf(const char *format, ...)
 {
     return FORMAT_ARGUMENTS(format);
-}
-
-// glibc keeps a few freed blocks of each small size for each thread, and after a burst each of them
-// pins a page of its own. A block that has been grown past those sizes is really freed.
-void alloc_trim(void)
-{
-    enum {
-        SIZE_STEP = 16,
-        LARGEST_CACHED = 1032,
-        CACHED_OF_A_SIZE = 7
-    };
-    malloc_trim(0); // joins free neighbours, so that blocks can grow in place
-    for (size_t size = LARGEST_CACHED; size > SIZE_STEP; size -= SIZE_STEP) {
-        void *volatile blocks[CACHED_OF_A_SIZE];
-        for (size_t i = 0; i < CACHED_OF_A_SIZE; i++)
-            blocks[i] = xmalloc(size);
-        for (size_t i = 0; i < CACHED_OF_A_SIZE; i++)
-            free(xreallocarray(blocks[i], 2, LARGEST_CACHED));
-    }
-    malloc_trim(0);
 }

@@ -80,12 +80,6 @@ bool cpu_list_has(const struct cpu_list *list, unsigned cpu)
     return cpu < CPU_LIST_LIMIT && (list->bits[cpu / 64] >> (cpu % 64) & 1);
 }
 
-void cpu_list_intersect(struct cpu_list *list, const struct cpu_list *other)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(list->bits); i++)
-        list->bits[i] &= other->bits[i];
-}
-
 unsigned cpu_list_count(const struct cpu_list *list)
 {
     unsigned count = 0;

@@ -37,12 +37,19 @@ struct error *error_hint(struct error *error, const char *format, ...)
 
 struct error *error_context(struct error *error, const char *format, ...)
 {
-    if (!error)
-        return NULL;
+    if (!error || error->complete)
+        return error;
     AUTO_FREE char *context = FORMAT_ARGUMENTS(format);
     char *message = xasprintf("%s: %s", context, error->message);
     free(error->message);
     error->message = message;
+    return error;
+}
+
+struct error *error_complete(struct error *error)
+{
+    if (error)
+        error->complete = true;
     return error;
 }
 

@@ -100,3 +100,10 @@ struct map_entry *map_next(const struct map *map, const struct map_entry *after)
             return &map->entries[i];
     return NULL;
 }
+
+void map_free_all(struct map *map)
+{
+    MAP_FOR_EACH(entry, map)
+        free(entry->value.pointer);
+    map_deinit(map);
+}

@@ -129,9 +129,7 @@ void attachment_deinit(struct attachment *attachment)
     free(attachment->description);
     VECTOR_FREE(&attachment->processes);
     cgroup_hierarchy_deinit(&attachment->hierarchy);
-    VECTOR_FOR_EACH(path, &attachment->cgroups)
-        free(*path);
-    VECTOR_FREE(&attachment->cgroups);
+    VECTOR_FREE_ALL(&attachment->cgroups);
 }
 
 struct thread_attach {

@@ -155,9 +155,7 @@ void capture_destroy(struct capture *capture)
     attachment_deinit(&capture->attachment);
     target_filter_deinit(&capture->filter);
     sampling_plan_deinit(&capture->plan);
-    VECTOR_FOR_EACH(note, &capture->notes)
-        free(*note);
-    VECTOR_FREE(&capture->notes);
+    VECTOR_FREE_ALL(&capture->notes);
     free(capture->details);
     free(capture);
 }

@@ -74,9 +74,7 @@ void cpu_accounts_init(struct cpu_accounts *accounts, const struct target *targe
 
 void cpu_accounts_deinit(struct cpu_accounts *accounts)
 {
-    MAP_FOR_EACH(entry, &accounts->by_id)
-        free(entry->value.pointer);
-    map_deinit(&accounts->by_id);
+    map_free_all(&accounts->by_id);
 }
 
 void cpu_accounts_update(struct cpu_accounts *accounts, const pid_vector *processes)

@@ -99,7 +99,7 @@ static bool has_ended(struct drain *drain, uint64_t now)
 // on. Enabling reaches it once it exists, so that is repeated, at ever longer intervals.
 static void enable_again(struct drain *drain, uint64_t now, uint64_t *due)
 {
-    if (now < *due || drain->events->start_on_exec)
+    if (now < *due || drain->events->start_on_exec || drain->events->inheritance == INHERIT_NONE)
         return;
     events_switch(drain->events, true);
     uint64_t elapsed = now - drain->start_time;
@@ -112,7 +112,8 @@ static void *run(void *argument)
     size_t count = WATCH_FIRST_RING + drain->rings->all.count;
     AUTO_FREE struct pollfd *watched = xcalloc(count, sizeof(*watched));
     watched[WATCH_STOP] = (struct pollfd){.fd = drain->stop_fd, .events = POLLIN};
-    watched[WATCH_LIFELINE].fd = living_lifeline(drain);
+    // Polling it clears the wake-up of the ring that it shares, so it must report that too.
+    watched[WATCH_LIFELINE] = (struct pollfd){.fd = living_lifeline(drain), .events = POLLIN};
     for (size_t i = WATCH_FIRST_RING; i < count; i++)
         watched[i] = (struct pollfd){.fd = drain->rings->all.items[i - WATCH_FIRST_RING].fd,
                                      .events = POLLIN};
@@ -127,7 +128,7 @@ static void *run(void *argument)
             continue;
         if (watched[WATCH_STOP].revents)
             break;
-        if (watched[WATCH_LIFELINE].revents)
+        if (watched[WATCH_LIFELINE].revents & ~POLLIN)
             watched[WATCH_LIFELINE].fd = living_lifeline(drain);
     }
     events_switch(drain->events, false);

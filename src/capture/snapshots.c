@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/base/rate_limiter.h"
 #include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/settings.h"
 
@@ -9,7 +10,7 @@
 #include <string.h>
 
 // The thread earns CPU time at this share of the clock, and starts with a little in hand.
-#define BUDGET_DIVISOR 1000
+#define TIME_SHARE 1000
 #define FIRST_CREDIT (40 * MILLISECOND)
 #define MOST_CREDIT (100 * MILLISECOND)
 // A process that has grown much is worth going into debt for: it may exit at any moment.
@@ -135,14 +136,14 @@ static bool deserves_scan(const struct watched *watched, enum urgency urgency)
     // Advice flags and collapses leave no trace in the footprint.
     uint64_t watched_for = watched->scanned - watched->first_seen;
     uint64_t interval = min_u64(max_u64(watched_for, SECOND / 4), 30 * SECOND);
-    return urgency != ONLY_URGENT && age > max_u64(interval, BUDGET_DIVISOR * watched->cost);
+    return urgency != ONLY_URGENT && age > max_u64(interval, TIME_SHARE * watched->cost);
 }
 
 // Called with the lock held, which it lets go of meanwhile.
 static void examine(struct snapshots *snapshots, struct watched *watched, enum urgency urgency)
 {
     uint64_t now = clock_now();
-    // Many processes share the rate of one, or their checks would use up the budget.
+    // Many processes share the rate of one, or their checks would use up the credit.
     uint64_t pause =
         min_u64((now - watched->first_seen) / 8, MOST_PAUSE * snapshots->watched.count);
     watched->next_check = now + max_u64(pause, LEAST_PAUSE);
@@ -209,15 +210,18 @@ static void *run(void *argument)
 {
     struct snapshots *snapshots = argument;
     pthread_setname_np(pthread_self(), "snapshots");
-    uint64_t began = clock_now();
-    int64_t forgone = 0; // credit that went over the cap
+    // The first credit is a head start, since the machine may not have been up for that long.
+    const uint64_t head_start = FIRST_CREDIT * TIME_SHARE;
+    struct rate_limiter limiter = {.since = clock_now()};
+    uint64_t charged = 0;
     pthread_mutex_lock(&snapshots->lock);
     while (!snapshots->stopping) {
         uint64_t now = clock_now();
-        int64_t credit = (int64_t)(FIRST_CREDIT + (now - began) / BUDGET_DIVISOR) - forgone -
-                         (int64_t)clock_read(CLOCK_THREAD_CPUTIME_ID);
-        if (credit > (int64_t)MOST_CREDIT)
-            forgone += credit - (int64_t)MOST_CREDIT;
+        uint64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID);
+        rate_limiter_postpone(&limiter, now + head_start, (used - charged) * TIME_SHARE,
+                              MOST_CREDIT * TIME_SHARE);
+        charged = used;
+        int64_t credit = (int64_t)(now + head_start - limiter.since) / TIME_SHARE;
         struct watched *watched = next_to_examine(snapshots, UINT64_MAX);
         // Debt is for following a few large processes, not for reading hundreds.
         bool may_borrow = watched && (watched->scanned || watched->sightings > 1);

@@ -4,6 +4,7 @@
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/pipeline/pipeline.h"
 
+#include <malloc.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/utsname.h>
@@ -52,13 +53,13 @@ static void open_stream(struct stream *stream)
     publish_fact(&stream->publisher, FACT_HEADER, &header);
     if (plan->flaw)
         publish_warning(&stream->publisher, "%s", plan->flaw);
-    stream->live = live_host_create(worker->filter);
+    stream->live = live_host_create(worker->filter, worker->sink->columns);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
     stream->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
                                                                   .header = &header,
                                                                   .start_time = stream->start_time,
-                                                                  .live = stream->live});
+                                                                  .host = &stream->live->host});
 
     struct pipeline_event sideband = {0};
     perf_attr_init_sideband(&sideband.attr, plan->scope);
@@ -78,9 +79,8 @@ static void feed(struct stream *stream, uint64_t complete_to)
 {
     struct worker *worker = stream->worker;
     struct publisher *publisher = &stream->publisher;
-    publisher->error =
-        error_first(publisher->error,
-                    pipeline_push(stream->pipeline, stream->records.bytes, stream->records.size));
+    publisher_fail(publisher,
+                   pipeline_push(stream->pipeline, stream->records.bytes, stream->records.size));
     pipeline_release(stream->pipeline, complete_to);
     worker->drain->last_change = pipeline_progress(stream->pipeline).last_change;
     if (publisher->error)
@@ -168,7 +168,7 @@ static void shrink_when_silent(struct stream *stream, uint64_t now)
         return;
     stream->next_shrink = now + (now - stream->silent_since);
     pipeline_shrink(stream->pipeline);
-    alloc_trim();
+    malloc_trim(0);
 }
 
 static uint64_t nanoseconds(struct timeval time)

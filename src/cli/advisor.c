@@ -157,6 +157,6 @@ int advisor_close_output(struct output *output, int status)
 {
     if (status == STATUS_OK)
         return ui_status(output_close(output, NULL));
-    error_destroy(output_close(output, error_new("abandoned")));
+    output_discard(output);
     return status;
 }

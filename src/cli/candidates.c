@@ -17,7 +17,7 @@ void candidate_offer(struct partial_word word, const char *name, const char *suf
 {
     AUTO_FREE char *whole = xasprintf("%.*s%s%s", (int)word.fixed, word.text, name, suffix);
     AUTO_FREE char *harmless = escape(whole, 0);
-    if (strncmp(whole, word.text, strlen(word.text)) != 0 || strcmp(whole, harmless) != 0)
+    if (!starts_with(whole, word.text) || strcmp(whole, harmless) != 0)
         return;
     AUTO_FREE char *note = escape(description ? description : "", 0);
     printf("%s%s%s\n", whole, *note ? "\t" : "", note);
@@ -43,7 +43,7 @@ static struct partial_word last_item(struct partial_word list)
 
 static void offer_keys(struct partial_word word, const char *suffix)
 {
-    for (size_t i = 0; i < KEY_TOTAL; i++)
+    for (size_t i = 0; i < key_info_count; i++)
         candidate_offer(word, key_infos[i].name, suffix, key_infos[i].help);
 }
 
@@ -55,7 +55,7 @@ static void offer_conditions(struct partial_word word)
         return;
     }
     AUTO_FREE char *name = xstrndup(typed, strcspn(typed, "!="));
-    enum key key = KEY_TOTAL;
+    enum key key = 0;
     AUTO_ERROR struct error *error = key_parse(name, &key);
     if (error || !key_infos[key].words)
         return;

@@ -7,6 +7,7 @@
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/selection.h"
+#include "pagesnoop/source/source.h"
 
 #include <string.h>
 
@@ -18,86 +19,77 @@ struct dump_options {
 
 struct dump {
     struct sink sink;
-    const struct catalog *catalog;
+    struct key_input input;
     struct selector *selector;
     struct table table;
     struct output *output;
-    struct error *write_error; // kept apart, since it is not the input's fault
 };
 
-// In the order of add_row's cells.
-static const struct column columns[] = {
-    {"time", NULL, CELL_TIME, COLUMN_PRECISE, 10},
-    {"event", NULL, CELL_NAME, 0, 0},
-    {"pid", NULL, CELL_ID, 0, 0},
-    {"tid", NULL, CELL_ID, 0, 0},
-    {"comm", NULL, CELL_NAME, 0, 0},
-    {"cgroup", NULL, CELL_NAME, 0, 0},
-    {"cpu", NULL, CELL_ID, 0, 0},
-    {"ip", NULL, CELL_ADDRESS, 0, 14},
-    {"address", NULL, CELL_ADDRESS, 0, 14},
-    {"mapping", NULL, CELL_NAME, 0, 12},
-    {"page_size", "PAGE", CELL_SIZE, 0, 0},
-    {"page_kind", "KIND", CELL_TEXT, 0, 7},
-    {"op", NULL, CELL_TEXT, 0, 5},
-    {"level", NULL, CELL_TEXT, 0, 0},
-    {"tlb", NULL, CELL_TEXT, 0, 4},
-    {"latency", NULL, CELL_COUNT, 0, 0},
-    {"tlb_latency", NULL, CELL_COUNT, 0, 0},
-    {"accuracy", NULL, CELL_TEXT, 0, 0},
-    {"period", NULL, CELL_COUNT, 0, 0},
+// A key's value, or else one of the sample's columns as it is.
+struct field {
+    enum key key;
+    const char *title;
+    unsigned width;
+    struct column own;
+    enum sample_column from;
+    bool from_hardware; // text leaves it out for the other sources
 };
 
-#define UNPRINTED_COLUMNS                                                              \
-    (SAMPLE_BIT(SAMPLE_MODE) | SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE) | \
-     SAMPLE_BIT(SAMPLE_FOLIO_SHIFT) | SAMPLE_BIT(SAMPLE_NODE))
+#define OWN(column, name_, type_) .own = {.name = (name_), .type = (type_)}, .from = SAMPLE_##column
 
-static void add_row(struct table *table, const struct catalog *catalog, const struct sample *sample)
+static const struct field fields[] = {
+    {KEY_TIME, .width = 10},
+    {.key = KEY_EVENT},
+    {.key = KEY_PID},
+    {.key = KEY_TID},
+    {.key = KEY_COMM},
+    {.key = KEY_CGROUP},
+    {.key = KEY_CPU},
+    {OWN(IP, "ip", CELL_ADDRESS), .width = 14},
+    {KEY_ADDRESS, .width = 14},
+    {KEY_MAPPING, .width = 12},
+    {KEY_PAGE_SIZE, .title = "PAGE"},
+    {KEY_PAGE_KIND, .width = 7},
+    {KEY_OP, .width = 5},
+    {KEY_LEVEL, .from_hardware = true},
+    {KEY_TLB, .width = 4, .from_hardware = true},
+    {OWN(LATENCY, "latency", CELL_COUNT), .from_hardware = true},
+    {OWN(TLB_LATENCY, "tlb_latency", CELL_COUNT), .from_hardware = true},
+    {.key = KEY_ACCURACY},
+    {OWN(PERIOD, "period", CELL_COUNT)},
+};
+
+static void add_columns(struct dump *dump)
 {
-    const struct event *event = catalog_event(catalog, sample->event);
-    const struct thread *thread = catalog_thread(catalog, sample->thread);
-    const struct process *process = thread ? catalog_process(catalog, thread->process) : NULL;
-    const struct cgroup *cgroup = catalog_cgroup(catalog, sample->cgroup);
-    const struct mapping *mapping = catalog_mapping(catalog, sample->mapping);
-    struct cell page_size = cell_nonzero(shift_size(sample->page_shift));
-    page_size.tone = page_tone(catalog->header, page_size.number);
-    struct cell mapping_name = cell_text(mapping ? mapping->name : NULL);
-    if (mapping && strstr(mapping->name, ".so"))
-        mapping_name.label = path_basename(mapping->name);
-
-    const struct cell cells[ARRAY_SIZE(columns)] = {
-        cell_number(sample->time * MICROSECOND),
-        cell_text(event->name),
-        process ? cell_number(process->pid) : CELL_EMPTY,
-        thread ? cell_number(thread->tid) : CELL_EMPTY,
-        cell_text(thread ? thread->comm : NULL),
-        cell_text(cgroup ? cgroup->path : NULL),
-        sample->cpu ? cell_number(sample->cpu - 1) : CELL_EMPTY,
-        cell_nonzero(sample->ip),
-        cell_number(sample->address),
-        mapping_name,
-        page_size,
-        cell_text(page_kind_names[sample->page_kind]),
-        cell_text(op_names[sample->op]),
-        cell_text(level_names[sample->level]),
-        cell_text(tlb_names[sample->tlb]),
-        cell_nonzero(sample->latency),
-        cell_nonzero(sample->tlb_latency),
-        cell_text(accuracy_names[sample->accuracy]),
-        cell_nonzero(sample->period),
-    };
-    memcpy(table_add_row(table), cells, sizeof(cells));
+    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+        struct column column = field->own.name ? field->own : key_infos[field->key].column;
+        column.title = field->title ? field->title : column.title;
+        column.width = field->width;
+        column.flags = column.type == CELL_TIME ? COLUMN_PRECISE : 0;
+        table_add_columns(&dump->table, &column, 1);
+        dump->sink.columns |=
+            field->own.name ? SAMPLE_BIT(field->from) : key_infos[field->key].needs;
+    }
 }
 
-// Text leaves out the columns that the source never fills.
+static void add_row(struct dump *dump)
+{
+    struct cell *cell = table_add_row(&dump->table);
+    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++, cell++) {
+        *cell = field->own.name ? cell_nonzero(dump->input.sample.values[field->from])
+                                : key_infos[field->key].value(&dump->input);
+        if (field->key == KEY_MAPPING && cell->known && strstr(cell->text, ".so"))
+            cell->label = path_basename(cell->text);
+    }
+}
+
 static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    static const char *const from_hardware[] = {"level", "tlb", "latency", "tlb_latency"};
     struct table *table = &CONTAINER_OF(sink, struct dump, sink)->table;
-    const char *source = kind == FACT_HEADER ? ((const struct header *)fact)->source : "";
-    if (source && (!strcmp(source, "timer") || !strcmp(source, "faults")))
-        for (size_t i = 0; i < ARRAY_SIZE(from_hardware); i++)
-            table->columns.items[table_find_column(table, from_hardware[i])].flags |= COLUMN_HIDDEN;
+    const char *name = kind == FACT_HEADER ? ((const struct header *)fact)->source : NULL;
+    const struct source *source = name ? source_named(name) : NULL;
+    for (size_t i = 0; source && source->meaning != MEANING_ACCESS && i < ARRAY_SIZE(fields); i++)
+        table->columns.items[i].flags |= fields[i].from_hardware ? COLUMN_HIDDEN : 0;
     return NULL;
 }
 
@@ -107,27 +99,26 @@ static struct error *print_samples(struct sink *sink, const struct batch *batch)
     size_t count = 0;
     const uint32_t *indexes = selector_run(dump->selector, batch, &count);
     for (size_t i = 0; i < count; i++) {
-        struct sample sample = batch_sample(batch, indexes[i]);
-        if (sample.cause == CAUSE_NONE)
-            add_row(&dump->table, dump->catalog, &sample);
+        dump->input.sample = batch_sample(batch, indexes[i]);
+        if (dump->input.sample.cause == CAUSE_NONE)
+            add_row(dump);
     }
     print_part(&dump->output->printer, &dump->table);
     table_clear(&dump->table);
-    dump->write_error = output_check(dump->output);
-    return dump->write_error ? error_new("cannot write") : NULL;
+    return output_check(dump->output);
 }
 
 static struct error *finish(struct dump *dump, struct view *totals, const char *input)
 {
     AUTO(view_result_deinit) struct view_result result;
     view_finish(totals, &result);
-    summary_describe(&result.summary, dump->catalog, &dump->table);
+    summary_describe(&result.summary, dump->input.catalog, &dump->table);
     print_table(&dump->output->printer, &dump->table);
     TRY(output_check(dump->output));
-    AUTO_FREE char *emptiness = report_why_empty(dump->catalog, &result.summary);
+    AUTO_FREE char *emptiness = report_why_empty(dump->input.catalog, &result.summary);
     if (emptiness)
         ui_note("%s", emptiness);
-    input_warn(input, dump->catalog);
+    input_warn(input, dump->input.catalog);
     return NULL;
 }
 
@@ -137,18 +128,17 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     collector_init(&collector);
     struct view_spec spec = {.filter = &options->filter, .skip_pages = true};
     struct view *totals = collector_add_view(&collector, &spec);
-    struct dump dump = {.sink = {.columns = SAMPLE_ALL_COLUMNS & ~UNPRINTED_COLUMNS,
-                                 .fact = take_fact,
-                                 .samples = print_samples},
-                        .catalog = &collector.catalog,
+    struct dump dump = {.sink = {.fact = take_fact, .samples = print_samples},
+                        .input = {.catalog = &collector.catalog, .interval = MICROSECOND},
                         .selector = selector_create(&options->filter, &collector.catalog),
                         .output = output};
-    table_add_columns(&dump.table, columns, ARRAY_SIZE(columns));
+    add_columns(&dump);
     collector_chain(&collector, &dump.sink);
 
     unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW;
     struct error *error = input_read(options->input, flags, &collector.sink);
-    error = error ? error_first(dump.write_error, error) : finish(&dump, totals, options->input);
+    if (!error)
+        error = finish(&dump, totals, options->input);
     selector_destroy(dump.selector);
     table_deinit(&dump.table);
     return error;

@@ -161,13 +161,13 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
 
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
     // A recording has its symbols at hand; for perf.data they would have to be loaded.
-    uint32_t needless = flags & INPUT_LATE_SYMBOLS ? SYMBOL_COLUMNS : 0;
+    column_set needless = flags & INPUT_LATE_SYMBOLS ? SYMBOL_COLUMNS : 0;
     if (is_perf_data && (sink->columns & ~needless & SAMPLE_BIT(SAMPLE_SITE)))
         details |= RESOLVE_FUNCTIONS;
     struct sink *first = details ? site_resolver_create(sink, details) : sink;
     struct error *error =
         is_perf_data
-            ? perf_data_read_without(needless, fd, input.name, input.magic, input.magic_size, first)
+            ? perf_data_read(needless, fd, input.name, input.magic, input.magic_size, first)
             : error_context(read_recording(&input, flags, first), "%s", input.name);
     if (details)
         site_resolver_destroy(first);

@@ -116,3 +116,11 @@ struct error *output_close(struct output *output, struct error *error)
     output_file_deinit(&output->file);
     return error;
 }
+
+void output_discard(struct output *output)
+{
+    if (!output->printer.file)
+        return;
+    (void)fclose(TAKE(output->printer.file));
+    output_file_deinit(&output->file);
+}

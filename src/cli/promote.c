@@ -46,7 +46,7 @@ static struct error *check_options(const struct promote_options *options)
     if (options->budget.budget < machine_pmd_size())
         return error_usage("--budget is less than one huge page, %s",
                            format_size(machine_pmd_size()).text);
-    if (source && !strcmp(source->name, "faults"))
+    if (source && source->meaning == MEANING_FAULT)
         return error_usage("promote cannot use --source faults: first touches say nothing of heat");
     return NULL;
 }

@@ -136,14 +136,8 @@ static void verify_by_totals(struct promoter *promoter, const struct promoted_pr
     map_deinit(&collapsed);
 }
 
-static int best_first(const void *a, const void *b)
-{
-    const struct advised_range *left = *(const struct advised_range *const *)a;
-    const struct advised_range *right = *(const struct advised_range *const *)b;
-    if (left->merit != right->merit)
-        return left->merit > right->merit ? -1 : 1;
-    return left < right ? -1 : 1;
-}
+DEFINE_ORDER(best_first, struct advised_range *,
+             COMPARE((*b)->merit, (*a)->merit) ?: COMPARE(left, right))
 
 bool promote_ranges(struct promotion *promotion, const struct target *target)
 {

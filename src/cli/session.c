@@ -122,16 +122,3 @@ void session_close(struct session *session)
     close_fd(&session->signal_fd);
     pthread_sigmask(SIG_SETMASK, &session->previous_mask, NULL);
 }
-
-int session_capture(const struct capture_options *options, struct sink *sink,
-                    struct capture_result *result)
-{
-    struct session session;
-    int status = session_open(&session, options);
-    if (status)
-        return status;
-    status = session_run(&session, sink);
-    *result = session.result;
-    session_close(&session);
-    return status;
-}

@@ -43,7 +43,8 @@ static struct error *check_options(const struct top_options *options)
     if (key_list_has(&view->keys, KEY_TIME))
         return error_hint(error_usage("top always groups by time"),
                           "leave that key out; -d sets the length of an interval");
-    if (key_list_has(&view->keys, KEY_LINE) || filter_uses(view->filter, KEY_LINE))
+    if (key_list_has_trait(&view->keys, KEY_NEEDS_LINES) ||
+        filter_has_trait(view->filter, KEY_NEEDS_LINES))
         return error_hint(error_usage("top cannot look up source lines"),
                           "use the key function, or record and then report --by line");
     return NULL;

@@ -13,8 +13,8 @@
 struct batch_run {
     const struct top_options *options;
     const char *path;
-    struct output output;       // for tables
-    struct prometheus *metrics; // or else
+    struct output output;                // for tables
+    struct interval_aggregator *metrics; // or else
     size_t warnings_shown;
     bool warned_of_unaddressed;
 };
@@ -54,12 +54,9 @@ void top_print_interval(struct printer *printer, struct interval *interval)
 // A reader never sees half a file: each version gets the name only once it is whole.
 static struct error *replace_metrics(struct batch_run *run, const struct interval *interval)
 {
-    prometheus_add(run->metrics, interval);
-    AUTO_BUFFER struct buffer text = {0};
-    prometheus_append(&text, run->metrics, &interval->catalog);
     AUTO(output_file_deinit) struct output_file file;
     TRY(output_file_init(&file, run->path, 0666));
-    if (!file_write_all(file.fd, text.bytes, text.size))
+    if (!file_write_all(file.fd, interval->rendering, strlen(interval->rendering)))
         return error_errno(errno, "cannot write %s", file.path);
     return output_file_commit(&file, false);
 }
@@ -115,10 +112,7 @@ static struct view_spec batch_spec(const struct top_options *options)
 {
     struct view_spec spec = options->view;
     if (options->output.format == FORMAT_PROMETHEUS)
-        return (struct view_spec){.keys = {{KEY_CGROUP}, 1},
-                                  .filter = spec.filter,
-                                  .split_sizes = true,
-                                  .skip_pages = true};
+        return (struct view_spec){.filter = spec.filter, .skip_pages = true};
     if (options->output.format == FORMAT_TEXT && !spec.limit)
         spec.limit = TOP_TEXT_ROWS;
     return spec;
@@ -137,7 +131,7 @@ static struct error *open_output(struct batch_run *run)
     TRY(output_file_init(&trial, run->path, 0666));
     output_file_deinit(&trial);
     size_t limit = options->view.limit;
-    run->metrics = prometheus_create(limit ? limit : PROMETHEUS_CGROUPS);
+    run->metrics = prometheus_create(limit ? limit : PROMETHEUS_CGROUPS, options->view.filter);
     return NULL;
 }
 
@@ -151,13 +145,14 @@ int top_run_batch(struct top_options *options)
         return ui_status(error);
 
     struct top_feed feed;
-    struct interval_options cutting = {.length = options->delay, .spec = batch_spec(options)};
+    struct interval_options cutting = {
+        .length = options->delay, .spec = batch_spec(options), .aggregator = run.metrics};
     int status = top_feed_open(&feed, options, &cutting);
     if (status == STATUS_OK)
         status = top_feed_close(&feed, write_intervals(&run, &feed));
 
     // Every interval has been flushed. What is discarded is a file that never got one.
-    error_destroy(output_close(&run.output, error_new("nothing more to write")));
+    output_discard(&run.output);
     prometheus_destroy(run.metrics);
     return status;
 }

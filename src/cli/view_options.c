@@ -58,7 +58,7 @@ static char *list_keys(int key, const char *text, void *input)
         return (char *)text;
     struct buffer list = {0};
     buffer_printf(&list, "Keys:\n");
-    for (size_t i = 0; i < KEY_TOTAL; i++)
+    for (size_t i = 0; i < key_info_count; i++)
         buffer_printf(&list, "  %-12s%s\n", key_infos[i].name, key_infos[i].help);
     return buffer_text(&list);
 }
@@ -102,9 +102,10 @@ const struct argp where_argp = {.options = &filter_options[ARRAY_SIZE(filter_opt
 
 unsigned view_input_flags(const struct view_spec *spec)
 {
-    bool lines = key_list_has(&spec->keys, KEY_LINE) || filter_uses(spec->filter, KEY_LINE);
-    bool by_mapping_name = filter_uses(spec->filter, KEY_MAPPING) ||
-                           (spec->by_name && key_list_has(&spec->keys, KEY_MAPPING));
+    bool lines = key_list_has_trait(&spec->keys, KEY_NEEDS_LINES) ||
+                 filter_has_trait(spec->filter, KEY_NEEDS_LINES);
+    bool by_mapping_name = filter_has_trait(spec->filter, KEY_IS_RENAMED) ||
+                           (spec->by_name && key_list_has_trait(&spec->keys, KEY_IS_RENAMED));
     return (lines ? INPUT_LINES : 0) | (by_mapping_name ? INPUT_MAPPING_NAMES : 0) |
            (view_columns(spec) & SYMBOL_COLUMNS ? 0 : INPUT_LATE_SYMBOLS);
 }

@@ -128,7 +128,7 @@ static struct binary *open_binary(struct code_files *files, pid_t tid,
 struct code_file *code_files_open(struct code_files *files, pid_t tid,
                                   const struct mapping_range *range)
 {
-    if (!files->live)
+    if (!files->has_files)
         return NULL;
     struct identity identity = identity_of(range->mapping, true);
     if (!range->mapping->has_file) // 32-bit processes have a vDSO of their own
@@ -150,14 +150,8 @@ struct code_file *code_files_open(struct code_files *files, pid_t tid,
     return is_newer_than(files, file->binary, range) ? NULL : file;
 }
 
-static int compare_recency(const void *left, const void *right)
-{
-    const struct code_file *a = *(struct code_file *const *)left;
-    const struct code_file *b = *(struct code_file *const *)right;
-    if (a->last_used != b->last_used)
-        return a->last_used > b->last_used ? -1 : 1;
-    return (a->serial > b->serial) - (a->serial < b->serial);
-}
+DEFINE_ORDER(compare_recency, struct code_file *,
+             COMPARE((*b)->last_used, (*a)->last_used) ?: COMPARE((*a)->serial, (*b)->serial))
 
 static void forget_identity(struct code_files *files, const struct code_file *file)
 {
@@ -201,7 +195,7 @@ void code_files_tidy(struct code_files *files, bool last)
         else if (last)
             code_file_publish_lines(file);
     }
-    if (files->live && !last)
+    if (files->has_files && !last)
         drop_excess(files);
     map_deinit(&files->not_elf);
     files->round++;

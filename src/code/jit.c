@@ -62,23 +62,11 @@ static uint64_t symbol_of(struct code_jit *jit, const struct perf_map_entry *ent
     return id ? id : code_object_add_symbol(&jit->object, SYMBOL_FUNCTION, key, name);
 }
 
-static int compare_offsets(const void *left, const void *right)
-{
-    const struct site *a = left, *b = right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
+DEFINE_ORDER(compare_offsets, struct site, COMPARE(a->offset, b->offset))
 
 static size_t count_before(const site_vector *sites, uint64_t address)
 {
-    size_t low = 0, high = sites->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (sites->items[middle].offset < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return VECTOR_SEARCH(sites, site, site->offset < address);
 }
 
 static void name_site(struct code_jit *jit, const struct site *site, uint64_t function)

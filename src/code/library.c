@@ -27,12 +27,12 @@ struct code_library {
     struct binding code[BINDING_SLOTS], data[BINDING_SLOTS];
 };
 
-struct code_library *code_library_create(struct publisher *publisher, bool live)
+struct code_library *code_library_create(struct publisher *publisher, bool has_files)
 {
     struct code_library *library = xcalloc(1, sizeof(*library));
     library->files = (struct code_files){
-        .publisher = publisher, .live = live, .created = clock_now(), .generation = 1};
-    library->kernel = (struct code_kernel){.object.publisher = publisher, .may_read = live};
+        .publisher = publisher, .has_files = has_files, .created = clock_now(), .generation = 1};
+    library->kernel = (struct code_kernel){.object.publisher = publisher, .may_read = has_files};
     return library;
 }
 
@@ -81,7 +81,7 @@ static pid_t thread_of(const struct code_owner *owner)
 // Runtimes that keep writing and executing apart map their code twice, from a memfd.
 static bool may_be_generated(const struct tracked_mapping *mapping)
 {
-    return mapping->shared || !strncmp(mapping->name, "/memfd:", strlen("/memfd:"));
+    return mapping->shared || starts_with(mapping->name, "/memfd:");
 }
 
 static void bind_code(struct code_library *library, const struct code_owner *owner,
@@ -154,19 +154,24 @@ static struct code_jit *jit_of(struct code_library *library, const struct code_o
 {
     union map_value *slot = map_slot(&library->jits, owner->serial, 0);
     if (!slot->pointer) {
-        bool named = library->files.live && library->jits.count <= MOST_NAMED_JITS;
+        bool named = library->files.has_files && library->jits.count <= MOST_NAMED_JITS;
         slot->pointer =
             code_jit_create(library->files.publisher, owner->pid, named ? thread_of(owner) : 0);
     }
     return slot->pointer;
 }
 
-uint64_t code_site(struct code_library *library, const struct code_owner *owner, uint64_t ip)
+void code_prepare(struct code_library *library, const struct code_owner *owner,
+                  const struct mapping_range *range)
+{
+    file_of_code(library, owner, range);
+}
+
+uint64_t code_site(struct code_library *library, const struct code_owner *owner,
+                   const struct mapping_range *range, uint64_t ip)
 {
     if (address_is_kernel(ip))
         return code_kernel_site(&library->kernel, ip);
-    const struct mapping_range *range =
-        owner && owner->space ? address_space_find(owner->space, ip) : NULL;
     if (!range)
         return 0;
     struct code_file *file = file_of_code(library, owner, range);
@@ -182,14 +187,12 @@ static void bind_data(struct code_library *library, const struct code_owner *own
 }
 
 uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
-                       uint64_t address)
+                       const struct mapping_range *range, uint64_t address)
 {
-    if (!library->files.live)
+    if (!library->files.has_files)
         return 0;
     if (address_is_kernel(address))
         return code_kernel_variable(&library->kernel, address);
-    const struct mapping_range *range =
-        owner && owner->space ? address_space_find(owner->space, address) : NULL;
     if (!range)
         return 0;
     const struct code_image *image = bind_range(library, owner, range, library->data, bind_data);

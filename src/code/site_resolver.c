@@ -23,8 +23,7 @@ struct known_object {
 };
 
 struct site_resolver {
-    struct sink sink;
-    struct sink *next;
+    struct relay relay;
     unsigned details;
     int root;
     struct map objects; // by id
@@ -108,7 +107,8 @@ static struct error *explain_missing(struct site_resolver *resolver, struct know
             : xasprintf("no names for %s: perf listed no build id for it; record with "
                         "--buildid-mmap",
                         fact->path);
-    return resolver->next->fact(resolver->next, FACT_WARNING, &(struct warning){.text = text});
+    return resolver->relay.next->fact(resolver->relay.next, FACT_WARNING,
+                                      &(struct warning){.text = text});
 }
 
 static struct error *name_function(struct site_resolver *resolver, struct known_object *object,
@@ -127,7 +127,7 @@ static struct error *name_function(struct site_resolver *resolver, struct known_
     if (!name)
         name = binary_offset_name(object->fact->path, site->offset - (address - found.start));
     struct symbol symbol = {site->function, site->object, name, found.size};
-    return resolver->next->fact(resolver->next, FACT_SYMBOL, &symbol);
+    return resolver->relay.next->fact(resolver->relay.next, FACT_SYMBOL, &symbol);
 }
 
 static struct error *pass_site(struct site_resolver *resolver, struct site site)
@@ -150,7 +150,7 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
         }
     }
     resolver->sites++;
-    return resolver->next->fact(resolver->next, FACT_SITE, &site);
+    return resolver->relay.next->fact(resolver->relay.next, FACT_SITE, &site);
 }
 
 // Most libraries have no debug information. It is worth a word only where it matters.
@@ -163,7 +163,8 @@ static struct error *explain_missing_dwarf(struct site_resolver *resolver)
         AUTO_FREE char *text = xasprintf("no lines for %s: it has no debug information; build it "
                                          "with -g, or install its debug package",
                                          object->fact->path);
-        TRY(resolver->next->fact(resolver->next, FACT_WARNING, &(struct warning){.text = text}));
+        TRY(resolver->relay.next->fact(resolver->relay.next, FACT_WARNING,
+                                       &(struct warning){.text = text}));
     }
     return NULL;
 }
@@ -188,48 +189,32 @@ static void remember_object(struct site_resolver *resolver, const struct object 
 
 static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    struct site_resolver *resolver = CONTAINER_OF(sink, struct site_resolver, sink);
+    struct site_resolver *resolver = CONTAINER_OF(sink, struct site_resolver, relay.sink);
     if (kind == FACT_SITE)
         return pass_site(resolver, *(const struct site *)fact);
     if (kind == FACT_OBJECT)
         remember_object(resolver, fact);
     if (kind == FACT_END)
         TRY(explain_missing_dwarf(resolver));
-    return resolver->next->fact(resolver->next, kind, fact);
-}
-
-static struct error *pass_samples(struct sink *sink, const struct batch *batch)
-{
-    struct sink *next = CONTAINER_OF(sink, struct site_resolver, sink)->next;
-    return next->samples(next, batch);
-}
-
-static struct error *pass_advance(struct sink *sink, uint64_t time)
-{
-    return sink_advance(CONTAINER_OF(sink, struct site_resolver, sink)->next, time);
+    return resolver->relay.next->fact(resolver->relay.next, kind, fact);
 }
 
 struct sink *site_resolver_create(struct sink *next, unsigned details)
 {
     struct site_resolver *resolver = xmalloc(sizeof(*resolver));
     *resolver = (struct site_resolver){
-        .sink = {.columns = next->columns,
-                 .snapshots = next->snapshots,
-                 .fact = pass_fact,
-                 .samples = pass_samples,
-                 .advance = pass_advance},
-        .next = next,
+        .relay = relay_to(next, pass_fact),
         .details = details,
         .root = target_root_open(0),
     };
-    return &resolver->sink;
+    return &resolver->relay.sink;
 }
 
 void site_resolver_destroy(struct sink *sink)
 {
     if (!sink)
         return;
-    struct site_resolver *resolver = CONTAINER_OF(sink, struct site_resolver, sink);
+    struct site_resolver *resolver = CONTAINER_OF(sink, struct site_resolver, relay.sink);
     MAP_FOR_EACH(entry, &resolver->objects)
         destroy_object(entry->value.pointer);
     map_deinit(&resolver->objects);

@@ -59,7 +59,7 @@ static struct error *parse_order(const struct view_spec *spec, struct order *ord
 {
     if (!spec->sort)
         return NULL;
-    const char *names[KEY_TOTAL + FIGURE_COUNT];
+    const char *names[MOST_KEYS + FIGURE_COUNT];
     size_t count = 0;
     for (size_t i = 0; i < spec->keys.count; i++)
         names[count++] = key_infos[spec->keys.items[i]].column.name;
@@ -73,13 +73,11 @@ static struct error *parse_order(const struct view_spec *spec, struct order *ord
 struct error *diff_check(const struct view_spec *spec)
 {
     for (size_t i = 0; i < spec->keys.count; i++) {
-        enum key key = spec->keys.items[i];
-        bool is_task = key == KEY_PID || key == KEY_TID;
-        if (is_task || key_is_address(key))
+        const struct key_info *key = &key_infos[spec->keys.items[i]];
+        if (key->to_compare)
             return error_hint(error_usage("cannot compare by %s: %s differ from run to run",
-                                          key_infos[key].name, is_task ? "ids" : "addresses"),
-                              "use --by %s",
-                              is_task ? "comm or --by cgroup" : "mapping or --by variable");
+                                          key->name, key->span ? "addresses" : "ids"),
+                              "use --by %s", key->to_compare);
     }
     struct order order = {0};
     return error_context(parse_order(spec, &order), "--sort");
@@ -243,7 +241,7 @@ static void summarize_side(struct table *table, const char *group, const struct 
         struct summary_field copy = {group, field->name, field->type, field->cell};
         if (field->group)
             copy.group = table_printf(table, "%s.%s", group, field->group);
-        if (copy.cell.known && (copy.type == CELL_NAME || copy.type == CELL_TEXT))
+        if (copy.cell.known && cell_type_is_text(copy.type))
             copy.cell.text = table_keep(table, copy.cell.text);
         copy.cell.label = NULL;
         VECTOR_PUSH(&table->summary, copy);

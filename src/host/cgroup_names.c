@@ -75,9 +75,7 @@ static enum match judge(const char *path, const char *name)
 
 static void forget_paths(struct search *search)
 {
-    VECTOR_FOR_EACH(path, &search->paths)
-        free(*path);
-    VECTOR_FREE(&search->paths);
+    VECTOR_FREE_ALL(&search->paths);
 }
 
 static void consider(const char *path, uint64_t id, void *context)

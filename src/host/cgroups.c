@@ -9,18 +9,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static bool lists_perf_event(const char *controllers)
-{
-    AUTO_FREE char *value = mount_option(controllers, "perf_event");
-    return value;
-}
-
 static void consider_mount(const struct mount *mount, struct cgroup_hierarchy *best)
 {
     int version = 0;
     if (!strcmp(mount->type, "cgroup2"))
         version = 2;
-    else if (!strcmp(mount->type, "cgroup") && lists_perf_event(mount->options))
+    else if (!strcmp(mount->type, "cgroup") && mount_has_option(mount->options, "perf_event"))
         version = 1;
     // Of several mounts of one hierarchy, the one that shows most of it.
     bool better = !best->mount || version < best->version ||
@@ -57,7 +51,7 @@ bool cgroup_hierarchy_is_bare(const struct cgroup_hierarchy *hierarchy)
     AUTO_FREE char *file = xasprintf("%s/cgroup.subtree_control", hierarchy->mount);
     AUTO_FREE char *enabled = file_read_trimmed(AT_FDCWD, file);
     AUTO_FREE char *ours = proc_read(getpid(), "cgroup");
-    return enabled && !*enabled && ours && !strncmp(ours, "0::", strlen("0::"));
+    return enabled && !*enabled && ours && starts_with(ours, "0::");
 }
 
 bool cgroup_contains(const char *ancestor, const char *path)
@@ -131,19 +125,28 @@ void cgroup_list_processes(const struct cgroup_hierarchy *hierarchy, const char 
         add_members(path, 0, &search);
 }
 
+char *cgroup_membership(const char *text, const char *controller, bool *version1)
+{
+    AUTO_FREE char *copy = text ? xstrdup(text) : NULL;
+    const char *path = NULL;
+    *version1 = false;
+    for (char *rest = copy, *line; !*version1 && (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (line && (!*controllers || mount_has_option(controllers, controller))) {
+            path = line;
+            *version1 = *controllers;
+        }
+    }
+    return path ? xstrdup(path) : NULL;
+}
+
 char *cgroup_of_task(const struct cgroup_hierarchy *hierarchy, pid_t tid)
 {
+    bool version1;
     AUTO_FREE char *text = proc_read(tid, "cgroup");
-    for (char *rest = text; rest;) {
-        char *path = strsep(&rest, "\n");
-        const char *number = strsep(&path, ":");
-        const char *controllers = strsep(&path, ":");
-        if (!path)
-            continue;
-        bool ours = hierarchy->version == 2 ? !strcmp(number, "0") : lists_perf_event(controllers);
-        const char *below = ours ? cgroup_below(hierarchy->root, path) : NULL;
-        if (below)
-            return xstrdup(below);
-    }
-    return NULL;
+    AUTO_FREE char *path =
+        cgroup_membership(text, hierarchy->version == 1 ? "perf_event" : "", &version1);
+    const char *below = path ? cgroup_below(hierarchy->root, path) : NULL;
+    return below ? xstrdup(below) : NULL;
 }

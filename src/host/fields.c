@@ -18,14 +18,22 @@ struct optional field_on_line(const char *line, const char *name)
     return number <= UINT64_MAX / KIB ? optional_of(number * KIB) : (struct optional){0};
 }
 
-struct optional field_in_text(const char *text, const char *name)
+static const char *find_line(const char *text, const char *name)
 {
-    while (text && *text) {
-        struct optional field = field_on_line(text, name);
-        if (field.known)
-            return field;
+    while (text && *text && !field_on_line(text, name).known) {
         text = strchrnul(text, '\n');
         text += *text == '\n';
     }
-    return (struct optional){0};
+    return text ? text : "";
+}
+
+struct optional field_in_text(const char *text, const char *name)
+{
+    return field_on_line(find_line(text, name), name);
+}
+
+struct optional field_last_in_text(const char *text, const char *name)
+{
+    const char *line = find_line(text, name), *tab = memrchr(line, '\t', strcspn(line, "\n"));
+    return tab ? optional_of(strtoull(tab, NULL, 10)) : (struct optional){0};
 }

@@ -46,7 +46,7 @@ struct filesystems *filesystems_create(void)
     AUTO_CLOSEDIR DIR *pools = opendir("/sys/kernel/mm/hugepages");
     for (const struct dirent *entry; pools && (entry = readdir(pools));) {
         uint64_t size = 0;
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+        if (!starts_with(entry->d_name, prefix))
             continue;
         AUTO_ERROR struct error *error = parse_size(entry->d_name + strlen(prefix), &size);
         if (!error)
@@ -120,7 +120,7 @@ void filesystems_classify(struct filesystems *filesystems, pid_t tid, struct vma
 {
     uint64_t kind = kind_of_device(filesystems, tid, vma->device);
     vma->on_tmpfs = kind == TMPFS;
-    if (!strncmp(vma->name, "/SYSV", strlen("/SYSV")))
+    if (starts_with(vma->name, "/SYSV"))
         vma->ipc_namespace = ipc_namespace_of(tid);
     vma->hugetlb |= kind >= HUGETLB_OF_UNKNOWN_SIZE;
     if (kind > HUGETLB_OF_UNKNOWN_SIZE)

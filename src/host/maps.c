@@ -82,19 +82,12 @@ void maps_listing_deinit(struct maps_listing *listing)
     VECTOR_FREE(&listing->vmas);
 }
 
-static int compare_address(const void *key, const void *element)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct vma *vma = element;
-    return (address >= vma->end) - (address < vma->start);
-}
-
 const struct vma *maps_listing_find(const struct maps_listing *listing, uint64_t address)
 {
-    if (!listing->vmas.count)
-        return NULL;
-    return bsearch(&address, listing->vmas.items, listing->vmas.count, sizeof(struct vma),
-                   compare_address);
+    size_t i = VECTOR_SEARCH(&listing->vmas, vma, vma->end <= address);
+    return i < listing->vmas.count && listing->vmas.items[i].start <= address
+               ? &listing->vmas.items[i]
+               : NULL;
 }
 
 // The argument of PROCMAP_QUERY, which older kernel headers lack.
@@ -130,8 +123,7 @@ enum maps_answer maps_query(int fd, uint64_t address, struct vma *vma, char name
         .name = name,
     };
     // Device DAX is the other kind of mapping that has a page size of its own.
-    vma->hugetlb = query.page_size > machine_base_page_size() &&
-                   strncmp(name, "/dev/dax", strlen("/dev/dax")) != 0;
+    vma->hugetlb = query.page_size > machine_base_page_size() && !starts_with(name, "/dev/dax");
     vma->page_size = vma->hugetlb ? query.page_size : 0;
     return MAPS_MAPPED;
 }

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/file.h"
+#include "pagesnoop/host/cgroups.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/proc.h"
@@ -10,73 +11,52 @@
 #include <string.h>
 
 // A process's cgroup in the hierarchy that holds one controller.
-struct place {
+struct cgroup_folder {
     char *path;
     char *folder; // NULL if it is not mounted where we can see it
     size_t mount_length;
     bool version1;
 };
 
-static void place_deinit(struct place *place)
+static void cgroup_folder_deinit(struct cgroup_folder *cgroup)
 {
-    free(place->path);
-    free(place->folder);
+    free(cgroup->path);
+    free(cgroup->folder);
 }
 
-static bool lists(const char *options, const char *controller)
+static struct cgroup_folder find_folder(const struct mounts *mounts, const char *membership,
+                                        const char *controller)
 {
-    AUTO_FREE char *value = mount_option(options, controller);
-    return value;
-}
-
-static void find_path(const char *membership, const char *controller, struct place *place)
-{
-    AUTO_FREE char *copy = xstrdup(membership);
-    for (char *rest = copy, *line; !place->version1 && (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (!line || (*controllers && !lists(controllers, controller)))
-            continue;
-        free(place->path);
-        place->path = xstrdup(line);
-        place->version1 = *controllers;
-    }
-}
-
-static struct place find_place(const struct mounts *mounts, const char *membership,
-                               const char *controller)
-{
-    struct place place = {0};
-    find_path(membership, controller, &place);
-    if (!place.path || strstr(place.path, "/..")) // outside our cgroup namespace
-        return place;
-    for (size_t i = 0; i < mounts->entries.count && !place.folder; i++) {
+    struct cgroup_folder cgroup = {0};
+    cgroup.path = cgroup_membership(membership, controller, &cgroup.version1);
+    if (!cgroup.path || strstr(cgroup.path, "/..")) // outside our cgroup namespace
+        return cgroup;
+    for (size_t i = 0; i < mounts->entries.count && !cgroup.folder; i++) {
         const struct mount *mount = &mounts->entries.items[i];
-        if (strcmp(mount->type, place.version1 ? "cgroup" : "cgroup2") != 0 ||
-            (place.version1 && !lists(mount->options, controller)))
+        if (strcmp(mount->type, cgroup.version1 ? "cgroup" : "cgroup2") != 0 ||
+            (cgroup.version1 && !mount_has_option(mount->options, controller)))
             continue;
-        size_t skip = strcmp(mount->root, "/") != 0 ? strlen(mount->root) : 0;
-        if (strncmp(place.path, mount->root, skip) != 0 ||
-            (place.path[skip] && place.path[skip] != '/'))
+        const char *below = cgroup_below(mount->root, cgroup.path);
+        if (!below)
             continue;
-        place.folder = xasprintf("%s%s", mount->point, place.path + skip);
-        place.mount_length = strlen(mount->point);
+        cgroup.folder = xasprintf("%s%s", mount->point, below);
+        cgroup.mount_length = strlen(mount->point);
     }
-    return place;
+    return cgroup;
 }
 
-static bool go_up(struct place *place)
+static bool go_up(struct cgroup_folder *cgroup)
 {
-    char *slash = strrchr(place->folder + place->mount_length, '/');
+    char *slash = strrchr(cgroup->folder + cgroup->mount_length, '/');
     if (slash)
         *slash = '\0';
     return slash;
 }
 
 // "max", and version 1's huge stand-in for it, are no number.
-static struct optional read_bytes(const struct place *place, const char *file)
+static struct optional read_bytes(const struct cgroup_folder *cgroup, const char *file)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", place->folder, file);
+    AUTO_FREE char *path = xasprintf("%s/%s", cgroup->folder, file);
     int64_t number = 0;
     if (!file_read_number(AT_FDCWD, path, &number) || number < 0 || number >= INT64_MAX / 2)
         return (struct optional){0};
@@ -93,16 +73,16 @@ static uint64_t room(uint64_t limit, uint64_t used)
     return limit - min_u64(used, limit);
 }
 
-static void weigh_memory_limit(const struct place *place, struct memory_limits *limits)
+static void weigh_memory_limit(const struct cgroup_folder *cgroup, struct memory_limits *limits)
 {
-    bool old = place->version1;
+    bool old = cgroup->version1;
     struct optional limit =
-        old ? read_bytes(place, "memory.limit_in_bytes")
-            : lower(read_bytes(place, "memory.max"), read_bytes(place, "memory.high"));
+        old ? read_bytes(cgroup, "memory.limit_in_bytes")
+            : lower(read_bytes(cgroup, "memory.max"), read_bytes(cgroup, "memory.high"));
     if (!limit.known)
         return;
-    uint64_t used = read_bytes(place, old ? "memory.usage_in_bytes" : "memory.current").value;
-    AUTO_FREE char *path = xasprintf("%s/memory.stat", place->folder);
+    uint64_t used = read_bytes(cgroup, old ? "memory.usage_in_bytes" : "memory.current").value;
+    AUTO_FREE char *path = xasprintf("%s/memory.stat", cgroup->folder);
     AUTO_FREE char *stat = file_read(AT_FDCWD, path, NULL);
     used = room(used, field_in_text(stat, old ? "total_inactive_file" : "inactive_file").value);
     if (!limits->limit.known ||
@@ -116,12 +96,14 @@ void memory_limits_find(const struct mounts *mounts, const char *membership, uin
                         struct memory_limits *limits)
 {
     *limits = (struct memory_limits){0};
-    AUTO(place_deinit) struct place memory = find_place(mounts, membership, "memory");
+    AUTO(cgroup_folder_deinit)
+    struct cgroup_folder memory = find_folder(mounts, membership, "memory");
     for (bool more = memory.folder; more; more = go_up(&memory))
         weigh_memory_limit(&memory, limits);
     limits->cgroup = TAKE(memory.path);
 
-    AUTO(place_deinit) struct place hugetlb = find_place(mounts, membership, "hugetlb");
+    AUTO(cgroup_folder_deinit)
+    struct cgroup_folder hugetlb = find_folder(mounts, membership, "hugetlb");
     AUTO_FREE char *file = xasprintf("hugetlb.%" PRIu64 "MB.%s", huge_size / MIB,
                                      hugetlb.version1 ? "limit_in_bytes" : "max");
     for (bool more = hugetlb.folder; more; more = go_up(&hugetlb))

@@ -86,19 +86,9 @@ bool footprint_read(pid_t pid, struct footprint *footprint)
     return found;
 }
 
-static int by_address(const void *a, const void *b)
-{
-    uint64_t left = (*(struct mapping_snapshot *const *)a)->start;
-    uint64_t right = (*(struct mapping_snapshot *const *)b)->start;
-    return (left > right) - (left < right);
-}
-
-static int by_resident(const void *a, const void *b)
-{
-    uint64_t left = (*(struct mapping_snapshot *const *)a)->resident;
-    uint64_t right = (*(struct mapping_snapshot *const *)b)->resident;
-    return left == right ? by_address(a, b) : (left < right) - (left > right);
-}
+DEFINE_ORDER(by_address, struct mapping_snapshot *, COMPARE((*a)->start, (*b)->start))
+DEFINE_ORDER(by_resident, struct mapping_snapshot *,
+             COMPARE((*b)->resident, (*a)->resident) ?: by_address(a, b))
 
 static void keep_most_resident(struct memory_scan *scan)
 {
@@ -297,12 +287,8 @@ struct error *memory_scan_take(struct memory_scanner *scanner,
 void memory_scan_deinit(struct memory_scan *scan)
 {
     free(TAKE(scan->process));
-    VECTOR_FOR_EACH(mapping, &scan->mappings)
-        free(*mapping);
-    VECTOR_FREE(&scan->mappings);
-    VECTOR_FOR_EACH(residency, &scan->residency)
-        free(*residency);
-    VECTOR_FREE(&scan->residency);
+    VECTOR_FREE_ALL(&scan->mappings);
+    VECTOR_FREE_ALL(&scan->residency);
 }
 
 void memory_scan_visit(const struct memory_scan *scan,

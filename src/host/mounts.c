@@ -81,3 +81,9 @@ char *mount_option(const char *options, const char *name)
     }
     return NULL;
 }
+
+bool mount_has_option(const char *options, const char *name)
+{
+    AUTO_FREE char *value = mount_option(options, name);
+    return value;
+}

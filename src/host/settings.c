@@ -56,7 +56,7 @@ static void read_files(const struct reader *reader, const char *folder, const ch
 
 static int is_size_folder(const struct dirent *entry)
 {
-    return !strncmp(entry->d_name, "hugepages-", strlen("hugepages-"));
+    return starts_with(entry->d_name, "hugepages-");
 }
 
 static void read_sizes(const struct reader *reader, const char *parent, const char *const *files)

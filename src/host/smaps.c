@@ -70,7 +70,7 @@ bool smaps_parse(FILE *file, void (*visit)(struct smaps_entry *entry, void *cont
             capacity = 0;
             entry = (struct smaps_entry){0};
             open = maps_parse_line(heading, &entry.vma);
-        } else if (strncmp(line, last_field, strlen(last_field)) != 0) {
+        } else if (!starts_with(line, last_field)) {
             parse_field(line, &entry);
         } else if (open) {
             complete(&entry, line + strlen(last_field));

@@ -3,6 +3,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
+#include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/proc.h"
 #include "pagesnoop/host/tasks.h"
 
@@ -20,8 +21,7 @@
 #include <sys/vfs.h>
 
 enum {
-    MOST_LINKS = 40,
-    DEEPEST_PATH = 64,
+    MOST_RESOLVE_TRIES = 8,
     LARGEST_VDSO = 1 << 20,
 };
 
@@ -39,79 +39,15 @@ int target_root_open(pid_t tid)
                : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-// The directories entered so far. ".." goes back through them and never asks the file system.
-struct walk {
-    int root;
-    int entered[DEEPEST_PATH];
-    size_t depth;
-};
-
-static int walk_here(const struct walk *walk)
-{
-    return walk->depth ? walk->entered[walk->depth - 1] : walk->root;
-}
-
-static void walk_back_to(struct walk *walk, size_t depth)
-{
-    while (walk->depth > depth)
-        close(walk->entered[--walk->depth]);
-}
-
-static void walk_cleanup(struct walk *walk)
-{
-    walk_back_to(walk, 0);
-}
-
-// Takes one step. If the name is a link, stays and returns its text in `link`.
-static bool walk_step(struct walk *walk, const char *name, char link[PATH_MAX])
-{
-    if (!*name || !strcmp(name, "."))
-        return true;
-    if (!strcmp(name, "..")) {
-        walk_back_to(walk, walk->depth ? walk->depth - 1 : 0);
-        return true;
-    }
-    AUTO_CLOSE int fd = openat(walk_here(walk), name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || walk->depth == DEEPEST_PATH)
-        return false;
-    ssize_t length = readlinkat(fd, "", link, PATH_MAX - 1);
-    if (length > 0)
-        link[length] = '\0';
-    else
-        walk->entered[walk->depth++] = take_fd(&fd);
-    return true;
-}
-
-int target_path_walk(int root, const char *path)
-{
-    AUTO(walk_cleanup) struct walk walk = {.root = root};
-    AUTO_FREE char *text = xstrdup(path);
-    unsigned links = 0;
-    for (char *rest = text; rest;) {
-        char link[PATH_MAX];
-        link[0] = '\0';
-        if (!walk_step(&walk, strsep(&rest, "/"), link))
-            return -1;
-        if (!link[0])
-            continue;
-        if (++links > MOST_LINKS)
-            return -1;
-        if (link[0] == '/')
-            walk_back_to(&walk, 0);
-        rest = xasprintf("%s/%s", link, rest ? rest : "");
-        free(text);
-        text = rest;
-    }
-    return fcntl(walk_here(&walk), F_DUPFD_CLOEXEC, 0);
-}
-
 int target_path_resolve(int root, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-    if (fd < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN))
-        return target_path_walk(root, path);
+    int fd = -1;
+    // The kernel gives up on ".." while any rename or mount is under way.
+    for (int tries = 0; fd < 0 && tries < MOST_RESOLVE_TRIES && (!tries || errno == EAGAIN);
+         tries++)
+        fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
     return fd;
 }
 
@@ -209,29 +145,18 @@ int target_vdso_open(pid_t tid, const struct mapping_range *range)
     return file_holding(bytes, size);
 }
 
-// The last number on the line of /proc/PID/status that starts with `label`.
-static bool status_last_number(const char *status, const char *label, unsigned long *number)
-{
-    const char *line = strstr(status, label);
-    const char *tab = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
-    if (tab)
-        *number = strtoul(tab + 1, NULL, 10);
-    return tab;
-}
-
 bool target_perf_map_init(struct target_perf_map *map, pid_t pid, pid_t tid)
 {
     *map = (struct target_perf_map){.directory = -1};
     AUTO_CLOSE int root = target_root_open(tid);
     AUTO_FREE char *status = proc_read(tid, "status");
     struct task_stat stat;
-    unsigned long inner_pid = (unsigned long)pid, owner;
-    if (root < 0 || !status || !status_last_number(status, "\nUid:", &owner) ||
-        !task_stat_read(pid, pid, &stat))
+    struct optional owner = field_last_in_text(status, "Uid");
+    struct optional inner_pid = field_last_in_text(status, "NStgid");
+    if (root < 0 || !owner.known || !task_stat_read(pid, pid, &stat))
         return false;
-    status_last_number(status, "\nNStgid:", &inner_pid);
-    map->inner_pid = (pid_t)inner_pid;
-    map->owner = (uid_t)owner;
+    map->inner_pid = inner_pid.known ? (pid_t)inner_pid.value : pid;
+    map->owner = (uid_t)owner.value;
     uint64_t boot = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
     uint64_t start = boot + stat.start_time * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     map->not_before = start - SECOND; // file times are coarse

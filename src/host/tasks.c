@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/proc.h"
 
 #include <ctype.h>
@@ -63,18 +64,17 @@ bool task_stat_read(pid_t pid, pid_t tid, struct task_stat *stat)
 
 struct error *task_find_process(pid_t tid, pid_t *pid)
 {
-    static const char label[] = "\nTgid:";
     AUTO_FREE char *status = proc_read(tid, "status");
     if (!status && errno != ENOENT && errno != ESRCH)
         return error_errno(errno, "cannot read /proc/%d/status", tid);
-    const char *line = status ? strstr(status, label) : NULL;
-    if (!line) {
+    struct optional process = field_in_text(status, "Tgid");
+    if (!process.known) {
         struct error *error = error_new("no such process: %d", tid);
         error->errnum = ESRCH;
         return error_hint(
             error, "look the id up with pgrep or ps, in the PID namespace that pagesnoop runs in");
     }
-    *pid = (pid_t)strtol(line + strlen(label), NULL, 10);
+    *pid = (pid_t)process.value;
     return NULL;
 }
 

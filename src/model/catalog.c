@@ -2,12 +2,8 @@
 
 void catalog_deinit(struct catalog *catalog)
 {
-    MAP_FOR_EACH(entry, &catalog->described)
-        free(entry->value.pointer);
-    map_deinit(&catalog->described);
-    VECTOR_FOR_EACH(warning, &catalog->warnings)
-        free(*warning);
-    VECTOR_FREE(&catalog->warnings);
+    map_free_all(&catalog->described);
+    VECTOR_FREE_ALL(&catalog->warnings);
     free(catalog->header);
     *catalog = (struct catalog){0};
 }
@@ -45,7 +41,7 @@ void catalog_add(struct catalog *catalog, enum fact_kind kind, const void *fact)
         catalog->complete = true;
         break;
     default:
-        if (kind < FACT_SETTING && fact_schema(kind)->has_id)
+        if (fact_schema(kind)->role == FACT_WITH_ID)
             describe(catalog, kind, fact);
     }
 }

@@ -7,58 +7,61 @@
 
 const char *const backing_names[BACKING_COUNT] = {NULL, "anon", "file", "shmem", "kernel"};
 
-FACT_SCHEMA(header, false, FACT_STRING(header, architecture), FACT_BOOLEAN(header, big_endian),
+FACT_SCHEMA(header, FACT_PLAIN, FACT_STRING(header, architecture), FACT_BOOLEAN(header, big_endian),
             FACT_NUMBER(header, base_page_size), FACT_NUMBER(header, pmd_size),
             FACT_NUMBER(header, cacheline_size), FACT_NUMBER(header, start_time),
             FACT_STRING(header, source), FACT_STRING(header, target), FACT_STRING(header, hostname),
             FACT_STRING(header, kernel_release), FACT_STRING(header, producer));
 
-FACT_SCHEMA(event, true, FACT_NUMBER(event, id), FACT_STRING(event, name),
+FACT_SCHEMA(event, FACT_WITH_ID, FACT_NUMBER(event, id), FACT_STRING(event, name),
             FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),
             FACT_NUMBER(event, frequency), FACT_NUMBER(event, period),
             FACT_NUMBER(event, min_latency), FACT_ENUM(event, op, OP_COUNT),
             FACT_BOOLEAN(event, tlb_misses_only), FACT_BOOLEAN(event, kernel));
 
-FACT_SCHEMA(process, true, FACT_NUMBER(process, id), FACT_NUMBER(process, pid),
+FACT_SCHEMA(process, FACT_WITH_ID, FACT_NUMBER(process, id), FACT_NUMBER(process, pid),
             FACT_NUMBER(process, start_time), FACT_NUMBER(process, exec_count),
             FACT_STRING(process, name));
 
-FACT_SCHEMA(thread, true, FACT_NUMBER(thread, id), FACT_REFERENCE(thread, process, FACT_PROCESS),
-            FACT_NUMBER(thread, tid), FACT_STRING(thread, comm));
+FACT_SCHEMA(thread, FACT_WITH_ID, FACT_NUMBER(thread, id),
+            FACT_REFERENCE(thread, process, FACT_PROCESS), FACT_NUMBER(thread, tid),
+            FACT_STRING(thread, comm));
 
-FACT_SCHEMA(cgroup, true, FACT_NUMBER(cgroup, id), FACT_STRING(cgroup, path));
+FACT_SCHEMA(cgroup, FACT_WITH_ID, FACT_NUMBER(cgroup, id), FACT_STRING(cgroup, path));
 
-FACT_SCHEMA(shared, true, FACT_NUMBER(shared, id), FACT_NUMBER(shared, device),
+FACT_SCHEMA(shared, FACT_WITH_ID, FACT_NUMBER(shared, id), FACT_NUMBER(shared, device),
             FACT_NUMBER(shared, inode), FACT_STRING(shared, name));
 
-FACT_SCHEMA(mapping, true, FACT_NUMBER(mapping, id), FACT_REFERENCE(mapping, process, FACT_PROCESS),
-            FACT_NUMBER(mapping, start), FACT_NUMBER(mapping, end), FACT_STRING(mapping, name),
+FACT_SCHEMA(mapping, FACT_WITH_ID, FACT_NUMBER(mapping, id),
+            FACT_REFERENCE(mapping, process, FACT_PROCESS), FACT_NUMBER(mapping, start),
+            FACT_NUMBER(mapping, end), FACT_STRING(mapping, name),
             FACT_ENUM(mapping, backing, BACKING_COUNT),
             FACT_REFERENCE(mapping, shared, FACT_SHARED), FACT_NUMBER(mapping, offset),
             FACT_BOOLEAN(mapping, hugetlb), FACT_ENUM(mapping, role, ROLE_COUNT),
             FACT_ENUM(mapping, bulk, BULK_COUNT));
 
-FACT_SCHEMA(object, true, FACT_NUMBER(object, id), FACT_STRING(object, path),
+FACT_SCHEMA(object, FACT_WITH_ID, FACT_NUMBER(object, id), FACT_STRING(object, path),
             FACT_STRING(object, build_id));
 
-FACT_SCHEMA(symbol, true, FACT_NUMBER(symbol, id), FACT_REFERENCE(symbol, object, FACT_OBJECT),
-            FACT_STRING(symbol, name), FACT_NUMBER(symbol, size));
+FACT_SCHEMA(symbol, FACT_WITH_ID, FACT_NUMBER(symbol, id),
+            FACT_REFERENCE(symbol, object, FACT_OBJECT), FACT_STRING(symbol, name),
+            FACT_NUMBER(symbol, size));
 
-FACT_SCHEMA(site, true, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
+FACT_SCHEMA(site, FACT_WITH_ID, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
             FACT_NUMBER(site, offset), FACT_REFERENCE(site, function, FACT_SYMBOL),
             FACT_STRING(site, line));
 
-FACT_SCHEMA(loss, false, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
+FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
             FACT_NUMBER(loss, throttled));
 
-FACT_SCHEMA(totals, false, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals, cpu_time),
+FACT_SCHEMA(totals, FACT_PLAIN, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals, cpu_time),
             FACT_OPTIONAL(totals, user_time), FACT_OPTIONAL(totals, system_time),
             FACT_OPTIONAL(totals, faults), FACT_OPTIONAL(totals, dtlb_misses),
             FACT_OPTIONAL(totals, lost_samples));
 
-FACT_SCHEMA(warning, false, FACT_STRING(warning, text));
+FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text));
 
-FACT_SCHEMA(end, false, FACT_NUMBER(end, time));
+FACT_SCHEMA(end, FACT_PLAIN, FACT_NUMBER(end, time));
 
 extern const struct fact_schema setting_schema;
 extern const struct fact_schema process_snapshot_schema;

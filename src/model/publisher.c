@@ -18,31 +18,43 @@ void publisher_deinit(struct publisher *publisher)
     batch_deinit(&publisher->batch);
     error_destroy(TAKE(publisher->error));
     VECTOR_FREE(&publisher->retiring);
-    VECTOR_FOR_EACH(text, &publisher->warnings)
-        free(*text);
-    VECTOR_FREE(&publisher->warnings);
+    VECTOR_FREE_ALL(&publisher->warnings);
+}
+
+void publisher_fail(struct publisher *publisher, struct error *error)
+{
+    if (publisher->closed)
+        error_destroy(error);
+    else
+        publisher->closed = (publisher->error = error) != NULL;
+}
+
+struct error *publisher_take_error(struct publisher *publisher)
+{
+    return TAKE(publisher->error);
 }
 
 void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact)
 {
     uint64_t *id = fact;
-    if (fact_schema(kind)->has_id && !*id)
+    if (fact_schema(kind)->role == FACT_WITH_ID && !*id)
         *id = ++publisher->last_id[kind];
-    if (!publisher->error)
-        publisher->error = publisher->sink->fact(publisher->sink, kind, fact);
+    if (!publisher->closed)
+        publisher_fail(publisher,
+                       error_complete(publisher->sink->fact(publisher->sink, kind, fact)));
 }
 
 static void flush(struct publisher *publisher)
 {
     struct sink *sink = publisher->sink;
-    if (publisher->batch.count && !publisher->error)
-        publisher->error = sink->samples(sink, &publisher->batch);
+    if (publisher->batch.count && !publisher->closed)
+        publisher_fail(publisher, error_complete(sink->samples(sink, &publisher->batch)));
     publisher->batch.count = 0;
     size_t waiting = 0;
     VECTOR_FOR_EACH(retirement, &publisher->retiring) {
         if (retirement->after_samples > publisher->samples)
             publisher->retiring.items[waiting++] = *retirement;
-        else if (!publisher->error)
+        else if (!publisher->closed)
             sink->retire(sink, retirement->what.kind, retirement->what.id);
     }
     publisher->retiring.count = waiting;
@@ -81,6 +93,6 @@ void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64
 void publish_advance(struct publisher *publisher, uint64_t time)
 {
     flush(publisher);
-    if (!publisher->error && publisher->sink->advance)
-        publisher->error = publisher->sink->advance(publisher->sink, time);
+    if (!publisher->closed)
+        publisher_fail(publisher, error_complete(sink_advance(publisher->sink, time)));
 }

@@ -12,7 +12,7 @@ const char *const accuracy_names[ACCURACY_COUNT] = {NULL, "exact", "decoded", "i
 const char *const cause_names[CAUSE_COUNT] = {NULL,        "no_access", "mapping_only",
                                               "clobbered", "segment",   "undecodable"};
 
-void batch_init(struct batch *batch, uint32_t columns, size_t capacity)
+void batch_init(struct batch *batch, column_set columns, size_t capacity)
 {
     *batch = (struct batch){.capacity = capacity, .present = columns};
     for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)

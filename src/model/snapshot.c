@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-FACT_SCHEMA(setting, false, FACT_NUMBER(setting, time), FACT_STRING(setting, name),
+FACT_SCHEMA(setting, FACT_OF_SNAPSHOT, FACT_NUMBER(setting, time), FACT_STRING(setting, name),
             FACT_STRING(setting, value));
 
-FACT_SCHEMA(process_snapshot, false, FACT_NUMBER(process_snapshot, time),
+FACT_SCHEMA(process_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(process_snapshot, time),
             FACT_REFERENCE(process_snapshot, process, FACT_PROCESS),
             FACT_NUMBER(process_snapshot, resident), FACT_NUMBER(process_snapshot, page_tables),
             FACT_ENUM(process_snapshot, thp_switch, THP_SWITCH_COUNT),
@@ -15,7 +15,7 @@ FACT_SCHEMA(process_snapshot, false, FACT_NUMBER(process_snapshot, time),
             FACT_OPTIONAL(process_snapshot, memory_used),
             FACT_OPTIONAL(process_snapshot, hugetlb_limit));
 
-FACT_SCHEMA(mapping_snapshot, false, FACT_NUMBER(mapping_snapshot, time),
+FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, time),
             FACT_REFERENCE(mapping_snapshot, process, FACT_PROCESS),
             FACT_NUMBER(mapping_snapshot, start), FACT_NUMBER(mapping_snapshot, end),
             FACT_NUMBER(mapping_snapshot, offset), FACT_NUMBER(mapping_snapshot, device),
@@ -29,7 +29,7 @@ FACT_SCHEMA(mapping_snapshot, false, FACT_NUMBER(mapping_snapshot, time),
             FACT_STRING(mapping_snapshot, mount_policy),
             FACT_ENUM(mapping_snapshot, origin, ORIGIN_COUNT));
 
-FACT_SCHEMA(residency, false, FACT_NUMBER(residency, time),
+FACT_SCHEMA(residency, FACT_OF_SNAPSHOT, FACT_NUMBER(residency, time),
             FACT_REFERENCE(residency, process, FACT_PROCESS), FACT_NUMBER(residency, start),
             FACT_STRING(residency, blocks));
 

@@ -8,11 +8,6 @@
 
 static const char deleted_suffix[] = " (deleted)";
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return !strncmp(text, prefix, strlen(prefix));
-}
-
 static size_t length_without_suffix(const char *name)
 {
     size_t length = strlen(name);

@@ -72,22 +72,6 @@ void cell_append_plain(struct buffer *out, enum cell_type type, const struct cel
     }
 }
 
-void cell_append_json(struct buffer *out, enum cell_type type, const struct cell *cell)
-{
-    if (!cell->known) {
-        append_text(out, "null");
-    } else if (type == CELL_NAME || type == CELL_TEXT) {
-        AUTO_BUFFER struct buffer text = {0};
-        cell_append_plain(&text, type, cell);
-        json_append_string(out, buffer_text(&text));
-    } else {
-        const char *quote = type == CELL_ADDRESS ? "\"" : "";
-        append_text(out, quote);
-        cell_append_plain(out, type, cell);
-        append_text(out, quote);
-    }
-}
-
 // Rounding never turns a little into none, or nearly all into all.
 struct short_text format_percent(double percent)
 {

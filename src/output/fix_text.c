@@ -1,5 +1,6 @@
 #include "pagesnoop/output/fix_text.h"
 
+#include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/query/keys.h"
@@ -166,14 +167,8 @@ static void print_group(struct printer *printer, const struct fix_group *group)
                    format_size(group->mapping_holes).text);
 }
 
-static int heaviest_first(const void *a, const void *b)
-{
-    const struct fix_group *left = a;
-    const struct fix_group *right = b;
-    if (left->weight != right->weight)
-        return left->weight > right->weight ? -1 : 1;
-    return left->first < right->first ? -1 : 1;
-}
+DEFINE_ORDER(heaviest_first, struct fix_group,
+             COMPARE(b->weight, a->weight) ?: COMPARE(a->first, b->first))
 
 void print_range_fixes(struct printer *printer, const struct advice *advice,
                        bool (*wanted)(const struct advised_range *range))

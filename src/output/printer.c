@@ -1,21 +1,12 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/formats.h"
 
-#include <errno.h>
-
-void printer_emit(struct printer *printer, struct buffer *line)
-{
-    if (line->size && fwrite(line->bytes, line->size, 1, printer->file) != 1 && !printer->failure)
-        printer->failure = errno;
-    line->size = 0;
-}
-
 // Escaping has left no line break, so only commas and quotes call for quoting.
 static void csv_append_cell(struct buffer *line, enum cell_type type, const struct cell *cell)
 {
     if (!cell->known)
         return;
-    if ((type != CELL_NAME && type != CELL_TEXT) || !strpbrk(cell->text, ",\"")) {
+    if (!cell_type_is_text(type) || !strpbrk(cell->text, ",\"")) {
         cell_append_plain(line, type, cell);
         return;
     }
@@ -47,22 +38,6 @@ static void csv_print_rows(struct printer *printer, const struct table *table)
     }
 }
 
-// Starts a member or an element: on a line of its own, unless `depth` is 0.
-static void json_begin(const struct printer *printer, struct buffer *out, bool first, int depth,
-                       const char *name)
-{
-    append_text(out, first ? "" : ",");
-    if (depth && !printer->one_line)
-        buffer_printf(out, "\n%*s", 2 * depth, "");
-    else if (!first)
-        append_text(out, " ");
-    if (name) {
-        append_text(out, "\"");
-        append_text(out, name);
-        append_text(out, "\": ");
-    }
-}
-
 // Whether `outer`, a path of groups, is `group` or encloses it.
 static bool encloses(const char *outer, const char *group)
 {
@@ -70,83 +45,68 @@ static bool encloses(const char *outer, const char *group)
     return !length || (!strncmp(outer, group, length) && (!group[length] || group[length] == '.'));
 }
 
-// Closes and opens objects until `open` names the group. Returns whether it opened one.
-static bool json_enter_group(const struct printer *printer, struct buffer *out, struct buffer *open,
-                             const char *group, bool first)
+// Closes and opens objects until `open` names the group.
+static void json_enter_group(struct json *json, struct buffer *open, const char *group)
 {
     while (!encloses(buffer_text(open), group)) {
-        append_text(out, "}");
+        json_close(json, '}');
         const char *dot = strrchr(buffer_text(open), '.');
         open->size = dot ? (size_t)(dot - buffer_text(open)) : 0;
     }
-    bool opened = false;
-    for (; group[open->size]; opened = true) {
+    while (group[open->size]) {
         const char *rest = group + open->size + (open->size > 0);
         AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "."));
-        json_begin(printer, out, first || opened, open->size ? 0 : 2, name);
-        append_text(out, "{");
+        json_open(json, name, '{');
         buffer_printf(open, "%s%s", open->size ? "." : "", name);
     }
-    return opened;
 }
 
-static void json_append_summary(const struct printer *printer, const struct table *table,
-                                bool first, struct buffer *out)
+static void json_summary(struct json *json, const struct table *table)
 {
-    json_begin(printer, out, first, 1, "summary");
-    append_text(out, "{");
+    json_open(json, "summary", '{');
     AUTO_BUFFER struct buffer open = {0};
-    for (size_t i = 0; i < table->summary.count; i++) {
-        const struct summary_field *field = &table->summary.items[i];
-        bool opened = json_enter_group(printer, out, &open, field->group ? field->group : "", !i);
-        json_begin(printer, out, !i || opened, field->group ? 0 : 2, field->name);
-        cell_append_json(out, field->type, &field->cell);
+    VECTOR_FOR_EACH(field, &table->summary) {
+        json_enter_group(json, &open, field->group ? field->group : "");
+        json_cell(json, field->name, field->type, field->cell);
     }
-    json_enter_group(printer, out, &open, "", false);
-    json_begin(printer, out, !table->summary.count, 2, "warnings");
-    append_text(out, "[");
-    for (size_t i = 0; i < table->warnings.count; i++) {
-        struct cell warning = cell_text(table->warnings.items[i]);
-        json_begin(printer, out, !i, 0, NULL);
-        cell_append_json(out, CELL_TEXT, &warning);
-    }
-    append_text(out, printer->one_line ? "]}" : "]\n  }");
-}
-
-static void json_print_rows(struct printer *printer, const struct table *table, struct buffer *out)
-{
-    for (size_t row = 0; row < table->row_count; row++) {
-        json_begin(printer, out, !printer->printed_rows && !row, 2, NULL);
-        append_text(out, "{");
-        for (size_t i = 0; i < table->columns.count; i++) {
-            json_begin(printer, out, !i, 0, table->columns.items[i].name);
-            cell_append_json(out, table->columns.items[i].type, &table_row(table, row)[i]);
-        }
-        append_text(out, "}");
-        printer_emit(printer, out);
-    }
+    json_enter_group(json, &open, "");
+    json_open(json, "warnings", '[');
+    VECTOR_FOR_EACH(warning, &table->warnings)
+        json_cell(json, NULL, CELL_TEXT, cell_text(*warning));
+    json_close(json, ']');
+    json_close(json, '}');
 }
 
 // A table in parts has its summary last, since it is not known before.
 static void json_print(struct printer *printer, const struct table *table, bool starts, bool ends)
 {
     AUTO_BUFFER struct buffer out = {0};
+    struct json *json = &printer->json;
+    json->out = &out;
+    json->line_depth = printer->one_line ? 0 : 2;
     if (starts) {
-        append_text(&out, "{");
+        json_open(json, NULL, '{');
         if (ends)
-            json_append_summary(printer, table, true, &out);
-        json_begin(printer, &out, !ends, 1, "rows");
-        append_text(&out, "[");
+            json_summary(json, table);
+        json_open(json, "rows", '[');
     }
-    json_print_rows(printer, table, &out);
+    for (size_t row = 0; row < table->row_count; row++) {
+        json_open(json, NULL, '{');
+        for (size_t i = 0; i < table->columns.count; i++)
+            json_cell(json, table->columns.items[i].name, table->columns.items[i].type,
+                      table_row(table, row)[i]);
+        json_close(json, '}');
+        printer_emit(printer, &out);
+    }
     if (ends) {
-        bool has_rows = printer->printed_rows || table->row_count;
-        append_text(&out, has_rows && !printer->one_line ? "\n  ]" : "]");
+        json_close(json, ']');
         if (!starts)
-            json_append_summary(printer, table, false, &out);
-        append_text(&out, printer->one_line ? "}\n" : "\n}\n");
+            json_summary(json, table);
+        json_close(json, '}');
+        append_text(&out, "\n");
     }
     printer_emit(printer, &out);
+    json->out = NULL;
 }
 
 static void print(struct printer *printer, const struct table *table, bool ends)

@@ -1,6 +1,7 @@
 #include "pagesnoop/output/prometheus.h"
 
 #include "pagesnoop/output/escape.h"
+#include "pagesnoop/query/selection.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -14,11 +15,16 @@ struct series {
 
 struct cgroup_counters {
     char *path;
-    uint64_t last_sampled;
+    uint64_t last_sampled; // the end of that interval; 0 until its first has ended
+    double weight;         // in the current interval
     VECTOR(struct series) series;
 };
 
 struct prometheus {
+    struct interval_aggregator aggregator;
+    const struct filter *filter;
+    struct selector *selector; // this and the map are of the current interval
+    struct map index_of_id;
     size_t cgroup_limit;
     // Real paths start with a slash, so "other" cannot be mistaken for one.
     struct cgroup_counters other;
@@ -27,24 +33,19 @@ struct prometheus {
     uint64_t time;
 };
 
-struct prometheus *prometheus_create(size_t cgroup_limit)
-{
-    struct prometheus *metrics = xcalloc(1, sizeof(*metrics));
-    metrics->cgroup_limit = cgroup_limit;
-    metrics->other.path = xstrdup("other");
-    return metrics;
-}
-
 static void cgroup_counters_deinit(struct cgroup_counters *cgroup)
 {
     free(cgroup->path);
     VECTOR_FREE(&cgroup->series);
 }
 
-void prometheus_destroy(struct prometheus *metrics)
+void prometheus_destroy(struct interval_aggregator *aggregator)
 {
-    if (!metrics)
+    if (!aggregator)
         return;
+    struct prometheus *metrics = CONTAINER_OF(aggregator, struct prometheus, aggregator);
+    selector_destroy(metrics->selector);
+    map_deinit(&metrics->index_of_id);
     VECTOR_FOR_EACH(cgroup, &metrics->cgroups)
         cgroup_counters_deinit(cgroup);
     VECTOR_FREE(&metrics->cgroups);
@@ -52,58 +53,78 @@ void prometheus_destroy(struct prometheus *metrics)
     free(metrics);
 }
 
-static struct cgroup_counters *find_cgroup(struct prometheus *metrics, const char *path)
+static struct cgroup_counters *find_cgroup(struct prometheus *metrics,
+                                           const struct catalog *catalog, uint64_t id)
 {
-    VECTOR_FOR_EACH(cgroup, &metrics->cgroups)
-        if (!strcmp(cgroup->path, path))
-            return cgroup;
-    if (metrics->cgroups.count >= metrics->cgroup_limit)
-        return &metrics->other;
-    VECTOR_PUSH(&metrics->cgroups, (struct cgroup_counters){.path = xstrdup(path)});
-    return &metrics->cgroups.items[metrics->cgroups.count - 1];
+    union map_value *index = map_slot(&metrics->index_of_id, id, 0);
+    if (!index->number) {
+        const char *path = id ? catalog_cgroup(catalog, id)->path : "";
+        while (index->number < metrics->cgroups.count &&
+               strcmp(metrics->cgroups.items[index->number].path, path) != 0)
+            index->number++;
+        if (index->number++ == metrics->cgroups.count)
+            VECTOR_PUSH(&metrics->cgroups, (struct cgroup_counters){.path = xstrdup(path)});
+    }
+    return &metrics->cgroups.items[index->number - 1];
 }
 
-static void count_share(struct cgroup_counters *cgroup, uint64_t event,
-                        const struct size_share *share)
+static void count(struct cgroup_counters *cgroup, struct series more)
 {
+    cgroup->weight += more.weight;
     VECTOR_FOR_EACH(series, &cgroup->series) {
-        if (series->event == event && series->page_size == share->page_size &&
-            series->page_kind == share->page_kind) {
-            series->samples += share->samples;
-            series->weight += share->weight;
+        if (series->event == more.event && series->page_size == more.page_size &&
+            series->page_kind == more.page_kind) {
+            series->samples += more.samples;
+            series->weight += more.weight;
             return;
         }
     }
-    VECTOR_PUSH(&cgroup->series, (struct series){event, share->page_size, share->page_kind,
-                                                 share->samples, share->weight});
+    VECTOR_PUSH(&cgroup->series, more);
 }
 
-static void drop_idle_cgroups(struct prometheus *metrics)
+static void add_samples(struct interval_aggregator *aggregator, const struct catalog *catalog,
+                        const struct batch *batch)
+{
+    struct prometheus *metrics = CONTAINER_OF(aggregator, struct prometheus, aggregator);
+    if (!metrics->selector)
+        metrics->selector = selector_create(metrics->filter, catalog);
+    size_t selected = 0;
+    uint64_t *const *columns = batch->columns;
+    for (const uint32_t *i = selector_run(metrics->selector, batch, &selected); selected--; i++)
+        count(find_cgroup(metrics, catalog, columns[SAMPLE_CGROUP][*i]),
+              (struct series){columns[SAMPLE_EVENT][*i], shift_size(columns[SAMPLE_PAGE_SHIFT][*i]),
+                              columns[SAMPLE_PAGE_KIND][*i], 1, batch_weight(batch, *i)});
+}
+
+// Those that have series already, and then the busiest.
+static int by_claim(const void *left, const void *right)
+{
+    const struct cgroup_counters *a = left, *b = right;
+    if (a->last_sampled || b->last_sampled)
+        return a->last_sampled && b->last_sampled ? strcmp(a->path, b->path)
+               : a->last_sampled                  ? -1
+                                                  : 1;
+    return (a->weight < b->weight) - (a->weight > b->weight);
+}
+
+static void limit_cgroups(struct prometheus *metrics)
 {
     size_t kept = 0;
+    VECTOR_SORT(&metrics->cgroups, by_claim);
     VECTOR_FOR_EACH(cgroup, &metrics->cgroups) {
-        if (metrics->time - cgroup->last_sampled < PROMETHEUS_IDLE_TIME)
+        if (cgroup->weight > 0)
+            cgroup->last_sampled = metrics->time;
+        cgroup->weight = 0;
+        bool is_idle = metrics->time - cgroup->last_sampled >= PROMETHEUS_IDLE_TIME;
+        if (!is_idle && kept < metrics->cgroup_limit) {
             metrics->cgroups.items[kept++] = *cgroup;
-        else
-            cgroup_counters_deinit(cgroup);
+            continue;
+        }
+        for (size_t i = 0; !is_idle && i < cgroup->series.count; i++)
+            count(&metrics->other, cgroup->series.items[i]);
+        cgroup_counters_deinit(cgroup);
     }
     metrics->cgroups.count = kept;
-}
-
-void prometheus_add(struct prometheus *metrics, const struct interval *interval)
-{
-    const struct view_result *result = &interval->result;
-    metrics->time = interval->end;
-    for (size_t row = 0; row < result->table.row_count; row++) {
-        const struct cell *path = table_row(&result->table, row);
-        struct cgroup_counters *cgroup = find_cgroup(metrics, path->known ? path->text : "");
-        cgroup->last_sampled = metrics->time;
-        for (size_t i = 0; i < result->rows[row].size_count; i++)
-            count_share(cgroup, result->rows[row].event, &result->rows[row].sizes[i]);
-    }
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
-        metrics->unaddressed[cause] += result->summary.unaddressed[cause];
-    drop_idle_cgroups(metrics);
 }
 
 // `before` is the brace or the comma. What is unknown is empty, which Prometheus reads as absent.
@@ -156,8 +177,8 @@ static void append_by_cgroup(struct buffer *out, const struct prometheus *metric
     append_cgroup(out, name, weights, &metrics->other, catalog);
 }
 
-void prometheus_append(struct buffer *out, const struct prometheus *metrics,
-                       const struct catalog *catalog)
+static void append_metrics(struct buffer *out, const struct prometheus *metrics,
+                           const struct catalog *catalog)
 {
     const struct header *header = catalog->header;
     begin_family(out, "info", "gauge", "Always 1. The labels give the source and the version.");
@@ -182,4 +203,30 @@ void prometheus_append(struct buffer *out, const struct prometheus *metrics,
     append_single(out, "last_interval_timestamp_seconds", "gauge",
                   "When the latest interval ended, in seconds since the epoch.",
                   (header->start_time + metrics->time) / SECOND);
+}
+
+static char *render(struct interval_aggregator *aggregator, const struct interval *interval)
+{
+    struct prometheus *metrics = CONTAINER_OF(aggregator, struct prometheus, aggregator);
+    metrics->time = interval->end;
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        metrics->unaddressed[cause] += interval->result.summary.unaddressed[cause];
+    selector_destroy(TAKE(metrics->selector));
+    map_deinit(&metrics->index_of_id);
+    limit_cgroups(metrics);
+    struct buffer text = {0};
+    append_metrics(&text, metrics, &interval->catalog);
+    return buffer_text(&text);
+}
+
+struct interval_aggregator *prometheus_create(size_t cgroup_limit, const struct filter *filter)
+{
+    column_set columns = view_columns(
+        &(struct view_spec){.keys = {{KEY_CGROUP, KEY_PAGE_KIND}, 2}, .filter = filter});
+    struct prometheus *metrics = xmalloc(sizeof(*metrics));
+    *metrics = (struct prometheus){.aggregator = {columns, add_samples, render},
+                                   .filter = filter,
+                                   .cgroup_limit = cgroup_limit,
+                                   .other.path = xstrdup("other")};
+    return &metrics->aggregator;
 }

@@ -1,5 +1,6 @@
 #include "pagesnoop/output/promotion_text.h"
 
+#include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/fix_text.h"

@@ -60,11 +60,9 @@ static bool title_gives_the_pid(const struct catalog *catalog, const struct tabl
 static void trim_columns(const struct catalog *catalog, struct view_result *result)
 {
     const struct key_list *keys = &result->keys;
-    if (key_list_has(keys, KEY_PAGE_SIZE) || key_list_has(keys, KEY_PAGE_KIND) ||
-        key_list_has(keys, KEY_PAGE))
+    if (key_list_has_trait(keys, KEY_TELLS_SIZE))
         add_flags(&result->table, "huge_percent", COLUMN_HIDDEN);
-    if (key_list_has(keys, KEY_PAGE) || key_list_has(keys, KEY_ADDRESS) ||
-        key_list_has(keys, KEY_CACHELINE))
+    if (key_list_has_trait(keys, KEY_WITHIN_PAGE))
         add_flags(&result->table, "pages", COLUMN_HIDDEN);
     if (!key_list_has(keys, KEY_PID) && title_gives_the_pid(catalog, &result->table))
         add_flags(&result->table, "pid", COLUMN_HIDDEN);
@@ -84,33 +82,14 @@ static void group_by_event(const struct catalog *catalog, struct view_result *re
                 memcpy(table_row(table, placed++), mixed + row * width, width * sizeof(*mixed));
 }
 
-static const char *why_unknown(enum key key)
-{
-    switch (key) {
-    case KEY_FOLIO_SIZE:
-        return "Folio sizes are known only where root records.";
-    case KEY_LEVEL:
-    case KEY_TLB:
-        return "Only the ibs and pebs sources tell the level and the TLB result.";
-    case KEY_LINE:
-        return "Lines need the same binaries at hand, built with -g or with their debug files.";
-    case KEY_VARIABLE:
-        return "Only globals and statics have names, not the heap or stacks: try --by mapping.";
-    case KEY_PAGE:
-        return "A page of unknown size has no known start: try --by block or --by cacheline.";
-    default:
-        return NULL;
-    }
-}
-
 static void explain_unknown_keys(struct printer *printer, const struct view_result *result)
 {
-    const char *said = NULL;
+    const char *said = "";
     for (size_t i = 0; i < result->keys.count; i++) {
         enum key key = result->keys.items[i];
-        const char *reason = why_unknown(key);
+        const char *reason = key_infos[key].why_unknown;
         int column = table_find_column(&result->table, key_infos[key].column.name);
-        if (reason && reason != said && is_all_unknown(&result->table, (size_t)column))
+        if (reason && strcmp(reason, said) != 0 && is_all_unknown(&result->table, (size_t)column))
             print_paragraph(printer, TONE_DIM, "%s", said = reason);
     }
 }

@@ -6,7 +6,7 @@
 
 static enum cpu_vendor vendor_of(const char *text)
 {
-    if (!strncmp(text, "GenuineIntel", strlen("GenuineIntel")))
+    if (starts_with(text, "GenuineIntel"))
         return VENDOR_INTEL;
     return strncmp(text, "AuthenticAMD", strlen("AuthenticAMD")) ? VENDOR_UNKNOWN : VENDOR_AMD;
 }

@@ -38,10 +38,7 @@ void pmu_close(struct pmu *pmu)
     close_fd(&pmu->directory);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
+DEFINE_ORDER(compare_names, char *, strcmp(*a, *b))
 
 void pmu_list(pmu_names *names)
 {

@@ -18,9 +18,7 @@ struct listed {
 
 void perf_build_ids_deinit(struct perf_build_ids *ids)
 {
-    MAP_FOR_EACH(entry, &ids->by_path)
-        free(entry->value.pointer);
-    map_deinit(&ids->by_path);
+    map_free_all(&ids->by_path);
 }
 
 static void add_path(struct perf_build_ids *ids, const char *path, const uint8_t *id, size_t size)
@@ -62,39 +60,20 @@ void perf_build_ids_add(struct perf_build_ids *ids, struct cursor section)
 
 static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    struct build_id_filler *filler = CONTAINER_OF(sink, struct build_id_filler, sink);
+    struct build_id_filler *filler = CONTAINER_OF(sink, struct build_id_filler, relay.sink);
     if (kind != FACT_OBJECT)
-        return filler->next->fact(filler->next, kind, fact);
+        return filler->relay.next->fact(filler->relay.next, kind, fact);
     struct object object = *(const struct object *)fact;
     const struct listed *listed =
         map_pointer(&filler->ids->by_path, hash_bytes(object.path, strlen(object.path)), 0);
     if (listed && !strcmp(listed->path, object.path) && !(object.build_id && object.build_id[0]))
         object.build_id = listed->id;
-    return filler->next->fact(filler->next, kind, &object);
-}
-
-static struct error *pass_samples(struct sink *sink, const struct batch *batch)
-{
-    struct sink *next = CONTAINER_OF(sink, struct build_id_filler, sink)->next;
-    return next->samples(next, batch);
-}
-
-static struct error *pass_advance(struct sink *sink, uint64_t time)
-{
-    return sink_advance(CONTAINER_OF(sink, struct build_id_filler, sink)->next, time);
+    return filler->relay.next->fact(filler->relay.next, kind, &object);
 }
 
 struct sink *build_id_filler_init(struct build_id_filler *filler, const struct perf_build_ids *ids,
                                   struct sink *next)
 {
-    *filler = (struct build_id_filler){
-        .sink = {.columns = next->columns,
-                 .snapshots = next->snapshots,
-                 .fact = pass_fact,
-                 .samples = pass_samples,
-                 .advance = pass_advance},
-        .next = next,
-        .ids = ids,
-    };
-    return &filler->sink;
+    *filler = (struct build_id_filler){relay_to(next, pass_fact), ids};
+    return &filler->relay.sink;
 }

@@ -117,7 +117,7 @@ static void describe_pages(const struct perf_data_header *file, struct cursor fi
 static void warn_about_page_sizes(const struct perf_event_attr *attr, const struct source *source,
                                   struct publisher *publisher)
 {
-    const char *command = source == &source_faults
+    const char *command = source->meaning == MEANING_FAULT
                               ? "perf record -e minor-faults -c 1 -d --data-page-size COMMAND"
                               : "perf mem record --data-page-size COMMAND";
     // The kernel finds a size only for an address that it was asked for.

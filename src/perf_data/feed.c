@@ -10,8 +10,12 @@
 #define LONGEST_ROUND (32 * MIB)
 #define QUEUE_COST 32 // bytes that a waiting record takes beside its own
 
+// A small file can describe more tasks and mappings than any machine had.
+#define LARGEST_TABLES (128 * MIB)
+
 struct perf_data_feed {
     const struct perf_data_header *file;
+    struct host host; // the machine that recorded the file, of which nothing can be asked
     const char *name;
     struct build_id_filler filler;
     struct publisher publisher;
@@ -26,13 +30,15 @@ struct perf_data_feed {
 };
 
 struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *header,
-                                             const char *name, uint32_t needless, struct sink *sink)
+                                             const char *name, column_set needless,
+                                             struct sink *sink)
 {
     struct perf_data_feed *feed = xcalloc(1, sizeof(*feed));
     feed->file = header;
     feed->name = name;
+    feed->host.table_limit = LARGEST_TABLES;
     publisher_init(&feed->publisher, build_id_filler_init(&feed->filler, &header->build_ids, sink));
-    feed->filler.sink.columns &= ~needless; // the batches, laid out by now, keep them
+    feed->filler.relay.sink.columns &= ~needless; // the batches, laid out by now, keep them
     return feed;
 }
 
@@ -41,24 +47,11 @@ void perf_data_feed_destroy(struct perf_data_feed *feed)
     if (feed->pipeline)
         pipeline_destroy(feed->pipeline);
     publisher_deinit(&feed->publisher);
-    VECTOR_FOR_EACH(name, &feed->event_names)
-        free(*name);
-    VECTOR_FREE(&feed->event_names);
+    VECTOR_FREE_ALL(&feed->event_names);
     buffer_deinit(&feed->prelude);
     free(feed->header);
     free(feed->cpu_id);
     free(feed);
-}
-
-struct error *perf_data_feed_take_error(struct perf_data_feed *feed)
-{
-    return TAKE(feed->publisher.error);
-}
-
-// Stops the reading once the stream has failed; the caller then takes the error itself.
-static struct error *check_stream(const struct perf_data_feed *feed)
-{
-    return feed->publisher.error ? error_new("%s", feed->publisher.error->message) : NULL;
 }
 
 // In a pipe, events can be announced at any point.
@@ -80,8 +73,10 @@ static struct error *start_stream(struct perf_data_feed *feed)
     struct cursor prelude = cursor_over(feed->prelude.bytes, feed->prelude.size);
     feed->header = perf_data_publish_header(feed->file, feed->name, prelude, &feed->publisher);
     feed->cpu_id = xstrdup(feed->file->cpu_id ? feed->file->cpu_id : "");
-    feed->pipeline = pipeline_create(&(struct pipeline_options){
-        .publisher = &feed->publisher, .header = feed->header, .cpu_id = feed->cpu_id});
+    feed->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &feed->publisher,
+                                                                .header = feed->header,
+                                                                .cpu_id = feed->cpu_id,
+                                                                .host = &feed->host});
     add_new_events(feed);
     return prelude.left ? pipeline_push(feed->pipeline, prelude.next, prelude.left) : NULL;
 }
@@ -137,7 +132,7 @@ struct error *perf_data_feed_round(struct perf_data_feed *feed)
     pipeline_release(feed->pipeline, feed->previous_round_end);
     feed->previous_round_end = pipeline_latest(feed->pipeline);
     feed->round_size = 0;
-    return check_stream(feed);
+    return error_context(publisher_take_error(&feed->publisher), "in the records before it");
 }
 
 static struct error *no_address_error(uint64_t samples)
@@ -165,5 +160,5 @@ struct error *perf_data_feed_finish(struct perf_data_feed *feed, bool complete)
         return no_address_error(publisher->samples);
     if (complete)
         publish_fact(publisher, FACT_END, &(struct end){end});
-    return check_stream(feed);
+    return publisher_take_error(&feed->publisher);
 }

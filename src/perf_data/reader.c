@@ -105,27 +105,15 @@ static struct error *read_either_layout(struct reader *reader)
     return read_seekable(reader, reader->fd, (uint64_t)position - reader->start.size);
 }
 
-struct error *perf_data_read_without(uint32_t needless, int fd, const char *name,
-                                     const void *prefix, size_t prefix_size, struct sink *sink)
+struct error *perf_data_read(column_set needless, int fd, const char *name, const void *prefix,
+                             size_t prefix_size, struct sink *sink)
 {
     struct reader reader = {.fd = fd};
     buffer_append(&reader.start, prefix, prefix_size);
     reader.feed = perf_data_feed_create(&reader.header, name, needless, sink);
-    struct error *error = read_either_layout(&reader);
-    struct error *downstream = perf_data_feed_take_error(reader.feed);
-    // The pipeline's complaints are about the file; a sink's failure to write is not.
-    bool blames_file = !downstream || !(downstream->errnum || downstream->usage);
-    error = error_first(downstream, error);
-    if (blames_file)
-        error = error_context(error, "%s", name);
+    struct error *error = error_context(read_either_layout(&reader), "%s", name);
     perf_data_feed_destroy(reader.feed);
     perf_data_header_deinit(&reader.header);
     buffer_deinit(&reader.start);
     return error;
-}
-
-struct error *perf_data_read(int fd, const char *name, const void *prefix, size_t prefix_size,
-                             struct sink *sink)
-{
-    return perf_data_read_without(0, fd, name, prefix, prefix_size, sink);
 }

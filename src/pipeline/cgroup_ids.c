@@ -49,7 +49,7 @@ static void learn_path(const char *path, uint64_t kernel_id, void *context)
 }
 
 // A record's path starts at the hierarchy's true root, which a cgroup namespace hides from us.
-// It is the only witness of a cgroup that is gone before we look.
+// Nothing else names a cgroup that is gone before we look.
 void cgroup_ids_announce(struct cgroup_ids *cgroups, uint64_t kernel_id, const char *path,
                          uint64_t time)
 {

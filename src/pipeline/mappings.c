@@ -11,9 +11,7 @@ struct published_shared {
 
 void mappings_deinit(struct mappings *mappings)
 {
-    MAP_FOR_EACH(entry, &mappings->shared)
-        free(entry->value.pointer);
-    map_deinit(&mappings->shared);
+    map_free_all(&mappings->shared);
 }
 
 static struct published_shared *share(struct mappings *mappings,

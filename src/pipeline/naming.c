@@ -8,36 +8,26 @@ static bool is_unexplained(const struct mapping_range *range)
     return range && !range->mapping->role && !strcmp(range->mapping->name, "[anon]");
 }
 
-void name_sample(struct code_library *code, struct tracked_process *process, uint32_t columns,
+void name_sample(struct code_library *library, const struct code_owner *owner, column_set columns,
+                 const struct mapping_range *code, const struct mapping_range *data,
                  struct sample *sample)
 {
     if (columns & SAMPLE_BIT(SAMPLE_SITE))
-        sample->site = code_site(code, &process->owner, sample->ip);
-    if (!(columns & SAMPLE_BIT(SAMPLE_VARIABLE)) || sample->cause != CAUSE_NONE)
-        return;
-    sample->variable = code_variable(code, &process->owner, sample->address);
-    const struct mapping_range *range =
-        sample->variable ? address_space_find(process->owner.space, sample->address) : NULL;
-    if (is_unexplained(range))
-        range->mapping->role = ROLE_BSS;
+        sample->site = code_site(library, owner, code, sample->ip);
+    if ((columns & SAMPLE_BIT(SAMPLE_VARIABLE)) && sample->cause == CAUSE_NONE)
+        sample->variable = code_variable(library, owner, data, sample->address);
+    if (sample->variable && is_unexplained(data))
+        data->mapping->role = ROLE_BSS;
 }
 
 // A thread's stack is anonymous memory above a small guard, and the stack pointer is in it.
-void recognise_stack(struct tracked_process *process, const struct perf_sample *sample,
-                     uint64_t address)
+void recognise_stack(const struct code_owner *owner, const struct mapping_range *data,
+                     uint64_t address, uint64_t stack_pointer)
 {
-    enum {
-        X86_STACK_POINTER = 7
-    };
-    uint64_t pointer = 0;
-    if (!sample->register_abi || !perf_sample_register(sample, X86_STACK_POINTER, &pointer) ||
-        address - (pointer - MIB) > 2 * MIB)
+    if (address - (stack_pointer - MIB) > 2 * MIB || !is_unexplained(data) ||
+        stack_pointer < data->start || stack_pointer >= data->end)
         return;
-    const struct mapping_range *range = address_space_find(process->owner.space, pointer);
-    if (!is_unexplained(range))
-        return;
-    struct tracked_mapping *mapping = range->mapping;
-    const struct mapping_range *guard = address_space_find(process->owner.space, range->start - 1);
+    const struct mapping_range *guard = address_space_find(owner->space, data->start - 1);
     if (guard && guard->protection == PROT_NONE && guard->end - guard->start <= MIB)
-        mapping->role = ROLE_THREAD_STACK;
+        data->mapping->role = ROLE_THREAD_STACK;
 }

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/host/memory.h"
 #include "pagesnoop/pipeline/cgroup_ids.h"
 #include "pagesnoop/pipeline/losses.h"
 #include "pagesnoop/pipeline/naming.h"
@@ -9,13 +10,9 @@
 #include "pagesnoop/pipeline/placer.h"
 #include "pagesnoop/pipeline/process_view.h"
 
-#define TIDY_INTERVAL SECOND
 #define SWEEP_INTERVAL (100 * MILLISECOND)
 // A process that has not been sampled for this long gives its descriptors back.
 #define IDLE_PROCESS (3 * SECOND)
-
-// A small file can describe more tasks and mappings than any machine had.
-#define LARGEST_TABLES_OF_A_FILE (128 * MIB)
 
 struct pipeline {
     struct pipeline_options options;
@@ -36,13 +33,13 @@ struct pipeline {
 struct pipeline *pipeline_create(const struct pipeline_options *options)
 {
     struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
-    struct live_host *live = options->live;
+    struct host *host = options->host;
     pipeline->options = *options;
-    processes_init(&pipeline->processes, options->publisher, live);
-    placer_init(&pipeline->placer, options->publisher, options->header, live);
-    cgroup_ids_init(&pipeline->cgroups, live && live->hierarchy.mount ? &live->hierarchy : NULL);
-    pipeline->code = code_library_create(options->publisher, live);
-    process_view_init(&pipeline->view, live, pipeline->code);
+    processes_init(&pipeline->processes, options->publisher, host);
+    cgroup_ids_init(&pipeline->cgroups, host->cgroups);
+    pipeline->code = code_library_create(options->publisher, host->has_files);
+    placer_init(&pipeline->placer, options->publisher, options->header, host, pipeline->code);
+    process_view_init(&pipeline->view, host, pipeline->code);
     return pipeline;
 }
 
@@ -103,10 +100,10 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
                         const struct perf_record *record)
 {
     struct publisher *publisher = pipeline->options.publisher;
-    struct live_host *live = pipeline->options.live;
+    struct host *host = pipeline->options.host;
     struct tracked_cgroup *cgroup = cgroup_ids_find(&pipeline->cgroups, record->sample.cgroup,
                                                     (pid_t)record->tid, record->time);
-    if (live && !target_filter_accepts_cgroup(live->filter, cgroup ? cgroup->path : NULL))
+    if (!HOST_ASK(host, accepts_cgroup, true, cgroup ? cgroup->path : NULL))
         return;
     if (!pipeline->options.start_time)
         pipeline->options.start_time = record->time;
@@ -120,29 +117,19 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     sample.mode = mode_of(record);
     sample.ip = record->sample.ip;
     struct decode_request request = {event->decoder, &event->given.description, record,
-                                     live ? process_view_of(&pipeline->view, process) : NULL};
+                                     process_view_of(&pipeline->view, process), 0};
     if (!event->given.source->decode(&request, &sample))
         return;
     sample.thread = processes_sampled(&pipeline->processes, process, record->time);
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
-    name_sample(pipeline->code, process, publisher->sink->columns, &sample);
-    if (live)
-        recognise_stack(process, &record->sample, sample.address);
-    if (live && live->snapshots && process->fact.id &&
-        record->time > process->watched_at + SECOND) {
-        snapshots_watch(live->snapshots, process->fact.id, process->owner.pid, process->owner.tid);
-        process->watched_at = record->time;
-    }
-    placer_add(&pipeline->placer, process, &sample, record->time);
+    HOST_TELL(host, watch, process, record->time);
+    placer_add(&pipeline->placer, process, &sample, request.stack_pointer, record->time);
     pipeline->last_sample = max_u64(pipeline->last_sample, record->time);
 }
 
 static void dismiss(struct pipeline *pipeline, struct tracked_process *process)
 {
-    struct live_host *live = pipeline->options.live;
-    if (live && live->snapshots && process->watched_at)
-        snapshots_forget(live->snapshots, process->fact.id,
-                         process->replaced_at ? process->replaced_at : process->gone_at);
+    HOST_TELL(pipeline->options.host, forget, process);
     mappings_retire(&pipeline->placer.mappings, process, true);
     code_forget(pipeline->code, &process->owner);
     publish_retirement(pipeline->options.publisher, FACT_PROCESS, process->fact.id);
@@ -165,12 +152,13 @@ static void dismiss_departed(struct pipeline *pipeline)
 
 static struct error *check_tables(const struct pipeline *pipeline)
 {
+    uint64_t limit = pipeline->options.host->table_limit;
     if (processes_footprint(&pipeline->processes) + cgroup_ids_footprint(&pipeline->cgroups) <=
-        LARGEST_TABLES_OF_A_FILE)
+        limit)
         return NULL;
     return error_hint(error_new("the tasks, mappings and cgroups that it describes at one time "
                                 "take more than %s",
-                                format_size(LARGEST_TABLES_OF_A_FILE).text),
+                                format_size(limit).text),
                       "record fewer processes, or record them with pagesnoop");
 }
 
@@ -179,20 +167,18 @@ static void take_record(void *context, const struct queued_record *queued, const
     struct pipeline *pipeline = context;
     struct publisher *publisher = pipeline->options.publisher;
     const struct stream_event *event = &pipeline->events.all.items[queued->event];
-    struct live_host *live = pipeline->options.live;
+    struct host *host = pipeline->options.host;
     struct perf_record record;
-    if (publisher->error)
+    if (publisher->closed)
         return;
     if (!perf_record_parse(&event->given.attr, bytes, queued->size, &record)) {
-        publisher->error = error_new("a perf record is malformed");
+        publisher_fail(publisher, error_new("a perf record is malformed"));
         return;
     }
     record.time = queued->time;
-    if (live) {
-        placer_settle(&pipeline->placer, record.time);
-        if (!target_filter_accepts(live->filter, &record))
-            return;
-    }
+    placer_settle(&pipeline->placer, record.time);
+    if (!HOST_ASK(host, accepts, true, &record))
+        return;
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
         if (event->given.source)
@@ -201,8 +187,7 @@ static void take_record(void *context, const struct queued_record *queued, const
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
     case PERF_RECORD_THROTTLE:
-        if (live && record.type == PERF_RECORD_LOST)
-            processes_doubt(&pipeline->processes);
+        pipeline->processes.losses += record.type == PERF_RECORD_LOST;
         losses_take(&pipeline->losses, &record, since_start(pipeline, record.time));
         break;
     case PERF_RECORD_CGROUP:
@@ -212,9 +197,9 @@ static void take_record(void *context, const struct queued_record *queued, const
         processes_apply(&pipeline->processes, &record);
         pipeline->last_change = record.time;
     }
-    if (!live) {
-        dismiss_departed(pipeline); // no sample is held, and time in a file need not pass
-        publisher->error = error_first(publisher->error, check_tables(pipeline));
+    if (host->table_limit) {
+        dismiss_departed(pipeline); // time in a file need not pass
+        publisher_fail(publisher, check_tables(pipeline));
     }
 }
 
@@ -234,22 +219,21 @@ static void tidy(struct pipeline *pipeline, uint64_t time)
 
 void pipeline_release(struct pipeline *pipeline, uint64_t time)
 {
-    struct live_host *live = pipeline->options.live;
-    if (live)
-        live_host_begin_round(live);
+    struct host *host = pipeline->options.host;
+    HOST_TELL(host, begin_round, time);
     order_release(&pipeline->order, time, take_record, pipeline);
     placer_settle(&pipeline->placer, time);
     placer_end_round(&pipeline->placer);
     losses_publish(&pipeline->losses, pipeline->options.publisher);
     if (time < pipeline->next_sweep || time == UINT64_MAX)
         return;
-    bool thorough = live && time >= pipeline->next_tidy;
+    bool thorough = host->tidy_interval && time >= pipeline->next_tidy;
     pipeline->next_sweep = time + SWEEP_INTERVAL;
     processes_sweep(&pipeline->processes, time, thorough);
     dismiss_departed(pipeline);
     pipeline->exits_known = min_u64(time, placer_oldest(&pipeline->placer));
     if (thorough) {
-        pipeline->next_tidy = time + TIDY_INTERVAL;
+        pipeline->next_tidy = time + host->tidy_interval;
         tidy(pipeline, time);
     }
 }
@@ -297,16 +281,12 @@ void pipeline_destroy(struct pipeline *pipeline)
     if (!pipeline)
         return;
     // The stream is over: what is torn down here must not reach the sink.
-    struct publisher *publisher = pipeline->options.publisher;
-    struct error *error = TAKE(publisher->error);
-    publisher->error = error_new("the stream has ended");
+    pipeline->options.publisher->closed = true;
     placer_end_round(&pipeline->placer);
     placer_settle(&pipeline->placer, UINT64_MAX);
     processes_sweep(&pipeline->processes, UINT64_MAX, true);
     dismiss_departed(pipeline);
     code_library_destroy(pipeline->code);
-    error_destroy(publisher->error);
-    publisher->error = error;
 
     processes_deinit(&pipeline->processes);
     placer_deinit(&pipeline->placer);

@@ -1,5 +1,8 @@
 #include "pagesnoop/pipeline/placer.h"
 
+#include "pagesnoop/host/memory.h"
+#include "pagesnoop/pipeline/naming.h"
+
 #include <string.h>
 #include <sys/mman.h>
 
@@ -14,11 +17,12 @@ enum {
 #define FIRST_BULK_CHECK_INTERVAL (5 * MILLISECOND)
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
-                 struct live_host *live)
+                 struct host *host, struct code_library *library)
 {
     *placer = (struct placer){
         .publisher = publisher,
-        .live = live,
+        .host = host,
+        .library = library,
         .mappings = {.publisher = publisher, .pmd_size = header->pmd_size},
         .base_page_size = header->base_page_size,
         .pmd_size = header->pmd_size,
@@ -36,18 +40,11 @@ static bool has_user_address(const struct sample *sample)
     return sample->accuracy != ACCURACY_NONE && !address_is_kernel(sample->address);
 }
 
-static void drop_address(struct sample *sample, enum cause cause)
-{
-    sample->cause = cause;
-    sample->accuracy = ACCURACY_NONE;
-    sample->address = sample->page_shift = sample->variable = 0;
-}
-
 // perf marks hugetlb only in the mappings that it saw being made.
 static bool could_be_unmarked_hugetlb(const struct mapping_range *range)
 {
     const struct tracked_mapping *mapping = range->mapping;
-    return mapping_is_sysv(mapping) || !strncmp(mapping->name, "/memfd:", strlen("/memfd:")) ||
+    return mapping_is_sysv(mapping) || starts_with(mapping->name, "/memfd:") ||
            (mapping->backing == BACKING_FILE && (range->protection & PROT_WRITE));
 }
 
@@ -61,35 +58,13 @@ static enum page_kind kind_of_page(const struct placer *placer, const struct sam
         return PAGE_KIND_HUGETLB;
     if (size && address_is_kernel(sample->address))
         return PAGE_KIND_OTHER;
-    if (!size || !range || (!placer->live && could_be_unmarked_hugetlb(range)))
+    if (!size || !range || (!placer->host->classify && could_be_unmarked_hugetlb(range)))
         return PAGE_KIND_UNKNOWN;
     const struct tracked_mapping *mapping = range->mapping;
-    bool device =
-        mapping->backing == BACKING_KERNEL ||
-        (mapping->backing == BACKING_FILE && !strncmp(mapping->name, "/dev/", strlen("/dev/")) &&
-         strncmp(mapping->name, "/dev/shm/", strlen("/dev/shm/")) != 0);
+    bool device = mapping->backing == BACKING_KERNEL ||
+                  (mapping->backing == BACKING_FILE && starts_with(mapping->name, "/dev/") &&
+                   !starts_with(mapping->name, "/dev/shm/"));
     return device ? PAGE_KIND_OTHER : PAGE_KIND_THP;
-}
-
-static void publish(struct placer *placer, struct sample *sample, const struct mapping_range *range)
-{
-    bool decoded = sample->accuracy != ACCURACY_NONE && sample->accuracy != ACCURACY_EXACT;
-    if (decoded && !range) // an access there would have faulted, so this was not the access
-        drop_address(sample,
-                     sample->accuracy == ACCURACY_MAPPING ? CAUSE_CLOBBERED : CAUSE_UNDECODABLE);
-    if (sample->accuracy != ACCURACY_NONE) {
-        if (address_is_kernel(sample->address))
-            sample->mapping = mappings_kernel(&placer->mappings);
-        else if (range && !sample->page_shift)
-            sample->page_shift = log2_u64(range->mapping->page_size);
-        sample->page_kind = kind_of_page(placer, sample, range);
-    }
-    if (sample->accuracy == ACCURACY_MAPPING) {
-        sample->cause = CAUSE_MAPPING_ONLY;
-        sample->address = 0;
-    }
-    publish_sample(placer->publisher, sample);
-    placer->publisher->held_back--;
 }
 
 // A huge leaf needs its whole block inside one mapping. Neighbours can merge unannounced, so only
@@ -122,7 +97,7 @@ static void check_bulk(struct placer *placer, const struct held_sample *held,
         held->sample.page_shift ? held->sample.page_shift : log2_u64(published->mapping->page_size);
     if (UINT64_C(1) << page_shift >= placer->pmd_size) {
         mappings_set_bulk(&placer->mappings, published, BULK_LARGE);
-    } else if (placer->live && held->process->memory && held->time >= published->next_bulk_check) {
+    } else if (held->process->memory && held->time >= published->next_bulk_check) {
         published->bulk_check_interval =
             min_u64(2 * published->bulk_check_interval + FIRST_BULK_CHECK_INTERVAL, SECOND);
         published->next_bulk_check = held->time + published->bulk_check_interval;
@@ -186,38 +161,81 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
     }
     if (trust == TRUST_FULL && seen->folio_size >= UINT64_C(1) << sample->page_shift)
         sample->folio_shift = log2_u64(seen->folio_size);
-    if (seen->node >= 0 && (trust != TRUST_NONE || placer->live->only_node >= 0))
-        sample->node = (uint64_t)seen->node + 1;
+    if (trust != TRUST_NONE)
+        sample->node = seen->node;
+    if (placer->host->only_node)
+        sample->node = placer->host->only_node;
+}
+
+static void describe_page(struct placer *placer, struct held_sample *held, enum trust trust)
+{
+    struct sample *sample = &held->sample;
+    struct tracked_mapping *mapping = held->range.mapping;
+    struct published_mapping *published =
+        mappings_sampled(&placer->mappings, held->process, &held->range);
+    sample->mapping = published->fact.id;
+    if (!mapping->anchor)
+        mapping->anchor = sample->address;
+    if (placer->host->observe)
+        apply_observation(placer, held, published, trust);
+    check_bulk(placer, held, published);
+    if (!sample->page_shift)
+        sample->page_shift = log2_u64(mapping->page_size);
 }
 
 static void place(struct placer *placer, struct held_sample *held)
 {
     struct tracked_process *process = held->process;
     struct sample *sample = &held->sample;
-    // The table was read from /proc after an exec, and is the next program's.
-    bool misread = process->replaced_at && process->listed_at > process->replaced_at;
-    enum trust trust = placer->live && has_user_address(sample) ? reconcile(held) : TRUST_NONE;
+    enum trust trust = has_user_address(sample) ? reconcile(held) : TRUST_NONE;
     if (held->observed_at > held->time + LATEST_LOOK)
         trust = TRUST_NONE;
+    // The table was read from /proc after an exec, and is the next program's.
+    bool misread = process->replaced_at && process->listed_at > process->replaced_at;
     const struct mapping_range *range = held->range.mapping && !misread ? &held->range : NULL;
-    if (misread)
-        sample->site = sample->variable = 0;
-    if (range) {
-        struct published_mapping *published = mappings_sampled(&placer->mappings, process, range);
-        sample->mapping = published->fact.id;
-        if (!range->mapping->anchor)
-            range->mapping->anchor = sample->address;
-        if (placer->live)
-            apply_observation(placer, held, published, trust);
-        check_bulk(placer, held, published);
+    if (!range && sample->accuracy != ACCURACY_NONE && sample->accuracy != ACCURACY_EXACT) {
+        // An access there would have faulted, so this was not the access.
+        sample->cause = sample->accuracy == ACCURACY_MAPPING ? CAUSE_CLOBBERED : CAUSE_UNDECODABLE;
+        sample->accuracy = sample->address = 0;
     }
-    publish(placer, sample, range);
+
+    if (!misread)
+        name_sample(placer->library, &process->owner, placer->publisher->sink->columns,
+                    held->code.mapping ? &held->code : NULL, range, sample);
+    if (range) {
+        recognise_stack(&process->owner, range, sample->address, held->stack_pointer);
+        describe_page(placer, held, trust);
+    } else if (address_is_kernel(sample->address)) {
+        sample->mapping = mappings_kernel(&placer->mappings);
+    }
+    if (sample->accuracy != ACCURACY_NONE)
+        sample->page_kind = kind_of_page(placer, sample, range);
+    if (sample->accuracy == ACCURACY_MAPPING)
+        sample->address = 0;
+    publish_sample(placer->publisher, sample);
+    placer->publisher->held_back--;
+
     mapping_release(held->range.mapping);
-    observation_deinit(&held->seen);
+    mapping_release(held->code.mapping);
+    if (held->seen.correction)
+        free((char *)held->seen.correction->name);
+    free(held->seen.correction);
+}
+
+static void hold_range(struct mapping_range *held, struct tracked_process *process, bool wanted,
+                       uint64_t address)
+{
+    const struct mapping_range *range =
+        wanted ? address_space_find(process->owner.space, address) : NULL;
+    held->mapping = NULL;
+    if (range) {
+        *held = *range;
+        mapping_retain(held->mapping);
+    }
 }
 
 void placer_add(struct placer *placer, struct tracked_process *process, const struct sample *sample,
-                uint64_t time)
+                uint64_t stack_pointer, uint64_t time)
 {
     if (placer->held.count - placer->first_held == MOST_HELD) {
         placer->held.items[placer->first_held].observed_at = 0;
@@ -232,22 +250,23 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     VECTOR_RESERVE(&placer->held, 1);
     placer->publisher->held_back++;
     struct held_sample *held = &placer->held.items[placer->held.count];
-    const struct mapping_range *range =
-        has_user_address(sample) ? address_space_find(process->owner.space, sample->address) : NULL;
     held->sample = *sample;
     held->process = process;
     held->time = time;
+    held->stack_pointer = stack_pointer;
     held->observed_at = 0;
-    held->range = range ? *range : (struct mapping_range){0};
     held->seen = (struct observation){0};
-    mapping_retain(held->range.mapping);
-    if (!placer->live) {
+    hold_range(&held->range, process, has_user_address(sample), sample->address);
+    hold_range(&held->code, process, publisher_wants(placer->publisher, SAMPLE_SITE), sample->ip);
+    if (!placer->host->observe) { // there is no look to wait for
         place(placer, held);
         return;
     }
+    if (held->code.mapping)
+        code_prepare(placer->library, &process->owner, &held->code);
     if (has_user_address(sample))
-        held->seen = live_host_observe(placer->live, process, range, sample, time,
-                                       placer->publisher->sink->columns);
+        placer->host->observe(placer->host, process, held->range.mapping ? &held->range : NULL,
+                              sample, time, &held->seen);
     placer->held.count++;
 }
 

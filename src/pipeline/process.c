@@ -1,9 +1,8 @@
 #include "pagesnoop/pipeline/process.h"
 
-#include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/host/memory.h"
+#include "pagesnoop/pipeline/host.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
@@ -13,18 +12,11 @@ enum {
     FORK_WITHOUT_MAPPINGS = 1 << 13
 };
 
-// Ranges that were unmapped stay in the table until something takes their place. Past this many
-// more than twice what /proc last listed, they are cleared out.
-enum {
-    STALE_RANGE_ALLOWANCE = 8192
-};
-
 #define RELISTING_INTERVAL SECOND
 
-void processes_init(struct processes *processes, struct publisher *publisher,
-                    struct live_host *live)
+void processes_init(struct processes *processes, struct publisher *publisher, struct host *host)
 {
-    *processes = (struct processes){.publisher = publisher, .live = live};
+    *processes = (struct processes){.publisher = publisher, .host = host};
 }
 
 void processes_deinit(struct processes *processes)
@@ -88,6 +80,7 @@ static struct tracked_process *add_process(struct processes *processes, uint32_t
                                          .tid = (pid_t)pid,
                                          .space = space ? space : address_space_create()};
     process->fact = (struct process){.pid = pid, .start_time = time, .name = process->name};
+    process->losses = processes->losses;
     map_slot(&processes->by_pid, pid, 0)->pointer = process;
     return process;
 }
@@ -130,52 +123,31 @@ static struct tracked_thread *named_thread(struct processes *processes,
 {
     struct tracked_thread *thread = find_or_add_thread(processes, process, tid);
     struct task_stat stat;
-    if (!thread->named && processes->live && task_stat_read(process->owner.pid, (pid_t)tid, &stat))
+    if (!thread->named &&
+        HOST_ASK(processes->host, read_thread, false, process->owner.pid, (pid_t)tid, &stat))
         name_thread(processes, process, tid, stat.comm);
     thread->named = true;
     return thread;
 }
 
-static void list_mappings(struct processes *processes, struct tracked_process *process)
-{
-    struct maps_listing listing = {0};
-    bool listed = maps_listing_read(&listing, process->owner.tid);
-    if (!listed && (errno == EACCES || errno == EPERM))
-        publish_warning(processes->publisher,
-                        "the memory of some processes may not be read, so their addresses, "
-                        "mappings and page sizes can be missing; run as their user or as root");
-    uint64_t now = clock_now();
-    bool prune = address_space_range_count(process->owner.space) > STALE_RANGE_ALLOWANCE;
-    uint64_t previous_end = 0;
-    VECTOR_FOR_EACH(vma, &listing.vmas) {
-        filesystems_classify(processes->live->filesystems, process->owner.tid, vma);
-        address_space_correct(process->owner.space, vma->start, vma, now);
-        if (prune)
-            address_space_clear(process->owner.space, previous_end, vma->start);
-        previous_end = vma->end;
-    }
-    process->listed_at = now;
-    process->listed_ranges = address_space_range_count(process->owner.space);
-    process->knows_mappings |= listed;
-    maps_listing_deinit(&listing);
-}
-
 static void learn(struct processes *processes, struct tracked_process *process, uint64_t time)
 {
-    if (!processes->live)
-        return;
+    bool missed_records = process->losses != processes->losses;
     bool cluttered = address_space_range_count(process->owner.space) >
                      2 * process->listed_ranges + STALE_RANGE_ALLOWANCE;
-    if ((process->knows_mappings && !process->missed_records && !cluttered) ||
+    if ((process->knows_mappings && !missed_records && !cluttered) ||
         (process->listed_at && time < process->listed_at + RELISTING_INTERVAL))
         return;
-    if (process->missed_records) { // an exec may be among them
+    if (missed_records) { // an exec may be among them
         memory_destroy(TAKE(process->memory));
         MAP_FOR_EACH(entry, &process->threads)
             ((struct tracked_thread *)entry->value.pointer)->named = false;
-        process->missed_records = false;
+        process->losses = processes->losses;
     }
-    list_mappings(processes, process);
+    if (!HOST_ASK(processes->host, list_mappings, true, process))
+        publish_warning(processes->publisher,
+                        "the memory of some processes may not be read, so their addresses, "
+                        "mappings and page sizes can be missing; run as their user or as root");
 }
 
 struct tracked_process *processes_enter(struct processes *processes,
@@ -223,7 +195,7 @@ static void apply_fork(struct processes *processes, const struct perf_record *re
             add_process(processes, task->pid,
                         inherits ? address_space_fork(parent->owner.space) : NULL, record->time);
         child->knows_mappings = parent->knows_mappings;
-        child->missed_records = parent->missed_records;
+        child->losses = parent->losses;
         child->listed_ranges = parent->listed_ranges;
     }
     if (*comm)
@@ -257,13 +229,12 @@ static void apply_exit(struct processes *processes, const struct perf_record *re
         map_remove(&process->threads, record->task.tid, 0);
         processes->thread_count--;
     }
-    // Live, /proc says when its other threads have gone too. In a file only their records can.
-    bool was_exiting = processes->live ? process->main_thread_exited : process->gone_at;
     process->main_thread_exited |= is_main;
-    if (!processes->live && process->main_thread_exited && process->threads.count <= 1)
-        process->gone_at = record->time + SECOND;
-    if (!was_exiting && (processes->live ? is_main : process->gone_at))
+    if (!process->main_thread_exited || process->threads.count > 1)
+        return;
+    if (!process->last_exit)
         VECTOR_PUSH(&processes->exiting, record->task.pid);
+    process->last_exit = record->time;
 }
 
 static void apply_mmap(struct processes *processes, const struct perf_record *record)
@@ -288,8 +259,7 @@ static void apply_mmap(struct processes *processes, const struct perf_record *re
         .name = mmap->name,
         .build_id = *build_id ? build_id : NULL,
     };
-    if (processes->live)
-        filesystems_classify(processes->live->filesystems, (pid_t)mmap->tid, &vma);
+    HOST_TELL(processes->host, classify, (pid_t)mmap->tid, &vma);
     address_space_announce(find_or_add(processes, mmap->pid, record->time)->owner.space, &vma,
                            record->time);
 }
@@ -306,12 +276,6 @@ void processes_apply(struct processes *processes, const struct perf_record *reco
         apply_mmap(processes, record);
 }
 
-void processes_doubt(struct processes *processes)
-{
-    MAP_FOR_EACH(entry, &processes->by_pid)
-        ((struct tracked_process *)entry->value.pointer)->missed_records = true;
-}
-
 size_t processes_footprint(const struct processes *processes)
 {
     enum {
@@ -323,24 +287,11 @@ size_t processes_footprint(const struct processes *processes)
            address_spaces_footprint();
 }
 
-// Its other threads may outlive the main one, and we may never have heard of them.
-static bool has_finished(const struct tracked_process *process)
-{
-    if (kill(process->owner.pid, 0) && errno == ESRCH)
-        return true;
-    pid_vector threads = {0};
-    if (process->main_thread_exited)
-        tasks_list_threads(process->owner.pid, &threads);
-    bool finished = process->main_thread_exited && threads.count <= 1;
-    VECTOR_FREE(&threads);
-    return finished;
-}
-
 // Returns whether it has departed. Its samples may still be in the rings when we find it gone.
 static bool sweep_one(struct processes *processes, struct tracked_process *process, uint64_t time)
 {
-    if (!process->gone_at && processes->live && time != UINT64_MAX && has_finished(process))
-        process->gone_at = clock_now();
+    if (!process->gone_at && time != UINT64_MAX)
+        process->gone_at = HOST_ASK(processes->host, gone_at, process->last_exit + SECOND, process);
     if (time != UINT64_MAX && (!process->gone_at || process->gone_at > time))
         return false;
     depart(processes, process);

@@ -14,7 +14,7 @@ static bool find_code(struct target_view *view, uint64_t ip, struct code_locatio
 static size_t read_data(struct target_view *view, uint64_t address, void *bytes, size_t size)
 {
     const struct process_view *self = unwrap(view);
-    return memory_read(live_host_memory(self->live, self->process), address, bytes, size);
+    return HOST_ASK(self->host, read, 0, self->process, address, bytes, size);
 }
 
 static size_t read_code(struct target_view *view, uint64_t address, void *bytes, size_t size)
@@ -24,36 +24,27 @@ static size_t read_code(struct target_view *view, uint64_t address, void *bytes,
     return from_file ? from_file : read_data(view, address, bytes, size);
 }
 
-static bool find_mapping(struct target_view *view, uint64_t address, struct mapped_range *found)
+static const struct mapping_range *find_range(struct target_view *view, uint64_t address)
 {
-    const struct mapping_range *range =
-        address_space_find(unwrap(view)->process->owner.space, address);
-    if (range)
-        *found = (struct mapped_range){range->start, range->end, range->mapping->serial,
-                                       range->protection};
-    return range;
+    return address_space_find(unwrap(view)->process->owner.space, address);
 }
 
 static uint64_t page_size(struct target_view *view, uint64_t address)
 {
     const struct process_view *self = unwrap(view);
-    const struct mapping_range *range = address_space_find(self->process->owner.space, address);
-    if (!range || range->mapping->hugetlb)
-        return range ? range->mapping->page_size : 0;
-    const uint64_t sizes[] = {
-        [PAGE_CLASS_BASE] = self->live->base_page_size, [PAGE_CLASS_HUGE] = self->live->pmd_size};
-    return sizes[live_host_page_class(self->live, self->process, address)];
+    const struct mapping_range *range = find_range(view, address);
+    return range ? HOST_ASK(self->host, page_size, 0, self->process, range, address) : 0;
 }
 
-void process_view_init(struct process_view *view, struct live_host *live, struct code_library *code)
+void process_view_init(struct process_view *view, struct host *host, struct code_library *code)
 {
     *view = (struct process_view){
         .view = {.find_code = find_code,
                  .read_code = read_code,
                  .read_data = read_data,
-                 .find_mapping = find_mapping,
+                 .find_range = find_range,
                  .page_size = page_size},
-        .live = live,
+        .host = host,
         .code = code,
     };
 }

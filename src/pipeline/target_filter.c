@@ -8,9 +8,7 @@ void target_filter_deinit(struct target_filter *filter)
 {
     map_deinit(&filter->members);
     map_deinit(&filter->first_processes);
-    VECTOR_FOR_EACH(path, &filter->cgroups)
-        free(*path);
-    VECTOR_FREE(&filter->cgroups);
+    VECTOR_FREE_ALL(&filter->cgroups);
     map_deinit(&filter->root_of_event);
     map_deinit(&filter->root_of_thread);
     map_deinit(&filter->doubled_roots);

@@ -202,7 +202,7 @@ static struct error *parse_value(const struct key_info *info, const char *text,
         return parse_number(info, word, value);
     size_t index = 0;
     TRY(words_find(info->name, word, info->words, info->word_count, &index));
-    *value = range(index, index);
+    value->name = xstrdup(info->words[index]);
     return NULL;
 }
 
@@ -274,32 +274,24 @@ void filter_add_cell(struct filter *filter, enum key key, const struct cell *cel
 {
     const struct key_info *info = &key_infos[key];
     struct filter_value value = {0};
-    if (cell->known && info->column.type == CELL_NAME)
+    if (cell->known && cell_type_is_text(info->column.type))
         value.name = xstrdup(cell->text);
-    else if (cell->known && !info->words)
+    else if (cell->known)
         value = range(cell->number, cell->number);
-    for (size_t i = 1; cell->known && info->words && i < info->word_count; i++)
-        if (!strcmp(info->words[i], cell->text))
-            value = range(i, i);
     add_single(filter, key, value);
 }
 
-bool filter_is_empty(const struct filter *filter)
-{
-    return !filter || (!filter->terms.count && !filter->pins.count);
-}
-
-bool filter_uses(const struct filter *filter, enum key key)
+bool filter_has_trait(const struct filter *filter, enum key_trait trait)
 {
     for (size_t i = 0; filter && i < filter->terms.count; i++)
-        if (filter->terms.items[i].key == key)
+        if (key_infos[filter->terms.items[i].key].traits & trait)
             return true;
     return false;
 }
 
-uint32_t filter_columns(const struct filter *filter)
+column_set filter_columns(const struct filter *filter)
 {
-    uint32_t columns = SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_MAPPING);
+    column_set columns = SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_MAPPING);
     for (size_t i = 0; filter && i < filter->terms.count; i++)
         columns |= key_infos[filter->terms.items[i].key].needs;
     if (filter && filter->pins.count)

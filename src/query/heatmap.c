@@ -132,13 +132,7 @@ struct rank {
     uint32_t band;
 };
 
-static int compare_ranks(const void *left, const void *right)
-{
-    const struct rank *a = left, *b = right;
-    if (a->share != b->share)
-        return a->share < b->share ? 1 : -1;
-    return (a->band > b->band) - (a->band < b->band);
-}
+DEFINE_ORDER(compare_ranks, struct rank, COMPARE(b->share, a->share) ?: COMPARE(a->band, b->band))
 
 // Keeps the `limit` bands with the largest share of their event.
 static void fold_cold_bands(struct heatmap *heatmap, size_t limit)
@@ -180,7 +174,7 @@ static uint32_t band_of(struct heatmap *heatmap, const struct catalog *catalog,
     const struct mapping *mapping = catalog_mapping(catalog, sample->mapping);
     const struct thread *thread = mapping ? NULL : catalog_thread(catalog, sample->thread);
     uint64_t process_id = mapping ? mapping->process : thread ? thread->process : 0;
-    uint64_t origin = mapping && mapping->shared ? mapping->start - mapping->offset : 0;
+    uint64_t origin = mapping && mapping->shared ? -MAPPING_BIAS(mapping) : 0;
     *position = sample->address - origin;
 
     uint32_t index;
@@ -236,15 +230,7 @@ void heatmap_add(struct heatmap *heatmap, const struct catalog *catalog,
         shrink(heatmap, BANDS_KEPT, heatmap->cell_limit / 4 * 3);
 }
 
-static int compare_cells(const void *left, const void *right)
-{
-    const struct heat_cell *a = left, *b = right;
-    if (a->band != b->band)
-        return a->band < b->band ? -1 : 1;
-    if (a->row != b->row)
-        return a->row < b->row ? -1 : 1;
-    return a->column - b->column;
-}
+DEFINE_ORDER(compare_cells, struct heat_cell, COMPARE(a->band, b->band) ?: COMPARE(a->row, b->row) ?: COMPARE(a->column, b->column))
 
 void heatmap_finish(struct heatmap *heatmap, size_t band_limit, size_t cell_limit)
 {

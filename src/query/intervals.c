@@ -25,6 +25,7 @@ void interval_destroy(struct interval *interval)
     view_result_deinit(&interval->result);
     catalog_deinit(&interval->catalog);
     batch_deinit(&interval->samples);
+    free(interval->rendering);
     free(interval);
 }
 
@@ -69,6 +70,9 @@ static void end_interval(struct interval_cutter *cutter)
     summary->complete = true;
     summary->totals = (struct totals){0}; // they are not read at the interval's ends
 
+    if (cutter->options.aggregator)
+        interval->rendering =
+            cutter->options.aggregator->render(cutter->options.aggregator, interval);
     VECTOR_FOR_EACH(retired, &cutter->retired)
         catalog_forget(&cutter->catalog, retired->kind, retired->id);
     VECTOR_FREE(&cutter->retired);
@@ -88,8 +92,8 @@ static void reach(struct interval_cutter *cutter, uint64_t time)
 
 static void copy_sample(struct batch *to, const struct batch *from, size_t index)
 {
-    for (uint32_t rest = to->present; rest; rest &= rest - 1) {
-        int column = __builtin_ctz(rest);
+    for (column_set rest = to->present; rest; rest &= rest - 1) {
+        int column = __builtin_ctzll(rest);
         to->columns[column][to->count] = from->columns[column][index];
     }
     to->count++;
@@ -127,6 +131,8 @@ static void add_part(struct interval_cutter *cutter, const struct batch *batch, 
         if (batch->columns[column])
             part.columns[column] = batch->columns[column] + from;
     view_add(cutter->view, &part);
+    if (cutter->options.aggregator)
+        cutter->options.aggregator->add(cutter->options.aggregator, &cutter->catalog, &part);
     cutter->has_news = true;
 
     struct batch *kept = &cutter->current->samples;
@@ -188,8 +194,9 @@ struct interval_cutter *interval_cutter_create(const struct interval_options *op
                                                struct interval_consumer *consumer)
 {
     struct interval_cutter *cutter = xmalloc(sizeof(*cutter));
-    uint32_t columns =
-        SAMPLE_BIT(SAMPLE_TIME) | view_columns(&options->spec) | options->kept_columns;
+    column_set columns = SAMPLE_BIT(SAMPLE_TIME) | view_columns(&options->spec) |
+                         options->kept_columns |
+                         (options->aggregator ? options->aggregator->columns : 0);
     *cutter = (struct interval_cutter){.sink = {.columns = columns,
                                                 .fact = on_fact,
                                                 .samples = on_samples,

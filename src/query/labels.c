@@ -1,5 +1,6 @@
 #include "pagesnoop/query/keys.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const char *after(const char *text, const char *prefix)
@@ -54,4 +55,27 @@ char *mapping_label(const struct mapping *mapping)
 {
     AUTO_FREE char *label = plain_label(mapping);
     return mapping->hugetlb ? xasprintf("%s (hugetlb)", label) : TAKE(label);
+}
+
+char *site_function_name(const struct catalog *catalog, uint64_t id)
+{
+    const struct site *site = catalog_site(catalog, id);
+    if (!site)
+        return NULL;
+    const struct symbol *function = catalog_symbol(catalog, site->function);
+    if (function && *function->name)
+        return xstrdup(function->name);
+    const struct object *object = catalog_object(catalog, site->object);
+    if (!object || !*object->path)
+        return NULL;
+    return xasprintf("%s+0x%" PRIx64, path_basename(object->path), site->offset);
+}
+
+enum tone page_tone(const struct header *header, uint64_t page_size)
+{
+    if (!page_size)
+        return TONE_DIM;
+    if (page_size <= header->base_page_size)
+        return TONE_WARN;
+    return page_size <= header->pmd_size ? TONE_GOOD : TONE_ACCENT;
 }

@@ -1,130 +1,96 @@
 #include "pagesnoop/query/lookup.h"
 
-#include <inttypes.h>
+#include "pagesnoop/base/cleanup.h"
+
 #include <string.h>
+
+void key_apply(enum key key, struct key_input *input, const struct batch *batch,
+               const uint32_t *indexes, size_t count, key_function *function, void *context,
+               struct map *cache, uint64_t *results)
+{
+    const struct key_info *info = &key_infos[key];
+    const uint64_t *columns[SAMPLE_COLUMN_COUNT] = {0};
+    uint64_t *values[SAMPLE_COLUMN_COUNT];
+    size_t needed = 0;
+    for (column_set rest = info->needs; rest; rest &= rest - 1, needed++) {
+        columns[needed] = batch->columns[__builtin_ctzll(rest)];
+        values[needed] = &input->sample.values[__builtin_ctzll(rest)];
+    }
+    // Addresses and times seldom repeat, and cost next to nothing to work out.
+    bool caches = needed && needed <= 2 && !info->span && info->column.type != CELL_TIME;
+    AUTO(map_deinit) struct map of_this_batch = {0};
+    cache = info->traits & KEY_IS_RENAMED ? &of_this_batch : cache;
+
+    for (size_t i = 0, end; i < count; i = end) {
+        end = count;
+        for (size_t c = 0; c < needed; c++) {
+            uint64_t value = *values[c] = columns[c][indexes[i]];
+            size_t same = i + 1;
+            while (same < end && columns[c][indexes[same]] == value)
+                same++;
+            end = same;
+        }
+        union map_value *known =
+            caches ? map_slot(cache, *values[0], *values[needed - 1]) : &(union map_value){0};
+        if (!known->number) {
+            struct cell value = info->value(input);
+            known->number = 1 + function(context, input, &value);
+        }
+        for (size_t j = i; j < end; j++)
+            results[j] = known->number - 1;
+    }
+    free(TAKE(input->text));
+}
 
 void lookup_deinit(struct lookup *lookup)
 {
-    map_deinit(&lookup->words);
+    for (size_t key = 0; key < key_info_count; key++)
+        map_deinit(&lookup->caches[key]);
     map_deinit(&lookup->numbering);
-    VECTOR_FOR_EACH(name, &lookup->names)
-        free(*name);
-    VECTOR_FREE(&lookup->names);
+    VECTOR_FREE(&lookup->cells);
+    VECTOR_FREE_ALL(&lookup->strings);
 }
 
-static uint64_t name_word(struct lookup *lookup, const char *name)
+struct numbering {
+    struct lookup *lookup;
+    enum key key;
+};
+
+static const char *keep(struct lookup *lookup, char *text)
 {
-    if (!name || !*name)
+    VECTOR_PUSH(&lookup->strings, text);
+    return text;
+}
+
+static uint64_t word_of(void *context, const struct key_input *input, const struct cell *value)
+{
+    (void)input;
+    struct lookup *lookup = ((struct numbering *)context)->lookup;
+    enum key key = ((struct numbering *)context)->key;
+    const struct key_info *info = &key_infos[key];
+    if (!value->known)
         return 0;
-    uint64_t hash = hash_bytes(name, strlen(name));
-    for (uint64_t collisions = 0;; collisions++) {
+    bool is_text = cell_type_is_text(info->column.type);
+    uint64_t hash = is_text ? hash_bytes(value->text, strlen(value->text)) : value->number;
+    for (uint64_t collisions = key;; collisions += MOST_KEYS) {
         union map_value *word = map_slot(&lookup->numbering, hash, collisions);
         if (!word->number) {
-            VECTOR_PUSH(&lookup->names, xstrdup(name));
-            word->number = lookup->names.count;
+            struct cell cell = *value;
+            if (is_text)
+                cell.text = keep(lookup, xstrdup(cell.text));
+            if (info->label)
+                cell.label = keep(lookup, info->label(&cell));
+            VECTOR_PUSH(&lookup->cells, cell);
+            return word->number = lookup->cells.count;
         }
-        if (!strcmp(lookup->names.items[word->number - 1], name))
+        if (!cell_compare(info->column.type, value, &lookup->cells.items[word->number - 1]))
             return word->number;
     }
-}
-
-char *site_function_name(const struct catalog *catalog, uint64_t id)
-{
-    const struct site *site = catalog_site(catalog, id);
-    if (!site)
-        return NULL;
-    const struct symbol *function = catalog_symbol(catalog, site->function);
-    if (function && *function->name)
-        return xstrdup(function->name);
-    const struct object *object = catalog_object(catalog, site->object);
-    if (!object || !*object->path)
-        return NULL;
-    return xasprintf("%s+0x%" PRIx64, path_basename(object->path), site->offset);
-}
-
-// The field of a fact that may be missing.
-#define FIELD(type, id, field, otherwise)                         \
-    ({                                                            \
-        const struct type *type##_ = catalog_##type(catalog, id); \
-        type##_ ? type##_->field : (otherwise);                   \
-    })
-
-static uint64_t resolve(struct lookup *lookup, enum key key, uint64_t id)
-{
-    const struct catalog *catalog = lookup->catalog;
-    switch (key) {
-    case KEY_MAPPING:
-        return name_word(lookup, FIELD(mapping, id, name, NULL));
-    case KEY_BACKING:
-        return FIELD(mapping, id, backing, 0);
-    case KEY_VARIABLE:
-        return name_word(lookup, FIELD(symbol, id, name, NULL));
-    case KEY_FUNCTION: {
-        AUTO_FREE char *name = site_function_name(catalog, id);
-        return name_word(lookup, name);
-    }
-    case KEY_LINE:
-        return name_word(lookup, FIELD(site, id, line, NULL));
-    case KEY_OBJECT:
-        return name_word(lookup, FIELD(object, FIELD(site, id, object, 0), path, NULL));
-    case KEY_PID:
-        return FIELD(process, FIELD(thread, id, process, 0), pid, UINT64_MAX) + 1;
-    case KEY_TID:
-        return FIELD(thread, id, tid, UINT64_MAX) + 1;
-    case KEY_COMM:
-        return name_word(lookup, FIELD(thread, id, comm, NULL));
-    case KEY_CGROUP:
-        return name_word(lookup, FIELD(cgroup, id, path, NULL));
-    default:
-        return name_word(lookup, FIELD(event, id, name, NULL));
-    }
-}
-
-static uint64_t word_of(struct lookup *lookup, enum key key, uint64_t id)
-{
-    if (key == KEY_MAPPING) // it may be renamed: the heap starts out as [anon]
-        return resolve(lookup, key, id);
-    const union map_value *known = map_find(&lookup->words, key, id);
-    if (known)
-        return known->number;
-    uint64_t word = resolve(lookup, key, id);
-    map_slot(&lookup->words, key, id)->number = word;
-    return word;
-}
-
-static bool comes_from_a_fact(enum key key)
-{
-    return key_infos[key].column.type == CELL_NAME || key == KEY_BACKING || key == KEY_PID ||
-           key == KEY_TID;
 }
 
 void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch,
                   const uint32_t *indexes, size_t count, uint64_t *words)
 {
-    const uint64_t *column = batch->columns[__builtin_ctz(key_infos[key].needs)];
-    if (!comes_from_a_fact(key)) {
-        for (size_t i = 0; i < count; i++)
-            words[i] = column[indexes[i]];
-        return;
-    }
-    uint64_t id = 0, word = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (column[indexes[i]] != id) {
-            id = column[indexes[i]];
-            word = word_of(lookup, key, id);
-        }
-        words[i] = word;
-    }
-}
-
-struct cell lookup_cell(const struct lookup *lookup, enum key key, uint64_t word)
-{
-    const struct key_info *info = &key_infos[key];
-    if (!word)
-        return CELL_EMPTY;
-    if (info->words)
-        return cell_text(info->words[word]);
-    if (info->column.type == CELL_NAME)
-        return cell_text(lookup->names.items[word - 1]);
-    return cell_number(info->column.type == CELL_SIZE ? UINT64_C(1) << word : word - 1);
+    key_apply(key, &lookup->input, batch, indexes, count, word_of, &(struct numbering){lookup, key},
+              &lookup->caches[key], words);
 }

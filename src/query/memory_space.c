@@ -17,6 +17,6 @@ void memory_space_resolve(struct memory_space *memory, const struct catalog *cat
         memory->space = memory->own_space = SPACE_KERNEL;
     } else if (mapping && mapping->shared) {
         memory->space = SPACE_SHARED | mapping->shared;
-        memory->bias = mapping->offset - mapping->start;
+        memory->bias = MAPPING_BIAS(mapping);
     }
 }

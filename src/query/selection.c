@@ -9,10 +9,11 @@
 
 struct selector {
     const struct filter *filter;
-    struct lookup lookup;
-    struct map verdicts; // (term, word) to 1 if it does not match, 2 if it does
+    struct key_input input;
+    struct map *caches; // one for each term
+    size_t term_count;
     VECTOR(uint32_t) indexes;
-    VECTOR(uint64_t) words;
+    VECTOR(uint64_t) results;
 };
 
 struct selector *selector_create(const struct filter *filter, const struct catalog *catalog)
@@ -20,7 +21,10 @@ struct selector *selector_create(const struct filter *filter, const struct catal
     static const struct filter everything;
     struct selector *selector = xcalloc(1, sizeof(*selector));
     selector->filter = filter ? filter : &everything;
-    selector->lookup.catalog = catalog;
+    selector->input.catalog = catalog;
+    selector->input.interval = selector->filter->interval ? selector->filter->interval : SECOND;
+    selector->term_count = selector->filter->terms.count;
+    selector->caches = xcalloc(selector->term_count, sizeof(struct map));
     return selector;
 }
 
@@ -28,140 +32,48 @@ void selector_destroy(struct selector *selector)
 {
     if (!selector)
         return;
-    lookup_deinit(&selector->lookup);
-    map_deinit(&selector->verdicts);
+    for (size_t i = 0; i < selector->term_count; i++)
+        map_deinit(&selector->caches[i]);
+    free(selector->caches);
     VECTOR_FREE(&selector->indexes);
-    VECTOR_FREE(&selector->words);
+    VECTOR_FREE(&selector->results);
     free(selector);
 }
 
-// People shorten names as text shows them.
-static bool name_matches(enum key key, const char *typed, const char *name)
+static bool value_matches(const struct key_info *info, const struct key_input *input,
+                          const struct cell *cell, const struct filter_value *wanted)
 {
-    if (!strcmp(typed, name))
+    if (!cell->known || (!wanted->name && !wanted->is_range))
+        return !cell->known && !wanted->name && !wanted->is_range;
+    if (wanted->name && !strcmp(wanted->name, cell->text))
         return true;
-    if (key == KEY_EVENT)
-        return words_match(typed, name);
-    if (key == KEY_CGROUP)
-        return *name == '/' && !strcmp(typed, name + 1);
-    if (key != KEY_MAPPING && key != KEY_OBJECT)
-        return false;
-    if (*name == '/')
-        return !strcmp(typed, path_basename(name));
-    size_t length = strlen(typed);
-    return *name == '[' && !strncmp(typed, name + 1, length) && !strcmp(name + 1 + length, "]");
+    if (info->matches)
+        return info->matches(input, cell, wanted);
+    uint64_t span = info->span ? info->span(input->catalog->header, input->sample.page_shift) : 1;
+    return wanted->is_range && wanted->first <= cell->number + (span - 1) &&
+           cell->number <= wanted->last;
 }
 
-static bool matches_unknown(const struct filter_term *term)
+static uint64_t term_holds(void *context, const struct key_input *input, const struct cell *cell)
 {
-    VECTOR_FOR_EACH(value, &term->values)
-        if (!value->name && !value->is_range)
-            return true;
-    return false;
+    const struct filter_term *term = context;
+    VECTOR_FOR_EACH(wanted, &term->values)
+        if (value_matches(&key_infos[term->key], input, cell, wanted))
+            return !term->negated;
+    return term->negated;
 }
 
-static bool overlaps(const struct filter_term *term, uint64_t first, uint64_t last)
+static size_t apply_term(struct selector *selector, size_t number, const struct batch *batch,
+                         size_t count)
 {
-    VECTOR_FOR_EACH(value, &term->values)
-        if (value->is_range && value->first <= last && first <= value->last)
-            return true;
-    return false;
-}
-
-static bool names_match(const struct filter_term *term, const char *name)
-{
-    VECTOR_FOR_EACH(value, &term->values)
-        if (value->name && name_matches(term->key, value->name, name))
-            return true;
-    return false;
-}
-
-static bool mapping_matches(const struct filter_term *term, const struct mapping *mapping)
-{
-    if (!mapping || !*mapping->name)
-        return matches_unknown(term);
-    AUTO_FREE char *label = mapping_label(mapping);
-    return names_match(term, mapping->name) || names_match(term, label);
-}
-
-// For `mapping` the word is the id, since a label depends on more than the name.
-static bool word_matches(const struct lookup *lookup, const struct filter_term *term, uint64_t word)
-{
-    if (term->key == KEY_MAPPING)
-        return mapping_matches(term, catalog_mapping(lookup->catalog, word));
-    if (!word)
-        return matches_unknown(term);
-    if (key_infos[term->key].words)
-        return overlaps(term, word, word);
-    struct cell cell = lookup_cell(lookup, term->key, word);
-    return key_infos[term->key].column.type == CELL_NAME ? names_match(term, cell.text)
-                                                         : overlaps(term, cell.number, cell.number);
-}
-
-static bool address_matches(const struct header *header, const struct filter_term *term,
-                            const struct batch *batch, size_t index)
-{
-    uint64_t size = key_span(term->key, header, batch, index);
-    if (!size)
-        return matches_unknown(term);
-    uint64_t first = align_down(batch->columns[SAMPLE_ADDRESS][index], size);
-    return overlaps(term, first, first + (size - 1));
-}
-
-// A single time stands for the interval around it.
-static bool time_matches(const struct filter *filter, const struct filter_term *term, uint64_t time)
-{
-    uint64_t interval = filter->interval ? filter->interval : SECOND;
-    VECTOR_FOR_EACH(value, &term->values)
-        if (value->is_range &&
-            (value->first == value->last ? time / interval == value->first / interval
-                                         : value->first <= time && time <= value->last))
-            return true;
-    return false;
-}
-
-static size_t apply_to_numbers(struct selector *selector, const struct filter_term *term,
-                               const struct batch *batch, size_t count)
-{
+    struct filter_term *term = &selector->filter->terms.items[number];
     uint32_t *indexes = selector->indexes.items;
+    key_apply(term->key, &selector->input, batch, indexes, count, term_holds, term,
+              &selector->caches[number], selector->results.items);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        uint32_t index = indexes[i];
-        bool matches = term->key == KEY_TIME
-                           ? time_matches(selector->filter, term,
-                                          batch->columns[SAMPLE_TIME][index] * MICROSECOND)
-                           : address_matches(selector->lookup.catalog->header, term, batch, index);
-        indexes[kept] = index;
-        kept += matches != term->negated;
-    }
-    return kept;
-}
-
-static size_t apply_to_words(struct selector *selector, const struct filter_term *term,
-                             const struct batch *batch, size_t count)
-{
-    uint32_t *indexes = selector->indexes.items;
-    uint64_t *words = selector->words.items;
-    if (term->key != KEY_MAPPING)
-        lookup_words(&selector->lookup, term->key, batch, indexes, count, words);
-    else
-        for (size_t i = 0; i < count; i++)
-            words[i] = batch->columns[SAMPLE_MAPPING][indexes[i]];
-    uint64_t number = (uint64_t)(term - selector->filter->terms.items);
-    // A mapping may be renamed, so a verdict on one holds for this batch only.
-    AUTO(map_deinit) struct map passing = {0};
-    struct map *verdicts = term->key == KEY_MAPPING ? &passing : &selector->verdicts;
-    size_t kept = 0;
-    bool matches = false;
-    for (size_t i = 0; i < count; i++) {
-        if (!i || words[i] != words[i - 1]) {
-            union map_value *verdict = map_slot(verdicts, number, words[i]);
-            if (!verdict->number)
-                verdict->number = 1 + word_matches(&selector->lookup, term, words[i]);
-            matches = verdict->number == 2;
-        }
         indexes[kept] = indexes[i];
-        kept += matches != term->negated;
+        kept += selector->results.items[i];
     }
     return kept;
 }
@@ -190,7 +102,7 @@ static size_t apply_pin(struct selector *selector, const struct filter_pin *pin,
     struct memory_space memory = {0};
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        memory_space_update(&memory, selector->lookup.catalog, batch, indexes[i]);
+        memory_space_update(&memory, selector->input.catalog, batch, indexes[i]);
         if (is_pinned(pin, &memory, batch, indexes[i]))
             indexes[kept++] = indexes[i];
     }
@@ -200,7 +112,7 @@ static size_t apply_pin(struct selector *selector, const struct filter_pin *pin,
 const uint32_t *selector_run(struct selector *selector, const struct batch *batch, size_t *count)
 {
     VECTOR_RESERVE(&selector->indexes, batch->count);
-    VECTOR_RESERVE(&selector->words, batch->count);
+    VECTOR_RESERVE(&selector->results, batch->count);
     uint32_t *indexes = selector->indexes.items;
     const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
     const uint64_t *mappings = batch->columns[SAMPLE_MAPPING];
@@ -209,10 +121,8 @@ const uint32_t *selector_run(struct selector *selector, const struct batch *batc
         indexes[kept] = (uint32_t)i;
         kept += causes[i] == CAUSE_NONE || mappings[i];
     }
-    VECTOR_FOR_EACH(term, &selector->filter->terms)
-        kept = key_is_address(term->key) || term->key == KEY_TIME
-                   ? apply_to_numbers(selector, term, batch, kept)
-                   : apply_to_words(selector, term, batch, kept);
+    for (size_t i = 0; i < selector->term_count; i++)
+        kept = apply_term(selector, i, batch, kept);
     VECTOR_FOR_EACH(pin, &selector->filter->pins)
         kept = apply_pin(selector, pin, batch, kept);
     *count = kept;

@@ -2,9 +2,7 @@
 
 void summary_builder_deinit(struct summary_builder *builder)
 {
-    MAP_FOR_EACH(entry, &builder->shares)
-        free(entry->value.pointer);
-    map_deinit(&builder->shares);
+    map_free_all(&builder->shares);
 }
 
 bool event_has_huge_share(const struct event *event)

@@ -45,22 +45,13 @@ static char *describe_site(const struct catalog *catalog, uint64_t id)
         return xstrdup("unknown code");
     const struct object *object = catalog_object(catalog, catalog_site(catalog, id)->object);
     const char *file = object ? path_basename(object->path) : "";
-    if (!strncmp(function, file, strlen(file)) && (!*file || function[strlen(file)] == '+'))
+    if (starts_with(function, file) && (!*file || function[strlen(file)] == '+'))
         return TAKE(function);
     return xasprintf("%s of %s", function, file);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(((const struct function_count *)a)->name,
-                  ((const struct function_count *)b)->name);
-}
-
-static int by_samples(const void *first, const void *second)
-{
-    const struct function_count *a = first, *b = second;
-    return a->samples == b->samples ? by_name(a, b) : a->samples > b->samples ? -1 : 1;
-}
+DEFINE_ORDER(by_name, struct function_count, strcmp(a->name, b->name))
+DEFINE_ORDER(by_samples, struct function_count, COMPARE(b->samples, a->samples) ?: by_name(a, b))
 
 char *unaddressed_sites_describe(const struct summary *summary)
 {

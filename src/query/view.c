@@ -5,7 +5,7 @@
 
 enum {
     SLICE = 256, // samples that go through each step together
-    MOST_KEY_WORDS = KEY_TOTAL + 2,
+    MOST_KEY_WORDS = MOST_KEYS + 2,
 };
 
 struct slice {
@@ -26,12 +26,12 @@ struct sample_run {
     struct memory_space memory;
 };
 
-uint32_t view_columns(const struct view_spec *spec)
+column_set view_columns(const struct view_spec *spec)
 {
-    uint32_t columns = filter_columns(spec->filter) | MEMORY_SPACE_COLUMNS |
-                       SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) |
-                       SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | SAMPLE_BIT(SAMPLE_TLB) |
-                       SAMPLE_BIT(SAMPLE_LATENCY);
+    column_set columns = filter_columns(spec->filter) | MEMORY_SPACE_COLUMNS |
+                         SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) |
+                         SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | SAMPLE_BIT(SAMPLE_TLB) |
+                         SAMPLE_BIT(SAMPLE_LATENCY);
     for (size_t i = 0; i < spec->keys.count; i++)
         columns |= key_infos[spec->keys.items[i]].needs;
     return columns | (spec->split_sizes ? SAMPLE_BIT(SAMPLE_PAGE_KIND) : 0);
@@ -43,7 +43,8 @@ struct view *view_create(const struct view_spec *spec, const struct catalog *cat
     view->spec = *spec;
     if (!spec->interval)
         view->spec.interval = SECOND;
-    view->catalog = view->lookup.catalog = catalog;
+    view->catalog = view->lookup.input.catalog = catalog;
+    view->lookup.input.interval = view->spec.interval;
     view->selector = selector_create(spec->filter, catalog);
     view->tells_memory_apart = view_spec_tells_memory_apart(spec);
     view->merges_shared = !key_list_has(&spec->keys, KEY_PID);
@@ -84,25 +85,32 @@ static void fill_memory_words(struct view *view, struct slice *slice, enum key k
 {
     const struct batch *batch = slice->batch;
     const struct header *header = view->catalog->header;
+    const struct key_info *info = &key_infos[key];
+    bool by_page = key_spans_page(key);
     size_t stride = view->rows.key_words;
     struct memory_space memory = {0};
+    uint64_t span = 0, span_shift = UINT64_MAX;
     bool merged = false;
     uint64_t phase = 0;
     for (size_t i = 0; i < slice->count; i++) {
         uint32_t index = slice->indexes[i];
         if (memory_space_update(&memory, view->catalog, batch, index)) {
             merged = view->merges_shared && memory.space != memory.own_space;
-            phase = merged && key == KEY_BLOCK ? block_phase(view, &memory) : 0;
+            phase = merged && info->span && !(info->traits & KEY_WITHIN_PAGE)
+                        ? block_phase(view, &memory)
+                        : 0;
         }
         slice->keys[i * stride + WORD_SPACE] = merged ? memory.space : memory.own_space;
-        if (key == KEY_MAPPING) {
+        if (!info->span) {
             out[i] = merged ? MERGED_MAPPINGS : memory.mapping;
             continue;
         }
-        uint64_t span = key_span(key, header, batch, index);
+        uint64_t shift = batch->columns[SAMPLE_PAGE_SHIFT][index];
+        if (shift != span_shift)
+            span = info->span(header, span_shift = shift);
         uint64_t position = batch->columns[SAMPLE_ADDRESS][index] + (merged ? memory.bias : 0);
-        uint64_t mark = key == KEY_PAGE ? batch->columns[SAMPLE_PAGE_SHIFT][index] : 1;
-        out[i] = span ? align_down(position - phase, span) + phase + mark : 0;
+        bool known = span && batch->columns[SAMPLE_CAUSE][index] == CAUSE_NONE;
+        out[i] = known ? align_down(position - phase, span) + phase + (by_page ? shift : 1) : 0;
     }
 }
 
@@ -116,23 +124,13 @@ static void fill_keys(struct view *view, struct slice *slice)
     for (size_t number = 0; number < view->spec.keys.count; number++) {
         enum key key = view->spec.keys.items[number];
         uint64_t words[SLICE];
-        if (key_is_address(key) || (key == KEY_MAPPING && !view->spec.by_name))
+        if (view_key_is_memory(&view->spec, key))
             fill_memory_words(view, slice, key, words);
-        else if (key != KEY_TIME)
-            lookup_words(&view->lookup, key, batch, slice->indexes, slice->count, words);
         else
-            for (size_t i = 0; i < slice->count; i++)
-                words[i] = batch->columns[SAMPLE_TIME][slice->indexes[i]] * MICROSECOND /
-                           view->spec.interval;
+            lookup_words(&view->lookup, key, batch, slice->indexes, slice->count, words);
         for (size_t i = 0; i < slice->count; i++)
             slice->keys[i * stride + view->first_key_word + number] = words[i];
     }
-}
-
-static double weight_of(const struct batch *batch, size_t index)
-{
-    uint64_t period = batch->columns[SAMPLE_PERIOD][index];
-    return period ? (double)period : 1;
 }
 
 static void add_weights(struct view *view, const struct sample_run *run)
@@ -146,7 +144,7 @@ static void add_weights(struct view *view, const struct sample_run *run)
         size_t first = i;
         double weight = 0;
         for (; i < run->count && run->rows[i] == run->rows[first]; i++)
-            weight += weight_of(run->batch, run->indexes[i]);
+            weight += batch_weight(run->batch, run->indexes[i]);
         struct row_counts *counts = view_counts(view, run->rows[first]);
         counts->samples += i - first;
         counts->weight += weight;
@@ -229,7 +227,7 @@ static void split_sizes(struct view *view, const struct sample_run *run)
             slot->number = view->shares.count;
         }
         view->shares.items[slot->number - 1].samples++;
-        view->shares.items[slot->number - 1].weight += weight_of(run->batch, run->indexes[i]);
+        view->shares.items[slot->number - 1].weight += batch_weight(run->batch, run->indexes[i]);
     }
 }
 

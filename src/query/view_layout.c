@@ -39,7 +39,7 @@ struct error *layout_init(struct layout *layout, const struct view_spec *spec, b
         enum key key = spec->keys.items[i];
         layout->columns[layout->count++] =
             (struct layout_column){PART_KEY, i, &key_infos[key].column};
-        if (key == KEY_MAPPING && !spec->by_name) {
+        if (view_key_is_memory(spec, key) && !key_is_address(key)) {
             add_part(layout, PART_START);
             add_part(layout, PART_END);
         }
@@ -59,21 +59,10 @@ struct error *view_check(const struct view_spec *spec)
     return layout_init(&layout, spec, true);
 }
 
-// Rows that differ only in what they say of the memory, not in who touched it or where exactly.
-static bool shows_whole_objects(const struct view *view)
-{
-    for (size_t i = 0; i < view->spec.keys.count; i++) {
-        enum key key = view->spec.keys.items[i];
-        if (key_is_address(key) || key == KEY_TID || key == KEY_COMM || key == KEY_CGROUP)
-            return false;
-    }
-    return true;
-}
-
 static struct shown_process row_process(const struct view *view, size_t row)
 {
     uint64_t space = row_table_record(&view->rows, row)[WORD_SPACE];
-    if (!(space & SPACE_SHARED) || !shows_whole_objects(view))
+    if (!(space & SPACE_SHARED) || key_list_has_trait(&view->spec.keys, KEY_SPLITS_OBJECTS))
         return view_counts(view, row)->shown;
     // One object then has the same pid and extent in all its rows.
     uint64_t packed = map_find(&view->shown_by_space, space, 0)->number;
@@ -89,26 +78,19 @@ const struct mapping *view_row_mapping(const struct view *view, size_t row)
 
 uint64_t view_word_span(const struct view *view, enum key key, uint64_t word)
 {
-    const struct header *header = view->catalog->header;
-    if (key == KEY_PAGE)
-        return shift_size(word % 64);
-    if (key == KEY_BLOCK)
-        return header->pmd_size;
-    return key == KEY_CACHELINE ? header->cacheline_size : 1;
+    return key_infos[key].span(view->catalog->header, word % 64);
 }
 
 static struct cell key_cell(const struct view *view, size_t number, size_t row)
 {
     enum key key = view->spec.keys.items[number];
     uint64_t word = row_table_record(&view->rows, row)[view->first_key_word + number];
-    if (key == KEY_TIME)
-        return cell_number(word * view->spec.interval);
-    if (key == KEY_MAPPING && !view->spec.by_name) {
+    if (!view_key_is_memory(&view->spec, key))
+        return lookup_cell(&view->lookup, word);
+    if (!key_is_address(key)) {
         const struct mapping *mapping = view_row_mapping(view, row);
         return cell_text(mapping ? mapping->name : NULL);
     }
-    if (!key_is_address(key))
-        return lookup_cell(&view->lookup, key, word);
     if (!word)
         return CELL_EMPTY;
     return cell_number(

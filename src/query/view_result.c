@@ -61,14 +61,12 @@ static void label_key(const struct view *view, size_t number, size_t row, struct
                       struct cell *cell)
 {
     enum key key = view->spec.keys.items[number];
-    if (key == KEY_PAGE_SIZE) {
-        cell->tone = page_tone(view->catalog->header, cell->number);
-    } else if (key == KEY_MAPPING) {
-        AUTO_FREE char *label = view->spec.by_name
-                                    ? mapping_label(&(struct mapping){.name = cell->text})
-                                    : row_mapping_label(view, row);
+    if (!view_key_is_memory(&view->spec, key)) {
+        cell->label = table_keep(table, cell->label);
+    } else if (!key_is_address(key)) {
+        AUTO_FREE char *label = row_mapping_label(view, row);
         cell->label = table_keep(table, label);
-    } else if (key == KEY_PAGE && !key_list_has(&view->spec.keys, KEY_PAGE_SIZE)) {
+    } else if (key_spans_page(key) && !key_list_has(&view->spec.keys, KEY_PAGE_SIZE)) {
         uint64_t word = row_table_record(&view->rows, row)[view->first_key_word + number];
         cell->label = table_printf(table, "%#" PRIx64 " %3s", cell->number,
                                    format_size(view_word_span(view, key, word)).text);
@@ -83,7 +81,7 @@ static void add_cells(const struct layout *layout, size_t row, struct table *tab
         cells[i] = layout_cell(layout, i, row);
         if (!cells[i].known)
             continue;
-        if (column->column->type == CELL_NAME)
+        if (cell_type_is_text(column->column->type))
             cells[i].text = table_keep(table, cells[i].text);
         if (column->part == PART_KEY)
             label_key(layout->view, column->key_number, row, table, &cells[i]);
@@ -102,19 +100,20 @@ static struct filter_pin pin_of(const struct view *view, size_t row)
     for (size_t i = 0; i < view->spec.keys.count; i++) {
         enum key key = view->spec.keys.items[i];
         uint64_t word = words[view->first_key_word + i];
-        if (key == KEY_MAPPING && !view->spec.by_name && word != MERGED_MAPPINGS) {
+        if (view_key_is_memory(&view->spec, key) && !key_is_address(key) &&
+            word != MERGED_MAPPINGS) {
             pin.mapping = word;
             pin.unmapped = !word;
         }
         if (!key_is_address(key) || !word)
             continue;
         uint64_t span = view_word_span(view, key, word);
-        if (key == KEY_PAGE)
+        if (key_spans_page(key))
             pin.page_size = span;
         if (pin.bounded && pin.last - pin.first < span)
             continue;
         pin.bounded = true;
-        pin.first = key == KEY_PAGE ? align_down(word, 64) : word - 1;
+        pin.first = key_spans_page(key) ? align_down(word, 64) : word - 1;
         pin.last = pin.first + (span - 1);
     }
     return pin;
@@ -139,14 +138,9 @@ static struct view_row describe_row(const struct layout *layout, size_t row)
     };
 }
 
-static int compare_shares(const void *first, const void *second)
-{
-    const struct size_share *a = first, *b = second;
-    // Less 1, so that the unknown comes last.
-    if (a->page_size != b->page_size)
-        return a->page_size - 1 < b->page_size - 1 ? -1 : 1;
-    return (int)a->page_kind - (int)b->page_kind;
-}
+// Less 1, so that the unknown comes last.
+DEFINE_ORDER(compare_shares, struct size_share,
+             COMPARE(a->page_size - 1, b->page_size - 1) ?: COMPARE(a->page_kind, b->page_kind))
 
 static void attach_sizes(const struct view *view, const uint32_t *order, struct view_result *result)
 {
@@ -219,8 +213,9 @@ void view_result_pin(const struct view_result *result, size_t row, struct filter
         enum key key = result->keys.items[i];
         int column = table_find_column(&result->table, key_infos[key].column.name);
         const struct cell *cell = &table_row(&result->table, row)[column];
-        bool pinned = key == KEY_MAPPING ? table_find_column(&result->table, "start") >= 0
-                                         : key_is_address(key) && cell->known;
+        bool pinned = key_infos[key].traits & KEY_HAS_EXTENT
+                          ? table_find_column(&result->table, "start") >= 0
+                          : key_is_address(key) && cell->known;
         if (!pinned)
             filter_add_cell(filter, key, cell);
     }

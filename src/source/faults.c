@@ -23,7 +23,7 @@ static struct error *faults_plan(const struct sampling_options *options, enum pe
     return planned_event_error(minor, scope, planned_event_try(minor, scope));
 }
 
-static bool faults_decode(const struct decode_request *request, struct sample *sample)
+static bool faults_decode(struct decode_request *request, struct sample *sample)
 {
     const struct perf_sample *fault = &request->record->sample;
     sample_set_address(sample, fault->address, fault->data_page_size);
@@ -33,6 +33,7 @@ static bool faults_decode(const struct decode_request *request, struct sample *s
 const struct source source_faults = {
     .name = "faults",
     .summary = "page faults, which are mostly first touches",
+    .meaning = MEANING_FAULT,
     .plan = faults_plan,
     .decode = faults_decode,
 };

@@ -11,7 +11,7 @@ enum {
     IBS_LATENCY_FLOOR = 0xfff,
 };
 
-static bool perf_decode(const struct decode_request *request, struct sample *sample)
+static bool perf_decode(struct decode_request *request, struct sample *sample)
 {
     const struct perf_sample *record = &request->record->sample;
     sample_set_address(sample, record->address, record->data_page_size);

@@ -132,7 +132,7 @@ static bool passes_filters(const struct event *event, const struct sample *sampl
            (!event->tlb_misses_only || sample->tlb == TLB_MISS);
 }
 
-static bool ibs_decode(const struct decode_request *request, struct sample *sample)
+static bool ibs_decode(struct decode_request *request, struct sample *sample)
 {
     const struct hardware_state *state = request->state;
     const struct perf_sample *record = &request->record->sample;
@@ -149,6 +149,7 @@ static bool ibs_decode(const struct decode_request *request, struct sample *samp
 const struct source source_ibs = {
     .name = "ibs",
     .summary = "loads and stores tagged by an AMD CPU",
+    .meaning = MEANING_ACCESS,
     .plan = ibs_plan,
     .create = hardware_state_create,
     .destroy = free,

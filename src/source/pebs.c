@@ -190,7 +190,7 @@ static struct error *pebs_plan(const struct sampling_options *options, enum perf
         plan, &(struct loosening){.period = 503, .latency_floor = LOWEST_FLOOR});
 }
 
-static bool pebs_decode(const struct decode_request *request, struct sample *sample)
+static bool pebs_decode(struct decode_request *request, struct sample *sample)
 {
     const struct perf_sample *record = &request->record->sample;
     sample_set_address(sample, record->address, record->data_page_size);
@@ -210,6 +210,7 @@ static bool pebs_decode(const struct decode_request *request, struct sample *sam
 const struct source source_pebs = {
     .name = "pebs",
     .summary = "slow loads, or stores, recorded by an Intel CPU",
+    .meaning = MEANING_ACCESS,
     .plan = pebs_plan,
     .create = hardware_state_create,
     .destroy = free,

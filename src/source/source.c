@@ -14,6 +14,14 @@ enum {
     SOURCE_COUNT = ARRAY_SIZE(sources) - 1
 };
 
+const struct source *source_named(const char *name)
+{
+    const struct source *const *source = sources;
+    while (*source && strcmp((*source)->name, name) != 0)
+        source++;
+    return *source;
+}
+
 void sampling_plan_deinit(struct sampling_plan *plan)
 {
     free(plan->reason);
@@ -51,7 +59,7 @@ static char *automatic_reason(struct error *const *refusals, size_t chosen)
     AUTO_BUFFER struct buffer why = {0};
     describe_refusals(refusals, chosen, &why);
     return xasprintf("using the %s source%s: %s", source->name,
-                     source == &source_faults ? ", so only first touches are sampled" : "",
+                     source->meaning == MEANING_FAULT ? ", so only first touches are sampled" : "",
                      chosen ? buffer_text(&why) : "the CPU offers it");
 }
 

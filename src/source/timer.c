@@ -1,15 +1,16 @@
 // Samples CPU time with the user registers, and works out which access the thread was waiting for.
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/source/architecture.h"
 #include "pagesnoop/source/planning.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #ifdef PAGESNOOP_HAVE_ZYDIS
-
-#include "pagesnoop/base/clock.h"
-#include "pagesnoop/source/x86/recovery.h"
-
-#include <asm/perf_regs.h>
-#include <inttypes.h>
+static const struct architecture *const architecture = &architecture_x86;
+#else
+static const struct architecture *const architecture = NULL;
+#endif
 
 enum {
     // Not a round number, so that samples do not keep step with periodic work.
@@ -19,13 +20,17 @@ enum {
 // The kernel's timer never runs faster, though its samples would still claim the period asked for.
 #define SHORTEST_PERIOD (10 * MICROSECOND)
 
-// By enum x86_register.
-static const uint8_t perf_registers[X86_REGISTER_COUNT] = {
-    PERF_REG_X86_AX,  PERF_REG_X86_CX,  PERF_REG_X86_DX,    PERF_REG_X86_BX,  PERF_REG_X86_SP,
-    PERF_REG_X86_BP,  PERF_REG_X86_SI,  PERF_REG_X86_DI,    PERF_REG_X86_R8,  PERF_REG_X86_R9,
-    PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12,   PERF_REG_X86_R13, PERF_REG_X86_R14,
-    PERF_REG_X86_R15, PERF_REG_X86_IP,  PERF_REG_X86_FLAGS,
-};
+static struct error *no_decoder_error(void)
+{
+#ifdef __x86_64__
+    return error_hint(error_new("this build has no timer source: it was made without Zydis"),
+                      "install libzydis-dev and build again with -DPAGESNOOP_ZYDIS=ON");
+#else
+    struct error *error = error_new("the timer source needs an x86-64 machine");
+    error->errnum = ENODEV;
+    return error_hint(error, "use --source faults, which samples first touches");
+#endif
+}
 
 static struct error *check_options(const struct sampling_options *options)
 {
@@ -51,15 +56,14 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     static const struct event description = {
         .name = "cpu-clock", .meaning = MEANING_CPU_TIME, .period_unit = "ns"};
 
-    TRY(check_options(options));
+    TRY(architecture ? check_options(options) : no_decoder_error());
     plan->scope = scope;
     struct planned_event *event = plan_add_event(plan, &description, options);
     event->attr.type = PERF_TYPE_SOFTWARE;
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.exclude_idle = 1;
     event->attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
-    for (size_t i = 0; i < X86_REGISTER_COUNT; i++)
-        event->attr.sample_regs_user |= UINT64_C(1) << perf_registers[i];
+    event->attr.sample_regs_user = architecture->register_mask;
     plan_set_rate(event, options, DEFAULT_FREQUENCY);
     return planned_event_error(event, scope, planned_event_try(event, scope));
 }
@@ -67,68 +71,29 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
 static void *timer_create_state(const char *cpu_id)
 {
     (void)cpu_id;
-    return recovery_create();
+    return architecture->create();
 }
 
 static void timer_destroy_state(void *state)
 {
-    recovery_destroy(state);
+    architecture->destroy(state);
 }
 
-static bool read_registers(const struct perf_sample *tick, struct x86_registers *registers)
+static bool timer_decode(struct decode_request *request, struct sample *sample)
 {
-    registers->bits = tick->register_abi == PERF_SAMPLE_REGS_ABI_32 ? 32 : 64;
-    for (size_t i = 0; i < X86_REGISTER_COUNT; i++)
-        if (!perf_sample_register(tick, perf_registers[i], &registers->values[i]))
-            return false;
-    // They differ for a tick in the kernel or in a virtual machine that the target runs.
-    return registers->values[X86_IP] == tick->ip;
-}
-
-static bool timer_decode(const struct decode_request *request, struct sample *sample)
-{
-    struct x86_registers registers;
-    if (request->view && read_registers(&request->record->sample, &registers))
-        recovery_run(request->state, &registers, request->record->time, request->view, sample);
-    else
-        sample->cause = CAUSE_UNDECODABLE;
-    return true;
-}
-
-#else
-
-static struct error *timer_plan(const struct sampling_options *options, enum perf_scope scope,
-                                struct sampling_plan *plan)
-{
-    (void)options, (void)scope, (void)plan;
-#ifdef __x86_64__
-    struct error *error =
-        error_hint(error_new("this build has no timer source: it was made without Zydis"),
-                   "install libzydis-dev and build again with -DPAGESNOOP_ZYDIS=ON");
-#else
-    struct error *error = error_hint(error_new("the timer source needs an x86-64 machine"),
-                                     "use --source faults, which samples first touches");
-    error->errnum = ENODEV;
-#endif
-    return error;
-}
-
-static bool timer_decode(const struct decode_request *request, struct sample *sample)
-{
-    (void)request;
     sample->cause = CAUSE_UNDECODABLE;
+    perf_sample_register(&request->record->sample, architecture->stack_pointer,
+                         &request->stack_pointer);
+    architecture->decode(request, sample);
     return true;
 }
-
-#endif
 
 const struct source source_timer = {
     .name = "timer",
     .summary = "CPU time spent on memory accesses, on any x86-64 machine",
+    .meaning = MEANING_CPU_TIME,
     .plan = timer_plan,
-    .decode = timer_decode,
-#ifdef PAGESNOOP_HAVE_ZYDIS
     .create = timer_create_state,
     .destroy = timer_destroy_state,
-#endif
+    .decode = timer_decode,
 };

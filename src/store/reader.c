@@ -18,7 +18,6 @@ struct reader {
     size_t consumed; // of `input`
     uint64_t offset; // in the file, of the chunk being read
     struct sink *sink;
-    bool sink_failed; // then the error is not the file's
     struct rules rules;
     struct unpacker unpacker;
     struct buffer facts, fact;
@@ -55,12 +54,6 @@ static struct error *take(struct reader *reader, size_t size, struct cursor *byt
     return NULL;
 }
 
-static struct error *from_sink(struct reader *reader, struct error *error)
-{
-    reader->sink_failed = error != NULL;
-    return error;
-}
-
 static struct error *read_fact(struct reader *reader, struct cursor *in, bool is_snapshot)
 {
     uint64_t tag = cursor_varint(in);
@@ -71,13 +64,13 @@ static struct error *read_fact(struct reader *reader, struct cursor *in, bool is
     if (!schema)
         return unknown_tag("fact kind", tag);
     enum fact_kind kind = tag >> 1;
-    if (is_snapshot != (kind >= FACT_SETTING))
+    if (is_snapshot != (schema->role == FACT_OF_SNAPSHOT))
         return error_new("a %s does not belong in it", schema->name);
     struct error *error = fact_decode(schema, body, &reader->fact);
     if (!error)
         error = rules_check_fact(&reader->rules, kind, reader->fact.bytes);
     TRY(error_context(error, "%s", schema->name));
-    return from_sink(reader, reader->sink->fact(reader->sink, kind, reader->fact.bytes));
+    return error_complete(reader->sink->fact(reader->sink, kind, reader->fact.bytes));
 }
 
 static struct error *read_facts(struct reader *reader, struct cursor payload, bool are_snapshots)
@@ -94,7 +87,7 @@ static struct error *open_columns(struct reader *reader, struct cursor in, size_
 {
     for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
         column_decoder_clear(&reader->decoders[column]);
-    uint32_t seen = 0;
+    column_set seen = 0;
     while (in.left) {
         uint64_t tag = cursor_varint(&in);
         struct cursor body = cursor_sized(&in);
@@ -119,8 +112,8 @@ static struct error *open_columns(struct reader *reader, struct cursor in, size_
 static struct error *decode_batch(struct reader *reader, bool is_first, bool is_last)
 {
     struct batch *batch = &reader->batch;
-    for (uint32_t rest = batch->present; rest; rest &= rest - 1) {
-        int column = __builtin_ctz(rest);
+    for (column_set rest = batch->present; rest; rest &= rest - 1) {
+        int column = __builtin_ctzll(rest);
         struct column_decoder *decoder = &reader->decoders[column];
         bool constant = decoder->coding == CODING_CONSTANT;
         if (constant && !is_first)
@@ -150,9 +143,9 @@ static struct error *read_samples(struct reader *reader, struct cursor in)
     for (size_t done = 0; done < count; done += BATCH_SIZE) {
         reader->batch.count = min_u64(BATCH_SIZE, count - done);
         TRY(decode_batch(reader, !done, count - done <= BATCH_SIZE));
-        TRY(from_sink(reader, sink->samples(sink, &reader->batch)));
+        TRY(error_complete(sink->samples(sink, &reader->batch)));
     }
-    return from_sink(reader, sink_advance(sink, time));
+    return error_complete(sink_advance(sink, time));
 }
 
 static struct error *read_payload(struct reader *reader, uint32_t tag, struct cursor payload)
@@ -200,7 +193,7 @@ static struct error *read_chunk(struct reader *reader, size_t *size)
 
 static struct error *locate(const struct reader *reader, struct error *error)
 {
-    if (!error || reader->sink_failed)
+    if (!error || error->complete)
         return error;
     // A read error has its errno, and something newer its own hint: neither is damage.
     if (error->errnum || error->hint)

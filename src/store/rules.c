@@ -115,7 +115,7 @@ struct error *rules_check_fact(struct rules *rules, enum fact_kind kind, const v
                             field->limit));
     }
     TRY(check_kind(rules, kind, fact));
-    if (schema->has_id) {
+    if (schema->role == FACT_WITH_ID) {
         uint64_t id = *(const uint64_t *)fact;
         if (!id || id > rules->last_id[kind] + 1)
             return error_new("id %" PRIu64 " is out of sequence", id);

@@ -105,7 +105,8 @@ static struct error *write_fact(struct sink *sink, enum fact_kind kind, const vo
     if (kind == FACT_END)
         TRY(flush(writer));
 
-    struct buffer *facts = kind >= FACT_SETTING ? &writer->snapshots : &writer->facts;
+    struct buffer *facts =
+        fact_schema(kind)->role == FACT_OF_SNAPSHOT ? &writer->snapshots : &writer->facts;
     writer->body.size = 0;
     fact_encode(schema, fact, &writer->body);
     varint_append(facts, OPTIONAL_TAG(kind));

@@ -5,10 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static size_t read_address(const void *file, uint64_t address, void *bytes, size_t size)
-{
-    return elf_file_read_address(file, address, bytes, size);
-}
+#define LARGEST_FRAMES (64 * MIB)
 
 struct binary *binary_create(int fd)
 {
@@ -17,13 +14,6 @@ struct binary *binary_create(int fd)
         return NULL;
     struct binary *binary = xcalloc(1, sizeof(*binary));
     binary->file = file;
-    binary->frames = (struct eh_frame){
-        .read = read_address,
-        .context = file,
-        .pointer_size = file->pointer_size,
-        .header = {file->eh_frame_hdr.address, file->eh_frame_hdr.size},
-        .frames = {file->eh_frame.address, file->eh_frame.size},
-    };
     return binary;
 }
 
@@ -33,7 +23,7 @@ void binary_destroy(struct binary *binary)
         return;
     for (size_t kind = 0; kind < SYMBOL_KIND_COUNT; kind++)
         symbol_table_destroy(binary->tables[kind]);
-    eh_frame_deinit(&binary->frames);
+    VECTOR_FREE(&binary->frames);
     elf_file_destroy(binary->debug);
     elf_file_destroy(binary->file);
     free(binary);
@@ -85,6 +75,32 @@ static const struct symbol_table *table_of(struct binary *binary, enum symbol_ki
     return binary->tables[kind];
 }
 
+static void read_frames(struct binary *binary)
+{
+    const struct elf_file *file = binary->file;
+    struct elf_part part = file->eh_frame;
+    binary->has_read_frames = true;
+    if (!part.size && file->eh_frame_hdr.size) { // the section headers have been stripped too
+        uint8_t header[12];
+        size_t got = elf_file_read(file, file->eh_frame_hdr.offset, header, sizeof(header));
+        part.address = eh_frame_start(header, got, file->eh_frame_hdr.address);
+        part.size = part.address ? (uint64_t)file->status.st_size : 0;
+    }
+    size_t size = min_u64(part.size, LARGEST_FRAMES);
+    AUTO_FREE uint8_t *bytes = xmalloc(size);
+    size = elf_file_read_address(file, part.address, bytes, size);
+    eh_frame_list(bytes, size, part.address, file->pointer_size, &binary->frames);
+}
+
+bool binary_find_frame(struct binary *binary, uint64_t address, struct extent *found)
+{
+    if (!binary->has_read_frames)
+        read_frames(binary);
+    size_t count = VECTOR_SEARCH(&binary->frames, frame, frame->start <= address);
+    *found = count ? binary->frames.items[count - 1] : (struct extent){0};
+    return address - found->start < found->size && elf_file_intact(binary->file);
+}
+
 bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
                  struct extent *found)
 {
@@ -92,8 +108,7 @@ bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
         return false;
     if (symbol_table_find(table_of(binary, kind), address, found))
         return true;
-    return kind == SYMBOL_FUNCTION && eh_frame_find(&binary->frames, address, found) &&
-           elf_file_intact(binary->file);
+    return kind == SYMBOL_FUNCTION && binary_find_frame(binary, address, found);
 }
 
 char *binary_name(struct binary *binary, enum symbol_kind kind, struct extent found)

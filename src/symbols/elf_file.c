@@ -159,10 +159,10 @@ static void read_named_section(struct elf_file *file, const char *name, const GE
                       min_u64(part.size, sizeof(file->debug_link) - 1));
         if (strchr(file->debug_link, '/'))
             file->debug_link[0] = '\0';
-    } else if (!strncmp(name, ".debug_", strlen(".debug_"))) {
+    } else if (starts_with(name, ".debug_")) {
         file->dwarf_size += min_u64(inflated_size(file, section), 1024 * GIB);
         file->has_lines |= !strcmp(name, ".debug_line");
-    } else if (!strncmp(name, ".zdebug_", strlen(".zdebug_"))) {
+    } else if (starts_with(name, ".zdebug_")) {
         file->dwarf_size +=
             min_u64(max_u64(zdebug_size(file, section), inflated_size(file, section)), 1024 * GIB);
         file->has_lines |= !strcmp(name, ".zdebug_line");

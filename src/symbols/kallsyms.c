@@ -36,7 +36,7 @@ static void add_line(struct kallsyms *symbols, char *line)
     char *name = rest + 3;
     size_t length = strcspn(name, "\t\n");
     // Padding before each function has a symbol too, which doubles the list.
-    if (!length || !strncmp(name, "__pfx_", strlen("__pfx_")))
+    if (!length || starts_with(name, "__pfx_"))
         return;
     VECTOR_PUSH(&symbols->entries,
                 (struct entry){start, symbols->names.size, rest[1], name[length] == '\t'});
@@ -44,13 +44,9 @@ static void add_line(struct kallsyms *symbols, char *line)
     buffer_append(&symbols->names, name, length + 1);
 }
 
-static int compare_entries(const void *left, const void *right)
-{
-    const struct entry *a = left, *b = right;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return (a->name < b->name) - (a->name > b->name); // the kernel lists the best alias first
-}
+// The kernel lists the best alias first.
+DEFINE_ORDER(compare_entries, struct entry,
+             COMPARE(a->start, b->start) ?: COMPARE(b->name, a->name))
 
 struct kallsyms *kallsyms_create(FILE *list)
 {
@@ -82,14 +78,7 @@ void kallsyms_destroy(struct kallsyms *symbols)
 const char *kallsyms_find(const struct kallsyms *symbols, enum symbol_kind kind, uint64_t address,
                           struct extent *found)
 {
-    size_t low = 0, high = symbols->entries.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (symbols->entries.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = VECTOR_SEARCH(&symbols->entries, entry, entry->start <= address);
     if (!low || low == symbols->entries.count)
         return NULL;
     const struct entry *entry = &symbols->entries.items[low - 1], *next = entry + 1;

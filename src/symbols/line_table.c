@@ -16,11 +16,7 @@ struct line_table {
     VECTOR(struct unit_range) ranges;
 };
 
-static int compare_ranges(const void *left, const void *right)
-{
-    const struct unit_range *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
-}
+DEFINE_ORDER(compare_ranges, struct unit_range, COMPARE(a->start, b->start))
 
 // libdw's own search needs .debug_aranges, which clang does not write.
 static void index_units(struct line_table *table)
@@ -66,14 +62,7 @@ void line_table_destroy(struct line_table *table)
 
 char *line_table_find(const struct line_table *table, uint64_t address)
 {
-    size_t low = 0, high = table->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->ranges.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = VECTOR_SEARCH(&table->ranges, range, range->start <= address);
     if (!low || address >= table->ranges.items[low - 1].end)
         return NULL;
     Dwarf_Line *line = dwarf_getsrc_die(&table->ranges.items[low - 1].unit, address);

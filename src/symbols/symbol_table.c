@@ -152,15 +152,7 @@ void symbol_table_destroy(struct symbol_table *table)
 // The number of entries that start at or before the address.
 static size_t count_up_to(const struct symbol_table *table, uint64_t address)
 {
-    size_t low = 0, high = table->entries.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->entries.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return VECTOR_SEARCH(&table->entries, entry, entry->start <= address);
 }
 
 static uint64_t size_of(const struct symbol_table *table, const struct entry *entry)

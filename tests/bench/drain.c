@@ -117,9 +117,9 @@ int main(void)
     publish_fact(&publisher, FACT_HEADER, &header);
     uint64_t start = clock_now();
     struct target_filter filter = {0};
-    struct live_host *live = live_host_create(&filter);
+    struct live_host *live = live_host_create(&filter, publisher.sink->columns);
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
-        .publisher = &publisher, .header = &header, .start_time = start, .live = live});
+        .publisher = &publisher, .header = &header, .start_time = start, .host = &live->host});
     pipeline_add_event(pipeline,
                        &(struct pipeline_event){event->attr, plan.source, event->description});
 

@@ -62,7 +62,7 @@ static void take_fact(struct cursor *in, enum fact_kind kind, uint64_t id, struc
     AUTO_FREE char *fact = xcalloc(1, schema->size);
     for (size_t i = 0; i < schema->field_count; i++)
         take_field(in, &schema->fields[i], fact + schema->fields[i].offset);
-    if (schema->has_id)
+    if (schema->role == FACT_WITH_ID)
         memcpy(fact, &id, sizeof(id));
     catalog_add(catalog, kind, fact);
     snapshot_index_add(snapshots, kind, fact);

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct collector collector;
     collector_init(&collector);
     struct view *view = collector_add_view(&collector, &spec);
-    AUTO_ERROR struct error *error = perf_data_read(fd, "input", NULL, 0, &collector.sink);
+    AUTO_ERROR struct error *error = perf_data_read(0, fd, "input", NULL, 0, &collector.sink);
     if (!error) {
         struct view_result result;
         view_finish(view, &result);

@@ -44,8 +44,8 @@ static void print_view(struct view *view, struct catalog *catalog,
 static void read_file(struct cursor file, unsigned choice)
 {
     struct view_spec spec = {.limit = 5, .split_sizes = true};
-    key_list_add(&spec.keys, choice % KEY_TOTAL);
-    key_list_add(&spec.keys, choice / KEY_TOTAL);
+    key_list_add(&spec.keys, choice % key_info_count);
+    key_list_add(&spec.keys, choice / key_info_count);
     AUTO(collector_deinit) struct collector collector;
     collector_init(&collector);
     struct view *view = collector_add_view(&collector, &spec);

@@ -29,8 +29,14 @@ matches_perf_report() {
     pagesnoop report -i perf.data --by comm,mapping,page-kind --format csv >where.csv
     assert_between "$(csv_sum where.csv samples comm=first_touches 'mapping=[anon]' page_kind=base)" \
         20000 20100
-    pagesnoop diff perf.data perf.data --by page-size --format csv >diff.csv
-    assert_equal "$(csv_sum diff.csv percent_change)" 0
+    perf record -q -N -B -e minor-faults:u -c 1 -d --data-page-size -o small.data -- true
+    pagesnoop diff perf.data small.data --by page-size --format csv >diff.csv
+    local base
+    base=page_size=$(base_page_size)
+    assert_equal "$(csv_cell diff.csv percent_before "$base")" "$(csv_cell ours.csv percent "$base")"
+    assert_equal "$(csv_cell diff.csv percent_after "$base")" 100.0
+    assert_near "$(csv_cell diff.csv percent_change "$base")" \
+        "$(jq -n "100 - $(csv_cell ours.csv percent "$base")")" 0.001
 }
 
 @test "perf.data: so does a compressed file" {

@@ -38,6 +38,9 @@ check_no_excess() {
         echo "$name"
         assert_between "$(sampled_share "$name")" 0 "$(jq -n "$(true_share "$name") + 3")"
     done
+    for name in $(csv_cell truth.csv name 'name~^(updates|memcpy)'); do
+        assert_near "$(sampled_share "$name")" "$(true_share "$name")" 3
+    done
 }
 
 # check_page_sizes PAGES:MILLISECONDS:SIZE:KIND...
@@ -62,9 +65,10 @@ check_decoy() {
     local compiler
     for compiler in gcc clang; do
         build_workload decoys "$compiler" -O2
-        record_regions ./decoys "$1" 400
+        record_regions ./decoys "$1" 600
         assert_between "$(jq .summary.samples mappings.json)" 1000 1000000
         assert_between "$(sampled_share decoy)" 0 3
+        assert_near "$(sampled_share control)" "$(true_share control)" 3
         assert_between "$(share_of mappings.json '.mapping == "[stack]"')" 0 3
     done
 }

@@ -39,25 +39,27 @@ static size_t read_code(struct target_view *view, uint64_t address, void *bytes,
     return size;
 }
 
-static bool find_mapping(struct target_view *view, uint64_t address, struct mapped_range *range)
+static const struct mapping_range *find_range(struct target_view *view, uint64_t address)
 {
     const uint64_t starts[] = {
         target_of(view)->code_start, FAKE_HEAP, FAKE_TABLE, FAKE_STACK, FAKE_CAGE, FAKE_LOW};
+    static struct tracked_mapping mappings[ARRAY_SIZE(starts)];
+    static struct mapping_range ranges[ARRAY_SIZE(starts)];
     for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
-        if (address - starts[i] < FAKE_SIZE) {
-            *range = (struct mapped_range){starts[i], starts[i] + FAKE_SIZE, i + 1, PROT_READ};
-            return true;
-        }
+        mappings[i].serial = i + 1;
+        ranges[i] = (struct mapping_range){starts[i], starts[i] + FAKE_SIZE, PROT_READ,
+                                           .mapping = &mappings[i]};
+        if (address - starts[i] < FAKE_SIZE)
+            return &ranges[i];
     }
-    return false;
+    return NULL;
 }
 
 static size_t read_data(struct target_view *view, uint64_t address, void *bytes, size_t size)
 {
     struct fake_target *target = target_of(view);
-    struct mapped_range range;
     target->data_reads++;
-    if (target->has_exited || size > sizeof(target->link) || !find_mapping(view, address, &range))
+    if (target->has_exited || size > sizeof(target->link) || !find_range(view, address))
         return 0;
     memcpy(bytes, &target->link, size);
     return size;
@@ -76,7 +78,7 @@ void fake_target_init(struct fake_target *target)
                  .find_code = find_code,
                  .read_code = read_code,
                  .read_data = read_data,
-                 .find_mapping = find_mapping,
+                 .find_range = find_range,
                  .page_size = page_size},
         .recovery = recovery_create(),
         .code_start = FAKE_CODE,

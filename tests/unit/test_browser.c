@@ -28,7 +28,7 @@ static void fixture_init(struct fixture *fixture)
 {
     struct view_spec spec = {.keys = {{KEY_CGROUP}, 1}};
     toy_stream_init(&fixture->stream,
-                    &(struct interval_options){SECOND, spec, browser_columns(&spec), 1000});
+                    &(struct interval_options){SECOND, spec, browser_columns(&spec), 1000, NULL});
     browser_init(&fixture->browser, &spec, true);
     struct publisher *publisher = &fixture->stream.publisher;
     fixture->web = toy_process(publisher, "/web", 10, "nginx");

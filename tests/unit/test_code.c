@@ -70,14 +70,21 @@ static const char *name_of(uint64_t symbol)
     return symbol ? catalog_symbol(&self.catalog, symbol)->name : "(none)";
 }
 
+static uint64_t site_at(const struct code_owner *owner, uint64_t ip)
+{
+    return code_site(self.library, owner, address_space_find(owner->space, ip), ip);
+}
+
 static const char *function_at(uint64_t ip)
 {
-    return name_of(catalog_site(&self.catalog, code_site(self.library, &self.owner, ip))->function);
+    return name_of(catalog_site(&self.catalog, site_at(&self.owner, ip))->function);
 }
 
 static const char *variable_at(const void *address)
 {
-    return name_of(code_variable(self.library, &self.owner, (uintptr_t)address));
+    return name_of(code_variable(self.library, &self.owner,
+                                 address_space_find(self.owner.space, (uintptr_t)address),
+                                 (uintptr_t)address));
 }
 
 static void assert_starts_a_readable_function(const void *code)
@@ -136,7 +143,7 @@ static void generated_code_has_no_file_and_is_retired_with_its_process(void **st
     assert_true(code_locate(self.library, &self.owner, vma.start, &location));
     assert_int_equal(location.file, 0);
     assert_int_equal(code_read(self.library, &self.owner, vma.start, &location, 1), 0);
-    uint64_t site = code_site(self.library, &self.owner, vma.start);
+    uint64_t site = site_at(&self.owner, vma.start);
     assert_int_equal(catalog_site(&self.catalog, site)->offset, vma.start);
     code_forget(self.library, &self.owner);
     publish_advance(&self.publisher, 0);
@@ -161,14 +168,14 @@ static void generated_code_takes_the_latest_name_at_its_address(void **state)
     append_to_map(path, "900000 100 some function that is never sampled and only fills the map\n",
                   70000);
     append_to_map(path, "400000 100 first\n", 1);
-    uint64_t site = code_site(self.library, &self.owner, 0x400010);
+    uint64_t site = site_at(&self.owner, 0x400010);
     code_tidy(self.library, false);
     code_tidy(self.library, false);
     assert_string_equal(name_of(catalog_site(&self.catalog, site)->function), "first");
 
     append_to_map(path, "400000 80 second\n", 1);
     code_tidy(self.library, false);
-    uint64_t later_site = code_site(self.library, &self.owner, 0x400010);
+    uint64_t later_site = site_at(&self.owner, 0x400010);
     code_tidy(self.library, true);
     unlink(path);
     assert_string_equal(name_of(catalog_site(&self.catalog, site)->function), "first");
@@ -223,7 +230,7 @@ static void sample_distinct_files(unsigned first, unsigned count)
         struct code_owner owner = {i + 2, INT32_MAX, 0, address_space_create()};
         address_space_announce(owner.space, &vma, clock_now());
         assert_int_not_equal(code_read(self.library, &owner, vma.start, path, 4), 0);
-        assert_int_not_equal(code_site(self.library, &owner, vma.start), 0);
+        assert_int_not_equal(site_at(&owner, vma.start), 0);
         code_forget(self.library, &owner);
         address_space_destroy(owner.space);
         if (i % 250 == 249) {
@@ -249,10 +256,10 @@ static void descriptors_and_ids_stay_bounded_over_many_files(void **state)
 
 static void a_file_that_was_closed_while_idle_keeps_its_ids(void **state)
 {
-    uint64_t site = code_site(self.library, &self.owner, (uintptr_t)read_mappings);
+    uint64_t site = site_at(&self.owner, (uintptr_t)read_mappings);
     for (int round = 0; round < 20; round++)
         code_tidy(self.library, false);
-    assert_int_equal(code_site(self.library, &self.owner, (uintptr_t)read_mappings), site);
+    assert_int_equal(site_at(&self.owner, (uintptr_t)read_mappings), site);
     assert_starts_a_readable_function(read_mappings);
 }
 

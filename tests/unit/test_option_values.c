@@ -140,7 +140,7 @@ static void a_wrong_filter_changes_nothing(void **state)
     assert_fails_with(filter_add_range(&filter, "2-1"), "ends before it starts");
     assert_fails_with(filter_add_time(&filter, "-"), "not a range");
     assert_fails_with(filter_add_time(&filter, "1-1000ms"), "is empty");
-    assert_true(filter_is_empty(&filter) && !filter.description);
+    assert_true(!filter.terms.count && !filter.pins.count && !filter.description);
 }
 
 int main(void)

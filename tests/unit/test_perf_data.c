@@ -63,7 +63,7 @@ static struct error *read_bytes(struct kept_stream *stream, const void *bytes, s
     AUTO_CLOSE int fd = memfd_create("perf.data", MFD_CLOEXEC);
     assert_true(file_write_all(fd, bytes, size));
     assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
-    return perf_data_read(fd, "perf.data", NULL, 0, &stream->sink);
+    return perf_data_read(0, fd, "perf.data", NULL, 0, &stream->sink);
 }
 
 static bool warns(const struct kept_stream *stream, const char *part)
@@ -141,7 +141,7 @@ static void both_layouts_come_through_a_pipe_after_any_prefix(void **state)
         close(ends[1]);
         AUTO_KEPT_STREAM struct kept_stream stream;
         kept_stream_init(&stream);
-        assert_succeeds(perf_data_read(ends[0], "-", file->bytes, prefix, &stream.sink));
+        assert_succeeds(perf_data_read(0, ends[0], "-", file->bytes, prefix, &stream.sink));
         close(ends[0]);
         check_some_records(&stream, 20);
     }
@@ -471,7 +471,7 @@ static void the_sinks_error_comes_back_unchanged(void **state)
     kept_stream_init(&stream);
     stream.sink.samples = refuse_samples;
     AUTO_ERROR struct error *error =
-        perf_data_read(empty, "-", file.bytes, file.size, &stream.sink);
+        perf_data_read(0, empty, "-", file.bytes, file.size, &stream.sink);
     assert_string_equal(error ? error->message : "", "cannot write: No space left on device");
 }
 

@@ -47,18 +47,17 @@ static struct extent find_named(struct binary *binary, enum symbol_kind kind, co
     return found;
 }
 
-static void unwind_tables_agree_with_symbols_with_and_without_their_index(void **state)
+static void unwind_tables_agree_with_symbols_with_and_without_section_headers(void **state)
 {
     AUTO_CLOSE int copy = -1;
     struct binary *binary = open_workload(&copy);
     struct extent symbol = find_named(binary, SYMBOL_FUNCTION, "lookup"), frame;
     for (int pass = 0; pass < 2; pass++) {
-        assert_true(eh_frame_find(&binary->frames, symbol.start + symbol.size - 1, &frame));
+        assert_true(binary_find_frame(binary, symbol.start + symbol.size - 1, &frame));
         assert_memory_equal(&frame, &symbol, sizeof(frame));
-        assert_false(eh_frame_find(&binary->frames, 16, &frame));
-        assert_false(eh_frame_find(&binary->frames, GIB, &frame));
-        assert_int_equal(binary->frames.scanned, pass);
-        binary->frames.header.size = 0;
+        assert_false(binary_find_frame(binary, 16, &frame));
+        assert_false(binary_find_frame(binary, GIB, &frame));
+        binary->frames.count = binary->file->eh_frame.size = binary->has_read_frames = 0;
     }
     binary_destroy(binary);
 }
@@ -197,7 +196,7 @@ static void kernel_symbols_end_at_their_neighbours(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(unwind_tables_agree_with_symbols_with_and_without_their_index),
+        cmocka_unit_test(unwind_tables_agree_with_symbols_with_and_without_section_headers),
         cmocka_unit_test(variables_have_their_sizes_and_functions_their_lines),
         cmocka_unit_test(a_touched_file_keeps_its_names_and_a_truncated_one_has_none),
         cmocka_unit_test(names_are_demangled),

@@ -60,7 +60,7 @@ static void assert_leads_to(int handle, const char *expected)
     assert_int_equal(found.st_ino, wanted.st_ino);
 }
 
-static void links_stay_inside_the_root_with_and_without_openat2(void **state)
+static void links_stay_inside_the_root(void **state)
 {
     static const char *const cases[][2] = {
         {"/lib/real", "root/lib/real"},
@@ -77,7 +77,6 @@ static void links_stay_inside_the_root_with_and_without_openat2(void **state)
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_leads_to(target_path_resolve(root, cases[i][0]), cases[i][1]);
-        assert_leads_to(target_path_walk(root, cases[i][0]), cases[i][1]);
     }
 }
 
@@ -151,7 +150,7 @@ static void a_perf_map_with_a_second_name_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(links_stay_inside_the_root_with_and_without_openat2),
+        cmocka_unit_test(links_stay_inside_the_root),
         cmocka_unit_test(a_fifo_is_not_opened),
         cmocka_unit_test(a_device_is_not_opened),
         cmocka_unit_test(a_mapped_path_counts_only_with_its_device_and_inode),

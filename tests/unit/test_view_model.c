@@ -102,7 +102,7 @@ struct model {
 
 static void add_condition(struct model *model, uint64_t *seed)
 {
-    enum key key = seeded_below(seed, KEY_TOTAL);
+    enum key key = seeded_below(seed, key_info_count);
     if (key_is_address(key))
         return;
     const struct sample *samples = model->stream->samples.items;
@@ -125,9 +125,9 @@ static void model_init(struct model *model, const struct kept_stream *stream, ui
     struct view_spec *spec = &model->spec;
     *spec =
         (struct view_spec){.filter = &model->filter, .split_sizes = true, .by_name = seed % 7 == 0};
-    key_list_add(&spec->keys, seed % KEY_TOTAL);
+    key_list_add(&spec->keys, seed % key_info_count);
     for (uint64_t more = seeded_below(&seed, 3); more; more--)
-        key_list_add(&spec->keys, seeded_below(&seed, KEY_TOTAL));
+        key_list_add(&spec->keys, seeded_below(&seed, key_info_count));
 
     for (size_t i = 0; i < SAMPLES; i++) {
         const struct sample *sample = &stream->samples.items[i];

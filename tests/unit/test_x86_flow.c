@@ -22,6 +22,19 @@ static void entries_and_returns_have_no_address(void **state)
             CAUSE_NO_ACCESS);
 }
 
+static void padding_before_a_branch_target_is_no_way_in(void **state)
+{
+    // cmp [rdi], al; je over a jmp and the padding
+    const char *codes[] = {"3807 7409 ebfa 0f1f8000010000 |c3", "3807 7406 ebfa 6690 90 90 |c3",
+                           "3807 7404 ebfa cccc |c3"};
+    struct x86_registers registers =
+        REGISTERS([X86_DI] = FAKE_HEAP, [X86_FLAGS] = X86_ZERO | X86_PARITY);
+    for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
+        assert_decoded(sample_function(codes[i], registers), FAKE_HEAP);
+    // Here the other way runs through the nop, and leaves the same flags.
+    assert_unlocated(sample_function("3807 7403 31c9 90 |c3", registers), CAUSE_UNDECODABLE);
+}
+
 static void a_first_push_is_not_charged_for_the_call(void **state)
 {
     const char *plain = "55"        // push rbp
@@ -316,6 +329,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(entries_and_returns_have_no_address),
+        cmocka_unit_test(padding_before_a_branch_target_is_no_way_in),
         cmocka_unit_test(a_first_push_is_not_charged_for_the_call),
         cmocka_unit_test(an_unaligned_vector_load_counts_with_its_addition),
         cmocka_unit_test(a_fused_compare_counts_on_both_sides_of_its_branch),

@@ -155,10 +155,11 @@ static size_t read_nothing(struct target_view *view, uint64_t address, void *byt
 }
 
 // Calls everything mapped, which rules out no path.
-static bool find_mapping(struct target_view *view, uint64_t address, struct mapped_range *range)
+static const struct mapping_range *find_mapping(struct target_view *view, uint64_t address)
 {
-    *range = (struct mapped_range){.end = UINT64_MAX, .protection = PROT_READ};
-    return true;
+    static struct tracked_mapping mapping = {.serial = 1};
+    static struct mapping_range all = {0, UINT64_MAX, PROT_READ, .mapping = &mapping};
+    return &all;
 }
 
 static uint64_t unknown_size(struct target_view *view, uint64_t address)

@@ -10,6 +10,7 @@ enum {
 };
 
 static uint64_t *decoy;
+static uint64_t *decoy_alias; // for writing, which takes real time that is not the decoy's
 
 // Loads pointers into the decoy, and never follows one.
 KERNEL static uint64_t unfollowed(uint64_t *words, uint64_t state)
@@ -34,8 +35,9 @@ KERNEL static uint64_t alternating(uint64_t *words, uint64_t state)
     for (int i = 0; i < STEPS / DECOY_WORDS; i++) {
         for (size_t j = 0; j < DECOY_WORDS; j++) {
             state = NEXT_RANDOM(state);
-            decoy[j] = (uintptr_t)&words[RANDOM_INDEX(state) / DECOY_WORDS * DECOY_WORDS + j];
+            decoy_alias[j] = (uintptr_t)&words[RANDOM_INDEX(state) / DECOY_WORDS * DECOY_WORDS + j];
         }
+        __asm__ volatile("" : : : "memory");
         void **link = (void **)decoy;
         while (link)
             link = *link;
@@ -89,6 +91,26 @@ static uint64_t word_for(kernel_function *kernel, size_t index)
     return next < DECOY_WORDS ? (uintptr_t)&decoy[next] : 0;
 }
 
+// Its share shows that the recording had addresses to give.
+KERNEL static uint64_t control(uint64_t *words, uint64_t state)
+{
+    for (int i = 0; i < STEPS; i++) {
+        state = NEXT_RANDOM(state);
+        state += words[RANDOM_INDEX(state)]++ & 1;
+    }
+    return state;
+}
+
+static uint64_t *map_shared(int fd)
+{
+    size_t size = DECOY_WORDS * sizeof(uint64_t);
+    void *region = map_region(size, "4k");
+    if (ftruncate(fd, (off_t)size) ||
+        mmap(region, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != region)
+        die("memfd");
+    return region;
+}
+
 static uint64_t idle(uint64_t *words, uint64_t state)
 {
     (void)words;
@@ -107,7 +129,9 @@ int main(int argc, char **argv)
         fputs("usage: decoys unfollowed|alternating|sqrt|calls MILLISECONDS\n", stderr);
         return 2;
     }
-    decoy = map_region(DECOY_WORDS * sizeof(*decoy), "4k");
+    int fd = memfd_create("decoy", 0);
+    decoy = map_shared(fd);
+    decoy_alias = map_shared(fd);
     for (size_t i = 0; i < DECOY_WORDS; i++)
         decoy[i] = (uintptr_t)&decoy[i];
     uint64_t *words = map_region(REGION_BYTES, "4k");
@@ -120,6 +144,10 @@ int main(int argc, char **argv)
          .kernel = kernel,
          .planned = strtod(argv[2], NULL) / 1000},
         {.name = "decoy", .region = decoy, .kernel = idle},
+        {.name = "control",
+         .region = memset(map_region(REGION_BYTES, "4k"), 1, REGION_BYTES),
+         .kernel = control,
+         .planned = strtod(argv[2], NULL) / 4000},
     };
-    run_phases(phases, 2);
+    run_phases(phases, 3);
 }

@@ -14,14 +14,11 @@ struct snapshot_range {
 };
 
 // In address order, without overlaps.
-struct snapshot_ranges {
-    struct snapshot_range *items;
-    size_t count, capacity;
-};
+typedef VECTOR(struct snapshot_range) snapshot_ranges;
 
 struct process_snapshots {
     struct process_snapshot *snapshot;
-    struct snapshot_ranges mappings, blocks;
+    snapshot_ranges mappings, blocks;
 };
 
 struct snapshot_index {
@@ -40,11 +37,11 @@ const struct process_snapshots *snapshot_index_process(const struct snapshot_ind
                                                        uint64_t process);
 
 // The ranges that overlap a range lie from the result up to `*after`.
-const struct snapshot_range *snapshot_ranges_within(const struct snapshot_ranges *ranges,
+const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *ranges,
                                                     uint64_t start, uint64_t end,
                                                     const struct snapshot_range **after);
 // NULL if no range holds the address.
-const struct snapshot_range *snapshot_range_at(const struct snapshot_ranges *ranges,
+const struct snapshot_range *snapshot_range_at(const snapshot_ranges *ranges,
                                                uint64_t address);
 
 // The bytes that become resident if the blocks of an aligned range that are in use, or with

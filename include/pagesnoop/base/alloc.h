@@ -32,6 +32,3 @@ NEVER_NULL char *xvasprintf(const char *format, va_list arguments) PRINTF_LIKE(1
         va_end(arguments_);                           \
         text_;                                        \
     })
-
-// Returns free memory to the kernel, as far as this thread can. It takes about a millisecond.
-void alloc_trim(void);

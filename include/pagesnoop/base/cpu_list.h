@@ -21,7 +21,6 @@ MUST_CHECK struct error *cpu_list_read(const char *path, struct cpu_list *list);
 char *cpu_list_format(const struct cpu_list *list);
 void cpu_list_add(struct cpu_list *list, unsigned cpu);
 bool cpu_list_has(const struct cpu_list *list, unsigned cpu);
-void cpu_list_intersect(struct cpu_list *list, const struct cpu_list *other);
 unsigned cpu_list_count(const struct cpu_list *list);
 // The first member that is at least `from`, or -1.
 int cpu_list_next(const struct cpu_list *list, int from);

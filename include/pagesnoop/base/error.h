@@ -9,6 +9,7 @@ struct error {
     char *hint;    // the cure, or NULL; may hold several lines
     int errnum;    // the errno behind it, or 0
     bool usage;    // the command line is at fault
+    bool complete; // it is not about what its callers were doing, so error_context adds nothing
 };
 
 #define NEW_ERROR __attribute__((returns_nonnull, warn_unused_result))
@@ -31,6 +32,8 @@ NEW_ERROR struct error *error_hint(struct error *error, const char *format, ...)
 // Puts "CONTEXT: " before the message and returns the same error. NULL stays NULL.
 MUST_CHECK struct error *error_context(struct error *error, const char *format, ...)
     PRINTF_LIKE(2, 3);
+// Sets `complete` and returns the same error. NULL stays NULL.
+MUST_CHECK struct error *error_complete(struct error *error);
 // Returns the first of the two that is set, and destroys the other.
 MUST_CHECK struct error *error_first(struct error *first, struct error *second);
 void error_destroy(struct error *error);

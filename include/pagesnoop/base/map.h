@@ -35,6 +35,8 @@ static inline uint64_t hash_u64(uint64_t value)
 uint64_t hash_bytes(const void *bytes, size_t size);
 
 void map_deinit(struct map *map);
+// The same for a map of pointers, which it frees too.
+void map_free_all(struct map *map);
 union map_value *map_find(const struct map *map, uint64_t key, uint64_t subkey);
 // Finds the value, or adds it as 0.
 union map_value *map_slot(struct map *map, uint64_t key, uint64_t subkey);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) \
@@ -11,6 +12,16 @@
 #define PRINTF_LIKE(format_index, first_argument) \
     __attribute__((format(printf, format_index, first_argument)))
 #define MUST_CHECK __attribute__((warn_unused_result))
+
+// -1, 0 or 1. Chain them with ?: for an order by several members.
+#define COMPARE(x, y) (((x) > (y)) - ((x) < (y)))
+// Defines a function for qsort from an expression in `a` and `b`, which point to items of `type`.
+#define DEFINE_ORDER(name, type, ...)                    \
+    static int name(const void *left, const void *right) \
+    {                                                    \
+        const __typeof__(type) *a = left, *b = right;    \
+        return __VA_ARGS__;                              \
+    }
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
@@ -25,6 +36,11 @@ struct optional {
 static inline struct optional optional_of(uint64_t value)
 {
     return (struct optional){.known = true, .value = value};
+}
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
 }
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)

@@ -35,11 +35,35 @@
          ? qsort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare) \
          : (void)0)
 
+// A binary search: the number of leading items for which `is_before`, an expression in the pointer
+// `item`, holds. It must not hold for any item after them.
+#define VECTOR_SEARCH(vector, item, is_before)                                \
+    ({                                                                        \
+        size_t low_ = 0;                                                      \
+        for (size_t high_ = (vector)->count; low_ < high_;) {                 \
+            size_t middle_ = low_ + (high_ - low_) / 2;                       \
+            __typeof__ (&*(vector)->items)(item) = &(vector)->items[middle_]; \
+            if (is_before)                                                    \
+                low_ = middle_ + 1;                                           \
+            else                                                              \
+                high_ = middle_;                                              \
+        }                                                                     \
+        low_;                                                                 \
+    })
+
 #define VECTOR_FREE(vector)                       \
     do {                                          \
         free((void *)(vector)->items);            \
         (vector)->items = NULL;                   \
         (vector)->count = (vector)->capacity = 0; \
+    } while (0)
+
+// For a vector of pointers: frees what they point to as well.
+#define VECTOR_FREE_ALL(vector)        \
+    do {                               \
+        VECTOR_FOR_EACH(item_, vector) \
+            free(*item_);              \
+        VECTOR_FREE(vector);           \
     } while (0)
 
 NEVER_NULL void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);

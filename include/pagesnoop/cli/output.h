@@ -28,5 +28,7 @@ MUST_CHECK struct error *output_open(struct output *output, const struct output_
 MUST_CHECK struct error *output_check(struct output *output);
 // The same, and gives a file its name.
 MUST_CHECK struct error *output_flush(struct output *output);
+// Closes it, and removes a file that has no name yet.
+void output_discard(struct output *output);
 // Given an error, discards an unnamed file and returns that error; otherwise flushes and closes.
 MUST_CHECK struct error *output_close(struct output *output, struct error *error);

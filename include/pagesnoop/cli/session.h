@@ -19,7 +19,3 @@ int session_open(struct session *session, const struct capture_options *options)
 // Streams to the sink, with progress on a terminal, until the capture ends or a signal arrives.
 int session_run(struct session *session, struct sink *sink);
 void session_close(struct session *session);
-
-// All three in one, for a command that only needs the stream.
-int session_capture(const struct capture_options *options, struct sink *sink,
-                    struct capture_result *result);

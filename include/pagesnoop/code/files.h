@@ -7,7 +7,7 @@
 // All zeros but for the first three fields is an empty set.
 struct code_files {
     struct publisher *publisher;
-    bool live;
+    bool has_files;
     uint64_t created; // clock_now
 
     // Changes whenever a file is closed or destroyed: pointers from before must be looked up again.

@@ -18,8 +18,8 @@ struct code_owner {
     struct address_space *space;
 };
 
-// Without `live` nothing on this machine is read: sites get an object and an offset only.
-struct code_library *code_library_create(struct publisher *publisher, bool live);
+// Without `has_files` nothing on this machine is read: sites get an object and an offset only.
+struct code_library *code_library_create(struct publisher *publisher, bool has_files);
 void code_library_destroy(struct code_library *library);
 
 bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,
@@ -28,10 +28,15 @@ bool code_locate(struct code_library *library, const struct code_owner *owner, u
 size_t code_read(struct code_library *library, const struct code_owner *owner, uint64_t address,
                  void *bytes, size_t size);
 
-// Both run once for every sample, and return a published id or 0. `ip` may be the kernel's.
-uint64_t code_site(struct code_library *library, const struct code_owner *owner, uint64_t ip);
+// Opens the file behind a range of code ahead of its naming, while the process is likely to live.
+void code_prepare(struct code_library *library, const struct code_owner *owner,
+                  const struct mapping_range *range);
+// Both run once for every sample, and return a published id or 0. The range is the one that holds
+// the address, or NULL, as for the kernel's.
+uint64_t code_site(struct code_library *library, const struct code_owner *owner,
+                   const struct mapping_range *range, uint64_t ip);
 uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
-                       uint64_t address);
+                       const struct mapping_range *range, uint64_t address);
 
 // The process has exited or called exec, and all its samples have been published.
 void code_forget(struct code_library *library, const struct code_owner *owner);

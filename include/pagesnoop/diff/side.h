@@ -4,11 +4,15 @@
 
 #include "pagesnoop/diff/significance.h"
 #include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/lookup.h"
+#include "pagesnoop/query/row_table.h"
+#include "pagesnoop/query/selection.h"
 #include "pagesnoop/query/unaddressed_sites.h"
 
 struct side_event {
     const char *name;
     uint64_t id;
+    bool has_huge_share;
     uint64_t samples;
     struct slices slices;
 };
@@ -30,10 +34,13 @@ struct diff_side {
 
     struct sink slicer;
     struct unaddressed_sites unaddressed;
-    struct view_spec spec; // with `time` as its last key, unless the user asked for that key
-    bool sliced;
-    struct view *overall, *recent;
-    struct map row_by_hash;
+    struct view_spec spec;
+    bool sliced;           // the user did not ask for the key `time`
+    uint64_t slice_length; // microseconds
+    struct view *overall;
+    struct selector *selector;
+    struct lookup lookup;
+    struct row_table words; // numbers the rows
 };
 
 // It must not move afterwards. Of the spec, the keys and the filter count.

@@ -26,6 +26,9 @@ void cgroup_walk(const struct cgroup_hierarchy *hierarchy, const char *path,
                  void (*visit)(const char *path, uint64_t id, void *context), void *context);
 void cgroup_list_processes(const struct cgroup_hierarchy *hierarchy, const char *path,
                            bool recursive, pid_vector *pids);
+// From the text of /proc/PID/cgroup, which may be NULL: the path in the v1 hierarchy that has the
+// controller, or else in v2, or NULL. Free it.
+char *cgroup_membership(const char *text, const char *controller, bool *version1);
 // The path of a thread's cgroup, or NULL. Free it.
 char *cgroup_of_task(const struct cgroup_hierarchy *hierarchy, pid_t tid);
 // Whether `path` is `ancestor` or lies below it.

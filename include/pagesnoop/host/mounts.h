@@ -29,3 +29,5 @@ void mounts_deinit(struct mounts *mounts);
 
 // The value of an option, "" for one that has none, or NULL if it is absent. Free it.
 char *mount_option(const char *options, const char *name);
+
+bool mount_has_option(const char *options, const char *name);

@@ -11,8 +11,6 @@
 int target_root_open(pid_t tid);
 // An O_PATH descriptor of `path`, resolved as if `root` were the root directory.
 int target_path_resolve(int root, const char *path);
-// The same without openat2, which old kernels lack and some sandboxes refuse.
-int target_path_walk(int root, const char *path);
 // Opens a non-empty regular file below `root` for reading.
 int target_file_open(int root, const char *path);
 

@@ -25,7 +25,7 @@ enum fact_kind {
     FACT_TOTALS,
     FACT_WARNING,
     FACT_END,
-    FACT_SETTING, // this and the next three are in model/snapshot.h
+    FACT_SETTING,
     FACT_PROCESS_SNAPSHOT,
     FACT_MAPPING_SNAPSHOT,
     FACT_RESIDENCY,
@@ -135,6 +135,10 @@ struct mapping {
     uint64_t bulk;       // enum mapping_bulk
 };
 
+// Added to an address of a struct mapping or mapping_snapshot, this gives the position within its
+// file or shared object.
+#define MAPPING_BIAS(mapping) ((mapping)->offset - (mapping)->start)
+
 // A file of code, one process's generated code, or the kernel.
 struct object {
     uint64_t id;
@@ -197,10 +201,16 @@ struct fact_field {
     uint64_t limit;           // for an enumerator or boolean: one more than the highest
 };
 
+enum fact_role {
+    FACT_PLAIN,
+    FACT_WITH_ID,     // its first field is the id
+    FACT_OF_SNAPSHOT, // see model/snapshot.h: only sinks that ask for snapshots get it
+};
+
 struct fact_schema {
     const char *name;
     size_t size;
-    bool has_id; // then the first field is the id
+    enum fact_role role;
     const struct fact_field *fields;
     size_t field_count;
 };
@@ -228,9 +238,9 @@ struct fact_schema {
     }
 
 // Defines TYPE_schema from its fields, in their stored order.
-#define FACT_SCHEMA(type, with_id, ...)                                                           \
-    static const struct fact_field type##_fields[] = {__VA_ARGS__};                               \
-    const struct fact_schema type##_schema = {#type, sizeof(struct type), with_id, type##_fields, \
+#define FACT_SCHEMA(type, role, ...)                                                           \
+    static const struct fact_field type##_fields[] = {__VA_ARGS__};                            \
+    const struct fact_schema type##_schema = {#type, sizeof(struct type), role, type##_fields, \
                                               ARRAY_SIZE(type##_fields)}
 
 // NULL for a kind that this build does not know.

@@ -17,7 +17,8 @@ struct due_retirement {
 
 struct publisher {
     struct sink *sink;
-    struct error *error; // once set, nothing more is sent
+    struct error *error;
+    bool closed; // by an error or by its owner: nothing more is sent
     struct batch batch;
     uint64_t last_id[FACT_KIND_COUNT];
     uint64_t samples, addressed;
@@ -28,6 +29,10 @@ struct publisher {
 
 void publisher_init(struct publisher *publisher, struct sink *sink);
 void publisher_deinit(struct publisher *publisher);
+
+// Closes the stream for this error, unless it is NULL or the stream is closed already.
+void publisher_fail(struct publisher *publisher, struct error *error);
+MUST_CHECK struct error *publisher_take_error(struct publisher *publisher);
 
 // Sends a fact. One whose id is 0 is given the next id, in place.
 void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact);

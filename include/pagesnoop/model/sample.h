@@ -106,7 +106,8 @@ enum sample_column {
     SAMPLE_COLUMN_COUNT,
 };
 
-#define SAMPLE_BIT(column) (UINT32_C(1) << (column))
+typedef uint64_t column_set;
+#define SAMPLE_BIT(column) (UINT64_C(1) << (column))
 #define SAMPLE_ALL_COLUMNS (SAMPLE_BIT(SAMPLE_COLUMN_COUNT) - 1)
 
 struct sample {
@@ -146,21 +147,27 @@ _Static_assert(offsetof(struct sample, tlb_latency) == SAMPLE_TLB_LATENCY * size
 // Samples in roughly rising time order. Columns outside `present` are NULL.
 struct batch {
     size_t count, capacity;
-    uint32_t present; // SAMPLE_BITs
+    column_set present;
     uint64_t *columns[SAMPLE_COLUMN_COUNT];
 };
 
-void batch_init(struct batch *batch, uint32_t columns, size_t capacity);
+void batch_init(struct batch *batch, column_set columns, size_t capacity);
 void batch_deinit(struct batch *batch);
 
 // The batch must have room.
 static inline void batch_append(struct batch *batch, const struct sample *sample)
 {
     size_t row = batch->count++; // a copy, which the stores below cannot alias
-    for (uint32_t rest = batch->present; rest; rest &= rest - 1) {
-        int column = __builtin_ctz(rest);
+    for (column_set rest = batch->present; rest; rest &= rest - 1) {
+        int column = __builtin_ctzll(rest);
         batch->columns[column][row] = sample->values[column];
     }
+}
+
+// A sample without a period weighs 1.
+static inline double batch_weight(const struct batch *batch, size_t index)
+{
+    return (double)max_u64(batch->columns[SAMPLE_PERIOD][index], 1);
 }
 
 // Absent columns read as 0.

@@ -8,7 +8,7 @@
 
 struct sink {
     // The SAMPLE_BITs that every batch must hold. Producers skip the work behind the others.
-    uint32_t columns;
+    column_set columns;
     // Whether it wants the facts of model/snapshot.h, which are costly to take.
     bool snapshots;
 
@@ -27,3 +27,13 @@ static inline struct error *sink_advance(struct sink *next, uint64_t time)
 {
     return next && next->advance ? next->advance(next, time) : NULL;
 }
+
+// A sink that passes a stream on, and has its own way with the facts.
+struct relay {
+    struct sink sink;
+    struct sink *next;
+};
+
+struct relay relay_to(struct sink *next,
+                      struct error *(*fact)(struct sink *sink, enum fact_kind kind,
+                                            const void *fact));

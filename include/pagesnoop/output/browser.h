@@ -27,7 +27,7 @@ struct browser {
 };
 
 // The SAMPLE_BITs that intervals must keep.
-uint32_t browser_columns(const struct view_spec *spec);
+column_set browser_columns(const struct view_spec *spec);
 
 void browser_init(struct browser *browser, const struct view_spec *spec, bool utf8);
 void browser_deinit(struct browser *browser);

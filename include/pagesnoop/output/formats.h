@@ -3,6 +3,7 @@
 
 #include "pagesnoop/output/printer.h"
 
+#include <errno.h>
 #include <string.h>
 
 static inline void append_text(struct buffer *out, const char *text)
@@ -13,5 +14,10 @@ static inline void append_text(struct buffer *out, const char *text)
 // A known cell as CSV has it, before quoting.
 void cell_append_plain(struct buffer *out, enum cell_type type, const struct cell *cell);
 // Writes the line and empties it.
-void printer_emit(struct printer *printer, struct buffer *line);
+static inline void printer_emit(struct printer *printer, struct buffer *line)
+{
+    if (line->size && fwrite(line->bytes, line->size, 1, printer->file) != 1 && !printer->failure)
+        printer->failure = errno;
+    line->size = 0;
+}
 void text_print_table(struct printer *printer, const struct table *table);

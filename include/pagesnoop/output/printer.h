@@ -3,6 +3,7 @@
 
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/output/json.h"
 #include "pagesnoop/query/table.h"
 
 enum format {
@@ -29,6 +30,7 @@ struct printer {
     bool printed_header; // CSV has one, however many tables follow
     size_t printed_rows;
     bool in_parts;
+    struct json json;
     size_t widths[32]; // of the columns of earlier parts
     int failure;       // errno of the first write that failed
 };
@@ -50,5 +52,3 @@ struct short_text format_percent(double percent); // 72.8%, <0.1%
 // Appends a cell, escaped, as text shows it: 2M, 9,874, 72.8%.
 void cell_append_text(struct buffer *out, const struct column *column, const struct cell *cell,
                       bool utf8);
-// Appends a cell as a JSON value.
-void cell_append_json(struct buffer *out, enum cell_type type, const struct cell *cell);

@@ -12,13 +12,6 @@ enum {
 // A cgroup's series go after this long without a sample, which makes room for others.
 #define PROMETHEUS_IDLE_TIME (900 * SECOND)
 
-struct prometheus;
-
-// Cgroups past the limit are counted together as "other".
-struct prometheus *prometheus_create(size_t cgroup_limit);
-void prometheus_destroy(struct prometheus *metrics);
-// The interval's result must be by cgroup, with split_sizes.
-void prometheus_add(struct prometheus *metrics, const struct interval *interval);
-// After at least one interval. `catalog` is the latest one's.
-void prometheus_append(struct buffer *out, const struct prometheus *metrics,
-                       const struct catalog *catalog);
+// Cgroups past the limit are counted together as "other". The filter may be NULL.
+struct interval_aggregator *prometheus_create(size_t cgroup_limit, const struct filter *filter);
+void prometheus_destroy(struct interval_aggregator *aggregator);

@@ -16,8 +16,7 @@ void perf_build_ids_add(struct perf_build_ids *ids, struct cursor section);
 
 // A sink that passes a stream on, and gives its objects their listed build ids.
 struct build_id_filler {
-    struct sink sink;
-    struct sink *next;
+    struct relay relay;
     const struct perf_build_ids *ids;
 };
 

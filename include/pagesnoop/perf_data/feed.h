@@ -9,7 +9,7 @@ struct perf_data_feed;
 // The header may still grow; it and `name` must outlive the feed. No work is spent on the
 // SAMPLE_BITs in `needless`.
 struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *header,
-                                             const char *name, uint32_t needless,
+                                             const char *name, column_set needless,
                                              struct sink *sink);
 void perf_data_feed_destroy(struct perf_data_feed *feed);
 
@@ -23,5 +23,3 @@ MUST_CHECK struct error *perf_data_feed_loss(struct perf_data_feed *feed, const 
 MUST_CHECK struct error *perf_data_feed_round(struct perf_data_feed *feed);
 // Delivers what is left. Refuses a file that held no data address.
 MUST_CHECK struct error *perf_data_feed_finish(struct perf_data_feed *feed, bool complete);
-// The error of the pipeline or the sink that ended the stream, if any.
-MUST_CHECK struct error *perf_data_feed_take_error(struct perf_data_feed *feed);

@@ -13,9 +13,6 @@ bool perf_data_has_magic(const void *prefix, size_t size);
 // `prefix` holds the bytes, of any number, that the caller has already read from `fd`, which stays
 // the caller's. `name` is for messages. A file that was cut short gives no error, and no end
 // fact. One without data addresses is refused, perhaps after some facts were sent.
-MUST_CHECK struct error *perf_data_read(int fd, const char *name, const void *prefix,
-                                        size_t prefix_size, struct sink *sink);
-// The same, but leaves the SAMPLE_BITs in `needless` unknown where that saves work.
-MUST_CHECK struct error *perf_data_read_without(uint32_t needless, int fd, const char *name,
-                                                const void *prefix, size_t prefix_size,
-                                                struct sink *sink);
+// The columns in `needless` are left unknown where that saves work.
+MUST_CHECK struct error *perf_data_read(column_set needless, int fd, const char *name,
+                                        const void *prefix, size_t prefix_size, struct sink *sink);

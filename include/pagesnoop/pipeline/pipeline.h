@@ -3,10 +3,10 @@
 #pragma once
 
 #include "pagesnoop/host/tasks.h"
+#include "pagesnoop/pipeline/host.h"
 #include "pagesnoop/pipeline/stream_events.h"
 
 struct pipeline;
-struct live_host;
 
 struct pipeline_options {
     struct publisher *publisher; // the header has been sent
@@ -15,7 +15,7 @@ struct pipeline_options {
     // The record time that the stream counts from; 0 takes the first sample's. Earlier records
     // still describe tasks and mappings.
     uint64_t start_time;
-    struct live_host *live; // NULL for perf.data: nothing is looked up on this machine
+    struct host *host;
 };
 
 struct pipeline *pipeline_create(const struct pipeline_options *options);

@@ -1,26 +1,28 @@
-// Gives samples their mapping and page size, and publishes them.
+// Gives samples their mapping and page size, then has them named, and publishes them.
 //
 // Live, what we see of a process is some milliseconds younger than the sample. So a sample is held
 // until the stream has caught up with the moment of the look: any record that came between, such
 // as an exec or a new mapping at its address, then says that the look was at something else.
 #pragma once
 
-#include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/pipeline/host.h"
 #include "pagesnoop/pipeline/mappings.h"
 
 struct held_sample {
     struct sample sample;
     struct tracked_process *process;
-    uint64_t time;
+    uint64_t time, stack_pointer;
     uint64_t observed_at; // 0 until the round ends
-    struct mapping_range
-        range; // at the sample's time; it holds a reference to its mapping, or has none
+    // Of its address and its instruction, at its time. Each holds a reference to its mapping, or
+    // has none.
+    struct mapping_range range, code;
     struct observation seen;
 };
 
 struct placer {
     struct publisher *publisher;
-    struct live_host *live; // NULL for perf.data
+    struct host *host;
+    struct code_library *library;
     struct mappings mappings;
     uint64_t base_page_size, pmd_size;
     VECTOR(struct held_sample) held;
@@ -28,13 +30,13 @@ struct placer {
 };
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
-                 struct live_host *live);
+                 struct host *host, struct code_library *library);
 // Everything must have been settled.
 void placer_deinit(struct placer *placer);
 
 // Takes a decoded sample. `time` is its record's.
 void placer_add(struct placer *placer, struct tracked_process *process, const struct sample *sample,
-                uint64_t time);
+                uint64_t stack_pointer, uint64_t time);
 // The looks for the samples added so far were all taken before now.
 void placer_end_round(struct placer *placer);
 // The stream has reached `time`: publishes the samples whose looks were taken by then.

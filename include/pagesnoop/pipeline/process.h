@@ -6,10 +6,14 @@
 #include "pagesnoop/perf/record.h"
 
 enum {
-    COMM_SIZE = 64
+    COMM_SIZE = 64,
+    // Ranges that were unmapped stay in the table until something takes their place. Past this many
+    // more than twice what /proc last listed, they are cleared out.
+    STALE_RANGE_ALLOWANCE = 8192
 };
 
-struct live_host;
+struct host;
+
 struct memory;
 
 struct tracked_thread {
@@ -27,12 +31,13 @@ struct tracked_process {
     struct memory *memory;
 
     bool knows_mappings; // from its exec, its parent or /proc
-    bool missed_records;
+    uint64_t losses;     // how many the stream had seen when this was last read afresh
     bool main_thread_exited;
     size_t listed_ranges;
     // Record times, or 0.
     uint64_t listed_at;   // its mappings were last read from /proc
     uint64_t replaced_at; // by an exec or another process: what was read later is not about it
+    uint64_t last_exit;   // of the last of its known threads
     uint64_t gone_at;     // it is known to have exited before this
     uint64_t sampled_at, watched_at;
 };
@@ -45,16 +50,16 @@ struct departure {
 
 struct processes {
     struct publisher *publisher;
-    struct live_host *live;
+    struct host *host;
     struct map by_pid;
     uint64_t last_serial;
+    uint64_t losses; // of records: after each, a process is read afresh when it is next sampled
     size_t thread_count;
-    VECTOR(uint32_t) exiting; // pids whose main thread has exited
+    VECTOR(uint32_t) exiting; // pids whose known threads have all exited
     VECTOR(struct departure) departures;
 };
 
-void processes_init(struct processes *processes, struct publisher *publisher,
-                    struct live_host *live);
+void processes_init(struct processes *processes, struct publisher *publisher, struct host *host);
 // All processes must have departed.
 void processes_deinit(struct processes *processes);
 
@@ -66,8 +71,6 @@ uint64_t processes_sampled(struct processes *processes, struct tracked_process *
                            uint64_t time);
 // Applies a fork, exit, comm or mmap record.
 void processes_apply(struct processes *processes, const struct perf_record *record);
-// Records were lost: every process is read afresh when it is next sampled.
-void processes_doubt(struct processes *processes);
 // Lets the processes depart that exited before `time`; with `thorough` also those whose exit we
 // were not told of. UINT64_MAX lets all depart.
 void processes_sweep(struct processes *processes, uint64_t time, bool thorough);

@@ -1,16 +1,15 @@
 // Lends a tracked process to a source.
 #pragma once
 
-#include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/pipeline/host.h"
 #include "pagesnoop/source/source.h"
 
 struct process_view {
     struct target_view view;
-    struct live_host *live;
+    struct host *host;
     struct code_library *code;
     struct tracked_process *process;
 };
 
-void process_view_init(struct process_view *view, struct live_host *live,
-                       struct code_library *code);
+void process_view_init(struct process_view *view, struct host *host, struct code_library *code);
 struct target_view *process_view_of(struct process_view *view, struct tracked_process *process);

@@ -4,13 +4,6 @@
 #include "pagesnoop/model/sample.h"
 #include "pagesnoop/query/keys.h"
 
-// A name, or an inclusive range of numbers, or neither for `unknown`.
-struct filter_value {
-    char *name;
-    bool is_range;
-    uint64_t first, last;
-};
-
 // Holds if any of its values matches, or if none does when it is negated.
 struct filter_term {
     enum key key;
@@ -48,6 +41,5 @@ MUST_CHECK struct error *filter_add_time(struct filter *filter, const char *text
 void filter_add_cell(struct filter *filter, enum key key, const struct cell *cell);
 
 // These take NULL as the empty filter.
-bool filter_is_empty(const struct filter *filter);
-bool filter_uses(const struct filter *filter, enum key key);
-uint32_t filter_columns(const struct filter *filter); // the SAMPLE_BITs that it reads
+bool filter_has_trait(const struct filter *filter, enum key_trait trait);
+column_set filter_columns(const struct filter *filter); // the SAMPLE_BITs that it reads

@@ -14,6 +14,15 @@ struct interval {
     struct catalog catalog;
     struct batch samples; // if they are kept: a random one in `thinning` of them
     uint64_t thinning;
+    char *rendering; // from the aggregator, or NULL
+};
+
+// Keeps figures of its own over all intervals. It is called on the stream's thread.
+struct interval_aggregator {
+    column_set columns;
+    void (*add)(struct interval_aggregator *aggregator, const struct catalog *catalog,
+                const struct batch *batch);
+    char *(*render)(struct interval_aggregator *aggregator, const struct interval *interval);
 };
 
 void interval_destroy(struct interval *interval);
@@ -27,10 +36,11 @@ struct interval_consumer {
 };
 
 struct interval_options {
-    uint64_t length;       // nanoseconds
-    struct view_spec spec; // of each interval's result
-    uint32_t kept_columns; // SAMPLE_BITs of the samples to keep for other views, or 0
-    size_t most_kept;      // samples; at least 2 if any are kept
+    uint64_t length;         // nanoseconds
+    struct view_spec spec;   // of each interval's result
+    column_set kept_columns; // SAMPLE_BITs of the samples to keep for other views, or 0
+    size_t most_kept;        // samples; at least 2 if any are kept
+    struct interval_aggregator *aggregator; // or NULL
 };
 
 struct interval_cutter;

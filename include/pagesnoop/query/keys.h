@@ -6,6 +6,7 @@
 #include "pagesnoop/model/sample.h"
 #include "pagesnoop/query/table.h"
 
+// The rows of key_infos that some command names. Further rows need no enumerator.
 enum key {
     KEY_PAGE_SIZE,
     KEY_PAGE_KIND,
@@ -32,23 +33,62 @@ enum key {
     KEY_EVENT,
     KEY_ACCURACY,
     KEY_TIME,
-    KEY_TOTAL,
+    MOST_KEYS = 64,
 };
 
+enum key_trait {
+    KEY_HAS_EXTENT = 1 << 0,     // its rows are pieces of memory, with a start and an end
+    KEY_IS_RENAMED = 1 << 1,     // a later fact may change the value of the same ids
+    KEY_NEEDS_LINES = 1 << 2,    // which are looked up when a recording is read
+    KEY_SPLITS_OBJECTS = 1 << 3, // its rows of one shared object may be of different processes
+    KEY_TELLS_SIZE = 1 << 4,     // each row has one page size
+    KEY_WITHIN_PAGE = 1 << 5,    // each row lies in one page
+};
+
+// What a key's functions see: a sample with the columns that the key needs, and its circumstances.
+struct key_input {
+    const struct catalog *catalog;
+    uint64_t interval; // what one value of `time` spans, in nanoseconds
+    struct sample sample;
+    char *text; // a value that had to be composed; it lasts until the next
+};
+
+// A name, or an inclusive range of numbers, or neither for `unknown`.
+struct filter_value {
+    char *name;
+    bool is_range;
+    uint64_t first, last;
+};
+
+// All that there is to a key. Values sort by the column's type. The members after `value` are
+// optional.
 struct key_info {
     const char *name; // as --help spells it: page-size
     const char *help;
     struct column column;
-    uint32_t needs;           // SAMPLE_BITs
-    const char *const *words; // for a key with a fixed vocabulary, by value; the first is NULL
+    column_set needs;
+    struct cell (*value)(struct key_input *input);
+    unsigned traits;
+    const char *const *words; // its fixed vocabulary; the first is NULL
     size_t word_count;
+    // For a key that groups addresses: the bytes that it takes as one, or 0 if that is not known.
+    uint64_t (*span)(const struct header *header, uint64_t page_shift);
+    // Whether a known value passes --where. An equal name always does; without this, so does a
+    // number in range.
+    bool (*matches)(const struct key_input *input, const struct cell *cell,
+                    const struct filter_value *wanted);
+    char *(*label)(const struct cell *cell); // for text
+    const char *why_unknown;                 // said when no sample has a value
+    const char *perf_names;                  // what perf calls it, split by spaces
+    const char *to_compare; // what diff takes instead, if values differ from run to run
 };
 
-extern const struct key_info key_infos[KEY_TOTAL];
+extern const struct key_info key_infos[];
+extern const size_t key_info_count;
 
 // No key appears twice.
 struct key_list {
-    enum key items[KEY_TOTAL];
+    enum key items[MOST_KEYS];
     size_t count;
 };
 
@@ -58,23 +98,9 @@ static inline uint64_t shift_size(uint64_t shift)
     return shift ? UINT64_C(1) << shift : 0;
 }
 
-// address, cacheline, page and block.
 static inline bool key_is_address(enum key key)
 {
-    return key >= KEY_ADDRESS && key <= KEY_BLOCK;
-}
-
-// The bytes that an address key takes as one at this sample, or 0 where it has no value.
-static inline uint64_t key_span(enum key key, const struct header *header,
-                                const struct batch *batch, size_t index)
-{
-    if (batch->columns[SAMPLE_CAUSE][index] != CAUSE_NONE)
-        return 0;
-    if (key == KEY_PAGE)
-        return shift_size(batch->columns[SAMPLE_PAGE_SHIFT][index]);
-    if (key == KEY_BLOCK)
-        return header->pmd_size;
-    return key == KEY_CACHELINE ? header->cacheline_size : 1;
+    return key_infos[key].span;
 }
 
 MUST_CHECK struct error *key_parse(const char *text, enum key *key);
@@ -83,6 +109,10 @@ MUST_CHECK struct error *key_list_parse(const char *text, struct key_list *keys)
 // Appends the key unless it is there.
 void key_list_add(struct key_list *keys, enum key key);
 bool key_list_has(const struct key_list *keys, enum key key);
+bool key_list_has_trait(const struct key_list *keys, enum key_trait trait);
+
+// The site's function, or OBJECT+0xOFFSET, or NULL. Free it.
+char *site_function_name(const struct catalog *catalog, uint64_t id);
 
 // A mapping as people know it, without its size: "heap", "thread stack", "SysV segment 0x51",
 // "libc.so.6". Not escaped. Free it.

@@ -1,23 +1,32 @@
-// A sample's value for a key as one word, equal for equal values and 0 for the unknown.
+// Works out something for each sample from a key's value, once for each distinct input.
 #pragma once
 
-#include "pagesnoop/model/sample.h"
 #include "pagesnoop/query/keys.h"
 
-// Set `catalog`; the rest start as zeros.
+typedef uint64_t key_function(void *context, const struct key_input *input,
+                              const struct cell *value);
+
+// Sets `results` for the samples at `indexes`. `cache` belongs to this key and function.
+void key_apply(enum key key, struct key_input *input, const struct batch *batch,
+               const uint32_t *indexes, size_t count, key_function *function, void *context,
+               struct map *cache, uint64_t *results);
+
+// Numbers the values of keys: equal values get equal words, and the unknown gets 0. Set
+// `input.catalog` and `input.interval`; the rest start as zeros.
 struct lookup {
-    const struct catalog *catalog;
-    struct map words;     // (key, id) to its word
-    struct map numbering; // (hash of a name, collisions before it) to its word
-    VECTOR(char *) names; // by word, less 1
+    struct key_input input;
+    struct map caches[MOST_KEYS];
+    struct map numbering;      // (hash of a value, key and collisions before it) to its word
+    VECTOR(struct cell) cells; // by word, less 1
+    VECTOR(char *) strings;
 };
 
 void lookup_deinit(struct lookup *lookup);
-// For any key but the address keys and `time`. A mapping's word is that of its name.
 void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch,
                   const uint32_t *indexes, size_t count, uint64_t *words);
-// Its text lives as long as the lookup.
-struct cell lookup_cell(const struct lookup *lookup, enum key key, uint64_t word);
 
-// The site's function, or OBJECT+0xOFFSET, or NULL. Free it.
-char *site_function_name(const struct catalog *catalog, uint64_t id);
+// Its strings live as long as the lookup.
+static inline struct cell lookup_cell(const struct lookup *lookup, uint64_t word)
+{
+    return word ? lookup->cells.items[word - 1] : CELL_EMPTY;
+}

@@ -22,6 +22,11 @@ enum cell_type {
     CELL_REAL,    // real
 };
 
+static inline bool cell_type_is_text(enum cell_type type)
+{
+    return type == CELL_NAME || type == CELL_TEXT;
+}
+
 // These affect text only.
 enum column_flag {
     COLUMN_BAR = 1 << 0,        // a percentage with a bar beside it

@@ -55,7 +55,7 @@ struct view;
 MUST_CHECK struct error *view_check(const struct view_spec *spec);
 // The SAMPLE_BITs that batches must hold. With SAMPLE_VARIABLE too, a .bss is labelled with its
 // program or library.
-uint32_t view_columns(const struct view_spec *spec);
+column_set view_columns(const struct view_spec *spec);
 
 // Every id that the samples use must stay in the catalog until view_finish.
 struct view *view_create(const struct view_spec *spec, const struct catalog *catalog);

@@ -25,7 +25,7 @@ struct layout_column {
 };
 
 struct layout {
-    struct layout_column columns[KEY_TOTAL + PART_COUNT];
+    struct layout_column columns[MOST_KEYS + PART_COUNT];
     size_t count, key_columns;
     struct sort_order order;
     const struct view *view;     // these two are for layout_cell

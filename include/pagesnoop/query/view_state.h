@@ -64,11 +64,22 @@ static inline struct row_counts *view_counts(const struct view *view, size_t row
     return (struct row_counts *)(void *)(row_table_record(&view->rows, row) + view->rows.key_words);
 }
 
+// Whether the key's words are positions in memory, and not those of a lookup.
+static inline bool view_key_is_memory(const struct view_spec *spec, enum key key)
+{
+    return key_is_address(key) || ((key_infos[key].traits & KEY_HAS_EXTENT) && !spec->by_name);
+}
+
 static inline bool view_spec_tells_memory_apart(const struct view_spec *spec)
 {
     for (size_t i = 0; i < spec->keys.count; i++)
-        if (key_is_address(spec->keys.items[i]) ||
-            (spec->keys.items[i] == KEY_MAPPING && !spec->by_name))
+        if (view_key_is_memory(spec, spec->keys.items[i]))
             return true;
     return false;
+}
+
+// Whether an address key's span goes by the page, whose shift its words then hold.
+static inline bool key_spans_page(enum key key)
+{
+    return key_infos[key].needs & SAMPLE_BIT(SAMPLE_PAGE_SHIFT);
 }

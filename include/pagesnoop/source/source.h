@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/base/cpu_list.h"
+#include "pagesnoop/model/address_space.h"
 #include "pagesnoop/model/fact.h"
 #include "pagesnoop/model/sample.h"
 #include "pagesnoop/perf/event.h"
@@ -59,12 +60,6 @@ struct code_location {
     uint64_t function_start, function_end; // both 0 where no boundary is known
 };
 
-struct mapped_range {
-    uint64_t start, end;
-    uint64_t identity; // equal for all ranges of one mapping
-    unsigned protection;
-};
-
 // The sampled process, as capture lends it for one sample. Mappings are as they were at the
 // sample's time; memory and page sizes are read now, some milliseconds later.
 struct target_view {
@@ -73,7 +68,8 @@ struct target_view {
     // Both return the number of bytes read. Code comes from the file where there is one.
     size_t (*read_code)(struct target_view *view, uint64_t address, void *bytes, size_t size);
     size_t (*read_data)(struct target_view *view, uint64_t address, void *bytes, size_t size);
-    bool (*find_mapping)(struct target_view *view, uint64_t address, struct mapped_range *range);
+    // NULL where nothing is mapped.
+    const struct mapping_range *(*find_range)(struct target_view *view, uint64_t address);
     // 0 if unknown.
     uint64_t (*page_size)(struct target_view *view, uint64_t address);
 };
@@ -82,12 +78,14 @@ struct decode_request {
     void *state;
     const struct event *event;
     const struct perf_record *record;
-    struct target_view *view; // NULL for perf.data
+    struct target_view *view;
+    uint64_t stack_pointer; // the source sets it if it knows it
 };
 
 struct source {
     const char *name;
-    const char *summary; // for --help
+    const char *summary;        // for --help
+    enum event_meaning meaning; // of its samples
 
     // Fills in the events and scope, after trial opens. An option that the source cannot honour
     // is a usage error that names both. A machine that lacks the source gives errnum ENODEV.
@@ -103,13 +101,16 @@ struct source {
     // the address and accuracy or else the cause, and what it knows of ip, op, level, tlb, the
     // latencies and page_shift. With ACCURACY_MAPPING, `address` is any address in the mapping.
     // False drops the sample without a trace, for filters that the hardware lacks.
-    bool (*decode)(const struct decode_request *request, struct sample *sample);
+    bool (*decode)(struct decode_request *request, struct sample *sample);
 };
 
 extern const struct source source_ibs, source_pebs, source_timer, source_faults;
 
 // In the order that auto tries them, ended by NULL.
 extern const struct source *const sources[];
+
+// NULL if no source of ours has that name.
+const struct source *source_named(const char *name);
 
 // Plans with the chosen source, or with the first that honours the options and yields addresses.
 MUST_CHECK struct error *sampling_plan_init(struct sampling_plan *plan,

@@ -8,7 +8,8 @@ struct binary {
     struct elf_file *file;
     struct elf_file *debug; // or NULL
     struct symbol_table *tables[SYMBOL_KIND_COUNT];
-    struct eh_frame frames;
+    bool has_read_frames;
+    extent_list frames;
 };
 
 // Returns a descriptor for the file at an absolute path, or -1.
@@ -28,6 +29,8 @@ char *binary_debug_path(const char *debug_directory, const char *build_id);
 // The file that has its line tables, or NULL.
 struct elf_file *binary_line_file(const struct binary *binary);
 
+// The function around the address, by the unwind tables alone.
+bool binary_find_frame(struct binary *binary, uint64_t address, struct extent *found);
 // Functions come from the symbol table, or else from the unwind tables.
 bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
                  struct extent *found);

@@ -3,22 +3,16 @@
 
 #include "pagesnoop/base/vector.h"
 
+#include <stdint.h>
+
 struct extent {
     uint64_t start, size;
 };
 
-// The owner fills in the fields above `scanned`. Either table may be missing.
-struct eh_frame {
-    // Reads at one of the file's own addresses, and returns the number of bytes read.
-    size_t (*read)(const void *context, uint64_t address, void *bytes, size_t size);
-    const void *context;
-    unsigned pointer_size;
-    struct extent header; // .eh_frame_hdr, a sorted index that is searched in place
-    struct extent frames; // .eh_frame, scanned once if there is no index
+typedef VECTOR(struct extent) extent_list;
 
-    bool scanned;
-    VECTOR(struct extent) functions;
-};
-
-void eh_frame_deinit(struct eh_frame *tables);
-bool eh_frame_find(struct eh_frame *tables, uint64_t address, struct extent *function);
+// Appends, in address order, the functions that .eh_frame describes. `address` is the section's.
+void eh_frame_list(const void *bytes, size_t size, uint64_t address, unsigned pointer_size,
+                   extent_list *functions);
+// Where .eh_frame starts, from the first bytes of .eh_frame_hdr at `address`; 0 if they do not say.
+uint64_t eh_frame_start(const void *header, size_t size, uint64_t address);

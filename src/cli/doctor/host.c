@@ -1,7 +1,7 @@
 // doctor's checks of the machine, its huge pages and its cgroups.
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/doctor/doctor.h"
+#include "pagesnoop/cli/doctor/checks.h"
 #include "pagesnoop/host/cgroups.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/pagemap.h"
@@ -56,7 +56,7 @@ static void check_page_size_lookup(struct table *table)
 static uint64_t size_in_name(const char *name, const char *prefix, const char *page_class)
 {
     AUTO_FREE char *start = xasprintf("%shugepages-", prefix);
-    if (strncmp(name, start, strlen(start)) != 0)
+    if (!starts_with(name, start))
         return 0;
     char *rest = NULL;
     uint64_t size = strtoull(name + strlen(start), &rest, 10) * KIB;

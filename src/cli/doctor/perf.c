@@ -2,7 +2,7 @@
 // except where IBS cannot follow a task.
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/doctor/doctor.h"
+#include "pagesnoop/cli/doctor/checks.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/perf/access.h"
 #include "pagesnoop/perf/counter_page.h"
@@ -211,7 +211,5 @@ void doctor_check_pmus(struct table *table)
     for (size_t i = 0; i < names.count; i++)
         if (!i || !are_twins(names.items[i - 1], names.items[i]))
             check_pmu(table, names.items[i], table_printf(table, "pmu/%s", names.items[i]));
-    VECTOR_FOR_EACH(name, &names)
-        free(*name);
-    VECTOR_FREE(&names);
+    VECTOR_FREE_ALL(&names);
 }

@@ -1,7 +1,7 @@
 // Records the known workload as `record -p` would, and compares the samples with the truth.
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/capture.h"
-#include "pagesnoop/cli/doctor/doctor.h"
+#include "pagesnoop/cli/doctor/checks.h"
 #include "pagesnoop/cli/doctor/workload.h"
 
 #include <math.h>
@@ -150,9 +150,9 @@ static bool judge_buffer(struct table *table, const struct source *source,
 {
     const struct workload_buffer *buffer = &workload->buffers[index];
     struct judgement amount =
-        source == &source_faults
+        source->meaning == MEANING_FAULT
             ? judge_faults(table, buffer, &counts->seen[index])
-            : judge_share(table, workload, counts, index, source == &source_timer);
+            : judge_share(table, workload, counts, index, source->meaning == MEANING_CPU_TIME);
     struct judgement size = judge_page_size(table, buffer, &counts->seen[index]);
     bool passed = amount.passed && size.passed;
     doctor_add(table, table_printf(table, "selftest/%s/%s", source->name, buffer->name),
@@ -165,8 +165,8 @@ bool doctor_selftest(struct table *table, const struct source *source)
 {
     struct workload workload;
     struct selftest_counts counts;
-    AUTO_ERROR struct error *error =
-        workload_init(&workload, source == &source_faults ? JOB_FIRST_TOUCHES : JOB_RANDOM_READS);
+    AUTO_ERROR struct error *error = workload_init(
+        &workload, source->meaning == MEANING_FAULT ? JOB_FIRST_TOUCHES : JOB_RANDOM_READS);
     if (!error)
         error = sample_workload(source, &workload, &counts);
     workload_deinit(&workload);

@@ -15,7 +15,7 @@ enum {
 };
 
 struct page_data {
-    struct buffer *out;
+    struct json *out;
     const struct html_report *report;
     const struct catalog *catalog;
     size_t row_limit;
@@ -26,48 +26,25 @@ struct page_data {
     struct map mapping_rows; // (mapping) to its row in the table of mappings
 };
 
-// Every value is followed by a comma; closing a list or an object takes the last one back.
-static void close_with(struct buffer *out, char bracket)
+static void put_number(struct json *out, const char *key, uint64_t number)
 {
-    if (out->bytes[out->size - 1] == ',')
-        out->size--;
-    buffer_printf(out, "%c,", bracket);
-}
-
-static void put_key(struct buffer *out, const char *key)
-{
-    if (key)
-        buffer_printf(out, "\"%s\":", key);
+    json_cell(out, key, CELL_COUNT, cell_number(number));
 }
 
 // Without a key it is an item of a list, where NULL is left out.
-static void put_text(struct buffer *out, const char *key, const char *text)
+static void put_text(struct json *out, const char *key, const char *text)
 {
-    if (!text && !key)
-        return;
-    put_key(out, key);
-    if (!text) {
-        buffer_printf(out, "null,");
-        return;
-    }
-    size_t length = strnlen(text, LONGEST_TEXT);
-    AUTO_FREE char *start = xasprintf("%.*s%s", (int)length, text, text[length] ? "..." : "");
-    AUTO_FREE char *harmless = escape(start, 0);
-    json_append_string(out, harmless);
-    buffer_printf(out, ",");
+    size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
+    AUTO_FREE char *start =
+        text ? xasprintf("%.*s%s", (int)length, text, text[length] ? "..." : "") : NULL;
+    if (text || key)
+        json_cell(out, key, CELL_TEXT, (struct cell){.text = start, .known = text});
 }
 
-static void put_and_free(struct buffer *out, const char *key, char *text)
+static void put_and_free(struct json *out, const char *key, char *text)
 {
     put_text(out, key, text);
     free(text);
-}
-
-static void put_cell(struct buffer *out, const char *key, enum cell_type type, struct cell cell)
-{
-    put_key(out, key);
-    cell_append_json(out, type, &cell);
-    buffer_printf(out, ",");
 }
 
 static struct cell cell_named(const struct table *table, size_t row, const char *name)
@@ -114,10 +91,10 @@ static char *mapping_name(const struct page_data *data, const struct mapping *ma
 // The kernel's half of the address space is no size worth showing.
 static void put_mapping(struct page_data *data, const struct mapping *mapping)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     bool sized = mapping && !address_is_kernel(mapping->start);
     put_and_free(out, "name", mapping_name(data, mapping));
-    put_cell(out, "size", CELL_SIZE, cell_nonzero(sized ? mapping->end - mapping->start : 0));
+    json_cell(out, "size", CELL_SIZE, cell_nonzero(sized ? mapping->end - mapping->start : 0));
 }
 
 static void put_mapping_keys(struct page_data *data, const struct view_result *result, size_t row)
@@ -125,16 +102,16 @@ static void put_mapping_keys(struct page_data *data, const struct view_result *r
     const struct mapping *mapping = catalog_mapping(data->catalog, result->rows[row].mapping);
     put_mapping(data, mapping);
     put_text(data->out, "path", mapping ? mapping->name : NULL);
-    put_cell(data->out, "pid", CELL_ID, cell_named(&result->table, row, "pid"));
-    put_cell(data->out, "start", CELL_ADDRESS, cell_named(&result->table, row, "start"));
+    json_cell(data->out, "pid", CELL_ID, cell_named(&result->table, row, "pid"));
+    json_cell(data->out, "start", CELL_ADDRESS, cell_named(&result->table, row, "start"));
 }
 
 static void put_row(struct page_data *data, enum html_table which, size_t row)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     const struct view_result *result = &data->report->results[which];
     const struct table *table = &result->table;
-    buffer_printf(out, "{");
+    json_open(out, NULL, '{');
     if (which == HTML_MAPPINGS) {
         put_mapping_keys(data, result, row);
     } else if (which == HTML_CHOSEN) {
@@ -146,18 +123,19 @@ static void put_row(struct page_data *data, enum html_table which, size_t row)
     for (size_t i = result->key_columns; i < table->columns.count; i++) {
         const struct column *column = &table->columns.items[i];
         if (table_row(table, row)[i].known)
-            put_cell(out, column->name, column->type, table_row(table, row)[i]);
+            json_cell(out, column->name, column->type, table_row(table, row)[i]);
     }
     const struct view_row *figures = &result->rows[row];
-    buffer_printf(out, "\"split\":[");
+    json_open(out, "split", '[');
     for (size_t i = 0; i < figures->size_count; i++) {
-        buffer_printf(out, "[%" PRIu64 ",", figures->sizes[i].page_size);
-        put_cell(out, NULL, CELL_PERCENT,
-                 cell_percent(figures->sizes[i].weight, figures->event_weight));
-        close_with(out, ']');
+        json_open(out, NULL, '[');
+        put_number(out, NULL, figures->sizes[i].page_size);
+        json_cell(out, NULL, CELL_PERCENT,
+                  cell_percent(figures->sizes[i].weight, figures->event_weight));
+        json_close(out, ']');
     }
-    close_with(out, ']');
-    close_with(out, '}');
+    json_close(out, ']');
+    json_close(out, '}');
 }
 
 static void put_table(struct page_data *data, const char *key, enum html_table which,
@@ -165,12 +143,14 @@ static void put_table(struct page_data *data, const char *key, enum html_table w
 {
     const struct view_result *result = &data->report->results[which];
     size_t rows = 0;
-    buffer_printf(data->out, "\"%s\":{\"rows\":[", key);
+    json_open(data->out, key, '{');
+    json_open(data->out, "rows", '[');
     for (size_t row = 0; row < result->table.row_count; row++)
         if (result->rows[row].event == event && rows++ < data->row_limit)
             put_row(data, which, row);
-    close_with(data->out, ']');
-    buffer_printf(data->out, "\"omitted\":%" PRIu64 "},", rows - min_u64(rows, data->row_limit));
+    json_close(data->out, ']');
+    put_number(data->out, "omitted", rows - min_u64(rows, data->row_limit));
+    json_close(data->out, '}');
 }
 
 static size_t page_index(struct page_data *data, const struct heat_cell *cell)
@@ -187,31 +167,33 @@ static size_t page_index(struct page_data *data, const struct heat_cell *cell)
 // the numbers short.
 static void put_band(struct page_data *data, const struct heat_cell *cell, double scale)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     const struct heatmap *heatmap = &data->report->heatmap;
     const struct heat_band *band = &heatmap->bands.items[cell->band];
-    buffer_printf(out, "{");
+    json_open(out, NULL, '{');
     put_mapping(data, catalog_mapping(data->catalog, band->mapping));
-    put_cell(out, "pid", CELL_ID, cell_nonzero(band->pid));
-    put_cell(out, "origin", CELL_ADDRESS, cell_number(band->origin));
-    buffer_printf(out, "\"shift\":%u,\"folded\":%zu,\"cells\":[", band->shift, band->folded);
+    json_cell(out, "pid", CELL_ID, cell_nonzero(band->pid));
+    json_cell(out, "origin", CELL_ADDRESS, cell_number(band->origin));
+    put_number(out, "shift", band->shift);
+    put_number(out, "folded", band->folded);
+    json_open(out, "cells", '[');
     const struct heat_cell *end = cell + band->cells;
     for (uint64_t row = 0; cell < end; cell++) {
         int64_t step = cell->row == HEAT_NO_ROW ? -1 : (int64_t)(cell->row - row);
         row = cell->row;
-        buffer_printf(out, "%" PRId64 ",%u,%zu,%" PRIu64 ",%" PRIu64 ",", step, cell->column,
-                      page_index(data, cell), cell->samples,
+        buffer_printf(json_member(out, NULL), "%" PRId64 ",%u,%zu,%" PRIu64 ",%" PRIu64, step,
+                      cell->column, page_index(data, cell), cell->samples,
                       max_u64((uint64_t)(cell->weight * scale + 0.5), 1));
         data->columns = max_u64(data->columns, cell->column + 1);
     }
-    close_with(out, ']');
-    close_with(out, '}');
+    json_close(out, ']');
+    json_close(out, '}');
 }
 
 static void put_bands(struct page_data *data, uint64_t event, uint64_t samples)
 {
     const struct heatmap *heatmap = &data->report->heatmap;
-    buffer_printf(data->out, "\"regions\":[");
+    json_open(data->out, "regions", '[');
     for (size_t i = 0; i < heatmap->cells.count;) {
         const struct heat_cell *cell = &heatmap->cells.items[i];
         const struct heat_band *band = &heatmap->bands.items[cell->band];
@@ -220,12 +202,12 @@ static void put_bands(struct page_data *data, uint64_t event, uint64_t samples)
             put_band(data, cell, 100 * (double)samples / whole->weight);
         i += band->cells;
     }
-    close_with(data->out, ']');
+    json_close(data->out, ']');
 }
 
 static void put_event(struct page_data *data, uint64_t id)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     const struct event *event = catalog_event(data->catalog, id);
     const struct view_result *sizes = &data->report->results[HTML_SIZES];
     struct view_row total = {0};
@@ -240,22 +222,23 @@ static void put_event(struct page_data *data, uint64_t id)
         total.huge_weight += row->huge_weight;
         total.sized_weight += row->sized_weight;
     }
-    buffer_printf(out, "{");
+    json_open(out, NULL, '{');
     put_text(out, "name", event->name);
-    put_cell(out, "samples", CELL_COUNT, cell_number(total.samples));
-    put_cell(out, "countsHuge", CELL_BOOLEAN, cell_number(event->meaning != MEANING_FAULT));
-    put_cell(out, "hugePercent", CELL_PERCENT, cell_percent(total.huge_weight, total.sized_weight));
-    put_cell(out, "hugePercentLarge", CELL_PERCENT,
-             id == sizes->summary.huge_event ? huge_share_percent(&sizes->summary.large)
-                                             : CELL_EMPTY);
-    put_cell(out, "unsizedPercent", CELL_PERCENT, cell_percent(unsized_weight, total.weight));
+    json_cell(out, "samples", CELL_COUNT, cell_number(total.samples));
+    json_cell(out, "countsHuge", CELL_BOOLEAN, cell_number(event->meaning != MEANING_FAULT));
+    json_cell(out, "hugePercent", CELL_PERCENT,
+              cell_percent(total.huge_weight, total.sized_weight));
+    json_cell(out, "hugePercentLarge", CELL_PERCENT,
+              id == sizes->summary.huge_event ? huge_share_percent(&sizes->summary.large)
+                                              : CELL_EMPTY);
+    json_cell(out, "unsizedPercent", CELL_PERCENT, cell_percent(unsized_weight, total.weight));
     put_table(data, "sizes", HTML_SIZES, id);
     put_table(data, "mappings", HTML_MAPPINGS, id);
     put_table(data, "variables", HTML_VARIABLES, id);
     put_table(data, "functions", HTML_FUNCTIONS, id);
     put_table(data, "chosen", HTML_CHOSEN, id);
     put_bands(data, id, total.samples);
-    close_with(out, '}');
+    json_close(out, '}');
 }
 
 // The event of the headline comes first.
@@ -276,28 +259,29 @@ static void choose_events(struct page_data *data)
 
 static void put_events(struct page_data *data)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     const struct heatmap *heatmap = &data->report->heatmap;
-    buffer_printf(out, "\"events\":[");
+    json_open(out, "events", '[');
     VECTOR_FOR_EACH(event, &data->events)
         put_event(data, *event);
-    close_with(out, ']');
-    buffer_printf(out, "\"pages\":[");
+    json_close(out, ']');
+    json_open(out, "pages", '[');
     VECTOR_FOR_EACH(page, &data->pages) {
-        buffer_printf(out, "{\"size\":%" PRIu64 ",",
-                      page->page_shift ? UINT64_C(1) << page->page_shift : 0);
+        json_open(out, NULL, '{');
+        put_number(out, "size", shift_size(page->page_shift));
         put_text(out, "kind", page_kind_names[page->page_kind]);
-        put_cell(out, "kernel", CELL_BOOLEAN, cell_number(page->kernel));
-        close_with(out, '}');
+        json_cell(out, "kernel", CELL_BOOLEAN, cell_number(page->kernel));
+        json_close(out, '}');
     }
-    close_with(out, ']');
-    buffer_printf(out, "\"startTime\":%" PRIu64 "e-6,\"columnTime\":%" PRIu64 "e-6,\"columns\":%u,",
-                  heatmap->start, heatmap->column_time, data->columns);
+    json_close(out, ']');
+    json_cell(out, "startTime", CELL_TIME, cell_number(heatmap->start * MICROSECOND));
+    json_cell(out, "columnTime", CELL_TIME, cell_number(heatmap->column_time * MICROSECOND));
+    put_number(out, "columns", data->columns);
 }
 
-static void put_context(struct buffer *out, const struct header *header)
+static void put_context(struct json *out, const struct header *header)
 {
-    buffer_printf(out, "\"context\":[");
+    json_open(out, "context", '[');
     time_t start = header->start_time / SECOND;
     struct tm calendar;
     char date[64];
@@ -307,14 +291,14 @@ static void put_context(struct buffer *out, const struct header *header)
     put_text(out, NULL, header->hostname);
     put_text(out, NULL, header->kernel_release);
     put_text(out, NULL, header->architecture);
-    close_with(out, ']');
+    json_close(out, ']');
 }
 
 static void put_warnings(struct page_data *data, const struct summary *summary)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     const struct catalog *catalog = data->catalog;
-    buffer_printf(out, "\"warnings\":[");
+    json_open(out, "warnings", '[');
     put_and_free(out, NULL, report_why_empty(catalog, summary));
     if (!summary->complete)
         put_text(out, NULL, "The recording is incomplete: it was cut off.");
@@ -328,39 +312,39 @@ static void put_warnings(struct page_data *data, const struct summary *summary)
     // Latest first: those about the whole recording come at its end.
     for (size_t i = 1; i <= min_u64(catalog->warnings.count, MOST_WARNINGS); i++)
         put_text(out, NULL, catalog->warnings.items[catalog->warnings.count - i]->text);
-    close_with(out, ']');
+    json_close(out, ']');
 }
 
 static void put_prose(struct page_data *data)
 {
-    struct buffer *out = data->out;
+    struct json *out = data->out;
     const struct summary *summary = &data->report->results[HTML_SIZES].summary;
     put_and_free(out, "title", report_title(data->catalog, summary));
     put_text(out, "producer", "pagesnoop " PAGESNOOP_VERSION);
     put_context(out, data->catalog->header);
     put_text(out, "filter", data->report->filter ? data->report->filter->description : NULL);
-    buffer_printf(out, "\"notes\":[");
+    json_open(out, "notes", '[');
     put_and_free(out, NULL, report_meaning(data->catalog));
     put_and_free(out, NULL, report_counts(summary));
     put_and_free(out, NULL, report_causes(summary));
-    close_with(out, ']');
+    json_close(out, ']');
     put_warnings(data, summary);
 }
 
-void html_append_data(struct buffer *out, const struct html_report *report, size_t row_limit)
+void html_append_data(struct buffer *text, const struct html_report *report, size_t row_limit)
 {
+    struct json *out = &(struct json){.out = text, .compact = true};
     struct page_data data = {
         .out = out, .report = report, .catalog = report->catalog, .row_limit = row_limit};
     choose_events(&data);
     index_mappings(&data);
-    buffer_printf(out, "{");
+    json_open(out, NULL, '{');
     put_prose(&data);
     put_and_free(out, "chosenTitle", join_keys(&report->results[HTML_CHOSEN], 0, true));
-    buffer_printf(out, "\"basePageSize\":%" PRIu64 ",\"pmdSize\":%" PRIu64 ",",
-                  data.catalog->header->base_page_size, data.catalog->header->pmd_size);
+    put_number(out, "basePageSize", data.catalog->header->base_page_size);
+    put_number(out, "pmdSize", data.catalog->header->pmd_size);
     put_events(&data);
-    close_with(out, '}');
-    out->size--;
+    json_close(out, '}');
     VECTOR_FREE(&data.events);
     VECTOR_FREE(&data.pages);
     map_deinit(&data.mapping_rows);

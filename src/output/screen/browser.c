@@ -21,7 +21,7 @@ static struct key_list keys_for(enum key grouping)
     return keys;
 }
 
-uint32_t browser_columns(const struct view_spec *spec)
+column_set browser_columns(const struct view_spec *spec)
 {
     struct view_spec widest = *spec;
     for (size_t i = 0; i < ARRAY_SIZE(groupings); i++)
@@ -205,7 +205,7 @@ void browser_move(struct browser *browser, long rows)
         follow_cursor(browser);
 }
 
-// KEY_TOTAL at the bottom.
+// MOST_KEYS at the bottom.
 static enum key next_grouping(const struct browser *browser)
 {
     enum key next = KEY_PID;
@@ -214,7 +214,7 @@ static enum key next_grouping(const struct browser *browser)
         for (size_t i = 0; i < keys->count; i++) {
             enum key key = keys->items[i];
             if (key_is_address(key))
-                return KEY_TOTAL;
+                return MOST_KEYS;
             if (key == KEY_MAPPING)
                 next = KEY_BLOCK;
             if ((key == KEY_PID || key == KEY_TID) && next == KEY_PID)
@@ -227,7 +227,7 @@ static enum key next_grouping(const struct browser *browser)
 void browser_enter(struct browser *browser)
 {
     enum key grouping = next_grouping(browser);
-    if (!browser->listed.count || grouping == KEY_TOTAL)
+    if (!browser->listed.count || grouping == MOST_KEYS)
         return;
     follow_cursor(browser);
     size_t row = browser->listed.items[browser->cursor];

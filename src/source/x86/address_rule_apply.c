@@ -23,9 +23,8 @@ static bool fits(const struct path *path, const struct x86_registers *registers,
 
 static bool is_accessible(struct target_view *view, uint64_t address, uint64_t size)
 {
-    struct mapped_range range;
-    return view->find_mapping(view, address, &range) && range.protection != PROT_NONE &&
-           size <= range.end - address;
+    const struct mapping_range *range = view->find_range(view, address);
+    return range && range->protection != PROT_NONE && size <= range->end - address;
 }
 
 // Whether a surviving summand is the pointer that an index was added to.

@@ -24,13 +24,15 @@ void chain_history_deinit(struct chain_history *history)
     map_deinit(&history->records);
 }
 
-static bool locate_next(const struct chain *chain, const struct x86_registers *registers,
-                        struct target_view *view, uint64_t *address, struct mapped_range *range)
+// Returns the serial of the next link's mapping, or 0 if it cannot be read.
+static uint64_t locate_next(const struct chain *chain, const struct x86_registers *registers,
+                            struct target_view *view, uint64_t *address)
 {
     struct results results;
     formula_run(&chain->formula, registers, &results);
     *address = results.slots[chain->next];
-    return view->find_mapping(view, *address, range) && (range->protection & PROT_READ);
+    const struct mapping_range *range = view->find_range(view, *address);
+    return range && (range->protection & PROT_READ) ? range->mapping->serial : 0;
 }
 
 static bool load_link(const struct chain *chain, struct target_view *view, uint64_t address,
@@ -55,11 +57,12 @@ static void probe(const struct chain *chain, struct x86_registers registers,
     bool left_mapping = false, changed_size = false;
     unsigned hops = 0;
     for (; hops < HOPS && !left_mapping; hops++) {
-        struct mapped_range range;
-        if (!load_link(chain, view, address, &registers) ||
-            !locate_next(chain, &registers, view, &address, &range))
+        uint64_t next = load_link(chain, view, address, &registers)
+                            ? locate_next(chain, &registers, view, &address)
+                            : 0;
+        if (!next)
             break;
-        left_mapping = range.identity != mapping;
+        left_mapping = next != mapping;
         changed_size |= view->page_size(view, address) != page_size;
     }
     if (!hops)
@@ -73,17 +76,16 @@ enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *hi
                              const struct x86_registers *registers, struct target_view *view,
                              uint64_t *address)
 {
-    struct mapped_range range;
-    if (!chain->next || !locate_next(chain, registers, view, address, &range))
+    uint64_t mapping = chain->next ? locate_next(chain, registers, view, address) : 0;
+    if (!mapping)
         return ACCURACY_NONE;
 
     if (history->records.count >= MOST_RECORDS)
         chain_history_deinit(history);
-    union map_value *stored =
-        map_slot(&history->records, registers->values[X86_IP], range.identity);
+    union map_value *stored = map_slot(&history->records, registers->values[X86_IP], mapping);
     union record record = {.number = stored->number};
     if (++record.samples % PROBE_INTERVAL == 0 || record.probes < FIRST_PROBES)
-        probe(chain, *registers, view, *address, range.identity, &record);
+        probe(chain, *registers, view, *address, mapping, &record);
     stored->number = record.number;
 
     if (!record.probes || record.left_mapping)

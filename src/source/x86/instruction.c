@@ -95,6 +95,16 @@ enum op access_op(const ZydisDecodedOperand *access)
     return access->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? OP_STORE : OP_LOAD;
 }
 
+bool instruction_is_padding(const struct instruction *instruction)
+{
+    const ZydisDecodedOperand *operands = instruction->operands;
+    ZydisMnemonic mnemonic = instruction->info.mnemonic;
+    // 32-bit assemblers pad with `lea esi, [esi]`.
+    return mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_INT3 ||
+           (mnemonic == ZYDIS_MNEMONIC_LEA && operands[0].reg.value == operands[1].mem.base &&
+            !operands[1].mem.index && !operands[1].mem.disp.value);
+}
+
 bool instruction_is_string(const struct instruction *instruction)
 {
     return instruction->info.meta.category == ZYDIS_CATEGORY_STRINGOP ||

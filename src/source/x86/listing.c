@@ -20,6 +20,7 @@ enum {
     NEAR_VOTERS_FROM = 64,
     NEAR_VOTERS_TO = 16,
     START_WEIGHT = 64,
+    LONGEST_PADDING = 64, // instructions
 };
 
 struct listing *listing_create(const void *bytes, size_t size, unsigned bits)
@@ -163,28 +164,46 @@ static void add_predecessor(struct predecessors *found, size_t offset)
         found->incomplete = true;
 }
 
-static void add_neighbour(const struct listing *listing, size_t offset, struct predecessors *found)
+// The offset of the instruction that ends at `offset`, or SIZE_MAX if none is known to.
+static size_t neighbour_before(const struct listing *listing, size_t offset)
 {
-    for (size_t length = 1; length <= min_u64(offset, ZYDIS_MAX_INSTRUCTION_LENGTH); length++) {
-        uint8_t mark = listing->marks[offset - length];
-        if ((mark & MARK_LENGTH) != length)
-            continue;
-        if (mark & MARK_CALLS)
-            found->called = true;
-        else if (!(mark & MARK_STOPS))
-            add_predecessor(found, offset - length);
-        return;
+    for (size_t length = 1; length <= min_u64(offset, ZYDIS_MAX_INSTRUCTION_LENGTH); length++)
+        if ((listing->marks[offset - length] & MARK_LENGTH) == length)
+            return offset - length;
+    return SIZE_MAX;
+}
+
+// Compilers align jump targets with padding, which never runs if it follows a jump or a return.
+static bool is_dead_padding(const struct listing *listing, size_t offset)
+{
+    struct instruction instruction;
+    for (unsigned count = 0;
+         count < LONGEST_PADDING && listing_decode(listing, offset, &instruction); count++) {
+        if (!instruction_is_padding(&instruction) ||
+            listing->marks[offset] & (MARK_TARGET | MARK_ENTRY))
+            return false;
+        offset = neighbour_before(listing, offset);
+        if (offset != SIZE_MAX && listing->marks[offset] & MARK_STOPS)
+            return true;
     }
-    found->incomplete = !found->called;
+    return false;
 }
 
 void listing_predecessors(const struct listing *listing, size_t offset, struct predecessors *found)
 {
     *found = (struct predecessors){.called = listing->marks[offset] & MARK_ENTRY};
-    add_neighbour(listing, offset, found);
-    if (!(listing->marks[offset] & MARK_TARGET))
-        return;
-    for (size_t i = 0; i < listing->jumps.count; i++)
+    bool is_target = listing->marks[offset] & MARK_TARGET;
+    size_t neighbour = neighbour_before(listing, offset);
+    if (neighbour == SIZE_MAX) {
+        found->incomplete = !found->called;
+    } else if (!(listing->marks[neighbour] & MARK_STOPS) &&
+               !(is_target && is_dead_padding(listing, neighbour))) {
+        if (listing->marks[neighbour] & MARK_CALLS)
+            found->called = true;
+        else
+            add_predecessor(found, neighbour);
+    }
+    for (size_t i = 0; is_target && i < listing->jumps.count; i++)
         if (listing->jumps.items[i].to == offset)
             add_predecessor(found, listing->jumps.items[i].from);
 }

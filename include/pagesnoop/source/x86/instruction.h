@@ -40,6 +40,7 @@ bool condition_holds(unsigned condition, uint64_t flags);
 const ZydisDecodedOperand *instruction_access(const struct instruction *instruction);
 enum op access_op(const ZydisDecodedOperand *access);
 
+bool instruction_is_padding(const struct instruction *instruction);
 bool instruction_is_string(const struct instruction *instruction);
 bool instruction_repeats(const struct instruction *instruction);
 // A prefetch or a masked access: it completes even if nothing is mapped at its address.

@@ -15,6 +15,7 @@ enum finding {
     FINDING_COUNT
 };
 
+void doctor_add_columns(struct table *table);
 // The strings are copied. `fix` may be NULL.
 void doctor_add(struct table *table, const char *check, enum finding finding, const char *detail,
                 const char *fix);

@@ -1,0 +1,56 @@
+// What the pipeline may ask of the machine that its stream comes from. Every member is optional, so
+// all zeros is a host that knows nothing, as perf.data's does.
+#pragma once
+
+#include "pagesnoop/host/cgroups.h"
+#include "pagesnoop/host/page_sizes.h"
+#include "pagesnoop/pipeline/process.h"
+
+// What was seen of one sample's address. The stream runs some milliseconds behind the process, so
+// pipeline/placer.h decides whether it still applies.
+struct observation {
+    enum page_class page_class;
+    uint64_t folio_size;
+    uint64_t node; // plus 1
+    // /proc differs from the table: by this range, which the observation owns with its name, or by
+    // having none.
+    bool corrects;
+    struct vma *correction;
+};
+
+struct host {
+    const struct cgroup_hierarchy *cgroups;
+    bool has_files;         // the processes' programs and libraries can be opened
+    uint64_t only_node;     // plus 1, if there is just one
+    uint64_t table_limit;   // the most bytes for the tables of tasks, mappings and cgroups
+    uint64_t tidy_interval; // between searches for processes that left without a record
+
+    // Whether it belongs to the target. Records come in time order.
+    bool (*accepts)(struct host *host, const struct perf_record *record);
+    bool (*accepts_cgroup)(struct host *host, const char *path);
+    bool (*read_thread)(struct host *host, pid_t pid, pid_t tid, struct task_stat *stat);
+    // Corrects the process's table. False if that is not permitted.
+    bool (*list_mappings)(struct host *host, struct tracked_process *process);
+    // Tells hugetlb and tmpfs, which records do not always show.
+    void (*classify)(struct host *host, pid_t tid, struct vma *vma);
+    // A time before which the process has exited, or 0 if it lives.
+    uint64_t (*gone_at)(struct host *host, const struct tracked_process *process);
+    // The first is called for every sample, and the second after a process's last.
+    void (*watch)(struct host *host, struct tracked_process *process, uint64_t time);
+    void (*forget)(struct host *host, const struct tracked_process *process);
+
+    // The samples of a round, up to `time`, were all taken before it begins.
+    void (*begin_round)(struct host *host, uint64_t time);
+    // `range` is where the table puts the address, or NULL.
+    void (*observe)(struct host *host, struct tracked_process *process,
+                    const struct mapping_range *range, const struct sample *sample, uint64_t time,
+                    struct observation *seen);
+    uint64_t (*page_size)(struct host *host, struct tracked_process *process,
+                          const struct mapping_range *range, uint64_t address);
+    size_t (*read)(struct host *host, struct tracked_process *process, uint64_t address,
+                   void *bytes, size_t size);
+};
+
+#define HOST_ASK(host, method, otherwise, ...) \
+    ((host)->method ? (host)->method(host, __VA_ARGS__) : (otherwise))
+#define HOST_TELL(host, method, ...) HOST_ASK(host, method, (void)0, __VA_ARGS__)

@@ -1,0 +1,20 @@
+#include "pagesnoop/model/sink.h"
+
+static struct error *pass_samples(struct sink *sink, const struct batch *batch)
+{
+    struct sink *next = CONTAINER_OF(sink, struct relay, sink)->next;
+    return next->samples(next, batch);
+}
+
+static struct error *pass_advance(struct sink *sink, uint64_t time)
+{
+    return sink_advance(CONTAINER_OF(sink, struct relay, sink)->next, time);
+}
+
+struct relay relay_to(struct sink *next,
+                      struct error *(*fact)(struct sink *sink, enum fact_kind kind,
+                                            const void *fact))
+{
+    return (struct relay){{next->columns, next->snapshots, fact, pass_samples, pass_advance, NULL},
+                          next};
+}

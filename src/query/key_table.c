@@ -1,0 +1,217 @@
+// One row for each key.
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/words.h"
+#include "pagesnoop/query/keys.h"
+
+#include <string.h>
+
+// The field of a fact that may be missing.
+#define FIELD(type, id, field)                                        \
+    ({                                                                \
+        const struct type *type##_ = catalog_##type(in->catalog, id); \
+        type##_ ? type##_->field : 0;                                 \
+    })
+#define SAMPLE (in->sample)
+#define VALUE(key, ...)                                  \
+    static struct cell key##_value(struct key_input *in) \
+    {                                                    \
+        return __VA_ARGS__;                              \
+    }
+
+static struct cell size_cell(const struct key_input *in, uint64_t shift)
+{
+    return (struct cell){.number = shift_size(shift),
+                         .known = shift,
+                         .tone = shift ? page_tone(in->catalog->header, shift_size(shift))
+                                       : TONE_PLAIN};
+}
+
+static struct cell less_one(uint64_t number)
+{
+    return number ? cell_number(number - 1) : CELL_EMPTY;
+}
+
+static struct cell composed(struct key_input *in, char *text)
+{
+    free(in->text);
+    return cell_text(in->text = text);
+}
+
+static struct cell aligned(const struct key_input *in, enum key key)
+{
+    uint64_t span = key_infos[key].span(in->catalog->header, SAMPLE.page_shift);
+    return span && !SAMPLE.cause ? cell_number(align_down(SAMPLE.address, span)) : CELL_EMPTY;
+}
+
+static struct cell pid_value(struct key_input *in)
+{
+    const struct process *process =
+        catalog_process(in->catalog, FIELD(thread, SAMPLE.thread, process));
+    return process ? cell_number(process->pid) : CELL_EMPTY;
+}
+
+#define SPAN(key, bytes)                                                         \
+    static uint64_t key##_span(const struct header *header, uint64_t page_shift) \
+    {                                                                            \
+        (void)header, (void)page_shift;                                          \
+        return bytes;                                                            \
+    }
+
+// clang-format off
+VALUE(page_size, size_cell(in, SAMPLE.page_shift))
+VALUE(page_kind, cell_text(page_kind_names[SAMPLE.page_kind]))
+VALUE(folio_size, cell_nonzero(shift_size(SAMPLE.folio_shift)))
+VALUE(address, aligned(in, KEY_ADDRESS))
+VALUE(cacheline, aligned(in, KEY_CACHELINE))
+VALUE(page, aligned(in, KEY_PAGE))
+VALUE(block, aligned(in, KEY_BLOCK))
+VALUE(mapping, cell_text(FIELD(mapping, SAMPLE.mapping, name)))
+VALUE(backing, cell_text(backing_names[FIELD(mapping, SAMPLE.mapping, backing)]))
+VALUE(variable, cell_text(FIELD(symbol, SAMPLE.variable, name)))
+VALUE(function, composed(in, site_function_name(in->catalog, SAMPLE.site)))
+VALUE(line, cell_text(FIELD(site, SAMPLE.site, line)))
+VALUE(object, cell_text(FIELD(object, FIELD(site, SAMPLE.site, object), path)))
+VALUE(tid, SAMPLE.thread ? cell_number(FIELD(thread, SAMPLE.thread, tid)) : CELL_EMPTY)
+VALUE(comm, cell_text(FIELD(thread, SAMPLE.thread, comm)))
+VALUE(cgroup, cell_text(FIELD(cgroup, SAMPLE.cgroup, path)))
+VALUE(cpu, less_one(SAMPLE.cpu))
+VALUE(node, less_one(SAMPLE.node))
+VALUE(op, cell_text(op_names[SAMPLE.op]))
+VALUE(level, cell_text(level_names[SAMPLE.level]))
+VALUE(tlb, cell_text(tlb_names[SAMPLE.tlb]))
+VALUE(event, cell_text(FIELD(event, SAMPLE.event, name)))
+VALUE(accuracy, cell_text(accuracy_names[SAMPLE.accuracy]))
+VALUE(time, cell_number(SAMPLE.time * MICROSECOND / in->interval * in->interval))
+
+SPAN(address, 1)
+SPAN(cacheline, header->cacheline_size)
+SPAN(page, shift_size(page_shift))
+SPAN(block, header->pmd_size)
+
+// People shorten names as text shows them.
+static bool short_name_matches(const struct key_input *in, const struct cell *cell,
+                               const struct filter_value *wanted)
+// clang-format on
+{
+    (void)in;
+    const char *name = cell->text;
+    if (*name == '/')
+        return !strcmp(wanted->name, path_basename(name));
+    size_t length = strlen(wanted->name);
+    return *name == '[' && !strncmp(wanted->name, name + 1, length) &&
+           !strcmp(name + 1 + length, "]");
+}
+
+static bool mapping_matches(const struct key_input *in, const struct cell *cell,
+                            const struct filter_value *wanted)
+{
+    AUTO_FREE char *label = mapping_label(catalog_mapping(in->catalog, SAMPLE.mapping));
+    return short_name_matches(in, cell, wanted) || !strcmp(label, wanted->name) ||
+           short_name_matches(in, &(struct cell){.text = label}, wanted);
+}
+
+static char *mapping_name_label(const struct cell *cell)
+{
+    return mapping_label(&(struct mapping){.name = cell->text});
+}
+
+static bool cgroup_matches(const struct key_input *in, const struct cell *cell,
+                           const struct filter_value *wanted)
+{
+    (void)in;
+    return *cell->text == '/' && !strcmp(wanted->name, cell->text + 1);
+}
+
+static bool event_matches(const struct key_input *in, const struct cell *cell,
+                          const struct filter_value *wanted)
+{
+    (void)in;
+    return words_match(wanted->name, cell->text);
+}
+
+// A single time stands for the interval around it; a range is exact.
+static bool time_matches(const struct key_input *in, const struct cell *cell,
+                         const struct filter_value *wanted)
+{
+    uint64_t time = SAMPLE.time * MICROSECOND;
+    return wanted->first == wanted->last ? wanted->first - cell->number < in->interval
+                                         : wanted->first <= time && time <= wanted->last;
+}
+
+#define NEEDS(column) SAMPLE_BIT(SAMPLE_##column)
+#define KEY(key, title, type, columns) \
+    .column = {#key, title, type, COLUMN_KEY, 0}, .needs = (columns), .value = key##_value
+#define WORDS(names) .words = (names), .word_count = ARRAY_SIZE(names)
+#define ADDRESS_KEY(key, title, columns)                                      \
+    KEY(key, title, CELL_ADDRESS, NEEDS(ADDRESS) | NEEDS(CAUSE) | (columns)), \
+        .span = key##_span, .to_compare = "mapping or --by variable"
+#define FROM_HARDWARE "Only the ibs and pebs sources tell the level and the TLB result."
+
+// clang-format off
+const struct key_info key_infos[] = {
+    [KEY_PAGE_SIZE] = {"page-size", "span of the page-table entry that maps the address",
+        KEY(page_size, "PAGE SIZE", CELL_SIZE, NEEDS(PAGE_SHIFT)), .traits = KEY_TELLS_SIZE,
+        .perf_names = "data_page_size"},
+    [KEY_PAGE_KIND] = {"page-kind", "base, thp, hugetlb or other",
+        KEY(page_kind, "KIND", CELL_TEXT, NEEDS(PAGE_KIND)), .traits = KEY_TELLS_SIZE,
+        WORDS(page_kind_names)},
+    [KEY_FOLIO_SIZE] = {"folio-size", "size of the folio behind the page, if root recorded",
+        KEY(folio_size, "FOLIO", CELL_SIZE, NEEDS(FOLIO_SHIFT)),
+        .why_unknown = "Folio sizes are known only where root records."},
+    [KEY_ADDRESS] = {"address", "exact data address",
+        ADDRESS_KEY(address, NULL, 0), .traits = KEY_SPLITS_OBJECTS | KEY_WITHIN_PAGE},
+    [KEY_CACHELINE] = {"cacheline", "cache line of the data",
+        ADDRESS_KEY(cacheline, "CACHE LINE", 0), .traits = KEY_SPLITS_OBJECTS | KEY_WITHIN_PAGE,
+        .perf_names = "dcacheline"},
+    [KEY_PAGE] = {"page", "page that backs the data", ADDRESS_KEY(page, NULL, NEEDS(PAGE_SHIFT)),
+        .traits = KEY_SPLITS_OBJECTS | KEY_WITHIN_PAGE | KEY_TELLS_SIZE, .why_unknown =
+        "A page of unknown size has no known start: try --by block or --by cacheline."},
+    [KEY_BLOCK] = {"block", "aligned block of the size of a transparent huge page",
+        ADDRESS_KEY(block, NULL, 0), .traits = KEY_SPLITS_OBJECTS},
+    [KEY_MAPPING] = {"mapping", "file, heap, stack or other mapping that holds the data",
+        KEY(mapping, NULL, CELL_NAME, NEEDS(MAPPING)), .traits = KEY_HAS_EXTENT | KEY_IS_RENAMED,
+        .matches = mapping_matches, .label = mapping_name_label, .perf_names = "dso_daddr"},
+    [KEY_BACKING] = {"backing", "anon, file, shmem or kernel",
+        KEY(backing, NULL, CELL_TEXT, NEEDS(MAPPING)), WORDS(backing_names)},
+    [KEY_VARIABLE] = {"variable", "global or static variable that holds the data",
+        KEY(variable, NULL, CELL_NAME, NEEDS(VARIABLE)), .perf_names = "symbol_daddr",
+        .why_unknown =
+        "Only globals and statics have names, not the heap or stacks: try --by mapping."},
+    [KEY_FUNCTION] = {"function", "function that made the access",
+        KEY(function, NULL, CELL_NAME, NEEDS(SITE)), .perf_names = "sym symbol"},
+    [KEY_LINE] = {"line", "source line that made the access",
+        KEY(line, NULL, CELL_NAME, NEEDS(SITE)), .traits = KEY_NEEDS_LINES, .perf_names = "srcline",
+        .why_unknown =
+        "Lines need the same binaries at hand, built with -g or with their debug files."},
+    [KEY_OBJECT] = {"object", "program or library that made the access",
+        KEY(object, NULL, CELL_NAME, NEEDS(SITE)), .matches = short_name_matches,
+        .perf_names = "dso"},
+    [KEY_PID] = {"pid", "process id",
+        KEY(pid, NULL, CELL_ID, NEEDS(THREAD)), .to_compare = "comm or --by cgroup"},
+    [KEY_TID] = {"tid", "thread id", KEY(tid, NULL, CELL_ID, NEEDS(THREAD)),
+        .traits = KEY_SPLITS_OBJECTS, .to_compare = "comm or --by cgroup"},
+    [KEY_COMM] = {"comm", "name of the thread",
+        KEY(comm, NULL, CELL_NAME, NEEDS(THREAD)), .traits = KEY_SPLITS_OBJECTS},
+    [KEY_CGROUP] = {"cgroup", "path of the cgroup below its mount",
+        KEY(cgroup, NULL, CELL_NAME, NEEDS(CGROUP)), .traits = KEY_SPLITS_OBJECTS,
+        .matches = cgroup_matches},
+    [KEY_CPU] = {"cpu", "CPU that made the access", KEY(cpu, NULL, CELL_ID, NEEDS(CPU))},
+    [KEY_NODE] = {"node", "NUMA node of the page", KEY(node, NULL, CELL_ID, NEEDS(NODE))},
+    [KEY_OP] = {"op", "load or store", KEY(op, NULL, CELL_TEXT, NEEDS(OP)), WORDS(op_names)},
+    [KEY_LEVEL] = {"level", "cache or memory that served the access (IBS and PEBS)",
+        KEY(level, NULL, CELL_TEXT, NEEDS(LEVEL)), WORDS(level_names), .perf_names = "mem",
+        .why_unknown = FROM_HARDWARE},
+    [KEY_TLB] = {"tlb", "hit, or miss for a page walk (IBS and PEBS)",
+        KEY(tlb, NULL, CELL_TEXT, NEEDS(TLB)), WORDS(tlb_names), .why_unknown = FROM_HARDWARE},
+    [KEY_EVENT] = {"event", "event that took the sample",
+        KEY(event, NULL, CELL_NAME, NEEDS(EVENT)), .matches = event_matches},
+    [KEY_ACCURACY] = {"accuracy", "exact, decoded, inferred, or mapping (no address)",
+        KEY(accuracy, NULL, CELL_TEXT, NEEDS(ACCURACY)), WORDS(accuracy_names)},
+    [KEY_TIME] = {"time", "interval of the recording, 1 s by default",
+        KEY(time, NULL, CELL_TIME, NEEDS(TIME)), .matches = time_matches},
+};
+// clang-format on
+
+const size_t key_info_count = ARRAY_SIZE(key_infos);
+_Static_assert(ARRAY_SIZE(key_infos) <= MOST_KEYS, "key lists must hold every key");

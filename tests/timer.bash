@@ -49,9 +49,26 @@ true_share() {
     csv_cell truth.csv percent "name=$1"
 }
 
-# addressed_share: the percentage of the samples in pagesnoop.data that have an address.
+# addressed_share: the percentage of the accesses in pagesnoop.data that have an address.
 addressed_share() {
-    report_json | jq '100 * .summary.addressed / .summary.samples'
+    report_json | jq '.summary | 100 * .addressed / (.samples - .unaddressed.no_access)'
+}
+
+# containers_command LANGUAGE: builds that containers program, and sets COMMAND to run it.
+containers_command() {
+    local source=$FIXTURES/timer/containers
+    COMMAND=("./containers-$1")
+    case $1 in
+    c++-*) g++ "${1#c++}" -o "${COMMAND[0]}" "$source.cc" ;;
+    rust) rustc -O -o "${COMMAND[0]}" "$source.rs" ;;
+    go) GOCACHE=$PWD/go-cache go build -o "${COMMAND[0]}" "$source.go" ;;
+    java-*)
+        javac -d . "$FIXTURES/timer/Containers.java"
+        COMMAND=(java "-XX:+Use${1#java-}" -XX:-UsePerfData -Xmx1g Containers)
+        ;;
+    node) COMMAND=(node "$source.js") ;;
+    python) COMMAND=(python3 "$source.py") ;;
+    esac
 }
 
 # record_when_ready SECONDS COMMAND...: records a program once it has printed "ready" to ./output.

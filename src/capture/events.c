@@ -33,6 +33,8 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
         enum inheritance inheritance = events->inheritance;
         if (event.role == EVENT_SIDEBAND && inheritance == INHERIT_NONE)
             inheritance = perf_has(PERF_FEATURE_INHERIT_THREAD) ? INHERIT_THREADS : INHERIT_ALL;
+        if (event.role == EVENT_LIFELINE)
+            inheritance = INHERIT_NONE;
         attr.inherit = inheritance != INHERIT_NONE;
         attr.inherit_thread = inheritance == INHERIT_THREADS;
         attr.enable_on_exec = events->start_on_exec && attr.disabled;
@@ -126,14 +128,18 @@ static struct error *open_on_cpu(struct events *events, const struct perf_target
 // The side band serves as one, unless it outlives the thread in heirs that are no target.
 static struct error *open_lifeline(struct events *events, struct perf_target where)
 {
-    if (events->inheritance == INHERIT_NONE) {
+    int sideband = last_fd(events);
+    // An event that is not inherited also keeps the kernel from swapping the thread's events with a
+    // child's copies. They would end with that child, and their period could no longer be set.
+    if (events->inheritance == INHERIT_NONE || events->plan->adapts_period) {
         const struct cpu_ring *ring = &events->rings->all.items[0];
         struct perf_event_attr attr;
         perf_attr_init_idle(&attr);
         where.cpu = (int)ring->cpu;
         TRY(open_one(events, attr, &where, -1, (struct open_event){.role = EVENT_LIFELINE}, ring));
     }
-    VECTOR_PUSH(&events->lifelines, last_fd(events));
+    VECTOR_PUSH(&events->lifelines,
+                events->inheritance == INHERIT_NONE ? last_fd(events) : sideband);
     return NULL;
 }
 
@@ -181,6 +187,13 @@ void events_switch(const struct events *events, bool on)
         if (event->role != EVENT_SIDEBAND && !automatic)
             ioctl(event->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
     }
+}
+
+void events_set_period(const struct events *events, uint64_t period)
+{
+    VECTOR_FOR_EACH(event, &events->all)
+        if (event->role == EVENT_SAMPLING)
+            ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period);
 }
 
 void events_deinit(struct events *events)

@@ -33,6 +33,14 @@ static bool list_mappings(struct host *host, struct tracked_process *process)
     AUTO(maps_listing_deinit) struct maps_listing listing = {0};
     bool listed = maps_listing_read(&listing, process->owner.tid);
     bool permitted = listed || (errno != EACCES && errno != EPERM);
+    struct task_stat stat;
+    if (!listing.vmas.count && task_stat_read(process->owner.pid, process->owner.pid, &stat) &&
+        stat.state == 'Z') {
+        process->main_thread_exited = true;
+        tracked_process_run(process, process->running_tid);
+        listed = maps_listing_read(&listing, process->owner.tid);
+        permitted = listed || (errno != EACCES && errno != EPERM);
+    }
     uint64_t now = clock_now(), previous_end = 0;
     bool prune = address_space_range_count(process->owner.space) > STALE_RANGE_ALLOWANCE;
     VECTOR_FOR_EACH(vma, &listing.vmas) {
@@ -103,6 +111,19 @@ static size_t read_memory(struct host *host, struct tracked_process *process, ui
     return memory_read(page_lookup_memory(LIVE(host)->pages, process), address, bytes, size);
 }
 
+static uint64_t thread_pointer(struct host *host, struct tracked_process *process)
+{
+    pid_t tid = (pid_t)process->running_tid;
+    struct known_thread *known =
+        &LIVE(host)->threads[process->running_tid % ARRAY_SIZE(LIVE(host)->threads)];
+    uint64_t now = clock_now();
+    if (known->process != process->owner.serial || known->tid != tid || known->until < now)
+        *known = (struct known_thread){
+            process->owner.serial, now + SECOND, tid,
+            memory_thread_pointer(page_lookup_memory(LIVE(host)->pages, process), tid)};
+    return known->pointer;
+}
+
 static uint64_t find_only_node(void)
 {
     struct cpu_list nodes;
@@ -131,6 +152,7 @@ struct live_host *live_host_create(struct target_filter *filter, column_set colu
                                .begin_round = begin_round,
                                .observe = observe,
                                .page_size = page_size,
+                               .thread_pointer = thread_pointer,
                                .read = read_memory};
     live->filter = filter;
     live->filesystems = filesystems_create();

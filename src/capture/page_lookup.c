@@ -9,6 +9,10 @@
 #define PAGE_CLASS_MEMORY (250 * MILLISECOND)
 // How long the answer of a walk over a whole mapping is used.
 #define WALK_MEMORY SECOND
+// mremap, MADV_DONTNEED, collapses and splits leave no record. Where a mapping's pages keep
+// changing size, a look counts only if another agreed with it this shortly before the sample.
+#define NEAREST_LOOK (25 * MILLISECOND)
+#define CHANGE_MEMORY SECOND
 // Folios and nodes cost system calls for every page. They get one look in this much time, and may
 // save up for this long, so that they never put the worker behind.
 #define PAGE_LOOK_SPACING (25 * MICROSECOND)
@@ -17,13 +21,27 @@
 enum {
     MAPPING_WALK_SHARE = 200,
     KNOWN_CLASSES = 4096,
-    KNOWN_PAGES = 256
+    KNOWN_PAGES = 256,
+    KNOWN_MAPPINGS = 256,
+    // Of 64 looks. A few blocks change in any heap, and a promotion changes none to base pages.
+    MANY_CHANGES = 4,
 };
 
 struct known_class {
     uint64_t process, start;
     uint64_t round, seen_at;
     enum page_class page_class;
+    // The look before that one.
+    uint64_t earlier_at;
+    enum page_class earlier_class;
+    bool is_counted; // in its mapping's changes
+};
+
+// The latest repeated looks at one mapping's blocks, a bit each: those that found it changed.
+struct size_changes {
+    uint64_t mapping;
+    uint64_t to_base, to_huge;
+    uint64_t changing_until;
 };
 
 struct known_page {
@@ -39,10 +57,11 @@ struct page_lookup {
     struct folio_reader folios;
     uint64_t base_page_size, pmd_size;
     bool can_query;
-    uint64_t round, round_start;
+    uint64_t round, round_start, last_change;
     struct map checked_ranges;
     struct known_class known_classes[KNOWN_CLASSES];
     struct known_page known_pages[KNOWN_PAGES];
+    struct size_changes changes[KNOWN_MAPPINGS];
     struct rate_limiter mapping_walks, page_looks;
 };
 
@@ -108,12 +127,50 @@ static struct page_size_query query_about(const struct page_lookup *lookup,
     return query;
 }
 
+uint64_t page_lookup_last_change(const struct page_lookup *lookup)
+{
+    return lookup->last_change;
+}
+
 static void remember_page_class(const struct page_lookup *lookup, struct known_class *known,
                                 enum page_class page_class)
 {
+    if (known->round != lookup->round) {
+        known->earlier_class = known->page_class;
+        known->earlier_at = known->seen_at;
+        known->is_counted = false;
+    }
     known->page_class = page_class;
     known->round = lookup->round;
     known->seen_at = lookup->round_start;
+}
+
+// Whether the page may have had another size at `time` than the latest look at it found.
+static bool may_be_stale(struct page_lookup *lookup, const struct mapping_range *range,
+                         struct known_class *look, uint64_t time)
+{
+    bool is_repeated = look->earlier_class && look->earlier_at > range->replaced;
+    bool changed = is_repeated && look->earlier_class != look->page_class;
+    struct size_changes *changes = &lookup->changes[range->mapping->serial % KNOWN_MAPPINGS];
+    if (changed && changes->mapping != range->mapping->serial)
+        *changes = (struct size_changes){.mapping = range->mapping->serial};
+    if (changes->mapping != range->mapping->serial)
+        return false;
+    if (is_repeated && !look->is_counted) {
+        look->is_counted = true;
+        changes->to_base = changes->to_base << 1 | (changed && look->page_class == PAGE_CLASS_BASE);
+        changes->to_huge = changes->to_huge << 1 | (changed && look->page_class == PAGE_CLASS_HUGE);
+        if (changed)
+            lookup->last_change = lookup->round_start;
+    }
+    bool came_after = look->seen_at > time;
+    uint64_t before = came_after ? is_repeated * look->earlier_at : look->seen_at;
+    if (changes->to_base &&
+        __builtin_popcountll(changes->to_base | changes->to_huge) >= MANY_CHANGES)
+        changes->changing_until = lookup->round_start + CHANGE_MEMORY;
+    bool keeps_changing = time < changes->changing_until;
+    return (changed && came_after) ||
+           (keeps_changing && (!came_after || before + NEAREST_LOOK < time));
 }
 
 // One leaf or one table of base pages maps a whole block, so any page answers for all of it.
@@ -146,38 +203,40 @@ static void observe_page_class(struct page_lookup *lookup, struct tracked_proces
                                struct observation *seen)
 {
     seen->page_class = page_class_of_block(lookup, process, range, address);
-    if (seen->page_class || !range)
+    if (!range)
         return;
+    struct known_class *known = known_class(lookup, process, align_down(address, lookup->pmd_size));
     // Only for a page that is gone: one that is there but cannot be judged may have changed.
     uint64_t entry = 0;
-    const struct known_class *known =
-        known_class(lookup, process, align_down(address, lookup->pmd_size));
-    if (known->seen_at + PAGE_CLASS_MEMORY < time ||
-        known->seen_at < max_u64(range->replaced, range->perhaps_replaced) ||
-        (pagemap_read(process->memory->page_sizes.tables.pagemap, address, &entry, 1) &&
-         (entry & PAGEMAP_PRESENT)))
+    if (!seen->page_class &&
+        (known->seen_at + PAGE_CLASS_MEMORY < time ||
+         known->seen_at < max_u64(range->replaced, range->perhaps_replaced) ||
+         (pagemap_read(process->memory->page_sizes.tables.pagemap, address, &entry, 1) &&
+          (entry & PAGEMAP_PRESENT))))
         return;
-    seen->page_class = known->page_class;
+    seen->is_stale = may_be_stale(lookup, range, known, time);
+    seen->page_class = seen->is_stale ? PAGE_CLASS_UNKNOWN : known->page_class;
 }
 
 static enum page_class page_class_of_mapping(struct page_lookup *lookup,
                                              struct tracked_process *process,
-                                             const struct mapping_range *range)
+                                             const struct mapping_range *range, uint64_t time)
 {
     struct known_class *known = known_class(lookup, process, range->start + 1);
     bool fresh =
         known->seen_at > range->announced && known->seen_at + WALK_MEMORY > lookup->round_start;
-    if (fresh)
-        return known->page_class;
-    if (!rate_limiter_allows(&lookup->mapping_walks, MAPPING_WALK_SHARE))
-        return PAGE_CLASS_UNKNOWN;
-    uint64_t begun = rate_limiter_begin();
-    struct page_size_query query = query_about(lookup, range, range->start);
-    known->page_class =
-        page_class_throughout(&page_lookup_memory(lookup, process)->page_sizes, &query);
-    known->seen_at = lookup->round_start;
-    rate_limiter_charge(&lookup->mapping_walks, begun);
-    return known->page_class;
+    if (!fresh) {
+        if (!rate_limiter_allows(&lookup->mapping_walks, MAPPING_WALK_SHARE))
+            return PAGE_CLASS_UNKNOWN;
+        uint64_t begun = rate_limiter_begin();
+        struct page_size_query query = query_about(lookup, range, range->start);
+        remember_page_class(
+            lookup, known,
+            page_class_throughout(&page_lookup_memory(lookup, process)->page_sizes, &query));
+        rate_limiter_charge(&lookup->mapping_walks, begun);
+    }
+    return known->page_class && !may_be_stale(lookup, range, known, time) ? known->page_class
+                                                                          : PAGE_CLASS_UNKNOWN;
 }
 
 static void check_mapping(struct page_lookup *lookup, struct tracked_process *process,
@@ -292,7 +351,7 @@ void page_lookup_observe(struct page_lookup *lookup, struct tracked_process *pro
         sample->page_shift || (range && range->mapping->hugetlb && !seen->corrects);
     if (sample->accuracy == ACCURACY_MAPPING) {
         if (range && !size_is_known)
-            seen->page_class = page_class_of_mapping(lookup, process, range);
+            seen->page_class = page_class_of_mapping(lookup, process, range, time);
         return;
     }
     bool wants_folio = (lookup->columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && lookup->folios.fd >= 0;
@@ -301,6 +360,8 @@ void page_lookup_observe(struct page_lookup *lookup, struct tracked_process *pro
             infer_page_class_from_folio(lookup, process, address);
         observe_page_class(lookup, process, range, address, time, seen);
     }
+    if (seen->is_stale)
+        return;
     uint64_t whole = whole_folio_size(lookup, range, sample, seen);
     if (wants_folio)
         seen->folio_size = whole ? whole : folio_size_at(lookup, process, address);

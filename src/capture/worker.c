@@ -1,6 +1,8 @@
 #include "pagesnoop/capture/worker.h"
 
+#include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/capture/period_control.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/pipeline/pipeline.h"
 
@@ -26,7 +28,9 @@ struct stream {
     struct cpu_list online;
     uint64_t next_advance, next_totals;
     uint64_t silent_since, next_shrink;
-    struct rate_limiter totals_limiter;
+    struct rate_limiter totals_limiter, period_limiter;
+    struct period_control periods;
+    uint64_t set_period, shortest_period;
 };
 
 static void open_stream(struct stream *stream)
@@ -56,10 +60,15 @@ static void open_stream(struct stream *stream)
     stream->live = live_host_create(worker->filter, worker->sink->columns);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
+    uint64_t usual = plan->adapts_period ? SECOND / plan->events[0].description.frequency : 0;
+    stream->periods = (struct period_control){.usual = usual, .period = usual};
+    stream->set_period = stream->shortest_period = usual;
     stream->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
                                                                   .header = &header,
                                                                   .start_time = stream->start_time,
-                                                                  .host = &stream->live->host});
+                                                                  .host = &stream->live->host,
+                                                                  .probe = plan->probe,
+                                                                  .usual_period = usual});
 
     struct pipeline_event sideband = {0};
     perf_attr_init_sideband(&sideband.attr, plan->scope);
@@ -82,7 +91,8 @@ static void feed(struct stream *stream, uint64_t complete_to)
     publisher_fail(publisher,
                    pipeline_push(stream->pipeline, stream->records.bytes, stream->records.size));
     pipeline_release(stream->pipeline, complete_to);
-    worker->drain->last_change = pipeline_progress(stream->pipeline).last_change;
+    worker->drain->last_change = max_u64(pipeline_progress(stream->pipeline).last_change,
+                                         page_lookup_last_change(stream->live->pages));
     if (publisher->error)
         drain_stop(worker->drain);
 }
@@ -138,10 +148,32 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     return totals;
 }
 
+static void adapt_period(struct stream *stream, uint64_t time)
+{
+    struct pipeline_progress progress = pipeline_progress(stream->pipeline);
+    struct period_evidence now = {time - stream->start_time, 0, progress.sampled_weight,
+                                  progress.exits, progress.unsampled_exits};
+    if (period_control_is_due(&stream->periods, &now)) {
+        struct totals totals = read_totals(stream, time);
+        // Where it cannot be counted, the unsampled threads may have run for their whole periods.
+        now.user_time = totals.user_time.known
+                            ? totals.user_time.value
+                            : now.sampled_time + now.unsampled_exits * stream->periods.period;
+        period_control_update(&stream->periods, &now);
+        stream->shortest_period = min_u64(stream->shortest_period, stream->periods.period);
+    }
+    uint64_t period = period_control_draw(&stream->periods), begun = rate_limiter_begin();
+    if (period == stream->set_period || !rate_limiter_allows(&stream->period_limiter, TOTALS_SHARE))
+        return;
+    events_set_period(stream->worker->drain->events, stream->set_period = period);
+    rate_limiter_charge(&stream->period_limiter, begun);
+}
+
 static void advance(struct stream *stream, uint64_t complete_to)
 {
     struct pipeline_progress progress = pipeline_progress(stream->pipeline);
-    uint64_t delivered = max_u64(min_u64(progress.oldest_held, complete_to), stream->start_time);
+    uint64_t delivered =
+        max_u64(min_u64(pipeline_oldest_held(stream->pipeline), complete_to), stream->start_time);
     if (complete_to >= stream->next_totals &&
         rate_limiter_allows(&stream->totals_limiter, TOTALS_SHARE)) {
         struct totals totals = read_totals(stream, delivered);
@@ -196,6 +228,12 @@ static void close_stream(struct stream *stream, uint64_t end_time)
         publish_warning(
             &stream->publisher,
             "the kernel stopped sampling the command, as it does when a set-uid program starts");
+    if (stream->shortest_period < stream->periods.usual)
+        publish_warning(
+            &stream->publisher,
+            "the rate was raised to about %s Hz for threads that lived too briefly to be sampled; "
+            "shares allow for that, and -F keeps the rate fixed",
+            format_count(SECOND / stream->shortest_period).text);
     struct totals totals = read_totals(stream, end_time);
     // The kernel announces a loss only before the next record, so the last one is never announced.
     totals.lost_samples = events_lost(drain->events, EVENT_SAMPLING);
@@ -220,6 +258,8 @@ void *worker_run(void *worker)
     for (bool more = true; more;) {
         more = drain_take(stream.worker->drain, &stream.records, &complete_to);
         feed(&stream, complete_to);
+        if (more && stream.periods.usual)
+            adapt_period(&stream, complete_to);
         if (more && complete_to >= stream.next_advance)
             advance(&stream, complete_to);
         shrink_when_silent(&stream, complete_to);

@@ -19,9 +19,9 @@ struct advise_options {
 static bool asks_for_sampling(const struct capture_options *capture)
 {
     const struct sampling_options *sampling = &capture->sampling;
-    return capture->duration || sampling->source || sampling->frequency || sampling->period ||
-           sampling->mmap_pages || sampling->kernel || sampling->ops || sampling->min_latency ||
-           sampling->tlb_misses;
+    return capture->duration || sampling->source || sampling->no_probes || sampling->frequency ||
+           sampling->period || sampling->mmap_pages || sampling->kernel || sampling->ops ||
+           sampling->min_latency || sampling->tlb_misses;
 }
 
 static struct error *check_options(const struct advise_options *options)

@@ -17,6 +17,7 @@ enum {
     KEY_OP,
     KEY_MIN_LATENCY,
     KEY_TLB_MISSES,
+    KEY_NO_PROBES,
 };
 
 static const char id_separators[] = ", \t\r\n";
@@ -246,6 +247,9 @@ static error_t parse_sampling(int key, char *argument, struct argp_state *state)
     case KEY_MIN_LATENCY:
         take_positive("--min-latency", parse_count, argument, &sampling->min_latency);
         return 0;
+    case KEY_NO_PROBES:
+        sampling->no_probes = true;
+        return 0;
     case KEY_TLB_MISSES:
         sampling->tlb_misses = true;
         return 0;
@@ -268,6 +272,7 @@ static const struct argp_option sampling_options[] = {
     {"op", KEY_OP, "OP", 0, "load, store or both", 0},
     {"min-latency", KEY_MIN_LATENCY, "CYCLES", 0, "Only loads slower than this", 0},
     {"tlb-misses", KEY_TLB_MISSES, NULL, 0, "Only accesses that walked the page table", 0},
+    {"no-probes", KEY_NO_PROBES, NULL, 0, "Set no breakpoints in the target to find addresses", 0},
     {0},
 };
 

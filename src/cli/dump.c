@@ -19,6 +19,7 @@ struct dump_options {
 
 struct dump {
     struct sink sink;
+    bool unaddressed;
     struct key_input input;
     struct selector *selector;
     struct table table;
@@ -57,11 +58,13 @@ static const struct field fields[] = {
     {OWN(TLB_LATENCY, "tlb_latency", CELL_COUNT), .from_hardware = true},
     {.key = KEY_ACCURACY},
     {OWN(PERIOD, "period", CELL_COUNT)},
+    {.key = KEY_CAUSE}, // only with --unaddressed
 };
 
 static void add_columns(struct dump *dump)
 {
-    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+    for (const struct field *field = fields;
+         field < fields + ARRAY_SIZE(fields) - !dump->unaddressed; field++) {
         struct column column = field->own.name ? field->own : key_infos[field->key].column;
         column.title = field->title ? field->title : column.title;
         column.width = field->width;
@@ -75,7 +78,8 @@ static void add_columns(struct dump *dump)
 static void add_row(struct dump *dump)
 {
     struct cell *cell = table_add_row(&dump->table);
-    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++, cell++) {
+    for (const struct field *field = fields; field < fields + dump->table.columns.count;
+         field++, cell++) {
         *cell = field->own.name ? cell_nonzero(dump->input.sample.values[field->from])
                                 : key_infos[field->key].value(&dump->input);
         if (field->key == KEY_MAPPING && cell->known && strstr(cell->text, ".so"))
@@ -88,7 +92,7 @@ static struct error *take_fact(struct sink *sink, enum fact_kind kind, const voi
     struct table *table = &CONTAINER_OF(sink, struct dump, sink)->table;
     const char *name = kind == FACT_HEADER ? ((const struct header *)fact)->source : NULL;
     const struct source *source = name ? source_named(name) : NULL;
-    for (size_t i = 0; source && source->meaning != MEANING_ACCESS && i < ARRAY_SIZE(fields); i++)
+    for (size_t i = 0; source && source->meaning != MEANING_ACCESS && i < table->columns.count; i++)
         table->columns.items[i].flags |= fields[i].from_hardware ? COLUMN_HIDDEN : 0;
     return NULL;
 }
@@ -100,7 +104,7 @@ static struct error *print_samples(struct sink *sink, const struct batch *batch)
     const uint32_t *indexes = selector_run(dump->selector, batch, &count);
     for (size_t i = 0; i < count; i++) {
         dump->input.sample = batch_sample(batch, indexes[i]);
-        if (dump->input.sample.cause == CAUSE_NONE)
+        if (dump->unaddressed || dump->input.sample.cause == CAUSE_NONE)
             add_row(dump);
     }
     print_part(&dump->output->printer, &dump->table);
@@ -129,6 +133,7 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     struct view_spec spec = {.filter = &options->filter, .skip_pages = true};
     struct view *totals = collector_add_view(&collector, &spec);
     struct dump dump = {.sink = {.fact = take_fact, .samples = print_samples},
+                        .unaddressed = options->filter.unaddressed,
                         .input = {.catalog = &collector.catalog, .interval = MICROSECOND},
                         .selector = selector_create(&options->filter, &collector.catalog),
                         .output = output};

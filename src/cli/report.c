@@ -105,6 +105,10 @@ static size_t plan_views(const struct report_options *options, struct view_spec 
     bool is_text = options->output.format == FORMAT_TEXT;
     struct view_spec spec = options->view;
     bool is_overview = is_text && !spec.keys.count && !spec.interval;
+    if (is_overview && options->filter.unaddressed) {
+        spec.keys = (struct key_list){{KEY_CAUSE, KEY_IP}, 2};
+        is_overview = false;
+    }
     if (!spec.keys.count && options->output.format != FORMAT_HTML)
         spec.keys = (struct key_list){{KEY_PAGE_SIZE, KEY_PAGE_KIND}, 2};
     if (spec.interval && spec.keys.count && !key_list_has(&spec.keys, KEY_TIME)) {
@@ -229,6 +233,10 @@ static struct error *write_report(const struct report_options *options, struct s
     if (is_html && options->requires_huge)
         return error_hint(error_usage("--require-huge does not go with --format html"),
                           "run the check as a report of its own");
+    if (options->filter.unaddressed && (is_html || options->requires_huge))
+        return error_hint(error_usage("--unaddressed does not go with %s, which needs addresses",
+                                      is_html ? "--format html" : "--require-huge"),
+                          "run it as a report of its own");
     struct view_spec specs[MOST_VIEWS];
     size_t count = plan_views(options, specs);
     for (size_t i = 0; i < count; i++)

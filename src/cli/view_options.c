@@ -14,6 +14,7 @@ enum {
     OPTION_WHERE = KEYS_FILTER,
     OPTION_RANGE,
     OPTION_TIME,
+    OPTION_UNADDRESSED,
 };
 
 static const struct argp_option view_options[] = {
@@ -74,6 +75,9 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
     case OPTION_RANGE:
         option_check("--range", filter_add_range(state->input, argument));
         return 0;
+    case OPTION_UNADDRESSED:
+        filter_select_unaddressed(state->input);
+        return 0;
     case OPTION_TIME:
         option_check("--time", filter_add_time(state->input, argument));
         return 0;
@@ -87,6 +91,8 @@ static const struct argp_option filter_options[] = {
     {"range", OPTION_RANGE, "START-END", 0, "Keep data addresses from START to before END, in hex",
      0},
     {"time", OPTION_TIME, "FROM-TO", 0, "Keep this part of the recording: 2-5, 10s- or -500ms", 0},
+    {"unaddressed", OPTION_UNADDRESSED, NULL, 0, "Select the samples without an address instead",
+     0},
     {"where", OPTION_WHERE, "KEY=VALUE,...", 0,
      "Keep samples with one of these values, or with != none of them; 'unknown' is a value; "
      "repeatable",

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/target_files.h"
+#include "pagesnoop/source/architecture.h"
 #include "pagesnoop/symbols/line_table.h"
 
 #include <string.h>
@@ -131,16 +132,20 @@ static uint64_t function_symbol(struct code_file *file, pid_t tid, uint64_t offs
     AUTO_FREE char *name = binary_name(file->binary, SYMBOL_FUNCTION, loaded);
     if (!name)
         name = binary_offset_name(file->path, stored.start);
-    return code_object_add_symbol(&file->object, SYMBOL_FUNCTION, loaded, name);
+    return code_object_add_symbol(&file->object, SYMBOL_FUNCTION, loaded, name, stored.start);
 }
 
-uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset)
+uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset,
+                        struct target_view *view, uint64_t ip)
 {
     uint64_t id = code_object_site(&file->object, offset);
     if (id)
         return id;
     code_object_publish(&file->object, file->path, file->build_id);
-    return code_object_set_site(&file->object, offset, function_symbol(file, tid, offset), NULL);
+    char *instruction =
+        file->binary ? disassemble_at(view, ip, 8 * file->binary->file->pointer_size) : NULL;
+    return code_object_add_site(&file->object, offset, function_symbol(file, tid, offset),
+                                instruction);
 }
 
 uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address)
@@ -156,5 +161,5 @@ uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address)
     if (!name)
         return 0;
     code_object_publish(&file->object, file->path, file->build_id);
-    return code_object_add_symbol(&file->object, SYMBOL_VARIABLE, found, name);
+    return code_object_add_symbol(&file->object, SYMBOL_VARIABLE, found, name, 0);
 }

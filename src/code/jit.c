@@ -2,6 +2,7 @@
 
 #include "pagesnoop/code/object.h"
 #include "pagesnoop/host/target_files.h"
+#include "pagesnoop/source/architecture.h"
 #include "pagesnoop/symbols/perf_map.h"
 
 #include <string.h>
@@ -41,13 +42,14 @@ void code_jit_destroy(struct code_jit *jit)
     free(jit);
 }
 
-uint64_t code_jit_site(struct code_jit *jit, uint64_t address)
+uint64_t code_jit_site(struct code_jit *jit, uint64_t address, struct target_view *view)
 {
     uint64_t id = code_object_site(&jit->object, address);
     if (id)
         return id;
     code_object_publish(&jit->object, "[jit]", NULL);
-    jit->newest_site = code_object_set_site(&jit->object, address, 0, NULL);
+    jit->newest_site =
+        code_object_add_site(&jit->object, address, 0, disassemble_at(view, address, 64));
     return jit->newest_site;
 }
 
@@ -59,7 +61,8 @@ static uint64_t symbol_of(struct code_jit *jit, const struct perf_map_entry *ent
     // Addresses are reused, so the name is part of what identifies a function.
     struct extent key = {entry->code.start ^ hash_bytes(name, strlen(name)), entry->code.size};
     uint64_t id = code_object_symbol(&jit->object, SYMBOL_FUNCTION, key);
-    return id ? id : code_object_add_symbol(&jit->object, SYMBOL_FUNCTION, key, name);
+    return id ? id
+              : code_object_add_symbol(&jit->object, SYMBOL_FUNCTION, key, name, entry->code.start);
 }
 
 DEFINE_ORDER(compare_offsets, struct site, COMPARE(a->offset, b->offset))

@@ -36,7 +36,7 @@ static uint64_t symbol_at(struct code_kernel *kernel, enum symbol_kind kind, uin
         return id;
     code_object_publish(&kernel->object, kernel_name, NULL);
     AUTO_FREE char *name = demangle(mangled);
-    return code_object_add_symbol(&kernel->object, kind, found, name);
+    return code_object_add_symbol(&kernel->object, kind, found, name, found.start);
 }
 
 uint64_t code_kernel_site(struct code_kernel *kernel, uint64_t ip)
@@ -45,7 +45,7 @@ uint64_t code_kernel_site(struct code_kernel *kernel, uint64_t ip)
     if (id)
         return id;
     code_object_publish(&kernel->object, kernel_name, NULL);
-    return code_object_set_site(&kernel->object, ip, symbol_at(kernel, SYMBOL_FUNCTION, ip), NULL);
+    return code_object_add_site(&kernel->object, ip, symbol_at(kernel, SYMBOL_FUNCTION, ip), NULL);
 }
 
 uint64_t code_kernel_variable(struct code_kernel *kernel, uint64_t address)

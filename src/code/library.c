@@ -168,7 +168,7 @@ void code_prepare(struct code_library *library, const struct code_owner *owner,
 }
 
 uint64_t code_site(struct code_library *library, const struct code_owner *owner,
-                   const struct mapping_range *range, uint64_t ip)
+                   const struct mapping_range *range, uint64_t ip, struct target_view *view)
 {
     if (address_is_kernel(ip))
         return code_kernel_site(&library->kernel, ip);
@@ -176,8 +176,8 @@ uint64_t code_site(struct code_library *library, const struct code_owner *owner,
         return 0;
     struct code_file *file = file_of_code(library, owner, range);
     if (!file)
-        return code_jit_site(jit_of(library, owner), ip);
-    return code_file_site(file, thread_of(owner), offset_of(range, ip));
+        return code_jit_site(jit_of(library, owner), ip, view);
+    return code_file_site(file, thread_of(owner), offset_of(range, ip), view, ip);
 }
 
 static void bind_data(struct code_library *library, const struct code_owner *owner,

@@ -1,10 +1,5 @@
 #include "pagesnoop/code/object.h"
 
-enum {
-    SITE_ID,
-    SITE_FUNCTION
-};
-
 static uint64_t number_at(const struct map *map, uint64_t key, uint64_t subkey)
 {
     const union map_value *value = map_find(map, key, subkey);
@@ -32,42 +27,49 @@ void code_object_deinit(struct code_object *object)
 
 uint64_t code_object_site(const struct code_object *object, uint64_t offset)
 {
-    return number_at(&object->sites, offset, SITE_ID);
+    const struct site *site = map_pointer(&object->sites, offset, 0);
+    return site ? site->id : 0;
 }
 
-uint64_t code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
-                              const char *line)
+uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint64_t function,
+                              char *instruction)
 {
-    struct site site = {code_object_site(object, offset), object->id, offset, function, line};
+    struct site site = {0, object->id, offset, function, NULL, instruction};
     publish_fact(object->publisher, FACT_SITE, &site);
-    map_slot(&object->sites, offset, SITE_ID)->number = site.id;
-    if (function)
-        map_slot(&object->sites, offset, SITE_FUNCTION)->number = function;
+    map_slot(&object->sites, offset, 0)->pointer = fact_copy(FACT_SITE, &site);
+    free(instruction);
     return site.id;
+}
+
+void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
+                          const char *line)
+{
+    struct site *kept = map_pointer(&object->sites, offset, 0);
+    kept->function = function;
+    struct site site = *kept;
+    site.line = line;
+    publish_fact(object->publisher, FACT_SITE, &site);
 }
 
 void code_object_list_sites(const struct code_object *object, site_vector *sites)
 {
     MAP_FOR_EACH(entry, &object->sites)
-        if (entry->subkey == SITE_ID)
-            VECTOR_PUSH(sites,
-                        (struct site){entry->value.number, object->id, entry->key,
-                                      number_at(&object->sites, entry->key, SITE_FUNCTION), NULL});
+        VECTOR_PUSH(sites, *(const struct site *)entry->value.pointer);
 }
 
 void code_object_retire_site(struct code_object *object, uint64_t offset)
 {
     publish_retirement(object->publisher, FACT_SITE, code_object_site(object, offset));
-    map_remove(&object->sites, offset, SITE_ID);
-    map_remove(&object->sites, offset, SITE_FUNCTION);
+    free(map_pointer(&object->sites, offset, 0));
+    map_remove(&object->sites, offset, 0);
 }
 
 void code_object_retire_sites(struct code_object *object)
 {
     MAP_FOR_EACH(entry, &object->sites)
-        if (entry->subkey == SITE_ID)
-            publish_retirement(object->publisher, FACT_SITE, entry->value.number);
-    map_deinit(&object->sites);
+        publish_retirement(object->publisher, FACT_SITE,
+                           ((const struct site *)entry->value.pointer)->id);
+    map_free_all(&object->sites);
 }
 
 static uint64_t symbol_subkey(enum symbol_kind kind, struct extent extent)
@@ -82,9 +84,10 @@ uint64_t code_object_symbol(const struct code_object *object, enum symbol_kind k
 }
 
 uint64_t code_object_add_symbol(struct code_object *object, enum symbol_kind kind,
-                                struct extent extent, const char *name)
+                                struct extent extent, const char *name, uint64_t offset)
 {
-    struct symbol symbol = {.object = object->id, .name = name, .size = extent.size};
+    struct symbol symbol = {
+        .object = object->id, .name = name, .size = extent.size, .offset = offset};
     publish_fact(object->publisher, FACT_SYMBOL, &symbol);
     map_slot(&object->symbols, extent.start, symbol_subkey(kind, extent))->number = symbol.id;
     return symbol.id;

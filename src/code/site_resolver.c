@@ -123,10 +123,11 @@ static struct error *name_function(struct site_resolver *resolver, struct known_
         return NULL;
     }
     site->function = known->number = resolver->symbols.count;
+    uint64_t start = site->offset - (address - found.start);
     AUTO_FREE char *name = binary_name(object->binary, SYMBOL_FUNCTION, found);
     if (!name)
-        name = binary_offset_name(object->fact->path, site->offset - (address - found.start));
-    struct symbol symbol = {site->function, site->object, name, found.size};
+        name = binary_offset_name(object->fact->path, start);
+    struct symbol symbol = {site->function, site->object, name, found.size, start};
     return resolver->relay.next->fact(resolver->relay.next, FACT_SYMBOL, &symbol);
 }
 

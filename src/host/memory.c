@@ -83,6 +83,24 @@ size_t memory_read(struct memory *memory, uint64_t address, void *bytes, size_t 
     return got > 0 ? (size_t)got : 0;
 }
 
+// glibc registers a list in each thread's control block with the kernel. The block starts at the
+// thread pointer, and its first and third words point to itself.
+uint64_t memory_thread_pointer(struct memory *memory, pid_t tid)
+{
+    uint64_t words[128];
+    uintptr_t list = 0;
+    size_t size = 0;
+    if (syscall(SYS_get_robust_list, tid, &list, &size) || list < sizeof(words))
+        return 0;
+    uint64_t start = list - sizeof(words);
+    if (memory_read(memory, start, words, sizeof(words)) != sizeof(words))
+        return 0;
+    for (size_t i = ARRAY_SIZE(words) - 2; i--;)
+        if (words[i] == start + i * sizeof(*words) && words[i + 2] == words[i])
+            return words[i];
+    return 0;
+}
+
 int memory_node(const struct memory *memory, uint64_t address)
 {
     int node = -1;

@@ -45,11 +45,11 @@ FACT_SCHEMA(object, FACT_WITH_ID, FACT_NUMBER(object, id), FACT_STRING(object, p
 
 FACT_SCHEMA(symbol, FACT_WITH_ID, FACT_NUMBER(symbol, id),
             FACT_REFERENCE(symbol, object, FACT_OBJECT), FACT_STRING(symbol, name),
-            FACT_NUMBER(symbol, size));
+            FACT_NUMBER(symbol, size), FACT_NUMBER(symbol, offset));
 
 FACT_SCHEMA(site, FACT_WITH_ID, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
             FACT_NUMBER(site, offset), FACT_REFERENCE(site, function, FACT_SYMBOL),
-            FACT_STRING(site, line));
+            FACT_STRING(site, line), FACT_STRING(site, instruction));
 
 FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
             FACT_NUMBER(loss, throttled));

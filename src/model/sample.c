@@ -7,8 +7,8 @@ const char *const op_names[OP_COUNT] = {NULL, "load", "store"};
 const char *const level_names[LEVEL_COUNT] = {
     NULL, "l1", "lfb", "l2", "l3", "ram", "remote-cache", "remote-ram", "pmem", "cxl", "io"};
 const char *const tlb_names[TLB_COUNT] = {NULL, "hit", "miss"};
-const char *const accuracy_names[ACCURACY_COUNT] = {NULL, "exact", "decoded", "inferred",
-                                                    "mapping"};
+const char *const accuracy_names[ACCURACY_PROBED + 1] = {NULL,       "exact",   "decoded",
+                                                         "inferred", "mapping", "probed"};
 const char *const cause_names[CAUSE_COUNT] = {NULL,        "no_access", "mapping_only",
                                               "clobbered", "segment",   "undecodable"};
 

@@ -8,14 +8,15 @@ static bool is_unexplained(const struct mapping_range *range)
     return range && !range->mapping->role && !strcmp(range->mapping->name, "[anon]");
 }
 
-void name_sample(struct code_library *library, const struct code_owner *owner, column_set columns,
+void name_sample(struct process_view *view, struct tracked_process *process, column_set columns,
                  const struct mapping_range *code, const struct mapping_range *data,
                  struct sample *sample)
 {
     if (columns & SAMPLE_BIT(SAMPLE_SITE))
-        sample->site = code_site(library, owner, code, sample->ip);
+        sample->site = code_site(view->code, &process->owner, code, sample->ip,
+                                 process_view_of(view, process));
     if ((columns & SAMPLE_BIT(SAMPLE_VARIABLE)) && sample->cause == CAUSE_NONE)
-        sample->variable = code_variable(library, owner, data, sample->address);
+        sample->variable = code_variable(view->code, &process->owner, data, sample->address);
     if (sample->variable && is_unexplained(data))
         data->mapping->role = ROLE_BSS;
 }

@@ -8,7 +8,9 @@
 #include "pagesnoop/pipeline/naming.h"
 #include "pagesnoop/pipeline/order.h"
 #include "pagesnoop/pipeline/placer.h"
+#include "pagesnoop/pipeline/probes.h"
 #include "pagesnoop/pipeline/process_view.h"
+#include "pagesnoop/pipeline/way_probes.h"
 
 #define SWEEP_INTERVAL (100 * MILLISECOND)
 // A process that has not been sampled for this long gives its descriptors back.
@@ -20,13 +22,16 @@ struct pipeline {
     struct order order;
     struct processes processes;
     struct placer placer;
+    struct burst_pool bursts;
+    struct probes *probes;
+    struct way_probes ways;
     struct cgroup_ids cgroups;
     struct code_library *code;
     struct process_view view;
     uint64_t last_pushed, last_sample, last_change;
     uint64_t next_sweep, next_tidy;
     struct losses losses;
-    uint64_t exits_known;
+    uint64_t exits_known, sampled_weight;
     struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
 
@@ -40,6 +45,9 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     pipeline->code = code_library_create(options->publisher, host->has_files);
     placer_init(&pipeline->placer, options->publisher, options->header, host, pipeline->code);
     process_view_init(&pipeline->view, host, pipeline->code);
+    pipeline->bursts.attr = options->probe;
+    pipeline->ways.pool = &pipeline->bursts;
+    pipeline->probes = probes_create(&pipeline->bursts, &pipeline->placer);
     return pipeline;
 }
 
@@ -96,6 +104,18 @@ static enum cpu_mode mode_of(const struct perf_record *record)
     }
 }
 
+struct decoding {
+    struct decode_request request;
+    struct way_probes *ways;
+    const struct stream_event *event;
+};
+
+static bool way_is_rare(struct decode_request *request, uint64_t from)
+{
+    const struct decoding *decoding = CONTAINER_OF(request, struct decoding, request);
+    return way_probes_is_rare(decoding->ways, decoding->event, request, from);
+}
+
 static void take_sample(struct pipeline *pipeline, const struct stream_event *event,
                         const struct perf_record *record)
 {
@@ -116,14 +136,26 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     sample.cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
     sample.mode = mode_of(record);
     sample.ip = record->sample.ip;
-    struct decode_request request = {event->decoder, &event->given.description, record,
-                                     process_view_of(&pipeline->view, process), 0};
-    if (!event->given.source->decode(&request, &sample))
+    bool may_probe = pipeline->options.probe.size;
+    struct decoding decoding = {{event->decoder, &event->given.description, record,
+                                 process_view_of(&pipeline->view, process),
+                                 .way_is_rare = may_probe ? way_is_rare : NULL},
+                                &pipeline->ways,
+                                event};
+    struct decode_request *request = &decoding.request;
+    if (!event->given.source->decode(request, &sample))
         return;
-    sample.thread = processes_sampled(&pipeline->processes, process, record->time);
+    bool is_first = false;
+    sample.thread = processes_sampled(&pipeline->processes, process, record->time, &is_first);
+    // The time after a thread's last sample is half a period on average, and the period is
+    // shortened only where that adds up.
+    if (is_first && sample.period < pipeline->options.usual_period)
+        sample.period += sample.period / 2;
+    pipeline->sampled_weight += sample.period;
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
     HOST_TELL(host, watch, process, record->time);
-    placer_add(&pipeline->placer, process, &sample, request.stack_pointer, record->time);
+    if (!may_probe || !probes_take(pipeline->probes, event, request, process, &sample))
+        placer_add(&pipeline->placer, process, &sample, request->stack_pointer, record->time);
     pipeline->last_sample = max_u64(pipeline->last_sample, record->time);
 }
 
@@ -142,10 +174,11 @@ static void dismiss_departed(struct pipeline *pipeline)
     struct processes *processes = &pipeline->processes;
     size_t waiting = 0;
     VECTOR_FOR_EACH(departure, &processes->departures) {
-        if (departure->after_samples > pipeline->options.publisher->samples)
+        if ((*departure)->waiting_samples ||
+            (*departure)->last_sample_number > pipeline->options.publisher->samples)
             processes->departures.items[waiting++] = *departure;
         else
-            dismiss(pipeline, departure->process);
+            dismiss(pipeline, *departure);
     }
     processes->departures.count = waiting;
 }
@@ -194,6 +227,9 @@ static void take_record(void *context, const struct queued_record *queued, const
         cgroup_ids_announce(&pipeline->cgroups, record.cgroup.id, record.cgroup.path, record.time);
         break;
     default:
+        if (record.type == PERF_RECORD_EXIT || record.type == PERF_RECORD_COMM)
+            probes_end_thread(pipeline->probes,
+                              record.type == PERF_RECORD_EXIT ? record.task.tid : record.comm.tid);
         processes_apply(&pipeline->processes, &record);
         pipeline->last_change = record.time;
     }
@@ -223,6 +259,10 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time)
     HOST_TELL(host, begin_round, time);
     order_release(&pipeline->order, time, take_record, pipeline);
     placer_settle(&pipeline->placer, time);
+    probes_end_round(pipeline->probes, time);
+    way_probes_end_round(&pipeline->ways, time);
+    if (probes_oldest(pipeline->probes) != UINT64_MAX)
+        pipeline->last_change = time;
     placer_end_round(&pipeline->placer);
     losses_publish(&pipeline->losses, pipeline->options.publisher);
     if (time < pipeline->next_sweep || time == UINT64_MAX)
@@ -231,7 +271,7 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time)
     pipeline->next_sweep = time + SWEEP_INTERVAL;
     processes_sweep(&pipeline->processes, time, thorough);
     dismiss_departed(pipeline);
-    pipeline->exits_known = min_u64(time, placer_oldest(&pipeline->placer));
+    pipeline->exits_known = min_u64(time, pipeline_oldest_held(pipeline));
     if (thorough) {
         pipeline->next_tidy = time + host->tidy_interval;
         tidy(pipeline, time);
@@ -249,10 +289,18 @@ uint64_t pipeline_finish(struct pipeline *pipeline)
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
 {
-    return (struct pipeline_progress){.oldest_held = placer_oldest(&pipeline->placer),
+    return (struct pipeline_progress){.exits = pipeline->processes.exits,
+                                      .unsampled_exits = pipeline->processes.unsampled_exits,
+                                      .sampled_weight = pipeline->sampled_weight,
                                       .exits_known = pipeline->exits_known,
                                       .last_change = pipeline->last_change,
                                       .losses = pipeline->losses.total};
+}
+
+uint64_t pipeline_oldest_held(const struct pipeline *pipeline)
+{
+    return min_u64(placer_oldest(&pipeline->placer, pipeline->options.start_time),
+                   probes_oldest(pipeline->probes));
 }
 
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time)
@@ -282,6 +330,10 @@ void pipeline_destroy(struct pipeline *pipeline)
         return;
     // The stream is over: what is torn down here must not reach the sink.
     pipeline->options.publisher->closed = true;
+    probes_end_round(pipeline->probes, UINT64_MAX);
+    probes_destroy(pipeline->probes);
+    way_probes_deinit(&pipeline->ways);
+    map_deinit(&pipeline->bursts.set_by_thread);
     placer_end_round(&pipeline->placer);
     placer_settle(&pipeline->placer, UINT64_MAX);
     processes_sweep(&pipeline->processes, UINT64_MAX, true);

@@ -22,11 +22,11 @@ void placer_init(struct placer *placer, struct publisher *publisher, const struc
     *placer = (struct placer){
         .publisher = publisher,
         .host = host,
-        .library = library,
         .mappings = {.publisher = publisher, .pmd_size = header->pmd_size},
         .base_page_size = header->base_page_size,
         .pmd_size = header->pmd_size,
     };
+    process_view_init(&placer->view, host, library);
 }
 
 void placer_deinit(struct placer *placer)
@@ -196,11 +196,11 @@ static void place(struct placer *placer, struct held_sample *held)
     if (!range && sample->accuracy != ACCURACY_NONE && sample->accuracy != ACCURACY_EXACT) {
         // An access there would have faulted, so this was not the access.
         sample->cause = sample->accuracy == ACCURACY_MAPPING ? CAUSE_CLOBBERED : CAUSE_UNDECODABLE;
-        sample->accuracy = sample->address = 0;
+        sample->accuracy = sample->address = sample->probed = 0;
     }
 
     if (!misread)
-        name_sample(placer->library, &process->owner, placer->publisher->sink->columns,
+        name_sample(&placer->view, process, placer->publisher->sink->columns,
                     held->code.mapping ? &held->code : NULL, range, sample);
     if (range) {
         recognise_stack(&process->owner, range, sample->address, held->stack_pointer);
@@ -248,7 +248,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
         placer->first_held = 0;
     }
     VECTOR_RESERVE(&placer->held, 1);
-    placer->publisher->held_back++;
+    process->last_sample_number = placer->publisher->samples + ++placer->publisher->held_back;
     struct held_sample *held = &placer->held.items[placer->held.count];
     held->sample = *sample;
     held->process = process;
@@ -263,7 +263,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
         return;
     }
     if (held->code.mapping)
-        code_prepare(placer->library, &process->owner, &held->code);
+        code_prepare(placer->view.code, &process->owner, &held->code);
     if (has_user_address(sample))
         placer->host->observe(placer->host, process, held->range.mapping ? &held->range : NULL,
                               sample, time, &held->seen);
@@ -296,8 +296,11 @@ void placer_shrink(struct placer *placer)
     placer->first_held = 0;
 }
 
-uint64_t placer_oldest(const struct placer *placer)
+uint64_t placer_oldest(const struct placer *placer, uint64_t start_time)
 {
-    return placer->first_held < placer->held.count ? placer->held.items[placer->first_held].time
-                                                   : UINT64_MAX;
+    // Those that waited for a probe are out of order.
+    uint64_t oldest = UINT64_MAX;
+    for (size_t i = placer->first_held; i < placer->held.count; i++)
+        oldest = min_u64(oldest, start_time + placer->held.items[i].sample.time * MICROSECOND);
+    return oldest;
 }

@@ -60,9 +60,7 @@ static void depart(struct processes *processes, struct tracked_process *process)
 {
     forget_threads(processes, process);
     map_remove(&processes->by_pid, (uint32_t)process->owner.pid, 0);
-    const struct publisher *publisher = processes->publisher;
-    VECTOR_PUSH(&processes->departures,
-                (struct departure){publisher->samples + publisher->held_back, process});
+    VECTOR_PUSH(&processes->departures, process);
 }
 
 // Takes the place of any earlier process with this pid.
@@ -154,19 +152,21 @@ struct tracked_process *processes_enter(struct processes *processes,
                                         const struct perf_record *sample)
 {
     struct tracked_process *process = find_or_add(processes, sample->pid, sample->time);
-    process->owner.tid = (pid_t)sample->tid;
+    tracked_process_run(process, sample->tid);
     learn(processes, process, sample->time);
     return process;
 }
 
 uint64_t processes_sampled(struct processes *processes, struct tracked_process *process,
-                           uint64_t time)
+                           uint64_t time, bool *is_first)
 {
-    uint32_t tid = (uint32_t)process->owner.tid;
+    uint32_t tid = process->running_tid;
     process->sampled_at = time;
     if (tid == UINT32_MAX) // the last steps of an exit, after the task has given up its number
         return 0;
     struct tracked_thread *thread = named_thread(processes, process, tid);
+    *is_first = thread->is_new;
+    thread->is_new = false;
     if (!process->fact.id) {
         if (!*process->name)
             named_thread(processes, process, (uint32_t)process->owner.pid);
@@ -188,7 +188,7 @@ static void apply_fork(struct processes *processes, const struct perf_record *re
     copy_comm(comm, named_thread(processes, parent, task->parent_tid)->comm);
     struct tracked_process *child = parent;
     if (task->pid != task->parent_pid) {
-        parent->owner.tid = (pid_t)task->parent_tid;
+        tracked_process_run(parent, task->parent_tid);
         learn(processes, parent, record->time);
         bool inherits = !(record->misc & FORK_WITHOUT_MAPPINGS);
         child =
@@ -198,6 +198,7 @@ static void apply_fork(struct processes *processes, const struct perf_record *re
         child->losses = parent->losses;
         child->listed_ranges = parent->listed_ranges;
     }
+    find_or_add_thread(processes, child, task->tid)->is_new = true;
     if (*comm)
         name_thread(processes, child, task->tid, comm);
 }
@@ -221,6 +222,8 @@ static void apply_exit(struct processes *processes, const struct perf_record *re
     if (!process)
         return;
     struct tracked_thread *thread = map_pointer(&process->threads, record->task.tid, 0);
+    processes->exits++;
+    processes->unsampled_exits += thread && thread->is_new;
     // The main thread keeps its name: kernel mode can be sampled after this record.
     bool is_main = record->task.tid == record->task.pid;
     if (thread && !is_main) {

@@ -36,6 +36,11 @@ static uint64_t page_size(struct target_view *view, uint64_t address)
     return range ? HOST_ASK(self->host, page_size, 0, self->process, range, address) : 0;
 }
 
+static uint64_t thread_pointer(struct target_view *view)
+{
+    return HOST_ASK(unwrap(view)->host, thread_pointer, 0, unwrap(view)->process);
+}
+
 void process_view_init(struct process_view *view, struct host *host, struct code_library *code)
 {
     *view = (struct process_view){
@@ -43,7 +48,8 @@ void process_view_init(struct process_view *view, struct host *host, struct code
                  .read_code = read_code,
                  .read_data = read_data,
                  .find_range = find_range,
-                 .page_size = page_size},
+                 .page_size = page_size,
+                 .thread_pointer = thread_pointer},
         .host = host,
         .code = code,
     };

@@ -270,6 +270,13 @@ struct error *filter_add_time(struct filter *filter, const char *text)
     return NULL;
 }
 
+void filter_select_unaddressed(struct filter *filter)
+{
+    if (!filter->unaddressed)
+        describe(filter, "", "having no address");
+    filter->unaddressed = true;
+}
+
 void filter_add_cell(struct filter *filter, enum key key, const struct cell *cell)
 {
     const struct key_info *info = &key_infos[key];

@@ -72,7 +72,9 @@ VALUE(variable, cell_text(FIELD(symbol, SAMPLE.variable, name)))
 VALUE(function, composed(in, site_function_name(in->catalog, SAMPLE.site)))
 VALUE(line, cell_text(FIELD(site, SAMPLE.site, line)))
 VALUE(object, cell_text(FIELD(object, FIELD(site, SAMPLE.site, object), path)))
-VALUE(tid, SAMPLE.thread ? cell_number(FIELD(thread, SAMPLE.thread, tid)) : CELL_EMPTY)
+VALUE(tid, catalog_thread(in->catalog, SAMPLE.thread) ? cell_number(FIELD(thread, SAMPLE.thread, tid)) : CELL_EMPTY)
+VALUE(ip, composed(in, site_position(in->catalog, SAMPLE.site)))
+VALUE(cause, cell_text(cause_names[SAMPLE.cause]))
 VALUE(comm, cell_text(FIELD(thread, SAMPLE.thread, comm)))
 VALUE(cgroup, cell_text(FIELD(cgroup, SAMPLE.cgroup, path)))
 VALUE(cpu, less_one(SAMPLE.cpu))
@@ -81,7 +83,7 @@ VALUE(op, cell_text(op_names[SAMPLE.op]))
 VALUE(level, cell_text(level_names[SAMPLE.level]))
 VALUE(tlb, cell_text(tlb_names[SAMPLE.tlb]))
 VALUE(event, cell_text(FIELD(event, SAMPLE.event, name)))
-VALUE(accuracy, cell_text(accuracy_names[SAMPLE.accuracy]))
+VALUE(accuracy, cell_text(accuracy_names[SAMPLE.probed ? ACCURACY_PROBED : SAMPLE.accuracy]))
 VALUE(time, cell_number(SAMPLE.time * MICROSECOND / in->interval * in->interval))
 
 SPAN(address, 1)
@@ -111,8 +113,15 @@ static bool mapping_matches(const struct key_input *in, const struct cell *cell,
            short_name_matches(in, &(struct cell){.text = label}, wanted);
 }
 
-static char *mapping_name_label(const struct cell *cell)
+static char *ip_label(const struct key_input *in, const struct cell *cell)
 {
+    const char *instruction = FIELD(site, SAMPLE.site, instruction);
+    return *instruction ? xasprintf("%s: %s", cell->text, instruction) : NULL;
+}
+
+static char *mapping_name_label(const struct key_input *in, const struct cell *cell)
+{
+    (void)in;
     return mapping_label(&(struct mapping){.name = cell->text});
 }
 
@@ -206,10 +215,15 @@ const struct key_info key_infos[] = {
         KEY(tlb, NULL, CELL_TEXT, NEEDS(TLB)), WORDS(tlb_names), .why_unknown = FROM_HARDWARE},
     [KEY_EVENT] = {"event", "event that took the sample",
         KEY(event, NULL, CELL_NAME, NEEDS(EVENT)), .matches = event_matches},
-    [KEY_ACCURACY] = {"accuracy", "exact, decoded, inferred, or mapping (no address)",
-        KEY(accuracy, NULL, CELL_TEXT, NEEDS(ACCURACY)), WORDS(accuracy_names)},
+    [KEY_ACCURACY] = {"accuracy", "exact, decoded, inferred, probed, or mapping (no address)",
+        KEY(accuracy, NULL, CELL_TEXT, NEEDS(ACCURACY) | NEEDS(PROBED)), WORDS(accuracy_names)},
     [KEY_TIME] = {"time", "interval of the recording, 1 s by default",
         KEY(time, NULL, CELL_TIME, NEEDS(TIME)), .matches = time_matches},
+    [KEY_IP] = {"ip", "instruction that made the access",
+        KEY(ip, "INSTRUCTION", CELL_NAME, NEEDS(SITE)), .label = ip_label},
+    [KEY_CAUSE] = {"cause", "why a sample has no address; see --unaddressed",
+        KEY(cause, NULL, CELL_TEXT, NEEDS(CAUSE)), WORDS(cause_names),
+        .why_unknown = "These samples all have an address: add --unaddressed to see the others."},
 };
 // clang-format on
 

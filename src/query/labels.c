@@ -57,18 +57,30 @@ char *mapping_label(const struct mapping *mapping)
     return mapping->hugetlb ? xasprintf("%s (hugetlb)", label) : TAKE(label);
 }
 
-char *site_function_name(const struct catalog *catalog, uint64_t id)
+static char *position_in_object(const struct catalog *catalog, const struct site *site)
 {
-    const struct site *site = catalog_site(catalog, id);
-    if (!site)
-        return NULL;
-    const struct symbol *function = catalog_symbol(catalog, site->function);
-    if (function && *function->name)
-        return xstrdup(function->name);
-    const struct object *object = catalog_object(catalog, site->object);
+    const struct object *object = site ? catalog_object(catalog, site->object) : NULL;
     if (!object || !*object->path)
         return NULL;
     return xasprintf("%s+0x%" PRIx64, path_basename(object->path), site->offset);
+}
+
+char *site_position(const struct catalog *catalog, uint64_t id)
+{
+    const struct site *site = catalog_site(catalog, id);
+    const struct symbol *function = site ? catalog_symbol(catalog, site->function) : NULL;
+    // A stripped function is itself named by a position in its object.
+    if (!function || !function->offset || !*function->name || strstr(function->name, "+0x"))
+        return position_in_object(catalog, site);
+    return xasprintf("%s+0x%" PRIx64, function->name, site->offset - function->offset);
+}
+
+char *site_function_name(const struct catalog *catalog, uint64_t id)
+{
+    const struct site *site = catalog_site(catalog, id);
+    const struct symbol *function = site ? catalog_symbol(catalog, site->function) : NULL;
+    return function && *function->name ? xstrdup(function->name)
+                                       : position_in_object(catalog, site);
 }
 
 enum tone page_tone(const struct header *header, uint64_t page_size)

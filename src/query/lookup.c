@@ -64,7 +64,6 @@ static const char *keep(struct lookup *lookup, char *text)
 
 static uint64_t word_of(void *context, const struct key_input *input, const struct cell *value)
 {
-    (void)input;
     struct lookup *lookup = ((struct numbering *)context)->lookup;
     enum key key = ((struct numbering *)context)->key;
     const struct key_info *info = &key_infos[key];
@@ -79,7 +78,7 @@ static uint64_t word_of(void *context, const struct key_input *input, const stru
             if (is_text)
                 cell.text = keep(lookup, xstrdup(cell.text));
             if (info->label)
-                cell.label = keep(lookup, info->label(&cell));
+                cell.label = keep(lookup, info->label(input, &cell));
             VECTOR_PUSH(&lookup->cells, cell);
             return word->number = lookup->cells.count;
         }

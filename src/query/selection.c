@@ -114,12 +114,13 @@ const uint32_t *selector_run(struct selector *selector, const struct batch *batc
     VECTOR_RESERVE(&selector->indexes, batch->count);
     VECTOR_RESERVE(&selector->results, batch->count);
     uint32_t *indexes = selector->indexes.items;
+    bool unaddressed = selector->filter->unaddressed;
     const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
     const uint64_t *mappings = batch->columns[SAMPLE_MAPPING];
     size_t kept = 0;
     for (size_t i = 0; i < batch->count; i++) {
         indexes[kept] = (uint32_t)i;
-        kept += causes[i] == CAUSE_NONE || mappings[i];
+        kept += unaddressed ? causes[i] != CAUSE_NONE : causes[i] == CAUSE_NONE || mappings[i];
     }
     for (size_t i = 0; i < selector->term_count; i++)
         kept = apply_term(selector, i, batch, kept);

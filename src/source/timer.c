@@ -5,12 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
-
-#ifdef PAGESNOOP_HAVE_ZYDIS
-static const struct architecture *const architecture = &architecture_x86;
-#else
-static const struct architecture *const architecture = NULL;
-#endif
+#include <linux/hw_breakpoint.h>
 
 enum {
     // Not a round number, so that samples do not keep step with periodic work.
@@ -56,35 +51,46 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     static const struct event description = {
         .name = "cpu-clock", .meaning = MEANING_CPU_TIME, .period_unit = "ns"};
 
-    TRY(architecture ? check_options(options) : no_decoder_error());
+    TRY(native_architecture ? check_options(options) : no_decoder_error());
     plan->scope = scope;
     struct planned_event *event = plan_add_event(plan, &description, options);
     event->attr.type = PERF_TYPE_SOFTWARE;
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.exclude_idle = 1;
     event->attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
-    event->attr.sample_regs_user = architecture->register_mask;
+    event->attr.sample_regs_user = native_architecture->register_mask;
     plan_set_rate(event, options, DEFAULT_FREQUENCY);
+    plan->adapts_period = scope == SCOPE_TASK && !options->frequency && !options->period;
+    if (!options->no_probes) {
+        struct perf_event_attr *probe = &plan->probe;
+        perf_attr_init(probe, SCOPE_CPU); // which no task inherits
+        probe->type = PERF_TYPE_BREAKPOINT;
+        probe->bp_type = HW_BREAKPOINT_X;
+        probe->bp_len = native_architecture->breakpoint_length;
+        probe->sample_period = 1;
+        probe->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
+        probe->sample_regs_user = native_architecture->register_mask;
+    }
     return planned_event_error(event, scope, planned_event_try(event, scope));
 }
 
 static void *timer_create_state(const char *cpu_id)
 {
     (void)cpu_id;
-    return architecture->create();
+    return native_architecture->create();
 }
 
 static void timer_destroy_state(void *state)
 {
-    architecture->destroy(state);
+    native_architecture->destroy(state);
 }
 
 static bool timer_decode(struct decode_request *request, struct sample *sample)
 {
     sample->cause = CAUSE_UNDECODABLE;
-    perf_sample_register(&request->record->sample, architecture->stack_pointer,
+    perf_sample_register(&request->record->sample, native_architecture->stack_pointer,
                          &request->stack_pointer);
-    architecture->decode(request, sample);
+    native_architecture->decode(request, sample);
     return true;
 }
 

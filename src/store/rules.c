@@ -36,6 +36,7 @@ static const struct {
     [SAMPLE_TLB] = {"tlb", .limit = TLB_COUNT},
     [SAMPLE_LATENCY] = {.name = "latency"},
     [SAMPLE_TLB_LATENCY] = {.name = "tlb_latency"},
+    [SAMPLE_PROBED] = {"probed", .limit = 2},
 };
 
 const char *column_name(enum sample_column column)

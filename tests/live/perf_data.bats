@@ -32,7 +32,7 @@ matches_perf_report() {
     perf record -q -N -B -e minor-faults:u -c 1 -d --data-page-size -o small.data -- true
     pagesnoop diff perf.data small.data --by page-size --format csv >diff.csv
     local base
-    base=page_size=$(base_page_size)
+    base=page_size=$(getconf PAGESIZE)
     assert_equal "$(csv_cell diff.csv percent_before "$base")" "$(csv_cell ours.csv percent "$base")"
     assert_equal "$(csv_cell diff.csv percent_after "$base")" 100.0
     assert_near "$(csv_cell diff.csv percent_change "$base")" \

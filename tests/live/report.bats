@@ -171,7 +171,7 @@ selected() {
 }
 
 @test "HTML's time axis starts with the interval that a single time selects" {
-    assert_contains "$(pagesnoop report --format html --where time=2.5)" '"startTime":2000000e-6'
+    assert_contains "$(pagesnoop report --format html --where time=2.5)" '"startTime":2.0,'
 }
 
 @test "text and HTML say whose a .bss is" {

@@ -61,10 +61,50 @@ setup() {
     assert_between "$(jq '.summary | 100 * .unaddressed.undecodable / .samples' mappings.json)" 20 65
 }
 
-@test "most samples of Python's dict look-ups get an address" {
+# check_containers LANGUAGE PERCENT CONTAINER...
+check_containers() {
+    local container
+    containers_command "$1"
+    for container in "${@:3}"; do
+        echo "$container"
+        record_when_ready 0.7 "${COMMAND[@]}" "$container"
+        assert_between "$(addressed_share)" "$2" 100
+    done
+}
+
+@test "accesses to standard containers have addresses: C++" {
+    require_tool g++
+    check_containers c++-O2 95 hash tree
+}
+
+@test "accesses to standard containers have addresses: unoptimised C++" {
+    require_tool g++
+    check_containers c++-O0 90 hash tree
+}
+
+@test "accesses to standard containers have addresses: Rust" {
+    require_tool rustc
+    check_containers rust 95 hash tree
+}
+
+@test "accesses to standard containers have addresses: Go" {
+    require_tool go
+    check_containers go 95 hash array
+}
+
+@test "accesses to standard containers have addresses: Java" {
+    require_tool java javac
+    check_containers java-ZGC 95 hash buffer
+}
+
+@test "accesses to standard containers have addresses: Node" {
+    require_tool node
+    check_containers node 95 hash tree
+}
+
+@test "accesses to standard containers have addresses: Python" {
     require_tool python3
-    record_when_ready 1 python3 "$FIXTURES/timer/dict_lookups.py"
-    assert_between "$(addressed_share)" 85 100
+    check_containers python 95 hash array
 }
 
 check_java_table() {

@@ -54,7 +54,7 @@ metric() {
 
 @test "accesses without an address get their causes, and one warning" {
     require_x86
-    start "$WORKLOADS/x86_thread_local"
+    start "$WORKLOADS/x86_segment"
     run -0 --separate-stderr pagesnoop top -q -p "$PID" -d 0.3 -n 3
     assert_contains "$output" thread-local
     # shellcheck disable=SC2154
@@ -162,7 +162,9 @@ live_and_settle() {
     exec {REQUESTS}<>requests
     start "$WORKLOADS/short_lives" <requests >lives
     echo "$PID" >"$CGROUP/cgroup.procs"
-    start pagesnoop top -G "$CGROUP" -s faults -d 0.1 --by pid --format json -o top.json
+    # malloc's thread cache pins some hundred pages after any burst, which would pass for a leak.
+    GLIBC_TUNABLES=glibc.malloc.tcache_count=0 \
+        start pagesnoop top -G "$CGROUP" -s faults -d 0.1 --by pid --format json -o top.json
     wait_for_line summary top.json
 
     local descriptors memory

@@ -188,7 +188,7 @@ END
 }
 
 @test "the screen says when many accesses have no address" {
-    start "$WORKLOADS/x86_thread_local"
+    start "$WORKLOADS/x86_segment"
     terminal_open 80 24
     start_top pagesnoop top -p "$PID" -d 0.3
     wait_for_screen '% of the samples are accesses whose address could not be recovered'

@@ -55,6 +55,11 @@ static const struct mapping_range *find_range(struct target_view *view, uint64_t
     return NULL;
 }
 
+static uint64_t thread_pointer(struct target_view *view)
+{
+    return target_of(view)->thread_pointer;
+}
+
 static size_t read_data(struct target_view *view, uint64_t address, void *bytes, size_t size)
 {
     struct fake_target *target = target_of(view);
@@ -79,6 +84,7 @@ void fake_target_init(struct fake_target *target)
                  .read_code = read_code,
                  .read_data = read_data,
                  .find_range = find_range,
+                 .thread_pointer = thread_pointer,
                  .page_size = page_size},
         .recovery = recovery_create(),
         .code_start = FAKE_CODE,
@@ -113,7 +119,8 @@ struct sample fake_target_sample(struct fake_target *target, struct x86_register
     if (!registers.bits)
         registers.bits = 64;
     struct sample sample = {.ip = registers.values[X86_IP]};
-    recovery_run(target->recovery, &registers, clock_now(), &target->view, &sample);
+    recovery_run(target->recovery, &registers, clock_now(),
+                 &(struct decode_request){.view = &target->view}, &sample);
     return sample;
 }
 

@@ -22,6 +22,7 @@ struct fake_target {
     bool has_function; // the code is one function whose bounds are known
     bool has_exited;   // memory cannot be read
     uint64_t link;     // what every word of data holds
+    uint64_t thread_pointer;
     size_t code_reads, data_reads;
     size_t marked; // the offset of the `|` in the code
 };

@@ -57,6 +57,14 @@ static char *value_of(const struct kept_stream *stream, const struct sample *sam
     case KEY_TLB: return text_or_unknown(tlb_names[sample->tlb]);
     case KEY_EVENT: return text_or_unknown(FACT(event, sample->event)->name);
     case KEY_ACCURACY: return text_or_unknown(accuracy_names[sample->accuracy]);
+    case KEY_CAUSE: return text_or_unknown(cause_names[sample->cause]);
+    case KEY_IP:
+        if (!site)
+            return text_or_unknown(NULL);
+        if (!site->function || !*FACT(symbol, site->function)->name)
+            return function_of(stream, site);
+        return xasprintf("%s+0x%" PRIx64, FACT(symbol, site->function)->name,
+                         site->offset - FACT(symbol, site->function)->offset);
     default: return number_if(true, sample->time / 1000000);
     }
     // clang-format on

@@ -110,7 +110,7 @@ static void stack_instructions_move_the_stack_pointer(void **state)
 static void a_repeated_string_is_interrupted_in_place(void **state)
 {
     const char *code = "488b02" // mov rax, [rdx]
-                       "|f3a4"; // rep movsb
+                       "|f3aa"; // rep stosb
     struct x86_registers registers =
         REGISTERS([X86_CX] = 5, [X86_DX] = FAKE_STACK, [X86_SI] = FAKE_TABLE, [X86_DI] = FAKE_HEAP);
     struct sample sample = sample_function(code, registers);
@@ -119,6 +119,32 @@ static void a_repeated_string_is_interrupted_in_place(void **state)
     assert_int_equal(sample.ip, FAKE_CODE + 3);
     registers.values[X86_CX] = 0;
     assert_decoded(sample_function(code, registers), FAKE_STACK);
+}
+
+// Returns how many of 4,000 samples of a copy went to its source.
+static unsigned copy_with_strides(uint64_t source_stride, uint64_t destination_stride)
+{
+    struct fake_target target;
+    fake_target_init(&target);
+    fake_target_load(&target, "|f3a4"); // rep movsb
+    unsigned loads = 0;
+    for (uint64_t i = 0; i < 4000; i++) {
+        uint64_t source = FAKE_TABLE + i * source_stride,
+                 destination = FAKE_HEAP + i * destination_stride;
+        struct sample sample = fake_target_sample(
+            &target, REGISTERS([X86_CX] = 5, [X86_SI] = source, [X86_DI] = destination));
+        assert_decoded(sample, sample.op == OP_LOAD ? source : destination);
+        loads += sample.op == OP_LOAD;
+    }
+    fake_target_deinit(&target);
+    return loads;
+}
+
+static void a_copy_is_split_between_its_sides(void **state)
+{
+    assert_in_range(copy_with_strides(4096, 4096), 1880, 2120);
+    assert_in_range(copy_with_strides(4096, 0), 2880, 3120);
+    assert_in_range(copy_with_strides(0, 4096), 880, 1120);
 }
 
 static void a_finished_string_gives_its_last_element(void **state)
@@ -141,7 +167,18 @@ static void segments_and_gathers_are_never_guessed(void **state)
     const char *gather = "c4e26d90048f" // vpgatherdd ymm0, [rdi+ymm1*4], ymm2
                          "|c3";         // ret
     assert_unlocated(sample_function(local, REGISTERS([X86_DI] = FAKE_HEAP)), CAUSE_SEGMENT);
-    assert_unlocated(sample_function(gather, REGISTERS([X86_DI] = FAKE_HEAP)), CAUSE_CLOBBERED);
+    assert_located(sample_function(gather, REGISTERS([X86_DI] = FAKE_HEAP)), FAKE_HEAP,
+                   ACCURACY_MAPPING);
+    assert_unlocated(sample_function(gather, REGISTERS([X86_DI] = 0)), CAUSE_CLOBBERED);
+
+    struct fake_target target;
+    fake_target_init(&target);
+    target.thread_pointer = FAKE_STACK;
+    fake_target_load(&target, local);
+    assert_decoded(fake_target_sample(&target, REGISTERS([X86_DI] = 16)), FAKE_STACK + 16);
+    fake_target_deinit(&target);
+    assert_unlocated(sample_function("65488b07 |c3", REGISTERS([X86_DI] = FAKE_HEAP)),
+                     CAUSE_SEGMENT); // gs
 }
 
 static void prefetches_and_masked_accesses_count_only_where_mapped(void **state)
@@ -219,7 +256,7 @@ static void a_copy_that_moved_on_is_moved_back(void **state)
 static void a_source_that_was_overwritten_is_not_used(void **state)
 {
     const char *code = "4889d0"     // mov rax, rdx
-                       "f3480fb8d6" // popcnt rdx, rsi
+                       "480fbcd6"   // bsf rdx, rsi
                        "488b00"     // mov rax, [rax]
                        "|c3";       // ret
     const char *implicit = "4889d1" // mov rcx, rdx
@@ -328,6 +365,7 @@ int main(void)
         cmocka_unit_test(a_address_rule_serves_the_same_file_at_another_address),
         cmocka_unit_test(stack_instructions_move_the_stack_pointer),
         cmocka_unit_test(a_repeated_string_is_interrupted_in_place),
+        cmocka_unit_test(a_copy_is_split_between_its_sides),
         cmocka_unit_test(a_finished_string_gives_its_last_element),
         cmocka_unit_test(segments_and_gathers_are_never_guessed),
         cmocka_unit_test(prefetches_and_masked_accesses_count_only_where_mapped),

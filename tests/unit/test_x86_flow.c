@@ -35,6 +35,34 @@ static void padding_before_a_branch_target_is_no_way_in(void **state)
     assert_unlocated(sample_function("3807 7403 31c9 90 |c3", registers), CAUSE_UNDECODABLE);
 }
 
+static void a_way_that_leaves_a_narrow_value_is_ruled_out_by_a_wide_one(void **state)
+{
+    const char *code = "660fd7c0" // pmovmskb eax, xmm0
+                       "eb03"     // jmp to the mark
+                       "488b07"   // mov rax, [rdi]
+                       "|c3";     // ret
+    assert_decoded(sample_function(code, REGISTERS([X86_AX] = FAKE_TABLE, [X86_DI] = FAKE_HEAP)),
+                   FAKE_HEAP);
+    assert_unlocated(sample_function(code, REGISTERS([X86_AX] = 0xffff, [X86_DI] = FAKE_HEAP)),
+                     CAUSE_UNDECODABLE);
+}
+
+static void a_load_after_a_barrier_counts_whichever_way_the_barrier_went(void **state)
+{
+    struct fake_target target;
+    fake_target_init(&target);
+    target.has_function = false;
+    fake_target_load(&target, "49855720"     // test [r15+0x20], rdx
+                              "0f8500100000" // jne far away
+                              "8b7a0c"       // mov edi, [rdx+12]
+                              "|c3");        // ret
+    for (uint64_t flags = 0; flags <= X86_ZERO; flags += X86_ZERO)
+        assert_decoded(
+            fake_target_sample(&target, REGISTERS([X86_DX] = FAKE_HEAP, [X86_FLAGS] = flags)),
+            FAKE_HEAP + 12);
+    fake_target_deinit(&target);
+}
+
 static void a_first_push_is_not_charged_for_the_call(void **state)
 {
     const char *plain = "55"        // push rbp
@@ -226,7 +254,7 @@ static void a_chain_that_cannot_be_followed_does_not_stand_in(void **state)
     fake_target_deinit(&target);
 }
 
-static void a_chain_is_probed_rarely_but_for_ever(void **state)
+static void a_chain_is_followed_rarely_but_for_ever(void **state)
 {
     struct fake_target target;
     load_chase(&target);
@@ -306,7 +334,8 @@ static void changed_code_counts_again_once_it_has_settled(void **state)
     registers.values[X86_IP] = FAKE_CODE + target.marked;
     struct sample later = {0};
     target.has_exited = true;
-    recovery_run(target.recovery, &registers, UINT64_MAX, &target.view, &later);
+    recovery_run(target.recovery, &registers, UINT64_MAX,
+                 &(struct decode_request){.view = &target.view}, &later);
     assert_decoded(later, FAKE_TABLE);
     fake_target_deinit(&target);
 }
@@ -329,6 +358,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(entries_and_returns_have_no_address),
+        cmocka_unit_test(a_way_that_leaves_a_narrow_value_is_ruled_out_by_a_wide_one),
+        cmocka_unit_test(a_load_after_a_barrier_counts_whichever_way_the_barrier_went),
         cmocka_unit_test(padding_before_a_branch_target_is_no_way_in),
         cmocka_unit_test(a_first_push_is_not_charged_for_the_call),
         cmocka_unit_test(an_unaligned_vector_load_counts_with_its_addition),
@@ -343,7 +374,7 @@ int main(void)
         cmocka_unit_test(indices_into_two_arrays_do_not_stand_in_for_each_other),
         cmocka_unit_test(a_chain_must_keep_to_its_mapping_and_page_size),
         cmocka_unit_test(a_chain_that_cannot_be_followed_does_not_stand_in),
-        cmocka_unit_test(a_chain_is_probed_rarely_but_for_ever),
+        cmocka_unit_test(a_chain_is_followed_rarely_but_for_ever),
         cmocka_unit_test(generated_code_is_not_misread_from_its_last_bytes),
         cmocka_unit_test(generated_code_starts_after_zero_fill),
         cmocka_unit_test(changed_code_counts_again_once_it_has_settled),

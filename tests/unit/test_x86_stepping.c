@@ -224,10 +224,16 @@ static void score_step(const struct x86_registers *step, const struct sample *sa
     }
 }
 
+static uint64_t no_thread_pointer(struct target_view *view)
+{
+    return 0;
+}
+
 static struct score score_steps(bool knows_functions)
 {
     struct own_view own = {
-        .view = {1, find_code, read_code, read_nothing, find_mapping, unknown_size},
+        .view = {1, find_code, read_code, read_nothing, find_mapping, unknown_size,
+                 no_thread_pointer},
         .knows_functions = knows_functions,
     };
     struct recovery *recovery = recovery_create();
@@ -236,7 +242,7 @@ static struct score score_steps(bool knows_functions)
         if (!steps[i].bits || !steps[i - 1].bits || !steps[i - 2].bits || !steps[i - 3].bits)
             continue;
         struct sample sample = {0};
-        recovery_run(recovery, &steps[i], 0, &own.view, &sample);
+        recovery_run(recovery, &steps[i], 0, &(struct decode_request){.view = &own.view}, &sample);
         score_step(&steps[i], &sample, &score);
     }
     recovery_destroy(recovery);

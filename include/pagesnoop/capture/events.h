@@ -62,6 +62,8 @@ MUST_CHECK struct error *events_add_root(struct events *events, struct perf_targ
                                          unsigned set);
 // Starts or stops sampling and counting.
 void events_switch(const struct events *events, bool on);
+// For the timers of the roots themselves and of the threads that are born from now on.
+void events_set_period(const struct events *events, uint64_t period);
 void events_deinit(struct events *events);
 
 // The sum of one role's counters, without the roots that `skipped` has as keys.

@@ -5,6 +5,12 @@
 #include "pagesnoop/capture/snapshots.h"
 #include "pagesnoop/pipeline/target_filter.h"
 
+struct known_thread {
+    uint64_t process, until; // thread ids come round again
+    pid_t tid;
+    uint64_t pointer;
+};
+
 struct live_host {
     struct host host;
     struct target_filter *filter;
@@ -12,6 +18,7 @@ struct live_host {
     struct filesystems *filesystems;
     struct snapshots *snapshots; // or NULL; the host destroys it
     struct page_lookup *pages;
+    struct known_thread threads[256];
 };
 
 // `columns` are those that the sink wants.

@@ -12,6 +12,9 @@ struct page_lookup *page_lookup_create(struct filesystems *filesystems, column_s
 void page_lookup_destroy(struct page_lookup *lookup);
 void page_lookup_begin_round(struct page_lookup *lookup);
 
+// When pages were last found to keep changing size, which calls for quick rounds; or 0.
+uint64_t page_lookup_last_change(const struct page_lookup *lookup);
+
 struct memory *page_lookup_memory(struct page_lookup *lookup, struct tracked_process *process);
 // These two are as in struct host.
 uint64_t page_lookup_size(struct page_lookup *lookup, struct tracked_process *process,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/code/object.h"
+#include "pagesnoop/source/source.h"
 #include "pagesnoop/symbols/binary.h"
 
 #include <sys/types.h>
@@ -34,6 +35,7 @@ void code_file_publish_lines(struct code_file *file);
 // `tid` is a thread that maps the file: a debug file is sought in our root, and then in its.
 // The offsets of the function around `offset`; false if none is known.
 bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, struct extent *found);
-uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset);
+uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset,
+                        struct target_view *view, uint64_t ip);
 // `address` is the file's own. Returns a symbol's id, or 0.
 uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pagesnoop/model/publisher.h"
+#include "pagesnoop/source/source.h"
 
 #include <sys/types.h>
 
@@ -13,6 +14,7 @@ struct code_jit *code_jit_create(struct publisher *publisher, pid_t pid, pid_t t
 // Retires its ids.
 void code_jit_destroy(struct code_jit *jit);
 
-uint64_t code_jit_site(struct code_jit *jit, uint64_t address);
+// `view` is as for code_site.
+uint64_t code_jit_site(struct code_jit *jit, uint64_t address, struct target_view *view);
 // Reads what the map has gained: all of it with `last`, and otherwise a part that is quick to read.
 void code_jit_name_sites(struct code_jit *jit, bool last);

@@ -14,7 +14,8 @@ struct code_library;
 struct code_owner {
     uint64_t serial; // unique to one program image
     pid_t pid;
-    pid_t tid; // a thread that ran lately: /proc/PID shows no memory once the main thread is gone
+    // The thread to ask /proc about: the main one, or once that has gone, one that ran lately.
+    pid_t tid;
     struct address_space *space;
 };
 
@@ -32,9 +33,10 @@ size_t code_read(struct code_library *library, const struct code_owner *owner, u
 void code_prepare(struct code_library *library, const struct code_owner *owner,
                   const struct mapping_range *range);
 // Both run once for every sample, and return a published id or 0. The range is the one that holds
-// the address, or NULL, as for the kernel's.
+// the address, or NULL, as for the kernel's. A new site is disassembled through `view`, unless that
+// is NULL.
 uint64_t code_site(struct code_library *library, const struct code_owner *owner,
-                   const struct mapping_range *range, uint64_t ip);
+                   const struct mapping_range *range, uint64_t ip, struct target_view *view);
 uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
                        const struct mapping_range *range, uint64_t address);
 

@@ -10,7 +10,7 @@
 struct code_object {
     struct publisher *publisher;
     uint64_t id;
-    struct map sites;   // (offset, 0) to the site's id, and (offset, 1) to its function's
+    struct map sites;   // by offset
     struct map symbols; // (start, size and kind) to an id
 };
 
@@ -21,9 +21,12 @@ void code_object_deinit(struct code_object *object);
 
 // 0 if there is none yet.
 uint64_t code_object_site(const struct code_object *object, uint64_t offset);
-// Publishes the site at `offset`, or describes it anew.
-uint64_t code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
-                              const char *line);
+// Publishes a new site, and returns its id. Takes over `instruction`, which may be NULL.
+uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint64_t function,
+                              char *instruction);
+// Describes a site anew.
+void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
+                          const char *line);
 // Appends a description of each site, without its line.
 typedef VECTOR(struct site) site_vector;
 void code_object_list_sites(const struct code_object *object, site_vector *sites);
@@ -34,7 +37,7 @@ void code_object_retire_sites(struct code_object *object);
 uint64_t code_object_symbol(const struct code_object *object, enum symbol_kind kind,
                             struct extent extent);
 uint64_t code_object_add_symbol(struct code_object *object, enum symbol_kind kind,
-                                struct extent extent, const char *name);
+                                struct extent extent, const char *name, uint64_t offset);
 
 // A measure of the memory that it holds.
 static inline size_t code_object_entries(const struct code_object *object)

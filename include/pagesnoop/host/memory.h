@@ -28,6 +28,8 @@ enum maps_answer memory_find_mapping(struct memory *memory, uint64_t address, ui
 // Returns the number of bytes read. Only resident pages are read, so nothing is faulted in, copied
 // or fetched from a device.
 size_t memory_read(struct memory *memory, uint64_t address, void *bytes, size_t size);
+// The thread pointer of a 64-bit x86 thread that glibc made, or 0.
+uint64_t memory_thread_pointer(struct memory *memory, pid_t tid);
 // The NUMA node of a resident page, or -1.
 int memory_node(const struct memory *memory, uint64_t address);
 // Whether at least one PMD size of [start, end), which holds `address`, is resident.

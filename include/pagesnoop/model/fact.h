@@ -152,15 +152,17 @@ struct symbol {
     uint64_t object;
     const char *name; // demangled
     uint64_t size;
+    uint64_t offset; // where a function starts, counted as its sites' offsets are
 };
 
 // One instruction of an object, whichever process ran it.
 struct site {
     uint64_t id;
     uint64_t object;
-    uint64_t offset;   // in the file; the address where there is no file
-    uint64_t function; // id of a symbol
-    const char *line;  // table.c:88
+    uint64_t offset;         // in the file; the address where there is no file
+    uint64_t function;       // id of a symbol
+    const char *line;        // table.c:88
+    const char *instruction; // disassembled
 };
 
 struct loss {

@@ -50,6 +50,7 @@ enum accuracy {
     ACCURACY_INFERRED,
     ACCURACY_MAPPING, // a mapping but no address; the cause is CAUSE_MAPPING_ONLY
     ACCURACY_COUNT,
+    ACCURACY_PROBED = ACCURACY_COUNT, // only a name: samples have ACCURACY_INFERRED and `probed`
 };
 
 // Why a sample has no address.
@@ -75,7 +76,7 @@ extern const char *const page_kind_names[PAGE_KIND_COUNT];
 extern const char *const op_names[OP_COUNT];
 extern const char *const level_names[LEVEL_COUNT];
 extern const char *const tlb_names[TLB_COUNT];
-extern const char *const accuracy_names[ACCURACY_COUNT];
+extern const char *const accuracy_names[ACCURACY_PROBED + 1];
 extern const char *const cause_names[CAUSE_COUNT];
 
 // In the order of the fields of struct sample.
@@ -103,6 +104,7 @@ enum sample_column {
     SAMPLE_TLB,
     SAMPLE_LATENCY,
     SAMPLE_TLB_LATENCY,
+    SAMPLE_PROBED,
     SAMPLE_COLUMN_COUNT,
 };
 
@@ -136,12 +138,13 @@ struct sample {
             uint64_t tlb;         // enum tlb
             uint64_t latency;     // cycles
             uint64_t tlb_latency; // cycles
+            uint64_t probed;      // boolean: the inferred address is a breakpoint's
         };
         uint64_t values[SAMPLE_COLUMN_COUNT];
     };
 };
 
-_Static_assert(offsetof(struct sample, tlb_latency) == SAMPLE_TLB_LATENCY * sizeof(uint64_t),
+_Static_assert(offsetof(struct sample, probed) == SAMPLE_PROBED * sizeof(uint64_t),
                "fields and columns must agree");
 
 // Samples in roughly rising time order. Columns outside `present` are NULL.

@@ -10,6 +10,7 @@
 // pipeline/placer.h decides whether it still applies.
 struct observation {
     enum page_class page_class;
+    bool is_stale; // the page may have changed since the sample, so nothing is said of it
     uint64_t folio_size;
     uint64_t node; // plus 1
     // /proc differs from the table: by this range, which the observation owns with its name, or by
@@ -47,6 +48,8 @@ struct host {
                     struct observation *seen);
     uint64_t (*page_size)(struct host *host, struct tracked_process *process,
                           const struct mapping_range *range, uint64_t address);
+    // Of the thread that was sampled last.
+    uint64_t (*thread_pointer)(struct host *host, struct tracked_process *process);
     size_t (*read)(struct host *host, struct tracked_process *process, uint64_t address,
                    void *bytes, size_t size);
 };

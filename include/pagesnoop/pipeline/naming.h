@@ -2,10 +2,10 @@
 // for. The ranges are those of the sample's instruction and address; either may be NULL.
 #pragma once
 
-#include "pagesnoop/pipeline/process.h"
+#include "pagesnoop/pipeline/process_view.h"
 
 // Sets the site and the variable, where they are among `columns`.
-void name_sample(struct code_library *library, const struct code_owner *owner, column_set columns,
+void name_sample(struct process_view *view, struct tracked_process *process, column_set columns,
                  const struct mapping_range *code, const struct mapping_range *data,
                  struct sample *sample);
 // Marks a thread's stack, if the sampled address lies near the stack pointer.

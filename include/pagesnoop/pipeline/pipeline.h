@@ -16,6 +16,9 @@ struct pipeline_options {
     // still describe tasks and mappings.
     uint64_t start_time;
     struct host *host;
+    struct perf_event_attr probe; // as in struct sampling_plan
+    // If not 0, the period that a timer starts with, and that the caller may shorten.
+    uint64_t usual_period;
 };
 
 struct pipeline *pipeline_create(const struct pipeline_options *options);
@@ -39,13 +42,16 @@ uint64_t pipeline_finish(struct pipeline *pipeline);
 
 // In record times.
 struct pipeline_progress {
-    uint64_t oldest_held; // every released sample before this has been published
-    uint64_t exits_known; // snapshots have been told of every exec before this
-    uint64_t last_change; // of a task or a mapping
+    uint64_t exits_known;            // snapshots have been told of every exec before this
+    uint64_t last_change;            // of a task or a mapping, or when a sample waited for a probe
+    uint64_t exits, unsampled_exits; // of threads
+    uint64_t sampled_weight;
     struct loss losses;
 };
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
+// Every released sample before this record time has been published.
+uint64_t pipeline_oldest_held(const struct pipeline *pipeline);
 // The rings have lost this many records in all: publishes those that no record announced.
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time);
 // Frees the room that a burst of records needed, if nothing waits in it.

@@ -7,6 +7,7 @@
 
 #include "pagesnoop/pipeline/host.h"
 #include "pagesnoop/pipeline/mappings.h"
+#include "pagesnoop/pipeline/process_view.h"
 
 struct held_sample {
     struct sample sample;
@@ -22,7 +23,7 @@ struct held_sample {
 struct placer {
     struct publisher *publisher;
     struct host *host;
-    struct code_library *library;
+    struct process_view view;
     struct mappings mappings;
     uint64_t base_page_size, pmd_size;
     VECTOR(struct held_sample) held;
@@ -44,4 +45,4 @@ void placer_settle(struct placer *placer, uint64_t time);
 // Frees the room for held samples, if there are none.
 void placer_shrink(struct placer *placer);
 // The record time of the oldest sample still held, or UINT64_MAX.
-uint64_t placer_oldest(const struct placer *placer);
+uint64_t placer_oldest(const struct placer *placer, uint64_t start_time);

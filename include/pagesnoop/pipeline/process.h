@@ -19,6 +19,7 @@ struct memory;
 struct tracked_thread {
     uint64_t id; // 0 until it is sampled under this name
     bool named;
+    bool is_new; // it was born during the stream, and has not been sampled
     char comm[COMM_SIZE];
 };
 
@@ -26,10 +27,10 @@ struct tracked_process {
     struct code_owner owner;
     struct process fact; // its id is 0 until it is sampled
     char name[COMM_SIZE];
-    struct map threads;  // by tid
-    struct map mappings; // by mapping serial; belongs to pipeline/mappings.h
+    struct map threads;   // by tid
+    struct map mappings;  // by mapping serial; belongs to pipeline/mappings.h
+    uint32_t running_tid; // the thread of the record at hand
     struct memory *memory;
-
     bool knows_mappings; // from its exec, its parent or /proc
     uint64_t losses;     // how many the stream had seen when this was last read afresh
     bool main_thread_exited;
@@ -40,12 +41,10 @@ struct tracked_process {
     uint64_t last_exit;   // of the last of its known threads
     uint64_t gone_at;     // it is known to have exited before this
     uint64_t sampled_at, watched_at;
-};
 
-// A process that the stream is done with, once the samples before it are out.
-struct departure {
-    uint64_t after_samples;
-    struct tracked_process *process;
+    // It is kept until these are out: the samples that wait for probes, and as many of the stream's
+    // as had been placed with its latest.
+    uint64_t waiting_samples, last_sample_number;
 };
 
 struct processes {
@@ -55,20 +54,29 @@ struct processes {
     uint64_t last_serial;
     uint64_t losses; // of records: after each, a process is read afresh when it is next sampled
     size_t thread_count;
-    VECTOR(uint32_t) exiting; // pids whose known threads have all exited
-    VECTOR(struct departure) departures;
+    uint64_t exits, unsampled_exits;             // of threads
+    VECTOR(uint32_t) exiting;                    // pids whose known threads have all exited
+    VECTOR(struct tracked_process *) departures; // the stream is done with them
 };
 
 void processes_init(struct processes *processes, struct publisher *publisher, struct host *host);
 // All processes must have departed.
 void processes_deinit(struct processes *processes);
 
+static inline void tracked_process_run(struct tracked_process *process, uint32_t tid)
+{
+    process->running_tid = tid;
+    if (process->main_thread_exited)
+        process->owner.tid = (pid_t)tid;
+}
+
 // The process that a sample came from, learning about it if it is new.
 struct tracked_process *processes_enter(struct processes *processes,
                                         const struct perf_record *sample);
-// Publishes the process and thread if need be, and returns the thread's id.
+// Publishes the process and thread if need be, and returns the thread's id. `is_first` is set for
+// the first sample of a thread that was seen being born.
 uint64_t processes_sampled(struct processes *processes, struct tracked_process *process,
-                           uint64_t time);
+                           uint64_t time, bool *is_first);
 // Applies a fork, exit, comm or mmap record.
 void processes_apply(struct processes *processes, const struct perf_record *record);
 // Lets the processes depart that exited before `time`; with `thorough` also those whose exit we

@@ -25,6 +25,8 @@ struct filter_pin {
 struct filter {
     VECTOR(struct filter_term) terms;
     VECTOR(struct filter_pin) pins;
+    bool
+        unaddressed; // select among the samples without an address, not those with one or a mapping
     char *description; // of the conditions as they were typed, or NULL
     uint64_t interval; // what one value of `time` spans, in nanoseconds; 0 for a second
 };
@@ -37,6 +39,7 @@ void filter_extend(struct filter *filter, const struct filter *other);
 MUST_CHECK struct error *filter_add_where(struct filter *filter, const char *text); // KEY=A,B
 MUST_CHECK struct error *filter_add_range(struct filter *filter, const char *text); // START-END
 MUST_CHECK struct error *filter_add_time(struct filter *filter, const char *text);  // FROM-TO
+void filter_select_unaddressed(struct filter *filter);
 // Requires the key to have the value that a view shows as this cell.
 void filter_add_cell(struct filter *filter, enum key key, const struct cell *cell);
 

@@ -33,6 +33,8 @@ enum key {
     KEY_EVENT,
     KEY_ACCURACY,
     KEY_TIME,
+    KEY_IP,
+    KEY_CAUSE,
     MOST_KEYS = 64,
 };
 
@@ -77,10 +79,10 @@ struct key_info {
     // number in range.
     bool (*matches)(const struct key_input *input, const struct cell *cell,
                     const struct filter_value *wanted);
-    char *(*label)(const struct cell *cell); // for text
-    const char *why_unknown;                 // said when no sample has a value
-    const char *perf_names;                  // what perf calls it, split by spaces
-    const char *to_compare; // what diff takes instead, if values differ from run to run
+    char *(*label)(const struct key_input *input, const struct cell *cell); // for text
+    const char *why_unknown; // said when no sample has a value
+    const char *perf_names;  // what perf calls it, split by spaces
+    const char *to_compare;  // what diff takes instead, if values differ from run to run
 };
 
 extern const struct key_info key_infos[];
@@ -111,6 +113,8 @@ void key_list_add(struct key_list *keys, enum key key);
 bool key_list_has(const struct key_list *keys, enum key key);
 bool key_list_has_trait(const struct key_list *keys, enum key_trait trait);
 
+// FUNCTION+0xOFFSET or OBJECT+0xOFFSET, or NULL. Free it.
+char *site_position(const struct catalog *catalog, uint64_t id);
 // The site's function, or OBJECT+0xOFFSET, or NULL. Free it.
 char *site_function_name(const struct catalog *catalog, uint64_t id);
 

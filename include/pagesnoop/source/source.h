@@ -24,6 +24,7 @@ struct sampling_options {
     enum op_choice ops;
     uint64_t min_latency;
     bool tlb_misses;
+    bool no_probes;
 };
 
 enum {
@@ -46,9 +47,12 @@ struct sampling_plan {
     enum perf_scope scope;
     struct planned_event events[MOST_PLANNED_EVENTS];
     size_t event_count;
-    char *reason; // one line: which source, and why
-    char *caveat; // NULL, or what was given up
-    char *flaw;   // NULL, or the part of that which readers of the samples must know too
+    // For breakpoints on instructions whose samples lack an address; its size is 0 for none.
+    struct perf_event_attr probe;
+    bool adapts_period; // the first event's may be shortened for threads that live only briefly
+    char *reason;       // one line: which source, and why
+    char *caveat;       // NULL, or what was given up
+    char *flaw;         // NULL, or the part of that which readers of the samples must know too
 };
 
 // Where an instruction lives.
@@ -70,8 +74,9 @@ struct target_view {
     size_t (*read_data)(struct target_view *view, uint64_t address, void *bytes, size_t size);
     // NULL where nothing is mapped.
     const struct mapping_range *(*find_range)(struct target_view *view, uint64_t address);
-    // 0 if unknown.
+    // These two are 0 if unknown.
     uint64_t (*page_size)(struct target_view *view, uint64_t address);
+    uint64_t (*thread_pointer)(struct target_view *view);
 };
 
 struct decode_request {
@@ -79,7 +84,15 @@ struct decode_request {
     const struct event *event;
     const struct perf_record *record;
     struct target_view *view;
-    uint64_t stack_pointer; // the source sets it if it knows it
+    bool is_probe; // the record is a breakpoint's, taken before the instruction at its ip ran
+    // Optional: whether the thread has lately gone from the instruction at `from` to the record's
+    // ip
+    // too rarely to account for any time.
+    bool (*way_is_rare)(struct decode_request *request, uint64_t from);
+    // The source sets these.
+    uint64_t next_ip; // for a probe of a conditional branch: where it leads
+    uint64_t stack_pointer;
+    bool wants_probe; // a breakpoint at the sample's ip would see the address
 };
 
 struct source {

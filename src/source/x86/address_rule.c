@@ -21,10 +21,13 @@ static void describe_access(const struct instruction *instruction, size_t sample
     path->distance = (int32_t)(instruction->offset - sampled_offset);
     if (instruction_may_skip_access(instruction))
         path->span = max_u64(access->size / 8, 1);
-    if (access->mem.segment == ZYDIS_REGISTER_FS || access->mem.segment == ZYDIS_REGISTER_GS)
+    // 64-bit programs keep the thread pointer in fs.
+    path->is_thread_local =
+        access->mem.segment == ZYDIS_REGISTER_FS && instruction->info.stack_width == 64;
+    path->is_gather = access->mem.type == ZYDIS_MEMOP_TYPE_VSIB;
+    if (!path->is_thread_local &&
+        (access->mem.segment == ZYDIS_REGISTER_FS || access->mem.segment == ZYDIS_REGISTER_GS))
         path->cause = CAUSE_SEGMENT;
-    else if (access->mem.type == ZYDIS_MEMOP_TYPE_VSIB)
-        path->cause = CAUSE_CLOBBERED; // samples hold no vector registers
 }
 
 static bool is_scaled(const struct trace *trace, const struct term *term)
@@ -64,12 +67,14 @@ static void find_base(struct solver *solver, term_id address, struct path *path)
             path->rest_is_index = false;
         }
     }
+    if (path->is_thread_local)
+        return;
     // Code at a fixed address names a static array by its displacement.
     path->base = solver_emit(solver, base || !path->rest_is_index ? base : displacement);
 }
 
 static term_id trace_path(struct trace *trace, const struct basic_block *block,
-                          const struct instruction *accessor)
+                          const struct instruction *accessor, term_id *source)
 {
     term_id address = 0;
     for (size_t i = block->count; i--;) {
@@ -81,6 +86,8 @@ static term_id trace_path(struct trace *trace, const struct basic_block *block,
         trace_run(trace, instruction, i ? instruction[-1].offset : trace->sampled_offset);
         if (access && instruction_is_string(instruction))
             address = trace_last_element(trace, instruction, access);
+        if (access && instruction_copy_source(instruction))
+            *source = trace_last_element(trace, instruction, instruction_copy_source(instruction));
     }
     return address;
 }
@@ -88,13 +95,14 @@ static term_id trace_path(struct trace *trace, const struct basic_block *block,
 static struct path build_path(const struct listing *listing, const struct basic_block *block,
                               size_t offset)
 {
-    struct path path = {0};
+    struct path path = {.way_in =
+                            block->count ? (int32_t)(block->instructions[0].offset - offset) : 0};
     const struct instruction *accessor = basic_block_accessor(block);
     describe_access(accessor, offset, &path);
 
     struct trace trace;
     trace_init(&trace, listing->bits, offset);
-    term_id address = trace_path(&trace, block, accessor);
+    term_id source = 0, address = trace_path(&trace, block, accessor, &source);
     path.conditions = trace.conditions;
     struct solver solver;
     solver_init_backward(&solver, &trace, &path.formula);
@@ -102,6 +110,7 @@ static struct path build_path(const struct listing *listing, const struct basic_
         return path;
 
     path.address = solver_emit(&solver, address);
+    path.source = solver_emit(&solver, source);
     if (!path.address) {
         path.cause = CAUSE_CLOBBERED;
         find_base(&solver, address, &path);
@@ -120,6 +129,7 @@ static void rest_on(struct address_rule *rule, const struct instruction *instruc
 static void build_current(const struct listing *listing, size_t offset, struct address_rule *rule)
 {
     struct path *path = &rule->current;
+    rule->condition = NO_CONDITION;
     struct instruction instruction;
     if (!listing_decode(listing, offset, &instruction)) {
         path->cause = CAUSE_UNDECODABLE;
@@ -127,6 +137,9 @@ static void build_current(const struct listing *listing, size_t offset, struct a
     }
     rest_on(rule, &instruction, offset);
     describe_access(&instruction, offset, path);
+    rule->condition = instruction_condition(&instruction.info);
+    rule->if_taken = (int32_t)instruction_target(&instruction.info, 0);
+    rule->if_not_taken = instruction.info.length;
     if (instruction_repeats(&instruction))
         rule->count_bits = instruction.info.address_width;
     if (path->cause != CAUSE_NONE)
@@ -135,12 +148,17 @@ static void build_current(const struct listing *listing, size_t offset, struct a
     struct trace trace;
     trace_init_at_sample(&trace, listing->bits, offset);
     term_id address = trace_address(&trace, &instruction, instruction_access(&instruction));
+    const ZydisDecodedOperand *copied = instruction_copy_source(&instruction);
+    term_id source = copied ? trace_address(&trace, &instruction, copied) : 0;
     struct solver solver;
     solver_init(&solver, &trace, &path->formula);
     path->address = solver_emit(&solver, address);
-    formula_trim(&path->formula);
-    if (!path->address)
+    path->source = solver_emit(&solver, source);
+    if (!path->address) {
         path->cause = CAUSE_CLOBBERED;
+        find_base(&solver, address, path);
+    }
+    formula_trim(&path->formula);
 }
 
 static void add_path(struct address_rule *rule, struct path *path)
@@ -177,6 +195,20 @@ static bool try_short_path(const struct listing *listing, const struct predecess
     return true;
 }
 
+// A collector's barrier branches to a slow path, far away in generated code, which comes back just
+// after the branch with other flags. Returns the length of the block's part after such a branch.
+static size_t length_after_far_branch(const struct listing *listing,
+                                      const struct basic_block *block)
+{
+    for (size_t i = 1; !listing->is_function && i < block->count; i++) {
+        const struct instruction *branch = &block->instructions[i];
+        if (instruction_flow(&branch->info) == FLOW_BRANCH &&
+            instruction_target(&branch->info, branch->offset) >= listing->size)
+            return i;
+    }
+    return 0;
+}
+
 static void build_paths(const struct listing *listing, size_t offset, struct address_rule *rule)
 {
     struct predecessors before;
@@ -196,9 +228,18 @@ static void build_paths(const struct listing *listing, size_t offset, struct add
         for (size_t j = 0; j < block.count; j++)
             rest_on(rule, &block.instructions[j], offset);
         struct path path = build_path(listing, &block, offset);
-        if (path.cause == CAUSE_CLOBBERED && basic_block_accessor(&block) == &block.instructions[0])
+        if (path.cause == CAUSE_CLOBBERED && !path.is_thread_local &&
+            basic_block_accessor(&block) == &block.instructions[0])
             chain_find(listing, &block.instructions[0], &path.chain);
         add_path(rule, &path);
+
+        block.count = before.count == 1 ? length_after_far_branch(listing, &block) : 0;
+        block.starts_at_entry = false;
+        if (basic_block_accessor(&block)) {
+            path = build_path(listing, &block, offset);
+            path.is_last_resort = true;
+            add_path(rule, &path);
+        }
     }
 }
 

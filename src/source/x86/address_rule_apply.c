@@ -6,18 +6,31 @@
 // A path that the sample's registers do not rule out.
 struct candidate {
     const struct path *path;
-    uint64_t address, base;
+    uint64_t address, base, source;
+    enum cause cause;
+};
+
+// A copy's side that comes from memory takes this many times the time of one that is cached.
+enum {
+    COLD_SIDE_WEIGHT = 3,
+    PAGE_BITS = 12
 };
 
 static bool fits(const struct path *path, const struct x86_registers *registers,
-                 struct candidate *candidate)
+                 struct target_view *view, struct candidate *candidate)
 {
     for (unsigned rest = path->conditions; rest; rest &= rest - 1)
         if (!condition_holds(__builtin_ctz(rest), registers->values[X86_FLAGS]))
             return false;
     struct results results;
     bool passed = formula_run(&path->formula, registers, &results);
-    *candidate = (struct candidate){path, results.slots[path->address], results.slots[path->base]};
+    *candidate = (struct candidate){path, results.slots[path->address], results.slots[path->base],
+                                    results.slots[path->source], path->cause};
+    if (path->is_thread_local) {
+        uint64_t pointer = view->thread_pointer(view);
+        candidate->address += pointer;
+        candidate->cause = pointer ? path->cause : CAUSE_SEGMENT;
+    }
     return passed;
 }
 
@@ -36,7 +49,13 @@ static bool base_is_pointer(const struct candidate *candidate, struct target_vie
     if (!candidate->path->base || (!candidate->path->rest_is_index && base < low_memory))
         return false;
     // Runtimes add compressed pointers to such a base, and reach many mappings from it.
-    return base % low_memory != 0 && is_accessible(view, base, 1);
+    if (base % low_memory == 0 || !is_accessible(view, base, 1))
+        return false;
+    // madvise on a part of an array splits its mapping, and the index may reach past the split.
+    struct mapping_range range = *view->find_range(view, base);
+    const struct mapping_range *above = view->find_range(view, range.end);
+    return !above || above->mapping == range.mapping || above->protection != range.protection ||
+           above->mapping->inode != range.mapping->inode;
 }
 
 static void set_address(struct sample *sample, uint64_t address, enum accuracy accuracy)
@@ -46,29 +65,55 @@ static void set_address(struct sample *sample, uint64_t address, enum accuracy a
     sample->cause = accuracy == ACCURACY_MAPPING ? CAUSE_MAPPING_ONLY : CAUSE_NONE;
 }
 
-static void conclude(const struct candidate *candidate, const struct x86_registers *registers,
-                     struct chain_history *history, struct target_view *view, struct sample *sample)
+static unsigned side_weight(struct sample_history *history, uint64_t process, uint64_t address)
+{
+    uint64_t page = hash_u64(address >> PAGE_BITS ^ process << 48);
+    uint64_t *recent = &history->copied_pages[page % ARRAY_SIZE(history->copied_pages)];
+    bool is_cached = *recent == page;
+    // Most pages that come once then leave the table to those that keep coming.
+    if (hash_u64(++history->draws) % 4 == 0)
+        *recent = page;
+    return is_cached ? 1 : COLD_SIDE_WEIGHT;
+}
+
+// A sample has one address, so a copy's samples are dealt out between its sides.
+static bool goes_to_source(const struct candidate *copy, struct sample_history *history,
+                           uint64_t process)
+{
+    unsigned source = side_weight(history, process, copy->source);
+    unsigned both = source + side_weight(history, process, copy->address);
+    return hash_u64(++history->draws) % both < source;
+}
+
+// Returns whether a breakpoint would see an address that this could not give.
+static bool conclude(const struct candidate *candidate, const struct x86_registers *registers,
+                     struct sample_history *history, struct target_view *view,
+                     struct sample *sample)
 {
     const struct path *path = candidate->path;
-    sample->cause = path->cause;
-    if (path->cause == CAUSE_NONE && path->span &&
+    sample->cause = candidate->cause;
+    if (sample->cause == CAUSE_NONE && path->span &&
         !is_accessible(view, candidate->address, path->span))
         sample->cause = CAUSE_NO_ACCESS;
     if (sample->cause == CAUSE_NO_ACCESS)
-        return;
+        return false;
     sample->op = path->op;
     sample->ip = registers->values[X86_IP] + (uint64_t)(int64_t)path->distance;
-    if (path->cause == CAUSE_NONE) {
-        set_address(sample, candidate->address, ACCURACY_DECODED);
-        return;
+    if (sample->cause == CAUSE_NONE) {
+        bool reads = path->source && goes_to_source(candidate, history, view->process);
+        sample->op = reads ? OP_LOAD : path->op;
+        set_address(sample, reads ? candidate->source : candidate->address, ACCURACY_DECODED);
     }
+    if (sample->cause != CAUSE_CLOBBERED)
+        return false;
 
     uint64_t next = 0;
-    enum accuracy accuracy = chain_stand_in(&path->chain, history, registers, view, &next);
+    enum accuracy accuracy = chain_stand_in(&path->chain, &history->chains, registers, view, &next);
     if (accuracy != ACCURACY_NONE)
         set_address(sample, next, accuracy);
     else if (base_is_pointer(candidate, view))
         set_address(sample, candidate->base, ACCURACY_MAPPING);
+    return sample->cause != CAUSE_NONE && !path->is_gather;
 }
 
 // An access that completed cannot have been to unmapped memory.
@@ -77,7 +122,7 @@ static size_t drop_impossible(struct candidate *candidates, size_t count, struct
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         const struct path *path = candidates[i].path;
-        if (path->cause != CAUSE_NONE || path->span ||
+        if (candidates[i].cause != CAUSE_NONE || path->span ||
             is_accessible(view, candidates[i].address, 1))
             candidates[kept++] = candidates[i];
     }
@@ -86,9 +131,11 @@ static size_t drop_impossible(struct candidate *candidates, size_t count, struct
 
 static bool agree(const struct candidate *a, const struct candidate *b)
 {
-    enum cause cause = a->path->cause;
-    return cause == b->path->cause && cause != CAUSE_CLOBBERED && a->address == b->address &&
-           a->path->op == b->path->op;
+    if (a->cause != b->cause || a->path->op != b->path->op)
+        return false;
+    // Both sides of a branch to the next instruction, or two ways from one load.
+    return a->cause == CAUSE_CLOBBERED ? a->path->distance == b->path->distance
+                                       : a->address == b->address;
 }
 
 static bool has_begun(const struct address_rule *rule, const struct x86_registers *registers)
@@ -98,25 +145,51 @@ static bool has_begun(const struct address_rule *rule, const struct x86_register
     return registers->values[X86_FLAGS] & X86_RESUME;
 }
 
+static bool all_agree(const struct candidate *candidates, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        if (!agree(&candidates[0], &candidates[i]))
+            return false;
+    return true;
+}
+
+// Ways without an access are asked about first: they are mostly the slow paths, and a way that is
+// never taken costs nothing to watch.
+static size_t drop_rare(struct candidate *candidates, size_t count, uint64_t ip,
+                        struct decode_request *request)
+{
+    for (int accesses = 0; accesses < 2; accesses++)
+        for (size_t i = count; i-- && !all_agree(candidates, count);)
+            if ((candidates[i].cause != CAUSE_NO_ACCESS) == accesses &&
+                request->way_is_rare(request, ip + (uint64_t)(int64_t)candidates[i].path->way_in))
+                candidates[i] = candidates[--count];
+    return count;
+}
+
 void address_rule_apply(const struct address_rule *rule, const struct x86_registers *registers,
-                        struct chain_history *history, struct target_view *view,
+                        struct sample_history *history, struct decode_request *request,
                         struct sample *sample)
 {
+    struct target_view *view = request->view;
+    uint64_t ip = registers->values[X86_IP];
+    if (request->is_probe && rule->condition != NO_CONDITION)
+        request->next_ip =
+            ip + (uint64_t)(int64_t)(condition_holds(rule->condition, registers->values[X86_FLAGS])
+                                         ? rule->if_taken
+                                         : rule->if_not_taken);
     struct candidate candidates[MOST_PREDECESSORS];
     size_t count = 0;
-    if (has_begun(rule, registers)) {
-        count += fits(&rule->current, registers, candidates);
+    if (request->is_probe || has_begun(rule, registers)) {
+        count += fits(&rule->current, registers, view, candidates);
     } else {
-        for (size_t i = 0; i < rule->path_count; i++)
-            count += fits(&rule->paths[i], registers, &candidates[count]);
+        for (size_t i = 0; i < rule->path_count && !(count && rule->paths[i].is_last_resort); i++)
+            count += fits(&rule->paths[i], registers, view, &candidates[count]);
     }
     if (count > 1)
         count = drop_impossible(candidates, count, view);
-
+    if (count > 1 && request->way_is_rare)
+        count = drop_rare(candidates, count, ip, request);
     sample->cause = rule->cause;
-    for (size_t i = 1; i < count; i++)
-        if (!agree(&candidates[0], &candidates[i]))
-            return;
-    if (count)
-        conclude(&candidates[0], registers, history, view, sample);
+    if (count && all_agree(candidates, count))
+        request->wants_probe = conclude(&candidates[0], registers, history, view, sample);
 }

@@ -1,5 +1,7 @@
 #include "pagesnoop/source/architecture.h"
 
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/source/x86/instruction.h"
 #include "pagesnoop/source/x86/recovery.h"
 
 #include <asm/perf_regs.h>
@@ -32,11 +34,31 @@ static bool read_registers(const struct perf_sample *tick, struct x86_registers 
     return registers->values[X86_IP] == tick->ip;
 }
 
-static void decode(const struct decode_request *request, struct sample *sample)
+static void decode(struct decode_request *request, struct sample *sample)
 {
     struct x86_registers registers;
-    if (read_registers(&request->record->sample, &registers))
-        recovery_run(request->state, &registers, request->record->time, request->view, sample);
+    if (!read_registers(&request->record->sample, &registers))
+        return;
+    recovery_run(request->state, &registers, request->record->time, request, sample);
+}
+
+static char *disassemble(const void *bytes, size_t size, unsigned bits)
+{
+    ZydisDecoder decoder = decoder_for(bits);
+    struct instruction instruction;
+    ZydisFormatter formatter;
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_DISP_PADDING,
+                              ZYDIS_PADDING_DISABLED);
+    char text[128];
+    bool valid = ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction.info,
+                                                     instruction.operands)) &&
+                 ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+                     &formatter, &instruction.info, instruction.operands,
+                     instruction.info.operand_count_visible, text, sizeof(text),
+                     ZYDIS_RUNTIME_ADDRESS_NONE, NULL));
+    return valid ? xstrdup(text) : NULL;
 }
 
 const struct architecture architecture_x86 = {
@@ -46,4 +68,6 @@ const struct architecture architecture_x86 = {
     .create = create,
     .destroy = destroy,
     .decode = decode,
+    .disassemble = disassemble,
+    .breakpoint_length = sizeof(long),
 };

@@ -4,17 +4,19 @@
 #include <sys/mman.h>
 
 enum {
-    HOPS = 3,            // so that a chain which leaves its mapping on every third link is seen
-    FIRST_PROBES = 8,    // every sample is probed until this many probes have had a result
-    PROBE_INTERVAL = 32, // and one in this many afterwards
+    // A sample follows the link that stalled, and a run of cached ones may come next.
+    LONG_WALK = 16,     // links
+    FIRST_WALKS = 3,    // every sample takes a long walk until this many have had a result
+    WALK_INTERVAL = 32, // then one in this many follows one link, and one in 256 takes a long walk
+    OTHER_SIZE_PART = 20, // one link in this many may be on a page of another size
     MOST_RECORDS = 16384,
 };
 
-// The last 16 probes with a result, newest in bit 0.
 union record {
     struct {
-        uint16_t left_mapping, changed_size;
-        uint8_t probes, samples;
+        uint16_t left_mapping;       // a bit for each of the last walks with a result
+        uint16_t links, other_sizes; // decaying counts over the long walks
+        uint8_t walks, samples;
     };
     uint64_t number;
 };
@@ -49,27 +51,32 @@ static bool load_link(const struct chain *chain, struct target_view *view, uint6
 }
 
 // A chain that ends at once, or a process that is gone, leaves the record as it was.
-static void probe(const struct chain *chain, struct x86_registers registers,
-                  struct target_view *view, uint64_t address, uint64_t mapping,
-                  union record *record)
+static void walk(const struct chain *chain, struct x86_registers registers,
+                 struct target_view *view, uint64_t address, uint64_t mapping, unsigned length,
+                 union record *record)
 {
     uint64_t page_size = view->page_size(view, address);
-    bool left_mapping = false, changed_size = false;
-    unsigned hops = 0;
-    for (; hops < HOPS && !left_mapping; hops++) {
+    bool left_mapping = false;
+    unsigned hops = 0, other_sizes = 0;
+    for (; hops < length && !left_mapping; hops++) {
         uint64_t next = load_link(chain, view, address, &registers)
                             ? locate_next(chain, &registers, view, &address)
                             : 0;
         if (!next)
             break;
         left_mapping = next != mapping;
-        changed_size |= view->page_size(view, address) != page_size;
+        other_sizes += view->page_size(view, address) != page_size;
     }
     if (!hops)
         return;
     record->left_mapping = record->left_mapping << 1 | left_mapping;
-    record->changed_size = record->changed_size << 1 | changed_size;
-    record->probes += record->probes < FIRST_PROBES;
+    record->walks += record->walks < FIRST_WALKS;
+    if (length < LONG_WALK)
+        return;
+    bool halve = record->links > 16 * LONG_WALK;
+    record->links = (record->links >> halve) + hops + 1;
+    record->other_sizes =
+        (record->other_sizes >> halve) + min_u64(other_sizes, hops + 1 - other_sizes);
 }
 
 enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *history,
@@ -84,11 +91,13 @@ enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *hi
         chain_history_deinit(history);
     union map_value *stored = map_slot(&history->records, registers->values[X86_IP], mapping);
     union record record = {.number = stored->number};
-    if (++record.samples % PROBE_INTERVAL == 0 || record.probes < FIRST_PROBES)
-        probe(chain, *registers, view, *address, mapping, &record);
+    bool is_long = !++record.samples || record.walks < FIRST_WALKS;
+    if (is_long || record.samples % WALK_INTERVAL == 0)
+        walk(chain, *registers, view, *address, mapping, is_long ? LONG_WALK : 1, &record);
     stored->number = record.number;
 
-    if (!record.probes || record.left_mapping)
+    if (!record.walks || record.left_mapping)
         return ACCURACY_NONE;
-    return record.changed_size ? ACCURACY_MAPPING : ACCURACY_INFERRED;
+    return record.other_sizes * OTHER_SIZE_PART > record.links ? ACCURACY_MAPPING
+                                                               : ACCURACY_INFERRED;
 }

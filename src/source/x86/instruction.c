@@ -90,6 +90,14 @@ const ZydisDecodedOperand *instruction_access(const struct instruction *instruct
     return NULL;
 }
 
+const ZydisDecodedOperand *instruction_copy_source(const struct instruction *instruction)
+{
+    const ZydisDecodedOperand *operands = instruction->operands;
+    bool copies = instruction_is_string(instruction) && touches_memory(&operands[0]) &&
+                  access_op(&operands[0]) == OP_STORE && touches_memory(&operands[1]);
+    return copies && operands[1].mem.segment == ZYDIS_REGISTER_DS ? &operands[1] : NULL;
+}
+
 enum op access_op(const ZydisDecodedOperand *access)
 {
     return access->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? OP_STORE : OP_LOAD;

@@ -32,7 +32,7 @@ struct recovery {
     struct map functions;       // listings, by file and offset
     size_t site_bytes, listing_bytes;
     struct length_decoder lengths_64, lengths_32;
-    struct chain_history history;
+    struct sample_history history;
 };
 
 // Where one sample was taken.
@@ -85,7 +85,7 @@ void recovery_destroy(struct recovery *recovery)
     clear_listings(recovery);
     length_decoder_deinit(&recovery->lengths_64);
     length_decoder_deinit(&recovery->lengths_32);
-    chain_history_deinit(&recovery->history);
+    chain_history_deinit(&recovery->history.chains);
     free(recovery);
 }
 
@@ -208,8 +208,9 @@ static const struct site_entry *find_site(struct recovery *recovery,
 }
 
 void recovery_run(struct recovery *recovery, const struct x86_registers *registers, uint64_t time,
-                  struct target_view *view, struct sample *sample)
+                  struct decode_request *request, struct sample *sample)
 {
+    struct target_view *view = request->view;
     // Starting afresh is rare, and what is hot returns within a few samples.
     if (recovery->site_bytes > MOST_SITE_BYTES)
         clear_sites(recovery);
@@ -223,5 +224,5 @@ void recovery_run(struct recovery *recovery, const struct x86_registers *registe
         return;
     const struct site_entry *site = find_site(recovery, &point);
     if (site->rule && time >= site->settled_at)
-        address_rule_apply(site->rule, registers, &recovery->history, view, sample);
+        address_rule_apply(site->rule, registers, &recovery->history, request, sample);
 }

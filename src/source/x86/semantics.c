@@ -153,6 +153,35 @@ static bool run_move(struct trace *trace, const struct instruction *instruction)
     }
 }
 
+// How many low bits the result can have, for instructions of which nothing more is known; else 0.
+static unsigned result_bits(const struct instruction *instruction)
+{
+    unsigned source_bits = instruction->operands[1].size;
+    switch (instruction->info.mnemonic) {
+    case ZYDIS_MNEMONIC_PMOVMSKB:
+    case ZYDIS_MNEMONIC_VPMOVMSKB:
+        return source_bits / 8;
+    case ZYDIS_MNEMONIC_MOVMSKPS:
+    case ZYDIS_MNEMONIC_VMOVMSKPS:
+    case ZYDIS_MNEMONIC_MOVMSKPD:
+    case ZYDIS_MNEMONIC_VMOVMSKPD:
+        return 8;
+    case ZYDIS_MNEMONIC_LZCNT:
+    case ZYDIS_MNEMONIC_POPCNT:
+        return 7;
+    default:
+        return instruction->info.meta.category == ZYDIS_CATEGORY_SETCC;
+    }
+}
+
+static bool run_bounded(struct trace *trace, const struct instruction *instruction)
+{
+    unsigned bits = result_bits(instruction);
+    if (bits)
+        write_operand(trace, instruction->operands, trace_truncate(trace, opaque(trace), bits));
+    return bits;
+}
+
 static void move_stack(struct trace *trace, enum operation operation, unsigned bits)
 {
     trace->registers[X86_SP] =
@@ -236,6 +265,6 @@ void trace_run(struct trace *trace, const struct instruction *instruction, size_
     if (instruction_flow(&instruction->info) == FLOW_CALL)
         run_call(trace);
     else if (!run_move(trace, instruction) && !run_calculation(trace, instruction) &&
-             !run_stack(trace, instruction))
+             !run_bounded(trace, instruction) && !run_stack(trace, instruction))
         run_unmodelled(trace, instruction);
 }

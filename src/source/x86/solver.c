@@ -118,6 +118,55 @@ static void check_registers(struct solver *solver, const bool *undone)
     }
 }
 
+// The bits that a term can have set, given those of the terms before it.
+static uint64_t possible_bits(const struct trace *trace, const struct term *term,
+                              const uint64_t *possible)
+{
+    uint64_t left = possible[term->left], right = possible[term->right];
+    bool by_constant = trace->terms[term->right].operation == TERM_CONSTANT;
+    switch (term->operation) {
+    case TERM_CONSTANT:
+        return term->constant;
+    case TERM_AND:
+        return left & right;
+    case TERM_OR:
+    case TERM_XOR:
+        return left | right;
+    case TERM_SHIFT_LEFT:
+        return by_constant ? left << (right & 63) : UINT64_MAX;
+    case TERM_SHIFT_RIGHT:
+        return by_constant ? left >> (right & 63) : UINT64_MAX;
+    default:
+        return UINT64_MAX;
+    }
+}
+
+// Even a value that cannot be computed may be known to be narrow.
+static void check_widths(struct solver *solver)
+{
+    const struct trace *trace = solver->trace;
+    uint64_t possible[MOST_TERMS] = {UINT64_MAX};
+    for (size_t id = 1; id < trace->count; id++)
+        possible[id] = possible_bits(trace, &trace->terms[id], possible);
+    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++) {
+        term_id id = trace->registers[number];
+        const struct term *term = &trace->terms[id];
+        if (follows_from_operands(solver, term))
+            continue;
+        if (term->operation == TERM_SIGN_EXTEND) {
+            slot_id sampled = emit_sampled(solver, number);
+            check_equal(
+                solver, sampled,
+                add_step(solver, (struct step){TERM_SIGN_EXTEND, sampled,
+                                               solver_emit(solver, term->right), false, 0}));
+        } else if (low_bits(~possible[id], trace->bits)) {
+            slot_id mask = add_step(
+                solver, (struct step){.operation = TERM_CONSTANT, .constant = ~possible[id]});
+            add_step(solver, (struct step){TERM_AND, emit_sampled(solver, number), mask, true, 0});
+        }
+    }
+}
+
 static void check_flags(struct solver *solver)
 {
     slot_id expected = solver_emit(solver, solver->trace->result_flags);
@@ -147,4 +196,5 @@ void solver_init_backward(struct solver *solver, const struct trace *trace, stru
     }
     check_registers(solver, undone);
     check_flags(solver);
+    check_widths(solver);
 }

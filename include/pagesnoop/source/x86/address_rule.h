@@ -11,8 +11,13 @@ struct path {
     enum cause cause;    // CAUSE_NONE if `address` is set
     enum op op;
     int32_t distance; // from the sample's IP to the accessing instruction
+    int32_t way_in;   // and to the instruction that ran last
     uint16_t span;    // bytes that must be mapped, if the instruction does not itself prove that
     slot_id address;
+    slot_id source;       // what a string copy reads, where `address` is what it writes
+    bool is_thread_local; // the address counts from the thread pointer
+    bool is_last_resort;  // it counts only if no other path fits
+    bool is_gather;       // its indexes are in a vector register, which no sample holds
 
     // With CAUSE_CLOBBERED, what else is known:
     struct chain chain;
@@ -25,8 +30,10 @@ struct address_rule {
     size_t path_count;
     enum cause cause; // for a sample that fits no path
 
-    struct path current; // the instruction at the IP, for when that has already begun
-    uint8_t count_bits;  // the width of its count register if it repeats, else 0
+    struct path current;            // the instruction at the IP, for when that has already begun
+    int condition;                  // of a conditional branch there, or NO_CONDITION
+    int32_t if_taken, if_not_taken; // where it leads, from the IP
+    uint8_t count_bits;             // the width of its count register if it repeats, else 0
 
     int32_t first, end; // the bytes that the rule rests on, relative to the IP
 };
@@ -36,7 +43,14 @@ struct address_rule *address_rule_create(const struct listing *listing, size_t o
 void address_rule_destroy(struct address_rule *rule);
 size_t address_rule_size(const struct address_rule *rule);
 
+// What earlier samples have shown. All zeros is empty.
+struct sample_history {
+    struct chain_history chains;
+    uint64_t copied_pages[256]; // the latest that string copies touched, by a hash
+    uint64_t draws;
+};
+
 // Sets the sample's address, accuracy, cause, op and ip.
 void address_rule_apply(const struct address_rule *rule, const struct x86_registers *registers,
-                        struct chain_history *history, struct target_view *view,
+                        struct sample_history *history, struct decode_request *request,
                         struct sample *sample);

@@ -38,6 +38,8 @@ bool condition_holds(unsigned condition, uint64_t flags);
 // The operand that a sample of this instruction stands for, or NULL if it touches no data. Of two,
 // it is the one that the program names rather than the stack, or else the destination.
 const ZydisDecodedOperand *instruction_access(const struct instruction *instruction);
+// The operand that a string copy reads, or NULL for any other instruction.
+const ZydisDecodedOperand *instruction_copy_source(const struct instruction *instruction);
 enum op access_op(const ZydisDecodedOperand *access);
 
 bool instruction_is_padding(const struct instruction *instruction);

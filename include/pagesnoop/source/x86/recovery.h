@@ -13,6 +13,7 @@ void recovery_destroy(struct recovery *recovery);
 size_t recovery_cached_bytes(const struct recovery *recovery);
 
 // Sets the sample's address and accuracy or else its cause, and for an access its op and ip.
-// `time` is when the sample was taken, by clock_now.
+// `time` is when the sample was taken, by clock_now. Of the request, the view and what concerns
+// probes count.
 void recovery_run(struct recovery *recovery, const struct x86_registers *registers, uint64_t time,
-                  struct target_view *view, struct sample *sample);
+                  struct decode_request *request, struct sample *sample);

@@ -1,0 +1,143 @@
+#!/usr/bin/env bats
+# Addresses that a sample's registers do not show: probes, joins, copies and thread-local data.
+
+load ../helpers
+load ../timer
+load ../capture
+
+setup() {
+    require_x86
+    common_setup
+}
+
+teardown() {
+    common_teardown
+    remove_cgroups
+}
+
+habit() {
+    record_regions "$WORKLOADS/x86_habits" "$1" "${2:-600}"
+    assert_between "$(jq .summary.samples mappings.json)" 1000 1000000
+}
+
+start_overwriting() {
+    start "$WORKLOADS/x86_habits" overwritten 60000 </dev/null 2>progress
+    wait_for_line ready progress
+}
+
+# probed_share: of all the samples in pagesnoop.data.
+probed_share() {
+    report_json --by accuracy >accuracy.json
+    share_of accuracy.json '.accuracy == "probed"'
+}
+
+@test "a load that overwrites its address gets it from a probe" {
+    habit overwritten
+    assert_between "$(sampled_share busy)" 85 100
+    assert_between "$(probed_share)" 80 100
+    # Each probed address is used once.
+    pagesnoop report --by address --where accuracy=probed --limit 1 --format csv >top.csv
+    assert_between "$(csv_cell top.csv samples)" 1 3
+}
+
+@test "without probes, the report shows what is lost, where and why" {
+    start_overwriting
+    pagesnoop record -q -s timer --no-probes -p "$PID" --duration 0.5
+    assert_equal "$(probed_share)" 0
+    pagesnoop report --unaddressed --by cause,ip --format csv >lost.csv 2>warnings
+    assert_between "$(csv_sum lost.csv percent cause=clobbered 'ip~^overwritten\+0x[0-9a-f]+$')" 80 100
+    assert_contains "$(<warnings)" "overwrote its address"
+    run -0 pagesnoop report --unaddressed
+    [[ $output =~ clobbered\ +overwritten\+0x[0-9a-f]+:\ mov\ (r[a-z0-9]+),\ \[(r[a-z0-9]+)\] ]]
+    assert_equal "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}"
+    pagesnoop dump --unaddressed --format csv >dump.csv
+    assert_equal "$(csv_count dump.csv ip address=)" "$(csv_sum lost.csv samples)"
+    assert_equal "$(csv_count dump.csv ip cause=clobbered)" "$(csv_sum lost.csv samples cause=clobbered)"
+    run -2 pagesnoop report --unaddressed --require-huge 90
+}
+
+@test "probes work for an ordinary user, on a command" {
+    become_unprivileged "$WORKLOADS/x86_habits"
+    "${AS_USER[@]}" ./pagesnoop record -q -s timer --duration 1.5 -- \
+        timeout 2 ./x86_habits overwritten 60000 </dev/null >/dev/null 2>&1 3>&-
+    report_json --by accuracy --where function=overwritten >accuracy.json
+    assert_between "$(jq '.rows[] | select(.accuracy == "probed").samples' accuracy.json)" 300 2000
+}
+
+@test "probes work in a cgroup and in top" {
+    require_root
+    make_cgroups probed
+    start_overwriting
+    echo "$PID" >"$CGROUP_MOUNT$TOP/probed/cgroup.procs"
+    pagesnoop top -b -s timer -G "$TOP" -d 0.5 -n 2 --by accuracy --format json >top.json
+    tail -n 1 top.json >last.json
+    assert_between "$(share_of last.json '.accuracy == "probed"')" 80 100
+}
+
+@test "probes leave a debugger two registers, and go without when it has all four" {
+    start_overwriting
+    local target=$PID
+    start pagesnoop record -q -s timer -p "$target" --duration 1
+    until has_exited "$PID"; do
+        "$WORKLOADS/x86_debugger" "$target" 2
+    done
+    assert_between "$(probed_share)" 80 100
+
+    start "$WORKLOADS/x86_debugger" "$target" 4 hold >held
+    wait_for_line ready held
+    pagesnoop record -q -s timer -p "$target" --duration 0.5
+    assert_equal "$(probed_share)" 0
+    assert_between "$(jq '.summary | 100 * .unaddressed.clobbered / .samples' accuracy.json)" 80 100
+}
+
+@test "a recorder that is killed among its probes leaves the target running, with no breakpoint" {
+    start_overwriting
+    local target=$PID
+    for _ in 1 2 3 4 5; do
+        start pagesnoop record -q -s timer -F 10000 -p "$target"
+        sleep "0.1$RANDOM"
+        stop "$PID"
+        "$WORKLOADS/x86_debugger" "$target" 4
+    done
+    run ! has_exited "$target"
+}
+
+@test "a page that is hit seven times in eight is not blamed for the eighth" {
+    local name
+    for name in one-in-eight cached-runs; do
+        habit $name
+        assert_between "$(sampled_share other)" 0 3
+        # The time went to the load, and is reported as such.
+        assert_between "$(jq '.summary | 100 - 100 * .unaddressed.no_access / .samples' mappings.json)" 50 100
+    done
+}
+
+@test "a branch target after padding, or beside a way that is never taken, has its access" {
+    local name
+    for name in padded join; do
+        habit $name
+        # The rest is the fence's, which a fast cache leaves more of.
+        assert_between "$(sampled_share busy)" 50 100
+        assert_between "$(jq '.summary | 100 * .unaddressed.undecodable / .samples' mappings.json)" 0 10
+    done
+}
+
+@test "a few small pages do not spoil a chase through huge ones" {
+    require_thp
+    habit mostly-huge
+    assert_between "$(jq '.summary | 100 * .unknown_size / .samples' mappings.json)" 0 3
+    assert_between "$(jq .summary.huge_percent mappings.json)" 92 99
+    pagesnoop report --require-huge 90
+}
+
+@test "a copy from cold memory into a cached page is mostly its source's" {
+    habit copy
+    assert_near "$(sampled_share busy)" 75 5
+    assert_near "$(sampled_share other)" 25 5
+}
+
+@test "thread-local data has its address" {
+    habit thread-local
+    report_json --by address >addresses.json
+    assert_between "$(share_of addresses.json ".address == \"$(csv_cell truth.csv start name=busy)\"")" 90 100
+}

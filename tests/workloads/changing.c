@@ -1,0 +1,102 @@
+// changing requests|swap|refault SECONDS
+// Programs whose threads or pages do not last. Each prints "ready", and runs for that long.
+//   requests: a thread of 400 us for each request reads 4K pages, and the main one reads huge
+//   pages.
+//     At the end it prints "huge PERCENT", the main thread's share of that time.
+//   swap, refault: every load is on a 4K page and every store on a huge one, at the same addresses.
+#include "timed_regions.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+static uint64_t *small, *huge, state;
+static double on_small;
+
+static double wall_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+KERNEL static double touch_for(volatile uint64_t *words, double seconds, bool stores)
+{
+    double start = thread_seconds();
+    uint64_t own = state;
+    for (double until = wall_seconds() + seconds; wall_seconds() < until;) {
+        for (int i = 0; i < 200 && stores; i++)
+            words[RANDOM_INDEX(own = NEXT_RANDOM(own))] = 1;
+        for (int i = 0; i < 200 && !stores; i++)
+            own = NEXT_RANDOM(own) + (words[RANDOM_INDEX(own)] & 2);
+    }
+    state = own;
+    return thread_seconds() - start;
+}
+
+static void *request(void *unused)
+{
+    on_small += touch_for(small, 400e-6, false);
+    return unused;
+}
+
+static double serve_requests(void)
+{
+    for (int i = 0; i < 100; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, request, NULL);
+        pthread_join(thread, NULL);
+    }
+    return touch_for(huge, 0.01, false);
+}
+
+static void move(void *from, void *to)
+{
+    if (mremap(from, REGION_BYTES, REGION_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to)
+        die("mremap");
+}
+
+static void swap(void *spare)
+{
+    touch_for(small, 0.05, false);
+    touch_for(huge, 0.05, true);
+    move(small, spare);
+    move(huge, small);
+    move(spare, huge);
+    uint64_t *was_small = small;
+    small = huge;
+    huge = was_small;
+}
+
+static void refault(void)
+{
+    for (int stores = 0; stores < 2; stores++) {
+        madvise(small, REGION_BYTES, MADV_DONTNEED);
+        madvise(small, REGION_BYTES, stores ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+        if (madvise(small, REGION_BYTES, MADV_POPULATE_WRITE))
+            die("MADV_POPULATE_WRITE");
+        touch_for(small, 0.05, stores);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    small = memset(map_region(REGION_BYTES, "4k"), 1, REGION_BYTES);
+    huge = memset(map_region(REGION_BYTES, "thp"), 1, REGION_BYTES);
+    void *spare = map_region(REGION_BYTES, "4k");
+    puts("ready");
+    fflush(stdout);
+    double on_huge = 0;
+    for (double until = wall_seconds() + strtod(argv[2], NULL); wall_seconds() < until;) {
+        if (!strcmp(argv[1], "requests"))
+            on_huge += serve_requests();
+        else if (!strcmp(argv[1], "swap"))
+            swap(spare);
+        else
+            refault();
+    }
+    if (on_huge > 0)
+        printf("huge %.1f\n", 100 * on_huge / (on_huge + on_small));
+    return 0;
+}

@@ -1,15 +1,24 @@
 #include "pagesnoop/advice/advice.h"
 
 #include "pagesnoop/advice/ranking.h"
+#include "pagesnoop/base/clock.h"
 
-// Below this share of all samples, small-page accesses that miss the TLB are not worth a change.
-#define LEAST_GAIN 0.03
-// Where samples count accesses, a miss costs about thirty times the mean, so fewer are worth it.
-#define LEAST_MISS_RATE 0.001
-// With more of the samples in memory that could not be ranked, "nothing to gain" would be a guess.
-#define MOST_UNDECIDED 0.1
-// Likewise for accesses without an address or a page size, of which every real program has some.
-#define MOST_UNPLACED 0.25
+#include <math.h>
+
+// TLB misses on base pages are not worth a change below these shares: of the time, of all ops, of
+// the loads or the stores, and of the slow loads. A miss costs about thirty times the mean op.
+#define LEAST_OF_TIME 0.03
+#define LEAST_OF_OPS 0.001
+#define LEAST_OF_ACCESSES 0.003
+#define LEAST_OF_SLOW_LOADS 0.03
+// Where only misses are sampled, there is no share: so many a CPU second cost about 2%.
+#define LEAST_MISS_RATE 1e6
+// A latency floor from here up, in cycles, leaves out the loads that hit the first-level cache.
+#define SLOW_LOAD 10
+// "Nothing to gain" must hold up to this many times those shares, whatever is not known.
+#define MOST_DOUBT (5.0 / 3)
+// Hardware misses samples whatever they touch, so a part of them may go unplaced.
+#define MOST_UNPLACED_ACCESSES 0.25
 // A block earns its size if its merit is at least this part of the mean. Who names a budget has
 // already agreed to the size.
 #define LEAST_MERIT 0.25
@@ -27,6 +36,26 @@ static void extend_point(struct curve_point *point, uint64_t bytes, double small
     point->small_weight += small_weight;
 }
 
+static struct advised_range range_of_block(const struct sampled_mapping *sampled, uint64_t start,
+                                           const struct block_heat *block)
+{
+    uint64_t size = sampled->subject.snapshots->pmd_size;
+    if (!block)
+        return (struct advised_range){
+            .sampled = sampled, .start = start, .end = start + size, .bytes = size};
+    return (struct advised_range){.sampled = sampled,
+                                  .start = block->start,
+                                  .end = block->end,
+                                  .bytes = block->bytes,
+                                  .weight = block->all.weight - block->luck,
+                                  .small_weight = block->small.weight - block->luck};
+}
+
+static struct advised_range range_of(const struct candidate *candidate)
+{
+    return range_of_block(candidate->sampled, candidate->start, candidate->block);
+}
+
 // One point each time that the size has doubled, and the last.
 static void draw_curve(struct advice *advice, const candidate_list *candidates)
 {
@@ -34,8 +63,8 @@ static void draw_curve(struct advice *advice, const candidate_list *candidates)
     uint64_t next = advice->snapshots->pmd_size;
     for (size_t i = 0; i < candidates->count; i++) {
         const struct candidate *candidate = &candidates->items[i];
-        extend_point(&point, advice->snapshots->pmd_size, candidate->small_weight,
-                     candidate->holes);
+        struct advised_range block = range_of(candidate);
+        extend_point(&point, block.bytes, block.small_weight, candidate->holes);
         if (point.bytes < next && i + 1 < candidates->count)
             continue;
         VECTOR_PUSH(&advice->curve, point);
@@ -59,14 +88,14 @@ static double total_merit(const candidate_list *candidates)
 // Keeps the candidates that earn their size and fit the budget. Returns what is left of that.
 static uint64_t choose(struct advice *advice, candidate_list *candidates)
 {
-    uint64_t size = advice->snapshots->pmd_size;
     uint64_t budget = advice->options.budget;
     double least = total_merit(candidates) / (double)candidates->count *
                    (budget ? LEAST_MERIT_IN_BUDGET : LEAST_MERIT);
     uint64_t left = budget ? budget : UINT64_MAX;
     size_t kept = 0;
     VECTOR_FOR_EACH(candidate, candidates) {
-        uint64_t cost = !advice->options.to_collapse || can_collapse(candidate) ? size : 0;
+        uint64_t cost =
+            !advice->options.to_collapse || can_collapse(candidate) ? range_of(candidate).bytes : 0;
         if (candidate->merit < least || cost > left)
             continue;
         left -= cost;
@@ -79,15 +108,17 @@ static uint64_t choose(struct advice *advice, candidate_list *candidates)
 
 DEFINE_ORDER(by_place, struct candidate, COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->sampled->start, b->sampled->start) ?: COMPARE((uintptr_t)a->sampled, (uintptr_t)b->sampled) ?: COMPARE(a->start, b->start))
 
-// Takes in the blocks up to `end`.
-static void bridge(struct advised_range *range, uint64_t end)
+static void take_in(struct advised_range *range, uint64_t end)
 {
     const struct sampled_mapping *sampled = range->sampled;
     for (size_t i = sampled_mapping_first_block_from(sampled, range->end);
          i < sampled->blocks.count && sampled->blocks.items[i].address < end; i++) {
-        amount_add(&range->all, sampled->blocks.items[i].all);
-        range->small_weight += sampled->blocks.items[i].small.weight;
+        const struct block_heat *block = &sampled->blocks.items[i];
+        double luck = range->is_bridged ? 0 : block->luck;
+        range->weight += block->all.weight - luck;
+        range->small_weight += block->small.weight - luck;
     }
+    range->bytes += end - range->end;
     for (; range->end < end && range->extra.known;
          range->end += sampled->subject.snapshots->pmd_size)
         range->extra = optional_sum(range->extra, sampled_mapping_block_holes(sampled, range->end));
@@ -101,16 +132,16 @@ struct advised_range advised_range_part(const struct advised_range *range, uint6
         return *range;
     struct advised_range part = *range;
     part.start = part.end = start;
-    part.all = (struct amount){0};
-    part.small_weight = 0;
+    part.bytes = 0;
+    part.weight = part.small_weight = 0;
     part.extra = optional_of(0);
-    bridge(&part, end);
+    take_in(&part, end);
     return part;
 }
 
 // A shared object has one fix for all of it, so it is one range if the budget allows.
-static bool ranges_gaps(const struct advice *advice, const struct candidate *first,
-                        const struct candidate *after, uint64_t *spare)
+static bool spans_gaps(const struct advice *advice, const struct candidate *first,
+                       const struct candidate *after, uint64_t *spare)
 {
     enum {
         MOST_BRIDGED_BLOCKS = 1 << 20
@@ -131,25 +162,39 @@ static bool ranges_gaps(const struct advice *advice, const struct candidate *fir
 static void add_ranges(struct advice *advice, const struct candidate *first,
                        const struct candidate *after, bool as_one)
 {
+    uint64_t size = advice->snapshots->pmd_size;
     struct advised_range *range = NULL;
     for (const struct candidate *next = first; next < after; next++) {
-        if (range && (as_one || range->end == next->start)) {
-            advice->bridged_bytes += next->start - range->end;
-            bridge(range, next->start);
-        } else {
+        struct advised_range block = range_of(next);
+        if (!range || (!as_one && next[-1].start + size != next->start)) {
             VECTOR_PUSH(&advice->ranges, (struct advised_range){.sampled = next->sampled,
-                                                                .start = next->start,
+                                                                .start = block.start,
+                                                                .end = block.start,
                                                                 .reasons = next->sampled->reasons,
                                                                 .collapsible = can_collapse(next),
                                                                 .extra = optional_of(0)});
             range = &advice->ranges.items[advice->ranges.count - 1];
         }
-        range->end = next->start + advice->snapshots->pmd_size;
-        amount_add(&range->all, next->all);
-        range->small_weight += next->small_weight;
-        range->merit = next->merit > range->merit ? next->merit : range->merit;
+        range->merit = fmax(range->merit, next->merit);
+        range->end = block.end;
+        range->bytes += block.bytes;
+        range->weight += block.weight;
+        range->small_weight += block.small_weight;
         range->extra = optional_sum(range->extra, next->holes);
     }
+    if (!range || !as_one || range->bytes == range->end - range->start)
+        return;
+    advice->bridged_bytes += range->end - range->start - range->bytes;
+    struct advised_range whole = {.sampled = range->sampled,
+                                  .start = range->start,
+                                  .end = range->start,
+                                  .reasons = range->reasons,
+                                  .collapsible = range->collapsible,
+                                  .is_bridged = true,
+                                  .merit = range->merit,
+                                  .extra = optional_of(0)};
+    take_in(&whole, range->end);
+    *range = whole;
 }
 
 static void form_ranges(struct advice *advice, candidate_list *chosen, uint64_t spare)
@@ -159,21 +204,55 @@ static void form_ranges(struct advice *advice, candidate_list *chosen, uint64_t 
         while (after < chosen->count &&
                chosen->items[after].sampled == chosen->items[first].sampled)
             after++;
-        bool as_one = ranges_gaps(advice, chosen->items + first, chosen->items + after, &spare);
+        bool as_one = spans_gaps(advice, chosen->items + first, chosen->items + after, &spare);
         add_ranges(advice, chosen->items + first, chosen->items + after, as_one);
     }
 }
 
 static enum verdict unplaced_verdict(const struct event_heat *heat)
 {
-    return heat->unrecovered.samples > heat->unsized.samples ? VERDICT_UNLOCATED : VERDICT_UNSIZED;
+    return evidence_unplaced(&heat->evidence) > heat->evidence.unsized ? VERDICT_UNLOCATED
+                                                                       : VERDICT_UNSIZED;
+}
+
+// The share of the event's weight from which its TLB misses are worth a change.
+static double least_share(const struct advice *advice)
+{
+    const struct catalog *catalog = advice->catalog;
+    const struct event *event = catalog_event(catalog, advice->heat->event);
+    if (!advice->heat->by_tlb)
+        return LEAST_OF_TIME;
+    if (event->tlb_misses_only) {
+        uint64_t time =
+            catalog->totals.cpu_time.known ? catalog->totals.cpu_time.value : catalog->duration;
+        return LEAST_MISS_RATE * (double)time / SECOND / heat_total(advice->heat);
+    }
+    if (event->min_latency >= SLOW_LOAD)
+        return LEAST_OF_SLOW_LOADS;
+    return event->op == OP_UNKNOWN ? LEAST_OF_OPS : LEAST_OF_ACCESSES;
+}
+
+// The misses that were found are too few. Whether that settles it depends on what was not found.
+static enum verdict judge_few_misses(const struct event_heat *heat, double misses, double undecided,
+                                     double least)
+{
+    double unplaced = heat_unplaced(heat), total = heat_total(heat);
+    if (heat->by_tlb && unplaced > MOST_UNPLACED_ACCESSES * total)
+        return unplaced_verdict(heat);
+    double unknown = undecided + (heat->by_tlb ? 0 : unplaced);
+    struct evidence all = {.samples = heat->all.samples, .known = heat->all.weight};
+    double most = evidence_bounds(&all, misses, fmax(total - misses - unknown, 0), unknown).high;
+    if (most <= MOST_DOUBT * least)
+        return VERDICT_NOTHING_TO_GAIN;
+    return 2 * (unknown - undecided) > most * total - misses ? unplaced_verdict(heat)
+                                                             : VERDICT_TOO_FEW;
 }
 
 static enum verdict rank(struct advice *advice)
 {
     const struct event_heat *heat = advice->heat;
     candidate_list candidates = {0};
-    double least = heat->by_tlb ? LEAST_MISS_RATE : LEAST_GAIN;
+    double least = least_share(advice);
     double undecided = rank_blocks(&advice->sampled_mappings, least / 2, &candidates);
     double misses = total_merit(&candidates);
     bool worthwhile = misses > 0 && misses >= least * heat->all.weight;
@@ -185,10 +264,7 @@ static enum verdict rank(struct advice *advice)
     VECTOR_FREE(&candidates);
     if (worthwhile)
         return advice->ranges.count ? VERDICT_PROMOTE : VERDICT_OVER_BUDGET;
-    if (heat_unplaced(heat).weight > MOST_UNPLACED * heat->all.weight)
-        return unplaced_verdict(heat);
-    return undecided > MOST_UNDECIDED * heat->all.weight ? VERDICT_TOO_FEW
-                                                         : VERDICT_NOTHING_TO_GAIN;
+    return judge_few_misses(heat, misses, undecided, least);
 }
 
 // Every mapping in which at least a block's worth of base pages was faulted in.
@@ -210,6 +286,7 @@ static void list_touched(struct advice *advice)
             .sampled = sampled,
             .start = start,
             .end = end,
+            .bytes = end - start,
             .reasons = sampled->reasons,
             .collapsible = subject_can_collapse(&sampled->subject, sampled->reasons),
             .extra = snapshot_index_holes(snapshots, sampled->mapping->process, start, end, false),
@@ -227,11 +304,12 @@ static enum verdict judge(struct advice *advice)
         list_touched(advice);
         return VERDICT_FIRST_TOUCHES;
     }
-    if (heat->all.samples < LEAST_SAMPLES_TO_ADVISE)
+    double unplaced = heat_unplaced(heat);
+    bool is_mostly_unplaced =
+        unplaced > heat->evidence.known && unplaced > LEAST_OF_TIME * heat_total(heat);
+    if (heat->all.samples < LEAST_SAMPLES_TO_ADVISE && heat->evidence.unsampled < heat->all.weight)
         return VERDICT_TOO_FEW;
-    double unplaced = heat_unplaced(heat).samples;
-    if (unplaced > heat->huge.samples + heat->small.samples &&
-        unplaced > LEAST_GAIN * heat->all.samples)
+    if (is_mostly_unplaced)
         return unplaced_verdict(heat);
     enum verdict verdict = rank(advice);
     if (verdict_is_ranked(verdict))
@@ -245,7 +323,7 @@ static void set_trial_budgets(struct advice *advice)
     struct map budgets = {0}; // by pid
     VECTOR_FOR_EACH(range, &advice->ranges)
         if (range->collapsible)
-            map_slot(&budgets, range->sampled->subject.pid, 0)->number += range->end - range->start;
+            map_slot(&budgets, range->sampled->subject.pid, 0)->number += range->bytes;
     VECTOR_FOR_EACH(range, &advice->ranges)
         range->trial_budget = map_slot(&budgets, range->sampled->subject.pid, 0)->number;
     map_deinit(&budgets);
@@ -294,7 +372,7 @@ static struct cell unexamined_percent(const struct advice *advice)
     return cell_percent(unexamined, all);
 }
 
-DEFINE_ORDER(most_sampled_first, struct advised_range, COMPARE(b->all.weight, a->all.weight) ?: COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->start, b->start))
+DEFINE_ORDER(most_sampled_first, struct advised_range, COMPARE(b->weight, a->weight) ?: COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->start, b->start))
 
 void advice_init(struct advice *advice, struct heat *heat, const struct catalog *catalog,
                  const struct snapshot_index *snapshots, const struct advice_options *options)
@@ -310,8 +388,7 @@ void advice_init(struct advice *advice, struct heat *heat, const struct catalog 
     VECTOR_SORT(&advice->ranges, most_sampled_first);
     VECTOR_FOR_EACH(range, &advice->ranges)
         if (range->collapsible || !options->to_collapse)
-            extend_point(&advice->chosen, range->end - range->start, range->small_weight,
-                         range->extra);
+            extend_point(&advice->chosen, range->bytes, range->small_weight, range->extra);
 }
 
 void advice_deinit(struct advice *advice)
@@ -334,4 +411,10 @@ struct cell advice_time_share(const struct advice *advice, double weight)
     double system = (double)totals->system_time.value;
     double sampled = totals->user_time.known && user > 0 ? user / (user + system) : 1;
     return cell_percent(weight * sampled, heat->all.weight);
+}
+
+struct cell advice_unplaced_share(const struct advice *advice)
+{
+    const struct event_heat *heat = advice->heat;
+    return advice_time_share(advice, heat_unplaced(heat) * heat->all.weight / heat_total(heat));
 }

@@ -41,7 +41,7 @@ struct cell *advice_add_row(const struct advice *advice, const struct advised_ra
     row[ADVICE_START] = cell_number(range->start);
     row[ADVICE_END] = cell_number(range->end);
     if (advice->verdict != VERDICT_FIRST_TOUCHES)
-        row[ADVICE_PERCENT] = cell_percent(range->all.weight, advice->heat->located.weight);
+        row[ADVICE_PERCENT] = cell_percent(range->weight, advice->heat->located.weight);
     row[ADVICE_EXTRA_BYTES] = cell_optional(range->extra);
     return row;
 }
@@ -62,8 +62,7 @@ void advice_summarize(const struct advice *advice, struct table *table)
     table_summarize(table, "ceiling_percent", CELL_PERCENT,
                     ranked ? advice_time_share(advice, weight) : CELL_EMPTY);
     table_summarize(table, "unplaced_percent", CELL_PERCENT,
-                    advice->heat ? advice_time_share(advice, heat_unplaced(advice->heat).weight)
-                                 : CELL_EMPTY);
+                    advice->heat ? advice_unplaced_share(advice) : CELL_EMPTY);
     table_summarize(table, "resident", CELL_SIZE, cell_nonzero(advice->resident));
     table_summarize(table, "page_tables", CELL_SIZE, cell_nonzero(advice->page_tables));
     table_summarize(table, "unexamined_percent", CELL_PERCENT, advice->unexamined);
@@ -78,8 +77,7 @@ void advice_tabulate(const struct advice *advice, struct table *table)
     table_add_columns(table, &(struct column){.name = "bytes", .type = CELL_SIZE}, 1);
     for (size_t i = 0; i < advice->ranges.count; i++) {
         const struct advised_range *range = &advice->ranges.items[i];
-        advice_add_row(advice, range, table)[ADVICE_COLUMN_COUNT] =
-            cell_number(range->end - range->start);
+        advice_add_row(advice, range, table)[ADVICE_COLUMN_COUNT] = cell_number(range->bytes);
     }
     for (size_t i = 0; i < advice->cold.count; i++) {
         const struct cold_mapping *cold = &advice->cold.items[i];

@@ -52,8 +52,11 @@ static void add_addressless(struct event_heat *heat, const struct header *header
 {
     if (mapping)
         map_slot(&heat->addressless, mapping->id, 0)->number++;
-    if (!mapping || !is_huge(header, mapping, sample))
-        amount_add(&heat->unrecovered, one);
+    heat->evidence.samples++;
+    if (mapping && is_huge(header, mapping, sample))
+        heat->evidence.known += one.weight;
+    else
+        heat->evidence.unplaced[sample->cause] += one.weight;
 }
 
 static void add_addressed(struct event_heat *heat, const struct header *header,
@@ -70,11 +73,13 @@ static void add_addressed(struct event_heat *heat, const struct header *header,
     block->address = sample->address;
     amount_add(&block->all, one);
     heat->with_tlb += sample->tlb != TLB_UNKNOWN;
+    heat->evidence.samples++;
     if (!sample->page_shift && !mapping->hugetlb) {
         amount_add(&block->unsized, one);
         amount_add(&heat->unsized, one);
         return;
     }
+    heat->evidence.known += one.weight;
     block->huge = is_huge(header, mapping, sample);
     amount_add(block->huge ? &heat->huge : &heat->small, one);
     if (block->huge)
@@ -82,6 +87,9 @@ static void add_addressed(struct event_heat *heat, const struct header *header,
     amount_add(&block->small, one);
     if (sample->tlb == TLB_MISS)
         amount_add(&block->missing, one);
+    // Slices lengthen as the stream does, so that a burst mostly stays within one.
+    if (sample->tlb != TLB_HIT)
+        block->folds[(size_t)sqrt(heat->all.samples) % FOLDS] += (float)one.weight;
     count_page(heat, mapping, sample->address, header->base_page_size, index->number - 1);
 }
 
@@ -172,6 +180,26 @@ static void estimate_misses(struct event_heat *heat)
     map_free_all(&owners);
 }
 
+static void count_pages(struct event_heat *heat)
+{
+    VECTOR_FOR_EACH(block, &heat->blocks)
+        block->pages = (struct page_counts){0};
+    MAP_FOR_EACH(page, &heat->pages) {
+        uint32_t samples = (uint32_t)page->value.number;
+        page_counts_add(&heat->blocks.items[page->value.number >> 32].pages,
+                        (struct page_counts){1, samples == 1, samples == 2});
+    }
+}
+
+static void complete_evidence(struct event_heat *heat, const struct catalog *catalog)
+{
+    struct evidence *evidence = &heat->evidence;
+    evidence->unsized = heat->unsized.weight;
+    evidence->unsampled = evidence_unsampled_ratio(catalog, (uint64_t)heat->all.samples,
+                                                   saturate_u64(heat->all.weight)) *
+                          heat->all.weight;
+}
+
 static double claim(const struct event_heat *heat, const struct catalog *catalog)
 {
     const struct event *event = catalog_event(catalog, heat->event);
@@ -189,6 +217,8 @@ const struct event_heat *heat_finish(struct heat *heat, const struct catalog *ca
     bool only_misses = catalog_event(catalog, best->event)->tlb_misses_only;
     double addressed = best->huge.samples + best->small.samples + best->unsized.samples;
     best->by_tlb = only_misses || 2 * (double)best->with_tlb > addressed;
+    complete_evidence(best, catalog);
+    count_pages(best);
     if (!best->by_tlb)
         estimate_misses(best);
     if (only_misses)

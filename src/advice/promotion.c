@@ -28,7 +28,9 @@ uint64_t promotion_bytes(const struct promotion *promotion, enum outcome outcome
     uint64_t bytes = 0;
     for (size_t i = 0; i < promotion->attempts.count; i++) {
         const struct attempt *attempt = &promotion->attempts.items[i];
-        bytes += attempt->outcome == outcome ? attempt->end - attempt->start : 0;
+        bytes += attempt->outcome == outcome
+                     ? min_u64(attempt->end - attempt->start, attempt->range->bytes)
+                     : 0;
     }
     return bytes;
 }
@@ -45,7 +47,7 @@ void promotion_tabulate(const struct promotion *promotion, struct table *table)
             advised_range_part(attempt->range, attempt->start, attempt->end);
         struct cell *row = advice_add_row(promotion->advice, &part, table);
         row[ADVICE_COLUMN_COUNT] = cell_text(outcome_infos[attempt->outcome].name);
-        row[ADVICE_COLUMN_COUNT + 1] = cell_number(part.end - part.start);
+        row[ADVICE_COLUMN_COUNT + 1] = cell_number(part.bytes);
     }
     const struct summary *after = promotion->after;
     advice_summarize(promotion->advice, table);

@@ -14,15 +14,15 @@ struct builder {
     struct sampled_mappings *sampled_mappings;
     const struct catalog *catalog;
     const struct snapshot_index *snapshots;
-    struct map by_place;  // (process, start) to a sampled mapping
-    struct map fragments; // (hash of the owner and name, neighbourhood) to a sampled mapping
-    struct map counted;   // the fragments that are in some `small_bytes`, by (mapping, start)
+    struct map by_location; // (process, start) to a sampled mapping
+    struct map fragments;   // (hash of the owner and name, neighbourhood) to a sampled mapping
+    struct map counted;     // the fragments that are in some `small_bytes`, by (mapping, start)
     struct map
         first_sharer; // a shared id to its first index in sampled mappings->shared, and their count
 };
 
 // Where samples are, or would be, in one process.
-struct place {
+struct location {
     const struct mapping *mapping;
     uint64_t address;
     const struct snapshot_range *range;
@@ -111,46 +111,46 @@ static const struct snapshot_range *described_at(const struct snapshot_index *sn
     return same ? range : NULL;
 }
 
-static struct place find_place(const struct builder *builder, const struct mapping *mapping,
-                               uint64_t address)
+static struct location locate(const struct builder *builder, const struct mapping *mapping,
+                              uint64_t address)
 {
     size_t count = 0;
     const struct mapping *const *sharers = sharers_of(builder, mapping, &count);
-    struct place fallback = {0};
+    struct location fallback = {0};
     for (size_t i = 0; i < count; i++) {
-        struct place place = {.mapping = sharers[i]};
-        if (!translate(mapping, address, place.mapping, &place.address))
+        struct location location = {.mapping = sharers[i]};
+        if (!translate(mapping, address, location.mapping, &location.address))
             continue;
-        place.range = described_at(builder->snapshots, place.mapping, place.address);
-        if (place.range)
-            return place;
+        location.range = described_at(builder->snapshots, location.mapping, location.address);
+        if (location.range)
+            return location;
         if (!fallback.mapping)
-            fallback = place;
+            fallback = location;
     }
     return fallback.mapping ? fallback
-                            : (struct place){mapping, address,
-                                             described_at(builder->snapshots, mapping, address)};
+                            : (struct location){mapping, address,
+                                                described_at(builder->snapshots, mapping, address)};
 }
 
-static struct snapshot_range extent_of(const struct place *place)
+static struct snapshot_range extent_of(const struct location *location)
 {
-    return place->range ? *place->range
-                        : (struct snapshot_range){.start = place->mapping->start,
-                                                  .end = place->mapping->end};
+    return location->range ? *location->range
+                           : (struct snapshot_range){.start = location->mapping->start,
+                                                     .end = location->mapping->end};
 }
 
 static struct sampled_mapping *create_sampled_mapping(const struct builder *builder,
-                                                      const struct place *place)
+                                                      const struct location *location)
 {
-    const struct mapping *mapping = place->mapping;
+    const struct mapping *mapping = location->mapping;
     struct sampled_mapping *sampled = xcalloc(1, sizeof(*sampled));
     sampled->mapping = mapping;
     sampled->subject.snapshots = builder->snapshots;
     sampled->subject.pid = pid_of(builder->catalog, mapping);
-    if (place->range) {
+    if (location->range) {
         sampled->subject.process =
             snapshot_index_process(builder->snapshots, mapping->process)->snapshot;
-        sampled->subject.mapping = place->range->mapping;
+        sampled->subject.mapping = location->range->mapping;
     }
     sampled->reasons = subject_reasons(&sampled->subject);
     VECTOR_PUSH(&builder->sampled_mappings->list, sampled);
@@ -158,9 +158,9 @@ static struct sampled_mapping *create_sampled_mapping(const struct builder *buil
 }
 
 // A snapshot of one process does not show how much of a shared object is in use.
-static uint64_t small_bytes_of(const struct place *place)
+static uint64_t small_bytes_of(const struct location *location)
 {
-    struct snapshot_range extent = extent_of(place);
+    struct snapshot_range extent = extent_of(location);
     const struct mapping_snapshot *seen = extent.mapping;
     if (!seen)
         return extent.end - extent.start;
@@ -176,55 +176,55 @@ static void take_in(struct sampled_mapping *sampled, uint64_t start, uint64_t en
         sampled->small_bytes += sampled->end - sampled->start - before;
 }
 
-static struct sampled_mapping *mapping_sampled_mapping(struct builder *builder,
-                                                       const struct place *place, uint64_t block)
+static struct sampled_mapping *whole_mapping_for(struct builder *builder,
+                                                 const struct location *location, uint64_t block)
 {
-    const struct mapping *mapping = place->mapping;
-    struct snapshot_range extent = extent_of(place);
-    union map_value *slot = place->range
-                                ? map_slot(&builder->by_place, mapping->process, extent.start)
-                                : map_slot(&builder->by_place, 0, mapping->id);
+    const struct mapping *mapping = location->mapping;
+    struct snapshot_range extent = extent_of(location);
+    union map_value *slot = location->range
+                                ? map_slot(&builder->by_location, mapping->process, extent.start)
+                                : map_slot(&builder->by_location, 0, mapping->id);
     struct sampled_mapping *sampled = slot->pointer;
     if (!sampled) {
-        sampled = slot->pointer = create_sampled_mapping(builder, place);
+        sampled = slot->pointer = create_sampled_mapping(builder, location);
         sampled->start = extent.start;
         sampled->end = extent.end;
-        sampled->small_bytes = small_bytes_of(place);
+        sampled->small_bytes = small_bytes_of(location);
         sampled->sharers = sharers_of(builder, mapping, &sampled->sharer_count);
     }
-    if (place->address < sampled->start || place->address >= sampled->end)
+    if (location->address < sampled->start || location->address >= sampled->end)
         take_in(sampled, max_u64(block, mapping->start),
                 min_u64(block + builder->snapshots->pmd_size, mapping->end));
     return sampled;
 }
 
-static struct sampled_mapping *fragment_sampled_mapping(struct builder *builder,
-                                                        const struct place *place, uint64_t block)
+static struct sampled_mapping *fragments_for(struct builder *builder,
+                                             const struct location *location, uint64_t block)
 {
-    const struct mapping *mapping = place->mapping;
+    const struct mapping *mapping = location->mapping;
     uint64_t size = builder->snapshots->pmd_size;
     uint64_t family = hash_u64(mapping->process) ^ hash_bytes(mapping->name, strlen(mapping->name));
     union map_value *slot = map_slot(&builder->fragments, family, block / size / FRAGMENT_REACH);
     struct sampled_mapping *sampled = slot->pointer;
     if (!sampled) {
-        sampled = slot->pointer = create_sampled_mapping(builder, place);
+        sampled = slot->pointer = create_sampled_mapping(builder, location);
         sampled->fragments = true;
         sampled->start = sampled->end = block;
         sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(UNKNOWN));
         sampled->reasons |= BECAUSE(UNALIGNED);
     }
     take_in(sampled, block, block + size);
-    if (!map_slot(&builder->counted, mapping->id, extent_of(place).start)->number++)
-        sampled->small_bytes += max_u64(small_bytes_of(place),
+    if (!map_slot(&builder->counted, mapping->id, extent_of(location).start)->number++)
+        sampled->small_bytes += max_u64(small_bytes_of(location),
                                         LEAST_FRAGMENT_PAGES * builder->snapshots->base_page_size);
     return sampled;
 }
 
-static bool is_fragment(const struct place *place, uint64_t block, uint64_t size)
+static bool is_fragment(const struct location *location, uint64_t block, uint64_t size)
 {
-    struct snapshot_range extent = extent_of(place);
-    return !place->mapping->hugetlb && extent.end - extent.start < FRAGMENT_BLOCKS * size &&
-           place->address >= extent.start && place->address < extent.end &&
+    struct snapshot_range extent = extent_of(location);
+    return !location->mapping->hugetlb && extent.end - extent.start < FRAGMENT_BLOCKS * size &&
+           location->address >= extent.start && location->address < extent.end &&
            (block < extent.start || block + size > extent.end);
 }
 
@@ -234,13 +234,18 @@ static void add_block(struct builder *builder, struct block_heat block)
     if (!mapping || block.address < mapping->start || block.address >= mapping->end ||
         mapping->end > INT64_MAX)
         return;
-    struct place place = find_place(builder, mapping, block.address);
+    struct location location = locate(builder, mapping, block.address);
     uint64_t size = builder->snapshots->pmd_size;
-    block.address = align_down(place.address, size);
-    struct sampled_mapping *sampled = is_fragment(&place, block.address, size)
-                                          ? fragment_sampled_mapping(builder, &place, block.address)
-                                          : mapping_sampled_mapping(builder, &place, block.address);
+    block.address = align_down(location.address, size);
+    struct sampled_mapping *sampled = is_fragment(&location, block.address, size)
+                                          ? fragments_for(builder, &location, block.address)
+                                          : whole_mapping_for(builder, &location, block.address);
+    struct snapshot_range extent = extent_of(&location);
+    block.start = sampled->fragments ? max_u64(block.address, extent.start) : block.address;
+    block.end = min_u64(block.address + size, sampled->fragments ? extent.end : UINT64_MAX);
+    block.bytes = block.end - block.start;
     VECTOR_PUSH(&sampled->blocks, block);
+    page_counts_add(&sampled->pages, block.pages);
     amount_add(&sampled->all, block.all);
     amount_add(&sampled->small, block.small);
     amount_add(&sampled->missing, block.missing);
@@ -262,12 +267,17 @@ static void merge_blocks(struct sampled_mapping *sampled)
         amount_add(&last->small, block->small);
         amount_add(&last->unsized, block->unsized);
         amount_add(&last->missing, block->missing);
+        for (int fold = 0; fold < FOLDS; fold++)
+            last->folds[fold] += block->folds[fold];
         last->huge = last->huge || block->huge;
+        last->start = min_u64(last->start, block->start);
+        last->end = max_u64(last->end, block->end);
+        last->bytes = min_u64(last->bytes + block->bytes, last->end - last->start);
     }
     sampled->blocks.count = kept;
 }
 
-DEFINE_ORDER(by_place, struct sampled_mapping *,
+DEFINE_ORDER(by_location, struct sampled_mapping *,
              COMPARE((*a)->subject.pid, (*b)->subject.pid) ?: COMPARE((*a)->start, (*b)->start))
 
 void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const struct event_heat *heat,
@@ -281,8 +291,8 @@ void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const stru
         add_block(&builder, heat->blocks.items[i]);
     VECTOR_FOR_EACH(sampled, &sampled_mappings->list)
         merge_blocks(*sampled);
-    VECTOR_SORT(&sampled_mappings->list, by_place);
-    map_deinit(&builder.by_place);
+    VECTOR_SORT(&sampled_mappings->list, by_location);
+    map_deinit(&builder.by_location);
     map_deinit(&builder.fragments);
     map_deinit(&builder.counted);
     map_deinit(&builder.first_sharer);

@@ -2,13 +2,14 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/vector.h"
 
 #include <math.h>
 
 enum {
     MOST_ROUNDS = 16,
     MOST_DEPTH = 24,
-    LEAST_TO_STAND_OUT = 6 // samples
+    LEAST_TO_STAND_OUT = 4 // samples
 };
 
 // The log-likelihood of so many samples spread evenly over so many blocks, but for a constant.
@@ -23,25 +24,42 @@ static double threshold(size_t count)
     return log((double)count) + 5;
 }
 
+struct suspect {
+    struct block_estimate *block;
+    double ratio;
+};
+
+DEFINE_ORDER(likeliest_first, struct suspect, COMPARE(b->ratio, a->ratio))
+
+// Many hot blocks bear each other out, as in Benjamini and Hochberg's test: few of them are false.
 static bool mark_outstanding(struct block_estimate *blocks, size_t count)
 {
     double samples = 0;
-    double rest = 0;
+    size_t rest = 0;
     for (size_t i = 0; i < count; i++) {
         samples += blocks[i].stands_out ? 0 : blocks[i].samples;
         rest += !blocks[i].stands_out;
     }
-    bool found = false;
+    VECTOR(struct suspect) suspects = {0};
     for (size_t i = 0; i < count && rest > 1; i++) {
         struct block_estimate *block = &blocks[i];
-        if (block->stands_out || block->samples < LEAST_TO_STAND_OUT ||
-            block->samples <= samples / rest)
-            continue;
-        double ratio = evenness(block->samples, 1) + evenness(samples - block->samples, rest - 1) -
-                       evenness(samples, rest);
-        block->stands_out = ratio > threshold(count);
-        found = found || block->stands_out;
+        if (!block->stands_out && block->samples >= LEAST_TO_STAND_OUT &&
+            block->samples > samples / (double)rest)
+            VECTOR_PUSH(&suspects, (struct suspect){block, evenness(block->samples, 1) +
+                                                               evenness(samples - block->samples,
+                                                                        (double)rest - 1) -
+                                                               evenness(samples, (double)rest)});
     }
+    VECTOR_SORT(&suspects, likeliest_first);
+    size_t found = suspects.count;
+    for (; found; found--) {
+        double allowance = log((double)(count - rest + found));
+        if (suspects.items[found - 1].ratio > threshold(count) - allowance - fmin(allowance, 4))
+            break;
+    }
+    for (size_t i = 0; i < found; i++)
+        suspects.items[i].block->stands_out = true;
+    VECTOR_FREE(&suspects);
     return found;
 }
 

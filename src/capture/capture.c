@@ -91,7 +91,8 @@ static struct error *open_events(struct capture *capture)
     capture->events = (struct events){.plan = &capture->plan,
                                       .rings = &capture->rings,
                                       .cpus = options->target.cpus,
-                                      .count_kernel = options->sampling.kernel};
+                                      .count_kernel = options->sampling.kernel,
+                                      .lacks_dtlb_counter = !options->counts_dtlb_misses};
     int spare[SPARE_DESCRIPTORS];
     for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
         spare[i] = fcntl(capture->worker.ended_fd, F_DUPFD_CLOEXEC, 0);

@@ -1,5 +1,9 @@
 #include "pagesnoop/capture/cpu_accounts.h"
 
+#include "pagesnoop/base/clock.h"
+
+#define ACCOUNTS_ERROR (50 * MILLISECOND)
+
 struct account {
     struct cpu_time first, last;
     pid_t parent;
@@ -122,12 +126,20 @@ struct totals cpu_accounts_totals(const struct cpu_accounts *accounts, const str
     totals.faults = events_count(events, EVENT_FAULTS, &filter->doubled_roots);
     totals.dtlb_misses = events_count(events, EVENT_DTLB_MISSES, &filter->doubled_roots);
 
+    events_running_times(events, totals.cpu_time, &totals.sampling_enabled,
+                         &totals.sampling_running);
     struct cpu_time accounted = sum_accounts(accounts);
     uint64_t accounted_total = accounted.user + accounted.system;
     if (accounts->attachment->scope == SCOPE_CPU && accounted.known)
         totals.cpu_time = optional_of(accounted_total);
     // The proportion is borrowed only from accounts that cover about the same time.
     uint64_t counted = totals.cpu_time.value;
+    // The kernel ends a command's events when it starts a set-uid program, but not its accounts.
+    totals.was_cut_off = target_is_command(accounts->target) &&
+                         !cpu_list_count(&accounts->target->cpus) && totals.cpu_time.known &&
+                         accounted.user > counted + counted / 8 + ACCOUNTS_ERROR;
+    if (totals.was_cut_off)
+        totals.cpu_time = optional_of(counted = accounted_total);
     if (!totals.cpu_time.known || (counted && (accounted_total < counted / 2 ||
                                                accounted_total > 2 * counted || !accounted_total)))
         return totals;

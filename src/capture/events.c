@@ -1,10 +1,18 @@
 #include "pagesnoop/capture/events.h"
 
+#include "pagesnoop/base/clock.h"
+
 #include <errno.h>
 #include <sys/ioctl.h>
 
 // A counter that had the hardware for less of the time than this gives no total.
 #define LEAST_RUNNING_SHARE 0.99
+// Events are started and read one after the other.
+#define RUNNING_ERROR (20 * MILLISECOND)
+
+enum {
+    MOST_GROUP_TRIES = 8
+};
 
 static struct perf_event_attr counter_attr(enum event_role role)
 {
@@ -88,19 +96,39 @@ static struct error *open_counters(struct events *events, const struct perf_targ
     return NULL;
 }
 
+static void close_from(struct events *events, size_t first)
+{
+    while (events->all.count > first)
+        close_fd(&events->all.items[--events->all.count].fd);
+}
+
+static struct error *open_group(struct events *events, const struct perf_target *where,
+                                const struct cpu_ring *ring, unsigned index)
+{
+    const struct planned_event *planned = &events->plan->events[index];
+    for (unsigned tries = 1;; tries++) {
+        size_t first = events->all.count;
+        // From Linux 6.16 only a group's leader logs throttling, so it needs the ring too.
+        if (planned->has_leader)
+            TRY(open_one(events, planned->leader, where, -1,
+                         (struct open_event){.role = EVENT_LEADER}, ring));
+        struct error *error =
+            open_one(events, planned->attr, where, planned->has_leader ? last_fd(events) : -1,
+                     (struct open_event){.role = EVENT_SAMPLING, .planned = index}, ring);
+        // A fork between the two can leave the leader with the child.
+        if (!error || error->errnum != EINVAL || !planned->has_leader || tries == MOST_GROUP_TRIES)
+            return error;
+        error_destroy(error);
+        close_from(events, first);
+    }
+}
+
 static struct error *open_sampling(struct events *events, const struct perf_target *where,
                                    const struct cpu_ring *ring)
 {
-    for (unsigned i = 0; i < events->plan->event_count; i++) {
-        const struct planned_event *planned = &events->plan->events[i];
-        if (!samples_on(&planned->cpus, ring->cpu))
-            continue;
-        if (planned->has_leader)
-            TRY(open_one(events, planned->leader, where, -1,
-                         (struct open_event){.role = EVENT_LEADER}, NULL));
-        TRY(open_one(events, planned->attr, where, planned->has_leader ? last_fd(events) : -1,
-                     (struct open_event){.role = EVENT_SAMPLING, .planned = i}, ring));
-    }
+    for (unsigned i = 0; i < events->plan->event_count; i++)
+        if (samples_on(&events->plan->events[i].cpus, ring->cpu))
+            TRY(open_group(events, where, ring, i));
     return NULL;
 }
 
@@ -158,12 +186,6 @@ static struct error *open_root(struct events *events, struct perf_target where, 
         error_destroy(error);
     }
     return where.scope == SCOPE_TASK && (set & OPEN_LIFELINE) ? open_lifeline(events, where) : NULL;
-}
-
-static void close_from(struct events *events, size_t first)
-{
-    while (events->all.count > first)
-        close_fd(&events->all.items[--events->all.count].fd);
 }
 
 struct error *events_add_root(struct events *events, struct perf_target where, unsigned set)
@@ -225,6 +247,35 @@ struct optional events_count(const struct events *events, enum event_role role,
          (double)sum.time_running < LEAST_RUNNING_SHARE * (double)sum.time_enabled))
         any = false;
     return any ? optional_of(sum.value) : (struct optional){0};
+}
+
+void events_running_times(const struct events *events, struct optional cpu_time,
+                          struct optional *enabled, struct optional *running)
+{
+    const struct sampling_plan *plan = events->plan;
+    if (plan->source->meaning != MEANING_ACCESS)
+        return;
+    struct perf_count sum = {0};
+    VECTOR_FOR_EACH(event, &events->all) {
+        struct perf_count count;
+        if (event->role != EVENT_SAMPLING)
+            continue;
+        if (!perf_read(event->fd, &plan->events[event->planned].attr, &count))
+            return;
+        sum.time_enabled += count.time_enabled;
+        sum.time_running += count.time_running;
+    }
+    // A task's event for one CPU also counts as enabled while the task is on another.
+    if (plan->scope == SCOPE_TASK) {
+        bool loads_and_stores = false;
+        for (size_t i = 1; i < plan->event_count; i++)
+            loads_and_stores |= plan->events[i].description.op != plan->events[0].description.op;
+        sum.time_enabled = cpu_time.value << loads_and_stores;
+    }
+    if ((double)(sum.time_running + RUNNING_ERROR) < 0.9 * (double)sum.time_enabled) {
+        *enabled = optional_of(sum.time_enabled);
+        *running = optional_of(sum.time_running);
+    }
 }
 
 struct optional events_lost(const struct events *events, enum event_role role)

@@ -4,6 +4,7 @@
 #include "pagesnoop/capture/live_host.h"
 #include "pagesnoop/capture/period_control.h"
 #include "pagesnoop/host/machine.h"
+#include "pagesnoop/host/pagemap.h"
 #include "pagesnoop/pipeline/pipeline.h"
 
 #include <malloc.h>
@@ -52,6 +53,7 @@ static void open_stream(struct stream *stream)
         .hostname = names.nodename,
         .kernel_release = names.release,
         .producer = "pagesnoop " PAGESNOOP_VERSION,
+        .lacks_page_scan = !pagemap_can_scan(),
     };
     publisher_init(&stream->publisher, worker->sink);
     publish_fact(&stream->publisher, FACT_HEADER, &header);
@@ -109,8 +111,20 @@ static void show_progress(struct stream *stream, uint64_t time)
 }
 
 // A part of the target that cannot be covered does not end the run, but readers should know.
-static void warn_of_gaps(struct stream *stream)
+static void warn_of_gaps(struct stream *stream, const struct totals *totals)
 {
+    if (totals->was_cut_off)
+        publish_warning(&stream->publisher,
+                        "the kernel stopped sampling the command, as it does when a set-uid "
+                        "program starts; attach to that with -p, as root");
+    if (totals->sampling_running.known)
+        publish_warning(&stream->publisher,
+                        "the sampling events were %s: another profiler is using the CPU's sampling "
+                        "hardware, and its events "
+                        "for CPUs and cgroups go first; stop it, or use --source timer",
+                        totals->sampling_running.value < totals->sampling_enabled.value / 20
+                            ? "starved"
+                            : "multiplexed, and ran only part of the time");
     const struct attachment *attachment = stream->worker->accounts->attachment;
     VECTOR_FOR_EACH(path, &attachment->cgroups)
         if (!cgroup_id(&attachment->hierarchy, *path))
@@ -141,7 +155,7 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     struct totals totals =
         cpu_accounts_totals(worker->accounts, worker->drain->events, worker->filter);
     totals.time = time - stream->start_time;
-    warn_of_gaps(stream);
+    warn_of_gaps(stream, &totals);
     rate_limiter_charge(&stream->totals_limiter, begun);
     // Sooner at first: a target that exits takes its accounts with it.
     stream->next_totals = time + min_u64(totals.time, SECOND);
@@ -224,10 +238,6 @@ static void close_stream(struct stream *stream, uint64_t end_time)
         cpu_accounts_settle(worker->accounts, launch->pid,
                             (struct cpu_time){true, nanoseconds(launch->usage.ru_utime),
                                               nanoseconds(launch->usage.ru_stime)});
-    if (drain->abandoned_at && end_time > drain->abandoned_at + SECOND)
-        publish_warning(
-            &stream->publisher,
-            "the kernel stopped sampling the command, as it does when a set-uid program starts");
     if (stream->shortest_period < stream->periods.usual)
         publish_warning(
             &stream->publisher,

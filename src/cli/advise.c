@@ -116,6 +116,7 @@ static int run_advise(const struct command *command, int argc, char **argv)
 {
     struct advise_options options = {0};
     command_parse(command, argc, argv, &options);
+    options.capture.counts_dtlb_misses = true;
     option_check(NULL, check_options(&options));
     struct target *target = &options.capture.target;
     if (!options.capture.duration && !target->command)

@@ -5,7 +5,7 @@
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/cli/view_options.h"
-#include "pagesnoop/output/report_header.h"
+#include "pagesnoop/output/diff_text.h"
 
 #include <string.h>
 
@@ -89,78 +89,6 @@ static struct error *read_side(const char *path, struct diff_side *side)
     return NULL;
 }
 
-static void print_side(struct printer *printer, const char *label, const struct diff_side *side)
-{
-    const struct catalog *catalog = &side->collector.catalog;
-    AUTO_FREE char *title = report_title(catalog, &side->summary);
-    AUTO_FREE char *counts = report_counts(&side->summary);
-    AUTO_FREE char *emptiness = report_why_empty(catalog, &side->summary);
-    print_paragraph(printer, TONE_BOLD, "%s: %s", label, title);
-    print_paragraph(printer, TONE_DIM, "  %s", counts);
-    if (side->spec.filter->description)
-        print_paragraph(printer, TONE_ACCENT, "  Selected %s by %s.",
-                        format_count(side->summary.selected).text, side->spec.filter->description);
-    if (emptiness)
-        print_paragraph(printer, TONE_WARN, "  %s", emptiness);
-}
-
-static void print_meaning(struct printer *printer, const struct diff_side sides[2])
-{
-    AUTO_FREE char *before = report_meaning(&sides[0].collector.catalog);
-    AUTO_FREE char *after = report_meaning(&sides[1].collector.catalog);
-    if (!strcmp(before, after))
-        print_paragraph(printer, TONE_PLAIN, "In both, %s.", before);
-    else
-        print_paragraph(printer, TONE_WARN, "Before, %s. After, %s.", before, after);
-}
-
-static void print_huge_shares(struct printer *printer, const struct diff *diff,
-                              const struct diff_side sides[2])
-{
-    struct cell all[2], large[2], unknown[2];
-    for (size_t i = 0; i < 2; i++) {
-        const struct huge_share *share = &sides[i].summary.all;
-        all[i] = huge_share_percent(share);
-        large[i] = huge_share_percent(&sides[i].summary.large);
-        unknown[i] = cell_percent(share->unknown, share->huge + share->base + share->unknown);
-        if (!all[i].known)
-            return;
-    }
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, "The share ");
-    if (table_find_column(&diff->table, "event") >= 0)
-        buffer_printf(&text, "of %s ", diff->huge_event->name);
-    buffer_printf(&text, "on huge pages went from %s to %s", format_percent(all[0].real).text,
-                  format_percent(all[1].real).text);
-    if (large[0].known && large[1].known)
-        buffer_printf(&text, "; from %s to %s within mappings large enough to use them",
-                      format_percent(large[0].real).text, format_percent(large[1].real).text);
-    if (unknown[0].real >= 1 || unknown[1].real >= 1)
-        buffer_printf(&text, ". That leaves out the %s before and %s after of unknown page size",
-                      format_percent(unknown[0].real).text, format_percent(unknown[1].real).text);
-    print_paragraph(printer, TONE_BOLD, "%s.", buffer_text(&text));
-}
-
-static void print_text(struct printer *printer, const struct diff *diff,
-                       const struct diff_side sides[2])
-{
-    print_side(printer, "Before", &sides[0]);
-    print_side(printer, "After", &sides[1]);
-    if (!diff->table.row_count)
-        return;
-    print_meaning(printer, sides);
-    print_blank_line(printer);
-    print_table(printer, &diff->table);
-    print_blank_line(printer);
-    if (diff->huge_event)
-        print_huge_shares(printer, diff, sides);
-    if (diff->significant)
-        print_paragraph(printer, TONE_PLAIN, "The share of %zu of %zu rows changed significantly.",
-                        diff->significant, diff->judged);
-    else if (diff->judged)
-        print_paragraph(printer, TONE_PLAIN, "No row's share changed significantly.");
-}
-
 static char *explain_doubt(const struct diff *diff)
 {
     const char *rows = diff->judged ? "some rows" : "the changes";
@@ -180,7 +108,7 @@ static char *explain_doubt(const struct diff *diff)
     }
 }
 
-static struct error *print_diff(const struct diff_options *options, const struct diff_side sides[2])
+static struct error *print_diff(const struct diff_options *options, struct diff_side sides[2])
 {
     AUTO(diff_deinit) struct diff diff = {0};
     diff_init(&diff, &options->spec, &sides[0], &sides[1]);
@@ -192,7 +120,7 @@ static struct error *print_diff(const struct diff_options *options, const struct
     struct output output;
     TRY(output_open(&output, &options->output));
     if (options->output.format == FORMAT_TEXT)
-        print_text(&output.printer, &diff, sides);
+        print_diff_text(&output.printer, &diff, sides);
     else
         print_table(&output.printer, &diff.table);
     return output_close(&output, NULL);

@@ -185,6 +185,7 @@ static int run_promote(const struct command *command, int argc, char **argv)
 {
     struct promote_options options = {0};
     command_parse(command, argc, argv, &options);
+    options.capture.counts_dtlb_misses = true;
     option_check(NULL, check_options(&options));
     if (!options.capture.duration)
         options.capture.duration = DEFAULT_DURATION;

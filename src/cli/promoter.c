@@ -65,10 +65,10 @@ static const struct promoted_process *open_target(struct promoter *promoter, pid
 
 static const struct mapping_snapshot *mapping_at(const struct memory_scan *scan, uint64_t address)
 {
-    for (size_t i = 0; i < scan->mappings.count; i++)
-        if (address >= scan->mappings.items[i]->start && address < scan->mappings.items[i]->end)
-            return scan->mappings.items[i];
-    return NULL;
+    size_t i = VECTOR_SEARCH(&scan->mappings, mapping, (*mapping)->end <= address);
+    return i < scan->mappings.count && scan->mappings.items[i]->start <= address
+               ? scan->mappings.items[i]
+               : NULL;
 }
 
 static enum outcome promote_block(struct promoter *promoter, const struct advised_range *range,

@@ -115,6 +115,7 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct record_options options = {.output = DEFAULT_RECORDING};
     command_parse(command, argc, argv, &options);
+    options.capture.counts_dtlb_misses = true;
     struct output_file file;
     int status = ui_status(output_file_init(&file, options.output, S_IRUSR | S_IWUSR));
     if (!status) {

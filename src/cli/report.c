@@ -148,33 +148,51 @@ static struct error *check_can_judge(const struct report_options *options,
                       "record with --source timer, ibs or pebs");
 }
 
-static int judge(const struct summary *summary, double required)
+// What --require-huge comes to, in words.
+struct judgement {
+    bool is_met;
+    char *text;
+};
+
+static struct judgement judge(const struct summary *summary, const struct catalog *catalog,
+                              double required)
 {
     const struct huge_share *large = &summary->large;
+    struct bounds bounds = summary_huge_bounds(summary, large);
+    AUTO_FREE char *missing = evidence_explain(&summary->evidence, catalog);
     double total = large->huge + large->base + large->unknown;
-    if (total <= 0) {
-        ui_warn("--require-huge %g is not met: there is nothing to judge, since no selected sample "
-                "is in a mapping large enough for huge pages",
-                required);
-        return STATUS_NOT_HUGE;
+    if (total <= 0)
+        return (struct judgement){
+            false, xasprintf("is not met: there is nothing to judge, since no selected sample is "
+                             "in a mapping large enough for huge pages%s%s",
+                             missing ? ". " : "", missing ? missing : "")};
+    struct short_text share = format_percent(100 * (large->huge / total));
+    if (100 * bounds.low >= required)
+        return (struct judgement){
+            true, xasprintf("is met: %s of large mappings' samples are on huge pages", share.text)};
+    if (100 * bounds.high < required) {
+        AUTO_FREE char *unknown = xasprintf(", and %s on pages of unknown size",
+                                            format_percent(100 * (large->unknown / total)).text);
+        return (struct judgement){false, xasprintf("is not met: %s of large mappings' samples are "
+                                                   "on huge pages%s; 'pagesnoop advise' says why",
+                                                   share.text, large->unknown > 0 ? unknown : "")};
     }
-    bool is_met = large->huge * 100 >= required * total;
-    // Rounding must not carry the figure to the other side of what was required.
-    double percent = 100 * (large->huge / total);
-    if ((round(percent * 10) / 10 >= required) != is_met)
-        percent = (is_met ? ceil(percent * 10) : floor(percent * 10)) / 10;
-    struct short_text share = format_percent(percent);
-    if (is_met) {
-        ui_note("--require-huge %g is met: %s of large mappings' samples are on huge pages",
-                required, share.text);
-        return STATUS_OK;
-    }
-    AUTO_FREE char *unknown = xasprintf(", and %s on pages of unknown size",
-                                        format_percent(100 * (large->unknown / total)).text);
-    ui_warn("--require-huge %g is not met: %s of large mappings' samples are on huge pages%s; "
-            "'pagesnoop advise' says why",
-            required, share.text, large->unknown > 0 ? unknown : "");
-    return STATUS_NOT_HUGE;
+    // More samples help only if the share would pass without their noise.
+    struct evidence endless = summary->evidence;
+    endless.samples = 1e18;
+    struct summary exact = {.evidence = endless};
+    struct bounds without_noise = summary_huge_bounds(&exact, large);
+    bool is_noise =
+        !missing || 100 * without_noise.low >= required || 100 * without_noise.high < required;
+    AUTO_FREE char *few =
+        xasprintf("%s samples cannot settle it: record for longer%s.",
+                  format_count((uint64_t)summary->evidence.samples).text,
+                  required >= 100 ? ", and require 99, since no number of samples proves 100" : "");
+    return (struct judgement){
+        false, xasprintf("is not met, since it cannot be told: from %.1f%% to %.1f%% of the "
+                         "accesses to large mappings are on huge pages. %s",
+                         floor(1000 * bounds.low) / 10, ceil(1000 * bounds.high) / 10,
+                         is_noise ? few : missing)};
 }
 
 static void print_results(const struct report_options *options, struct printer *printer,
@@ -196,7 +214,7 @@ static void print_results(const struct report_options *options, struct printer *
 
 static struct error *write_tables(const struct report_options *options,
                                   const struct view_spec *specs, size_t count,
-                                  struct output *output, struct summary *summary)
+                                  struct output *output, struct judgement *judgement)
 {
     AUTO(collector_deinit) struct collector collector;
     collector_init(&collector);
@@ -213,7 +231,9 @@ static struct error *write_tables(const struct report_options *options,
     struct view_result results[MOST_VIEWS] = {0};
     for (size_t i = 0; i < count; i++)
         view_finish(collector.views.items[i], &results[i]);
-    *summary = results[0].summary;
+    const struct summary *summary = &results[0].summary;
+    if (options->requires_huge)
+        *judgement = judge(summary, catalog, options->required_percent);
     unaddressed_sites_warn(&unaddressed, summary, catalog);
     struct error *error = check_can_judge(options, summary);
     if (!error)
@@ -227,7 +247,7 @@ static struct error *write_tables(const struct report_options *options,
     return NULL;
 }
 
-static struct error *write_report(const struct report_options *options, struct summary *summary)
+static struct error *write_report(const struct report_options *options, struct judgement *judgement)
 {
     bool is_html = options->output.format == FORMAT_HTML;
     if (is_html && options->requires_huge)
@@ -245,7 +265,7 @@ static struct error *write_report(const struct report_options *options, struct s
     struct output output;
     TRY(output_open(&output, &options->output));
     return output_close(&output, is_html ? report_html(options->input, specs, output.printer.file)
-                                         : write_tables(options, specs, count, &output, summary));
+                                         : write_tables(options, specs, count, &output, judgement));
 }
 
 static int run_report(const struct command *command, int argc, char **argv)
@@ -254,11 +274,15 @@ static int run_report(const struct command *command, int argc, char **argv)
     command_parse(command, argc, argv, &options);
     options.view.filter = &options.filter;
     options.filter.interval = options.view.interval;
-    struct summary summary = {0};
-    int status = ui_status(write_report(&options, &summary));
+    struct judgement judgement = {0};
+    int status = ui_status(write_report(&options, &judgement));
     filter_deinit(&options.filter);
-    return status == STATUS_OK && options.requires_huge ? judge(&summary, options.required_percent)
-                                                        : status;
+    AUTO_FREE char *verdict = judgement.text;
+    if (status != STATUS_OK || !verdict)
+        return status;
+    (judgement.is_met ? ui_note : ui_warn)("--require-huge %g %s", options.required_percent,
+                                           verdict);
+    return judgement.is_met ? STATUS_OK : STATUS_NOT_HUGE;
 }
 
 const struct command command_report = {

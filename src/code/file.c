@@ -92,10 +92,10 @@ void code_file_publish_lines(struct code_file *file)
         code_object_list_sites(&file->object, &sites);
     VECTOR_FOR_EACH(site, &sites) {
         uint64_t address;
-        AUTO_FREE char *line = elf_file_code_address(file->binary->file, site->offset, &address)
-                                   ? line_table_find(table, address)
-                                   : NULL;
-        if (line)
+        if (!elf_file_code_address(file->binary->file, site->offset, &address))
+            continue;
+        AUTO_SOURCE_LINE struct source_line line = line_table_find(table, address);
+        if (line.line)
             code_object_set_site(&file->object, site->offset, site->function, line);
     }
     VECTOR_FREE(&sites);

@@ -34,7 +34,7 @@ uint64_t code_object_site(const struct code_object *object, uint64_t offset)
 uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint64_t function,
                               char *instruction)
 {
-    struct site site = {0, object->id, offset, function, NULL, instruction};
+    struct site site = {0, object->id, offset, function, .instruction = instruction};
     publish_fact(object->publisher, FACT_SITE, &site);
     map_slot(&object->sites, offset, 0)->pointer = fact_copy(FACT_SITE, &site);
     free(instruction);
@@ -42,12 +42,13 @@ uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint6
 }
 
 void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
-                          const char *line)
+                          struct source_line line)
 {
     struct site *kept = map_pointer(&object->sites, offset, 0);
     kept->function = function;
     struct site site = *kept;
-    site.line = line;
+    site.line = line.line;
+    site.file = line.file;
     publish_fact(object->publisher, FACT_SITE, &site);
 }
 

@@ -136,7 +136,7 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
     struct known_object *object = map_pointer(&resolver->objects, site.object, 0);
     bool needs_line = (resolver->details & RESOLVE_LINES) && !(site.line && site.line[0]);
     bool needs_function = (resolver->details & RESOLVE_FUNCTIONS) && !site.function;
-    AUTO_FREE char *line = NULL;
+    AUTO_SOURCE_LINE struct source_line line = {0};
     uint64_t address;
     if (object && (needs_line || needs_function)) {
         seek_object(resolver, object);
@@ -145,8 +145,11 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
         } else if (elf_file_code_address(object->binary->file, site.offset, &address)) {
             if (needs_function)
                 TRY(name_function(resolver, object, address, &site));
-            if (needs_line && object->lines && (line = line_table_find(object->lines, address)))
-                site.line = line;
+            if (needs_line && object->lines &&
+                (line = line_table_find(object->lines, address)).line) {
+                site.line = line.line;
+                site.file = line.file;
+            }
             object->sites_without_dwarf += needs_line && !object->lines;
         }
     }

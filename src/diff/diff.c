@@ -237,6 +237,7 @@ static void summarize_side(struct table *table, const char *group, const struct 
 {
     AUTO_TABLE struct table own = {0};
     summary_describe(&side->summary, &side->collector.catalog, &own);
+    table_summarize(&own, "resident", CELL_SIZE, diff_side_resident(side));
     VECTOR_FOR_EACH(field, &own.summary) {
         struct summary_field copy = {group, field->name, field->type, field->cell};
         if (field->group)
@@ -262,10 +263,17 @@ static bool has_several_events(const struct diff_side *side)
     return side->collector.catalog.last_id[FACT_EVENT] > 1;
 }
 
-void diff_init(struct diff *diff, const struct view_spec *spec, const struct diff_side *before,
-               const struct diff_side *after)
+static bool measures_time(const struct diff_side *side)
+{
+    const struct event *event = huge_event_of(side);
+    return event && event->meaning == MEANING_CPU_TIME && !has_several_events(side);
+}
+
+void diff_init(struct diff *diff, const struct view_spec *spec, struct diff_side *before,
+               struct diff_side *after)
 {
     *diff = (struct diff){0};
+    diff_sides_name_rows(before, after);
     struct comparison comparison = {
         .sides = {before, after},
         .key_columns = after->keys.columns.items,
@@ -288,6 +296,11 @@ void diff_init(struct diff *diff, const struct view_spec *spec, const struct dif
         struct cell *cells = table_add_row(table);
         memcpy(cells, pair->keys, comparison.key_count * sizeof(*cells));
         memcpy(cells + comparison.key_count, pair->figures, sizeof(pair->figures));
+        for (size_t s = 0; s < SIDE_COUNT && measures_time(before) && measures_time(after); s++)
+            VECTOR_PUSH(&diff->times,
+                        cell_number(pair->rows[s]
+                                        ? saturate_u64(slices_total(&pair->rows[s]->slices))
+                                        : 0));
     }
     table_limit(table, spec->limit);
     if (events_are_alike(huge_event_of(before), huge_event_of(after)))
@@ -300,4 +313,5 @@ void diff_init(struct diff *diff, const struct view_spec *spec, const struct dif
 void diff_deinit(struct diff *diff)
 {
     table_deinit(&diff->table);
+    VECTOR_FREE(&diff->times);
 }

@@ -1,6 +1,7 @@
 #include "pagesnoop/diff/side.h"
 
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/model/snapshot.h"
 #include "pagesnoop/query/memory_space.h"
 
 #include <string.h>
@@ -23,15 +24,6 @@ static size_t event_index(struct diff_side *side, uint64_t id)
     return side->events.count - 1;
 }
 
-static void add_row(struct diff_side *side, const uint64_t *words, uint64_t event)
-{
-    struct cell *cells = table_add_row(&side->keys);
-    for (size_t i = 0; i < side->spec.keys.count; i++)
-        cells[i] = lookup_cell(&side->lookup, words[i]);
-    struct side_row row = {.event = event_index(side, event)};
-    VECTOR_PUSH(&side->rows, row);
-}
-
 // The length of a stream is not known until it ends, so slices double whenever it outgrows them.
 static size_t slice_at(struct diff_side *side, uint64_t time)
 {
@@ -50,7 +42,8 @@ static void add_samples(struct diff_side *side, const struct batch *batch, const
 {
     const struct catalog *catalog = &side->collector.catalog;
     size_t width = side->spec.keys.count;
-    uint64_t keys[SAMPLES_AT_A_TIME * MOST_KEYS], words[SAMPLES_AT_A_TIME];
+    AUTO_FREE uint64_t *keys = xcalloc(count * width, sizeof(*keys));
+    uint64_t words[SAMPLES_AT_A_TIME] = {0};
     for (size_t k = 0; k < width; k++) {
         lookup_words(&side->lookup, side->spec.keys.items[k], batch, indexes, count, words);
         for (size_t i = 0; i < count; i++)
@@ -63,7 +56,9 @@ static void add_samples(struct diff_side *side, const struct batch *batch, const
     for (size_t i = 0; i < count; i++) {
         uint32_t index = indexes[i];
         if (numbers[i] == side->rows.count)
-            add_row(side, keys + i * width, batch->columns[SAMPLE_EVENT][index]);
+            VECTOR_PUSH(
+                &side->rows,
+                (struct side_row){.event = event_index(side, batch->columns[SAMPLE_EVENT][index])});
         struct side_row *row = &side->rows.items[numbers[i]];
         struct side_event *event = &side->events.items[row->event];
         size_t slice = slice_at(side, batch->columns[SAMPLE_TIME][index]);
@@ -93,6 +88,17 @@ static struct error *slice_samples(struct sink *sink, const struct batch *batch)
     return side->unaddressed.sink.samples(&side->unaddressed.sink, batch);
 }
 
+static struct error *note_resident(struct sink *sink, enum fact_kind kind, const void *fact)
+{
+    const struct process_snapshot *process = fact;
+    if (kind == FACT_PROCESS_SNAPSHOT) {
+        union map_value *most =
+            map_slot(&CONTAINER_OF(sink, struct diff_side, slicer)->resident, process->process, 0);
+        most->number = max_u64(most->number, process->resident);
+    }
+    return NULL;
+}
+
 void diff_side_init(struct diff_side *side, const struct view_spec *spec)
 {
     struct view_spec overall = {.filter = spec->filter, .by_name = true, .skip_pages = true};
@@ -108,9 +114,12 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     side->selector = selector_create(spec->filter, &side->collector.catalog);
     side->lookup.input =
         (struct key_input){.catalog = &side->collector.catalog, .interval = SECOND};
+    side->lookup.shows_objects = key_list_has(&spec->keys, KEY_OBJECT);
     unaddressed_sites_init(&side->unaddressed);
     side->slicer = (struct sink){.columns = view_columns(&side->spec) | SAMPLE_BIT(SAMPLE_TIME) |
                                             side->unaddressed.sink.columns,
+                                 .snapshots = true,
+                                 .fact = note_resident,
                                  .samples = slice_samples};
     collector_chain(&side->collector, &side->slicer);
 }
@@ -124,8 +133,33 @@ void diff_side_finish(struct diff_side *side)
     unaddressed_sites_warn(&side->unaddressed, &side->summary, &side->collector.catalog);
 }
 
+static void name_rows(struct diff_side *side)
+{
+    for (size_t row = side->keys.row_count; row < side->rows.count; row++) {
+        struct cell *cells = table_add_row(&side->keys);
+        for (size_t i = 0; i < side->spec.keys.count; i++)
+            cells[i] = lookup_cell(&side->lookup, row_table_record(&side->words, row)[i]);
+    }
+}
+
+void diff_sides_name_rows(struct diff_side *before, struct diff_side *after)
+{
+    lookups_qualify((struct lookup *[]){&before->lookup, &after->lookup}, 2);
+    name_rows(before);
+    name_rows(after);
+}
+
+struct cell diff_side_resident(const struct diff_side *side)
+{
+    uint64_t sum = 0;
+    MAP_FOR_EACH(process, &side->resident)
+        sum += process->value.number;
+    return cell_nonzero(sum);
+}
+
 void diff_side_deinit(struct diff_side *side)
 {
+    map_deinit(&side->resident);
     selector_destroy(side->selector);
     lookup_deinit(&side->lookup);
     unaddressed_sites_deinit(&side->unaddressed);

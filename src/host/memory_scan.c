@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 
 enum {
-    MOST_MAPPINGS = 2048, // the most resident ones are kept
+    ALWAYS_READ = 2048, // mappings; a longer list gives way to a deadline
     MOST_ORIGIN_PROBES = 64,
     LEAST_PAGES = 64, // of a mapping that is smaller than a block
     RUNS_PER_FACT = 256,
@@ -90,13 +90,6 @@ DEFINE_ORDER(by_address, struct mapping_snapshot *, COMPARE((*a)->start, (*b)->s
 DEFINE_ORDER(by_resident, struct mapping_snapshot *,
              COMPARE((*b)->resident, (*a)->resident) ?: by_address(a, b))
 
-static void keep_most_resident(struct memory_scan *scan)
-{
-    VECTOR_SORT(&scan->mappings, by_resident);
-    while (scan->mappings.count > MOST_MAPPINGS)
-        free(scan->mappings.items[--scan->mappings.count]);
-}
-
 static bool is_wanted(const struct reading *reading, const struct smaps_entry *entry)
 {
     if (reading->request->every_mapping)
@@ -149,8 +142,6 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .mount_policy = mount && !policy ? "never" : policy,
     };
     VECTOR_PUSH(&scan->mappings, fact_copy(FACT_MAPPING_SNAPSHOT, &mapping));
-    if (!reading->request->every_mapping && scan->mappings.count == 2 * MOST_MAPPINGS)
-        keep_most_resident(scan);
 }
 
 static void take_entry(struct smaps_entry *entry, void *context)
@@ -161,7 +152,7 @@ static void take_entry(struct smaps_entry *entry, void *context)
     if (is_wanted(reading, entry))
         add_mapping(reading, entry);
     const _Atomic uint64_t *deadline = reading->request->deadline;
-    reading->given_up = ++reading->entries > MOST_MAPPINGS && deadline && clock_now() > *deadline;
+    reading->given_up = ++reading->entries > ALWAYS_READ && deadline && clock_now() > *deadline;
     entry->last = reading->given_up;
 }
 
@@ -273,7 +264,7 @@ struct error *memory_scan_take(struct memory_scanner *scanner,
 
     AUTO_CLOSE int pagemap = pagemap_open(scan->footprint.tid);
     if (!request->every_mapping) {
-        keep_most_resident(scan);
+        VECTOR_SORT(&scan->mappings, by_resident);
         const char *runtimes = scan->process->runtimes;
         if (strstr(runtimes, "libc") && !strstr(runtimes, "malloc")) // nothing replaces glibc's
             add_origins(scan, pagemap);

@@ -11,7 +11,8 @@ FACT_SCHEMA(header, FACT_PLAIN, FACT_STRING(header, architecture), FACT_BOOLEAN(
             FACT_NUMBER(header, base_page_size), FACT_NUMBER(header, pmd_size),
             FACT_NUMBER(header, cacheline_size), FACT_NUMBER(header, start_time),
             FACT_STRING(header, source), FACT_STRING(header, target), FACT_STRING(header, hostname),
-            FACT_STRING(header, kernel_release), FACT_STRING(header, producer));
+            FACT_STRING(header, kernel_release), FACT_STRING(header, producer),
+            FACT_BOOLEAN(header, lacks_page_scan));
 
 FACT_SCHEMA(event, FACT_WITH_ID, FACT_NUMBER(event, id), FACT_STRING(event, name),
             FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),
@@ -49,7 +50,7 @@ FACT_SCHEMA(symbol, FACT_WITH_ID, FACT_NUMBER(symbol, id),
 
 FACT_SCHEMA(site, FACT_WITH_ID, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
             FACT_NUMBER(site, offset), FACT_REFERENCE(site, function, FACT_SYMBOL),
-            FACT_STRING(site, line), FACT_STRING(site, instruction));
+            FACT_STRING(site, line), FACT_STRING(site, instruction), FACT_STRING(site, file));
 
 FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
             FACT_NUMBER(loss, throttled));
@@ -57,7 +58,8 @@ FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
 FACT_SCHEMA(totals, FACT_PLAIN, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals, cpu_time),
             FACT_OPTIONAL(totals, user_time), FACT_OPTIONAL(totals, system_time),
             FACT_OPTIONAL(totals, faults), FACT_OPTIONAL(totals, dtlb_misses),
-            FACT_OPTIONAL(totals, lost_samples));
+            FACT_OPTIONAL(totals, lost_samples), FACT_OPTIONAL(totals, sampling_enabled),
+            FACT_OPTIONAL(totals, sampling_running), FACT_BOOLEAN(totals, was_cut_off));
 
 FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text));
 

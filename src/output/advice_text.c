@@ -41,7 +41,7 @@ void print_advice_title(struct printer *printer, const struct advice *advice,
 
 static double unplaced_percent(const struct event_heat *heat)
 {
-    return percent(heat_unplaced(heat).weight, heat->all.weight);
+    return percent(heat_unplaced(heat), heat_total(heat));
 }
 
 static void print_nothing_to_gain(struct printer *printer, const struct advice *advice)
@@ -70,9 +70,9 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
 {
     double samples = advice->heat ? advice->heat->all.samples : 0;
     if (samples >= LEAST_SAMPLES_TO_ADVISE) {
-        print_item(
-            printer, TONE_WARN, "",
-            "More samples are needed: these are spread too thinly over processes and mappings.");
+        print_item(printer, TONE_WARN, "",
+                   "More samples are needed: these are too few for the misses that may matter, or "
+                   "spread too thinly over processes and mappings.");
         print_item(printer, TONE_PLAIN, "",
                    "Sample for longer, or faster (-F), or fewer processes.");
         return;
@@ -80,6 +80,12 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
     print_item(printer, TONE_WARN, "",
                "More samples are needed: there are %.0f, and ranking takes %d.", samples,
                LEAST_SAMPLES_TO_ADVISE);
+    if (advice->catalog->totals.was_cut_off) {
+        print_item(printer, TONE_PLAIN, "",
+                   "The kernel stops sampling when a set-uid program starts. Attach to it with -p, "
+                   "as root.");
+        return;
+    }
     if (samples < 10) {
         print_item(printer, TONE_PLAIN, "",
                    "The target hardly ran. Sample it while it is under load.");
@@ -89,6 +95,14 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
     print_item(printer, TONE_PLAIN, "",
                "Sample it under more load, or for longer (--duration %.0fs), or faster (-F).",
                1 + 4 * seconds * LEAST_SAMPLES_TO_ADVISE / samples);
+}
+
+static void print_unplaced(struct printer *printer, const struct advice *advice)
+{
+    AUTO_FREE char *why = evidence_explain(&advice->heat->evidence, advice->catalog);
+    print_item(printer, TONE_WARN, "", "No ranking: too many of the accesses have no %s.",
+               advice->verdict == VERDICT_UNSIZED ? "known page size" : "usable address");
+    print_item(printer, TONE_PLAIN, "", "%s", why ? why : "");
 }
 
 void print_other_verdict(struct printer *printer, const struct advice *advice)
@@ -106,17 +120,8 @@ void print_other_verdict(struct printer *printer, const struct advice *advice)
         print_too_few(printer, advice);
         break;
     case VERDICT_UNLOCATED:
-        print_item(printer, TONE_WARN, "",
-                   "No ranking: too many of the sampled accesses have no usable address.");
-        print_item(printer, TONE_PLAIN, "",
-                   "Unoptimised code and thread-local data do that to the timer source. "
-                   "pagesnoop report names the code, and pagesnoop maps gives the reasons anyway.");
-        break;
     case VERDICT_UNSIZED:
-        print_item(printer, TONE_WARN, "", "No ranking: too many samples have no known page size.");
-        print_item(printer, TONE_PLAIN, "",
-                   "Before Linux 6.7 that is so in mappings that are partly huge, and in perf.data "
-                   "without --data-page-size. pagesnoop maps tells how much is huge.");
+        print_unplaced(printer, advice);
         break;
     case VERDICT_FIRST_TOUCHES:
         print_item(printer, TONE_WARN, "",
@@ -155,10 +160,10 @@ struct cell *range_text_add_row(struct table *table, const struct advice *advice
         cell_nonzero(range->sampled->subject.pid),
         cell_text(table_keep(table, label)),
         cell_number(range->start),
-        cell_number(range->end - range->start),
+        cell_number(range->bytes),
         advice->verdict == VERDICT_FIRST_TOUCHES
             ? CELL_EMPTY
-            : cell_percent(range->all.weight, advice->heat->located.weight),
+            : cell_percent(range->weight, advice->heat->located.weight),
         cell_optional(range->extra),
         cell_text(table_keep(table, reasons)),
     };
@@ -211,7 +216,7 @@ static void print_choice(struct printer *printer, const struct advice *advice)
 static void print_ceiling(struct printer *printer, const struct advice *advice)
 {
     struct cell ceiling = advice_time_share(advice, advice->chosen.small_weight);
-    double unplaced = advice_time_share(advice, heat_unplaced(advice->heat).weight).real;
+    double unplaced = advice_unplaced_share(advice).real;
     AUTO_FREE char *doubt = xasprintf(
         ", and %.0f%% to accesses without an address or a page size, which may lie there too",
         unplaced);
@@ -241,6 +246,12 @@ static void print_other_costs(struct printer *printer, const struct advice *advi
     if (totals->faults.known)
         buffer_printf(&text, ", %s page fault%s a second", format_count(faults).text,
                       plural(faults));
+    if (totals->dtlb_misses.known && totals->cpu_time.value)
+        buffer_printf(&text,
+                      ", %s data TLB misses for each second of CPU time, as counted by the CPU",
+                      format_count(saturate_u64((double)totals->dtlb_misses.value * SECOND /
+                                                (double)totals->cpu_time.value))
+                          .text);
     if (advice->page_tables)
         buffer_printf(&text, ", %s%s of page tables", knows_all_memory(advice) ? "" : "at least ",
                       format_size(advice->page_tables).text);

@@ -183,7 +183,7 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
         uint64_t *index = &map_slot(&group_of, (uintptr_t)range->sampled, 0)->number;
         if (!*index)
             *index = 1 + join_group(&groups, range);
-        groups.items[*index - 1].weight += range->all.weight;
+        groups.items[*index - 1].weight += range->weight;
         groups.items[*index - 1].range_holes += range->extra.value;
     }
     map_deinit(&group_of);

@@ -4,6 +4,7 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/fix_text.h"
+#include "pagesnoop/output/report_header.h"
 
 static enum tone outcome_tone(enum outcome outcome)
 {
@@ -83,8 +84,7 @@ static void add_run(struct table *table, const char *name, const struct advice *
                     const struct summary *summary)
 {
     const struct event_heat *heat = advice->heat;
-    // A share of the known sizes would mislead where most are unknown.
-    bool sized = heat && heat->unsized.samples <= heat->huge.samples + heat->small.samples;
+    bool sized = heat && !report_share_is_open(summary);
     struct cell *row = table_add_row(table);
     row[0] = cell_text(name);
     row[1] = cell_number(summary->samples);
@@ -112,6 +112,9 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
     add_run(&table, "after", later, promotion->after);
     print_blank_line(printer);
     print_table(printer, &table);
+    AUTO_FREE char *doubt = report_doubt(later->catalog, promotion->after);
+    if (doubt)
+        print_item(printer, TONE_WARN, "", "After: %s", doubt);
     print_blank_line(printer);
     print_item(
         printer, TONE_PLAIN, "",

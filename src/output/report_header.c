@@ -4,6 +4,7 @@
 #include "pagesnoop/output/printer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static const struct event *main_event(const struct catalog *catalog)
@@ -131,10 +132,42 @@ char *report_causes(const struct summary *summary)
     return text.size ? buffer_text(&text) : NULL;
 }
 
+// Below this coverage a share is given with its bounds, and below the second not at all.
+#define GOOD_COVERAGE 95
+#define LEAST_COVERAGE 50
+
+bool report_share_is_open(const struct summary *summary)
+{
+    struct cell coverage = evidence_coverage(&summary->evidence);
+    return coverage.known && coverage.real < LEAST_COVERAGE;
+}
+
+bool report_coverage_is_good(const struct summary *summary)
+{
+    struct cell coverage = evidence_coverage(&summary->evidence);
+    return !coverage.known || coverage.real >= GOOD_COVERAGE;
+}
+
+char *report_doubt(const struct catalog *catalog, const struct summary *summary)
+{
+    if (report_coverage_is_good(summary))
+        return NULL;
+    struct cell coverage = evidence_coverage(&summary->evidence);
+    struct bounds bounds = summary_huge_bounds(summary, &summary->all);
+    AUTO_FREE char *why = evidence_explain(&summary->evidence, catalog);
+    return xasprintf(
+        "Coverage is %s, so the share on huge pages may be anything from %.0f%% to %.0f%%. %s",
+        format_percent(coverage.real).text, floor(100 * bounds.low), ceil(100 * bounds.high),
+        why ? why : "");
+}
+
 char *report_headline(const struct catalog *catalog, const struct summary *summary)
 {
     struct cell all = huge_share_percent(&summary->all);
     struct cell large = huge_share_percent(&summary->large);
+    AUTO_FREE char *doubt = report_doubt(catalog, summary);
+    if (report_share_is_open(summary))
+        return xasprintf("How much went to huge pages cannot be told. %s", doubt);
     if (!all.known)
         return NULL;
     struct buffer text = {0};
@@ -151,7 +184,9 @@ char *report_headline(const struct catalog *catalog, const struct summary *summa
         buffer_printf(&text, "no sample is known to be in a mapping large enough to use them.");
     struct cell unknown = cell_percent(summary->all.unknown, summary->all.huge + summary->all.base +
                                                                  summary->all.unknown);
-    if (unknown.real >= 1)
+    if (doubt)
+        buffer_printf(&text, " %s", doubt);
+    else if (unknown.real >= 1)
         buffer_printf(&text, " That leaves out the %s whose page size is unknown.",
                       format_percent(unknown.real).text);
     return buffer_text(&text);
@@ -160,7 +195,7 @@ char *report_headline(const struct catalog *catalog, const struct summary *summa
 bool report_target_slept(const struct summary *summary)
 {
     const struct totals *totals = &summary->totals;
-    return (totals->cpu_time.known || totals->user_time.known) &&
+    return !totals->was_cut_off && (totals->cpu_time.known || totals->user_time.known) &&
            cpu_time_of(totals) < totals->time / 20;
 }
 
@@ -173,6 +208,12 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
         return xstrdup("The recording was cut off before its first sample.");
     if (summary->lost)
         return xstrdup("Every sample was lost. Record again with larger rings (-m).");
+    if (totals->was_cut_off)
+        return xstrdup("The target ran, but the kernel stops sampling when a set-uid program "
+                       "starts. Attach to it with -p, as root.");
+    if (totals->sampling_running.value < totals->sampling_enabled.value / 2)
+        return xstrdup("The target ran, but another profiler held the CPU's sampling hardware. "
+                       "Record when it has ended, or with --source timer.");
     if (report_target_slept(summary))
         return xasprintf("The target slept: it used %s of CPU time in %s, so there was nothing to "
                          "sample. Record while it is under load.",

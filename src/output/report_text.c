@@ -133,5 +133,6 @@ void print_report(struct printer *printer, const struct catalog *catalog,
         print_table(printer, &results[i].table);
         explain_unknown_keys(printer, &results[i]);
     }
-    print_conclusion(printer, catalog, summary, count > 1);
+    if (!filter || !filter->unaddressed)
+        print_conclusion(printer, catalog, summary, count > 1);
 }

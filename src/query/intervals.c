@@ -3,6 +3,8 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/model/publisher.h"
 
+#include <math.h>
+
 struct interval_cutter {
     struct sink sink;
     struct interval_options options;
@@ -10,6 +12,9 @@ struct interval_cutter {
     struct catalog catalog;
     VECTOR(struct retirement) retired;
     uint64_t draws; // counts up; its hash is the random number that thins samples
+
+    struct summary_builder whole; // counts all the intervals' samples
+    double unsampled_ratio;       // as of the latest totals
 
     // The interval being gathered:
     struct interval *current;
@@ -50,6 +55,7 @@ static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bo
     MAP_FOR_EACH(entry, &catalog->described)
         if (with_ids || entry->key == FACT_EVENT)
             catalog_add(copy, entry->key, entry->value.pointer);
+    copy->totals = catalog->totals;
     copy->lost = catalog->lost;
     copy->throttled = catalog->throttled;
     copy->complete = true;
@@ -69,6 +75,10 @@ static void end_interval(struct interval_cutter *cutter)
     summary->throttled = cutter->catalog.throttled - cutter->throttled_before;
     summary->complete = true;
     summary->totals = (struct totals){0}; // they are not read at the interval's ends
+    summary->unsampled_time = (struct optional){0};
+    summary_set_unsampled(summary,
+                          fmax(cutter->unsampled_ratio,
+                               (double)summary->lost / (double)max_u64(summary->samples, 1)));
 
     if (cutter->options.aggregator)
         interval->rendering =
@@ -131,6 +141,7 @@ static void add_part(struct interval_cutter *cutter, const struct batch *batch, 
         if (batch->columns[column])
             part.columns[column] = batch->columns[column] + from;
     view_add(cutter->view, &part);
+    summary_builder_count(&cutter->whole, &cutter->catalog, &part);
     if (cutter->options.aggregator)
         cutter->options.aggregator->add(cutter->options.aggregator, &cutter->catalog, &part);
     cutter->has_news = true;
@@ -173,6 +184,10 @@ static struct error *on_fact(struct sink *sink, enum fact_kind kind, const void 
     struct interval_cutter *cutter = CONTAINER_OF(sink, struct interval_cutter, sink);
     catalog_add(&cutter->catalog, kind, fact);
     cutter->has_news |= kind == FACT_LOSS;
+    const struct summary *whole = &cutter->whole.counts;
+    if (kind == FACT_TOTALS)
+        cutter->unsampled_ratio =
+            evidence_unsampled_ratio(&cutter->catalog, whole->samples, whole->sampled_time);
     if (kind == FACT_END)
         end_stream(cutter, ((const struct end *)fact)->time);
     return NULL;

@@ -148,6 +148,21 @@ static bool time_matches(const struct key_input *in, const struct cell *cell,
                                          : wanted->first <= time && time <= wanted->last;
 }
 
+static const char *code_home(const struct key_input *in)
+{
+    return FIELD(object, FIELD(site, SAMPLE.site, object), path);
+}
+
+static const char *variable_home(const struct key_input *in)
+{
+    return FIELD(object, FIELD(symbol, SAMPLE.variable, object), path);
+}
+
+static const char *line_home(const struct key_input *in)
+{
+    return FIELD(site, SAMPLE.site, file);
+}
+
 #define NEEDS(column) SAMPLE_BIT(SAMPLE_##column)
 #define KEY(key, title, type, columns) \
     .column = {#key, title, type, COLUMN_KEY, 0}, .needs = (columns), .value = key##_value
@@ -184,13 +199,13 @@ const struct key_info key_infos[] = {
     [KEY_BACKING] = {"backing", "anon, file, shmem or kernel",
         KEY(backing, NULL, CELL_TEXT, NEEDS(MAPPING)), WORDS(backing_names)},
     [KEY_VARIABLE] = {"variable", "global or static variable that holds the data",
-        KEY(variable, NULL, CELL_NAME, NEEDS(VARIABLE)), .perf_names = "symbol_daddr",
+        KEY(variable, NULL, CELL_NAME, NEEDS(VARIABLE)), .home = variable_home, .perf_names = "symbol_daddr",
         .why_unknown =
         "Only globals and statics have names, not the heap or stacks: try --by mapping."},
     [KEY_FUNCTION] = {"function", "function that made the access",
-        KEY(function, NULL, CELL_NAME, NEEDS(SITE)), .perf_names = "sym symbol"},
+        KEY(function, NULL, CELL_NAME, NEEDS(SITE)), .home = code_home, .perf_names = "sym symbol"},
     [KEY_LINE] = {"line", "source line that made the access",
-        KEY(line, NULL, CELL_NAME, NEEDS(SITE)), .traits = KEY_NEEDS_LINES, .perf_names = "srcline",
+        KEY(line, NULL, CELL_NAME, NEEDS(SITE)), .home = line_home, .traits = KEY_NEEDS_LINES, .perf_names = "srcline",
         .why_unknown =
         "Lines need the same binaries at hand, built with -g or with their debug files."},
     [KEY_OBJECT] = {"object", "program or library that made the access",
@@ -220,7 +235,7 @@ const struct key_info key_infos[] = {
     [KEY_TIME] = {"time", "interval of the recording, 1 s by default",
         KEY(time, NULL, CELL_TIME, NEEDS(TIME)), .matches = time_matches},
     [KEY_IP] = {"ip", "instruction that made the access",
-        KEY(ip, "INSTRUCTION", CELL_NAME, NEEDS(SITE)), .label = ip_label},
+        KEY(ip, "INSTRUCTION", CELL_NAME, NEEDS(SITE)), .label = ip_label, .home = code_home},
     [KEY_CAUSE] = {"cause", "why a sample has no address; see --unaddressed",
         KEY(cause, NULL, CELL_TEXT, NEEDS(CAUSE)), WORDS(cause_names),
         .why_unknown = "These samples all have an address: add --unaddressed to see the others."},

@@ -91,3 +91,21 @@ enum tone page_tone(const struct header *header, uint64_t page_size)
         return TONE_WARN;
     return page_size <= header->pmd_size ? TONE_GOOD : TONE_ACCENT;
 }
+
+size_t home_depth(const char *home)
+{
+    size_t depth = 1;
+    for (; *home; home++)
+        depth += *home == '/';
+    return depth;
+}
+
+char *key_qualify(enum key key, const char *name, const char *home, size_t depth)
+{
+    const char *start = home + strlen(home);
+    while (start > home && (start[-1] != '/' || --depth))
+        start--;
+    if (key == KEY_LINE) // whose name begins with the last part
+        return xasprintf("%.*s%s", (int)(path_basename(start) - start), start, name);
+    return xasprintf("%s%s%s", start, *start ? ":" : "", name);
+}

@@ -48,6 +48,7 @@ void lookup_deinit(struct lookup *lookup)
         map_deinit(&lookup->caches[key]);
     map_deinit(&lookup->numbering);
     VECTOR_FREE(&lookup->cells);
+    VECTOR_FREE(&lookup->local_names);
     VECTOR_FREE_ALL(&lookup->strings);
 }
 
@@ -62,6 +63,23 @@ static const char *keep(struct lookup *lookup, char *text)
     return text;
 }
 
+static const char *home_of(const struct lookup *lookup, enum key key, const struct key_input *input)
+{
+    if (!key_infos[key].home || (lookup->shows_objects && (key == KEY_FUNCTION || key == KEY_IP)))
+        return NULL;
+    return key_infos[key].home(input) ?: "";
+}
+
+static bool word_is(const struct lookup *lookup, uint64_t word, enum key key,
+                    const struct cell *value, const char *home)
+{
+    if (!home)
+        return !cell_compare(key_infos[key].column.type, value, &lookup->cells.items[word - 1]);
+    const struct local_name *local =
+        &lookup->local_names.items[VECTOR_SEARCH(&lookup->local_names, other, other->word < word)];
+    return !strcmp(local->name, value->text) && !strcmp(local->home, home);
+}
+
 static uint64_t word_of(void *context, const struct key_input *input, const struct cell *value)
 {
     struct lookup *lookup = ((struct numbering *)context)->lookup;
@@ -70,7 +88,9 @@ static uint64_t word_of(void *context, const struct key_input *input, const stru
     if (!value->known)
         return 0;
     bool is_text = cell_type_is_text(info->column.type);
+    const char *home = home_of(lookup, key, input);
     uint64_t hash = is_text ? hash_bytes(value->text, strlen(value->text)) : value->number;
+    hash += home ? hash_bytes(home, strlen(home)) : 0;
     for (uint64_t collisions = key;; collisions += MOST_KEYS) {
         union map_value *word = map_slot(&lookup->numbering, hash, collisions);
         if (!word->number) {
@@ -80,9 +100,13 @@ static uint64_t word_of(void *context, const struct key_input *input, const stru
             if (info->label)
                 cell.label = keep(lookup, info->label(input, &cell));
             VECTOR_PUSH(&lookup->cells, cell);
+            if (home)
+                VECTOR_PUSH(&lookup->local_names,
+                            (struct local_name){key, cell.text, keep(lookup, xstrdup(home)),
+                                                lookup->cells.count, 0});
             return word->number = lookup->cells.count;
         }
-        if (!cell_compare(info->column.type, value, &lookup->cells.items[word->number - 1]))
+        if (word_is(lookup, word->number, key, value, home))
             return word->number;
     }
 }
@@ -92,4 +116,64 @@ void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch
 {
     key_apply(key, &lookup->input, batch, indexes, count, word_of, &(struct numbering){lookup, key},
               &lookup->caches[key], words);
+}
+
+struct namesake {
+    struct lookup *lookup;
+    struct local_name *local;
+};
+
+static int compare_names(const struct namesake *a, const struct namesake *b)
+{
+    return COMPARE(a->local->key, b->local->key) ?: strcmp(a->local->name, b->local->name);
+}
+
+DEFINE_ORDER(by_name, struct namesake, compare_names(a, b))
+
+static bool depth_tells_apart(const struct namesake *first, const struct namesake *after,
+                              size_t depth)
+{
+    AUTO(map_deinit) struct map seen = {0};
+    for (const struct namesake *next = first; next < after; next++) {
+        AUTO_FREE char *text = key_qualify(next->local->key, "", next->local->home, depth);
+        if (map_slot(&seen, (uintptr_t)next->lookup, depth ? hash_bytes(text, strlen(text)) : 0)
+                ->number++)
+            return false;
+    }
+    return true;
+}
+
+static void set_depth(const struct namesake *namesake, size_t depth)
+{
+    struct local_name *local = namesake->local;
+    struct cell *cell = &namesake->lookup->cells.items[local->word - 1];
+    if (depth <= local->depth)
+        return;
+    const char *text =
+        keep(namesake->lookup, key_qualify(local->key, local->name, local->home, depth));
+    if (cell->label) // which starts with the text
+        cell->label =
+            keep(namesake->lookup, xasprintf("%s%s", text, cell->label + strlen(cell->text)));
+    cell->text = text;
+    local->depth = depth;
+}
+
+void lookups_qualify(struct lookup *const *lookups, size_t count)
+{
+    VECTOR(struct namesake) all = {0};
+    for (size_t i = 0; i < count; i++)
+        VECTOR_FOR_EACH(local, &lookups[i]->local_names)
+            VECTOR_PUSH(&all, (struct namesake){lookups[i], local});
+    VECTOR_SORT(&all, by_name);
+    for (size_t first = 0, after = 0; first < all.count; first = after) {
+        size_t depth = 0, deepest = 0;
+        for (; after < all.count && !compare_names(&all.items[first], &all.items[after]); after++)
+            deepest = max_u64(deepest, home_depth(all.items[after].local->home));
+        while (after - first > 1 && depth < deepest &&
+               !depth_tells_apart(all.items + first, all.items + after, depth))
+            depth++;
+        for (size_t i = first; i < after; i++)
+            set_depth(&all.items[i], depth);
+    }
+    VECTOR_FREE(&all);
 }

@@ -40,13 +40,29 @@ void selector_destroy(struct selector *selector)
     free(selector);
 }
 
-static bool value_matches(const struct key_info *info, const struct key_input *input,
-                          const struct cell *cell, const struct filter_value *wanted)
+static bool is_qualified_name(enum key key, const struct key_input *input, const char *name,
+                              const char *wanted)
 {
+    const char *home = key_infos[key].home(input);
+    bool found = false;
+    for (size_t depth = home && strstr(wanted, name) ? home_depth(home) : 0; depth && !found;
+         depth--) {
+        AUTO_FREE char *qualified = key_qualify(key, name, home, depth);
+        found = !strcmp(qualified, wanted);
+    }
+    return found;
+}
+
+static bool value_matches(enum key key, const struct key_input *input, const struct cell *cell,
+                          const struct filter_value *wanted)
+{
+    const struct key_info *info = &key_infos[key];
     if (!cell->known || (!wanted->name && !wanted->is_range))
         return !cell->known && !wanted->name && !wanted->is_range;
     if (wanted->name && !strcmp(wanted->name, cell->text))
         return true;
+    if (wanted->name && info->home)
+        return is_qualified_name(key, input, cell->text, wanted->name);
     if (info->matches)
         return info->matches(input, cell, wanted);
     uint64_t span = info->span ? info->span(input->catalog->header, input->sample.page_shift) : 1;
@@ -58,7 +74,7 @@ static uint64_t term_holds(void *context, const struct key_input *input, const s
 {
     const struct filter_term *term = context;
     VECTOR_FOR_EACH(wanted, &term->values)
-        if (value_matches(&key_infos[term->key], input, cell, wanted))
+        if (value_matches(term->key, input, cell, wanted))
             return !term->negated;
     return term->negated;
 }
@@ -128,4 +144,23 @@ const uint32_t *selector_run(struct selector *selector, const struct batch *batc
         kept = apply_pin(selector, pin, batch, kept);
     *count = kept;
     return indexes;
+}
+
+const uint32_t *selector_run_unplaced(struct selector *selector, const struct batch *batch,
+                                      size_t *count)
+{
+    const column_set known = SAMPLE_BIT(SAMPLE_TIME) | SAMPLE_BIT(SAMPLE_EVENT) |
+                             SAMPLE_BIT(SAMPLE_THREAD) | SAMPLE_BIT(SAMPLE_CGROUP) |
+                             SAMPLE_BIT(SAMPLE_CPU) | SAMPLE_BIT(SAMPLE_SITE);
+    VECTOR_RESERVE(&selector->indexes, batch->count);
+    VECTOR_RESERVE(&selector->results, batch->count);
+    const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
+    *count = 0;
+    for (size_t i = 0; i < batch->count && !selector->filter->unaddressed; i++)
+        if (causes[i] > CAUSE_NO_ACCESS && !batch->columns[SAMPLE_MAPPING][i])
+            selector->indexes.items[(*count)++] = (uint32_t)i;
+    for (size_t i = 0; i < selector->term_count; i++)
+        if (!(key_infos[selector->filter->terms.items[i].key].needs & ~known))
+            *count = apply_term(selector, i, batch, *count);
+    return selector->indexes.items;
 }

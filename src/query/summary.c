@@ -3,6 +3,7 @@
 void summary_builder_deinit(struct summary_builder *builder)
 {
     map_free_all(&builder->shares);
+    map_free_all(&builder->unplaced);
 }
 
 bool event_has_huge_share(const struct event *event)
@@ -10,29 +11,47 @@ bool event_has_huge_share(const struct event *event)
     return event && event->meaning != MEANING_FAULT;
 }
 
-void summary_builder_count(struct summary_builder *builder, const struct catalog *catalog,
+bool summary_builder_count(struct summary_builder *builder, const struct catalog *catalog,
                            const struct batch *batch)
 {
     struct summary *counts = &builder->counts;
-    uint64_t event_id = 0, addressed = 0, addressed_time = 0;
+    uint64_t event_id = 0, addressed = 0, sampled_time = 0, addressed_time = 0;
+    uint64_t unrecovered = summary_unrecovered(counts);
     bool is_time = false;
     for (size_t i = 0; i < batch->count; i++) {
-        uint64_t cause = batch->columns[SAMPLE_CAUSE][i];
-        if (cause != CAUSE_NONE) {
-            counts->unaddressed[cause]++;
-            continue;
-        }
         if (batch->columns[SAMPLE_EVENT][i] != event_id) {
             event_id = batch->columns[SAMPLE_EVENT][i];
             const struct event *event = catalog_event(catalog, event_id);
             is_time = event && event->meaning == MEANING_CPU_TIME;
         }
+        uint64_t cause = batch->columns[SAMPLE_CAUSE][i],
+                 time = is_time ? batch->columns[SAMPLE_PERIOD][i] : 0;
+        sampled_time += time;
+        if (cause != CAUSE_NONE) {
+            counts->unaddressed[cause]++;
+            continue;
+        }
         addressed++;
-        addressed_time += is_time ? batch->columns[SAMPLE_PERIOD][i] : 0;
+        addressed_time += time;
     }
     counts->samples += batch->count;
     counts->addressed += addressed;
+    counts->sampled_time += sampled_time;
     counts->addressed_time += addressed_time;
+    return summary_unrecovered(counts) > unrecovered;
+}
+
+void summary_builder_add_unplaced(struct summary_builder *builder, const struct batch *batch,
+                                  const uint32_t *indexes, size_t count)
+{
+    for (const uint32_t *i = indexes; i < indexes + count; i++) {
+        union map_value *slot = map_slot(&builder->unplaced, batch->columns[SAMPLE_EVENT][*i], 0);
+        if (!slot->pointer)
+            slot->pointer = xcalloc(1, sizeof(struct evidence));
+        struct evidence *evidence = slot->pointer;
+        evidence->samples++;
+        evidence->unplaced[batch->columns[SAMPLE_CAUSE][*i]] += batch_weight(batch, *i);
+    }
 }
 
 struct mapping_share *summary_builder_share(struct summary_builder *builder, uint64_t event,
@@ -52,9 +71,13 @@ static uint64_t choose_huge_event(const struct summary_builder *builder,
         if (event_has_huge_share(catalog_event(catalog, entry->key)))
             map_slot(&samples, entry->key, 0)->number +=
                 ((const struct mapping_share *)entry->value.pointer)->samples;
+    MAP_FOR_EACH(entry, &builder->unplaced) // an event with nothing else still has its coverage
+        if (event_has_huge_share(catalog_event(catalog, entry->key)))
+            map_slot(&samples, entry->key, 0);
     uint64_t chosen = 0, most = 0;
     MAP_FOR_EACH(entry, &samples) {
-        if (entry->value.number > most || (entry->value.number == most && entry->key < chosen)) {
+        if (entry->value.number > most ||
+            (entry->value.number == most && (!chosen || entry->key < chosen))) {
             most = entry->value.number;
             chosen = entry->key;
         }
@@ -73,6 +96,40 @@ static bool is_large(const struct mapping *mapping, const struct header *header)
 static union map_value *largeness(struct map *large, const struct mapping *mapping)
 {
     return map_slot(large, mapping->shared, mapping->shared ? 0 : mapping->id);
+}
+
+// An allocator may take a large heap in small pieces, so a process's like mappings add up.
+static union map_value *bytes_of_pieces(struct map *pieces, const struct mapping *mapping)
+{
+    bool is_piece = !mapping->shared && mapping->backing == BACKING_ANON && !mapping->role &&
+                    starts_with(mapping->name, "[anon");
+    return is_piece ? map_slot(pieces, mapping->process,
+                               hash_bytes(mapping->name, strlen(mapping->name)))
+                    : NULL;
+}
+
+static void find_large_pieces(const struct summary_builder *builder, const struct catalog *catalog,
+                              struct map *large)
+{
+    enum {
+        ASSUMED_PART = 32
+    }; // of a block, for a wide mapping that is known only to have less resident
+    uint64_t size = catalog->header->pmd_size;
+    AUTO(map_deinit) struct map pieces = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        MAP_FOR_EACH(entry, &builder->shares) {
+            const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
+            union map_value *bytes = mapping && !largeness(large, mapping)->number
+                                         ? bytes_of_pieces(&pieces, mapping)
+                                         : NULL;
+            if (bytes && pass == 0)
+                bytes->number += mapping->end - mapping->start < size
+                                     ? mapping->end - mapping->start
+                                     : size / ASSUMED_PART;
+            else if (bytes)
+                largeness(large, mapping)->number = bytes->number >= size;
+        }
+    }
 }
 
 static void find_large(const struct summary_builder *builder, const struct catalog *catalog,
@@ -110,8 +167,10 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
         summary.only_faults &= !event_has_huge_share(catalog_event(catalog, id));
 
     AUTO(map_deinit) struct map large = {0};
-    if (summary.huge_event)
+    if (summary.huge_event) {
         find_large(builder, catalog, &large);
+        find_large_pieces(builder, catalog, &large);
+    }
     MAP_FOR_EACH(entry, &builder->shares) {
         const struct mapping_share *share = entry->value.pointer;
         summary.selected += share->samples;
@@ -119,11 +178,34 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
         if (entry->key != summary.huge_event)
             continue;
         add_share(&summary.all, &share->user);
+        evidence_add(&summary.evidence, &share->evidence);
         const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
         if (mapping && largeness(&large, mapping)->number)
             add_share(&summary.large, &share->user);
     }
+    const struct evidence *unplaced = map_pointer(&builder->unplaced, summary.huge_event, 0);
+    if (unplaced)
+        evidence_add(&summary.evidence, unplaced);
+    summary.unsampled_time = evidence_unsampled_time(catalog, summary.sampled_time);
+    summary_set_unsampled(&summary,
+                          evidence_unsampled_ratio(catalog, summary.samples, summary.sampled_time));
     return summary;
+}
+
+void summary_set_unsampled(struct summary *summary, double ratio)
+{
+    struct evidence *evidence = &summary->evidence;
+    evidence->unsampled = 0;
+    evidence->unsampled =
+        ratio * (evidence->known + evidence->unsized + evidence_unplaced(evidence));
+}
+
+struct bounds summary_huge_bounds(const struct summary *summary, const struct huge_share *share)
+{
+    // What has a mapping but no size is in the share's own unknown, if it belongs there.
+    const struct evidence *evidence = &summary->evidence;
+    double anywhere = evidence_unplaced(evidence) - evidence->unplaced[CAUSE_MAPPING_ONLY];
+    return evidence_bounds(evidence, share->huge, share->base, share->unknown + anywhere);
 }
 
 uint64_t summary_unrecovered(const struct summary *summary)
@@ -165,6 +247,8 @@ void summary_describe(const struct summary *summary, const struct catalog *catal
     table_summarize(table, "lost_samples", CELL_COUNT, cell_optional(totals->lost_samples));
     table_summarize(table, "cpu_time", CELL_TIME, cell_optional(totals->cpu_time));
     table_summarize(table, "dtlb_misses", CELL_COUNT, cell_optional(totals->dtlb_misses));
+    table_summarize(table, "coverage", CELL_PERCENT, evidence_coverage(&summary->evidence));
+    table_summarize(table, "unsampled_time", CELL_TIME, cell_optional(summary->unsampled_time));
     describe_text(table, "target", header->target);
     describe_text(table, "architecture", header->architecture);
     table_summarize(table, "base_page_size", CELL_SIZE, cell_nonzero(header->base_page_size));

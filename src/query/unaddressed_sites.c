@@ -65,6 +65,12 @@ char *unaddressed_sites_describe(const struct summary *summary)
 void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
                             const struct summary *summary, struct catalog *catalog)
 {
+    if (summary->unsampled_time.value) {
+        AUTO_FREE char *text = xasprintf(
+            "%.0f%% of the user time was not sampled, so its memory is missing from the shares",
+            100 * (double)summary->unsampled_time.value / (double)summary->totals.user_time.value);
+        catalog_add(catalog, FACT_WARNING, &(struct warning){text});
+    }
     AUTO_FREE char *sentence = unaddressed_sites_describe(summary);
     if (!sentence)
         return;
@@ -89,6 +95,12 @@ void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
         if (!i || functions.items[i].samples * 20 >= summary_unrecovered(summary))
             buffer_printf(&text, "%s %.1f%% in %s", i ? "," : ":",
                           (double)functions.items[i].samples * scale, functions.items[i].name);
+    enum cause commonest = CAUSE_MAPPING_ONLY;
+    for (enum cause cause = commonest; cause < CAUSE_COUNT; cause++)
+        commonest =
+            summary->unaddressed[cause] > summary->unaddressed[commonest] ? cause : commonest;
+    buffer_printf(&text, "; mostly %s. --unaddressed shows the instructions",
+                  cause_explanation(commonest));
     VECTOR_FOR_EACH(function, &functions)
         free(function->name);
     VECTOR_FREE(&functions);

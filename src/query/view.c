@@ -45,6 +45,7 @@ struct view *view_create(const struct view_spec *spec, const struct catalog *cat
         view->spec.interval = SECOND;
     view->catalog = view->lookup.input.catalog = catalog;
     view->lookup.input.interval = view->spec.interval;
+    view->lookup.shows_objects = key_list_has(&view->spec.keys, KEY_OBJECT);
     view->selector = selector_create(spec->filter, catalog);
     view->tells_memory_apart = view_spec_tells_memory_apart(spec);
     view->merges_shared = !key_list_has(&spec->keys, KEY_PID);
@@ -158,8 +159,14 @@ static void add_weights(struct view *view, const struct sample_run *run)
     share->samples += run->count;
     share->unsized += size ? 0 : run->count;
     share->has_pmd |= size >= header->pmd_size;
-    if (is_user)
-        *(huge ? &share->user.huge : sized ? &share->user.base : &share->user.unknown) += total;
+    if (!is_user || (!run->addressed && !run->memory.mapping))
+        return;
+    *(huge ? &share->user.huge : sized ? &share->user.base : &share->user.unknown) += total;
+    struct evidence *evidence = &share->evidence;
+    evidence->samples += (double)run->count;
+    *(sized            ? &evidence->known
+      : run->addressed ? &evidence->unsized
+                       : &evidence->unplaced[CAUSE_MAPPING_ONLY]) += total;
 }
 
 static void count_pages(struct view *view, const struct sample_run *run)
@@ -242,10 +249,12 @@ static void add_hardware_figures(struct view *view, const struct slice *slice)
         while (view->hardware.count <= slice->rows[i])
             VECTOR_PUSH(&view->hardware, (struct hardware_counts){0});
         struct hardware_counts *counts = &view->hardware.items[slice->rows[i]];
-        counts->tlb_known += tlb != TLB_UNKNOWN;
+        double weight = batch_weight(slice->batch, slice->indexes[i]);
         counts->tlb_misses += tlb == TLB_MISS;
-        counts->latency_count += latency != 0;
-        counts->latency_sum += (double)latency;
+        counts->tlb_weight += tlb != TLB_UNKNOWN ? weight : 0;
+        counts->miss_weight += tlb == TLB_MISS ? weight : 0;
+        counts->latency_weight += latency ? weight : 0;
+        counts->latency_sum += (double)latency * weight;
     }
 }
 
@@ -292,8 +301,11 @@ static void add_slice(struct view *view, struct slice *slice)
 
 void view_add(struct view *view, const struct batch *batch)
 {
-    summary_builder_count(&view->summary, view->catalog, batch);
     size_t count = 0;
+    if (summary_builder_count(&view->summary, view->catalog, batch)) {
+        const uint32_t *unplaced = selector_run_unplaced(view->selector, batch, &count);
+        summary_builder_add_unplaced(&view->summary, batch, unplaced, count);
+    }
     const uint32_t *indexes = selector_run(view->selector, batch, &count);
     uint64_t keys[SLICE * MOST_KEY_WORDS];
     uint32_t rows[SLICE];

@@ -12,6 +12,8 @@ static const struct column part_columns[PART_COUNT] = {
                          0},
     [PART_MEAN_LATENCY] = {"mean_latency", "LATENCY", CELL_REAL, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
                            0},
+    [PART_TLB_MISS_PERCENT] = {"tlb_miss_percent", "MISS RATE", CELL_PERCENT,
+                               COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
 };
 
 static void add_part(struct layout *layout, enum part part)
@@ -103,9 +105,11 @@ static struct cell hardware_cell(const struct view *view, enum part part, size_t
         return CELL_EMPTY;
     const struct hardware_counts *counts = &view->hardware.items[row];
     if (part == PART_TLB_MISSES)
-        return counts->tlb_known ? cell_number(counts->tlb_misses) : CELL_EMPTY;
-    return counts->latency_count ? cell_real(counts->latency_sum / (double)counts->latency_count)
-                                 : CELL_EMPTY;
+        return counts->tlb_weight > 0 ? cell_number(counts->tlb_misses) : CELL_EMPTY;
+    if (part == PART_TLB_MISS_PERCENT)
+        return cell_percent(counts->miss_weight, counts->tlb_weight);
+    return counts->latency_weight > 0 ? cell_real(counts->latency_sum / counts->latency_weight)
+                                      : CELL_EMPTY;
 }
 
 struct cell layout_cell(const struct layout *layout, size_t column, size_t row)

@@ -165,6 +165,7 @@ void view_finish(struct view *view, struct view_result *result)
 {
     const struct catalog *catalog = view->catalog;
     bool several_events = catalog->last_id[FACT_EVENT] > 1;
+    lookups_qualify(&(struct lookup *){&view->lookup}, 1);
     struct layout layout;
     // view_check allows sorting by `event`, which a stream of one event has no column for.
     error_destroy(layout_init(&layout, &view->spec, several_events));

@@ -91,7 +91,11 @@ static enum level level_of(union perf_mem_data_src source)
     // "Missed L1" says where the data was not.
     if ((source.mem_lvl & (PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS)
         return LEVEL_UNKNOWN;
-    enum level level = numbered_level(source);
+    // Before Skylake the kernel numbers remote RAM as a remote L3, and only the mask is right.
+    enum level level = source.mem_lvl & (PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2) &&
+                               source.mem_lvl_num == PERF_MEM_LVLNUM_L3
+                           ? LEVEL_REMOTE_RAM
+                           : numbered_level(source);
     for (size_t i = 0; !level && i < ARRAY_SIZE(masks); i++)
         if (source.mem_lvl & masks[i].bits)
             level = masks[i].level;
@@ -102,7 +106,8 @@ static enum tlb tlb_of(union perf_mem_data_src source)
 {
     if (source.mem_dtlb & PERF_MEM_TLB_NA)
         return TLB_UNKNOWN;
-    if (source.mem_dtlb & (PERF_MEM_TLB_MISS | PERF_MEM_TLB_WK))
+    // Arm's SPE sets the walker's bit for every access, beside "hit" or "miss".
+    if (source.mem_dtlb & PERF_MEM_TLB_MISS)
         return TLB_MISS;
     return source.mem_dtlb & PERF_MEM_TLB_HIT ? TLB_HIT : TLB_UNKNOWN;
 }

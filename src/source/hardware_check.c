@@ -12,6 +12,7 @@ enum {
     LOOP_PAGES = 8192, // more than any TLB holds, for events that count only misses
     // IBS tags any op, and few of the loop's are accesses: this many cannot all miss by chance.
     ENOUGH_SAMPLES = 256,
+    ENOUGH_ADDRESSES = 8,
 };
 #define LONGEST_LOOP (40 * MILLISECOND)
 
@@ -26,7 +27,8 @@ struct check {
     void *state;
     struct trial trials[MOST_PLANNED_EVENTS];
     size_t trial_count;
-    uint64_t samples, addressed;
+    bool hides_tlb;
+    uint64_t samples, addressed, with_tlb;
 };
 
 // Keeps the event, but drops what would make its samples rare.
@@ -68,8 +70,10 @@ static void count_samples(struct check *check, struct trial *trial)
         struct decode_request request = {
             .state = check->state, .event = &trial->event.description, .record = &record};
         check->samples++;
-        if (check->source->decode(&request, &sample) && sample.address)
+        if (check->source->decode(&request, &sample) && sample.address) {
             check->addressed++;
+            check->with_tlb += sample.tlb != TLB_UNKNOWN;
+        }
     }
 }
 
@@ -84,8 +88,9 @@ static void run_loop(struct check *check)
         return;
     madvise((void *)memory, size, MADV_NOHUGEPAGE);
     uint64_t deadline = clock_read(CLOCK_THREAD_CPUTIME_ID) + LONGEST_LOOP;
-    for (size_t pages = 1; !check->addressed && check->samples < ENOUGH_SAMPLES &&
-                           clock_read(CLOCK_THREAD_CPUTIME_ID) < deadline;
+    for (size_t pages = 1;
+         !check->with_tlb && check->addressed < ENOUGH_ADDRESSES &&
+         check->samples < ENOUGH_SAMPLES && clock_read(CLOCK_THREAD_CPUTIME_ID) < deadline;
          pages = min_u64(pages * 2, LOOP_PAGES)) {
         // Starting small spares most machines the page faults.
         for (size_t i = 0; i < (size_t)4 * LOOP_PAGES; i += 2) {
@@ -108,8 +113,17 @@ static bool covers_this_cpu(const struct sampling_plan *plan)
     return false;
 }
 
-static struct error *verdict(const struct check *check, const struct sampling_plan *plan)
+static struct error *verdict(const struct check *check, struct sampling_plan *plan)
 {
+    // Some kernels hide the physical address from an ordinary user by marking it invalid, which on
+    // Zen 5 makes the TLB's bits invalid too.
+    if (check->hides_tlb && plan->events[0].description.tlb_misses_only)
+        return error_hint(error_usage("the %s source cannot honour --tlb-misses: this kernel hides "
+                                      "the TLB's outcome from this user",
+                                      plan->source->name),
+                          "run as root or with CAP_PERFMON, or leave --tlb-misses out");
+    if (check->hides_tlb)
+        plan_add_flaw(plan, "this kernel hides the TLB's outcome from this user; root sees it");
     if (check->addressed || (!check->samples && !covers_this_cpu(plan)))
         return NULL;
     return error_hint(
@@ -119,7 +133,7 @@ static struct error *verdict(const struct check *check, const struct sampling_pl
         "hardware: use --source timer");
 }
 
-struct error *hardware_check_addresses(const struct sampling_plan *plan,
+struct error *hardware_check_addresses(struct sampling_plan *plan,
                                        const struct loosening *loosening)
 {
     struct check check = {.source = plan->source, .state = plan->source->create(NULL)};
@@ -132,6 +146,7 @@ struct error *hardware_check_addresses(const struct sampling_plan *plan,
     }
     if (!error) {
         run_loop(&check);
+        check.hides_tlb = loosening->tells_tlb && check.addressed && !check.with_tlb;
         error = verdict(&check, plan);
     }
     for (size_t i = 0; i < check.trial_count; i++) {

@@ -92,7 +92,7 @@ static struct error *ibs_plan(const struct sampling_options *options, enum perf_
         TRY(pmu_set_term(&pmu, "cnt_ctl", 1, &event->attr));
     TRY(set_mode_filter(&pmu, &event->attr));
     TRY(settle_scope(plan, event));
-    return hardware_check_addresses(plan, &(struct loosening){.period = 16384});
+    return hardware_check_addresses(plan, &(struct loosening){.period = 16384, .tells_tlb = true});
 }
 
 // The registers say more than the driver's summary, and say it alike on every kernel.
@@ -126,9 +126,10 @@ static void take_summary(const struct perf_record *record, struct sample *sample
 
 // IBS has no filter for the kind of op. Zen 5's latency filter is of no use either: it also drops
 // whatever hits L3, and restarts the count unseen, so that periods no longer weigh the samples.
-static bool passes_filters(const struct event *event, const struct sample *sample)
+static bool passes_filters(const struct event *event, const struct sample *sample, bool loads)
 {
-    return (!event->op || sample->op == event->op) && sample->latency >= event->min_latency &&
+    return (!event->op || sample->op == event->op || (event->op == OP_LOAD && loads)) &&
+           sample->latency >= event->min_latency &&
            (!event->tlb_misses_only || sample->tlb == TLB_MISS);
 }
 
@@ -143,7 +144,7 @@ static bool ibs_decode(struct decode_request *request, struct sample *sample)
         take_summary(request->record, sample);
     hardware_note_lost_address(sample);
     return !hardware_hides_mode(request, sample) &&
-           (!state->live || passes_filters(request->event, sample));
+           (!state->live || passes_filters(request->event, sample, op.loads));
 }
 
 const struct source source_ibs = {

@@ -129,6 +129,7 @@ bool ibs_op_decode(const void *raw, size_t size, const struct cpu_model *cpu, st
     if (!bit(in.data3, LOAD) && !bit(in.data3, STORE))
         return true;
 
+    op->loads = bit(in.data3, LOAD);
     op->op = bit(in.data3, STORE) ? OP_STORE : OP_LOAD;
     if (bit(in.data3, LINEAR_ADDRESS_VALID)) {
         op->address = in.address;

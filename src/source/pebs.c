@@ -64,7 +64,9 @@ static struct error *add_leader(const struct pmu *pmu, struct planned_event *eve
     *leader = event->attr; // a group's members must agree on whom they follow, and by which clock
     leader->config = leader->config1 = 0;
     leader->sample_period = leader->freq = 0;
-    leader->sample_type = leader->read_format = 0;
+    leader->read_format = 0;
+    leader->sample_type &=
+        PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
     event->attr.disabled = 0; // it starts with the leader
     event->has_leader = true;
     return pmu_set_alias(pmu, "mem-loads-aux", leader);

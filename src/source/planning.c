@@ -15,6 +15,8 @@ struct planned_event *plan_add_event(struct sampling_plan *plan, const struct ev
     *event = (struct planned_event){.description = *description};
     perf_attr_init(&event->attr, plan->scope);
     event->description.kernel = options->kernel;
+    if (description->meaning == MEANING_ACCESS)
+        event->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     event->attr.exclude_kernel = !options->kernel;
     return event;
 }

@@ -51,7 +51,7 @@ teardown() {
 @test "pagesnoop top --cgroup -b --format csv has a row for each cgroup" {
     pagesnoop top --cgroup -b --format csv -n 1 -d 2 >top.csv
     assert_equal "$(head -n 1 top.csv)" \
-        time,cgroup,samples,percent,pages,huge_percent,tlb_misses,mean_latency
+        time,cgroup,samples,percent,pages,huge_percent,tlb_misses,mean_latency,tlb_miss_percent
     assert_between "$(csv_cell top.csv huge_percent cgroup=/top-parent)" 0 5
     assert_between "$(csv_cell top.csv huge_percent cgroup=/top-parent/child)" 95 100
     assert_between "$(csv_cell top.csv huge_percent cgroup=/top-sibling)" 30 70

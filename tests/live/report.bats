@@ -14,7 +14,7 @@ setup() {
     unset COLUMNS
 }
 
-FIGURES=samples,percent,pages,huge_percent,tlb_misses,mean_latency
+FIGURES=samples,percent,pages,huge_percent,tlb_misses,mean_latency,tlb_miss_percent
 
 csv() {
     pagesnoop report --format csv "$@" 2>/dev/null

@@ -34,7 +34,7 @@ metric() {
     subject mixed 70
     pagesnoop top -p "$PID" -F 4000 -d 0.5 -n 4 --format csv >top.csv
     assert_equal "$(head -n 1 top.csv)" \
-        time,pid,comm,samples,percent,pages,huge_percent,tlb_misses,mean_latency
+        time,pid,comm,samples,percent,pages,huge_percent,tlb_misses,mean_latency,tlb_miss_percent
     assert_equal "$(wc -l <top.csv)" 5
     assert_equal "$(csv_cell top.csv time "pid=$PID" comm=mixed | awk '{ printf "%g ", $1 }')" \
         '0 0.5 1 1.5 '

@@ -104,7 +104,9 @@ static void write_samples(struct perf_event_mmap_page *control, const struct per
     bool addressed = kernel.samples == SAMPLES_WITH_ADDRESSES;
     // Old IBS drivers leave the address to the registers; imprecise Intel events have none.
     bool filled = attr->type == IBS_TYPE ? kernel.generation >= LINUX_6_1 : attr->precise_ip > 0;
-    struct ibs_raw raw = {.data3 = addressed ? 0x20001 : 0, .address = 0x1000};
+    struct ibs_raw raw = {.capabilities = kernel.hides_tlb ? 0xffffffff : 0,
+                          .data3 = addressed ? 0x20001 : 0,
+                          .address = 0x1000};
     AUTO_BUFFER struct buffer record = {0};
     put_sample(&record, attr,
                &(struct sample_fields){.address = addressed && filled ? 0x1000 : 0,
@@ -165,6 +167,11 @@ static int fake_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
                                               ?: refuse_group(attr, request.leader);
     if (!errnum && request.scope != SCOPE_TASK && cpu < 0)
         errnum = EINVAL;
+    if (!errnum && request.leader && attr->inherit && kernel.real_task && pid == kernel.real_task &&
+        kernel.forks) {
+        kernel.forks--;
+        errnum = EINVAL;
+    }
     if (errnum) {
         errno = errnum;
         return -1;

@@ -26,6 +26,8 @@ struct fake_kernel {
     unsigned max_precise; // 0 for 3
     int hardware_errno;   // for every hardware event
     bool no_timer;
+    unsigned forks; // so many times, a fork takes the leader from a group that is being opened
+    bool hides_tlb; // IBS marks the physical address invalid, as Zen 5 needs it for the TLB's bits
     enum fake_samples samples;
     // If set, what is accepted is opened on the real kernel, so that a capture can run. Hardware
     // events become minor faults, and events on whole CPUs follow this task and its children.

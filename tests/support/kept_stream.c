@@ -164,7 +164,9 @@ static void invent_facts(struct kept_stream *stream, uint64_t *state)
     for (uint64_t id = 1; id <= SYMBOLS; id++)
         kept_stream_add(stream, FACT_SYMBOL, &(struct symbol){id, 1, some_name(state), 8, id});
     for (uint64_t id = 1; id <= SITES; id++) {
-        struct site site = {id, 1 + id % 2, id * 16, seeded_below(state, SYMBOLS + 1), NULL, "nop"};
+        struct site site = {id, 1 + id % 2, id * 16, seeded_below(state, SYMBOLS + 1),
+                            .instruction = "nop"};
+        site.object = site.function ? 1 : site.object; // its function's
         site.line = some_name(state);
         kept_stream_add(stream, FACT_SITE, &site);
     }

@@ -2,9 +2,12 @@
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/advice/memory_usage.h"
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/advice_text.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
+
+#include <math.h>
 
 #define START UINT64_C(0x7f0000000000)
 #define BLOCK (2 * MIB)
@@ -149,9 +152,11 @@ static void a_warm_stretch_is_found_from_few_samples_a_block(void **state)
 
 static void the_budget_goes_to_the_best_and_is_never_exceeded(void **state)
 {
-    for (uint64_t i = 1; i <= 8; i++)
-        scatter(*state, 10 * i * BLOCK, BLOCK, 60 * i);
-    scatter(*state, GIB, GIB, 2000);
+    for (int round = 0; round < 60; round++) {
+        for (uint64_t i = 1; i <= 8; i++)
+            scatter(*state, 10 * i * BLOCK, BLOCK, i);
+        scatter(*state, GIB, GIB, 33);
+    }
     for (uint64_t blocks = 1; blocks <= 3; blocks++)
         assert_int_equal(advise(*state, blocks * BLOCK + MIB)->chosen.bytes, blocks * BLOCK);
     assert_range(advise(*state, 2 * BLOCK), 0, 80 * BLOCK, BLOCK);
@@ -296,6 +301,137 @@ static void thousands_of_small_mappings_are_one_unaligned_range(void **state)
     const struct advice *advice = advise(*state, 0);
     assert_range(advice, 0, 0, 128 * MIB);
     assert_int_equal(advice->ranges.items[0].reasons, BECAUSE(UNALIGNED));
+}
+
+static void scattered_small_mappings_count_for_their_own_size(void **state)
+{
+    for (uint64_t i = 0; i < 500; i++)
+        add_mapping(*state, 2 + i, 2, (3 * i + 1) * BLOCK + 512 * KIB, 256 * KIB, 10);
+    const struct advice *advice = advise(*state, 0);
+    assert_int_equal(advice->chosen.bytes, 500 * (256 * KIB));
+    assert_int_equal(advice->ranges.items[0].end - advice->ranges.items[0].start, 256 * KIB);
+}
+
+static void memory_that_is_only_read_counts_by_the_pages_touched(void **state)
+{
+    struct world *world = *state;
+    world->mapping.resident = 0;
+    snapshot(world, "0*1024");
+    scatter(world, 0, 64 * MIB, 1000);
+    assert_int_equal(advise(world, 0)->verdict, VERDICT_PROMOTE);
+}
+
+static enum verdict verdict_on(struct world *world, struct event event, size_t hits, size_t misses)
+{
+    heat_deinit(&world->heat);
+    event.id = 1;
+    event.meaning = MEANING_ACCESS;
+    tell(world, FACT_EVENT, &event);
+    scatter_like(world, (struct sample){.page_shift = 12, .tlb = TLB_HIT}, 0, 4 * MIB, hits);
+    scatter_like(world, (struct sample){.page_shift = 12, .tlb = TLB_MISS}, 0, 64 * MIB, misses);
+    return advise(world, 0)->verdict;
+}
+
+static void each_kind_of_event_has_its_own_threshold(void **state)
+{
+    struct event slow_loads = {.op = OP_LOAD, .min_latency = 30},
+                 only_misses = {.tlb_misses_only = true};
+    assert_int_equal(verdict_on(*state, (struct event){0}, 39900, 100), VERDICT_PROMOTE);
+    assert_int_equal(verdict_on(*state, (struct event){.op = OP_LOAD}, 39900, 100),
+                     VERDICT_NOTHING_TO_GAIN);
+    assert_int_equal(verdict_on(*state, slow_loads, 39900, 100), VERDICT_NOTHING_TO_GAIN);
+    assert_int_equal(verdict_on(*state, slow_loads, 38000, 2000), VERDICT_PROMOTE);
+    assert_int_equal(verdict_on(*state, (struct event){0}, 600, 0), VERDICT_TOO_FEW);
+    tell(*state, FACT_TOTALS, &(struct totals){.cpu_time = optional_of(10 * SECOND)});
+    assert_int_equal(verdict_on(*state, only_misses, 0, 1000), VERDICT_NOTHING_TO_GAIN);
+    assert_int_equal(verdict_on(*state, only_misses, 0, 20000), VERDICT_PROMOTE);
+}
+
+static void a_starved_event_is_not_an_idle_target(void **state)
+{
+    struct world *world = *state;
+    tell(world, FACT_TOTALS,
+         &(struct totals){.sampling_enabled = optional_of(10 * SECOND),
+                          .sampling_running = optional_of(SECOND)});
+    assert_int_equal(verdict_on(world, (struct event){0}, 40000, 0), VERDICT_UNLOCATED);
+    AUTO_FREE char *why = evidence_explain(&world->advice.heat->evidence, &world->catalog);
+    assert_non_null(strstr(why, "90% of the accesses went unsampled: another profiler"));
+}
+
+// Blocks that do not adjoin, some of them hotter than the rest.
+struct layout {
+    uint64_t blocks, hot_blocks, hot_percent, block_bytes;
+    bool in_own_mappings;
+};
+
+static uint64_t draw_block(struct world *world, const struct layout *layout)
+{
+    bool is_hot = seeded_below(&world->random, 100) < layout->hot_percent;
+    return seeded_below(&world->random, is_hot ? layout->hot_blocks : layout->blocks) * 7919 %
+           layout->blocks;
+}
+
+static void sample_layout(struct world *world, const struct layout *layout)
+{
+    build(world, 4 * KIB, BLOCK, layout->blocks * 2 * BLOCK);
+    world->mapping.resident = layout->blocks * layout->block_bytes;
+    AUTO_FREE char *sparse = xasprintf("1*%d", (int)layout->blocks * 2);
+    snapshot(world, sparse);
+    for (uint64_t i = 0; i < layout->blocks && layout->in_own_mappings; i++)
+        add_mapping(world, 2 + i, 2, i * 2 * BLOCK, BLOCK, 0);
+    for (int i = 0; i < 20000; i++) {
+        uint64_t block = draw_block(world, layout);
+        struct sample model = {.mapping = layout->in_own_mappings ? 2 + block : 1,
+                               .page_shift = 12};
+        scatter_like(world, model, block * 2 * BLOCK, layout->block_bytes, 1);
+    }
+}
+
+static double share_in_second_run(struct world *world, const struct layout *layout)
+{
+    enum {
+        SAMPLES = 100000
+    };
+    AUTO_FREE bool *is_chosen = xcalloc(2 * layout->blocks, sizeof(bool));
+    VECTOR_FOR_EACH(range, &world->advice.ranges)
+        for (uint64_t address = range->start; address < range->end; address += BLOCK)
+            is_chosen[(address - START) / BLOCK] = true;
+    double inside = 0;
+    for (int i = 0; i < SAMPLES; i++)
+        inside += is_chosen[2 * draw_block(world, layout)];
+    return 100 * inside / SAMPLES;
+}
+
+static void claimed_shares_hold_on_the_next_recording(void **state)
+{
+    struct world *world = *state;
+    uint64_t random = 7;
+    for (int round = 0; round < 16; round++) {
+        struct layout layout = {.blocks = UINT64_C(1000) << seeded_below(&random, 8),
+                                .hot_blocks = 20 + seeded_below(&random, 500),
+                                .hot_percent = 25 * seeded_below(&random, 3),
+                                .block_bytes = 64 * KIB << seeded_below(&random, 6)};
+        layout.in_own_mappings = layout.blocks <= 8000 && round % 2;
+        demolish(world);
+        sample_layout(world, &layout);
+        for (uint64_t budget = 0; budget <= 2 * GIB; budget += budget ? 7 * budget : 256 * MIB) {
+            const struct advice *advice = advise(world, budget);
+            assert_int_equal(advice->verdict, VERDICT_PROMOTE);
+            double truth = share_in_second_run(world, &layout);
+            assert_float_equal(100 * advice->chosen.small_weight / advice->heat->small.weight,
+                               truth, fmax(1.5, truth / 10));
+        }
+    }
+}
+
+static void scattered_hot_blocks_are_found_from_a_few_samples_each(void **state)
+{
+    struct layout layout = {
+        .blocks = 32000, .hot_blocks = 500, .hot_percent = 25, .block_bytes = BLOCK};
+    demolish(*state);
+    sample_layout(*state, &layout);
+    advise(*state, GIB);
+    assert_true(share_in_second_run(*state, &layout) > 23);
 }
 
 static void a_few_samples_each_of_many_processes_prove_nothing(void **state)
@@ -530,6 +666,12 @@ int main(void)
         TEST(base_pages_of_another_process_are_not_the_ends_of_a_shared_object),
         TEST(a_process_that_confines_huge_pages_to_advice_is_told_so),
         TEST(a_mount_point_cannot_add_to_a_command),
+        TEST(scattered_small_mappings_count_for_their_own_size),
+        TEST(memory_that_is_only_read_counts_by_the_pages_touched),
+        TEST(each_kind_of_event_has_its_own_threshold),
+        TEST(a_starved_event_is_not_an_idle_target),
+        TEST(claimed_shares_hold_on_the_next_recording),
+        TEST(scattered_hot_blocks_are_found_from_a_few_samples_each),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

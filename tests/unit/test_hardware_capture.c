@@ -148,6 +148,15 @@ static void pebs_runs_under_its_leader(void **state)
     assert_string_equal(stream.catalog.header->source, "pebs");
 }
 
+static void a_group_that_a_fork_splits_is_opened_again(void **state)
+{
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    struct fake_kernel kernel = {
+        .machine = "sapphire-rapids", .generation = LINUX_6_12, .forks = 2};
+    check_base_pages(&stream, capture_task(kernel, NULL, false, &stream));
+    assert_string_equal(stream.catalog.header->source, "pebs");
+}
+
 static void ibs_on_whole_cpus_leaves_no_trace_of_others(void **state)
 {
     for (int as_thread = 0; as_thread <= !target_cgroup; as_thread++) {
@@ -192,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(old_kernels_get_page_sizes_by_look_up),
         cmocka_unit_test(pebs_runs_under_its_leader),
+        cmocka_unit_test(a_group_that_a_fork_splits_is_opened_again),
         cmocka_unit_test(ibs_on_whole_cpus_leaves_no_trace_of_others),
         cmocka_unit_test_teardown(ibs_on_whole_cpus_keeps_to_the_cgroup, remove_cgroups),
     };

@@ -110,7 +110,8 @@ static void expect_report(struct rig *rig, uint64_t samples, const char *rows)
     struct printer printer = {.file = open_memstream(&csv, &size), .format = FORMAT_CSV};
     print_table(&printer, &result.table);
     assert_int_equal(fclose(printer.file), 0);
-    assert_mentions(csv, ",samples,percent,pages,huge_percent,tlb_misses,mean_latency\n");
+    assert_mentions(
+        csv, ",samples,percent,pages,huge_percent,tlb_misses,mean_latency,tlb_miss_percent\n");
     assert_string_equal(strchr(csv, '\n') + 1, rows);
 
     view_result_deinit(&result);
@@ -158,9 +159,9 @@ static void ibs_reports_user_accesses_and_counts_other_ops(void **state)
     rig_init(&rig, zen4, (struct sampling_options){0}, "page-size,page-kind,op,level,tlb");
     write_ibs_mix(&rig);
     expect_report(&rig, 300,
-                  "4096,base,load,ram,miss,50,50.0,1,0.0,50,300.0\n"
-                  "2097152,thp,load,l1,hit,30,30.0,1,100.0,0,\n"
-                  "1073741824,hugetlb,store,l1,hit,20,20.0,1,100.0,0,\n");
+                  "4096,base,load,ram,miss,50,50.0,1,0.0,50,300.0,100.0\n"
+                  "2097152,thp,load,l1,hit,30,30.0,1,100.0,0,,0.0\n"
+                  "1073741824,hugetlb,store,l1,hit,20,20.0,1,100.0,0,,0.0\n");
 }
 
 static void ibs_keeps_the_kernel_when_asked(void **state)
@@ -169,9 +170,9 @@ static void ibs_keeps_the_kernel_when_asked(void **state)
     rig_init(&rig, zen4, (struct sampling_options){.kernel = true, .ops = OPS_LOAD}, "page-kind");
     write_ibs_mix(&rig);
     expect_report(&rig, 180,
-                  "other,100,55.5556,1,,0,\n"
-                  "base,50,27.7778,1,0.0,50,300.0\n"
-                  "thp,30,16.6667,1,100.0,0,\n");
+                  "other,100,55.5556,1,,0,,0.0\n"
+                  "base,50,27.7778,1,0.0,50,300.0,100.0\n"
+                  "thp,30,16.6667,1,100.0,0,,0.0\n");
 }
 
 static void ibs_filters_in_software(void **state)
@@ -181,7 +182,7 @@ static void ibs_filters_in_software(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(filters); i++) {
         rig_init(&rig, zen4, filters[i], "event");
         write_ibs_mix(&rig);
-        expect_report(&rig, 50, "ibs-op,50,100.0,1,0.0,50,300.0\n");
+        expect_report(&rig, 50, "ibs-op,50,100.0,1,0.0,50,300.0,100.0\n");
     }
     rig_init(&rig, zen4, (struct sampling_options){.min_latency = 301}, "event");
     write_ibs_mix(&rig);
@@ -213,9 +214,9 @@ static void pebs_joins_hybrid_cores_and_keeps_stores_apart(void **state)
         (struct sample_fields){.address = ANON + 4096,
                                .data_source = SOURCE(.mem_op = 4, .mem_lvl = 0xc, .mem_dtlb = 1)});
     expect_report(&rig, 35,
-                  "l3,miss,loads,20,25.0,1,0.0,20,150.0\n"
-                  "remote-ram,hit,loads,10,75.0,1,0.0,0,200.0\n"
-                  ",,stores,5,100.0,,,,\n");
+                  "l3,miss,loads,20,25.0,1,0.0,20,150.0,100.0\n"
+                  "remote-ram,hit,loads,10,75.0,1,0.0,0,200.0,0.0\n"
+                  ",,stores,5,100.0,,,,,\n");
 }
 
 static void pebs_tlb_events_are_misses_by_definition(void **state)
@@ -228,12 +229,64 @@ static void pebs_tlb_events_are_misses_by_definition(void **state)
         (struct sample_fields){
             .address = ANON, .page_size = 4 * KIB, .weight = 99, .data_source = 0x1e05080021});
     write_samples(&rig, 0, 2, (struct sample_fields){0});
-    expect_report(&rig, 10, "load,,miss,8,100.0,1,0.0,8,\n");
+    expect_report(&rig, 10, "load,,miss,8,100.0,1,0.0,8,,100.0\n");
+}
+
+static void ibs_filters_keep_a_read_modify_write(void **state)
+{
+    const uint64_t slow_update = 3 | 1 << 7 | 1 << 17 | 1 << 18 | 1 << 20 | UINT64_C(400) << 32;
+    const struct sampling_options filters[] = {
+        {.ops = OPS_LOAD}, {.min_latency = 300}, {.ops = OPS_STORE}};
+    for (size_t i = 0; i < ARRAY_SIZE(filters); i++) {
+        struct rig rig;
+        rig_init(&rig, zen4, filters[i], "op");
+        write_ops(&rig, 5, slow_update,
+                  (struct sample_fields){.address = ANON, .page_size = 4 * KIB});
+        expect_report(&rig, 5, "store,5,100.0,1,0.0,0,400.0,0.0\n");
+    }
+}
+
+static const struct fake_kernel sapphire_rapids = {.machine = "sapphire-rapids",
+                                                   .generation = LINUX_6_12};
+
+static struct sample_fields load_with(uint64_t period, uint64_t latency, uint64_t source)
+{
+    return (struct sample_fields){.address = ANON,
+                                  .page_size = 4 * KIB,
+                                  .period = period,
+                                  .weight = latency,
+                                  .data_source = source};
+}
+
+static void latency_and_misses_are_weighted_by_period(void **state)
+{
+    const uint64_t hit = SOURCE(.mem_op = 2, .mem_dtlb = 0x1a),
+                   miss = SOURCE(.mem_op = 2, .mem_dtlb = 0x14);
+    struct rig rig;
+    rig_init(&rig, sapphire_rapids, (struct sampling_options){0}, "op");
+    write_samples(&rig, 0, 20, load_with(3000000, 40, hit));
+    write_samples(&rig, 0, 16, load_with(100000, 400, hit));
+    write_samples(&rig, 0, 4, load_with(100000, 400, miss));
+    expect_report(&rig, 40, "load,40,100.0,1,0.0,4,51.6129,0.64516\n");
+}
+
+static void a_walker_hit_is_a_hit_and_remote_ram_is_ram(void **state)
+{
+    struct rig rig;
+    rig_init(&rig, sapphire_rapids, (struct sampling_options){0}, "level,tlb");
+    write_samples(&rig, 0, 1,
+                  load_with(1, 90,
+                            SOURCE(.mem_op = 2, .mem_lvl = 0x102, .mem_lvl_num = 3, .mem_remote = 1,
+                                   .mem_dtlb = 0x22)));
+    expect_report(&rig, 1, "remote-ram,hit,1,100.0,1,0.0,0,90.0,0.0\n");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ibs_filters_keep_a_read_modify_write),
+        cmocka_unit_test(latency_and_misses_are_weighted_by_period),
+        cmocka_unit_test(a_walker_hit_is_a_hit_and_remote_ram_is_ram),
         cmocka_unit_test(ibs_reports_user_accesses_and_counts_other_ops),
         cmocka_unit_test(ibs_keeps_the_kernel_when_asked),
         cmocka_unit_test(ibs_filters_in_software),

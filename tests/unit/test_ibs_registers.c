@@ -47,7 +47,7 @@ static void published_store_to_a_4k_page(void **state)
     struct ibs_raw raw = {ZEN2, 0x9e009e8968, 0x56016b2ea73d, 0xb0002,
                           2,    0xc60002,     0x7f133c319ce0, 0x270485ce0};
     assert_op(decode_on(&genoa, raw), (struct ibs_op){0x56016b2ea73d, 0x7f133c319ce0, OP_STORE,
-                                                      LEVEL_L1, TLB_HIT, 0, 0, 4 * KIB});
+                                                      false, LEVEL_L1, TLB_HIT, 0, 0, 4 * KIB});
 }
 
 // From perf-amd-ibs(1). The data source is defined for loads only.
@@ -56,8 +56,8 @@ static void published_store_to_a_2m_page(void **state)
     struct ibs_raw raw = {ZEN4, 0x2c30006186a, 0xffffffff8204aea7, 0x10002550001,
                           0x13, 0x31960092,    0xff110008a5398920, 0x8a5398920};
     assert_op(decode_on(&genoa, raw),
-              (struct ibs_op){0xffffffff8204aea7, 0xff110008a5398920, OP_STORE, LEVEL_UNKNOWN,
-                              TLB_HIT, 0, 0, 2 * MIB});
+              (struct ibs_op){0xffffffff8204aea7, 0xff110008a5398920, OP_STORE, false,
+                              LEVEL_UNKNOWN, TLB_HIT, 0, 0, 2 * MIB});
     raw.data3 ^= BIT(0) | BIT(1);
     assert_int_equal(decode_on(&genoa, raw).level, LEVEL_REMOTE_RAM);
 }
@@ -65,8 +65,9 @@ static void published_store_to_a_2m_page(void **state)
 // From the perf patch for Zen 4's extensions, which gives no addresses.
 static void published_load_from_a_peer_cache(void **state)
 {
-    assert_op(decode(ZEN4, 2, 0x681d1700a1),
-              (struct ibs_op){0x400, 0x9000, OP_LOAD, LEVEL_REMOTE_CACHE, TLB_HIT, 104, 0, GIB});
+    assert_op(
+        decode(ZEN4, 2, 0x681d1700a1),
+        (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_REMOTE_CACHE, TLB_HIT, 104, 0, GIB});
 }
 
 // A whole record from a Genoa machine, in the blog post "AMD IBS" of May 2025.
@@ -87,7 +88,7 @@ static void published_record_of_a_load_from_dram(void **state)
     assert_int_equal(record.time, 118629299983995);
     assert_int_equal(record.sample.period, 1000000);
     assert_true(ibs_op_decode(record.sample.raw, record.sample.raw_size, &genoa, &op));
-    assert_op(op, (struct ibs_op){0xffffffff81143526, 0xffff899f7c3b5784, OP_LOAD, LEVEL_RAM,
+    assert_op(op, (struct ibs_op){0xffffffff81143526, 0xffff899f7c3b5784, OP_LOAD, true, LEVEL_RAM,
                                   TLB_HIT, 476, 0, GIB});
     assert_false(ibs_op_decode(record.sample.raw, 40, &genoa, &op));
 }
@@ -110,15 +111,16 @@ static void before_zen5_only_tlb_hits_have_a_page_size(void **state)
     assert_int_equal(decode(ZEN4, 0, LOAD | BIT(2) | BIT(6)).tlb_page_size, 2 * MIB);
     assert_int_equal(decode(ZEN4, 0, LOAD | BIT(2) | BIT(19)).tlb_page_size, GIB);
     assert_op(decode(ZEN4, 0, LOAD | WALKED),
-              (struct ibs_op){0x400, 0x9000, OP_LOAD, LEVEL_L1, TLB_MISS, 0, 90, 0});
+              (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_L1, TLB_MISS, 0, 90, 0});
 }
 
 static void zen5_numbers_the_page_size(void **state)
 {
     const uint64_t sizes[] = {4 * KIB, 2 * MIB, GIB, 0};
     for (uint64_t code = 0; code < ARRAY_SIZE(sizes); code++)
-        assert_op(decode(ZEN5, 0, LOAD | WALKED | code << 4 | BIT(6) | BIT(19)),
-                  (struct ibs_op){0x400, 0x9000, OP_LOAD, LEVEL_L1, TLB_MISS, 0, 90, sizes[code]});
+        assert_op(
+            decode(ZEN5, 0, LOAD | WALKED | code << 4 | BIT(6) | BIT(19)),
+            (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_L1, TLB_MISS, 0, 90, sizes[code]});
 }
 
 static void newer_cpus_need_a_physical_address_for_tlb_fields(void **state)

@@ -28,6 +28,8 @@ static struct error *refusal_of(const struct sampling_options *options, enum per
 }
 
 // What all hardware events have in common, at a period of 100,000.
+#define RUNNING_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+
 static struct perf_event_attr common_attr(enum perf_scope scope)
 {
     return (struct perf_event_attr){
@@ -36,7 +38,7 @@ static struct perf_event_attr common_attr(enum perf_scope scope)
         .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                        PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_CPU | PERF_SAMPLE_WEIGHT |
                        PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE,
-        .read_format = PERF_FORMAT_LOST,
+        .read_format = PERF_FORMAT_LOST | RUNNING_TIMES,
         .disabled = 1,
         .inherit = scope == SCOPE_TASK,
         .sample_id_all = 1,
@@ -95,7 +97,9 @@ static void check_intel_event(const struct planned_event *event, const struct in
     if (known->led) {
         struct perf_event_attr leader = expected;
         leader.config = 0x8203;
-        leader.sample_period = leader.sample_type = leader.read_format = 0;
+        leader.sample_period = leader.read_format = 0;
+        leader.sample_type &=
+            PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
         assert_memory_equal(&event->leader, &leader, sizeof(leader));
     }
     expected.config = known->config;
@@ -209,7 +213,8 @@ static void old_kernels_get_only_the_fields_that_they_know(void **state)
         const struct perf_event_attr *attr = &plan.events[0].attr;
         assert_false(attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE);
         assert_int_equal(!!(attr->sample_type & PERF_SAMPLE_CGROUP), has_cgroups);
-        assert_int_equal(attr->read_format, 0);
+        assert_int_equal(attr->read_format,
+                         tried[i / 2]->meaning == MEANING_ACCESS ? RUNNING_TIMES : 0);
         assert_false(perf_has(PERF_FEATURE_INHERIT_THREAD));
     }
     INSTALL("zen2", LINUX_5_4);
@@ -304,9 +309,21 @@ static void options_that_cannot_be_honoured_name_the_source(void **state)
                       "--min-latency over 65535");
 }
 
+static void tlb_misses_are_refused_where_the_kernel_hides_them(void **state)
+{
+    fake_kernel_install(
+        (struct fake_kernel){.machine = "zen5", .generation = LINUX_7_3, .hides_tlb = true});
+    struct sampling_plan plan;
+    AUTO_ERROR struct error *error = sampling_plan_init(
+        &plan, &(struct sampling_options){.source = &source_ibs, .tlb_misses = true}, SCOPE_TASK);
+    assert_non_null(error);
+    assert_mentions(error->message, "hides the TLB's outcome");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tlb_misses_are_refused_where_the_kernel_hides_them),
         cmocka_unit_test(amd_machines_get_the_exact_ibs_event),
         cmocka_unit_test(intel_machines_get_the_exact_pebs_events),
         cmocka_unit_test(pebs_takes_loads_unless_told_otherwise),

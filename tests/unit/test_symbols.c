@@ -68,10 +68,11 @@ static void variables_have_their_sizes_and_functions_their_lines(void **state)
     struct binary *binary = open_workload(&copy);
     assert_int_equal(find_named(binary, SYMBOL_VARIABLE, "free_list").size, 16 * MIB);
     struct line_table *lines = line_table_create(binary_line_file(binary));
-    AUTO_FREE char *line =
+    AUTO_SOURCE_LINE struct source_line line =
         line_table_find(lines, find_named(binary, SYMBOL_FUNCTION, "lookup").start);
-    assert_memory_equal(line, "globals.c:", strlen("globals.c:"));
-    assert_null(line_table_find(lines, 16));
+    assert_memory_equal(line.line, "globals.c:", strlen("globals.c:"));
+    assert_non_null(strstr(line.file, "/tests/workloads/globals.c"));
+    assert_null(line_table_find(lines, 16).line);
     line_table_destroy(lines);
     binary_destroy(binary);
 }

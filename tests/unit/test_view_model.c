@@ -175,7 +175,7 @@ static bool same(const char *a, const char *b)
 
 struct figures {
     double samples, weight, event_weight, pages, huge, sized;
-    double tlb_known, tlb_misses, latencies, latency_sum;
+    double tlb_known, tlb_misses, miss_weight, latencies, latency_sum;
 };
 
 static struct figures figures_of(const struct model *model, size_t member)
@@ -194,10 +194,11 @@ static struct figures figures_of(const struct model *model, size_t member)
                      samples[i].event != 3;
         sum.sized += sized ? weight : 0;
         sum.huge += sized && samples[i].page_shift > 12 ? weight : 0;
-        sum.tlb_known += samples[i].tlb != TLB_UNKNOWN;
+        sum.tlb_known += samples[i].tlb != TLB_UNKNOWN ? weight : 0;
         sum.tlb_misses += samples[i].tlb == TLB_MISS;
-        sum.latencies += samples[i].latency != 0;
-        sum.latency_sum += (double)samples[i].latency;
+        sum.miss_weight += samples[i].tlb == TLB_MISS ? weight : 0;
+        sum.latencies += samples[i].latency ? weight : 0;
+        sum.latency_sum += (double)samples[i].latency * weight;
         bool is_new = model->pages[i];
         for (size_t j = 0; is_new && j < i; j++)
             is_new =
@@ -248,6 +249,8 @@ static void check_row(const struct view_result *result, size_t row, const struct
     assert_cell(table, row, "pages", sum->pages > 0, sum->pages);
     assert_cell(table, row, "huge_percent", sum->sized > 0, 100 * sum->huge / sum->sized);
     assert_cell(table, row, "tlb_misses", sum->tlb_known > 0, sum->tlb_misses);
+    assert_cell(table, row, "tlb_miss_percent", sum->tlb_known > 0,
+                100 * sum->miss_weight / sum->tlb_known);
     assert_cell(table, row, "mean_latency", sum->latencies > 0, sum->latency_sum / sum->latencies);
     double split = 0;
     for (size_t i = 0; i < result->rows[row].size_count; i++)

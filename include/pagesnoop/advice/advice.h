@@ -15,7 +15,7 @@ enum verdict {
     VERDICT_NOTHING_TO_GAIN,
     VERDICT_OVER_BUDGET,   // the budget holds no block
     VERDICT_TOO_FEW,       // samples
-    VERDICT_UNLOCATED,     // too many accesses have no address
+    VERDICT_UNLOCATED,     // too many accesses have no address, or went unsampled
     VERDICT_UNSIZED,       // too many addresses have no page size
     VERDICT_FIRST_TOUCHES, // faults: there are ranges and reasons, but no ranking
     VERDICT_COUNT
@@ -43,10 +43,12 @@ struct advice_options {
 struct advised_range {
     const struct sampled_mapping *sampled;
     uint64_t start, end;
+    uint64_t bytes; // less than the distance between them, where small mappings leave gaps
     unsigned reasons;
     bool collapsible;
-    struct amount all;
-    double small_weight;
+    bool is_bridged; // it takes in blocks that were not chosen, so luck had no say in it
+    // Weights to expect of another run:
+    double weight, small_weight;
     double merit;          // of its best block
     struct optional extra; // bytes
     uint64_t trial_budget; // the size of all the collapsible ranges of its process
@@ -91,6 +93,9 @@ struct advised_range advised_range_part(const struct advised_range *range, uint6
 // The share of the target's CPU time that samples of this weight stand for. Empty unless the
 // samples measure time.
 struct cell advice_time_share(const struct advice *advice, double weight);
+
+// The same for the accesses that count in no range, though they may lie in one.
+struct cell advice_unplaced_share(const struct advice *advice);
 
 enum advice_column {
     ADVICE_ACTION,

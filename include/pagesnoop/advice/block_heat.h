@@ -3,6 +3,7 @@
 
 #include "pagesnoop/model/catalog.h"
 #include "pagesnoop/model/sample.h"
+#include "pagesnoop/query/evidence.h"
 
 // The second-level TLB of server CPUs holds 1,536 to 3,072 base pages.
 enum {
@@ -25,6 +26,24 @@ static inline void amount_add(struct amount *sum, struct amount more)
     sum->weight += more.weight;
 }
 
+// Sampled base pages: all, and those with one and with two samples.
+struct page_counts {
+    double all, once, twice;
+};
+
+static inline void page_counts_add(struct page_counts *sum, struct page_counts more)
+{
+    sum->all += more.all;
+    sum->once += more.once;
+    sum->twice += more.twice;
+}
+
+// The stream is dealt into so many folds, in slices of time, to test a ranking on samples that it
+// has not seen.
+enum {
+    FOLDS = 10
+};
+
 // One block, as one mapping of one process has it.
 struct block_heat {
     uint64_t mapping;
@@ -33,7 +52,12 @@ struct block_heat {
     // The part of `small` that a huge page could speed up: the TLB misses where the source reports
     // them, and otherwise an estimate.
     struct amount missing;
+    float folds[FOLDS]; // how `missing` divides, in any unit
+    struct page_counts pages;
     bool huge; // at its latest sample of known size
+    // Set by sampled_mappings_init: the part of the block that is mapped, and how much that is.
+    uint64_t start, end, bytes;
+    double luck; // set by rank_blocks: the weight that another run would not give it again
 };
 
 // Unlike events are never added, so each has its own.
@@ -42,21 +66,25 @@ struct event_heat {
     struct amount all;
     struct amount located;              // with an address or a mapping
     struct amount huge, small, unsized; // with a user address
-    struct amount unrecovered;          // accesses without an address, unless known to be huge
-    uint64_t with_tlb;                  // samples that say whether they missed
-    bool by_tlb;                        // `missing` is measured
+    struct evidence evidence; // an access that is known to be on a huge page needs no address
+    uint64_t with_tlb;        // samples that say whether they missed
+    bool by_tlb;              // `missing` is measured
     VECTOR(struct block_heat) blocks;
     struct map block_index; // (mapping, block) to an index plus 1
     struct map pages;       // (owner, page) to a block's index and a count
     struct map addressless; // a mapping's id to its samples that have no address within it
 };
 
-// The accesses that may be on base pages, yet count in no range.
-static inline struct amount heat_unplaced(const struct event_heat *heat)
+// The weight of the accesses that may be on base pages, yet count in no range.
+static inline double heat_unplaced(const struct event_heat *heat)
 {
-    struct amount unplaced = heat->unrecovered;
-    amount_add(&unplaced, heat->unsized);
-    return unplaced;
+    return heat->evidence.unsized + evidence_unplaced(&heat->evidence);
+}
+
+// The weight of all that was sampled or should have been.
+static inline double heat_total(const struct event_heat *heat)
+{
+    return heat->all.weight + heat->evidence.unsampled;
 }
 
 // All zeros is empty.

@@ -16,6 +16,7 @@ struct sampled_mapping {
     uint64_t small_bytes; // about how much of it is in use and on base pages
     unsigned reasons;
     struct amount all, small, missing;
+    struct page_counts pages;
     // In address order, one for each sampled block; `address` is the block's first.
     VECTOR(struct block_heat) blocks;
     // The other sampled mappings of the same shared object.

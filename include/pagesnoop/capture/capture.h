@@ -27,7 +27,8 @@ struct target {
 struct capture_options {
     struct target target;
     struct sampling_options sampling;
-    uint64_t duration; // 0 for no limit
+    uint64_t duration;       // 0 for no limit
+    bool counts_dtlb_misses; // which takes one of the CPU's counters, if it has any
 };
 
 struct capture_progress {

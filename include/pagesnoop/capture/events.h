@@ -41,11 +41,11 @@ struct events {
     enum inheritance inheritance;
     bool start_on_exec;
     bool count_kernel;
+    bool lacks_dtlb_counter; // also set where it cannot be opened
 
     VECTOR(struct open_event) all;
     VECTOR(int) lifelines; // for each thread, an event that hangs up when it and its heirs are gone
     unsigned roots;
-    bool lacks_dtlb_counter;
 };
 
 enum event_set {
@@ -69,5 +69,9 @@ void events_deinit(struct events *events);
 // The sum of one role's counters, without the roots that `skipped` has as keys.
 struct optional events_count(const struct events *events, enum event_role role,
                              const struct map *skipped);
+// Sets both if hardware events were noticeably less on a CPU than they should have been. Those of
+// tasks should have been for the target's CPU time.
+void events_running_times(const struct events *events, struct optional cpu_time,
+                          struct optional *enabled, struct optional *running);
 // The records that the events of one role have lost, where the kernel counts them.
 struct optional events_lost(const struct events *events, enum event_role role);

@@ -4,6 +4,7 @@
 
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/model/publisher.h"
+#include "pagesnoop/symbols/line_table.h"
 #include "pagesnoop/symbols/symbol_table.h"
 
 // All zeros but for `publisher` is an object that has published nothing.
@@ -26,7 +27,7 @@ uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint6
                               char *instruction);
 // Describes a site anew.
 void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
-                          const char *line);
+                          struct source_line line);
 // Appends a description of each site, without its line.
 typedef VECTOR(struct site) site_vector;
 void code_object_list_sites(const struct code_object *object, site_vector *sites);

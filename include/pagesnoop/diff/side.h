@@ -31,6 +31,7 @@ struct diff_side {
     VECTOR(struct side_row) rows;
     VECTOR(struct side_event) events;
     struct summary summary;
+    struct map resident; // a process's id to the most that a snapshot saw
 
     struct sink slicer;
     struct unaddressed_sites unaddressed;
@@ -48,3 +49,7 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec);
 void diff_side_deinit(struct diff_side *side);
 // After the end of the stream.
 void diff_side_finish(struct diff_side *side);
+// Once both are finished: fills in their keys, so that rows are spelled alike.
+void diff_sides_name_rows(struct diff_side *before, struct diff_side *after);
+// The most that each process had resident, added up.
+struct cell diff_side_resident(const struct diff_side *side);

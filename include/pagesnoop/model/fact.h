@@ -41,7 +41,8 @@ struct header {
     const char *source;  // timer, faults, ibs, pebs, or perf for other perf.data events
     const char *target;  // for people: "redis-server (pid 4121)"
     const char *hostname, *kernel_release;
-    const char *producer; // "pagesnoop 0.1.0", or perf and its version
+    const char *producer;     // "pagesnoop 0.1.0", or perf and its version
+    uint64_t lacks_page_scan; // boolean: page sizes were looked up without PAGEMAP_SCAN
 };
 
 // What one sample stands for.
@@ -163,6 +164,7 @@ struct site {
     uint64_t function;       // id of a symbol
     const char *line;        // table.c:88
     const char *instruction; // disassembled
+    const char *file;        // the path of the line's source file
 };
 
 struct loss {
@@ -177,6 +179,9 @@ struct totals {
     struct optional cpu_time, user_time, system_time;
     struct optional faults, dtlb_misses;
     struct optional lost_samples; // the sampling events' own part of the lost records
+    // How long hardware events should have been on a CPU, and how long they were, if that was less.
+    struct optional sampling_enabled, sampling_running;
+    uint64_t was_cut_off; // boolean: the kernel ended the events while the command ran on
 };
 
 // Something that a reader of the numbers should know.

@@ -80,6 +80,8 @@ struct key_info {
     bool (*matches)(const struct key_input *input, const struct cell *cell,
                     const struct filter_value *wanted);
     char *(*label)(const struct key_input *input, const struct cell *cell); // for text
+    // For names that are unique only within a file: its path.
+    const char *(*home)(const struct key_input *input);
     const char *why_unknown; // said when no sample has a value
     const char *perf_names;  // what perf calls it, split by spaces
     const char *to_compare;  // what diff takes instead, if values differ from run to run
@@ -121,6 +123,11 @@ char *site_function_name(const struct catalog *catalog, uint64_t id);
 // A mapping as people know it, without its size: "heap", "thread stack", "SysV segment 0x51",
 // "libc.so.6". Not escaped. Free it.
 char *mapping_label(const struct mapping *mapping);
+// The name behind the last `depth` parts of its home's path: "a/util.c:88", "liba.so:table". Free
+// it.
+char *key_qualify(enum key key, const char *name, const char *home, size_t depth);
+// The greatest depth that adds anything.
+size_t home_depth(const char *home);
 // What follows the last slash.
 const char *path_basename(const char *path);
 // The colour that text gives to a page size or kind.

@@ -11,6 +11,14 @@ void key_apply(enum key key, struct key_input *input, const struct batch *batch,
                const uint32_t *indexes, size_t count, key_function *function, void *context,
                struct map *cache, uint64_t *results);
 
+// A name that is unique only within its home.
+struct local_name {
+    enum key key;
+    const char *name, *home;
+    uint64_t word;
+    size_t depth; // of the path that its cell shows
+};
+
 // Numbers the values of keys: equal values get equal words, and the unknown gets 0. Set
 // `input.catalog` and `input.interval`; the rest start as zeros.
 struct lookup {
@@ -18,13 +26,18 @@ struct lookup {
     struct map caches[MOST_KEYS];
     struct map numbering;      // (hash of a value, key and collisions before it) to its word
     VECTOR(struct cell) cells; // by word, less 1
+    VECTOR(struct local_name) local_names; // in the order of their words
     VECTOR(char *) strings;
+    bool shows_objects; // another key tells code of different objects apart
 };
 
 void lookup_deinit(struct lookup *lookup);
 void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch,
                   const uint32_t *indexes, size_t count, uint64_t *words);
 
+// Where a name has several homes in one of the lookups, gives its cells in all of them as much of
+// the path as tells those apart.
+void lookups_qualify(struct lookup *const *lookups, size_t count);
 // Its strings live as long as the lookup.
 static inline struct cell lookup_cell(const struct lookup *lookup, uint64_t word)
 {

@@ -11,3 +11,7 @@ void selector_destroy(struct selector *selector);
 // Returns the indexes of the samples that pass and have an address or a mapping, valid until the
 // next call. The batch must hold filter_columns.
 const uint32_t *selector_run(struct selector *selector, const struct batch *batch, size_t *count);
+
+// The same for accesses that have neither, and may pass: conditions on memory count as met.
+const uint32_t *selector_run_unplaced(struct selector *selector, const struct batch *batch,
+                                      size_t *count);

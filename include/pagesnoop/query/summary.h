@@ -3,6 +3,7 @@
 
 #include "pagesnoop/model/catalog.h"
 #include "pagesnoop/model/sample.h"
+#include "pagesnoop/query/evidence.h"
 #include "pagesnoop/query/table.h"
 
 // Weights, in an event's unit, of the selected user-address samples.
@@ -14,7 +15,10 @@ struct summary {
     // Of the whole stream, whatever the filter:
     uint64_t samples, addressed;
     uint64_t unaddressed[CAUSE_COUNT];
-    uint64_t addressed_time; // nanoseconds that the addressed samples of a timer stand for
+    // Nanoseconds that a timer's samples stand for, those with an address among them, and the user
+    // time that none does.
+    uint64_t sampled_time, addressed_time;
+    struct optional unsampled_time;
 
     // Of the samples that pass the filter and have an address or a mapping:
     uint64_t selected;
@@ -24,7 +28,9 @@ struct summary {
     uint64_t huge_event;
     bool only_faults; // the stream has no other kind of event
     struct huge_share all;
-    struct huge_share large; // within mappings with at least one PMD size resident
+    // Within mappings that have at least one PMD size resident, alone or with others like them.
+    struct huge_share large;
+    struct evidence evidence;
 
     // From the catalog. Whoever shows one interval of a stream overwrites these.
     uint64_t duration, lost, throttled;
@@ -35,20 +41,26 @@ struct summary {
 // Gathers a summary. All zeros is the start.
 struct summary_builder {
     struct summary counts;
-    struct map shares; // (event, mapping) to its struct mapping_share
+    struct map shares;   // (event, mapping) to its struct mapping_share
+    struct map unplaced; // event to its struct evidence
 };
 
 // What one event's selected samples in one mapping add up to.
 struct mapping_share {
     uint64_t samples, unsized;
     struct huge_share user;
+    struct evidence evidence;
     bool has_pmd; // a sample was on a page of at least the PMD size
 };
 
 void summary_builder_deinit(struct summary_builder *builder);
-// Counts every sample of the batch, by its event, period and cause.
-void summary_builder_count(struct summary_builder *builder, const struct catalog *catalog,
+// Counts every sample of the batch, by its event, period and cause. Returns whether any is an
+// access without an address.
+bool summary_builder_count(struct summary_builder *builder, const struct catalog *catalog,
                            const struct batch *batch);
+// Adds accesses that have neither an address nor a mapping, and may pass the filter.
+void summary_builder_add_unplaced(struct summary_builder *builder, const struct batch *batch,
+                                  const uint32_t *indexes, size_t count);
 // For the caller to add selected samples to. It does not move.
 struct mapping_share *summary_builder_share(struct summary_builder *builder, uint64_t event,
                                             uint64_t mapping);
@@ -63,6 +75,11 @@ static inline struct cell huge_share_percent(const struct huge_share *share)
 {
     return cell_percent(share->huge, share->huge + share->base);
 }
+
+// What the share on huge pages may be, given the evidence: of `all`, or of `large`.
+struct bounds summary_huge_bounds(const struct summary *summary, const struct huge_share *share);
+// Sets how much went unsampled, for each unit of weight that was sampled.
+void summary_set_unsampled(struct summary *summary, double ratio);
 
 // Accesses whose address could not be recovered.
 uint64_t summary_unrecovered(const struct summary *summary);

@@ -37,8 +37,8 @@ struct view_row {
 
 // Owns its strings, so it can outlive the view and the catalog.
 struct view_result {
-    // The key columns, then samples, percent, pages, huge_percent, tlb_misses and mean_latency.
-    // Its own summary is left for summary_describe to fill.
+    // The key columns, then samples, percent, pages, huge_percent, tlb_misses, mean_latency and
+    // tlb_miss_percent. Its own summary is left for summary_describe to fill.
     struct table table;
     struct view_row *rows; // as many as the table has
     struct key_list keys;  // as in the spec, and `event` if the stream has several

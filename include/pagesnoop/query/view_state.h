@@ -35,8 +35,9 @@ struct row_counts {
 
 // Kept apart, and only for hardware samples.
 struct hardware_counts {
-    uint64_t tlb_known, tlb_misses, latency_count;
-    double latency_sum;
+    uint64_t tlb_misses;
+    double tlb_weight, miss_weight; // of the samples that tell, and of those that missed
+    double latency_weight, latency_sum;
 };
 
 struct view {

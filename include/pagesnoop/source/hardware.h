@@ -29,9 +29,11 @@ void hardware_note_lost_address(struct sample *sample);
 struct loosening {
     uint64_t period;
     uint64_t latency_floor; // the most that config1 may hold
+    bool tells_tlb;         // samples with an address should then have the TLB's outcome
 };
 
 // Samples a short loop of our own with the plan's events, and fails unless a data address comes
-// out. Virtual machines can open an event that never gives one.
-MUST_CHECK struct error *hardware_check_addresses(const struct sampling_plan *plan,
+// out. Virtual machines can open an event that never gives one. It also finds out whether samples
+// tell the TLB's outcome.
+MUST_CHECK struct error *hardware_check_addresses(struct sampling_plan *plan,
                                                   const struct loosening *loosening);

@@ -8,6 +8,7 @@
 struct ibs_op {
     uint64_t ip, address;
     enum op op; // OP_UNKNOWN if it touches no memory
+    bool loads; // also for a read-modify-write, whose op is a store
     enum level level;
     enum tlb tlb;
     uint64_t latency; // of a load that missed the L1 cache

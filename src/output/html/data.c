@@ -226,11 +226,14 @@ static void put_event(struct page_data *data, uint64_t id)
     put_text(out, "name", event->name);
     json_cell(out, "samples", CELL_COUNT, cell_number(total.samples));
     json_cell(out, "countsHuge", CELL_BOOLEAN, cell_number(event->meaning != MEANING_FAULT));
+    bool is_headline = id == sizes->summary.huge_event,
+         is_open = is_headline && report_share_is_open(&sizes->summary);
     json_cell(out, "hugePercent", CELL_PERCENT,
-              cell_percent(total.huge_weight, total.sized_weight));
+              is_open ? CELL_EMPTY : cell_percent(total.huge_weight, total.sized_weight));
+    json_cell(out, "coverage", CELL_PERCENT,
+              is_headline ? evidence_coverage(&sizes->summary.evidence) : CELL_EMPTY);
     json_cell(out, "hugePercentLarge", CELL_PERCENT,
-              id == sizes->summary.huge_event ? huge_share_percent(&sizes->summary.large)
-                                              : CELL_EMPTY);
+              is_headline && !is_open ? huge_share_percent(&sizes->summary.large) : CELL_EMPTY);
     json_cell(out, "unsizedPercent", CELL_PERCENT, cell_percent(unsized_weight, total.weight));
     put_table(data, "sizes", HTML_SIZES, id);
     put_table(data, "mappings", HTML_MAPPINGS, id);
@@ -300,6 +303,7 @@ static void put_warnings(struct page_data *data, const struct summary *summary)
     const struct catalog *catalog = data->catalog;
     json_open(out, "warnings", '[');
     put_and_free(out, NULL, report_why_empty(catalog, summary));
+    put_and_free(out, NULL, report_doubt(catalog, summary));
     if (!summary->complete)
         put_text(out, NULL, "The recording is incomplete: it was cut off.");
     if (summary->lost || summary->throttled)

@@ -18,6 +18,7 @@ function showFigures(event) {
     figure(event.hugePercent, formatPercent, "on huge pages"),
     figure(event.hugePercentLarge, formatPercent, "within large mappings"),
     figure(event.unsizedPercent >= 1 ? event.unsizedPercent : null, formatPercent, "of unknown page size"),
+    figure(event.coverage, formatPercent, "coverage"),
     figure(event.samples, formatCount, "samples shown"));
 }
 

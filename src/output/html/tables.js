@@ -28,6 +28,7 @@ const shareColumns = [
 const hugeColumn = numberColumn("Huge", "huge_percent", formatPercent, "Share on huge pages");
 const hardwareColumns = [
   numberColumn("TLB misses", "tlb_misses", formatCount, "Samples that walked the page table"),
+  numberColumn("Miss rate", "tlb_miss_percent", formatPercent, "Share that walked the page table"),
   numberColumn("Latency", "mean_latency", (cycles) => cycles.toFixed(0), "Mean, in cycles"),
 ];
 

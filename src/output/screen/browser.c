@@ -41,8 +41,9 @@ static void set_sort(struct browser_level *level, const char *column)
 
 static bool is_figure(const char *column)
 {
-    static const char *const figures[] = {"samples",      "percent",    "pages",
-                                          "huge_percent", "tlb_misses", "mean_latency"};
+    static const char *const figures[] = {"samples",         "percent",    "pages",
+                                          "huge_percent",    "tlb_misses", "mean_latency",
+                                          "tlb_miss_percent"};
     for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
         if (words_match(column, figures[i]))
             return true;

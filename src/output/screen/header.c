@@ -107,7 +107,12 @@ static void draw_sizes(const struct browser *browser)
     if (totals.event && key_list_has(&browser->result.keys, KEY_EVENT))
         x = terminal_print(SIZES_LINE, x, LOOK_PLAIN,
                            "%s: ", catalog_event(catalog, totals.event)->name);
-    if (totals.sized_weight > 0) {
+    const struct summary *summary = &browser->result.summary;
+    struct cell coverage = evidence_coverage(&summary->evidence);
+    if (!report_coverage_is_good(summary))
+        x = terminal_print(SIZES_LINE, x, LOOK_BOLD, "coverage only %s  ",
+                           percent_text(coverage).text);
+    if (totals.sized_weight > 0 && !report_share_is_open(summary)) {
         struct cell huge = cell_percent(totals.huge_weight, totals.sized_weight);
         x = terminal_print(SIZES_LINE, x, LOOK_BOLD, "%s huge  ", percent_text(huge).text);
     }

@@ -1,0 +1,167 @@
+#include "pagesnoop/query/evidence.h"
+
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/clock.h"
+
+#include <math.h>
+
+// Chance passes this many standard errors on one side once in forty times.
+#define ERRORS 1.96
+// The scheduler tells user from system time by ticks, at worst this far apart.
+#define TICK (10 * MILLISECOND)
+// Timers run late in a virtual machine, and a part of each interrupt is counted as user time.
+#define TIMER_SLACK 0.05
+// While a stream lasts, its totals are ahead of its samples by up to this.
+#define TOTALS_LEAD (250 * MILLISECOND)
+
+void evidence_add(struct evidence *sum, const struct evidence *more)
+{
+    sum->samples += more->samples;
+    sum->known += more->known;
+    sum->unsized += more->unsized;
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        sum->unplaced[cause] += more->unplaced[cause];
+    sum->unsampled += more->unsampled;
+}
+
+struct optional evidence_unsampled_time(const struct catalog *catalog, uint64_t sampled_time)
+{
+    const struct totals *totals = &catalog->totals;
+    const struct event *event = catalog_event(catalog, 1);
+    if (!event || event->meaning != MEANING_CPU_TIME || !totals->user_time.known)
+        return (struct optional){0};
+    double user = (double)totals->user_time.value, system = (double)totals->system_time.value;
+    double error = 2 * TICK + TIMER_SLACK * user +
+                   (user > 0 ? 3 * sqrt(TICK * user * system / (user + system)) : 0);
+    if (!catalog->complete)
+        error += user * TOTALS_LEAD / (double)max_u64(totals->time, 1);
+    double missing = user - (double)sampled_time;
+    return optional_of(missing > error ? saturate_u64(missing) : 0);
+}
+
+double evidence_unsampled_ratio(const struct catalog *catalog, uint64_t samples,
+                                uint64_t sampled_time)
+{
+    const struct totals *totals = &catalog->totals;
+    // Lost timer samples are part of the unsampled time, where that is known.
+    double lost =
+        (double)(totals->lost_samples.known ? totals->lost_samples.value : catalog->lost) /
+        (double)max_u64(samples, 1);
+    double missing = (double)evidence_unsampled_time(catalog, sampled_time).value /
+                     (double)max_u64(sampled_time, 1);
+    double stopped = totals->sampling_enabled.value > totals->sampling_running.value
+                         ? (double)totals->sampling_enabled.value /
+                                   (double)max_u64(totals->sampling_running.value, 1) -
+                               1
+                         : 0;
+    return fmax(missing, (1 + lost) * (1 + stopped) - 1);
+}
+
+double evidence_unplaced(const struct evidence *evidence)
+{
+    double unplaced = evidence->unsampled;
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        unplaced += evidence->unplaced[cause];
+    return unplaced;
+}
+
+static double total_of(const struct evidence *evidence)
+{
+    return evidence->known + evidence->unsized + evidence_unplaced(evidence);
+}
+
+struct cell evidence_coverage(const struct evidence *evidence)
+{
+    return cell_percent(evidence->known, total_of(evidence));
+}
+
+// One end of Wilson's interval.
+static double with_noise(double share, double samples, double errors)
+{
+    double spread = errors * errors / samples;
+    double bound =
+        (share + spread / 2 + errors * sqrt((share * (1 - share) + spread / 4) / samples)) /
+        (1 + spread);
+    return fmin(fmax(bound, 0), 1);
+}
+
+struct bounds evidence_bounds(const struct evidence *evidence, double part, double rest,
+                              double unknown)
+{
+    double whole = part + rest + unknown, sampled = total_of(evidence) - evidence->unsampled;
+    double samples = sampled > 0 ? evidence->samples * fmin(whole / sampled, 1) : 0;
+    if (whole <= 0 || samples <= 0)
+        return (struct bounds){0, 1};
+    return (struct bounds){part > 0 ? with_noise(part / whole, samples, -ERRORS) : 0,
+                           with_noise(fmin((part + unknown) / whole, 1), samples, ERRORS)};
+}
+
+const char *cause_explanation(enum cause cause)
+{
+    static const char *const explanations[CAUSE_COUNT] = {
+        [CAUSE_MAPPING_ONLY] = "only the mapping is known, as for a gather or an overwritten index",
+        [CAUSE_CLOBBERED] = "the instruction overwrote its address or keeps it in a vector "
+                            "register, and no probe could stand in",
+        [CAUSE_SEGMENT] = "the data is thread-local, and the thread's base is not known",
+        [CAUSE_UNDECODABLE] = "it is not certain which instruction ran, or where it went",
+    };
+    return explanations[cause];
+}
+
+static const char *why_unsampled(const struct catalog *catalog)
+{
+    const struct totals *totals = &catalog->totals;
+    if (totals->sampling_enabled.value > totals->sampling_running.value)
+        return "another profiler held the CPU's sampling hardware. Record when it has ended, or "
+               "with --source timer";
+    if (totals->was_cut_off)
+        return "the kernel stops sampling when a set-uid program starts. Attach to it with -p, as "
+               "root";
+    if (catalog->lost)
+        return "records were lost. Record with larger rings (-m)";
+    if (catalog->throttled)
+        return "the kernel throttled sampling. Record at a lower rate (-F)";
+    return "threads lived for less than one period, or the machine held back the timer. Record "
+           "without -F and -c, or with --cgroup";
+}
+
+static const char *why_unsized(const struct evidence *evidence, const struct header *header)
+{
+    if (header->producer && starts_with(header->producer, "perf"))
+        return evidence->known > 0 ? "perf found no page there"
+                                   : "perf was not asked for it. Record with --data-page-size";
+    if (header->lacks_page_scan)
+        return "a kernel before Linux 6.7 cannot show it in a partly huge mapping, or the memory "
+               "changed just after use. Run 'pagesnoop maps' for how much is huge";
+    return "the memory was unmapped, moved or changed just after use. Run 'pagesnoop maps' for "
+           "what is huge now";
+}
+
+char *evidence_explain(const struct evidence *evidence, const struct catalog *catalog)
+{
+    enum cause commonest = CAUSE_MAPPING_ONLY;
+    for (enum cause cause = commonest; cause < CAUSE_COUNT; cause++)
+        commonest = evidence->unplaced[cause] > evidence->unplaced[commonest] ? cause : commonest;
+    double total = total_of(evidence), unplaced = evidence_unplaced(evidence) - evidence->unsampled;
+    // The largest part is always named, and others if they are a quarter of it.
+    double least =
+        fmax(fmax(fmax(unplaced, evidence->unsized), evidence->unsampled) / 4, total / 200);
+    struct buffer text = {0};
+    if (total <= 0)
+        return NULL;
+    if (evidence->unsampled >= least)
+        buffer_printf(&text, " %.0f%% of the accesses went unsampled: %s.",
+                      100 * evidence->unsampled / total, why_unsampled(catalog));
+    if (unplaced >= least)
+        buffer_printf(&text,
+                      " %.0f%% of the accesses have no address, mostly because %s. Run 'pagesnoop "
+                      "report --unaddressed' for the code.",
+                      100 * unplaced / total, cause_explanation(commonest));
+    if (evidence->unsized >= least)
+        buffer_printf(&text, " %.0f%% of the accesses have no page size: %s.",
+                      100 * evidence->unsized / total, why_unsized(evidence, catalog->header));
+    char *sentences = text.size ? xstrdup(buffer_text(&text) + 1) : NULL;
+    buffer_deinit(&text);
+    return sentences;
+}

@@ -33,7 +33,7 @@ struct probe_site {
     struct tracked_process *process; // valid while samples wait
     const struct stream_event *event;
     VECTOR(struct waiting_sample) waiting;
-    uint64_t sampled_at, demand_since;
+    uint64_t sampled_at, served_at, demand_since;
     unsigned demand, earlier_demand;
 
     struct probe_history history;
@@ -168,6 +168,7 @@ static uint64_t stand_in(struct probe_site *site, struct waiting_sample *waiting
     sample->cause = CAUSE_NONE;
     sample->probed = true;
     site->failures = 0;
+    site->served_at = waiting->time;
     return hit->time;
 }
 
@@ -179,7 +180,8 @@ static void serve(struct probes *probes, struct probe_site *site, uint64_t give_
     tracked_process_run(site->process, site->burst.tid);
     burst_decode(probes->pool, &site->burst, site->event,
                  process_view_of(&probes->placer->view, site->process), add_hit, &site->history);
-    bool can_judge = site->history.added >= FEWEST_PROBES_TO_JUDGE, agrees = false, refused = false;
+    bool can_judge = site->history.added >= FEWEST_PROBES_TO_JUDGE, agrees = false,
+         is_useless = false;
     uint64_t judged = UINT64_MAX;
     size_t kept = 0;
     VECTOR_FOR_EACH(waiting, &site->waiting) {
@@ -187,8 +189,10 @@ static void serve(struct probes *probes, struct probe_site *site, uint64_t give_
             agrees = probe_history_agrees(&site->history, judged = waiting->mapping);
         uint64_t seen_at = agrees ? stand_in(site, waiting) : 0;
         // A verdict against it is final once a whole burst has come after the sample.
-        refused |=
+        bool refused =
             can_judge && !agrees && !site->burst.hits_due && site->burst.set_at > waiting->time;
+        // Its samples in other mappings may still be served.
+        is_useless |= refused && waiting->time > site->served_at + FIRST_PAUSE;
         if (!seen_at && !refused && waiting->time >= give_up) {
             site->waiting.items[kept++] = *waiting;
             continue;
@@ -199,7 +203,7 @@ static void serve(struct probes *probes, struct probe_site *site, uint64_t give_
         probes->waiting--;
     }
     site->waiting.count = kept;
-    if (refused)
+    if (is_useless)
         pause_site(site);
 }
 

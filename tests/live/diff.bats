@@ -29,7 +29,7 @@ record_faults() {
     assert_between "$(csv_cell moved.csv percent_change page_size=4096 significant=true)" -100 -50
     assert_between "$(csv_cell moved.csv percent_change page_size=2097152 significant=true)" 50 100
     run -0 pagesnoop diff small.data huge.data
-    assert_contains "$output" "The share on huge pages went from 0.0% to"
+    [[ $output =~ on\ huge\ pages\ +0\.0%\ +[0-9.]+%\ +\+[0-9.]+\ points ]] || fail "$output"
 
     pagesnoop diff small.data again.data --format csv >same.csv
     assert_equal "$(csv_cell same.csv significant page_size=4096)" false
@@ -113,7 +113,7 @@ percent_change,huge_percent_before,huge_percent_after,significant"
     pagesnoop report server.data --format json >report.json
     pagesnoop diff server.data events.data --format json >diff.json
     jq -e --slurpfile report report.json '.summary | .after.unaddressed.no_access == 0 and
-        .before == ($report[0].summary | del(.warnings)) and
+        (.before | del(.resident)) == ($report[0].summary | del(.warnings)) and
         .warnings[0] == "before: " + $report[0].summary.warnings[0]' diff.json
     assert_contains "$(pagesnoop diff events.data server.data 2>&1)" "server.data: 6.0% of the"
     assert_contains "$(pagesnoop diff server.data server.data --where op=store)" \
@@ -123,6 +123,6 @@ percent_change,huge_percent_before,huge_percent_after,significant"
 @test "the huge-page share of loads is not compared with that of stores" {
     require_tool python3
     python3 "$SOURCE_DIR/tests/support/recordings.py" .
-    assert_contains "$(pagesnoop diff events.data events.data)" "The share of stores on huge pages"
+    assert_contains "$(pagesnoop diff events.data events.data)" "stores on huge pages"
     assert_lacks "$(pagesnoop diff events.data few-stores.data)" "on huge pages"
 }

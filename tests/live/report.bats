@@ -30,29 +30,29 @@ selected() {
 }
 
 @test "CSV is by page size, with the unknown as empty cells and last among equals" {
-    assert_rows "$(csv)" "page_size,page_kind,$FIGURES" 4096,base,400,50.0,151,0.0,, \
-        2097152,thp,200,25.0,1,100.0,, 1073741824,hugetlb,100,12.5,1,100.0,, ,,100,12.5,,,,
+    assert_rows "$(csv)" "page_size,page_kind,$FIGURES" 4096,base,400,50.0,151,0.0,,, \
+        2097152,thp,200,25.0,1,100.0,,, 1073741824,hugetlb,100,12.5,1,100.0,,, ,,100,12.5,,,,,
     assert_equal "$(csv --by-page-size)" "$(csv)"
 }
 
 @test "a mapping shows its widest extent, and a shared one the lowest pid's addresses" {
     assert_rows "$(csv --by mapping)" "pid,mapping,start,end,$FIGURES" \
-        '100,[heap],0x40000000,0x44000000,600,75.0,151,40.0,,' \
-        '99,/SYSV00000051,0x200000000,0x240000000,100,12.5,1,100.0,,' \
-        '100,[stack],0x80000000,0x80800000,100,12.5,1,0.0,,'
+        '100,[heap],0x40000000,0x44000000,600,75.0,151,40.0,,,' \
+        '99,/SYSV00000051,0x200000000,0x240000000,100,12.5,1,100.0,,,' \
+        '100,[stack],0x80000000,0x80800000,100,12.5,1,0.0,,,'
     assert_rows "$(csv --by block --where backing=shmem)" "pid,block,$FIGURES" \
-        99,0x200000000,100,100.0,1,100.0,,
+        99,0x200000000,100,100.0,1,100.0,,,
 }
 
 @test "the key pid splits a shared object, and keys keep the order typed" {
     assert_rows "$(csv --by page,pid --where backing=shmem)" "page,pid,$FIGURES" \
-        0x100000000,100,60,60.0,1,100.0,, 0x200000000,99,40,40.0,1,100.0,,
+        0x100000000,100,60,60.0,1,100.0,,, 0x200000000,99,40,40.0,1,100.0,,,
     assert_equal "$(csv --by Page_Size,op,op --by MAPPING | head -n1)" \
         "pid,page_size,op,mapping,start,end,$FIGURES"
 }
 
 @test "functions have names that came late, or else their object and offset, also from a pipe" {
-    local expected=("function,$FIGURES" "lookup,500,62.5,151,0.0,," "server+0x20,200,25.0,1,100.0,,"
+    local expected=("function,$FIGURES" "lookup,500,62.5,151,0.0,,," "server+0x20,200,25.0,1,100.0,,,"
         "compiled_late,100,12.5,1,100.0,,")
     assert_rows "$(csv --by function)" "${expected[@]}"
     assert_rows "$(csv --by function -i <(cat pagesnoop.data))" "${expected[@]}"
@@ -90,14 +90,14 @@ selected() {
 
 @test "the vDSO is each process's own, and counts as user memory" {
     assert_rows "$(csv -i "$DATA/vdso.data" --by page --where mapping=vdso)" "pid,page,$FIGURES" \
-        100,0x200000000,3,60.0,1,0.0,, 200,0x200000000,2,40.0,1,0.0,,
+        100,0x200000000,3,60.0,1,0.0,,, 200,0x200000000,2,40.0,1,0.0,,,
     pagesnoop report -i "$DATA/vdso.data" --format json | jq -e '.summary.huge_percent == 50'
 }
 
 @test "events stay apart, shares follow periods, and losses are reported" {
     run --separate-stderr pagesnoop report -i "$DATA/events.data" --by op --format csv
-    assert_rows "$output" "op,event,$FIGURES" load,loads,4,100.0,1,0.0,3,300.0 \
-        store,stores,5,100.0,1,0.0,,
+    assert_rows "$output" "op,event,$FIGURES" load,loads,4,100.0,1,0.0,3,300.0,30.0 \
+        store,stores,5,100.0,1,0.0,,,
     # shellcheck disable=SC2154
     assert_contains "$stderr" "12 records were lost"
     assert_contains "$stderr" "throttled sampling 2 times"
@@ -107,7 +107,7 @@ selected() {
 
 @test "sizes come from the recording's machine" {
     assert_rows "$(csv -i "$DATA/16k.data" --by block,page-size)" "pid,block,page_size,$FIGURES" \
-        100,0x40000000,16384,4,50.0,4,0.0,, 100,0x42000000,16384,4,50.0,4,0.0,,
+        100,0x40000000,16384,4,50.0,4,0.0,,, 100,0x42000000,16384,4,50.0,4,0.0,,,
 }
 
 @test "filters select by value, range and time" {

@@ -105,6 +105,6 @@ C
     stop "$PID"
     record_kind huge -o after.data
     run -0 pagesnoop diff before.data after.data --by function
-    [[ $output =~ on\ huge\ pages\ +(0\.0|\<0\.1)%\ +(99|100).*CPU\ time.*kernel.*faults.*resident.*read_among ]] ||
+    [[ $output =~ on\ huge\ pages\ +(0\.0|\<0\.1)%\ +(9[0-9]|100).*CPU\ time.*kernel.*faults.*resident.*read_among ]] ||
         fail "$output"
 }

@@ -27,8 +27,8 @@ KERNEL static void read_among(uint64_t *const *regions, size_t count, size_t byt
 {
     uint64_t own = state;
     while (steps--) {
-        const volatile uint64_t *region = regions[(own >> 16 & 0xffff) % count];
-        own = NEXT_RANDOM(own) + (region[(own >> 32) & (bytes / 8 - 1)] & 2);
+        const uint64_t *region = regions[(own >> 16 & 0xffff) % count];
+        own = NEXT_RANDOM(own) + 2 * (region[(own >> 32) & (bytes / 8 - 1)] == own);
     }
     state = own;
 }

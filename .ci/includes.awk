@@ -15,8 +15,9 @@ BEGIN {
     may_use["query"] = "base model"
     may_use["diff"] = "base model query"
     may_use["advice"] = "base model query"
-    may_use["output"] = "base model query diff advice"
-    may_use["cli"] = may_use["capture"] " capture perf_data store query diff advice output"
+    may_use["trial"] = "base model perf host query advice"
+    may_use["output"] = "base model query diff advice trial"
+    may_use["cli"] = may_use["capture"] " capture perf_data store query diff advice trial output"
 }
 
 function complain(message) {

@@ -72,9 +72,11 @@ static void draw_curve(struct advice *advice, const candidate_list *candidates)
     }
 }
 
-static bool can_collapse(const struct candidate *candidate)
+static bool can_collapse(const struct advice *advice, const struct candidate *candidate)
 {
-    return subject_can_collapse(&candidate->sampled->subject, candidate->sampled->reasons);
+    const struct subject *subject = &candidate->sampled->subject;
+    return subject_can_collapse(subject, candidate->sampled->reasons) &&
+           !(advice->options.to_undo && subject_split_obstacle(subject));
 }
 
 static double total_merit(const candidate_list *candidates)
@@ -94,8 +96,9 @@ static uint64_t choose(struct advice *advice, candidate_list *candidates)
     uint64_t left = budget ? budget : UINT64_MAX;
     size_t kept = 0;
     VECTOR_FOR_EACH(candidate, candidates) {
-        uint64_t cost =
-            !advice->options.to_collapse || can_collapse(candidate) ? range_of(candidate).bytes : 0;
+        uint64_t cost = !advice->options.to_collapse || can_collapse(advice, candidate)
+                            ? range_of(candidate).bytes
+                            : 0;
         if (candidate->merit < least || cost > left)
             continue;
         left -= cost;
@@ -152,7 +155,7 @@ static bool spans_gaps(const struct advice *advice, const struct candidate *firs
         gaps / size > MOST_BRIDGED_BLOCKS)
         return false;
     if (advice->options.to_collapse)
-        return !can_collapse(first);
+        return !can_collapse(advice, first);
     if (gaps > *spare)
         return false;
     *spare -= gaps;
@@ -167,12 +170,13 @@ static void add_ranges(struct advice *advice, const struct candidate *first,
     for (const struct candidate *next = first; next < after; next++) {
         struct advised_range block = range_of(next);
         if (!range || (!as_one && next[-1].start + size != next->start)) {
-            VECTOR_PUSH(&advice->ranges, (struct advised_range){.sampled = next->sampled,
-                                                                .start = block.start,
-                                                                .end = block.start,
-                                                                .reasons = next->sampled->reasons,
-                                                                .collapsible = can_collapse(next),
-                                                                .extra = optional_of(0)});
+            VECTOR_PUSH(&advice->ranges,
+                        (struct advised_range){.sampled = next->sampled,
+                                               .start = block.start,
+                                               .end = block.start,
+                                               .reasons = next->sampled->reasons,
+                                               .collapsible = can_collapse(advice, next),
+                                               .extra = optional_of(0)});
             range = &advice->ranges.items[advice->ranges.count - 1];
         }
         range->merit = fmax(range->merit, next->merit);

@@ -52,9 +52,10 @@ char *shell_word(const char *word)
     return xasprintf("'%s'", buffer_text(&quoted));
 }
 
-char *promote_command(uint64_t pid, uint64_t budget)
+char *budget_command(const char *command, uint64_t pid, uint64_t budget)
 {
-    return xasprintf("pagesnoop promote -p %" PRIu64 " --budget %" PRIu64 "M", pid, budget / MIB);
+    return xasprintf("pagesnoop %s -p %" PRIu64 " --budget %" PRIu64 "M", command, pid,
+                     budget / MIB);
 }
 
 void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,

@@ -50,7 +50,7 @@ static void fix_file(struct fix *fix, const struct subject *subject)
 
 static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_t budget)
 {
-    AUTO_FREE char *command = promote_command(subject->pid, budget);
+    AUTO_FREE char *command = budget_command("promote", subject->pid, budget);
     fix->runtime = "memory that is allowed huge pages";
     fix_add_step(fix, command,
                  "As root, collapse the blocks now, rather than wait for khugepaged to find them");

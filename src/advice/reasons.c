@@ -140,6 +140,18 @@ bool subject_can_collapse(const struct subject *subject, unsigned reasons)
     return policy && !is(policy, "deny");
 }
 
+const char *subject_split_obstacle(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    if (!mapping)
+        return NULL;
+    if (mapping_has_flag(mapping, "ht"))
+        return "hugetlb memory";
+    if (mapping_has_flag(mapping, "lo"))
+        return "locked in memory";
+    return mapping->shared || mapping->backing != BACKING_ANON ? "shared memory" : NULL;
+}
+
 char *reasons_join(unsigned reasons)
 {
     AUTO_BUFFER struct buffer text = {0};

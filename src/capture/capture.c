@@ -232,3 +232,8 @@ struct error *capture_finish(struct capture *capture, struct capture_result *res
                                       capture->launch.status};
     return TAKE(capture->worker.error);
 }
+
+uint64_t capture_start_time(const struct capture *capture)
+{
+    return capture->drain.start_time;
+}

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -10,6 +11,10 @@ static void redirect(const struct target *target)
 {
     if (target->command_output_to_stderr)
         dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (target->command_input_fd > 0)
+        dup2(target->command_input_fd, STDIN_FILENO);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && target->command_output_fd > 0; fd++)
+        dup2(target->command_output_fd, fd);
     if (target->command_terminal_fd <= 0)
         return;
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -28,6 +33,10 @@ static _Noreturn void become_command(const struct target *target, int gate)
     while (got < 0 && errno == EINTR);
     if (got == sizeof(go)) {
         redirect(target);
+        for (char *const *word = target->command_environment; word && *word; word++)
+            putenv(*word);
+        if (target->command_disables_thp)
+            prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
         execvp(target->command[0], target->command);
         int reason = errno;
         send(gate, &reason, sizeof(reason), MSG_NOSIGNAL);

@@ -81,7 +81,7 @@ static void print_result(struct printer *printer, const struct advisor *advisor,
 {
     const struct advice *advice = &advisor->advice;
     if (printer->format == FORMAT_TEXT) {
-        print_advice(printer, advice, &advisor->overview.summary, limit);
+        print_advice(printer, advice, &advisor->overview.summary, limit, process_still_runs);
         return;
     }
     AUTO_TABLE struct table table = {0};

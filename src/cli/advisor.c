@@ -10,6 +10,7 @@
 #include "pagesnoop/output/advice_text.h"
 
 #include <string.h>
+#include <sys/utsname.h>
 
 #define CATCH_UP_TIME (3 * SECOND)
 
@@ -18,17 +19,22 @@ enum {
     OPTION_LIMIT
 };
 
-static error_t parse_budget(int key, char *text, struct argp_state *state)
+struct error *parse_budget(const char *text, uint64_t *budget)
+{
+    TRY(parse_size(text, budget));
+    if (*budget >= MIB)
+        return NULL;
+    return error_hint(error_usage("'%s' is less than any huge page", text),
+                      "give a size with its unit, such as 128M");
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct budget_options *options = state->input;
     if (key == OPTION_LIMIT) {
         option_check("--limit", parse_count(text, &options->limit));
     } else if (key == OPTION_BUDGET) {
-        option_check("--budget", parse_size(text, &options->budget));
-        if (options->budget < MIB)
-            option_check("--budget",
-                         error_hint(error_usage("'%s' is less than any huge page", text),
-                                    "give a size with its unit, such as 128M"));
+        option_check("--budget", parse_budget(text, &options->budget));
     } else {
         return ARGP_ERR_UNKNOWN;
     }
@@ -41,7 +47,7 @@ static const struct argp_option budget_option_list[] = {
     {0},
 };
 
-const struct argp budget_argp = {.options = budget_option_list, .parser = parse_budget};
+const struct argp budget_argp = {.options = budget_option_list, .parser = parse_option};
 
 static struct error *gather_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
@@ -85,10 +91,14 @@ static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
     snapshot_index_add(snapshots, kind, fact);
 }
 
-static bool still_runs(const struct process *process)
+bool process_still_runs(const struct catalog *catalog, uint64_t id)
 {
+    const struct process *process = catalog_process(catalog, id);
+    struct utsname machine;
     struct task_stat stat;
-    return task_stat_read((pid_t)process->pid, 0, &stat) && !strcmp(stat.comm, process->name);
+    return process && !uname(&machine) && !strcmp(machine.nodename, catalog->header->hostname) &&
+           task_stat_read((pid_t)process->pid, 0, &stat) && stat.state != 'Z' &&
+           !strcmp(stat.comm, process->name);
 }
 
 // The capture reads as few processes as its budget allows. With sampling over, the rest cost the
@@ -109,7 +119,7 @@ static void catch_up(struct advisor *advisor)
     uint64_t deadline = clock_now() + CATCH_UP_TIME;
     MAP_FOR_EACH(entry, &due) {
         const struct process *process = catalog_process(catalog, entry->key);
-        if (!process || clock_now() > deadline || !still_runs(process))
+        if (!process || clock_now() > deadline || !process_still_runs(catalog, process->id))
             continue;
         AUTO_MEMORY_SCAN struct memory_scan scan = {0};
         struct memory_scan_request request = {(pid_t)process->pid, process->id,
@@ -133,6 +143,7 @@ int advisor_sample(struct advisor *advisor, const struct capture_options *option
         return status;
     status = session_run(&session, &advisor->collector.sink);
     advisor->interrupted = session.interrupted;
+    advisor->result = session.result;
     session_close(&session);
     if (status == STATUS_OK)
         catch_up(advisor);

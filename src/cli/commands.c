@@ -8,6 +8,7 @@ extern const struct command command_diff;
 extern const struct command command_maps;
 extern const struct command command_advise;
 extern const struct command command_promote;
+extern const struct command command_trial;
 extern const struct command command_doctor;
 extern const struct command command_complete;
 
@@ -20,6 +21,7 @@ const struct command *const commands[] = {
     &command_maps,
     &command_advise,
     &command_promote,
+    &command_trial,
     &command_doctor,
     &command_complete,
     NULL,

@@ -5,8 +5,6 @@
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/promoter.h"
 #include "pagesnoop/cli/ui.h"
-#include "pagesnoop/host/collapse.h"
-#include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/tasks.h"
 #include "pagesnoop/output/promotion_text.h"
 
@@ -32,24 +30,6 @@ static const struct argp_option promote_option_list[] = {
     {"dry-run", OPTION_DRY_RUN, NULL, 0, "Sample and choose, but change nothing", 0},
     {0},
 };
-
-static struct error *check_options(const struct promote_options *options)
-{
-    const struct source *source = options->capture.sampling.source;
-    if (!options->capture.target.pids.count)
-        return error_hint(error_usage("promote needs a process"),
-                          "try: pagesnoop promote -p PID --budget 128M");
-    if (!options->budget.budget)
-        return error_hint(
-            error_usage("promote needs --budget, the most memory that it may collapse"),
-            "pagesnoop advise shows what each budget buys");
-    if (options->budget.budget < machine_pmd_size())
-        return error_usage("--budget is less than one huge page, %s",
-                           format_size(machine_pmd_size()).text);
-    if (source && source->meaning == MEANING_FAULT)
-        return error_usage("promote cannot use --source faults: first touches say nothing of heat");
-    return NULL;
-}
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -94,25 +74,10 @@ static const struct argp promote_argp = {
     .parser = parse_option,
     .args_doc = "-p PID --budget SIZE",
     .doc = "Put the hottest ranges of a running process on huge pages, with no restart. It samples "
-           "before and after, for 5 s each unless --duration says otherwise. This is the only "
-           "command that changes its target, and it needs CAP_SYS_NICE.",
+           "before and after, for 5 s each unless --duration says otherwise. The change "
+           "stays. It needs CAP_SYS_NICE.",
     .children = promote_children,
 };
-
-static struct error *check_processes(struct promote_options *options)
-{
-    VECTOR_FOR_EACH(pid, &options->capture.target.pids) {
-        TRY(task_find_process(*pid, pid));
-        AUTO_COLLAPSER struct collapser collapser;
-        AUTO_ERROR struct error *error = collapser_init(&collapser, *pid);
-        if (error && !options->dry_run)
-            return TAKE(error);
-        if (error)
-            ui_note("a real run would fail (%s): it takes CAP_SYS_NICE and Linux 6.1",
-                    error->message);
-    }
-    return NULL;
-}
 
 static void print_result(struct printer *printer, const struct promotion *promotion,
                          const struct advice *later, size_t limit)
@@ -186,12 +151,12 @@ static int run_promote(const struct command *command, int argc, char **argv)
     struct promote_options options = {0};
     command_parse(command, argc, argv, &options);
     options.capture.counts_dtlb_misses = true;
-    option_check(NULL, check_options(&options));
+    option_check(NULL, check_collapse_options("promote", &options.capture, options.budget.budget));
     if (!options.capture.duration)
         options.capture.duration = DEFAULT_DURATION;
 
     struct output output;
-    struct error *failure = check_processes(&options);
+    struct error *failure = check_collapse_rights(&options.capture.target, options.dry_run);
     if (!failure)
         failure = output_open(&output, &options.output);
     int status = STATUS_OK;

@@ -1,8 +1,10 @@
 #include "pagesnoop/cli/promoter.h"
 
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/session.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/host/collapse.h"
+#include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/tasks.h"
 
@@ -144,9 +146,7 @@ bool promote_ranges(struct promotion *promotion, const struct target *target)
     struct promoter promoter = {promotion, target, .scanner = memory_scanner_create()};
     // A signal must not cost the user the account of what has been changed.
     sigset_t previous;
-    sigemptyset(&promoter.signals);
-    sigaddset(&promoter.signals, SIGINT);
-    sigaddset(&promoter.signals, SIGTERM);
+    promoter.signals = ending_signals();
     sigprocmask(SIG_BLOCK, &promoter.signals, &previous);
 
     VECTOR(const struct advised_range *) order = {0};
@@ -172,4 +172,39 @@ bool promote_ranges(struct promotion *promotion, const struct target *target)
         promoter.interrupted = true;
     sigprocmask(SIG_SETMASK, &previous, NULL);
     return promoter.interrupted;
+}
+
+struct error *check_collapse_options(const char *command, const struct capture_options *capture,
+                                     uint64_t budget)
+{
+    const struct source *source = capture->sampling.source;
+    if (!capture->target.pids.count)
+        return error_hint(error_usage("%s needs a process", command),
+                          "try: pagesnoop %s -p PID --budget 128M", command);
+    if (!budget)
+        return error_hint(
+            error_usage("%s needs --budget, the most memory that it may collapse", command),
+            "pagesnoop advise shows what each budget buys");
+    if (budget < machine_pmd_size())
+        return error_usage("--budget is less than one huge page, %s",
+                           format_size(machine_pmd_size()).text);
+    if (source && source->meaning == MEANING_FAULT)
+        return error_usage("%s cannot use --source faults: first touches say nothing of heat",
+                           command);
+    return NULL;
+}
+
+struct error *check_collapse_rights(struct target *target, bool dry_run)
+{
+    VECTOR_FOR_EACH(pid, &target->pids) {
+        TRY(task_find_process(*pid, pid));
+        AUTO_COLLAPSER struct collapser collapser;
+        AUTO_ERROR struct error *error = collapser_init(&collapser, *pid);
+        if (error && !dry_run)
+            return TAKE(error);
+        if (error)
+            ui_note("a real run would fail (%s): it takes CAP_SYS_NICE and Linux 6.1",
+                    error->message);
+    }
+    return NULL;
 }

@@ -16,15 +16,21 @@ enum {
 // sudo and timeout can deliver one signal twice.
 #define SAME_SIGNAL_TIME SECOND
 
-static int watch_signals(struct session *session)
+sigset_t ending_signals(void)
 {
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);
     struct sigaction hangup;
-    if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN) // as under nohup
+    if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
         sigaddset(&endings, SIGHUP);
+    return endings;
+}
+
+static int watch_signals(struct session *session)
+{
+    sigset_t endings = ending_signals();
     pthread_sigmask(SIG_BLOCK, &endings, &session->previous_mask);
     session->signal_fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
     return session->signal_fd >= 0 ? STATUS_OK

@@ -1,5 +1,7 @@
 #include "pagesnoop/diff/significance.h"
 
+#include "pagesnoop/base/statistics.h"
+
 #include <math.h>
 
 // An estimate from a few slices is rough, and near 1 it would make the variance endless.
@@ -60,20 +62,6 @@ static struct estimate estimate_share(const struct sliced_share *sliced)
     estimate.variance =
         squares * estimate.slices / (estimate.slices - 1) * (1 + correlation) / (1 - correlation);
     return estimate;
-}
-
-// The finite series for whole degrees of freedom, in the angle whose tangent is t / sqrt(degrees).
-double student_tail(double t, unsigned degrees_of_freedom)
-{
-    double angle = atan(fabs(t) / sqrt(degrees_of_freedom));
-    bool odd = degrees_of_freedom % 2;
-    double term = odd ? cos(angle) : 1, series = 0;
-    for (unsigned power = odd; power + 2 <= degrees_of_freedom; power += 2) {
-        series += term;
-        term *= cos(angle) * cos(angle) * (power + 1) / (power + 2);
-    }
-    double within = odd ? (angle + sin(angle) * series) * M_2_PI : sin(angle) * series;
-    return fmax(1 - within, 0);
 }
 
 // Welch's test with Bonferroni's correction.

@@ -1,5 +1,6 @@
 #include "pagesnoop/host/collapse.h"
 
+#include "pagesnoop/base/alloc.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/memory_limits.h"
 #include "pagesnoop/host/pagemap.h"
@@ -19,19 +20,24 @@ enum {
     RESERVE_DIVISOR = 20 // this part of a cgroup's limit is left to the process
 };
 
-// Returns 0 or an errno.
-static int advise_collapse(int pidfd, uint64_t address, uint64_t size)
+static int advise(int pidfd, uint64_t address, uint64_t size, int advice)
 {
     struct iovec range = {(void *)(uintptr_t)address, size};
-    return syscall(SYS_process_madvise, pidfd, &range, 1, MADV_COLLAPSE, 0) < 0 ? errno : 0;
+    return syscall(SYS_process_madvise, pidfd, &range, 1, advice, 0) < 0 ? errno : 0;
+}
+
+static int advise_collapse(int pidfd, uint64_t address, uint64_t size)
+{
+    return advise(pidfd, address, size, MADV_COLLAPSE);
 }
 
 static struct error *explain(pid_t pid, int errnum)
 {
     struct error *error = error_errno(errnum, "cannot collapse pages of process %d", pid);
     if (errnum == EPERM)
-        return error_hint(error, "that takes CAP_SYS_NICE, even for your own process: run as root\n"
-                                 "--dry-run and pagesnoop advise work without it");
+        return error_hint(
+            error, "that takes CAP_SYS_NICE, even for your own process: run as root\n"
+                   "pagesnoop advise, promote --dry-run and trial -- COMMAND work without it");
     if (errnum == EACCES)
         return error_hint(error, "that takes CAP_SYS_NICE, and CAP_SYS_PTRACE for a process of "
                                  "another user: run as root");
@@ -124,4 +130,44 @@ enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
     default:
         return OUTCOME_REFUSED;
     }
+}
+
+// To age a part of a huge page, the kernel must split it.
+void split_block(const struct collapser *collapser, uint64_t address)
+{
+    advise(collapser->pidfd, address, machine_base_page_size(), MADV_COLD);
+}
+
+static bool add_run(const struct page_run *run, void *context)
+{
+    struct block_look *look = context;
+    look->is_huge |= run->huge && !run->zero;
+    look->resident += run->zero ? 0 : run->end - run->start;
+    return true;
+}
+
+struct block_look look_at_block(const struct collapser *collapser, uint64_t address)
+{
+    struct block_look look = {0};
+    uint64_t entry = 0;
+    look.is_gone =
+        !pagemap_read(collapser->pagemap, address, &entry, 1) ||
+        !pagemap_walk(collapser->pagemap, address, address + machine_pmd_size(), 0, add_run, &look);
+    return look;
+}
+
+// The zero page is not exclusive either. Where it cannot be told apart, it counts as shared.
+bool block_is_shared(const struct collapser *collapser, uint64_t address)
+{
+    size_t count = machine_pmd_size() / machine_base_page_size();
+    AUTO_FREE uint64_t *entries = xcalloc(count, sizeof(*entries));
+    uint64_t resident = look_at_block(collapser, address).resident, own = 0;
+    if (!pagemap_read(collapser->pagemap, address, entries, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        own += entries[i] & PAGEMAP_PRESENT && entries[i] & PAGEMAP_EXCLUSIVE
+                   ? machine_base_page_size()
+                   : 0;
+    // The process runs on, so a page that is freed between the two looks must not count.
+    return own < min_u64(resident, look_at_block(collapser, address).resident);
 }

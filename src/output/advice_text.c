@@ -6,6 +6,7 @@
 #include "pagesnoop/output/fix_text.h"
 #include "pagesnoop/output/report_header.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -348,19 +349,30 @@ static void print_curve(struct printer *printer, const struct advice *advice)
     print_table(printer, &table);
 }
 
-static void print_trial(struct printer *printer, const struct advice *advice)
+static void print_trial(struct printer *printer, const struct advice *advice,
+                        still_runs_function *still_runs)
 {
     const struct advised_range *best = NULL;
     VECTOR_FOR_EACH(range, &advice->ranges)
-        if (!best && range->collapsible && !range->sampled->mapping->shared &&
-            !runtime_of(&range->sampled->subject)->has_own_way)
+        if (!best && range->collapsible && !subject_split_obstacle(&range->sampled->subject))
             best = range;
-    if (!best || best->reasons & BECAUSE(ELIGIBLE))
-        return; // for eligible memory it is the fix
-    AUTO_FREE char *command = promote_command(best->sampled->subject.pid, best->trial_budget);
     print_blank_line(printer);
-    print_item(printer, TONE_PLAIN, "", "To try it first on the running process, as root:");
-    print_literal(printer, command);
+    if (best && still_runs && still_runs(advice->catalog, best->sampled->mapping->process)) {
+        AUTO_FREE char *command =
+            budget_command("trial", best->sampled->subject.pid, best->trial_budget);
+        print_item(printer, TONE_PLAIN, "",
+                   "To measure the gain on the running process, and put it back, as root:");
+        print_literal(printer, command);
+    } else {
+        print_item(printer, TONE_PLAIN, "", "To measure the gain%s:",
+                   best ? ", with the program's command or its pid while it runs"
+                        : ", if the program runs to an end");
+        print_literal(printer, "pagesnoop trial -- COMMAND");
+        AUTO_FREE char *live = xasprintf("pagesnoop trial -p PID --budget %" PRIu64 "M",
+                                         best ? best->trial_budget / MIB : 0);
+        if (best)
+            print_literal(printer, live);
+    }
 }
 
 static bool has_ranges(const struct advice *advice, uint64_t pid)
@@ -412,7 +424,7 @@ static void print_cold(struct printer *printer, const struct advice *advice)
 }
 
 void print_advice(struct printer *printer, const struct advice *advice,
-                  const struct summary *summary, size_t limit)
+                  const struct summary *summary, size_t limit, still_runs_function *still_runs)
 {
     print_advice_title(printer, advice, summary);
     if (advice->verdict == VERDICT_PROMOTE) {
@@ -436,8 +448,8 @@ void print_advice(struct printer *printer, const struct advice *advice,
         print_footnotes(printer, advice);
     print_curve(printer, advice);
     print_range_fixes(printer, advice, NULL);
-    if (advice->verdict == VERDICT_PROMOTE)
-        print_trial(printer, advice);
     if (advice->cold.count)
         print_cold(printer, advice);
+    if (advice->verdict == VERDICT_PROMOTE)
+        print_trial(printer, advice, still_runs);
 }

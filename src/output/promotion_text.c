@@ -118,7 +118,7 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
     print_blank_line(printer);
     print_item(
         printer, TONE_PLAIN, "",
-        "Whether it runs faster, only its own throughput or latency can tell. The change "
+        "Whether it runs faster, pagesnoop trial --split can tell. The change "
         "lasts until the memory is freed or the program restarts; pagesnoop advise gives the "
         "lasting fix.");
 }

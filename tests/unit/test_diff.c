@@ -1,4 +1,5 @@
 // diff's verdicts on seeded synthetic streams.
+#include "pagesnoop/base/statistics.h"
 #include "pagesnoop/diff/diff.h"
 #include "pagesnoop/model/publisher.h"
 

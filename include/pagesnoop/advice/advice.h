@@ -37,6 +37,7 @@ static inline struct optional optional_sum(struct optional a, struct optional b)
 struct advice_options {
     uint64_t budget;  // the most bytes of ranges; 0 takes all that earn their size
     bool to_collapse; // ranges that cannot be collapsed do not use up the budget
+    bool to_undo;     // and those that could not be split again count as such
 };
 
 // Adjoining blocks of one sampled mapping.

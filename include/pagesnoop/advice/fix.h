@@ -25,7 +25,7 @@ void fix_deinit(struct fix *fix);
 char *fix_line(struct fix *fix);
 
 // "pagesnoop promote -p 77 --budget 128M". Free it.
-char *promote_command(uint64_t pid, uint64_t budget);
+char *budget_command(const char *command, uint64_t pid, uint64_t budget);
 
 // The word as a shell would read it back. People paste our commands into a root shell, and the
 // target or a recording supplies some of their words. Free it.
@@ -40,4 +40,3 @@ void fix_set_knob(struct fix *fix, const struct subject *subject, const char *kn
                   const char *value, const char *purpose);
 // A step that restarts the program with NAME=VALUE words in its environment, and its undoing.
 void fix_set_environment(struct fix *fix, const struct subject *subject, const char *assignments);
-

@@ -50,6 +50,8 @@ bool subject_confines_itself(const struct subject *subject, unsigned reasons);
 // Whether MADV_COLLAPSE can override these reasons.
 bool subject_can_collapse(const struct subject *subject, unsigned reasons);
 
+// Why a huge page there could not be split from outside, as a phrase; or NULL.
+const char *subject_split_obstacle(const struct subject *subject);
 // Whether the process's executable has a file name that starts like this.
 bool subject_runs(const struct subject *subject, const char *prefix);
 // The hugetlb pages of the PMD size that the program would take for this mapping if it could, or 0.

@@ -22,6 +22,10 @@ struct target {
     bool command_output_to_stderr;
     // If above 0, the command writes here instead of to a terminal, and does not read from one.
     int command_terminal_fd;
+    int command_input_fd,
+        command_output_fd;            // if above 0, its standard input, and its output and errors
+    char *const *command_environment; // NAME=VALUE words to add, ended by NULL; or NULL
+    bool command_disables_thp;
 };
 
 struct capture_options {
@@ -60,6 +64,8 @@ const char *capture_details(const struct capture *capture);
 MUST_CHECK struct error *capture_begin(struct capture *capture, int *command_errno);
 // Starts the stream. From here until capture_finish the sink is called from another thread.
 MUST_CHECK struct error *capture_stream(struct capture *capture, struct sink *sink);
+// When the stream's times start, by clock_now. Known after capture_begin.
+uint64_t capture_start_time(const struct capture *capture);
 // Becomes readable when the stream has ended: by the target's exit, the duration or an error.
 int capture_ended_fd(const struct capture *capture);
 struct capture_progress capture_progress(struct capture *capture);

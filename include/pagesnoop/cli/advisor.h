@@ -18,6 +18,7 @@ struct advisor {
     struct heat heat;
     bool repeats; // an earlier one has printed the notes about the source
     bool interrupted;
+    struct capture_result result;
 
     // After advisor_conclude:
     struct view_result overview; // by page size, with the summary
@@ -28,6 +29,7 @@ struct budget_options {
     uint64_t budget, limit;
 };
 
+MUST_CHECK struct error *parse_budget(const char *text, uint64_t *budget);
 // --budget and --limit. Its input is a zeroed struct budget_options.
 extern const struct argp budget_argp;
 
@@ -38,6 +40,8 @@ void advisor_deinit(struct advisor *advisor);
 // Samples a live target. Prints its errors and returns an exit status.
 int advisor_sample(struct advisor *advisor, const struct capture_options *options);
 void advisor_conclude(struct advisor *advisor, const struct advice_options *options);
+// By its pid and name, on the machine that recorded it.
+bool process_still_runs(const struct catalog *catalog, uint64_t id);
 // CSV has no place for a verdict that leaves it without a ranking, so this says it on the side.
 void advisor_note_verdict(const struct advisor *advisor);
 

@@ -13,6 +13,8 @@ struct session {
     uint64_t interrupted_at;
 };
 
+// SIGINT, SIGTERM, and SIGHUP unless it is ignored, as under nohup.
+sigset_t ending_signals(void);
 // Opens the capture, says which source it uses, and starts the target. Like the functions below
 // it prints its errors and returns an exit status. After STATUS_OK, call session_close.
 int session_open(struct session *session, const struct capture_options *options);

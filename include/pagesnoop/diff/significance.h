@@ -33,5 +33,3 @@ bool slices_suffice(const struct slices *whole, uint64_t samples);
 // Both sides must suffice. `rows` is the number of shares that are being compared.
 bool change_is_significant(const struct sliced_share *before, const struct sliced_share *after,
                            size_t rows);
-// The chance that Student's t lies further from 0 than `t`, on either side.
-double student_tail(double t, unsigned degrees_of_freedom);

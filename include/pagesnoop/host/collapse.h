@@ -1,4 +1,4 @@
-// Makes blocks of another process huge, with process_madvise(MADV_COLLAPSE).
+// Makes blocks of another process huge, and small again, with process_madvise.
 #pragma once
 
 #include "pagesnoop/base/error.h"
@@ -21,3 +21,17 @@ void collapser_deinit(struct collapser *collapser);
 // looks at the page tables afterwards. Where the kernel cannot show them, success is
 // OUTCOME_UNVERIFIED.
 enum outcome collapse_block(const struct collapser *collapser, uint64_t address);
+
+// Asks for a huge page to be split. The kernel passes in silence over one that is locked or shared.
+void split_block(const struct collapser *collapser, uint64_t address);
+
+// What backs an aligned block now.
+struct block_look {
+    bool is_gone;      // the process has exited, or runs another program
+    bool is_huge;      // always false where the kernel cannot show it
+    uint64_t resident; // bytes, without the shared zero page where the kernel can show that
+};
+
+struct block_look look_at_block(const struct collapser *collapser, uint64_t address);
+// Whether another process maps some of its pages too, as after a fork.
+bool block_is_shared(const struct collapser *collapser, uint64_t address);

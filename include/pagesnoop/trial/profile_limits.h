@@ -1,0 +1,8 @@
+// When the profile alone cannot tell a speed-up.
+#pragma once
+
+#include "pagesnoop/trial/round_profile.h"
+
+// Takes the sums of the rounds on each page size. Returns a sentence on why their samples give no
+// figure, or NULL. Free it.
+char *profile_flaw(const struct round_samples *base, const struct round_samples *huge);

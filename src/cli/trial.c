@@ -1,0 +1,192 @@
+#include "pagesnoop/cli/trial.h"
+
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/capture_options.h"
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/promoter.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/output/trial_text.h"
+
+#define DEFAULT_DURATION (60 * SECOND)
+
+enum {
+    DEFAULT_RUNS = 10,
+    MOST_RUNS = 10000
+};
+
+enum {
+    OPTION_NO_CHILDREN = KEYS_COMMAND,
+    OPTION_BUDGET,
+    OPTION_PROGRESS,
+    OPTION_KEEP,
+    OPTION_SPLIT,
+    OPTION_RUNS
+};
+
+static const struct argp_option trial_option_list[] = {
+    {"pid", 'p', "PID,...", 0, "These processes and their descendants", 0},
+    {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the descendants", 0},
+    {"budget", OPTION_BUDGET, "SIZE", 0, "The most memory to switch, such as 512M", 0},
+    {"progress", OPTION_PROGRESS, "COMMAND", 0,
+     "A shell command that prints a growing count of work done", 0},
+    {"keep", OPTION_KEEP, NULL, 0, "Leave the ranges huge if that is faster", 0},
+    {"split", OPTION_SPLIT, NULL, 0, "Try ranges that are huge already, to learn their worth", 0},
+    {"runs", OPTION_RUNS, "N", 0, "Time COMMAND this often in each variant (10)", 0},
+    {0},
+};
+
+static struct error *check_command_options(const struct trial_options *options)
+{
+    const char *misplaced = options->budget.budget                ? "--budget"
+                            : options->progress                   ? "--progress"
+                            : options->keep                       ? "--keep"
+                            : options->split                      ? "--split"
+                            : options->capture.duration           ? "--duration"
+                            : options->capture.target.no_children ? "--no-children"
+                                                                  : NULL;
+    if (misplaced)
+        return error_hint(error_usage("%s is for a running process, not for a COMMAND", misplaced),
+                          "leave it out, or name the process with -p PID");
+    return NULL;
+}
+
+static struct error *check_options(const struct trial_options *options)
+{
+    const struct target *target = &options->capture.target;
+    if (!target->command == !target->pids.count)
+        return error_hint(
+            error_usage("trial needs either a process or a command"),
+            "try: pagesnoop trial -p PID --budget 512M\nor:  pagesnoop trial -- COMMAND...");
+    if (target->command)
+        return check_command_options(options);
+    if (options->runs)
+        return error_hint(error_usage("--runs is for a COMMAND"),
+                          "--duration sets how long the trial of a process takes");
+    if (options->keep && options->split)
+        return error_usage(
+            "--keep cannot be combined with --split, which always puts the huge pages back");
+    if (options->progress && !options->progress[strspn(options->progress, " \t\n")])
+        return error_usage("--progress needs a command");
+    return check_collapse_options("trial", &options->capture, options->budget.budget);
+}
+
+static struct error *parse_runs(const char *text, uint64_t *runs)
+{
+    TRY(parse_count(text, runs));
+    if (*runs < FEWEST_PAIRS || *runs > MOST_RUNS)
+        return error_usage("an interval takes from %d to %s runs", FEWEST_PAIRS,
+                           format_count(MOST_RUNS).text);
+    return NULL;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct trial_options *options = state->input;
+    struct target *target = &options->capture.target;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->output;
+        state->child_inputs[1] = state->child_inputs[2] = &options->capture;
+        break;
+    case ARGP_KEY_ARG:
+        if (state->quoted || !target->pids.count) {
+            target->command = state->argv + state->next - 1;
+            state->next = state->argc;
+            break;
+        }
+        __attribute__((fallthrough)); // what an unquoted $(pidof NAME) leaves after the first
+    case 'p':
+        option_check("--pid", target_add_pids(target, text));
+        break;
+    case OPTION_NO_CHILDREN:
+        target->no_children = true;
+        break;
+    case OPTION_BUDGET:
+        option_check("--budget", parse_budget(text, &options->budget.budget));
+        break;
+    case OPTION_PROGRESS:
+        options->progress = text;
+        break;
+    case OPTION_KEEP:
+        options->keep = true;
+        break;
+    case OPTION_SPLIT:
+        options->split = true;
+        break;
+    case OPTION_RUNS:
+        option_check("--runs", parse_runs(text, &options->runs));
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_child trial_children[] = {
+    {&output_argp, 0, NULL, 0},
+    {&duration_argp, 0, NULL, 0},
+    {&sampling_argp, 0, NULL, 0},
+    {0},
+};
+
+static const struct argp trial_argp = {
+    .options = trial_option_list,
+    .parser = parse_option,
+    .args_doc = "-p PID --budget SIZE\n-- COMMAND...",
+    .doc = "Measure how much faster a program runs on huge pages. A running process has its "
+           "hottest ranges switched back and forth for a minute, and is then left as it was; that "
+           "needs CAP_SYS_NICE. A COMMAND is run many times, with each setting that gives it other "
+           "page sizes.",
+    .children = trial_children,
+};
+
+static int run_and_print(const struct trial_options *options, struct printer *printer)
+{
+    AUTO_TRIAL_RESULT struct trial_result result = {0};
+    AUTO_ADVISOR struct advisor advisor;
+    advisor_init(&advisor);
+    bool of_command = options->capture.target.command;
+    int status = of_command ? trial_of_command(options, &result)
+                            : trial_of_process(options, &advisor, &result);
+    if (status != STATUS_OK)
+        return status;
+    if (printer->format == FORMAT_TEXT && of_command) {
+        print_command_trial(printer, &result);
+    } else if (printer->format == FORMAT_TEXT) {
+        print_process_trial(printer, &result, &advisor.advice);
+    } else {
+        AUTO_TABLE struct table table = {0};
+        trial_tabulate(&result, &table);
+        print_table(printer, &table);
+        if (!result.variants.count)
+            advisor_note_verdict(&advisor);
+        VECTOR_FOR_EACH(caution, &result.cautions)
+            ui_warn("%s", *caution);
+    }
+    return STATUS_OK;
+}
+
+static int run_trial(const struct command *command, int argc, char **argv)
+{
+    struct trial_options options = {0};
+    command_parse(command, argc, argv, &options);
+    option_check(NULL, check_options(&options));
+    options.capture.duration = options.capture.duration ?: DEFAULT_DURATION;
+    options.runs = options.runs ?: DEFAULT_RUNS;
+
+    struct output output;
+    int status = ui_status(check_collapse_rights(&options.capture.target, false));
+    if (status == STATUS_OK &&
+        (status = ui_status(output_open(&output, &options.output))) == STATUS_OK)
+        status = advisor_close_output(&output, run_and_print(&options, &output.printer));
+    target_deinit(&options.capture.target);
+    return status;
+}
+
+const struct command command_trial = {
+    .name = "trial",
+    .summary = "Measure how much faster a program runs on huge pages",
+    .argp = &trial_argp,
+    .run = run_trial,
+};

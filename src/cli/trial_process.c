@@ -1,0 +1,324 @@
+// The trial of a running process: choose, switch in rounds, put back.
+#include "pagesnoop/advice/fixes.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/command.h"
+#include "pagesnoop/cli/promoter.h"
+#include "pagesnoop/cli/session.h"
+#include "pagesnoop/cli/trial.h"
+#include "pagesnoop/cli/ui.h"
+#include "pagesnoop/host/machine.h"
+#include "pagesnoop/output/report_header.h"
+#include "pagesnoop/trial/choice.h"
+#include "pagesnoop/trial/profile_limits.h"
+#include "pagesnoop/trial/rounds.h"
+
+#include <errno.h>
+
+#define LONGEST_SURVEY (5 * SECOND)
+#define SHORTEST_ROUND (100 * MILLISECOND)
+#define USUAL_ROUND (250 * MILLISECOND)
+
+struct trial {
+    const struct trial_options *options;
+    struct advice *advice;
+    struct trial_result *result;
+    uint64_t start;
+    struct switcher switcher;
+    struct counters counters;
+    struct round_profile profile;
+    struct rounds rounds;
+    uint64_t holes; // bytes, in the blocks as they were found
+};
+
+static void trial_deinit(struct trial *trial)
+{
+    rounds_deinit(&trial->rounds);
+    round_profile_deinit(&trial->profile);
+    counters_deinit(&trial->counters);
+    switcher_deinit(&trial->switcher);
+}
+
+static struct error *choose_measure(struct trial *trial)
+{
+    const struct target *target = &trial->options->capture.target;
+    pid_vector family = {0};
+    VECTOR_FOR_EACH(pid, &target->pids)
+        VECTOR_PUSH(&family, *pid);
+    if (!target->no_children)
+        tasks_add_descendants(&family);
+    struct error *error = counters_init(&trial->counters, &family, !trial->options->progress);
+    VECTOR_FREE(&family);
+    trial->rounds.measure = trial->options->progress             ? MEASURE_COMMAND
+                            : trial->counters.instructions.count ? MEASURE_INSTRUCTIONS
+                                                                 : MEASURE_PROFILE;
+    return error;
+}
+
+static bool samples_time(const struct trial *trial)
+{
+    return catalog_event(trial->advice->catalog, trial->advice->heat->event)->meaning ==
+           MEANING_CPU_TIME;
+}
+
+// The first collapse is promote's, with all its checks. Only what that made huge takes part.
+static struct error *collapse_first(struct trial *trial)
+{
+    struct switcher *switcher = &trial->switcher;
+    VECTOR_FOR_EACH(range, &trial->advice->ranges) {
+        bool is_shared = false;
+        if (range->collapsible)
+            TRY(switcher_is_shared(switcher, (pid_t)range->sampled->subject.pid, range->start,
+                                   range->end, &is_shared));
+        if (is_shared)
+            return error_hint(
+                error_new("the target has just forked, and shares its memory; nothing was changed"),
+                "try again when the child has ended");
+    }
+    AUTO(promotion_deinit) struct promotion promotion = {.advice = trial->advice};
+    bool interrupted = promote_ranges(&promotion, &trial->options->capture.target);
+    switcher->is_huge = true;
+    VECTOR_FOR_EACH(attempt, &promotion.attempts) {
+        for (uint64_t address = attempt->start;
+             attempt->range->collapsible && address < attempt->end; address += machine_pmd_size()) {
+            struct tried_block *block =
+                switcher_find(switcher, attempt->range->sampled->subject.pid, address);
+            block->is_changed = true;
+            if (attempt->outcome != OUTCOME_PROMOTED && attempt->outcome != OUTCOME_UNVERIFIED)
+                switcher_drop(switcher, block);
+        }
+    }
+    if (interrupted)
+        return error_errno(EINTR, "the trial was cut short");
+    for (enum outcome outcome = OUTCOME_MEMORY_LIMIT; outcome < OUTCOME_COUNT; outcome++) {
+        uint64_t bytes = promotion_bytes(&promotion, outcome);
+        if (bytes && !switcher->active)
+            return error_new("no block could be collapsed: %s", outcome_infos[outcome].meaning);
+        if (bytes)
+            trial_caution(trial->result, "%s took no part: %s.", format_size(bytes).text,
+                          outcome_infos[outcome].meaning);
+    }
+    return switcher->active
+               ? NULL
+               : error_new(
+                     "the ranges became huge by themselves; --split tells what that is worth");
+}
+
+static void show_progress(const struct trial *trial)
+{
+    round_pairs rates = {0};
+    rounds_rates(&trial->rounds, trial->rounds.measure, &rates);
+    struct speedup speedup = speedup_estimate(&rates, true);
+    VECTOR_FREE(&rates);
+    AUTO_FREE char *so_far = xasprintf(", %.2f times as fast so far (%.2f to %.2f)", speedup.value,
+                                       speedup.low, speedup.high);
+    ui_progress("%s of %s: %zu pairs of rounds%s (Ctrl-C ends)",
+                format_duration(clock_now() - trial->start).text,
+                format_duration(trial->options->capture.duration).text, trial->rounds.pairs.count,
+                trial->rounds.pairs.count >= FEWEST_LIVE_PAIRS && speedup.known ? so_far : "");
+}
+
+static struct error *run_rounds(struct trial *trial)
+{
+    struct rounds *rounds = &trial->rounds;
+    ui_progress("measuring the target as it is");
+    TRY(rounds_begin(rounds));
+    if (rounds->measure == MEASURE_PROFILE && !samples_time(trial))
+        return error_hint(error_new("there is no way to measure this target's progress"),
+                          "give --progress, or --source timer");
+    if (!trial->options->split)
+        TRY(collapse_first(trial));
+    trial->result->range_bytes = trial->switcher.active * machine_pmd_size();
+    trial->holes = trial->result->range_bytes - switcher_resident(&trial->switcher, true);
+    uint64_t end = trial->start + trial->options->capture.duration;
+    while (rounds->pairs.count < FEWEST_LIVE_PAIRS || clock_now() + rounds->length < end) {
+        show_progress(trial);
+        TRY(rounds_add_pair(rounds));
+    }
+    return NULL;
+}
+
+static char *lasting_fix(const struct advice *advice)
+{
+    VECTOR_FOR_EACH(range, &advice->ranges) {
+        if (!range->collapsible)
+            continue;
+        AUTO_FIX struct fix fix;
+        fix_init(&fix, &range->sampled->subject, range->reasons, range->trial_budget);
+        return fix_line(&fix);
+    }
+    return NULL;
+}
+
+static void add_cautions(struct trial *trial)
+{
+    struct trial_result *result = trial->result;
+    uint64_t dropped = result->range_bytes - trial->switcher.active * machine_pmd_size();
+    if (trial->rounds.spoiled)
+        trial_caution(result,
+                      "Pairs of rounds that were left out, as the target rested or its pages did "
+                      "not stay as they were set: %u.",
+                      trial->rounds.spoiled);
+    if (dropped > result->range_bytes / 20)
+        trial_caution(result,
+                      "%s dropped out on the way, as the target freed it or the kernel changed its "
+                      "pages. The gain is that of the rest.",
+                      format_size(dropped).text);
+    if (result->against_start.known)
+        trial_caution(result,
+                      "Switched back, the target ran %.2f times as fast as before the first "
+                      "switch. Its load drifted, or switching leaves a trace, so the gain from a "
+                      "restart may differ by as much.",
+                      result->against_start.real);
+}
+
+static void conclude(struct trial *trial)
+{
+    struct trial_result *result = trial->result;
+    const struct rounds *rounds = &trial->rounds;
+    struct round_samples huge = rounds_samples(rounds, true), base = rounds_samples(rounds, false);
+    struct variant variant = {
+        .name = "huge",
+        .huge_percent = cell_percent(huge.tried + huge.huge, huge.tried + huge.huge + huge.base),
+        .extra_bytes = trial->options->split ? CELL_EMPTY : cell_number(trial->holes),
+        .fix = trial->options->split ? NULL : lasting_fix(trial->advice),
+    };
+    result->measure = rounds->measure;
+    rounds_rates(rounds, rounds->measure, &variant.pairs);
+    variant.speedup = speedup_estimate(&variant.pairs, result->was_interrupted);
+    result->against_start = rounds_against_start(rounds);
+
+    AUTO_FREE char *flaw = profile_flaw(&base, &huge);
+    if (samples_time(trial) && !flaw) {
+        round_pairs rates = {0};
+        rounds_rates(rounds, MEASURE_PROFILE, &rates);
+        result->by_profile = speedup_estimate(&rates, result->was_interrupted);
+        VECTOR_FREE(&rates);
+    } else if (rounds->measure == MEASURE_PROFILE) {
+        variant.speedup = (struct speedup){0};
+        result->against_start = CELL_EMPTY;
+        trial_caution(
+            result, "%s Give --progress, with a command that prints its count of work done.", flaw);
+    }
+    VECTOR_PUSH(&result->variants, variant);
+    add_cautions(trial);
+}
+
+static void put_back(struct trial *trial)
+{
+    struct trial_result *result = trial->result;
+    struct switcher *switcher = &trial->switcher;
+    if (trial->options->keep && result->variants.count && !result->was_interrupted &&
+        result->variants.items[0].speedup.verdict == SPEED_FASTER) {
+        switcher_set(switcher, true, -1);
+        result->was_kept = switcher_holds(switcher);
+        if (result->was_kept)
+            return;
+        trial_caution(result, "The ranges could not be made huge again, so they were not kept.");
+    }
+    ui_progress("putting the pages back");
+    struct leftovers left = switcher_restore(switcher);
+    result->unrestored_bytes = left.changed;
+    result->filled_bytes = left.filled;
+    if (left.changed)
+        ui_warn("%s could not be put back, and stays on %s", format_size(left.changed).text,
+                switcher->starts_huge
+                    ? "base pages: no huge page was free, or it is shared now; khugepaged may "
+                      "collapse it later"
+                    : "huge pages: it is now shared with a child, locked or pinned");
+    if (left.filled >= machine_pmd_size())
+        ui_warn("%s more of the ranges is resident than before: the target has touched it, or this "
+                "kernel keeps the holes that a huge page filled (before Linux 6.12)",
+                format_size(left.filled).text);
+}
+
+// Signals stay blocked from before the first change until all is put back.
+static int measure(struct trial *trial)
+{
+    struct capture_options capture = trial->options->capture;
+    capture.duration = 0;
+    if (trial->rounds.measure == MEASURE_PROFILE)
+        sample_densely(&capture.sampling);
+    struct session session;
+    enum verbosity verbosity = ui_verbosity();
+    ui_set_verbosity(VERBOSITY_QUIET); // the notes were printed for the survey
+    int status = session_open(&session, &capture);
+    ui_set_verbosity(verbosity);
+    if (status != STATUS_OK)
+        return status;
+    sighandler_t on_closed_pipe = signal(SIGPIPE, SIG_IGN);
+
+    round_profile_init(&trial->profile, &trial->switcher, capture_start_time(session.capture));
+    trial->rounds.cancel_fd = session.signal_fd;
+    trial->rounds.ended_fd = capture_ended_fd(session.capture);
+    struct error *error = capture_stream(session.capture, &trial->profile.collector.sink);
+    if (!error) {
+        error = run_rounds(trial);
+        error = error_first(capture_finish(session.capture, &session.result), error);
+    }
+    if (error && error->errnum == EINTR) {
+        trial->result->was_interrupted = true;
+        error_destroy(error);
+        error = trial->rounds.pairs.count >= FEWEST_LIVE_PAIRS
+                    ? NULL
+                    : error_new("interrupted before there was a result");
+    }
+    if (!error)
+        conclude(trial);
+    put_back(trial);
+    ui_progress_clear();
+    trial->result->duration = clock_now() - trial->start;
+    session_close(&session);
+    (void)signal(SIGPIPE, on_closed_pipe);
+    return ui_status(error);
+}
+
+static int survey(const struct trial_options *options, struct advisor *advisor)
+{
+    struct capture_options capture = options->capture;
+    capture.duration = min_u64(max_u64(capture.duration / 10, SECOND), LONGEST_SURVEY);
+    sample_densely(&capture.sampling);
+    int status = advisor_sample(advisor, &capture);
+    if (status != STATUS_OK)
+        return status;
+    if (advisor->interrupted)
+        return ui_status(error_new("interrupted: nothing was changed"));
+    advisor_conclude(advisor, &(struct advice_options){.budget = options->budget.budget,
+                                                       .to_collapse = true,
+                                                       .to_undo = true});
+    if (advisor->result.progress.elapsed < capture.duration * 9 / 10)
+        return ui_status(
+            error_hint(error_new("the target exited before the trial began"),
+                       "for a program that runs to an end: pagesnoop trial -- COMMAND"));
+    if (verdict_is_ranked(advisor->advice.verdict))
+        return STATUS_OK;
+    advisor_note_verdict(advisor);
+    return ui_status(error_new("%s, so there is nothing to try; nothing was changed",
+                               report_target_slept(&advisor->overview.summary)
+                                   ? "the target is idle"
+                                   : "no ranges could be chosen"));
+}
+
+int trial_of_process(const struct trial_options *options, struct advisor *advisor,
+                     struct trial_result *result)
+{
+    AUTO(trial_deinit)
+    struct trial trial = {options, &advisor->advice, result, clock_now(),
+                          .switcher.starts_huge = options->split};
+    trial.rounds = (struct rounds){
+        &trial.switcher, &trial.profile, &trial.counters, .command = options->progress,
+        .length = min_u64(max_u64(options->capture.duration / 80, SHORTEST_ROUND), USUAL_ROUND)};
+    result->started_huge = options->split;
+    if (options->split)
+        ui_warn("--split breaks up huge pages, and they may not come back if memory is short or "
+                "fragmented; Ctrl-C ends the trial");
+    int status = survey(options, advisor);
+    if (status != STATUS_OK || (!options->split && advisor->advice.verdict != VERDICT_PROMOTE))
+        return status;
+    struct error *error = options->split
+                              ? choose_huge_blocks(trial.advice, &trial.switcher)
+                              : choose_advised_blocks(trial.advice, &trial.switcher, result);
+    if (!error)
+        error = choose_measure(&trial);
+    return error ? ui_status(error) : measure(&trial);
+}

@@ -1,0 +1,28 @@
+#include "pagesnoop/trial/profile_limits.h"
+
+#include <math.h>
+
+// Below this share the rest is mostly samples that slipped off the accesses, and no cost of its
+// own.
+#define LEAST_REST 0.05
+#define MOST_UNPLACED 0.25
+
+static double share_of(const struct round_samples *samples, double part)
+{
+    return part / fmax(samples->tried + samples->rest + samples->unplaced, 1);
+}
+
+char *profile_flaw(const struct round_samples *base, const struct round_samples *huge)
+{
+    double unplaced = fmax(share_of(base, base->unplaced), share_of(huge, huge->unplaced));
+    double rest = share_of(base, base->rest);
+    if (unplaced > MOST_UNPLACED)
+        return xasprintf(
+            "The profile cannot tell the speed: %.0f%% of the samples have no address.",
+            100 * unplaced);
+    if (rest < LEAST_REST)
+        return xasprintf("The profile cannot tell the speed: it compares the ranges with the rest "
+                         "of the program, and that takes only %.1f%% of the time.",
+                         100 * rest);
+    return NULL;
+}

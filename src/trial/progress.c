@@ -1,0 +1,143 @@
+#include "pagesnoop/trial/progress.h"
+
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/file.h"
+#include "pagesnoop/base/util.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SPACES " \t\r\n"
+
+enum {
+    PATIENCE_SECONDS = 10,
+    LONGEST_OUTPUT = 4096,
+    TRIES = 5 // a file that is being rewritten is empty for a moment
+};
+
+// Commas may group thousands.
+static bool parse_word(char *word, double *number)
+{
+    for (char *comma; (comma = strchr(word, ',')) && strspn(comma + 1, "0123456789") == 3;)
+        memmove(comma, comma + 1, strlen(comma));
+    char *end = NULL;
+    double value = strtod(word, &end);
+    if (!isdigit((unsigned char)*word) || *end || !isfinite(value))
+        return false;
+    *number = value;
+    return true;
+}
+
+struct error *progress_parse(const char *output, double *count)
+{
+    AUTO_FREE char *words = xstrdup(output);
+    size_t numbers = 0;
+    char *rest = NULL;
+    for (char *word = strtok_r(words, SPACES ":=", &rest); word;
+         word = strtok_r(NULL, SPACES ":=", &rest))
+        numbers += parse_word(word, count);
+    if (numbers == 1)
+        return NULL;
+    output += strspn(output, SPACES);
+    struct error *error = *output ? error_new("the progress command printed %s: '%.*s'",
+                                              numbers ? "several numbers" : "no number",
+                                              (int)min_u64(strcspn(output, "\r\n"), 100), output)
+                                  : error_new("the progress command printed nothing");
+    return error_hint(
+        error, "it must print one count of the work done so far; pick that out with grep or awk");
+}
+
+static int spawn_shell(const char *command, int output, int errors, pid_t *pid)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
+    // In a group of its own, a whole pipeline can be ended.
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    int errnum = posix_spawn(pid, "/bin/sh", &files, &attributes,
+                             (char *[]){"sh", "-c", (char *)command, NULL}, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return errnum;
+}
+
+// A file that cannot grow, so that a command that never stops printing fails.
+static int open_output(void)
+{
+    int fd = memfd_create("progress", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && (ftruncate(fd, LONGEST_OUTPUT) || fcntl(fd, F_ADD_SEALS, F_SEAL_GROW)))
+        close_fd(&fd);
+    return fd;
+}
+
+static char *text_of(int fd)
+{
+    char *text = xcalloc(LONGEST_OUTPUT + 1, 1);
+    if (pread(fd, text, LONGEST_OUTPUT, 0) < 0)
+        *text = '\0';
+    return text;
+}
+
+static struct error *run_once(const char *command, int cancel_fd, char **printed)
+{
+    AUTO_CLOSE int output = open_output();
+    AUTO_CLOSE int errors = open_output();
+    pid_t pid = 0;
+    (void)signal(SIGCHLD, SIG_DFL); // or the status would be thrown away
+    int errnum = output < 0 || errors < 0 ? errno : spawn_shell(command, output, errors, &pid);
+    if (errnum || !pid)
+        return error_errno(errnum, "cannot run the progress command");
+
+    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    struct pollfd watched[] = {{.fd = pidfd, .events = POLLIN},
+                               {.fd = cancel_fd, .events = POLLIN}};
+    while (poll(watched, ARRAY_SIZE(watched), PATIENCE_SECONDS * 1000) < 0 && errno == EINTR)
+        continue;
+    if (!watched[0].revents)
+        kill(-pid, SIGKILL);
+    int status = 0;
+    waitpid(pid, &status, 0);
+    if (!watched[0].revents && watched[1].revents)
+        return error_errno(EINTR, "the progress command was cut short");
+    if (!watched[0].revents)
+        return error_hint(
+            error_new("the progress command did not end within %d s", PATIENCE_SECONDS),
+            "it must print its count once and exit");
+    AUTO_FREE char *complaint = text_of(errors);
+    if (status)
+        return error_hint(
+            error_new("the progress command failed with status %d%s%.*s",
+                      WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+                      *complaint ? ": " : "", (int)strcspn(complaint, "\r\n"), complaint),
+            "try it in sh, as the user who runs pagesnoop");
+    *printed = text_of(output);
+    return NULL;
+}
+
+struct error *progress_read(const char *command, int cancel_fd, double *count)
+{
+    for (int tries = 1;; tries++) {
+        AUTO_FREE char *printed = NULL;
+        TRY(run_once(command, cancel_fd, &printed));
+        if (printed[strspn(printed, SPACES)] || tries == TRIES)
+            return progress_parse(printed, count);
+    }
+}

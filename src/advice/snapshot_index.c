@@ -26,8 +26,8 @@ static size_t first_after(const snapshot_ranges *ranges, uint64_t address)
     return VECTOR_SEARCH(ranges, range, range->end <= address);
 }
 
-const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *ranges,
-                                                    uint64_t start, uint64_t end,
+const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *ranges, uint64_t start,
+                                                    uint64_t end,
                                                     const struct snapshot_range **after)
 {
     *after = NULL;
@@ -41,8 +41,7 @@ const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *range
     return ranges->items + first;
 }
 
-const struct snapshot_range *snapshot_range_at(const snapshot_ranges *ranges,
-                                               uint64_t address)
+const struct snapshot_range *snapshot_range_at(const snapshot_ranges *ranges, uint64_t address)
 {
     size_t index = first_after(ranges, address);
     return index < ranges->count && ranges->items[index].start <= address ? &ranges->items[index]

@@ -13,16 +13,7 @@ extern const struct command command_doctor;
 extern const struct command command_complete;
 
 const struct command *const commands[] = {
-    &command_record,
-    &command_report,
-    &command_top,
-    &command_dump,
-    &command_diff,
-    &command_maps,
-    &command_advise,
-    &command_promote,
-    &command_trial,
-    &command_doctor,
-    &command_complete,
-    NULL,
+    &command_record, &command_report, &command_top,      &command_dump,
+    &command_diff,   &command_maps,   &command_advise,   &command_promote,
+    &command_trial,  &command_doctor, &command_complete, NULL,
 };

@@ -156,7 +156,8 @@ static void add_cautions(struct trial *trial)
     uint64_t dropped = result->range_bytes - trial->switcher.active * machine_pmd_size();
     if (trial->rounds.spoiled)
         trial_caution(result,
-                      "Pairs of rounds that were left out, as the target rested or its pages did "
+                      "Pairs of rounds that were left out, as the target rested, its count fell or "
+                      "its pages did "
                       "not stay as they were set: %u.",
                       trial->rounds.spoiled);
     if (dropped > result->range_bytes / 20)
@@ -167,9 +168,12 @@ static void add_cautions(struct trial *trial)
     if (result->against_start.known)
         trial_caution(result,
                       "Switched back, the target ran %.2f times as fast as before the first "
-                      "switch. Its load drifted, or switching leaves a trace, so the gain from a "
-                      "restart may differ by as much.",
-                      result->against_start.real);
+                      "switch. If that is a trace of the switching, and no drift in the load or "
+                      "the machine, the true speed-up is %.2f.",
+                      result->against_start.real,
+                      result->variants.items[0].speedup.value *
+                          (result->started_huge ? 1 / result->against_start.real
+                                                : result->against_start.real));
 }
 
 static void conclude(struct trial *trial)

@@ -20,6 +20,7 @@ enum {
     STEPS_A_ROUND = 2,
     COMMANDS_A_ROUND = 20, // when exactly the command read its count is not known
     TEST_READINGS = 4,
+    TOLERATED_FALLS = 2,
 };
 
 struct reading {
@@ -74,9 +75,11 @@ static bool was_idle(const struct reading *from, const struct reading *to)
            IDLE_SHARE * (double)(to->time - from->time);
 }
 
-static struct error *check_growth(const struct reading *from, const struct reading *to)
+// A file that is read while it is written can give one wrong count. That spoils only its round.
+static struct error *check_growth(struct rounds *rounds, const struct reading *from,
+                                  const struct reading *to)
 {
-    if (to->work >= from->work)
+    if (to->work >= from->work || ++rounds->falls <= TOLERATED_FALLS + rounds->pairs.count / 10)
         return NULL;
     return error_hint(
         error_new("the progress command's count fell from %.15g to %.15g", from->work, to->work),
@@ -84,10 +87,10 @@ static struct error *check_growth(const struct reading *from, const struct readi
 }
 
 // Reads until the count is another than in `reading`.
-static struct error *await_growth(const struct rounds *rounds, struct reading *reading)
+static struct error *await_growth(struct rounds *rounds, struct reading *reading)
 {
     struct reading first = *reading;
-    while (reading->work <= first.work) {
+    while (reading->work == first.work) {
         if (reading->time > first.time + LONGEST_STANDSTILL)
             return was_idle(&first, reading)
                        ? idle_error()
@@ -97,13 +100,12 @@ static struct error *await_growth(const struct rounds *rounds, struct reading *r
                                     "it must count work that the target is doing now");
         TRY(pause_for(rounds, POLLING_PAUSE));
         TRY(read_now(rounds, reading));
-        TRY(check_growth(&first, reading));
     }
-    return NULL;
+    return check_growth(rounds, &first, reading);
 }
 
 // A count that moves in steps is right only at the moment that it moves.
-static struct error *read_fresh(const struct rounds *rounds, struct reading *reading)
+static struct error *read_fresh(struct rounds *rounds, struct reading *reading)
 {
     TRY(read_now(rounds, reading));
     return rounds->step ? await_growth(rounds, reading) : NULL;
@@ -117,9 +119,9 @@ static struct error *test_command(struct rounds *rounds)
     for (int i = 0; i < TEST_READINGS; i++) {
         struct reading last = reading;
         TRY(read_now(rounds, &reading));
-        TRY(check_growth(&last, &reading));
+        TRY(check_growth(rounds, &last, &reading));
         quickest = min_u64(quickest, clock_now() - reading.time);
-        if (reading.work > last.work)
+        if (reading.work != last.work)
             continue;
         TRY(await_growth(rounds, &reading));
         step = max_u64(step, reading.time - last.time);
@@ -130,7 +132,7 @@ static struct error *test_command(struct rounds *rounds)
     return NULL;
 }
 
-// A round in which the target rested has no CPU time.
+// A round in which the target rested, or the count fell, has no CPU time.
 static struct error *run_round(struct rounds *rounds, struct round *round)
 {
     struct reading from, to;
@@ -141,12 +143,13 @@ static struct error *run_round(struct rounds *rounds, struct round *round)
     TRY(read_fresh(rounds, &to));
     round_profile_end(rounds->profile);
     if (rounds->measure == MEASURE_COMMAND) {
-        TRY(check_growth(&from, &to));
-        if (to.work <= from.work)
+        TRY(check_growth(rounds, &from, &to));
+        if (to.work == from.work)
             TRY(await_growth(rounds, &to));
     }
     round->work = to.work - from.work;
-    round->cpu_seconds = was_idle(&from, &to) ? 0 : to.cpu_seconds - from.cpu_seconds;
+    round->cpu_seconds =
+        was_idle(&from, &to) || round->work < 0 ? 0 : to.cpu_seconds - from.cpu_seconds;
     return NULL;
 }
 

@@ -147,6 +147,17 @@ def timer():
     row("recorder's memory, rings included", memory, target="< 32 MiB", met=cost.mebibytes < 32)
 
 
+def probes():
+    """slowdown that breakpoints add, where every sample needs one"""
+    with Subject("overwrites") as subject:
+        units = max(1, round(0.3 * 4 / subject.work(4)))
+        recorders = [None, OUR_TIMER, [*OUR_TIMER[:2], "--no-probes", *OUR_TIMER[2:]]]
+        bare, probed, plain = subject.interleave(recorders, units, 100)
+    excess = median_interval(100 * (a - b) / t for a, b, t in zip(probed, plain, bare))
+    text = "{:+.1f}% ({:+.1f} to {:+.1f})".format(*excess)
+    row("slowdown beyond --no-probes", text, target="<= 0.5", met=excess[0] <= 0.5)
+
+
 def growth():
     """20 million samples against 2 million"""
     small, _, small_cost = fault_recording("ours", "ordered")
@@ -193,9 +204,17 @@ def promotion():
     subprocess.run(["tests/bench/promotion"], cwd=BUILD.parent, check=True)
 
 
+def trial():
+    """trial's figures on real programs, and its false alarms; needs root"""
+    print(flush=True)
+    subprocess.run(["tests/bench/trial"], cwd=BUILD.parent, check=True)
+
+
 SECTIONS = {
     section.__name__: section
-    for section in (report, start, faults, timer, growth, resident, drain, accuracy, promotion)
+    for section in (
+        report, start, faults, timer, probes, growth, resident, drain, accuracy, promotion, trial
+    )
 }
 
 

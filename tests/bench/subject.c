@@ -70,6 +70,18 @@ static void read_pass(void)
         random_state += ((volatile char *)region)[next_random() % REGION_BYTES];
 }
 
+// The same, with a load that overwrites its address.
+static void overwriting_pass(void)
+{
+    for (int i = 0; i < READS_PER_UNIT; i++) {
+        uint64_t value = (uintptr_t)region + next_random() % REGION_BYTES;
+#ifdef __x86_64__
+        __asm__ volatile("movzbq (%0), %0" : "+r"(value));
+#endif
+        random_state += value;
+    }
+}
+
 static void *idle(void *unused)
 {
     for (;;)
@@ -114,8 +126,10 @@ static void add_ballast(const char *kind, size_t amount)
 int main(int argc, char **argv)
 {
     if (argc != 2 && argc != 4)
-        errx(2, "usage: subject ordered|random|reads [threads|mappings|gibibytes N]");
-    bool reads = strcmp(argv[1], "reads") == 0, shuffled = strcmp(argv[1], "random") == 0;
+        errx(2, "usage: subject ordered|random|reads|overwrites [threads|mappings|gibibytes N]");
+    bool overwrites = strcmp(argv[1], "overwrites") == 0;
+    bool reads = overwrites || strcmp(argv[1], "reads") == 0,
+         shuffled = strcmp(argv[1], "random") == 0;
 
     page_size = (size_t)sysconf(_SC_PAGESIZE);
     page_count = REGION_BYTES / page_size;
@@ -133,7 +147,7 @@ int main(int argc, char **argv)
     for (char line[32]; fgets(line, sizeof line, stdin);) {
         double began = now();
         for (long units = strtol(line, NULL, 10); units > 0; units--)
-            reads ? read_pass() : fault_pass(shuffled);
+            overwrites ? overwriting_pass() : reads ? read_pass() : fault_pass(shuffled);
         printf("%.6f\n", now() - began);
     }
     return 0;

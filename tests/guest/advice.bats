@@ -117,3 +117,13 @@ start_in_cgroup() {
     assert_between "$(<$CGROUP/memory.peak)" $((38 * MIB)) $((46 * MIB))
     grep -qx 'max 0' $CGROUP/memory.events
 }
+
+@test "a trial puts the pages back, and reports the holes that stay filled" {
+    start_ready counted -m 16 -k holes count
+    local before
+    before=$(smaps_bytes "$PID" Anonymous)
+    pagesnoop trial -q -p "$PID" --budget 64M -F 2000 --duration 20 --progress "cat count" --format json >trial.json
+    jq -e '.rows[0].rounds >= 5 and .summary.unrestored_bytes == 0' trial.json
+    assert_equal "$(smaps_bytes "$PID" AnonHugePages)" 0
+    assert_near $(($(smaps_bytes "$PID" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"
+}

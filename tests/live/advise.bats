@@ -40,7 +40,7 @@ verdict() {
 
     run -0 pagesnoop advise -i run.data --budget 128M
     assert_contains "$output" "these 128M, 6% of resident memory, take"
-    assert_contains "$output" "pagesnoop promote -p $PID --budget 128M"
+    assert_contains "${lines[-1]}" "pagesnoop trial -p $PID --budget 128M"
 }
 
 @test "a command that has exited left its reasons and its price behind" {

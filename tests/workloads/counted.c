@@ -3,7 +3,7 @@
 //   -a: steps of arithmetic after each update
 //   -s: it writes the count only this often
 //   -k: huge, locked, forked (shared with a child), holes (every fourth page is never touched),
-//       malloc, or timed (the count is its CPU time, which no page size can change)
+//       malloc, or chain (it only follows pointers)
 //   -n: it ends after so many batches
 // It prints "ready". At SIGTERM it prints "intact" if the words add up to the number of updates.
 #include "timed_regions.h"
@@ -39,9 +39,16 @@ KERNEL static uint64_t run_batch(uint64_t *words, uint64_t count, bool holes, lo
     return state;
 }
 
+KERNEL static uint64_t follow(const uint64_t *words, uint64_t index)
+{
+    for (int i = 0; i < 10 * BATCH; i++)
+        index = words[index];
+    return index;
+}
+
 static uint64_t *prepare(size_t size, const char *kind)
 {
-    bool from_malloc = !strcmp(kind, "malloc");
+    bool from_malloc = !strcmp(kind, "malloc"), holes = !strcmp(kind, "holes");
     uint64_t *words = from_malloc ? malloc(size) : map_region(size, "thp");
     if (!from_malloc && strcmp(kind, "huge") != 0) {
         // Where every mapping gets huge pages, this one must start without, yet may be collapsed.
@@ -51,8 +58,8 @@ static uint64_t *prepare(size_t size, const char *kind)
             die("mmap");
     }
     for (size_t i = 0; words && i < size / 8; i++)
-        if (i / PAGE_WORDS % 4 || strcmp(kind, "holes") != 0)
-            words[i] = 1;
+        if (i / PAGE_WORDS % 4 || !holes)
+            words[i] = NEXT_RANDOM(i) % (size / 8);
     if (!from_malloc)
         prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
     if (!words || (!strcmp(kind, "locked") && mlock(words, size)))
@@ -93,8 +100,8 @@ int main(int argc, char **argv)
     int file = optind < argc ? open(argv[optind], O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
     if (file < 0)
         die("FILE");
-    bool holes = !strcmp(kind, "holes"), forked = !strcmp(kind, "forked"),
-         timed = !strcmp(kind, "timed");
+    bool holes = !strcmp(kind, "holes"), forked = !strcmp(kind, "forked");
+    bool only_reads = forked || !strcmp(kind, "chain"); // a write would end the sharing
     uint64_t *words = prepare(size, kind), sum = sum_of(words, size / 8, holes), state = 1;
     if (forked)
         share_with_child();
@@ -104,19 +111,17 @@ int main(int argc, char **argv)
 
     long batches = 0;
     for (; !ended && batches != most; batches++) {
-        for (int i = 0; i < BATCH && forked; i++) // a write would end the sharing
-            state = NEXT_RANDOM(state) + (words[(state >> 32) * (size / 8) >> 32] == state);
-        state = forked ? state : run_batch(words, size / 8, holes, steps, state);
+        state = only_reads ? follow(words, state) : run_batch(words, size / 8, holes, steps, state);
         double now = thread_seconds();
         if (now < written + interval)
             continue;
         written = now;
         char text[32];
-        int length = snprintf(text, sizeof(text), "%15ld\n", timed ? (long)(now * 1e6) : batches);
+        int length = snprintf(text, sizeof(text), "%15ld\n", batches);
         if (pwrite(file, text, (size_t)length, 0) != length)
             die("write");
     }
-    puts(sum_of(words, size / 8, holes) == sum + (forked ? 0 : (uint64_t)batches * BATCH)
+    puts(sum_of(words, size / 8, holes) == sum + (only_reads ? 0 : (uint64_t)batches * BATCH)
              ? "intact"
              : "damaged");
     return 0;

@@ -37,12 +37,11 @@ const struct process_snapshots *snapshot_index_process(const struct snapshot_ind
                                                        uint64_t process);
 
 // The ranges that overlap a range lie from the result up to `*after`.
-const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *ranges,
-                                                    uint64_t start, uint64_t end,
+const struct snapshot_range *snapshot_ranges_within(const snapshot_ranges *ranges, uint64_t start,
+                                                    uint64_t end,
                                                     const struct snapshot_range **after);
 // NULL if no range holds the address.
-const struct snapshot_range *snapshot_range_at(const snapshot_ranges *ranges,
-                                               uint64_t address);
+const struct snapshot_range *snapshot_range_at(const snapshot_ranges *ranges, uint64_t address);
 
 // The bytes that become resident if the blocks of an aligned range that are in use, or with
 // `unused_too` all of them, are made huge. Unknown if some block is not described.

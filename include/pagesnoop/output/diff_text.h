@@ -5,4 +5,4 @@
 #include "pagesnoop/output/printer.h"
 
 void print_diff_text(struct printer *printer, const struct diff *diff,
-                         const struct diff_side sides[2]);
+                     const struct diff_side sides[2]);

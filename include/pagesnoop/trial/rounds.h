@@ -34,6 +34,7 @@ struct rounds {
     VECTOR(struct round) untouched;
     VECTOR(struct paired_rounds) pairs;
     unsigned spoiled, spoiled_in_a_row; // pairs that were left out
+    unsigned falls;                     // of the command's count
 };
 
 void rounds_deinit(struct rounds *rounds);

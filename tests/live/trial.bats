@@ -1,0 +1,177 @@
+#!/usr/bin/env bats
+# The trial of a running process. How large the gain is, the benchmark checks.
+
+load ../helpers
+load ../advice
+
+setup() {
+    common_setup
+    require_x86
+    require_thp
+    require_root
+}
+
+QUICK=(-q --budget 128M --duration 2)
+COUNTED=(--progress "cat count")
+
+start_counted() {
+    start_ready "$WORKLOADS/counted" -m 64 "$@" count
+    TARGET=$PID
+}
+
+huge_bytes() {
+    smaps_bytes "$TARGET" AnonHugePages
+}
+
+is_huge() {
+    (($(huge_bytes) > 0))
+}
+
+assert_intact() {
+    kill -TERM "$TARGET"
+    finish "$TARGET"
+    assert_equal "$(tail -n 1 printed)" intact
+}
+
+# A progress command by which huge pages are worth exactly a half more: it counts the CPU time since
+# its last run, weighted by the page size. The trial reads it before and after each round.
+write_rigged_counter() {
+    cat >rigged <<AWK
+BEGIN {
+    getline total <"total"; getline before <"total"; getline <"/proc/$TARGET/schedstat"; now = \$1
+    while ((getline <"/proc/$TARGET/smaps_rollup") > 0) if (\$1 == "AnonHugePages:") huge = \$2
+    total += (now - before) * (huge ? $1 : 1) + 1
+    printf "%.0f\n%.0f\n", total, now >"total"; printf "%.0f\n", total
+}
+AWK
+}
+
+@test "a trial finds a known gain, and leaves the data and the pages as they were" {
+    start_counted
+    write_rigged_counter 1.5
+    pagesnoop trial "${QUICK[@]}" --duration 4 -p "$TARGET" --progress "awk -f rigged" --format csv >trial.csv
+    assert_equal "$(head -n 1 trial.csv)" \
+        variant,rounds,speedup,speedup_low,speedup_high,verdict,measure,huge_percent,extra_bytes,fix
+    assert_near "$(csv_cell trial.csv speedup variant=huge verdict=faster measure=command extra_bytes=0)" 1.5 0.1
+    assert_between "$(csv_cell trial.csv huge_percent)" 80 100
+    assert_contains "$(csv_cell trial.csv fix)" MADV_HUGEPAGE
+    assert_equal "$(huge_bytes)" 0
+    assert_intact
+}
+
+@test "--keep leaves a winning change, and no other" {
+    start_counted
+    write_rigged_counter 0.5
+    run -0 pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --keep
+    assert_contains "$output" "Slower on huge pages"
+    assert_equal "$(huge_bytes)" 0
+    write_rigged_counter 2
+    run -0 pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --keep
+    assert_contains "$output" "the ranges stay huge"
+    assert_contains "$output" "To keep it after a restart"
+    assert_equal "$(huge_bytes)" $((64 * MIB))
+}
+
+@test "--split warns, measures what huge pages are worth, and gives them back" {
+    start_counted -k huge
+    write_rigged_counter 2
+    pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --split --format csv >trial.csv 2>errors
+    assert_contains "$(<errors)" "may not come back"
+    assert_near "$(csv_cell trial.csv speedup verdict=faster)" 2 0.2
+    assert_equal "$(huge_bytes)" $((64 * MIB))
+    assert_intact
+}
+
+@test "it needs no help, and gives no figure that the profile cannot carry" {
+    start_counted -a 100
+    pagesnoop trial "${QUICK[@]}" -p "$TARGET" --format json >trial.json
+    jq -e '.rows[0] | .rounds >= 5 and .speedup > 0 and (.measure | test("profile|instructions"))' trial.json
+    stop "$TARGET"
+    [[ $(jq -r '.rows[0].measure' trial.json) == profile ]] || return 0
+
+    start_ready "$WORKLOADS/counted" -m 512 -k chain count
+    pagesnoop trial "${QUICK[@]}" --budget 1G -p "$PID" --format json >trial.json 2>errors
+    jq -e '.rows[0] | .speedup == null and .verdict == "unclear"' trial.json
+    assert_contains "$(<errors)" "Give --progress"
+}
+
+@test "holes are the price, and are given back or reported" {
+    start_counted -k holes -s 0.05
+    local before
+    before=$(smaps_bytes "$TARGET" Anonymous)
+    pagesnoop trial "${QUICK[@]}" -p "$TARGET" "${COUNTED[@]}" --format json >trial.json
+    assert_equal "$(jq '.rows[0].extra_bytes' trial.json)" $((16 * MIB))
+    assert_near $(($(smaps_bytes "$TARGET" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"
+    assert_intact
+}
+
+@test "a signal puts the pages back, and kill -9 leaves the target correct" {
+    start_counted
+    local signal
+    for signal in INT TERM HUP KILL; do
+        start pagesnoop trial "${QUICK[@]}" --duration 10 -p "$TARGET" "${COUNTED[@]}" >/dev/null 2>&1
+        wait_until is_huge
+        kill -"$signal" "$PID"
+        finish "$PID" 2>/dev/null
+        [[ $signal == KILL ]] || assert_equal "$(huge_bytes)" 0
+    done
+    assert_intact
+}
+
+@test "what could not be split again is refused" {
+    local kind
+    for kind in locked:locked "forked:shared with a child"; do
+        start_counted -k "${kind%%:*}"
+        run -1 pagesnoop trial "${QUICK[@]}" -p "$TARGET" "${COUNTED[@]}"
+        assert_contains "$output" "${kind#*:}"
+        assert_contains "$output" "nothing was changed"
+        assert_equal "$(huge_bytes)" 0
+        stop "$TARGET"
+    done
+}
+
+# fails_with MESSAGE OPTION...
+fails_with() {
+    run -1 pagesnoop trial "${QUICK[@]}" -p "$TARGET" "${@:2}"
+    assert_contains "$output" "$1"
+    assert_lacks "$output" "times as fast"
+}
+
+@test "a bad progress command gets its message, and no number" {
+    start_counted
+    # These two take the trial's whole patience, so they run meanwhile.
+    start pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "sleep 100" >hangs 2>&1
+    local hanging=$PID
+    start pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "echo 7" >stands 2>&1
+    fails_with "failed with status 3: sorry" --progress "echo sorry >&2; exit 3"
+    fails_with "printed no number: 'many'" --progress "echo many"
+    # shellcheck disable=SC2016
+    fails_with "count fell" --progress 'echo $((1000000000 - $(cat count)))'
+    finish "$PID"
+    assert_contains "$status $(<stands)" "1 pagesnoop: error: the progress command's count does not grow"
+    finish "$hanging"
+    assert_contains "$status $(<hangs)" "1 pagesnoop: error: the progress command did not end"
+    assert_equal "$(huge_bytes)" 0
+}
+
+@test "a target that is idle, or exits, gets its message, and no number" {
+    start sleep 60
+    TARGET=$PID
+    fails_with "the target is idle"
+    start_counted
+    start pagesnoop trial "${QUICK[@]}" --duration 10 -p "$TARGET" "${COUNTED[@]}" >result 2>&1
+    wait_until is_huge
+    kill -KILL "$TARGET"
+    finish "$PID"
+    assert_contains "$status $(<result)" "1 pagesnoop: error: the target exited"
+}
+
+@test "options that do not fit are refused" {
+    run -2 pagesnoop trial
+    run -2 pagesnoop trial -p $$
+    run -2 pagesnoop trial -p $$ --budget 2M --keep --split
+    run -2 pagesnoop trial -p $$ --budget 2M --runs 5
+    run -2 pagesnoop trial -p $$ --budget 2M -- true
+    run -2 pagesnoop trial --budget 2M -- true
+    run -2 pagesnoop trial --runs 2 -- true
+}

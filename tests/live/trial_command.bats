@@ -1,0 +1,58 @@
+#!/usr/bin/env bats
+# The trial of a command.
+
+load ../helpers
+load ../advice
+
+setup() {
+    common_setup
+    require_x86
+    require_madvise_mode
+}
+
+JOB=(-m 64 -k malloc -n 300 count)
+
+# changes_pages VARIANT: in trial.csv
+changes_pages() {
+    assert_between "$(csv_cell trial.csv huge_percent variant=as-is)" 0 5
+    assert_between "$(csv_cell trial.csv huge_percent "variant=$1" rounds=3 measure=wall-time)" 30 100
+}
+
+@test "an ordinary user finds the better setting, as a line to paste" {
+    become_unprivileged "$WORKLOADS/counted"
+    # shellcheck disable=SC2016
+    local job='./counted "$@"; [ -n "${GLIBC_TUNABLES-}" ] || sleep 0.4'
+    run -0 "${AS_USER[@]}" ./pagesnoop trial --runs 6 -- sh -c "$job" "it's" "${JOB[@]}"
+    assert_contains "${lines[0]}" "the command will run many times"
+    assert_contains "$output" "Best is glibc"
+    assert_lacks "$output" intact
+    echo "${lines[-1]}" >pasted
+    "${AS_USER[@]}" ./pagesnoop record -q -F 3999 -- sh pasted
+    assert_between "$(pagesnoop report --format json | jq .summary.huge_percent)" 30 100
+}
+
+@test "jemalloc and mimalloc get their own settings" {
+    local allocator library
+    for allocator in jemalloc mimalloc; do
+        library=$(PATH=$PATH:/sbin ldconfig -p | awk "/lib$allocator.so.2 / { print \$NF; exit }")
+        [[ -n $library ]] || skip "needs $allocator"
+        pagesnoop trial -q --runs 3 --format csv -- env "LD_PRELOAD=$library" "$WORKLOADS/counted" "${JOB[@]}" >trial.csv
+        changes_pages "$allocator"
+    done
+}
+
+@test "where huge pages are in use, it tries without, and a setting that changes nothing is not timed" {
+    pagesnoop trial -q --runs 3 --format csv -- "$WORKLOADS/counted" "${JOB[@]:0:2}" -k huge -n 300 count >trial.csv
+    assert_between "$(csv_cell trial.csv huge_percent variant=thp-off rounds=3)" 0 5
+    assert_equal "$(csv_cell trial.csv speedup variant=glibc rounds=0 verdict=unclear | wc -c)" 1
+}
+
+@test "every run reads the same file, and one that fails ends the trial with its output" {
+    echo input >file
+    # shellcheck disable=SC2016
+    run -1 pagesnoop trial -q -- sh -c 'cat >>seen; [ "$(wc -l <seen)" -lt 4 ] || { echo "no luck"; exit 7; }' <file
+    assert_contains "$output" "failed with status 7"
+    assert_contains "$output" "no luck"
+    assert_equal "$(xargs <seen)" "input input input input"
+    run -127 pagesnoop trial -q -- no-such-command
+}

@@ -33,7 +33,7 @@ static void count_page(struct event_heat *heat, const struct mapping *mapping, u
                        uint64_t page_size, uint64_t block)
 {
     uint64_t position = mapping->shared ? address + MAPPING_BIAS(mapping) : address;
-    uint64_t *entry = &map_slot(&heat->pages, mapping_owner(mapping), position / page_size)->number;
+    uint64_t *entry = &map_slot(&heat->pages, mapping_holder(mapping), position / page_size)->number;
     if (!*entry)
         *entry = block << 32;
     if ((uint32_t)*entry < UINT32_MAX)
@@ -71,6 +71,7 @@ static void add_addressed(struct event_heat *heat, const struct header *header,
     }
     struct block_heat *block = &heat->blocks.items[index->number - 1];
     block->address = sample->address;
+    block->variable = sample->variable;
     amount_add(&block->all, one);
     heat->with_tlb += sample->tlb != TLB_UNKNOWN;
     heat->evidence.samples++;

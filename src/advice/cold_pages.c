@@ -34,12 +34,14 @@ static void add_mappings(struct map *usages, const struct snapshot_index *snapsh
     for (size_t i = 0; i < process->mappings.count; i++) {
         const struct snapshot_range *range = &process->mappings.items[i];
         const struct mapping_snapshot *mapping = range->mapping;
-        if (!mapping->huge || range->start != mapping->start || range->end != mapping->end)
+        // Data samples say nothing of how much code is used.
+        if (!mapping->huge || mapping_has_flag(mapping, "ex") || range->start != mapping->start ||
+            range->end != mapping->end)
             continue;
         struct subject *best = &usage_of(usages, mapping)->subject;
         if (!best->mapping || mapping->huge > best->mapping->huge ||
             (mapping->huge == best->mapping->huge && pid < best->pid))
-            *best = (struct subject){snapshots, pid, process->snapshot, mapping};
+            *best = (struct subject){snapshots, pid, process->snapshot, .mapping = mapping};
     }
 }
 

@@ -38,14 +38,46 @@ static void fix_file(struct fix *fix, const struct subject *subject)
         fix_add_step(fix, NULL, "Leave it as it is: this is the code of a program or library");
         return;
     }
-    fix_add_step(
-        fix, NULL,
-        "Have the program read the data into anonymous memory that it marks with "
-        "MADV_HUGEPAGE, or map it shared from a tmpfs that is mounted with huge=within_size");
+    static const char copy[] =
+        "the program read the data into anonymous memory that it marks with MADV_HUGEPAGE, or map "
+        "it shared from a tmpfs that is mounted with huge=within_size";
     fix->restart = true;
-    fix_add_undo(fix, "Map the file where it was.");
-    fix_add_risk(fix, "Up to %s can then no longer be dropped from memory as page cache can.",
-                 format_size(subject->mapping->end - subject->mapping->start).text);
+    if (subject->mapping->anonymous ||
+        MAPPING_BIAS(subject->mapping) % subject->snapshots->pmd_size) {
+        fix_add_step(fix, NULL, "Have %s", copy);
+        fix_add_undo(fix, "Map the file where it was.");
+        fix_add_risk(fix, "Up to %s can then no longer be dropped from memory as page cache can.",
+                     format_size(subject->mapping->end - subject->mapping->start).text);
+        return;
+    }
+    if (!mapping_has_flag(subject->mapping, "hg"))
+        fix_add_step(fix, "madvise(address, length, MADV_HUGEPAGE)",
+                     "Right after mapping the file, have the program call");
+    AUTO_FREE char *path = shell_word(subject->mapping->name);
+    AUTO_FREE char *evict =
+        xasprintf("sync %s && dd if=%s iflag=nocache count=0 status=none", path, path);
+    fix_add_step(
+        fix, evict,
+        "Pages that are cached keep their size, so stop it, and before you start it again run");
+    fix->alternative = xasprintf(
+        "Where that changes nothing, the file system has no large folios: have %s.", copy);
+    fix_add_undo(fix, "Take the call out.");
+    fix_add_risk(fix, "The file is read afresh, %s at a time.",
+                 format_size(subject->snapshots->pmd_size).text);
+}
+
+static void fix_populated(struct fix *fix, const struct subject *subject, uint64_t budget)
+{
+    fix->runtime = "memory that was filled too early";
+    fix_add_step(
+        fix, "madvise(address, length, MADV_POPULATE_WRITE)",
+        "Have the program call madvise(MADV_HUGEPAGE) first, on at least %s at a time, and only "
+        "then touch or lock the memory. In place of MAP_POPULATE, call afterwards",
+        format_size(subject->snapshots->pmd_size).text);
+    AUTO_FREE char *command = budget_command("promote", subject->pid, budget);
+    fix->alternative = xasprintf("Until its next restart, as root: %s", command);
+    fix->restart = true;
+    fix_add_undo(fix, "Take the change back and restart.");
 }
 
 static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_t budget)
@@ -54,6 +86,9 @@ static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_
     fix->runtime = "memory that is allowed huge pages";
     fix_add_step(fix, command,
                  "As root, collapse the blocks now, rather than wait for khugepaged to find them");
+    fix->alternative =
+        xstrdup("For it to last, restart the program while huge pages are free: these were allowed "
+                "too late, or none was free, or they were split.");
     fix_add_undo(fix, "They stay huge until the program frees them or restarts.");
     fix_add_risk(fix, "A thread that touches a block waits while it is copied. If the program "
                       "releases or protects parts of a huge page, it splits again.");
@@ -105,9 +140,19 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
                      "Find out why the program or its allocator calls madvise(MADV_NOHUGEPAGE) "
                      "here, and turn that off unless it is needed. The kernel marks thread stacks "
                      "so by itself");
-    if ((reasons & BECAUSE(UNALIGNED)) && subject->mapping->backing == BACKING_ANON)
+    if (reasons & BECAUSE(USERFAULTFD))
+        fix_add_step(fix, NULL,
+                     "Have the program fill whole %s blocks through userfaultfd, or unregister the "
+                     "range once it is loaded; khugepaged can then collapse them",
+                     size.text);
+    if (reasons & BECAUSE(GUARD_REGIONS))
+        fix_add_step(fix, NULL,
+                     "Have the program leave its guard pages out, or put them only between "
+                     "stretches of several whole %s blocks",
+                     size.text);
+    else if ((reasons & BECAUSE(UNALIGNED)) && subject->mapping->backing == BACKING_ANON) {
         ask_for_whole_blocks(fix, subject);
-    else if (subject_awaits_alignment(subject))
+    } else if (subject_awaits_alignment(subject))
         fix_add_risk(fix,
                      "If the program picks the address itself, that minus the offset must also be "
                      "a multiple of %s.",
@@ -191,6 +236,19 @@ static void fix_cold(struct fix *fix, const struct subject *subject, const struc
                  "its huge pages too slows down.");
 }
 
+// Multi-size THP needs no whole block, and some CPUs cover such a folio with one TLB entry.
+static void offer_smaller_size(struct fix *fix, const struct subject *subject)
+{
+    static const char knob[] = SETTING_THP "hugepages-64kB/enabled";
+    const char *value = settings_text(&subject->snapshots->settings, knob);
+    if (value && strcmp(value, "always") != 0 && strcmp(value, "inherit") != 0)
+        fix->alternative =
+            xasprintf("Write \"always\" to /sys/kernel/mm/%s and restart it, for folios of 64K. "
+                      "They save faults, and TLB misses on AMD and Arm CPUs, but stay base pages "
+                      "in reports. That changes every program on the machine.",
+                      knob);
+}
+
 void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
               uint64_t trial_budget)
 {
@@ -202,8 +260,10 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
     }
     if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)))
         return;
-    const struct runtime *runtime = runtime_of(subject);
-    bool has_asked = reasons == BECAUSE(ELIGIBLE) && mapping_has_flag(subject->mapping, "hg");
+    const struct runtime *runtime =
+        reasons & BECAUSE(NOT_ADVISED) ? runtime_to_ask(subject) : runtime_of(subject);
+    bool has_asked = reasons & (BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY)) &&
+                     mapping_has_flag(subject->mapping, "hg");
     fix->runtime = runtime->name;
     fix->caution = reasons & BECAUSE(COLD) ? NULL : runtime->caution;
     if (reasons & BECAUSE(COLD))
@@ -212,8 +272,14 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
         fix_file(fix, subject);
     else if (runtime->has_own_way && !has_asked)
         runtime->ask(fix, subject);
+    else if (reasons & BECAUSE(POPULATED_EARLY))
+        fix_populated(fix, subject, trial_budget);
     else if (reasons & BECAUSE(ELIGIBLE))
         fix_eligible(fix, subject, trial_budget);
     else
         fix_by_policy(fix, subject, reasons, runtime);
+    if (reasons & BECAUSE(UNALIGNED) &&
+        !(reasons & (BECAUSE(PROCESS_DISABLED) | BECAUSE(NOHUGEPAGE))) &&
+        subject->mapping->backing == BACKING_ANON && !fix->alternative)
+        offer_smaller_size(fix, subject);
 }

@@ -1,5 +1,6 @@
 #include "pagesnoop/advice/memory_usage.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef VECTOR(const struct mapping_snapshot *) mapping_list;
@@ -61,7 +62,7 @@ static struct mapping_usage usage_of(const struct snapshot_index *snapshots,
     const struct process_snapshots *process = snapshot_index_process(snapshots, mapping->process);
     bool hugetlb = mapping_has_flag(mapping, "ht");
     return (struct mapping_usage){
-        .subject = {snapshots, mapping->process, process->snapshot, mapping},
+        .subject = {snapshots, mapping->process, process->snapshot, .mapping = mapping},
         .start = mapping->start,
         .end = mapping->end,
         .processes = 1,
@@ -247,4 +248,39 @@ void memory_usage_tabulate(const struct memory_usage *usage, struct table *table
     table_summarize(table, "huge_percent", CELL_PERCENT,
                     cell_percent((double)usage->huge, (double)usage->resident));
     table_summarize(table, "page_tables", CELL_SIZE, cell_number(usage->page_tables));
+    for (unsigned order = 1; order < FOLIO_ORDERS; order++)
+        if (usage->folio_bytes[order])
+            VECTOR_PUSH(
+                &table->summary,
+                (struct summary_field){
+                    "folios",
+                    table_printf(table, "%" PRIu64, usage->snapshots->base_page_size << order),
+                    CELL_SIZE, cell_number(usage->folio_bytes[order])});
+}
+
+bool smaller_thp_is_enabled(const struct snapshot_index *snapshots)
+{
+    const struct setting_history *general =
+        settings_thp_policy(&snapshots->settings, snapshots->pmd_size, "enabled");
+    for (uint64_t size = 2 * snapshots->base_page_size; size < snapshots->pmd_size; size *= 2) {
+        const struct setting_history *own =
+            settings_thp_policy(&snapshots->settings, size, "enabled");
+        if (own && own != general && strstr(own->name, "hugepages-") &&
+            strcmp(own->last, "never") != 0)
+            return true;
+    }
+    return false;
+}
+
+void memory_usage_add_folios(struct memory_usage *usage, struct mapping_usage *item,
+                             const uint64_t bytes[FOLIO_ORDERS])
+{
+    usage->knows_folios = true;
+    for (unsigned order = 1; order < FOLIO_ORDERS; order++) {
+        usage->folio_bytes[order] += bytes[order];
+        if (bytes[order] <= item->folio_bytes)
+            continue;
+        item->folio_bytes = bytes[order];
+        item->folio_size = usage->snapshots->base_page_size << order;
+    }
 }

@@ -35,7 +35,7 @@ static struct family *family_of(struct ranker *ranker, const struct sampled_mapp
     const struct runtime *runtime = sampled->subject.mapping ? runtime_of(&sampled->subject) : NULL;
     uint64_t kind =
         hash_bytes(name, strlen(name)) ^ hash_u64(hash_u64((uintptr_t)runtime) + sampled->reasons);
-    union map_value *slot = map_slot(&ranker->families, mapping_owner(sampled->mapping), kind);
+    union map_value *slot = map_slot(&ranker->families, mapping_holder(sampled->mapping), kind);
     if (!slot->pointer)
         slot->pointer = xcalloc(1, sizeof(struct family));
     return slot->pointer;
@@ -48,7 +48,7 @@ static void add_to_family(struct ranker *ranker, const struct sampled_mapping *s
     family->small_bytes += sampled->small_bytes;
     family->extent += sampled->end - sampled->start;
     page_counts_add(&family->pages, sampled->pages);
-    map_slot(&ranker->owner_weights, mapping_owner(sampled->mapping), 0)->number +=
+    map_slot(&ranker->owner_weights, mapping_holder(sampled->mapping), 0)->number +=
         saturate_u64(sampled->all.weight);
 }
 
@@ -66,7 +66,7 @@ static double footprint(const struct family *family, double page_size)
 static bool is_worth_ranking(struct ranker *ranker, const struct sampled_mapping *sampled)
 {
     const struct family *family = family_of(ranker, sampled);
-    uint64_t weight = map_slot(&ranker->owner_weights, mapping_owner(sampled->mapping), 0)->number;
+    uint64_t weight = map_slot(&ranker->owner_weights, mapping_holder(sampled->mapping), 0)->number;
     double page_size = (double)sampled->subject.snapshots->base_page_size;
     if (!sampled->reasons || sampled->missing.samples <= 0 ||
         footprint(family, page_size) <= TLB_ENTRIES * page_size ||

@@ -1,12 +1,17 @@
 #include "pagesnoop/advice/reasons.h"
 
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/model/owner.h"
 
 #include <string.h>
 
 const char *const reason_names[REASON_COUNT] = {
-    "not-advised", "nohugepage",   "thp-off", "process-disabled", "shmem-policy", "file-backed",
-    "unaligned",   "hugetlb-pool", "device",  "eligible",         "cold",         "unknown"};
+    "not-advised",  "nohugepage",  "thp-off",       "process-disabled",
+    "shmem-policy", "file-backed", "unaligned",     "hugetlb-pool",
+    "device",       "userfaultfd", "guard-regions", "populated-early",
+    "eligible",     "cold",        "unknown"};
+
+#define OTHER_MARIADB_BUFFERS (320 * MIB)
 
 static bool is(const char *value, const char *word)
 {
@@ -23,12 +28,20 @@ static bool forbids(const char *policy)
     return is(policy, "never") || is(policy, "deny");
 }
 
+enum owner subject_owner(const struct subject *subject)
+{
+    return subject->variable ? OWNER_STATIC : snapshot_owner(subject->process, subject->mapping);
+}
+
+// SysV memory ignores the setting for each size.
 struct policy subject_policy(const struct subject *subject)
 {
     const struct snapshot_index *snapshots = subject->snapshots;
     bool shmem = subject->mapping->backing == BACKING_SHMEM;
-    const struct setting_history *setting = settings_thp_policy(
-        &snapshots->settings, snapshots->pmd_size, shmem ? "shmem_enabled" : "enabled");
+    const struct setting_history *setting =
+        settings_thp_policy(&snapshots->settings,
+                            starts_with(subject->mapping->name, "/SYSV") ? 0 : snapshots->pmd_size,
+                            shmem ? "shmem_enabled" : "enabled");
     if (!setting)
         return (struct policy){0};
     if (shmem && *subject->mapping->mount_policy && !is(setting->last, "deny") &&
@@ -48,10 +61,10 @@ uint64_t subject_hugetlb_need(const struct subject *subject)
     const struct mapping_snapshot *mapping = subject->mapping;
     uint64_t size = mapping->end - mapping->start;
     uint64_t page = subject->snapshots->pmd_size;
-    // PostgreSQL's main segment. Its dynamic segments are files, and never ask for hugetlb.
-    bool is_main_segment = subject_runs(subject, "postgres") && mapping->shared &&
-                           mapping->backing == BACKING_SHMEM && !*mapping->mount_point;
-    return is_main_segment && size >= page ? align_up(size, page) / page : 0;
+    enum owner owner = size >= page ? subject_owner(subject) : OWNER_UNKNOWN;
+    // MariaDB's key, page and log buffers come out of the pool first.
+    size += owner == OWNER_INNODB ? OTHER_MARIADB_BUFFERS : 0;
+    return owner == OWNER_POSTGRESQL || owner == OWNER_INNODB ? align_up(size, page) / page : 0;
 }
 
 static bool holds_a_block(const struct subject *subject)
@@ -91,6 +104,29 @@ static unsigned policy_reasons(const struct subject *subject)
     return reasons;
 }
 
+// It is advised and full, yet mostly small, and no lack of huge pages explains that.
+static bool was_populated_early(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    struct optional fallbacks =
+        settings_number(&subject->snapshots->settings, "vmstat/thp_fault_fallback");
+    uint64_t small = mapping->resident - mapping->huge;
+    return mapping_has_flag(mapping, "hg") && mapping->backing == BACKING_ANON &&
+           small > (mapping->end - mapping->start) / 4 * 3 &&
+           (mapping_has_flag(mapping, "lo") ||
+            (fallbacks.known && fallbacks.value < small / subject->snapshots->pmd_size));
+}
+
+static unsigned hole_reasons(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    bool is_fenced = mapping->guarded && !mapping->role && !holds_a_block(subject);
+    return (mapping_has_flag(mapping, "um") && mapping->resident < mapping->end - mapping->start
+                ? BECAUSE(USERFAULTFD)
+                : 0) |
+           (is_fenced || mapping_has_flag(mapping, "gu") ? BECAUSE(GUARD_REGIONS) : 0);
+}
+
 unsigned subject_reasons(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
@@ -103,7 +139,7 @@ unsigned subject_reasons(const struct subject *subject)
         mapping_has_flag(mapping, "mm") || mapping_has_flag(mapping, "de"))
         return BECAUSE(DEVICE);
 
-    unsigned reasons = policy_reasons(subject);
+    unsigned reasons = policy_reasons(subject) | hole_reasons(subject);
     if (!holds_a_block(subject) || !offset_is_aligned(subject))
         reasons |= BECAUSE(UNALIGNED);
     struct hugetlb_pool pool;
@@ -113,7 +149,7 @@ unsigned subject_reasons(const struct subject *subject)
     if (reasons)
         return reasons;
     if (!mapping->eligible.known || mapping->eligible.value)
-        return BECAUSE(ELIGIBLE);
+        return was_populated_early(subject) ? BECAUSE(POPULATED_EARLY) : BECAUSE(ELIGIBLE);
     // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
     return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
 }
@@ -133,7 +169,7 @@ bool subject_confines_itself(const struct subject *subject, unsigned reasons)
 bool subject_can_collapse(const struct subject *subject, unsigned reasons)
 {
     unsigned overridden = BECAUSE(NOT_ADVISED) | BECAUSE(THP_OFF) | BECAUSE(SHMEM_POLICY) |
-                          BECAUSE(HUGETLB_POOL) | BECAUSE(ELIGIBLE);
+                          BECAUSE(HUGETLB_POOL) | BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY);
     if (!reasons || (reasons & ~overridden))
         return false;
     const char *policy = subject_policy(subject).value;
@@ -207,7 +243,14 @@ char *reason_explain(const struct subject *subject, enum reason reason)
     static const char *const plain[REASON_COUNT] = {
         [REASON_NOHUGEPAGE] = "it is marked MADV_NOHUGEPAGE",
         [REASON_PROCESS_DISABLED] = "the process, or whatever started it, set PR_SET_THP_DISABLE",
-        [REASON_FILE_BACKED] = "it maps a file, and few file systems give huge pages",
+        [REASON_FILE_BACKED] =
+            "it maps a file, which has huge pages only where the file system read it in that size",
+        [REASON_USERFAULTFD] =
+            "userfaultfd serves it page by page, and the kernel may not fill its holes",
+        [REASON_GUARD_REGIONS] = "the program's guard pages split its blocks",
+        [REASON_POPULATED_EARLY] =
+            ("it was filled or locked before the program asked for huge pages, or in "
+             "steps too small for one"),
         [REASON_DEVICE] = "a driver or the kernel provides these pages and chooses their size",
         [REASON_ELIGIBLE] = ("huge pages are allowed here, but these blocks were first touched "
                              "before that or when none was free, or have been split since"),

@@ -2,6 +2,7 @@
 #include "pagesnoop/advice/runtime_fixes.h"
 
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/model/owner.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,11 +16,6 @@ static bool is_anonymous(const struct subject *subject)
 {
     return subject->mapping->backing == BACKING_ANON &&
            strcmp(subject->mapping->name, "[stack]") != 0;
-}
-
-static bool is_postgres(const struct subject *subject)
-{
-    return subject_hugetlb_need(subject);
 }
 
 static void grow_pool(struct fix *fix, const struct subject *subject,
@@ -46,25 +42,47 @@ static void grow_pool(struct fix *fix, const struct subject *subject,
                  format_size(more * pool->page_size).text, available.known ? room : "");
 }
 
+// Adds the steps that give it so many hugetlb pages. False if the kernel has none.
+static bool provide_pool(struct fix *fix, const struct subject *subject, uint64_t need,
+                         struct hugetlb_pool *pool)
+{
+    fix->restart = true;
+    if (!settings_pool(&subject->snapshots->settings, subject->snapshots->pmd_size, pool)) {
+        fix_add_step(fix, NULL, "Boot a kernel that is built with CONFIG_HUGETLBFS");
+        return false;
+    }
+    struct optional limit = subject->process->hugetlb_limit;
+    if (limit.known && limit.value < need * pool->page_size)
+        fix_add_step(fix, NULL,
+                     "Raise its cgroup's hugetlb limit from %s to %" PRIu64
+                     "M, or it will die of SIGBUS",
+                     format_size(limit.value).text, need * pool->page_size / MIB);
+    if (need > pool->available)
+        grow_pool(fix, subject, pool, need);
+    return true;
+}
+
+// It turns THP off for itself.
+static void ask_innodb(struct fix *fix, const struct subject *subject)
+{
+    struct hugetlb_pool pool;
+    if (!provide_pool(fix, subject, subject_hugetlb_need(subject), &pool))
+        return;
+    fix_add_step(fix, "large_pages=ON",
+                 "Restart the server, with this under [mysqld] if it is not there yet");
+    fix_add_undo(fix, "Take large_pages out and restart.");
+    fix_add_risk(
+        fix, "Where the pool is short, it falls back to base pages with only a line in its log.");
+}
+
 static void ask_postgres(struct fix *fix, const struct subject *subject)
 {
     const struct settings *settings = &subject->snapshots->settings;
     uint64_t need = subject_hugetlb_need(subject);
     struct hugetlb_pool pool;
-    if (!settings_pool(settings, subject->snapshots->pmd_size, &pool)) {
-        fix_add_step(fix, NULL, "Boot a kernel that is built with CONFIG_HUGETLBFS");
-        fix->restart = true;
+    if (!provide_pool(fix, subject, need, &pool))
         return;
-    }
     fix_add_undo(fix, "Put postgresql.conf back as it was and restart.");
-    struct optional limit = subject->process->hugetlb_limit;
-    if (limit.known && limit.value < need * pool.page_size)
-        fix_add_step(fix, NULL,
-                     "Raise its cgroup's hugetlb limit from %s to %" PRIu64 "M, or it will die of "
-                     "SIGBUS",
-                     format_size(limit.value).text, need * pool.page_size / MIB);
-    if (need > pool.available)
-        grow_pool(fix, subject, &pool, need);
     if (settings_number(settings, "meminfo/Hugepagesize").value != pool.page_size) {
         AUTO_FREE char *size = xasprintf("huge_page_size = %" PRIu64 "kB", pool.page_size / KIB);
         fix_add_step(fix, size, "Set in postgresql.conf");
@@ -111,16 +129,12 @@ static const char redis_caution[] =
     "Redis avoids huge pages on purpose. It forks to save and to start a replica, and writes then "
     "split or copy them, which costs latency and memory.";
 
-static bool is_from_malloc(const struct subject *subject)
-{
-    return subject->mapping->origin == ORIGIN_MALLOC ||
-           subject->mapping->origin == ORIGIN_MALLOC_ARENA;
-}
-
+// The option also covers the code cache and the collector's tables.
 static bool is_jvm(const struct subject *subject)
 {
-    return has_library(subject, "libjvm.") && (strstr(subject->mapping->name, "java_heap") ||
-                                               (is_anonymous(subject) && !is_from_malloc(subject)));
+    enum owner owner = subject_owner(subject);
+    return owner == OWNER_JAVA ||
+           (!owner && has_library(subject, "libjvm.") && is_anonymous(subject));
 }
 
 static void ask_jvm(struct fix *fix, const struct subject *subject)
@@ -132,10 +146,12 @@ static void ask_jvm(struct fix *fix, const struct subject *subject)
     fix->restart = true;
 }
 
+// The fix is the machine's, so it reaches the runtime's other memory too.
 static bool is_go(const struct subject *subject)
 {
-    return word_list_has(subject->process->runtimes, "go") && is_anonymous(subject) &&
-           !is_from_malloc(subject);
+    enum owner owner = subject_owner(subject);
+    return owner == OWNER_GO ||
+           (!owner && word_list_has(subject->process->runtimes, "go") && is_anonymous(subject));
 }
 
 static void ask_go(struct fix *fix, const struct subject *subject)
@@ -154,11 +170,6 @@ static void refuse_go(struct fix *fix, const struct subject *subject)
     fix_add_risk(fix, "It covers the whole heap, and does nothing before Go 1.21.6.");
 }
 
-static bool is_jemalloc(const struct subject *subject)
-{
-    return has_library(subject, "libjemalloc") && is_anonymous(subject);
-}
-
 static void ask_jemalloc(struct fix *fix, const struct subject *subject)
 {
     fix_set_environment(fix, subject, "MALLOC_CONF=thp:always,metadata_thp:auto");
@@ -172,16 +183,17 @@ static void refuse_jemalloc(struct fix *fix, const struct subject *subject)
 }
 
 // The tunable came with 2.35. Up to 2.33 the library's file is named after its version.
-static bool has_tunable_malloc(const struct subject *subject)
+static bool has_tunable(const struct subject *subject)
 {
-    return has_library(subject, "libc.so.6") && !has_library(subject, "libtcmalloc") &&
-           !has_library(subject, "libmimalloc") && is_anonymous(subject);
+    return has_library(subject, "libc.so.6") && !has_library(subject, "malloc");
 }
 
+// Its large objects come from malloc, so one fix serves both.
 static bool is_python(const struct subject *subject)
 {
-    return (subject_runs(subject, "python") || has_library(subject, "libpython")) &&
-           has_tunable_malloc(subject);
+    enum owner owner = subject_owner(subject);
+    bool runs_python = subject_runs(subject, "python") || has_library(subject, "libpython");
+    return has_tunable(subject) && (owner == OWNER_PYTHON || (owner == OWNER_GLIBC && runs_python));
 }
 
 static void ask_python(struct fix *fix, const struct subject *subject)
@@ -191,10 +203,9 @@ static void ask_python(struct fix *fix, const struct subject *subject)
                       "it is faster and tighter than malloc for small objects: measure both.");
 }
 
-// Where the headers could not be read, malloc is the likelier maker.
 static bool is_glibc(const struct subject *subject)
 {
-    return has_tunable_malloc(subject) && subject->mapping->origin != ORIGIN_OTHER;
+    return subject_owner(subject) == OWNER_GLIBC && has_tunable(subject);
 }
 
 static bool has_arenas(const struct subject *subject)
@@ -218,46 +229,133 @@ static void ask_glibc(struct fix *fix, const struct subject *subject)
     fix_add_risk(fix, "It needs glibc 2.35.");
     if (arena)
         fix_add_risk(fix, "With top_pad, each heap may keep 64M of freed memory.");
-    if (subject->mapping->origin == ORIGIN_UNKNOWN)
-        fix_add_risk(fix, "If the program maps this memory itself, it must call "
-                          "madvise(MADV_HUGEPAGE) instead.");
 }
 
-static bool is_anything(const struct subject *subject)
+static void ask_mimalloc(struct fix *fix, const struct subject *subject)
+{
+    bool is_early =
+        has_library(subject, "libmimalloc.so.2.0") || has_library(subject, "libmimalloc.so.1");
+    fix_set_environment(fix, subject,
+                        is_early ? "MIMALLOC_LARGE_OS_PAGES=1" : "MIMALLOC_ALLOW_LARGE_OS_PAGES=1");
+    fix_add_risk(fix, "It takes free hugetlb pages first, and then asks for transparent ones.");
+}
+
+static void ask_tcmalloc(struct fix *fix, const struct subject *subject)
+{
+    struct hugetlb_pool pool;
+    uint64_t size = subject->snapshots->pmd_size;
+    if (!provide_pool(fix, subject, align_up(subject->process->resident / 8 * 9, size) / size,
+                      &pool))
+        return;
+    AUTO_FREE char *mount =
+        xasprintf("mkdir -p /mnt/tcmalloc && mount -t hugetlbfs -o mode=1777,pagesize=%" PRIu64
+                  "M none /mnt/tcmalloc",
+                  size / MIB);
+    fix_add_step(fix, mount,
+                 "tcmalloc never asks for transparent huge pages, but can take hugetlb ones. As "
+                 "root, mount a file system for them");
+    fix_set_environment(
+        fix, subject,
+        "TCMALLOC_MEMFS_MALLOC_PATH=/mnt/tcmalloc/heap TCMALLOC_MEMFS_MAP_PRIVATE=true");
+    fix_add_risk(
+        fix,
+        "It falls back to base pages when the pool runs out, and never gives these pages back.");
+}
+
+static void ask_v8(struct fix *fix, const struct subject *subject)
 {
     (void)subject;
-    return true;
+    fix_add_step(fix, NULL,
+                 "Leave it as it is: V8 keeps ordinary objects in mappings of 256K, which no "
+                 "setting puts on huge pages. The contents of Buffers and typed arrays come from "
+                 "malloc, and can be huge: keep bulk data there");
 }
 
-static void ask_in_code(struct fix *fix, const struct subject *subject)
+// A policy does nothing for memory that has another obstacle.
+static void offer_policy(struct fix *fix, const struct subject *subject)
 {
-    fix_add_step(fix, "madvise(address, length, MADV_HUGEPAGE)",
-                 "In the code that maps it, before the first touch, call");
     struct policy policy = subject_policy(subject);
+    unsigned defeating = BECAUSE(NOHUGEPAGE) | BECAUSE(PROCESS_DISABLED) | BECAUSE(UNALIGNED) |
+                         BECAUSE(USERFAULTFD) | BECAUSE(GUARD_REGIONS);
     if (policy.knob && strcmp(policy.value, "always") != 0 &&
-        !mapping_has_flag(subject->mapping, "nh"))
+        !(subject_reasons(subject) & defeating))
         fix->alternative = xasprintf(
             "If you cannot change the code, write \"%s\" to /sys/kernel/mm/%s and restart it. That "
             "changes every program on the machine.",
             subject->mapping->backing == BACKING_ANON ? "always" : "within_size", policy.knob);
 }
 
+// madvise takes only the start of a page.
+static void ask_for_static(struct fix *fix, const struct subject *subject)
+{
+    static const char identifier[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:";
+    const char *name = subject->variable ? subject->variable->name : "";
+    int length = (int)strspn(name, identifier);
+    if (!length || (name[length] && name[length] != '.')) { // a local static is numbered
+        name = "array";
+        length = (int)strlen(name);
+    }
+    AUTO_FREE char *call = xasprintf(
+        "madvise((void *)((uintptr_t)&%.*s & -%" PRIu64 "UL), sizeof %.*s, MADV_HUGEPAGE)", length,
+        name, subject->snapshots->base_page_size, length, name);
+    fix_add_step(fix, call, "Before %s%s is first touched, call",
+                 subject->variable ? "the variable " : "each large array",
+                 subject->variable ? subject->variable->name : "");
+    offer_policy(fix, subject);
+}
+
+static void ask_in_code(struct fix *fix, const struct subject *subject)
+{
+    fix_add_step(fix, "madvise(address, length, MADV_HUGEPAGE)",
+                 "Find the code that maps it, and there, before the first touch, call");
+    offer_policy(fix, subject);
+}
+
 // The first that manages a mapping has the say.
 static const struct runtime runtimes[] = {
-    {"PostgreSQL", is_postgres, ask_postgres, .has_own_way = true},
-    {"Redis", is_redis, ask_redis, .caution = redis_caution, .has_own_way = true},
-    {"the JVM", is_jvm, ask_jvm, .asks_for_shmem = true},
-    {"Go", is_go, ask_go, refuse_go, .never_asks = true},
-    {"jemalloc", is_jemalloc, ask_jemalloc, .refuse = refuse_jemalloc},
-    {"Python", is_python, ask_python, .refuse = NULL},
-    {"glibc malloc", is_glibc, ask_glibc, .refuse = NULL},
-    {"the program's own mmap", is_anything, ask_in_code, .refuse = NULL},
+    {"PostgreSQL", OWNER_POSTGRESQL, .ask = ask_postgres, .has_own_way = true},
+    {"InnoDB", OWNER_INNODB, .ask = ask_innodb, .has_own_way = true},
+    {"static variables", OWNER_STATIC, .ask = ask_for_static},
+    {"Redis", .manages = is_redis, ask_redis, .caution = redis_caution, .has_own_way = true},
+    {"the JVM", .manages = is_jvm, ask_jvm, .asks_for_shmem = true},
+    {"Go", .manages = is_go, ask_go, refuse_go, .never_asks = true},
+    {"V8", OWNER_V8, .ask = ask_v8, .has_own_way = true},
+    {"jemalloc", OWNER_JEMALLOC, .ask = ask_jemalloc, refuse_jemalloc},
+    {"mimalloc", OWNER_MIMALLOC, .ask = ask_mimalloc},
+    {"tcmalloc", OWNER_TCMALLOC, .ask = ask_tcmalloc, .has_own_way = true},
+    {"Python", .manages = is_python, ask_python},
+    {"glibc malloc", .manages = is_glibc, ask_glibc},
 };
+
+static const struct runtime unknown_runtime = {"memory whose owner is not known",
+                                               .ask = ask_in_code};
 
 const struct runtime *runtime_of(const struct subject *subject)
 {
-    const struct runtime *runtime = runtimes;
-    while (!runtime->manages(subject))
-        runtime++;
+    enum owner owner = subject_owner(subject);
+    for (const struct runtime *runtime = runtimes; runtime < runtimes + ARRAY_SIZE(runtimes);
+         runtime++)
+        if (runtime->manages ? runtime->manages(subject) : runtime->owner == owner)
+            return runtime;
+    return &unknown_runtime;
+}
+
+// A thread's arena takes one setting more than malloc's other memory.
+const struct runtime *runtime_to_ask(const struct subject *subject)
+{
+    const struct runtime *runtime = runtime_of(subject);
+    if (runtime == &unknown_runtime || runtime->owner == OWNER_STATIC || runtime->has_own_way ||
+        runtime->never_asks || subject->mapping->origin == ORIGIN_MALLOC_ARENA ||
+        subject->mapping->origin == ORIGIN_PYTHON)
+        return runtime;
+    VECTOR_FOR_EACH(
+        range, &snapshot_index_process(subject->snapshots, subject->mapping->process)->mappings) {
+        struct subject other = {subject->snapshots, subject->pid, subject->process,
+                                .mapping = range->mapping};
+        if (range->mapping->backing == subject->mapping->backing &&
+            mapping_has_flag(range->mapping, "hg") && runtime_of(&other) == runtime)
+            return &unknown_runtime;
+    }
     return runtime;
 }

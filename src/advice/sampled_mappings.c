@@ -210,9 +210,11 @@ static struct sampled_mapping *fragments_for(struct builder *builder,
         sampled = slot->pointer = create_sampled_mapping(builder, location);
         sampled->fragments = true;
         sampled->start = sampled->end = block;
-        sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(UNKNOWN));
+        sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) | BECAUSE(UNKNOWN));
         sampled->reasons |= BECAUSE(UNALIGNED);
     }
+    if (location->range && location->range->mapping->guarded && !location->range->mapping->role)
+        sampled->reasons |= BECAUSE(GUARD_REGIONS);
     take_in(sampled, block, block + size);
     if (!map_slot(&builder->counted, mapping->id, extent_of(location).start)->number++)
         sampled->small_bytes += max_u64(small_bytes_of(location),
@@ -280,6 +282,26 @@ static void merge_blocks(struct sampled_mapping *sampled)
 DEFINE_ORDER(by_location, struct sampled_mapping *,
              COMPARE((*a)->subject.pid, (*b)->subject.pid) ?: COMPARE((*a)->start, (*b)->start))
 
+// Among those that fill a block, and only if they take most of the samples: the kernel merges a
+// library's statics with anonymous neighbours.
+static const struct symbol *hottest_variable(const struct sampled_mapping *sampled,
+                                             const struct catalog *catalog)
+{
+    AUTO(map_deinit) struct map samples = {0};
+    uint64_t best = 0, most = 0, named = 0;
+    VECTOR_FOR_EACH(block, &sampled->blocks) {
+        const struct symbol *variable = catalog_symbol(catalog, block->variable);
+        if (!variable || variable->size < sampled->subject.snapshots->pmd_size)
+            continue;
+        named += (uint64_t)block->all.samples;
+        uint64_t own = map_slot(&samples, block->variable, 0)->number +=
+            (uint64_t)block->all.samples;
+        best = own > most ? block->variable : best;
+        most = max_u64(most, own);
+    }
+    return 2 * (double)named > sampled->all.samples ? catalog_symbol(catalog, best) : NULL;
+}
+
 void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const struct event_heat *heat,
                            const struct catalog *catalog, const struct snapshot_index *snapshots)
 {
@@ -289,8 +311,10 @@ void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const stru
     list_sharers(&builder, heat);
     for (size_t i = 0; i < heat->blocks.count; i++)
         add_block(&builder, heat->blocks.items[i]);
-    VECTOR_FOR_EACH(sampled, &sampled_mappings->list)
+    VECTOR_FOR_EACH(sampled, &sampled_mappings->list) {
         merge_blocks(*sampled);
+        (*sampled)->subject.variable = hottest_variable(*sampled, catalog);
+    }
     VECTOR_SORT(&sampled_mappings->list, by_location);
     map_deinit(&builder.by_location);
     map_deinit(&builder.fragments);

@@ -124,6 +124,25 @@ static uint64_t thread_pointer(struct host *host, struct tracked_process *proces
     return known->pointer;
 }
 
+// Looking takes at most a small share of the time, however many mappings there are.
+static bool find_owner(struct host *host, struct tracked_process *process,
+                       const struct mapping *mapping, enum owner *owner)
+{
+    enum {
+        TIME_SHARE = 100
+    };
+    struct live_host *live = LIVE(host);
+    uint64_t start = clock_now(), cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    if (live->owner_time.since > start)
+        return false;
+    *owner = owner_lookup_find(&live->owners, process, mapping,
+                               page_lookup_memory(live->pages, process)->page_sizes.tables.pagemap);
+    rate_limiter_postpone(&live->owner_time, start,
+                          TIME_SHARE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time),
+                          10 * SECOND);
+    return true;
+}
+
 static uint64_t find_only_node(void)
 {
     struct cpu_list nodes;
@@ -153,7 +172,8 @@ struct live_host *live_host_create(struct target_filter *filter, column_set colu
                                .observe = observe,
                                .page_size = page_size,
                                .thread_pointer = thread_pointer,
-                               .read = read_memory};
+                               .read = read_memory,
+                               .find_owner = find_owner};
     live->filter = filter;
     live->filesystems = filesystems_create();
     live->pages = page_lookup_create(
@@ -166,6 +186,7 @@ void live_host_destroy(struct live_host *live)
     if (live->snapshots)
         snapshots_destroy(live->snapshots);
     page_lookup_destroy(live->pages);
+    owner_lookup_deinit(&live->owners);
     cgroup_hierarchy_deinit(&live->hierarchy);
     filesystems_destroy(live->filesystems);
     free(live);

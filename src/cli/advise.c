@@ -98,8 +98,9 @@ static int consult(const struct advise_options *options, struct printer *printer
     AUTO_ADVISOR struct advisor advisor;
     advisor_init(&advisor);
     bool live = target_is_set(&options->capture.target);
-    int status = live ? advisor_sample(&advisor, &options->capture)
-                      : ui_status(input_read(options->input, 0, &advisor.collector.sink));
+    int status =
+        live ? advisor_sample(&advisor, &options->capture)
+             : ui_status(input_read(options->input, INPUT_LATE_SYMBOLS, &advisor.collector.sink));
     if (status != STATUS_OK)
         return status;
     if (!live)

@@ -34,6 +34,7 @@ struct field {
     struct column own;
     enum sample_column from;
     bool from_hardware; // text leaves it out for the other sources
+    bool is_offset;     // of the address, within its mapping or file
 };
 
 #define OWN(column, name_, type_) .own = {.name = (name_), .type = (type_)}, .from = SAMPLE_##column
@@ -58,6 +59,9 @@ static const struct field fields[] = {
     {OWN(TLB_LATENCY, "tlb_latency", CELL_COUNT), .from_hardware = true},
     {.key = KEY_ACCURACY},
     {OWN(PERIOD, "period", CELL_COUNT)},
+    {OWN(ADDRESS, "offset", CELL_ADDRESS), .width = 10, .is_offset = true},
+    {KEY_FUNCTION, .width = 20},
+    {.key = KEY_VARIABLE},
     {.key = KEY_CAUSE}, // only with --unaddressed
 };
 
@@ -82,6 +86,15 @@ static void add_row(struct dump *dump)
          field++, cell++) {
         *cell = field->own.name ? cell_nonzero(dump->input.sample.values[field->from])
                                 : key_infos[field->key].value(&dump->input);
+        const struct mapping *mapping =
+            field->is_offset && cell->known
+                ? catalog_mapping(dump->input.catalog, dump->input.sample.mapping)
+                : NULL;
+        if (field->is_offset)
+            *cell = mapping && mapping->process ? cell_number(cell->number + MAPPING_BIAS(mapping))
+                                                : CELL_EMPTY;
+        if (field->key == KEY_FUNCTION) // the next key may overwrite its text
+            cell->text = table_keep(&dump->table, cell->text);
         if (field->key == KEY_MAPPING && cell->known && strstr(cell->text, ".so"))
             cell->label = path_basename(cell->text);
     }
@@ -140,11 +153,12 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     add_columns(&dump);
     collector_chain(&collector, &dump.sink);
 
-    unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW;
+    unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW | INPUT_FUNCTIONS;
     struct error *error = input_read(options->input, flags, &collector.sink);
     if (!error)
         error = finish(&dump, totals, options->input);
     selector_destroy(dump.selector);
+    free(dump.input.text);
     table_deinit(&dump.table);
     return error;
 }

@@ -161,7 +161,8 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
 
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
     // A recording has its symbols at hand; for perf.data they would have to be loaded.
-    column_set needless = flags & INPUT_LATE_SYMBOLS ? SYMBOL_COLUMNS : 0;
+    column_set needless =
+        flags & INPUT_LATE_SYMBOLS && !(flags & INPUT_FUNCTIONS) ? SYMBOL_COLUMNS : 0;
     if (is_perf_data && (sink->columns & ~needless & SAMPLE_BIT(SAMPLE_SITE)))
         details |= RESOLVE_FUNCTIONS;
     struct sink *first = details ? site_resolver_create(sink, details) : sink;

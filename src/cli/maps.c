@@ -5,6 +5,7 @@
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/host/cgroups.h"
+#include "pagesnoop/host/folios.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/pagemap.h"
@@ -210,6 +211,47 @@ static bool list_pages(const struct mapping_snapshot *mapping, struct page_union
     return pagemap >= 0 && pagemap_walk(pagemap, mapping->start, mapping->end, 0, add_run, pages);
 }
 
+struct folio_census {
+    struct folio_reader reader;
+    int pagemap;
+    uint64_t bytes[FOLIO_ORDERS];
+};
+
+static bool count_folios(const struct page_run *run, void *context)
+{
+    struct folio_census *census = context;
+    uint64_t size = machine_base_page_size(), entries[512];
+    for (uint64_t address = run->start; !run->huge && address < run->end;) {
+        size_t count = min_u64((run->end - address) / size, ARRAY_SIZE(entries));
+        if (!pagemap_read(census->pagemap, address, entries, count))
+            return false;
+        for (size_t i = 0; i < count; i++, address += size) {
+            uint64_t pages = entries[i] & PAGEMAP_PRESENT
+                                 ? folio_pages(&census->reader, entries[i] & PAGEMAP_FRAME)
+                                 : 0;
+            if (pages && pages * size < machine_pmd_size())
+                census->bytes[log2_u64(pages)] += size;
+        }
+    }
+    return true;
+}
+
+// This costs a system call for each folio, so it is done only where there can be something to find.
+static void find_folios(struct memory_usage *usage)
+{
+    struct folio_reader reader;
+    folio_reader_init(&reader);
+    VECTOR_FOR_EACH(item, &usage->mappings) {
+        if (reader.fd < 0 || !item->small || item->subject.mapping->backing != BACKING_ANON)
+            continue;
+        AUTO_CLOSE int pagemap = pagemap_open((pid_t)item->subject.pid);
+        struct folio_census census = {reader, .pagemap = pagemap};
+        if (pagemap >= 0 && pagemap_walk(pagemap, item->start, item->end, 0, count_folios, &census))
+            memory_usage_add_folios(usage, item, census.bytes);
+    }
+    folio_reader_deinit(&reader);
+}
+
 static struct error *show(const struct maps_options *options, struct printer *printer)
 {
     AUTO(selection_deinit) struct selection selection = {0};
@@ -221,6 +263,8 @@ static struct error *show(const struct maps_options *options, struct printer *pr
     AUTO_MEMORY_USAGE struct memory_usage usage = {0};
     memory_usage_init(&usage, &snapshots, options->per_process ? NULL : list_pages);
 
+    if (smaller_thp_is_enabled(&snapshots))
+        find_folios(&usage);
     if (printer->format != FORMAT_TEXT) {
         AUTO_TABLE struct table table = {0};
         memory_usage_tabulate(&usage, &table);

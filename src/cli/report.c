@@ -23,7 +23,8 @@ enum {
     TIMELINE_ROWS = 120,
     OVERVIEW_ROWS = 9, // in both tables: what leaves the overview within 24 lines
     FEWEST_MAPPINGS = 4,
-    MOST_VIEWS = 2,
+    MOST_VIEWS = OVERVIEW_VIEWS,
+    EXTRA_ROWS = 5,
 };
 
 struct report_options {
@@ -127,8 +128,11 @@ static size_t plan_views(const struct report_options *options, struct view_spec 
     specs[1] = spec;
     specs[1].keys = (struct key_list){{KEY_MAPPING}, 1};
     specs[0].limit = 0;
+    specs[OVERVIEW_OWNERS] = specs[OVERVIEW_VARIABLES] = (struct view_spec){
+        .keys = {{KEY_OWNER}, 1}, .filter = spec.filter, .limit = EXTRA_ROWS, .skip_pages = true};
+    specs[OVERVIEW_VARIABLES].keys.items[0] = KEY_VARIABLE;
     // A key column that --sort names is in only one of the two tables.
-    for (size_t i = 0; i < MOST_VIEWS; i++) {
+    for (size_t i = 0; i < OVERVIEW_OWNERS; i++) {
         AUTO_ERROR struct error *error = view_check(&specs[i]);
         if (error) {
             specs[i].sort = NULL;

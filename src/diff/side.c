@@ -114,7 +114,6 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     side->selector = selector_create(spec->filter, &side->collector.catalog);
     side->lookup.input =
         (struct key_input){.catalog = &side->collector.catalog, .interval = SECOND};
-    side->lookup.shows_objects = key_list_has(&spec->keys, KEY_OBJECT);
     unaddressed_sites_init(&side->unaddressed);
     side->slicer = (struct sink){.columns = view_columns(&side->spec) | SAMPLE_BIT(SAMPLE_TIME) |
                                             side->unaddressed.sink.columns,
@@ -144,6 +143,8 @@ static void name_rows(struct diff_side *side)
 
 void diff_sides_name_rows(struct diff_side *before, struct diff_side *after)
 {
+    lookup_find_collisions(&before->lookup, &before->words, &before->spec.keys, 0);
+    lookup_find_collisions(&after->lookup, &after->words, &after->spec.keys, 0);
     lookups_qualify((struct lookup *[]){&before->lookup, &after->lookup}, 2);
     name_rows(before);
     name_rows(after);

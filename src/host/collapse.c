@@ -6,6 +6,7 @@
 #include "pagesnoop/host/pagemap.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -34,6 +35,13 @@ static int advise_collapse(int pidfd, uint64_t address, uint64_t size)
 static struct error *explain(pid_t pid, int errnum)
 {
     struct error *error = error_errno(errnum, "cannot collapse pages of process %d", pid);
+    if (errnum == ESRCH && !kill(pid, 0)) {
+        error_destroy(error);
+        return error_hint(error_new("the main thread of process %d has exited, and the kernel "
+                                    "collapses pages only through that one",
+                                    pid),
+                          "pagesnoop advise gives the fixes that work by a restart");
+    }
     if (errnum == EPERM)
         return error_hint(
             error, "that takes CAP_SYS_NICE, even for your own process: run as root\n"
@@ -93,6 +101,13 @@ static bool has_room(const struct collapser *collapser)
            limits.used.value + machine_pmd_size() + reserve <= limits.limit.value;
 }
 
+static bool has_limit(const struct collapser *collapser)
+{
+    AUTO(memory_limits_deinit) struct memory_limits limits = {0};
+    memory_limits_read(&collapser->mounts, collapser->pid, &limits);
+    return limits.limit.known;
+}
+
 static bool is_mapped(const struct collapser *collapser, uint64_t address)
 {
     struct page_run run = {0};
@@ -118,8 +133,8 @@ enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
         return is_huge(collapser, address) ? OUTCOME_PROMOTED : OUTCOME_NOT_HUGE;
     case ENOMEM: // also the answer for a range that is not mapped
         return is_mapped(collapser, address) ? OUTCOME_NO_HUGE_PAGE : OUTCOME_GONE;
-    case EBUSY:
-        return OUTCOME_MEMORY_LIMIT;
+    case EBUSY: // also the answer for a hole that userfaultfd must fill
+        return has_limit(collapser) ? OUTCOME_MEMORY_LIMIT : OUTCOME_REFUSED;
     case EAGAIN:
         return OUTCOME_BUSY;
     case ESRCH:

@@ -20,6 +20,7 @@
 enum {
     ALWAYS_READ = 2048, // mappings; a longer list gives way to a deadline
     MOST_ORIGIN_PROBES = 64,
+    LARGEST_GUARD = 64 * 1024,
     LEAST_PAGES = 64, // of a mapping that is smaller than a block
     RUNS_PER_FACT = 256,
     READ_BUFFER = 64 * 1024
@@ -36,6 +37,12 @@ struct reading {
     struct memory_scan *scan;
     struct buffer runtimes;
     struct mounts mounts; // the target's, read when first needed
+    char executable[PATH_MAX];
+    struct neighbour {
+        uint64_t start, end;
+        unsigned protection;
+        bool is_anonymous, is_own_data;
+    } before[2]; // the nearest first
     size_t entries;
     bool given_up;
 };
@@ -109,6 +116,24 @@ static const struct mount *find_tmpfs(struct reading *reading, uint64_t device)
     return NULL;
 }
 
+static bool follows_guard(const struct reading *reading, const struct vma *vma)
+{
+    const struct neighbour *guard = &reading->before[0];
+    return !vma->inode && guard->is_anonymous && guard->end == vma->start &&
+           guard->protection == PROT_NONE && guard->end - guard->start <= LARGEST_GUARD;
+}
+
+// The kernel marks thread stacks MADV_NOHUGEPAGE from 6.7; before that, their usual size tells.
+static enum mapping_role role_of(const struct reading *reading, const struct smaps_entry *entry)
+{
+    const struct vma *vma = &entry->vma;
+    if (reading->before[0].is_own_data && reading->before[0].end == vma->start && !vma->inode &&
+        strcmp(vma->name, "[heap]") != 0)
+        return ROLE_BSS;
+    bool is_like_stack = word_list_has(entry->flags, "nh") || vma->end - vma->start == 8 * MIB;
+    return follows_guard(reading, vma) && is_like_stack ? ROLE_THREAD_STACK : 0;
+}
+
 static void add_mapping(struct reading *reading, struct smaps_entry *entry)
 {
     struct memory_scan *scan = reading->scan;
@@ -138,6 +163,9 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .multiply_mapped = entry->multiply_mapped,
         .swapped = entry->swapped,
         .eligible = entry->eligible,
+        .role = role_of(reading, entry),
+        .guarded = follows_guard(reading, vma) && reading->before[1].is_anonymous &&
+                   reading->before[1].end == reading->before[0].start,
         .mount_point = mount ? mount->point : NULL,
         .mount_policy = mount && !policy ? "never" : policy,
     };
@@ -151,6 +179,11 @@ static void take_entry(struct smaps_entry *entry, void *context)
         runtimes_add_library(&reading->runtimes, entry->vma.name);
     if (is_wanted(reading, entry))
         add_mapping(reading, entry);
+    const struct vma *vma = &entry->vma;
+    reading->before[1] = reading->before[0];
+    reading->before[0] = (struct neighbour){vma->start, vma->end, vma->protection, !vma->inode,
+                                            vma->protection & PROT_WRITE && vma->inode &&
+                                                !strcmp(vma->name, reading->executable)};
     const _Atomic uint64_t *deadline = reading->request->deadline;
     reading->given_up = ++reading->entries > ALWAYS_READ && deadline && clock_now() > *deadline;
     entry->last = reading->given_up;
@@ -221,10 +254,6 @@ static void add_residency(struct memory_scan *scan, const struct mapping_snapsho
 static void add_process(struct reading *reading)
 {
     const struct footprint *footprint = &reading->scan->footprint;
-    AUTO_FREE char *link = xasprintf("/proc/%d/exe", footprint->tid);
-    char executable[PATH_MAX];
-    ssize_t length = readlink(link, executable, sizeof(executable) - 1);
-    executable[length > 0 ? length : 0] = '\0';
     runtimes_add_language(&reading->runtimes, footprint->tid);
     AUTO(memory_limits_deinit) struct memory_limits limits = {0};
     memory_limits_read(&reading->scanner->mounts, footprint->tid, &limits);
@@ -235,7 +264,7 @@ static void add_process(struct reading *reading)
         .resident = footprint->resident,
         .page_tables = footprint->page_tables,
         .thp_switch = footprint->thp_switch,
-        .executable = executable,
+        .executable = reading->executable,
         .runtimes = buffer_text(&reading->runtimes),
         .cgroup = limits.cgroup,
         .memory_limit = limits.limit,
@@ -259,17 +288,14 @@ struct error *memory_scan_take(struct memory_scanner *scanner,
         return read_error(request->pid, errno);
     AUTO(reading_deinit)
     struct reading reading = {.scanner = scanner, .request = request, .scan = scan};
+    proc_executable(scan->footprint.tid, reading.executable);
     TRY(read_mappings(&reading));
     add_process(&reading);
 
     AUTO_CLOSE int pagemap = pagemap_open(scan->footprint.tid);
-    if (!request->every_mapping) {
-        VECTOR_SORT(&scan->mappings, by_resident);
-        const char *runtimes = scan->process->runtimes;
-        if (strstr(runtimes, "libc") && !strstr(runtimes, "malloc")) // nothing replaces glibc's
-            add_origins(scan, pagemap);
-        VECTOR_SORT(&scan->mappings, by_address);
-    }
+    VECTOR_SORT(&scan->mappings, by_resident);
+    add_origins(scan, pagemap);
+    VECTOR_SORT(&scan->mappings, by_address);
     VECTOR_FOR_EACH(mapping, &scan->mappings)
         add_residency(scan, *mapping, pagemap);
     return NULL;

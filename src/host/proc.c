@@ -1,9 +1,11 @@
 #include "pagesnoop/host/proc.h"
 
+#include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/file.h"
 
 #include <string.h>
+#include <unistd.h>
 
 int proc_open(pid_t tid, const char *name)
 {
@@ -45,4 +47,11 @@ struct error *proc_check_namespaces(void)
             error_new("this time namespace shifts the clock away from that of perf events"),
             "run pagesnoop outside it; the target may stay inside");
     return NULL;
+}
+
+void proc_executable(pid_t tid, char path[PATH_MAX])
+{
+    AUTO_FREE char *link = xasprintf("/proc/%d/exe", tid);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
 }

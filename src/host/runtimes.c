@@ -11,6 +11,7 @@ enum {
     MOST_RUNTIME_BYTES = 512,
     MOST_PROBES = 512,
     PAGES_PER_LOOK = 64,
+    ENOUGH_POOLS = 8,
     CHUNK_IS_MMAPPED = 2
 };
 
@@ -24,9 +25,9 @@ static void add_word(struct buffer *runtimes, const char *word)
 
 void runtimes_add_library(struct buffer *runtimes, const char *path)
 {
-    static const char *const prefixes[] = {"libc.so",     "libc-2.",     "ld-musl",
-                                           "libjemalloc", "libtcmalloc", "libmimalloc",
-                                           "libjvm.",     "libj9vm",     "libpython"};
+    static const char *const prefixes[] = {"libc.so",     "libc-2.",     "ld-musl", "libjemalloc",
+                                           "libtcmalloc", "libmimalloc", "libjvm.", "libj9vm",
+                                           "libpython",   "libnode"};
     const char *slash = strrchr(path, '/');
     for (size_t i = 0; slash && i < ARRAY_SIZE(prefixes); i++) {
         if (strncmp(slash + 1, prefixes[i], strlen(prefixes[i])) != 0)
@@ -68,11 +69,18 @@ static bool is_arena(uint64_t address, const uint64_t words[4], uint64_t page)
            words[2] && words[2] <= words[3] && words[3] <= ARENA_ALIGNMENT && words[3] % page == 0;
 }
 
+// A pool of Python's starts with its size class, and the offset at which its last block can start.
+static bool is_python_pool(const uint64_t words[6])
+{
+    uint64_t block = 16 * ((words[4] >> 32) + 1), pool = (words[5] >> 32) + block;
+    return block <= 512 && (pool == 4 * KIB || pool == 16 * KIB);
+}
+
 enum origin origin_probe(pid_t tid, int pagemap, uint64_t start, uint64_t end)
 {
     uint64_t page = machine_base_page_size();
     uint64_t in_chunks = 0;
-    unsigned chunks = 0;
+    unsigned chunks = 0, pools = 0;
     uint64_t address = start;
     struct page_run resident = {0};
     // Not process_vm_readv: that pins pages, and so copies those that a fork left shared.
@@ -84,16 +92,20 @@ enum origin origin_probe(pid_t tid, int pagemap, uint64_t start, uint64_t end)
         address = max_u64(address, resident.start);
         if (address == resident.end)
             continue;
-        uint64_t words[4];
+        uint64_t words[6];
         if (pread(memory, words, sizeof(words), (off_t)address) != sizeof(words))
             return ORIGIN_UNKNOWN;
         if (is_arena(address, words, page))
             return ORIGIN_MALLOC_ARENA;
+        if ((pools += is_python_pool(words)) == ENOUGH_POOLS && !chunks)
+            return ORIGIN_PYTHON;
         uint64_t size = words[1] - CHUNK_IS_MMAPPED;
         bool is_chunk = !words[0] && size && size % page == 0 && size <= end - address;
         in_chunks += is_chunk ? size : 0;
         chunks += is_chunk;
         address += is_chunk ? size : page;
     }
-    return chunks && in_chunks >= (address - start) / 2 ? ORIGIN_MALLOC : ORIGIN_OTHER;
+    return chunks && in_chunks >= (address - start) / 2 ? ORIGIN_MALLOC
+           : pools >= ENOUGH_POOLS                      ? ORIGIN_PYTHON
+                                                        : ORIGIN_OTHER;
 }

@@ -39,7 +39,7 @@ FACT_SCHEMA(mapping, FACT_WITH_ID, FACT_NUMBER(mapping, id),
             FACT_ENUM(mapping, backing, BACKING_COUNT),
             FACT_REFERENCE(mapping, shared, FACT_SHARED), FACT_NUMBER(mapping, offset),
             FACT_BOOLEAN(mapping, hugetlb), FACT_ENUM(mapping, role, ROLE_COUNT),
-            FACT_ENUM(mapping, bulk, BULK_COUNT));
+            FACT_ENUM(mapping, bulk, BULK_COUNT), FACT_ENUM(mapping, owner, OWNER_COUNT));
 
 FACT_SCHEMA(object, FACT_WITH_ID, FACT_NUMBER(object, id), FACT_STRING(object, path),
             FACT_STRING(object, build_id));

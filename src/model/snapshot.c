@@ -27,7 +27,8 @@ FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, ti
             FACT_NUMBER(mapping_snapshot, multiply_mapped), FACT_NUMBER(mapping_snapshot, swapped),
             FACT_OPTIONAL(mapping_snapshot, eligible), FACT_STRING(mapping_snapshot, mount_point),
             FACT_STRING(mapping_snapshot, mount_policy),
-            FACT_ENUM(mapping_snapshot, origin, ORIGIN_COUNT));
+            FACT_ENUM(mapping_snapshot, origin, ORIGIN_COUNT),
+            FACT_ENUM(mapping_snapshot, role, ROLE_COUNT), FACT_BOOLEAN(mapping_snapshot, guarded));
 
 FACT_SCHEMA(residency, FACT_OF_SNAPSHOT, FACT_NUMBER(residency, time),
             FACT_REFERENCE(residency, process, FACT_PROCESS), FACT_NUMBER(residency, start),

@@ -53,7 +53,7 @@ static const char *change_text(struct table *table, enum cell_type type, struct 
 static void add_figure(struct table *table, const char *name, enum cell_type type,
                        struct cell before, struct cell after)
 {
-    if (!before.known && !after.known)
+    if (!before.known && !after.known && type != CELL_PERCENT)
         return;
     struct cell *row = table_add_row(table);
     row[0] = cell_text(name);

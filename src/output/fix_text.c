@@ -2,6 +2,7 @@
 
 #include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/model/owner.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/query/keys.h"
 
@@ -16,17 +17,23 @@ enum {
 char *subject_label(const struct subject *subject)
 {
     const struct mapping_snapshot *seen = subject->mapping;
-    return mapping_label(&(struct mapping){.start = seen->start,
-                                           .end = seen->end,
-                                           .name = seen->name,
-                                           .backing = seen->backing,
-                                           .shared = seen->shared,
-                                           .hugetlb = mapping_has_flag(seen, "ht")});
+    return mapping_label(&(struct mapping){
+        .start = seen->start,
+        .end = seen->end,
+        .name = seen->role == ROLE_BSS ? subject->process->executable : seen->name,
+        .role = seen->role,
+        .owner = snapshot_owner(subject->process, seen),
+        .backing = seen->backing,
+        .shared = seen->shared,
+        .hugetlb = mapping_has_flag(seen, "ht")});
 }
 
 char *sampled_mapping_label(const struct sampled_mapping *sampled)
 {
-    return mapping_label(sampled->mapping);
+    const struct mapping_snapshot *seen = sampled->subject.mapping;
+    bool says_more =
+        seen && (seen->role == ROLE_BSS || (!sampled->mapping->owner && !sampled->mapping->role));
+    return says_more ? subject_label(&sampled->subject) : mapping_label(sampled->mapping);
 }
 
 void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)

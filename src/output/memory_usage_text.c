@@ -66,6 +66,10 @@ static void print_mappings(struct printer *printer, const struct memory_usage *u
         {.name = "resident", .type = CELL_SIZE},
         {.name = "huge", .type = CELL_PERCENT},
         {.name = "on", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
+        {.name = "mthp",
+         .title = "MTHP",
+         .type = CELL_TEXT,
+         .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
         {.name = "why_not", .title = "WHY NOT", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY},
     };
     AUTO_TABLE struct table table = {0};
@@ -86,6 +90,10 @@ static void print_mappings(struct printer *printer, const struct memory_usage *u
             item->huge ? cell_text(table_printf(&table, "%s %s", format_size(item->huge_size).text,
                                                 page_kind_names[item->huge_kind]))
                        : CELL_EMPTY,
+            item->folio_bytes
+                ? cell_text(table_printf(&table, "%s in %s", format_size(item->folio_bytes).text,
+                                         format_size(item->folio_size).text))
+                : CELL_EMPTY,
             cell_text(table_keep(&table, reasons)),
         };
         memcpy(table_add_row(&table), cells, sizeof(cells));
@@ -129,19 +137,19 @@ static bool print_reasons(struct printer *printer, const mapping_usage_list *sho
     return any;
 }
 
-// Multi-size THP gives larger folios, which the page tables still map as base pages.
-static bool smaller_thp_is_enabled(const struct snapshot_index *snapshots)
+static void print_folios(struct printer *printer, const struct memory_usage *usage)
 {
-    const struct setting_history *general =
-        settings_thp_policy(&snapshots->settings, snapshots->pmd_size, "enabled");
-    for (uint64_t size = 2 * snapshots->base_page_size; size < snapshots->pmd_size; size *= 2) {
-        const struct setting_history *own =
-            settings_thp_policy(&snapshots->settings, size, "enabled");
-        if (own && own != general && strstr(own->name, "hugepages-") &&
-            strcmp(own->last, "never") != 0)
-            return true;
-    }
-    return false;
+    AUTO_BUFFER struct buffer text = {0};
+    for (unsigned order = 1; order < FOLIO_ORDERS; order++)
+        if (usage->folio_bytes[order])
+            buffer_printf(&text, "%s %s in folios of %s", text.size ? "," : "",
+                          format_size(usage->folio_bytes[order]).text,
+                          format_size(usage->snapshots->base_page_size << order).text);
+    print_item(printer, TONE_PLAIN, "",
+               "Multi-size THP is on. Its folios are mapped by base pages, and count as such:%s.",
+               text.size             ? buffer_text(&text)
+               : usage->knows_folios ? " there are none"
+                                     : " root can see them");
 }
 
 void print_memory_usage(struct printer *printer, const struct memory_usage *usage,
@@ -162,8 +170,7 @@ void print_memory_usage(struct printer *printer, const struct memory_usage *usag
                    "by fork, is counted in every process that maps it.",
                    format_size(usage->overcount).text);
     if (smaller_thp_is_enabled(usage->snapshots))
-        print_item(printer, TONE_PLAIN, "",
-                   "Multi-size THP is on. Its folios are mapped by base pages, and count as such.");
+        print_folios(printer, usage);
     print_sizes(printer, usage);
 
     mapping_usage_list shown = choose_shown(usage, text->limit);

@@ -155,10 +155,9 @@ char *report_doubt(const struct catalog *catalog, const struct summary *summary)
     struct cell coverage = evidence_coverage(&summary->evidence);
     struct bounds bounds = summary_huge_bounds(summary, &summary->all);
     AUTO_FREE char *why = evidence_explain(&summary->evidence, catalog);
-    return xasprintf(
-        "Coverage is %s, so the share on huge pages may be anything from %.0f%% to %.0f%%. %s",
-        format_percent(coverage.real).text, floor(100 * bounds.low), ceil(100 * bounds.high),
-        why ? why : "");
+    return xasprintf("Coverage is %s, so the share may be %.0f%% to %.0f%%. %s",
+                     format_percent(coverage.real).text, floor(100 * bounds.low),
+                     ceil(100 * bounds.high), why ? why : "");
 }
 
 char *report_headline(const struct catalog *catalog, const struct summary *summary)

@@ -6,6 +6,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum {
+    NOTICEABLE_PERCENT = 10
+};
+
 static void print_sentence(struct printer *printer, enum tone tone, char *text)
 {
     if (text)
@@ -115,6 +119,40 @@ static void print_conclusion(struct printer *printer, const struct catalog *cata
                             : "");
 }
 
+static double percent_in(const struct table *table, size_t row)
+{
+    return table_row(table, row)[table_find_column(table, "percent")].real;
+}
+
+// The known rows of a table of one key, on one line, if they take a good part.
+static void print_in_brief(struct printer *printer, const char *lead, const struct table *table)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    double named = 0;
+    for (size_t row = 0; row < table->row_count; row++) {
+        const struct cell *key = table_row(table, row);
+        if (!key->known || percent_in(table, row) < 1)
+            continue;
+        named += percent_in(table, row);
+        buffer_printf(&text, "%s%s %s", text.size ? ", " : "", key->text,
+                      format_percent(percent_in(table, row)).text);
+    }
+    if (named >= NOTICEABLE_PERCENT)
+        print_paragraph(printer, TONE_PLAIN, "%s: %s", lead, buffer_text(&text));
+}
+
+// Owners are shown where they roll up mappings that the table left out.
+static void print_names(struct printer *printer, const struct view_result results[OVERVIEW_VIEWS])
+{
+    const struct table *mappings = &results[OVERVIEW_MAPPINGS].table;
+    double left_out = 100;
+    for (size_t row = 0; row < mappings->row_count; row++)
+        left_out -= percent_in(mappings, row);
+    if (left_out >= NOTICEABLE_PERCENT)
+        print_in_brief(printer, "By owner", &results[OVERVIEW_OWNERS].table);
+    print_in_brief(printer, "By variable", &results[OVERVIEW_VARIABLES].table);
+}
+
 void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count)
 {
@@ -126,13 +164,16 @@ void print_report(struct printer *printer, const struct catalog *catalog,
         print_paragraph(printer, TONE_WARN, "%s", emptiness);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < min_u64(count, OVERVIEW_OWNERS); i++) {
         trim_columns(catalog, &results[i]);
         group_by_event(catalog, &results[i]);
         print_blank_line(printer);
         print_table(printer, &results[i].table);
         explain_unknown_keys(printer, &results[i]);
     }
+    // Shares of unlike events do not go in one list.
+    if (count == OVERVIEW_VIEWS && catalog->last_id[FACT_EVENT] == 1)
+        print_names(printer, results);
     if (!filter || !filter->unaddressed)
         print_conclusion(printer, catalog, summary, count > 1);
 }

@@ -102,6 +102,15 @@ void mappings_set_bulk(struct mappings *mappings, struct published_mapping *publ
     publish_fact(mappings->publisher, FACT_MAPPING, &published->fact);
 }
 
+void mappings_set_owner(struct mappings *mappings, struct published_mapping *published,
+                        enum owner owner)
+{
+    if (owner == published->fact.owner)
+        return;
+    published->fact.owner = owner;
+    publish_fact(mappings->publisher, FACT_MAPPING, &published->fact);
+}
+
 uint64_t mappings_kernel(struct mappings *mappings)
 {
     if (!mappings->kernel_id) {

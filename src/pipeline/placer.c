@@ -167,6 +167,20 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
         sample->node = placer->host->only_node;
 }
 
+// A young mapping may not yet hold what shows its owner.
+static void check_owner(struct placer *placer, const struct held_sample *held,
+                        struct published_mapping *published)
+{
+    enum owner owner = OWNER_UNKNOWN;
+    if (published->fact.owner || held->time < published->next_owner_check ||
+        !HOST_ASK(placer->host, find_owner, false, held->process, &published->fact, &owner))
+        return;
+    published->owner_check_interval =
+        8 * published->owner_check_interval + FIRST_BULK_CHECK_INTERVAL;
+    published->next_owner_check = held->time + published->owner_check_interval;
+    mappings_set_owner(&placer->mappings, published, owner);
+}
+
 static void describe_page(struct placer *placer, struct held_sample *held, enum trust trust)
 {
     struct sample *sample = &held->sample;
@@ -179,6 +193,7 @@ static void describe_page(struct placer *placer, struct held_sample *held, enum 
     if (placer->host->observe)
         apply_observation(placer, held, published, trust);
     check_bulk(placer, held, published);
+    check_owner(placer, held, published);
     if (!sample->page_shift)
         sample->page_shift = log2_u64(mapping->page_size);
 }

@@ -34,9 +34,8 @@ struct optional evidence_unsampled_time(const struct catalog *catalog, uint64_t 
     double user = (double)totals->user_time.value, system = (double)totals->system_time.value;
     double error = 2 * TICK + TIMER_SLACK * user +
                    (user > 0 ? 3 * sqrt(TICK * user * system / (user + system)) : 0);
-    if (!catalog->complete)
-        error += user * TOTALS_LEAD / (double)max_u64(totals->time, 1);
-    double missing = user - (double)sampled_time;
+    double lead = catalog->complete ? 0 : user * TOTALS_LEAD / (double)max_u64(totals->time, 1);
+    double missing = user - lead - (double)sampled_time;
     return optional_of(missing > error ? saturate_u64(missing) : 0);
 }
 
@@ -101,8 +100,7 @@ const char *cause_explanation(enum cause cause)
 {
     static const char *const explanations[CAUSE_COUNT] = {
         [CAUSE_MAPPING_ONLY] = "only the mapping is known, as for a gather or an overwritten index",
-        [CAUSE_CLOBBERED] = "the instruction overwrote its address or keeps it in a vector "
-                            "register, and no probe could stand in",
+        [CAUSE_CLOBBERED] = "the instruction overwrote its address",
         [CAUSE_SEGMENT] = "the data is thread-local, and the thread's base is not known",
         [CAUSE_UNDECODABLE] = "it is not certain which instruction ran, or where it went",
     };
@@ -134,8 +132,7 @@ static const char *why_unsized(const struct evidence *evidence, const struct hea
     if (header->lacks_page_scan)
         return "a kernel before Linux 6.7 cannot show it in a partly huge mapping, or the memory "
                "changed just after use. Run 'pagesnoop maps' for how much is huge";
-    return "the memory was unmapped, moved or changed just after use. Run 'pagesnoop maps' for "
-           "what is huge now";
+    return "the memory changed just after use (see maps)";
 }
 
 char *evidence_explain(const struct evidence *evidence, const struct catalog *catalog)
@@ -154,13 +151,12 @@ char *evidence_explain(const struct evidence *evidence, const struct catalog *ca
         buffer_printf(&text, " %.0f%% of the accesses went unsampled: %s.",
                       100 * evidence->unsampled / total, why_unsampled(catalog));
     if (unplaced >= least)
-        buffer_printf(&text,
-                      " %.0f%% of the accesses have no address, mostly because %s. Run 'pagesnoop "
-                      "report --unaddressed' for the code.",
-                      100 * unplaced / total, cause_explanation(commonest));
+        buffer_printf(&text, " %.0f%%%s have no address, mostly because %s (report --unaddressed).",
+                      100 * unplaced / total, text.size ? "" : " of the accesses",
+                      cause_explanation(commonest));
     if (evidence->unsized >= least)
-        buffer_printf(&text, " %.0f%% of the accesses have no page size: %s.",
-                      100 * evidence->unsized / total, why_unsized(evidence, catalog->header));
+        buffer_printf(&text, " %.0f%%%s have no page size: %s.", 100 * evidence->unsized / total,
+                      text.size ? "" : " of the accesses", why_unsized(evidence, catalog->header));
     char *sentences = text.size ? xstrdup(buffer_text(&text) + 1) : NULL;
     buffer_deinit(&text);
     return sentences;

@@ -2,6 +2,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/words.h"
+#include "pagesnoop/model/owner.h"
 #include "pagesnoop/query/keys.h"
 
 #include <string.h>
@@ -49,6 +50,12 @@ static struct cell pid_value(struct key_input *in)
     const struct process *process =
         catalog_process(in->catalog, FIELD(thread, SAMPLE.thread, process));
     return process ? cell_number(process->pid) : CELL_EMPTY;
+}
+
+static struct cell owner_value(struct key_input *in)
+{
+    const struct mapping *mapping = catalog_mapping(in->catalog, SAMPLE.mapping);
+    return cell_text(mapping ? owner_names[mapping_owner(mapping)] : NULL);
 }
 
 #define SPAN(key, bytes)                                                         \
@@ -108,8 +115,11 @@ static bool short_name_matches(const struct key_input *in, const struct cell *ce
 static bool mapping_matches(const struct key_input *in, const struct cell *cell,
                             const struct filter_value *wanted)
 {
-    AUTO_FREE char *label = mapping_label(catalog_mapping(in->catalog, SAMPLE.mapping));
+    const struct mapping *mapping = catalog_mapping(in->catalog, SAMPLE.mapping);
+    AUTO_FREE char *label = mapping_plain_label(mapping);
+    AUTO_FREE char *by_owner = mapping_label(mapping);
     return short_name_matches(in, cell, wanted) || !strcmp(label, wanted->name) ||
+           !strcmp(by_owner, wanted->name) ||
            short_name_matches(in, &(struct cell){.text = label}, wanted);
 }
 
@@ -239,6 +249,9 @@ const struct key_info key_infos[] = {
     [KEY_CAUSE] = {"cause", "why a sample has no address; see --unaddressed",
         KEY(cause, NULL, CELL_TEXT, NEEDS(CAUSE)), WORDS(cause_names),
         .why_unknown = "These samples all have an address: add --unaddressed to see the others."},
+    [KEY_OWNER] = {"owner", "what the memory is: java-heap, glibc-malloc, static, ...",
+        KEY(owner, NULL, CELL_TEXT, NEEDS(MAPPING)), .traits = KEY_IS_RENAMED, WORDS(owner_names),
+        .why_unknown = "Nothing showed whose memory this is: try --by mapping."},
 };
 // clang-format on
 

@@ -1,3 +1,4 @@
+#include "pagesnoop/model/owner.h"
 #include "pagesnoop/query/keys.h"
 
 #include <inttypes.h>
@@ -51,10 +52,19 @@ static char *plain_label(const struct mapping *mapping)
     return xstrdup(strstr(path_basename(name), ".so") ? path_basename(name) : name);
 }
 
-char *mapping_label(const struct mapping *mapping)
+char *mapping_plain_label(const struct mapping *mapping)
 {
     AUTO_FREE char *label = plain_label(mapping);
     return mapping->hugetlb ? xasprintf("%s (hugetlb)", label) : TAKE(label);
+}
+
+// A name that the program gave its memory is its own best label.
+char *mapping_label(const struct mapping *mapping)
+{
+    const char *label = owner_label(mapping_owner(mapping));
+    if (!label || (starts_with(mapping->name, "[anon:") && mapping->owner != OWNER_GO))
+        return mapping_plain_label(mapping);
+    return xasprintf("%s%s", label, mapping->hugetlb ? " (hugetlb)" : "");
 }
 
 static char *position_in_object(const struct catalog *catalog, const struct site *site)

@@ -63,11 +63,10 @@ static const char *keep(struct lookup *lookup, char *text)
     return text;
 }
 
-static const char *home_of(const struct lookup *lookup, enum key key, const struct key_input *input)
+static struct local_name *local_name_of(const struct lookup *lookup, uint64_t word)
 {
-    if (!key_infos[key].home || (lookup->shows_objects && (key == KEY_FUNCTION || key == KEY_IP)))
-        return NULL;
-    return key_infos[key].home(input) ?: "";
+    return &lookup->local_names
+                .items[VECTOR_SEARCH(&lookup->local_names, other, other->word < word)];
 }
 
 static bool word_is(const struct lookup *lookup, uint64_t word, enum key key,
@@ -75,8 +74,7 @@ static bool word_is(const struct lookup *lookup, uint64_t word, enum key key,
 {
     if (!home)
         return !cell_compare(key_infos[key].column.type, value, &lookup->cells.items[word - 1]);
-    const struct local_name *local =
-        &lookup->local_names.items[VECTOR_SEARCH(&lookup->local_names, other, other->word < word)];
+    const struct local_name *local = local_name_of(lookup, word);
     return !strcmp(local->name, value->text) && !strcmp(local->home, home);
 }
 
@@ -88,7 +86,7 @@ static uint64_t word_of(void *context, const struct key_input *input, const stru
     if (!value->known)
         return 0;
     bool is_text = cell_type_is_text(info->column.type);
-    const char *home = home_of(lookup, key, input);
+    const char *home = info->home ? info->home(input) ?: "" : NULL;
     uint64_t hash = is_text ? hash_bytes(value->text, strlen(value->text)) : value->number;
     hash += home ? hash_bytes(home, strlen(home)) : 0;
     for (uint64_t collisions = key;; collisions += MOST_KEYS) {
@@ -103,7 +101,7 @@ static uint64_t word_of(void *context, const struct key_input *input, const stru
             if (home)
                 VECTOR_PUSH(&lookup->local_names,
                             (struct local_name){key, cell.text, keep(lookup, xstrdup(home)),
-                                                lookup->cells.count, 0});
+                                                .word = lookup->cells.count});
             return word->number = lookup->cells.count;
         }
         if (word_is(lookup, word->number, key, value, home))
@@ -116,6 +114,28 @@ void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch
 {
     key_apply(key, &lookup->input, batch, indexes, count, word_of, &(struct numbering){lookup, key},
               &lookup->caches[key], words);
+}
+
+void lookup_find_collisions(struct lookup *lookup, const struct row_table *rows,
+                            const struct key_list *keys, size_t first)
+{
+    AUTO(map_deinit) struct map seen = {0}; // how a row reads to its number plus 1
+    for (size_t row = 0; row < rows->count && lookup->local_names.count; row++) {
+        const uint64_t *words = row_table_record(rows, row);
+        uint64_t hash = 0;
+        for (size_t i = 0; i < rows->key_words; i++) {
+            bool is_local =
+                i - first < keys->count && key_infos[keys->items[i - first]].home && words[i];
+            const char *name = is_local ? local_name_of(lookup, words[i])->name : NULL;
+            hash = hash_u64(hash + (name ? hash_bytes(name, strlen(name)) : words[i]));
+        }
+        uint64_t *earlier = &map_slot(&seen, hash, 0)->number;
+        for (size_t i = 0; i < keys->count && *earlier; i++)
+            if (key_infos[keys->items[i]].home &&
+                words[first + i] != row_table_record(rows, *earlier - 1)[first + i])
+                local_name_of(lookup, words[first + i])->collides = true;
+        *earlier = row + 1;
+    }
 }
 
 struct namesake {
@@ -167,9 +187,12 @@ void lookups_qualify(struct lookup *const *lookups, size_t count)
     VECTOR_SORT(&all, by_name);
     for (size_t first = 0, after = 0; first < all.count; first = after) {
         size_t depth = 0, deepest = 0;
-        for (; after < all.count && !compare_names(&all.items[first], &all.items[after]); after++)
+        bool collides = false;
+        for (; after < all.count && !compare_names(&all.items[first], &all.items[after]); after++) {
             deepest = max_u64(deepest, home_depth(all.items[after].local->home));
-        while (after - first > 1 && depth < deepest &&
+            collides |= all.items[after].local->collides;
+        }
+        while (collides && depth < deepest &&
                !depth_tells_apart(all.items + first, all.items + after, depth))
             depth++;
         for (size_t i = first; i < after; i++)

@@ -45,7 +45,6 @@ struct view *view_create(const struct view_spec *spec, const struct catalog *cat
         view->spec.interval = SECOND;
     view->catalog = view->lookup.input.catalog = catalog;
     view->lookup.input.interval = view->spec.interval;
-    view->lookup.shows_objects = key_list_has(&view->spec.keys, KEY_OBJECT);
     view->selector = selector_create(spec->filter, catalog);
     view->tells_memory_apart = view_spec_tells_memory_apart(spec);
     view->merges_shared = !key_list_has(&spec->keys, KEY_PID);

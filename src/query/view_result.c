@@ -165,6 +165,7 @@ void view_finish(struct view *view, struct view_result *result)
 {
     const struct catalog *catalog = view->catalog;
     bool several_events = catalog->last_id[FACT_EVENT] > 1;
+    lookup_find_collisions(&view->lookup, &view->rows, &view->spec.keys, view->first_key_word);
     lookups_qualify(&(struct lookup *){&view->lookup}, 1);
     struct layout layout;
     // view_check allows sorting by `event`, which a stream of one event has no column for.

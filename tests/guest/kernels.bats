@@ -63,6 +63,15 @@ record_sweep() {
     assert_equal "$(known_sizes "$(range_of split)" folio-size)" 4096,2097152
 }
 
+@test "maps shows mTHP by folio size" {
+    [[ -d $THP/hugepages-64kB ]] || skip "needs a kernel with mTHP"
+    echo always >$THP/hugepages-64kB/enabled
+    start obstacle 16 idle >printed
+    wait_for_line ^ready printed
+    assert_between "$(pagesnoop maps -p "$PID" --format json | jq '.summary.folios["65536"]')" $((16 << 20)) $((20 << 20))
+    assert_contains "$(pagesnoop maps -p "$PID")" "16M in 64K"
+}
+
 @test "64K mTHP has 4K pages in a 64K folio, for both sources" {
     [[ -d $THP/hugepages-64kB ]] || skip "needs a kernel with mTHP"
     echo madvise >$THP/hugepages-64kB/enabled

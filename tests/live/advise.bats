@@ -53,7 +53,7 @@ verdict() {
 }
 
 @test "advise samples a command itself, and keeps its output off the result" {
-    pagesnoop advise -F 4000 --format json -- "$WORKLOADS/obstacle" 128 advise late seconds=1 \
+    pagesnoop advise -F 4000 --format json -- "$WORKLOADS/obstacle" 128 advise late sparse seconds=1 \
         >advice.json 2>errors
     assert_equal "$(jq -r '.rows[0].reason' advice.json)" eligible
     assert_contains "$(jq -r '.rows[0].fix' advice.json)" "pagesnoop promote -p"
@@ -61,7 +61,7 @@ verdict() {
 }
 
 @test "eligible memory comes with the kernel's fallback and split counters" {
-    start_obstacle 128 advise late
+    start_obstacle 128 advise late sparse
     record_samples "$PID" 2000
     run -0 pagesnoop advise -i run.data
     assert_contains "$(tr -s '\n ' ' ' <<<"$output")" "faults found no huge page and"

@@ -46,7 +46,7 @@ check_shell() {
 @test "completion offers commands, and options by command" {
     assert_equal "$(offers re)" "record report"
     assert_equal "$(offers -q --color never di)" "diff"
-    assert_equal "$(offers record --no-)" "--no-children --no-recursive"
+    assert_equal "$(offers record --no-)" "--no-children --no-recursive --no-probes"
     assert_equal "$(offers report --no-)" ""
     assert_equal "$(offers top --cgroup --bat)" "--batch"
 }

@@ -192,3 +192,109 @@ load_postgres() {
     pagesnoop maps -p "$POSTGRES_PID" --format csv >maps.csv
     assert_contains "$(csv_cell maps.csv reason 'mapping=[shared anon]')" hugetlb-pool
 }
+
+@test "mimalloc" {
+    local library=/usr/lib/$HOSTTYPE-linux-gnu/libmimalloc.so.2
+    [[ -e $library ]] || skip "needs libmimalloc2.0"
+    start_ready env "LD_PRELOAD=$library" "$WORKLOADS/obstacle" 256 pieces
+    take_fix not-advised
+    assert_contains "${LITERALS[*]}" LARGE_OS_PAGES=1
+    start_ready env "${LITERALS[@]}" "LD_PRELOAD=$library" "$WORKLOADS/obstacle" 256 pieces
+    assert_cured --where owner=mimalloc
+}
+
+# The mount is made where only the program sees it.
+@test "tcmalloc" {
+    local library=/usr/lib/$HOSTTYPE-linux-gnu/libtcmalloc_minimal.so.4 steps
+    [[ -e $library ]] || skip "needs libtcmalloc-minimal4"
+    require_root
+    require_hugetlb 2M 200
+    start_ready env "LD_PRELOAD=$library" "$WORKLOADS/obstacle" 256 pieces
+    take_fix not-advised
+    mapfile -t steps < <(fix_literals advice.csv)
+    start_ready unshare --mount sh -ec "mount -t tmpfs none /mnt; ${steps[0]}
+        exec env ${steps[1]} LD_PRELOAD=$library $WORKLOADS/obstacle 256 pieces"
+    assert_cured --where 'mapping!=stack'
+}
+
+start_mariadb() {
+    rm -f socket
+    start mariadbd --no-defaults --datadir="$PWD/data" --socket="$PWD/socket" --skip-networking \
+        --skip-grant-tables --user="$(id -un)" --innodb-buffer-pool-size=256M --innodb-log-file-size=16M "$@" 2>log
+    local server=$PID client=(mariadb --no-defaults --socket=socket)
+    wait_until "${client[@]}" -e "create database if not exists shop" 2>/dev/null
+    "${client[@]}" shop -e "create table if not exists items (id int primary key, name char(100))
+        select seq id, 'x' name from seq_1_to_500000"
+    start "${client[@]}" shop -e "select count(name) from seq_1_to_1000000000
+        straight_join items on id = seq * 7919 % 500000" &>/dev/null
+    PID=$server
+}
+
+@test "MariaDB gets large_pages, and no change to THP" {
+    require_tool mariadbd mariadb
+    require_hugetlb 2M 400
+    mkdir data
+    start_mariadb
+    advise_on "$PID"
+    stop "$PID"
+    assert_equal "$(fix_literals advice.csv)" large_pages=ON
+    start_mariadb "--$(fix_literals advice.csv)"
+    record_samples "$PID" 2000
+    assert_between "$(huge_percent_of --where owner=innodb-buffer-pool)" 95 100
+}
+
+@test "a static array gets a call that works though it is unaligned" {
+    start_obstacle 64 static
+    take_fix not-advised
+    grep -qF "${LITERALS[*]}" "$SOURCE_DIR/tests/workloads/obstacle.c"
+    start_obstacle 64 static advise
+    advise_on "$PID"
+    assert_between "$(huge_percent_of --where variable=table)" 90 100
+}
+
+@test "a mapped file is advised and read afresh" {
+    start_obstacle 64 "file=$PWD/it is"
+    advise_on "$PID"
+    stop "$PID"
+    [[ $(csv_cell advice.csv reason | head -n 1) == file-backed ]] || skip "needs a file system with large folios"
+    assert_contains "$(fix_literals advice.csv | head -n 1)" MADV_HUGEPAGE
+    sh -c "$(fix_literals advice.csv | tail -n 1)"
+    start_obstacle 64 "file=$PWD/it is" advise
+    (($(smaps_bytes "$PID" FilePmdMapped))) || skip "needs a file system with large folios"
+    assert_cured --where backing=file
+}
+
+@test "memory that was populated before the advice gets a lasting fix" {
+    start_obstacle 64 populate advise
+    take_fix populated-early
+    assert_contains "$(csv_cell advice.csv fix)" "In place of MAP_POPULATE"
+    start_obstacle 64 advise
+    assert_cured --where backing=anon
+}
+
+@test "guard pages are named, and promote says that they stopped it" {
+    require_root
+    start_obstacle 64 advise late sparse guarded
+    advise_on "$PID"
+    assert_equal "$(csv_cell advice.csv reason action=promote | head -n 1)" unaligned+guard-regions
+    assert_lacks "$(csv_cell advice.csv fix)" "pagesnoop promote"
+    run -0 pagesnoop promote -q -p "$PID" --budget 64M -F 8000 --duration 0.5
+    assert_contains "$output" "guard pages split its blocks"
+}
+
+@test "holes that userfaultfd serves are named, and not blamed on the memory limit" {
+    require_root
+    start_obstacle 64 advise late sparse userfaultfd
+    assert_equal "$(region_reason)" userfaultfd
+    run -0 pagesnoop promote -q -p "$PID" --budget 64M -F 8000 --duration 0.5
+    assert_contains "$output" "userfaultfd serves it"
+    assert_lacks "$output" "memory limit"
+}
+
+@test "guard markers are named" {
+    start "$WORKLOADS/obstacle" 64 advise late sparse markers idle >printed 2>&1
+    wait_for_line '^(ready|MADV_GUARD)' printed
+    grep -qs '^VmFlags.* gu' "/proc/$PID/smaps" || skip "needs a kernel that shows guard markers"
+    read -r _ REGION _ <printed
+    assert_equal "$(region_reason)" guard-regions
+}

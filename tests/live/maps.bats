@@ -105,9 +105,9 @@ load ../advice
     assert_equal "$(csv_cell maps.csv resident "start=$REGION" page_kind=thp)" $((6 * MIB))
 }
 
-@test "reason: eligible, where the advice came too late" {
+@test "reason: eligible, where nothing is in the way any more" {
     require_thp
-    start_obstacle 64 advise late idle
+    start_obstacle 64 advise late sparse idle
     assert_equal "$(region_reason)" eligible
 }
 

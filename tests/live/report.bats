@@ -53,7 +53,7 @@ selected() {
 
 @test "functions have names that came late, or else their object and offset, also from a pipe" {
     local expected=("function,$FIGURES" "lookup,500,62.5,151,0.0,,," "server+0x20,200,25.0,1,100.0,,,"
-        "compiled_late,100,12.5,1,100.0,,")
+        "compiled_late,100,12.5,1,100.0,,,")
     assert_rows "$(csv --by function)" "${expected[@]}"
     assert_rows "$(csv --by function -i <(cat pagesnoop.data))" "${expected[@]}"
     pagesnoop dump --format csv --where function=compiled_late -i - < <(cat pagesnoop.data) >out
@@ -144,13 +144,14 @@ selected() {
     assert_equal "$(csv --by page | wc -l)" 155
 }
 
-@test "--require-huge judges large mappings and counts unknown sizes against them" {
-    run -0 pagesnoop report --require-huge 42.8
-    run -3 pagesnoop report --require-huge 43%
-    assert_contains "$output" "42.9% of large mappings' samples are on huge pages, and 14.3%"
-    run -3 pagesnoop report --require-huge 42.9
-    assert_contains "$output" "42.9 is not met: 42.8% of"
-    run -0 pagesnoop report --require-huge 100 --where backing=shmem
+@test "--require-huge judges large mappings, and counts all that is unknown against them" {
+    run -0 pagesnoop report --require-huge 36.9
+    assert_contains "$output" "42.9% of large mappings' samples are on huge pages"
+    run -3 pagesnoop report --require-huge 37.1%
+    assert_contains "$output" "cannot be told: from 37.0% to 63.0%"
+    run -3 pagesnoop report --require-huge 64
+    assert_contains "$output" "64 is not met: 42.9% of"
+    run -0 pagesnoop report --require-huge 60 --where backing=shmem
     run -3 pagesnoop report --require-huge 0 --where mapping=stack
     assert_contains "$output" "nothing to judge"
     run -3 pagesnoop report --require-huge 0 -i "$DATA/asleep.data"
@@ -222,7 +223,7 @@ selected() {
 @test "names stay harmless in every format" {
     local names=('"a,""b""\x0ac"' '\x1b[2J<script>' '\x3d1+1' '\xff\x5c' 'grüß\xe2\x80\xae')
     csv -i "$DATA/names.data" --by comm >out
-    assert_rows "$(sed -E 's/(,[^,]*){6}$//' out)" comm "${names[@]}"
+    assert_rows "$(sed -E 's/(,[^,]*){7}$//' out)" comm "${names[@]}"
     pagesnoop report -i "$DATA/names.data" --by comm --format json >out.json
     assert_rows "$(jq -r '.rows[].comm' out.json)" 'a,"b"\x0ac' "${names[@]:1}"
     run -0 pagesnoop report -i "$DATA/names.data" --by comm,mapping

@@ -59,7 +59,8 @@ record_kind() {
     require_root
     become_unprivileged
     install -m 4755 "$(command -v awk)" busy
-    "${AS_USER[@]}" ./busy 'BEGIN { getline < "/proc/self/status"; while ((getline < "/proc/self/status") > 0) if ($1 == "Uid:") exit $3 }' ||
+    # shellcheck disable=SC2016
+    "${AS_USER[@]}" ./busy 'BEGIN { while ((getline < "/proc/self/status") > 0) if ($1 == "Uid:") exit $3 }' ||
         skip "needs set-uid programs"
     "${AS_USER[@]}" ./pagesnoop record -q -s timer -- ./busy 'BEGIN { for (i = 0; i < 1e7; i++) x += i }'
     run -0 pagesnoop report

@@ -224,8 +224,8 @@ def unsized():
         fact("mapping", id=1, process=1, start=G, end=2 * G, bulk=2),
         fact("mapping", id=2, process=1, start=4 * G, end=4 * G + M, bulk=1),
     )
-    rows = run(9, G, mapping=1) + run(1, 4 * G, mapping=2, page_shift=12)
-    return start() + described + samples(rows) + end()
+    rows = run(4, G, mapping=1) + run(6, 4 * G, mapping=2, page_shift=12)
+    return start() + described + samples(rows) + end(cpu_time=10**7)
 
 
 def hostile_names():

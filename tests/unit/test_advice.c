@@ -560,7 +560,7 @@ static void assert_fix_has(struct world *world, const char *part)
     snapshot(world, "");
     const struct process_snapshots *known = snapshot_index_process(&world->snapshots, 1);
     struct subject subject = {&world->snapshots, 77, known->snapshot,
-                              snapshot_range_at(&known->mappings, START)->mapping};
+                              .mapping = snapshot_range_at(&known->mappings, START)->mapping};
     AUTO_FIX struct fix fix;
     fix_init(&fix, &subject, subject_reasons(&subject), 0);
     AUTO_FREE char *line = fix_line(&fix);

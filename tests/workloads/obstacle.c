@@ -5,14 +5,17 @@
 //
 // Prints "region START END" and "ready", and runs until it is killed. The words are in `main`.
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,7 +63,8 @@ static char *map_region(void)
         check(fd >= 0 && !ftruncate(fd, size), "file");
     }
     int flags = (fd >= 0 || word("shared") ? MAP_SHARED : MAP_PRIVATE) |
-                (fd < 0 ? MAP_ANONYMOUS : 0) | (word("hugetlb") ? MAP_HUGETLB : 0);
+                (fd < 0 ? MAP_ANONYMOUS : 0) | (word("hugetlb") ? MAP_HUGETLB : 0) |
+                (word("populate") ? MAP_POPULATE : 0);
     char *place = reserve(size) + (word("shifted") ? PIECE : 0);
     char *region = word("anywhere")
                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0)
@@ -75,9 +79,36 @@ static char *map_region(void)
     return region;
 }
 
+// Unaligned, as statics are.
+static struct {
+    char before[24], cells[64 << 20];
+} table __attribute__((aligned(8)));
+
+static char *static_region(void)
+{
+    check(size <= sizeof(table.cells), "the table is 64M");
+    if (word("advise"))
+        check(!madvise((void *)((uintptr_t)&table & -4096UL), sizeof table, MADV_HUGEPAGE),
+              "madvise");
+    return table.cells;
+}
+
+static void serve_by_userfaultfd(const char *region)
+{
+    int fd = (int)syscall(SYS_userfaultfd, 1); // for user mode only, which needs no privilege
+    struct uffdio_register range = {.range = {(uintptr_t)region, size},
+                                    .mode = UFFDIO_REGISTER_MODE_MISSING};
+    check(!ioctl(fd, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) &&
+              !ioctl(fd, UFFDIO_REGISTER, &range),
+          "userfaultfd");
+}
+
 static void *allocate(void *unused)
 {
-    char *region = word("malloc") ? malloc(size) : word("pieces") ? NULL : map_region();
+    char *region = word("static")   ? static_region()
+                   : word("malloc") ? malloc(size)
+                   : word("pieces") ? NULL
+                                    : map_region();
     bool sparse = word("sparse");
     if (word("late"))
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
@@ -92,6 +123,12 @@ static void *allocate(void *unused)
         prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
     for (size_t offset = PIECE; word("fenced") && offset < size; offset += BLOCK / 2)
         check(!mprotect(region + offset, PIECE, PROT_READ), "mprotect");
+    for (size_t offset = BLOCK - PIECE; word("guarded") && offset < size; offset += BLOCK)
+        check(!mprotect(region + offset, 4096, PROT_NONE), "mprotect");
+    for (size_t offset = BLOCK - PIECE; word("markers") && offset < size; offset += BLOCK)
+        check(!madvise(region + offset, 4096, 102), "MADV_GUARD_INSTALL");
+    if (word("userfaultfd"))
+        serve_by_userfaultfd(region);
     printf("region %p %p\n", (void *)pieces[0], (void *)(pieces[0] + size));
     return unused;
 }
@@ -151,11 +188,13 @@ static void fork_workers(long workers)
 }
 
 // Where the memory comes from; a private anonymous mapping unless one of these says otherwise:
-//   shared, memfd, file=PATH, hugetlb; malloc (one block), pieces (many), thread (from a thread)
+//   shared, memfd, file=PATH, hugetlb; malloc (one block), pieces (many), thread (from a thread);
+//   static
 // What is done to it:
 //   advise, nohuge, disable (the prctl), late (first touched under the prctl), shifted (off the
 //   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias,
-//   anywhere (the kernel picks the address)
+//   anywhere (the kernel picks the address), populate (before the advice); with sparse: guarded
+//   (by mprotect), markers (MADV_GUARD_INSTALL), userfaultfd
 // How it is used:
 //   idle, workers=N, stream (written with string instructions), use=MIB (only so much is read),
 //   seconds=N (of CPU time, and then it exits)

@@ -13,7 +13,7 @@ enum {
 #define BLOCK_HEAT_COLUMNS                                                                   \
     (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_ADDRESS) |     \
      SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_MAPPING) | SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | \
-     SAMPLE_BIT(SAMPLE_TLB))
+     SAMPLE_BIT(SAMPLE_TLB) | SAMPLE_BIT(SAMPLE_VARIABLE))
 
 // A number of samples, and their weight in the event's unit.
 struct amount {
@@ -47,7 +47,7 @@ enum {
 // One block, as one mapping of one process has it.
 struct block_heat {
     uint64_t mapping;
-    uint64_t address; // of its latest sample
+    uint64_t address, variable; // of its latest sample
     struct amount all, small, unsized;
     // The part of `small` that a huge page could speed up: the TLB misses where the source reports
     // them, and otherwise an estimate.
@@ -100,7 +100,7 @@ void heat_add(struct heat *heat, const struct catalog *catalog, const struct bat
 const struct event_heat *heat_finish(struct heat *heat, const struct catalog *catalog);
 
 // Equal for all mappings of one shared object, and for the private ones of one process.
-static inline uint64_t mapping_owner(const struct mapping *mapping)
+static inline uint64_t mapping_holder(const struct mapping *mapping)
 {
     return mapping->shared ? mapping->shared << 1 | 1 : mapping->process << 1;
 }

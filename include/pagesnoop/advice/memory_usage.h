@@ -7,6 +7,10 @@
 
 #define AUTO_MEMORY_USAGE AUTO(memory_usage_deinit)
 
+enum {
+    FOLIO_ORDERS = 16
+};
+
 // One private mapping, or one shared object at the addresses of the lowest pid that maps it.
 struct mapping_usage {
     struct subject subject;
@@ -15,7 +19,8 @@ struct mapping_usage {
     uint64_t small, huge; // resident bytes
     uint64_t huge_size;
     enum page_kind huge_kind;
-    unsigned reasons; // for `small`
+    unsigned reasons;                 // for `small`
+    uint64_t folio_size, folio_bytes; // the large folios that hold the most of `small`, if any
 };
 
 struct size_total {
@@ -34,6 +39,9 @@ struct memory_usage {
     // The most that `resident` can count twice: private mappings of pages that others map too, and
     // shared objects whose pages could not be listed.
     uint64_t overcount;
+    // Of the base pages of anonymous memory, by the order of their folio.
+    bool knows_folios;
+    uint64_t folio_bytes[FOLIO_ORDERS];
 };
 
 // The pages of a shared object that any of its mappings has.
@@ -52,3 +60,9 @@ void memory_usage_deinit(struct memory_usage *usage);
 
 // For CSV and JSON: a row for each page size of each mapping, and the summary.
 void memory_usage_tabulate(const struct memory_usage *usage, struct table *table);
+
+// Multi-size THP gives larger folios, which the page tables still map as base pages.
+bool smaller_thp_is_enabled(const struct snapshot_index *snapshots);
+// Takes one mapping's bytes on base pages, by the order of their folio.
+void memory_usage_add_folios(struct memory_usage *usage, struct mapping_usage *item,
+                             const uint64_t bytes[FOLIO_ORDERS]);

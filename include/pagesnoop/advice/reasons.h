@@ -14,6 +14,9 @@ enum reason {
     REASON_UNALIGNED,
     REASON_HUGETLB_POOL,
     REASON_DEVICE,
+    REASON_USERFAULTFD,
+    REASON_GUARD_REGIONS,
+    REASON_POPULATED_EARLY,
     REASON_ELIGIBLE,
     REASON_COLD,
     REASON_UNKNOWN,
@@ -31,7 +34,11 @@ struct subject {
     uint64_t pid;
     const struct process_snapshot *process;
     const struct mapping_snapshot *mapping;
+    const struct symbol *variable; // the most sampled in it, or NULL
 };
+
+// Only for one that a snapshot describes.
+enum owner subject_owner(const struct subject *subject);
 
 // The setting that governs a mapping.
 struct policy {

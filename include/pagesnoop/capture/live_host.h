@@ -1,6 +1,8 @@
 // The host of live capture: answers the pipeline from /proc and /sys.
 #pragma once
 
+#include "pagesnoop/base/rate_limiter.h"
+#include "pagesnoop/capture/owner_lookup.h"
 #include "pagesnoop/capture/page_lookup.h"
 #include "pagesnoop/capture/snapshots.h"
 #include "pagesnoop/pipeline/target_filter.h"
@@ -18,6 +20,8 @@ struct live_host {
     struct filesystems *filesystems;
     struct snapshots *snapshots; // or NULL; the host destroys it
     struct page_lookup *pages;
+    struct owner_lookup owners;
+    struct rate_limiter owner_time;
     struct known_thread threads[256];
 };
 

@@ -20,6 +20,7 @@ enum input_flag {
     INPUT_LATE_SYMBOLS = 1 << 1,  // the sink can do with symbols that come late, or not at all
     INPUT_MAPPING_NAMES = 1 << 2, // it needs each mapping's final name from the start
     INPUT_FOLLOW = 1 << 3,        // but not at the price of waiting for the end of a pipe
+    INPUT_FUNCTIONS = 1 << 4,     // load the symbols for perf.data, even though they may come late
 };
 
 // Streams the file to the sink. NULL is the default recording and "-" standard input. A recording

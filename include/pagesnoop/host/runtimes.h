@@ -10,6 +10,6 @@ void runtimes_add_library(struct buffer *runtimes, const char *path);
 // Adds "go" if the thread runs a Go program.
 void runtimes_add_language(struct buffer *runtimes, pid_t tid);
 
-// Tells glibc's malloc from other makers of an anonymous mapping by the headers that it leaves.
+// Tells glibc's malloc and Python's from other makers of an anonymous mapping, by their headers.
 // Only resident pages are read, and nothing of them is kept.
 enum origin origin_probe(pid_t tid, int pagemap, uint64_t start, uint64_t end);

@@ -122,7 +122,27 @@ enum mapping_bulk {
     BULK_COUNT
 };
 
-// Sent again when its extent or bulk grows. Kernel addresses share one mapping with no process.
+// The numbers are stored in recordings.
+enum owner {
+    OWNER_UNKNOWN,
+    OWNER_STACK,
+    OWNER_STATIC,
+    OWNER_FILE,
+    OWNER_JAVA,
+    OWNER_GO,
+    OWNER_V8,
+    OWNER_PYTHON,
+    OWNER_POSTGRESQL,
+    OWNER_INNODB,
+    OWNER_JEMALLOC,
+    OWNER_MIMALLOC,
+    OWNER_TCMALLOC,
+    OWNER_GLIBC,
+    OWNER_COUNT
+};
+
+// Sent again when its extent or bulk grows, or its owner becomes known. Kernel addresses share one
+// mapping with no process.
 struct mapping {
     uint64_t id;
     uint64_t process;
@@ -134,6 +154,7 @@ struct mapping {
     uint64_t hugetlb;    // boolean
     uint64_t role;       // enum mapping_role
     uint64_t bulk;       // enum mapping_bulk
+    uint64_t owner;      // enum owner
 };
 
 // Added to an address of a struct mapping or mapping_snapshot, this gives the position within its

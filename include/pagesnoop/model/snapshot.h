@@ -44,6 +44,7 @@ enum origin {
     ORIGIN_MALLOC,       // glibc: the brk heap, or large blocks with mappings of their own
     ORIGIN_MALLOC_ARENA, // glibc: the heap of further threads
     ORIGIN_OTHER,
+    ORIGIN_PYTHON, // pools of its allocator for small objects
     ORIGIN_COUNT
 };
 
@@ -68,6 +69,9 @@ struct mapping_snapshot {
     const char *mount_point;  // of a tmpfs file; "" for the kernel's own shmem mount
     const char *mount_policy; // that mount's huge= option; "never" if it has none
     uint64_t origin;          // enum origin
+    uint64_t role;            // enum mapping_role
+    uint64_t guarded; // boolean: a few inaccessible pages come right before it, and like memory
+                      // before those
 };
 
 // What backs each aligned PMD-size block from `start` on; it replaces what was known of them. Only

@@ -11,3 +11,12 @@ void print_report_heading(struct printer *printer, const struct catalog *catalog
 // rearranged.
 void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count);
+
+// The results that make up an overview.
+enum {
+    OVERVIEW_SIZES,
+    OVERVIEW_MAPPINGS,
+    OVERVIEW_OWNERS,
+    OVERVIEW_VARIABLES,
+    OVERVIEW_VIEWS
+};

@@ -48,6 +48,9 @@ struct host {
                     struct observation *seen);
     uint64_t (*page_size)(struct host *host, struct tracked_process *process,
                           const struct mapping_range *range, uint64_t address);
+    // False if there is no time for it now.
+    bool (*find_owner)(struct host *host, struct tracked_process *process,
+                       const struct mapping *mapping, enum owner *owner);
     // Of the thread that was sampled last.
     uint64_t (*thread_pointer)(struct host *host, struct tracked_process *process);
     size_t (*read)(struct host *host, struct tracked_process *process, uint64_t address,

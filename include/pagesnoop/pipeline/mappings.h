@@ -12,6 +12,7 @@ struct published_mapping {
     unsigned classes_seen; // the enum leaf values that look-ups have confirmed, as bits
     uint64_t classes_seen_since;
     uint64_t next_bulk_check, bulk_check_interval;
+    uint64_t next_owner_check, owner_check_interval;
 };
 
 struct mappings {
@@ -29,6 +30,8 @@ struct published_mapping *mappings_sampled(struct mappings *mappings,
                                            const struct mapping_range *range);
 void mappings_set_bulk(struct mappings *mappings, struct published_mapping *mapping,
                        enum mapping_bulk bulk);
+void mappings_set_owner(struct mappings *mappings, struct published_mapping *mapping,
+                        enum owner owner);
 // The id of the one mapping that stands for all kernel addresses.
 uint64_t mappings_kernel(struct mappings *mappings);
 // Retires the process's mappings: all of them, or those that no address space holds any more.

@@ -35,6 +35,7 @@ enum key {
     KEY_TIME,
     KEY_IP,
     KEY_CAUSE,
+    KEY_OWNER,
     MOST_KEYS = 64,
 };
 
@@ -123,6 +124,8 @@ char *site_function_name(const struct catalog *catalog, uint64_t id);
 // A mapping as people know it, without its size: "heap", "thread stack", "SysV segment 0x51",
 // "libc.so.6". Not escaped. Free it.
 char *mapping_label(const struct mapping *mapping);
+// The same, whoever its owner is.
+char *mapping_plain_label(const struct mapping *mapping);
 // The name behind the last `depth` parts of its home's path: "a/util.c:88", "liba.so:table". Free
 // it.
 char *key_qualify(enum key key, const char *name, const char *home, size_t depth);

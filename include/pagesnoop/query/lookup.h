@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/query/keys.h"
+#include "pagesnoop/query/row_table.h"
 
 typedef uint64_t key_function(void *context, const struct key_input *input,
                               const struct cell *value);
@@ -16,7 +17,8 @@ struct local_name {
     enum key key;
     const char *name, *home;
     uint64_t word;
-    size_t depth; // of the path that its cell shows
+    bool collides; // a row of it would read like one of a namesake
+    size_t depth;  // of the path that its cell shows
 };
 
 // Numbers the values of keys: equal values get equal words, and the unknown gets 0. Set
@@ -28,15 +30,17 @@ struct lookup {
     VECTOR(struct cell) cells; // by word, less 1
     VECTOR(struct local_name) local_names; // in the order of their words
     VECTOR(char *) strings;
-    bool shows_objects; // another key tells code of different objects apart
 };
 
 void lookup_deinit(struct lookup *lookup);
 void lookup_words(struct lookup *lookup, enum key key, const struct batch *batch,
                   const uint32_t *indexes, size_t count, uint64_t *words);
 
-// Where a name has several homes in one of the lookups, gives its cells in all of them as much of
-// the path as tells those apart.
+// Finds the rows that differ only in the homes of their names. The keys' words start at `first`.
+void lookup_find_collisions(struct lookup *lookup, const struct row_table *rows,
+                            const struct key_list *keys, size_t first);
+// Gives a name that collides in one of the lookups, in all of them, as much of the path as tells
+// its homes apart.
 void lookups_qualify(struct lookup *const *lookups, size_t count);
 // Its strings live as long as the lookup.
 static inline struct cell lookup_cell(const struct lookup *lookup, uint64_t word)

@@ -109,13 +109,13 @@ static void draw_sizes(const struct browser *browser)
                            "%s: ", catalog_event(catalog, totals.event)->name);
     const struct summary *summary = &browser->result.summary;
     struct cell coverage = evidence_coverage(&summary->evidence);
-    if (!report_coverage_is_good(summary))
-        x = terminal_print(SIZES_LINE, x, LOOK_BOLD, "coverage only %s  ",
-                           percent_text(coverage).text);
     if (totals.sized_weight > 0 && !report_share_is_open(summary)) {
         struct cell huge = cell_percent(totals.huge_weight, totals.sized_weight);
         x = terminal_print(SIZES_LINE, x, LOOK_BOLD, "%s huge  ", percent_text(huge).text);
     }
+    if (!report_coverage_is_good(summary))
+        x = terminal_print(SIZES_LINE, x, LOOK_BOLD, "coverage only %s  ",
+                           percent_text(coverage).text);
     for (size_t i = 0; i < ARRAY_SIZE(totals.sizes); i++) {
         const struct size_share *size = &totals.sizes[i];
         if (size->weight <= 0)

@@ -1,0 +1,93 @@
+#!/usr/bin/env bats
+# Memory is called by its owner, and alike in every command.
+
+load ../helpers
+load ../advice
+load ../timer
+load ../postgres
+
+setup() {
+    common_setup
+    require_x86
+    require_madvise_mode
+}
+
+teardown() {
+    postgres_teardown
+    common_teardown
+}
+
+owner_share() {
+    pagesnoop report -q -i run.data --by owner --format csv >owners.csv
+    csv_sum owners.csv percent "owner=$1"
+}
+
+# assert_owner OWNER LABEL: of the running program's hot memory.
+assert_owner() {
+    advise_on "$PID"
+    assert_between "$(owner_share "$1")" 40 100
+    assert_contains "$(pagesnoop report -q -i run.data)" "$2"
+    assert_contains "$(pagesnoop advise -i run.data)" "$2"
+    assert_contains "$(pagesnoop maps -p "$PID" --limit 1000)" "$2"
+    stop "$PID"
+}
+
+start_containers() {
+    containers_command "$1"
+    start_ready "${COMMAND[@]}" "$2"
+}
+
+@test "malloc's memory has an owner, and a bare mmap has none" {
+    start_obstacle 64 malloc
+    assert_owner glibc-malloc "malloc heap"
+    start_obstacle 64
+    assert_owner "" anonymous
+    assert_contains "$(pagesnoop advise -i run.data)" "whose owner is not known"
+}
+
+@test "a static array is named, in the overview, the advice and the dump" {
+    start_obstacle 64 static
+    assert_owner static "obstacle .bss"
+    [[ $(pagesnoop report -q -i run.data) =~ By\ variable:\ table ]]
+    assert_contains "$(csv_cell advice.csv fix)" "the variable table"
+    pagesnoop dump -q -i run.data --where owner=static --where variable=table --format csv >dump.csv
+    assert_contains "$(head -n 1 dump.csv)" ,period,offset,function,variable
+    assert_between "$(($(csv_cell dump.csv offset variable=table 'function~.' | head -n 1)))" 0 $((65 * MIB))
+}
+
+@test "the Java heap" {
+    require_tool java javac
+    start_containers java-G1GC hash
+    assert_owner java-heap "Java heap"
+}
+
+@test "the Go heap" {
+    require_tool go
+    start_containers go tree
+    assert_owner go-heap "Go heap"
+}
+
+@test "Python's objects" {
+    require_tool python3
+    start_containers python tree
+    assert_owner python-heap "Python objects"
+}
+
+@test "V8's small mappings roll up, and get no setting that cannot reach them" {
+    require_tool node
+    start_containers node tree
+    assert_owner v8-heap "V8 heap"
+    [[ $(pagesnoop report -q -i run.data) =~ By\ owner:.*v8-heap ]]
+    assert_contains "$(csv_cell advice.csv fix 'reason~unaligned' | head -n 1)" "mappings of 256K"
+}
+
+@test "PostgreSQL's segment is one owner across its processes" {
+    require_postgres
+    postgres_start shared_buffers=128MB huge_pages=off
+    postgres_fill 3
+    start pgbench --select-only --no-vacuum --client=2 -T 60 &>/dev/null
+    record_samples "$POSTGRES_PID" 2000
+    assert_between "$(owner_share postgresql-shared)" 5 100
+    assert_between "$(owner_share glibc-malloc)" 5 100
+    assert_contains "$(pagesnoop maps -p "$POSTGRES_PID")" "PostgreSQL shared memory"
+}

@@ -137,7 +137,7 @@ struct error *progress_read(const char *command, int cancel_fd, double *count)
     for (int tries = 1;; tries++) {
         AUTO_FREE char *printed = NULL;
         TRY(run_once(command, cancel_fd, &printed));
-        if (printed[strspn(printed, SPACES)] || tries == TRIES)
+        if (printed && (printed[strspn(printed, SPACES)] || tries == TRIES))
             return progress_parse(printed, count);
     }
 }

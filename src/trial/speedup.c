@@ -1,5 +1,6 @@
 #include "pagesnoop/trial/speedup.h"
 
+#include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/statistics.h"
 #include "pagesnoop/base/util.h"
 
@@ -34,20 +35,19 @@ struct speedup speedup_estimate(const round_pairs *pairs, bool is_early)
     size_t count = pairs->count, cut = count / TRIMMED_PART, kept = count - 2 * cut;
     if (count < FEWEST_PAIRS)
         return (struct speedup){0};
-    VECTOR(double) logs = {0};
-    VECTOR_FOR_EACH(pair, pairs)
-        VECTOR_PUSH(&logs, log(pair->changed / pair->base));
-    VECTOR_SORT(&logs, ascending);
+    AUTO_FREE double *logs = xcalloc(count, sizeof(*logs));
+    for (size_t i = 0; i < count; i++)
+        logs[i] = log(pairs->items[i].changed / pairs->items[i].base);
+    qsort(logs, count, sizeof(*logs), ascending);
 
     double mean = 0, clipped_mean = 0, squares = 0;
     for (size_t i = 0; i < count; i++) {
-        mean += i >= cut && i < count - cut ? logs.items[i] / (double)kept : 0;
-        logs.items[i] = fmin(fmax(logs.items[i], logs.items[cut]), logs.items[count - cut - 1]);
-        clipped_mean += logs.items[i] / (double)count;
+        mean += i >= cut && i < count - cut ? logs[i] / (double)kept : 0;
+        logs[i] = fmin(fmax(logs[i], logs[cut]), logs[count - cut - 1]);
+        clipped_mean += logs[i] / (double)count;
     }
-    VECTOR_FOR_EACH(value, &logs)
-        squares += (*value - clipped_mean) * (*value - clipped_mean);
-    VECTOR_FREE(&logs);
+    for (size_t i = 0; i < count; i++)
+        squares += (logs[i] - clipped_mean) * (logs[i] - clipped_mean);
 
     double error = sqrt(squares / (double)(kept * (kept - 1)));
     double reach =

@@ -127,3 +127,14 @@ start_in_cgroup() {
     assert_equal "$(smaps_bytes "$PID" AnonHugePages)" 0
     assert_near $(($(smaps_bytes "$PID" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"
 }
+
+@test "Go's fix puts its heap on huge pages" {
+    require_tool lookups
+    advise_from_faults lookups 18
+    kill -KILL "${STARTED_PIDS[-1]}"
+    assert_equal "$REASON $(tail -n 1 literals)" "not-advised echo always > $THP/enabled"
+    bash literals
+    start_ready lookups 18
+    echo 511 >"$THP/khugepaged/max_ptes_none"
+    (($(smaps_bytes "$PID" AnonHugePages) > $(smaps_bytes "$PID" Anonymous) / 3))
+}

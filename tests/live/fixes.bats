@@ -121,7 +121,7 @@ start_java() {
     assert_equal "${LITERALS[*]}" "echo advise > $THP/shmem_enabled -XX:+UseTransparentHugePages"
 }
 
-# The fix itself changes the whole machine, so it is not applied here.
+# The fix itself changes the whole machine, so a guest applies it.
 @test "Go gets the machine's settings, as it has no switch of its own" {
     require_tool go
     GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o lookups "$FIXTURES/runtimes/lookups.go"

@@ -5,4 +5,4 @@
 #include "pagesnoop/output/html.h"
 
 // The heat map must be finished.
-void html_append_data(struct buffer *out, const struct html_report *report, size_t row_limit);
+void html_append_data(struct buffer *text, const struct html_report *report, size_t row_limit);

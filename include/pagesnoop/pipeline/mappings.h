@@ -28,9 +28,9 @@ void mappings_deinit(struct mappings *mappings);
 struct published_mapping *mappings_sampled(struct mappings *mappings,
                                            struct tracked_process *process,
                                            const struct mapping_range *range);
-void mappings_set_bulk(struct mappings *mappings, struct published_mapping *mapping,
+void mappings_set_bulk(struct mappings *mappings, struct published_mapping *published,
                        enum mapping_bulk bulk);
-void mappings_set_owner(struct mappings *mappings, struct published_mapping *mapping,
+void mappings_set_owner(struct mappings *mappings, struct published_mapping *published,
                         enum owner owner);
 // The id of the one mapping that stands for all kernel addresses.
 uint64_t mappings_kernel(struct mappings *mappings);

@@ -378,6 +378,17 @@ static struct cell unexamined_percent(const struct advice *advice)
 
 DEFINE_ORDER(most_sampled_first, struct advised_range, COMPARE(b->weight, a->weight) ?: COMPARE(a->sampled->subject.pid, b->sampled->subject.pid) ?: COMPARE(a->start, b->start))
 
+static void mark_exited(struct advice *advice)
+{
+    AUTO(map_deinit) struct map answers = {0}; // by process: 1, or 2 if it runs
+    VECTOR_FOR_EACH(sampled, &advice->sampled_mappings.list) {
+        uint64_t *answer = &map_slot(&answers, (*sampled)->mapping->process, 0)->number;
+        if (!*answer)
+            *answer = 1 + advice->options.still_runs(advice->catalog, (*sampled)->mapping->process);
+        (*sampled)->subject.has_exited = *answer == 1;
+    }
+}
+
 void advice_init(struct advice *advice, struct heat *heat, const struct catalog *catalog,
                  const struct snapshot_index *snapshots, const struct advice_options *options)
 {
@@ -385,6 +396,8 @@ void advice_init(struct advice *advice, struct heat *heat, const struct catalog 
     advice->heat = snapshots->pmd_size ? heat_finish(heat, catalog) : NULL;
     if (advice->heat)
         sampled_mappings_init(&advice->sampled_mappings, advice->heat, catalog, snapshots);
+    if (options->still_runs)
+        mark_exited(advice);
     add_up_memory(advice);
     advice->unexamined = unexamined_percent(advice);
     advice->verdict = judge(advice);

@@ -52,10 +52,11 @@ char *shell_word(const char *word)
     return xasprintf("'%s'", buffer_text(&quoted));
 }
 
-char *budget_command(const char *command, uint64_t pid, uint64_t budget)
+char *budget_command(const char *command, const struct subject *subject, uint64_t budget)
 {
-    return xasprintf("pagesnoop %s -p %" PRIu64 " --budget %" PRIu64 "M", command, pid,
-                     budget / MIB);
+    AUTO_FREE char *pid =
+        subject->has_exited ? xstrdup("PID") : xasprintf("%" PRIu64, subject->pid);
+    return xasprintf("pagesnoop %s -p %s --budget %" PRIu64 "M", command, pid, budget / MIB);
 }
 
 void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,

@@ -74,7 +74,7 @@ static void fix_populated(struct fix *fix, const struct subject *subject, uint64
         "Have the program call madvise(MADV_HUGEPAGE) first, on at least %s at a time, and only "
         "then touch or lock the memory. In place of MAP_POPULATE, call afterwards",
         format_size(subject->snapshots->pmd_size).text);
-    AUTO_FREE char *command = budget_command("promote", subject->pid, budget);
+    AUTO_FREE char *command = budget_command("promote", subject, budget);
     fix->alternative = xasprintf("Until its next restart, as root: %s", command);
     fix->restart = true;
     fix_add_undo(fix, "Take the change back and restart.");
@@ -82,7 +82,7 @@ static void fix_populated(struct fix *fix, const struct subject *subject, uint64
 
 static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_t budget)
 {
-    AUTO_FREE char *command = budget_command("promote", subject->pid, budget);
+    AUTO_FREE char *command = budget_command("promote", subject, budget);
     fix->runtime = "memory that is allowed huge pages";
     fix_add_step(fix, command,
                  "As root, collapse the blocks now, rather than wait for khugepaged to find them");

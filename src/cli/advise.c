@@ -81,7 +81,7 @@ static void print_result(struct printer *printer, const struct advisor *advisor,
 {
     const struct advice *advice = &advisor->advice;
     if (printer->format == FORMAT_TEXT) {
-        print_advice(printer, advice, &advisor->overview.summary, limit, process_still_runs);
+        print_advice(printer, advice, &advisor->overview.summary, limit);
         return;
     }
     AUTO_TABLE struct table table = {0};
@@ -105,7 +105,8 @@ static int consult(const struct advise_options *options, struct printer *printer
         return status;
     if (!live)
         input_warn(options->input, &advisor.collector.catalog);
-    advisor_conclude(&advisor, &(struct advice_options){.budget = options->budget.budget});
+    advisor_conclude(&advisor, &(struct advice_options){.budget = options->budget.budget,
+                                                        .still_runs = process_still_runs});
     if (!live && advisor.advice.ranges.count && !advisor.snapshots.settings.entries.count)
         ui_warn("this file holds no snapshots, so there are no reasons, prices or fixes; "
                 "pagesnoop record takes them");

@@ -6,9 +6,6 @@
 #include "pagesnoop/output/fix_text.h"
 #include "pagesnoop/output/report_header.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 enum {
     DEFAULT_ROWS = 8,
     CURVE_ROWS = 6,
@@ -349,30 +346,24 @@ static void print_curve(struct printer *printer, const struct advice *advice)
     print_table(printer, &table);
 }
 
-static void print_trial(struct printer *printer, const struct advice *advice,
-                        still_runs_function *still_runs)
+static void print_trial(struct printer *printer, const struct advice *advice)
 {
     const struct advised_range *best = NULL;
     VECTOR_FOR_EACH(range, &advice->ranges)
         if (!best && range->collapsible && !subject_split_obstacle(&range->sampled->subject))
             best = range;
     print_blank_line(printer);
-    if (best && still_runs && still_runs(advice->catalog, best->sampled->mapping->process)) {
-        AUTO_FREE char *command =
-            budget_command("trial", best->sampled->subject.pid, best->trial_budget);
+    if (!best || best->sampled->subject.has_exited) {
         print_item(printer, TONE_PLAIN, "",
-                   "To measure the gain on the running process, and put it back, as root:");
-        print_literal(printer, command);
-    } else {
-        print_item(printer, TONE_PLAIN, "", "To measure the gain%s:",
-                   best ? ", with the program's command or its pid while it runs"
-                        : ", if the program runs to an end");
+                   "To measure the gain by running it with each setting, if it runs to an end:");
         print_literal(printer, "pagesnoop trial -- COMMAND");
-        AUTO_FREE char *live = xasprintf("pagesnoop trial -p PID --budget %" PRIu64 "M",
-                                         best ? best->trial_budget / MIB : 0);
-        if (best)
-            print_literal(printer, live);
     }
+    if (!best)
+        return;
+    AUTO_FREE char *command = budget_command("trial", &best->sampled->subject, best->trial_budget);
+    print_item(printer, TONE_PLAIN, "",
+               "To measure the gain on the running process, and put it back, as root:");
+    print_literal(printer, command);
 }
 
 static bool has_ranges(const struct advice *advice, uint64_t pid)
@@ -424,7 +415,7 @@ static void print_cold(struct printer *printer, const struct advice *advice)
 }
 
 void print_advice(struct printer *printer, const struct advice *advice,
-                  const struct summary *summary, size_t limit, still_runs_function *still_runs)
+                  const struct summary *summary, size_t limit)
 {
     print_advice_title(printer, advice, summary);
     if (advice->verdict == VERDICT_PROMOTE) {
@@ -451,5 +442,5 @@ void print_advice(struct printer *printer, const struct advice *advice,
     if (advice->cold.count)
         print_cold(printer, advice);
     if (advice->verdict == VERDICT_PROMOTE)
-        print_trial(printer, advice, still_runs);
+        print_trial(printer, advice);
 }

@@ -5,6 +5,7 @@
 #include "pagesnoop/trial/progress.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 
 // Caches refill after a switch, and a service works off what queued up meanwhile.
@@ -12,6 +13,8 @@
 #define POLLING_PAUSE (5 * MILLISECOND)
 #define LONGEST_STANDSTILL (10 * SECOND)
 #define SPOILED_PAUSE (500 * MILLISECOND)
+#define ATTACHING_TIME (300 * MILLISECOND) // in which sampling costs more than later
+#define LEAST_TRACE 0.02
 #define IDLE_SHARE 0.005 // of one CPU
 
 enum {
@@ -155,6 +158,7 @@ static struct error *run_round(struct rounds *rounds, struct round *round)
 
 struct error *rounds_begin(struct rounds *rounds)
 {
+    TRY(pause_for(rounds, ATTACHING_TIME));
     if (rounds->measure == MEASURE_COMMAND)
         TRY(test_command(rounds));
     for (uint64_t i = 0, end = clock_now() + 3 * SECOND; i < UNTOUCHED_ROUNDS && clock_now() < end;
@@ -253,22 +257,28 @@ struct round_samples rounds_samples(const struct rounds *rounds, bool huge)
     return sum;
 }
 
-// Only the first pairs are used, since drift does not cancel here.
+static double switched_back_rate(const struct rounds *rounds, size_t pair)
+{
+    const struct paired_rounds *both = &rounds->pairs.items[pair];
+    return rate_of(rounds, rounds->measure,
+                   rounds->switcher->starts_huge ? &both->huge : &both->base);
+}
+
+// Drift does not cancel here, so the start must differ from every later stretch of its length.
 struct cell rounds_against_start(const struct rounds *rounds)
 {
-    size_t count = min_u64(rounds->untouched.count, rounds->pairs.count);
-    round_pairs rates = {0};
-    for (size_t i = 0; i < count; i++) {
-        const struct paired_rounds *pair = &rounds->pairs.items[i];
-        struct round_pair rate = {
-            rate_of(rounds, rounds->measure, &rounds->untouched.items[i]),
-            rate_of(rounds, rounds->measure,
-                    rounds->switcher->starts_huge ? &pair->huge : &pair->base)};
-        if (rate.base > 0 && rate.changed > 0)
-            VECTOR_PUSH(&rates, rate);
+    size_t count = rounds->untouched.count, stretches = 0;
+    double start = 0, least = INFINITY, most = 0, sum = 0;
+    VECTOR_FOR_EACH(round, &rounds->untouched)
+        start += rate_of(rounds, rounds->measure, round);
+    for (; start > 0 && stretches + count <= rounds->pairs.count; stretches++) {
+        double ratio = 0;
+        for (size_t i = 0; i < count; i++)
+            ratio += switched_back_rate(rounds, stretches + i) / start;
+        least = fmin(least, ratio);
+        most = fmax(most, ratio);
+        sum += ratio;
     }
-    struct speedup change = speedup_estimate(&rates, false);
-    VECTOR_FREE(&rates);
-    return change.known && (change.low > 1.03 || change.high < 0.97) ? cell_real(change.value)
-                                                                     : CELL_EMPTY;
+    bool differs = stretches >= count && (least > 1 + LEAST_TRACE || most < 1 - LEAST_TRACE);
+    return differs ? cell_real(sum / (double)stretches) : CELL_EMPTY;
 }

@@ -119,10 +119,11 @@ start_in_cgroup() {
 }
 
 @test "a trial puts the pages back, and reports the holes that stay filled" {
-    start_ready counted -m 16 -k holes count
+    start_obstacle 32 sparse stream
     local before
     before=$(smaps_bytes "$PID" Anonymous)
-    pagesnoop trial -q -p "$PID" --budget 64M -F 2000 --duration 20 --progress "cat count" --format json >trial.json
+    pagesnoop trial -q -p "$PID" --budget 64M -F 2000 --duration 12 --format json \
+        --progress "cut -d ' ' -f 1 /proc/$PID/schedstat" >trial.json
     jq -e '.rows[0].rounds >= 5 and .summary.unrestored_bytes == 0' trial.json
     assert_equal "$(smaps_bytes "$PID" AnonHugePages)" 0
     assert_near $(($(smaps_bytes "$PID" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"

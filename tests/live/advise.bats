@@ -50,13 +50,14 @@ verdict() {
     assert_equal "$(csv_cell advice.csv reason | sort -u)" nohugepage
     assert_equal "$(csv_sum advice.csv bytes)" $((128 * MIB))
     assert_equal "$(csv_sum advice.csv extra_bytes)" $((64 * MIB))
+    assert_contains "$(pagesnoop advise -i run.data | tail -n 1)" "pagesnoop trial -- COMMAND"
 }
 
 @test "advise samples a command itself, and keeps its output off the result" {
     pagesnoop advise -F 4000 --format json -- "$WORKLOADS/obstacle" 128 advise late sparse seconds=1 \
         >advice.json 2>errors
     assert_equal "$(jq -r '.rows[0].reason' advice.json)" eligible
-    assert_contains "$(jq -r '.rows[0].fix' advice.json)" "pagesnoop promote -p"
+    assert_contains "$(jq -r '.rows[0].fix' advice.json)" "pagesnoop promote -p PID"
     grep -q '^ready' errors
 }
 

@@ -38,6 +38,8 @@ struct advice_options {
     uint64_t budget;  // the most bytes of ranges; 0 takes all that earn their size
     bool to_collapse; // ranges that cannot be collapsed do not use up the budget
     bool to_undo;     // and those that could not be split again count as such
+    // Optional: whether the process with this id is running on this machine now.
+    bool (*still_runs)(const struct catalog *catalog, uint64_t process);
 };
 
 // Adjoining blocks of one sampled mapping.

@@ -24,8 +24,8 @@ void fix_deinit(struct fix *fix);
 // The whole fix on one line, with each literal between backquotes. Free it.
 char *fix_line(struct fix *fix);
 
-// "pagesnoop promote -p 77 --budget 128M". Free it.
-char *budget_command(const char *command, uint64_t pid, uint64_t budget);
+// "pagesnoop promote -p 77 --budget 128M", with PID for a process that has exited. Free it.
+char *budget_command(const char *command, const struct subject *subject, uint64_t budget);
 
 // The word as a shell would read it back. People paste our commands into a root shell, and the
 // target or a recording supplies some of their words. Free it.

@@ -35,6 +35,7 @@ struct subject {
     const struct process_snapshot *process;
     const struct mapping_snapshot *mapping;
     const struct symbol *variable; // the most sampled in it, or NULL
+    bool has_exited;               // or ran on another machine
 };
 
 // Only for one that a snapshot describes.

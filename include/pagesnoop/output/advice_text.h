@@ -11,11 +11,9 @@ void print_advice_title(struct printer *printer, const struct advice *advice,
 // Why there is nothing to promote, for any verdict but VERDICT_PROMOTE.
 void print_other_verdict(struct printer *printer, const struct advice *advice);
 
-// Whether the process with this id in the catalog is running on this machine now.
-typedef bool still_runs_function(const struct catalog *catalog, uint64_t process);
-// `limit` is of ranges; 0 shows the first few. `still_runs` may be NULL.
+// `limit` is of ranges; 0 shows the first few.
 void print_advice(struct printer *printer, const struct advice *advice,
-                  const struct summary *summary, size_t limit, still_runs_function *still_runs);
+                  const struct summary *summary, size_t limit);
 
 // The table of ranges, for a command that appends columns of its own.
 enum {

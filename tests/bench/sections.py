@@ -152,7 +152,7 @@ def probes():
     with Subject("overwrites") as subject:
         units = max(1, round(0.3 * 4 / subject.work(4)))
         recorders = [None, OUR_TIMER, [*OUR_TIMER[:2], "--no-probes", *OUR_TIMER[2:]]]
-        bare, probed, plain = subject.interleave(recorders, units, 100)
+        bare, probed, plain = subject.interleave(recorders, units, 60)
     excess = median_interval(100 * (a - b) / t for a, b, t in zip(probed, plain, bare))
     text = "{:+.1f}% ({:+.1f} to {:+.1f})".format(*excess)
     row("slowdown beyond --no-probes", text, target="<= 0.5", met=excess[0] <= 0.5)

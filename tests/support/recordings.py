@@ -192,7 +192,7 @@ def vdso():
         + run(2, 8 * G, mapping=2, thread=2, page_shift=12)
         + run(5, G, page_shift=21)
     )
-    return start() + described + samples(rows) + end()
+    return start() + described + samples(rows) + end(cpu_time=10**7)
 
 
 def renamed():

@@ -236,8 +236,9 @@ selected() {
 @test "dump prints each sample that has an address" {
     local header=time,event,pid,tid,comm,cgroup,cpu,ip,address,mapping,page_size,page_kind
     pagesnoop dump --format csv >out
-    assert_rows "$(head -n2 out)" "$header,op,level,tlb,latency,tlb_latency,accuracy,period" \
-        '0.0,cpu-clock,100,100,server,,0,,0x40000000,[heap],4096,base,load,,,,,decoded,1000000'
+    assert_rows "$(head -n2 out)" \
+        "$header,op,level,tlb,latency,tlb_latency,accuracy,period,offset,function,variable" \
+        '0.0,cpu-clock,100,100,server,,0,,0x40000000,[heap],4096,base,load,,,,,decoded,1000000,0x0,lookup,table'
     assert_equal "$(csv_count out time)" 780
     assert_equal "$(pagesnoop dump | wc -l)" 781
     pagesnoop dump --format json -i "$DATA/events.data" --where tlb=miss | jq -e '

@@ -54,6 +54,7 @@ static void open_stream(struct stream *stream)
         .kernel_release = names.release,
         .producer = "pagesnoop " PAGESNOOP_VERSION,
         .lacks_page_scan = !pagemap_can_scan(),
+        .calibration = plan->calibration,
     };
     publisher_init(&stream->publisher, worker->sink);
     publish_fact(&stream->publisher, FACT_HEADER, &header);

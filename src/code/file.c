@@ -3,6 +3,7 @@
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/source/architecture.h"
+#include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/line_table.h"
 
 #include <string.h>
@@ -86,7 +87,7 @@ void code_file_publish_lines(struct code_file *file)
         return;
     if (source->dwarf_size > LARGEST_DWARF_WHILE_RECORDING)
         return;
-    struct line_table *table = line_table_create(source);
+    struct debug_info *table = debug_info_create(file->binary);
     site_vector sites = {0};
     if (table)
         code_object_list_sites(&file->object, &sites);
@@ -99,7 +100,7 @@ void code_file_publish_lines(struct code_file *file)
             code_object_set_site(&file->object, site->offset, site->function, line);
     }
     VECTOR_FREE(&sites);
-    line_table_destroy(table);
+    debug_info_destroy(table);
 }
 
 bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, struct extent *found)

@@ -4,6 +4,7 @@
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/symbols/binary.h"
+#include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/line_table.h"
 
 #include <string.h>
@@ -18,7 +19,7 @@ struct known_object {
     bool sought, warned;
     bool differs;          // another build stands at its path
     struct binary *binary; // or NULL
-    struct line_table *lines;
+    struct debug_info *lines;
     uint64_t sites_without_dwarf;
 };
 
@@ -39,7 +40,7 @@ static int open_below(const char *path, void *root)
 
 static void close_object(struct known_object *object)
 {
-    line_table_destroy(TAKE(object->lines));
+    debug_info_destroy(TAKE(object->lines));
     binary_destroy(TAKE(object->binary));
     object->sought = false;
 }
@@ -84,7 +85,7 @@ static void seek_object(struct site_resolver *resolver, struct known_object *obj
         binary_seek_debug_file(object->binary, object->fact->path, *directory, open_below,
                                &resolver->root);
     if (resolver->details & RESOLVE_LINES)
-        object->lines = line_table_create(binary_line_file(object->binary));
+        object->lines = debug_info_create(object->binary);
 }
 
 static struct error *explain_missing(struct site_resolver *resolver, struct known_object *object)

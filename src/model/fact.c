@@ -12,7 +12,7 @@ FACT_SCHEMA(header, FACT_PLAIN, FACT_STRING(header, architecture), FACT_BOOLEAN(
             FACT_NUMBER(header, cacheline_size), FACT_NUMBER(header, start_time),
             FACT_STRING(header, source), FACT_STRING(header, target), FACT_STRING(header, hostname),
             FACT_STRING(header, kernel_release), FACT_STRING(header, producer),
-            FACT_BOOLEAN(header, lacks_page_scan));
+            FACT_BOOLEAN(header, lacks_page_scan), FACT_STRING(header, calibration));
 
 FACT_SCHEMA(event, FACT_WITH_ID, FACT_NUMBER(event, id), FACT_STRING(event, name),
             FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),

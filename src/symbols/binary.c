@@ -25,38 +25,9 @@ void binary_destroy(struct binary *binary)
         symbol_table_destroy(binary->tables[kind]);
     VECTOR_FREE(&binary->frames);
     elf_file_destroy(binary->debug);
+    elf_file_destroy(binary->shared_debug);
     elf_file_destroy(binary->file);
     free(binary);
-}
-
-char *binary_debug_path(const char *debug_directory, const char *build_id)
-{
-    return xasprintf("%s/.build-id/%.2s/%s.debug", debug_directory, build_id,
-                     build_id + strnlen(build_id, 2));
-}
-
-void binary_seek_debug_file(struct binary *binary, const char *path, const char *debug_directory,
-                            binary_opener *open_path, void *context)
-{
-    const struct elf_file *file = binary->file;
-    if (binary->debug || !file->build_id[0] || (file->symtab.entries.size && file->has_lines))
-        return;
-    char *candidates[4] = {binary_debug_path(debug_directory, file->build_id)};
-    const char *slash = strrchr(path, '/');
-    if (slash && file->debug_link[0]) {
-        int length = (int)(slash - path);
-        candidates[1] = xasprintf("%.*s/%s", length, path, file->debug_link);
-        candidates[2] = xasprintf("%.*s/.debug/%s", length, path, file->debug_link);
-        candidates[3] = xasprintf("%s%.*s/%s", debug_directory, length, path, file->debug_link);
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
-        AUTO_FREE char *candidate = candidates[i];
-        if (!candidate || binary->debug || !strcmp(candidate, path))
-            continue;
-        AUTO_ELF_FILE struct elf_file *debug = elf_file_create(open_path(candidate, context));
-        if (debug && !strcmp(debug->build_id, file->build_id))
-            binary->debug = TAKE(debug);
-    }
 }
 
 struct elf_file *binary_line_file(const struct binary *binary)

@@ -8,6 +8,7 @@
 
 enum {
     MOST_SEGMENTS = 256,
+    COMPRESSED_BY_ZSTD = 2, // ELFCOMPRESS_ZSTD, which older headers lack
     LONGEST_SECTION_NAMES = 4 << 20,
     LONGEST_NOTES = 2048,
 };
@@ -127,7 +128,7 @@ static struct elf_symbol_parts symbol_parts(const struct elf_file *file, Elf *el
     return (struct elf_symbol_parts){section_part(file, section), section_part(file, &strings)};
 }
 
-static uint64_t inflated_size(const struct elf_file *file, const GElf_Shdr *section)
+static uint64_t inflated_size(struct elf_file *file, const GElf_Shdr *section)
 {
     if (!(section->sh_flags & SHF_COMPRESSED))
         return section->sh_size;
@@ -136,6 +137,7 @@ static uint64_t inflated_size(const struct elf_file *file, const GElf_Shdr *sect
         Elf64_Chdr wide;
     } header = {.wide = {0}};
     elf_file_read(file, section->sh_offset, &header, sizeof(header));
+    file->has_zstd_sections |= header.narrow.ch_type == COMPRESSED_BY_ZSTD;
     return file->pointer_size == 4 ? header.narrow.ch_size : header.wide.ch_size;
 }
 
@@ -159,6 +161,16 @@ static void read_named_section(struct elf_file *file, const char *name, const GE
                       min_u64(part.size, sizeof(file->debug_link) - 1));
         if (strchr(file->debug_link, '/'))
             file->debug_link[0] = '\0';
+        elf_file_read(file, part.offset + part.size - sizeof(uint32_t), &file->debug_link_checksum,
+                      sizeof(uint32_t));
+    } else if (!strcmp(name, ".gnu_debugaltlink")) {
+        file->shared_link = part;
+    } else if (!strcmp(name, ".gnu_debugdata")) {
+        file->packed_symbols = part;
+    } else if (!strcmp(name, ".gopclntab") || !strcmp(name, ".data.rel.ro.gopclntab")) {
+        file->go_table = part;
+    } else if (!strcmp(name, ".text")) {
+        file->text_address = part.address;
     } else if (starts_with(name, ".debug_")) {
         file->dwarf_size += min_u64(inflated_size(file, section), 1024 * GIB);
         file->has_lines |= !strcmp(name, ".debug_line");
@@ -220,16 +232,22 @@ static bool read_layout(struct elf_file *file)
         read_segments(file, elf, &header);
     }
     elf_end(elf);
-    return file->segments.count && elf_file_intact(file);
+    return elf_file_intact(file);
 }
 
-struct elf_file *elf_file_create(int fd)
+struct elf_file *elf_file_create_for_debugging(int fd)
 {
     if (fd < 0)
         return NULL;
     AUTO_ELF_FILE struct elf_file *file = xcalloc(1, sizeof(*file));
     file->fd = fd;
     return read_layout(file) ? TAKE(file) : NULL;
+}
+
+struct elf_file *elf_file_create(int fd)
+{
+    AUTO_ELF_FILE struct elf_file *file = elf_file_create_for_debugging(fd);
+    return file && file->segments.count ? TAKE(file) : NULL;
 }
 
 void elf_file_destroy(struct elf_file *file)

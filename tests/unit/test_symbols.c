@@ -2,6 +2,7 @@
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/symbols/binary.h"
+#include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/demangle.h"
 #include "pagesnoop/symbols/kallsyms.h"
 #include "pagesnoop/symbols/line_table.h"
@@ -67,13 +68,13 @@ static void variables_have_their_sizes_and_functions_their_lines(void **state)
     AUTO_CLOSE int copy = -1;
     struct binary *binary = open_workload(&copy);
     assert_int_equal(find_named(binary, SYMBOL_VARIABLE, "free_list").size, 16 * MIB);
-    struct line_table *lines = line_table_create(binary_line_file(binary));
+    struct debug_info *lines = debug_info_create(binary);
     AUTO_SOURCE_LINE struct source_line line =
         line_table_find(lines, find_named(binary, SYMBOL_FUNCTION, "lookup").start);
     assert_memory_equal(line.line, "globals.c:", strlen("globals.c:"));
     assert_non_null(strstr(line.file, "/tests/workloads/globals.c"));
     assert_null(line_table_find(lines, 16).line);
-    line_table_destroy(lines);
+    debug_info_destroy(lines);
     binary_destroy(binary);
 }
 

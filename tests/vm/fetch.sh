@@ -6,7 +6,7 @@ GUEST_PROGRAMS=(bash bats busybox-static coreutils diffutils findutils grep gzip
     libdw1 libelf1 libncursesw6 libzstd1 libcmocka0 mawk mount ncurses-base ncurses-bin procps sed
     tar tmux util-linux zlib1g)
 CROSS_LIBRARIES=(libcmocka-dev libdw-dev libelf-dev libiberty-dev libncurses-dev libzstd-dev
-    zlib1g-dev)
+    liblzma-dev zlib1g-dev)
 
 # private_apt ARCH PROGRAM ARGUMENT...
 private_apt() {

@@ -43,6 +43,7 @@ struct header {
     const char *hostname, *kernel_release;
     const char *producer;     // "pagesnoop 0.1.0", or perf and its version
     uint64_t lacks_page_scan; // boolean: page sizes were looked up without PAGEMAP_SCAN
+    const char *calibration;  // for people: where this machine's timer samples were found to land
 };
 
 // What one sample stands for.

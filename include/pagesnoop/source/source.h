@@ -50,9 +50,10 @@ struct sampling_plan {
     // For breakpoints on instructions whose samples lack an address; its size is 0 for none.
     struct perf_event_attr probe;
     bool adapts_period; // the first event's may be shortened for threads that live only briefly
-    char *reason;       // one line: which source, and why
-    char *caveat;       // NULL, or what was given up
-    char *flaw;         // NULL, or the part of that which readers of the samples must know too
+    const char *calibration; // as in struct header; not owned
+    char *reason;            // one line: which source, and why
+    char *caveat;            // NULL, or what was given up
+    char *flaw;              // NULL, or the part of that which readers of the samples must know too
 };
 
 // Where an instruction lives.

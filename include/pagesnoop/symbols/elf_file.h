@@ -34,10 +34,16 @@ struct elf_file {
     char build_id[2 * LONGEST_BUILD_ID + 1]; // in hex; "" if there is none
     struct elf_part build_id_note;
     char debug_link[256]; // the base name of its separate debug file, or ""
+    uint32_t debug_link_checksum;
+    struct elf_part shared_link; // .gnu_debugaltlink
     VECTOR(struct elf_segment) segments;
     struct elf_symbol_parts symtab, dynsym;
     struct elf_part eh_frame, eh_frame_hdr;
+    struct elf_part packed_symbols; // .gnu_debugdata
+    struct elf_part go_table;       // .gopclntab
+    uint64_t text_address;
     bool has_lines;
+    bool has_zstd_sections;
     uint64_t dwarf_size; // of all debug sections, once inflated
 };
 
@@ -46,6 +52,8 @@ struct elf_file {
 // Takes the descriptor, which may be -1. NULL unless it is a program or library in this machine's
 // byte order.
 struct elf_file *elf_file_create(int fd);
+// The same for a file that need hold nothing to load.
+struct elf_file *elf_file_create_for_debugging(int fd);
 void elf_file_destroy(struct elf_file *file);
 
 static inline void elf_file_cleanup(struct elf_file **file)

@@ -1,0 +1,15 @@
+// Files from the servers that DEBUGINFOD_URLS lists. Without that variable nothing is asked.
+#pragma once
+
+#include <stdbool.h>
+
+enum fetch_kind {
+    FETCH_DEBUG_FILE,
+    FETCH_PROGRAM
+};
+
+bool debuginfod_is_set(void);
+// Whether it is set, but the library that speaks to the servers is not installed.
+bool debuginfod_lacks_library(void);
+// A descriptor of the file with this build id, which is in hex, or -1.
+int debuginfod_fetch(const char *build_id, enum fetch_kind kind);

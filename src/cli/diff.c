@@ -6,6 +6,8 @@
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/cli/view_options.h"
 #include "pagesnoop/output/diff_text.h"
+#include "pagesnoop/output/html.h"
+#include "pagesnoop/output/html_report.h"
 
 #include <string.h>
 
@@ -35,8 +37,10 @@ static struct error *finish_options(struct diff_options *options)
         key_list_add(&spec->keys, KEY_PAGE_SIZE);
         key_list_add(&spec->keys, KEY_PAGE_KIND);
     }
-    if (!spec->limit && options->output.format == FORMAT_TEXT)
-        spec->limit = TEXT_ROWS;
+    enum format format = options->output.format;
+    if (!spec->limit)
+        spec->limit = format == FORMAT_TEXT ? TEXT_ROWS : format == FORMAT_HTML ? HTML_ROWS : 0;
+    spec->by_label = format == FORMAT_TEXT || format == FORMAT_HTML;
     spec->filter = &options->filter;
     return diff_check(spec);
 }
@@ -64,7 +68,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp_child children[] = {
     {.argp = &view_argp, .header = "View:", .group = 1},
     {.argp = &where_argp, .header = "Filter:", .group = 2},
-    {.argp = &output_argp, .header = "Output:", .group = 3},
+    {.argp = &html_output_argp, .header = "Output:", .group = 3},
     {0},
 };
 
@@ -108,6 +112,19 @@ static char *explain_doubt(const struct diff *diff)
     }
 }
 
+static void write_page(const struct diff_options *options, const struct diff *diff,
+                       const struct diff_side sides[2], const char *doubt, FILE *file)
+{
+    AUTO_FREE char *title =
+        xasprintf("From %s to %s", input_name(options->paths[0]), input_name(options->paths[1]));
+    AUTO_HTML_PAGE struct html_page page;
+    html_page_init(&page, title, sides[1].collector.catalog.header);
+    print_diff_text(&page.printer, diff, sides);
+    if (doubt)
+        print_item(&page.printer, TONE_WARN, "Warning: ", "%s.", doubt);
+    html_page_write(&page, file);
+}
+
 static struct error *print_diff(const struct diff_options *options, struct diff_side sides[2])
 {
     AUTO(diff_deinit) struct diff diff = {0};
@@ -121,6 +138,8 @@ static struct error *print_diff(const struct diff_options *options, struct diff_
     TRY(output_open(&output, &options->output));
     if (options->output.format == FORMAT_TEXT)
         print_diff_text(&output.printer, &diff, sides);
+    else if (options->output.format == FORMAT_HTML)
+        write_page(options, &diff, sides, doubt, output.printer.file);
     else
         print_table(&output.printer, &diff.table);
     return output_close(&output, NULL);

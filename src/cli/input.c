@@ -4,6 +4,7 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/code/site_resolver.h"
+#include "pagesnoop/output/report_header.h"
 #include "pagesnoop/perf_data/reader.h"
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
@@ -181,13 +182,9 @@ void input_warn(const char *path, const struct catalog *catalog)
     if (!catalog->complete)
         ui_warn("%s is incomplete: it was cut off after %s, or is still being recorded", name,
                 format_duration(catalog->duration).text);
-    if (catalog->lost)
-        ui_warn("%s: %s records were lost because a ring overflowed, so shares may be skewed; "
-                "record with larger rings (-m) or at a lower rate",
-                name, format_count(catalog->lost).text);
-    if (catalog->throttled)
-        ui_warn("%s: the kernel throttled sampling %s times; record at a lower rate", name,
-                format_count(catalog->throttled).text);
-    VECTOR_FOR_EACH(warning, &catalog->warnings)
-        ui_warn("%s: %s", name, (*warning)->text);
+    char *warning = NULL;
+    for (size_t i = 0; (warning = report_warning(catalog, i)); i++) {
+        ui_warn("%s: %s", name, warning);
+        free(warning);
+    }
 }

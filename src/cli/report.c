@@ -207,6 +207,8 @@ static void print_results(const struct report_options *options, struct printer *
         if (count == MOST_VIEWS && !options->view.limit)
             table_limit(&results[1].table, OVERVIEW_ROWS - sizes);
         print_report(printer, catalog, &options->filter, results, count);
+        if (count == MOST_VIEWS)
+            print_next_command(printer, options->input, results);
         return;
     }
     AUTO_FREE char *emptiness = report_why_empty(catalog, &results->summary);

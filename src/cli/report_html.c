@@ -1,9 +1,10 @@
 #include "pagesnoop/cli/report_html.h"
 
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/cli/advisor.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/view_options.h"
-#include "pagesnoop/output/html.h"
+#include "pagesnoop/output/html_report.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/selection.h"
 #include "pagesnoop/query/unaddressed_sites.h"
@@ -13,7 +14,6 @@ struct heat_sink {
     const struct catalog *catalog;
     struct selector *selector;
     struct heatmap *heatmap;
-    struct sink *next;
 };
 
 static struct error *add_samples(struct sink *sink, const struct batch *batch)
@@ -25,7 +25,7 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
         struct sample sample = batch_sample(batch, selected[i]);
         heatmap_add(heat->heatmap, heat->catalog, &sample);
     }
-    return heat->next->samples(heat->next, batch);
+    return NULL;
 }
 
 // The earliest time that the filter lets through, in microseconds.
@@ -47,15 +47,9 @@ static uint64_t earliest_time(const struct filter *filter)
 static void add_views(struct collector *collector, const struct view_spec *chosen,
                       struct view *views[HTML_TABLE_COUNT])
 {
-    const struct key_list keys[HTML_TABLE_COUNT] = {
-        [HTML_SIZES] = {{KEY_PAGE_SIZE, KEY_PAGE_KIND}, 2},
-        [HTML_MAPPINGS] = {{KEY_MAPPING}, 1},
-        [HTML_VARIABLES] = {{KEY_VARIABLE}, 1},
-        [HTML_FUNCTIONS] = {{KEY_FUNCTION}, 1},
-        [HTML_CHOSEN] = chosen->keys,
-    };
     for (int table = 0; table < HTML_TABLE_COUNT; table++) {
-        struct view_spec spec = {.keys = keys[table],
+        struct view_spec spec = {.keys =
+                                     table == HTML_CHOSEN ? chosen->keys : html_table_keys[table],
                                  .filter = chosen->filter,
                                  .interval = chosen->interval,
                                  .split_sizes = true};
@@ -69,37 +63,39 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
         return error_hint(error_usage("--sort does not go with --format html"),
                           "click a column's title on the page to sort by it");
 
-    AUTO(collector_deinit) struct collector collector;
-    collector_init(&collector);
+    AUTO_ADVISOR struct advisor advisor;
+    advisor_init(&advisor);
+    struct collector *collector = &advisor.collector;
     struct view *views[HTML_TABLE_COUNT];
-    add_views(&collector, spec, views);
+    add_views(collector, spec, views);
 
-    struct html_report report = {.catalog = &collector.catalog,
+    struct html_report report = {.catalog = &collector->catalog,
+                                 .advice = &advisor.advice,
                                  .filter = spec->filter,
                                  .row_limit = spec->limit ? spec->limit : HTML_ROWS};
     heatmap_init(&report.heatmap, earliest_time(spec->filter), HTML_HEAT_CELLS);
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
     unaddressed_sites_init(&unaddressed);
-    struct heat_sink heat = {.sink = {.columns = HEATMAP_SAMPLE_COLUMNS |
-                                                 filter_columns(spec->filter) |
-                                                 unaddressed.sink.columns,
-                                      .samples = add_samples},
-                             .catalog = &collector.catalog,
-                             .selector = selector_create(spec->filter, &collector.catalog),
-                             .heatmap = &report.heatmap,
-                             .next = &unaddressed.sink};
-    collector_chain(&collector, &heat.sink);
+    struct heat_sink heat = {
+        .sink = {.columns = HEATMAP_SAMPLE_COLUMNS | filter_columns(spec->filter),
+                 .samples = add_samples},
+        .catalog = &collector->catalog,
+        .selector = selector_create(spec->filter, &collector->catalog),
+        .heatmap = &report.heatmap};
+    collector_chain(collector, &unaddressed.sink);
+    collector_chain(collector, &heat.sink);
 
-    unsigned flags = view_input_flags(spec) & ~INPUT_LATE_SYMBOLS;
-    struct error *error = input_read(input_path, flags, &collector.sink);
+    unsigned flags = (view_input_flags(spec) & ~INPUT_LATE_SYMBOLS) | INPUT_MAPPING_NAMES;
+    struct error *error = input_read(input_path, flags, &collector->sink);
     if (!error) {
         for (int table = 0; table < HTML_TABLE_COUNT; table++)
             if (views[table])
                 view_finish(views[table], &report.results[table]);
         unaddressed_sites_warn(&unaddressed, &report.results[HTML_SIZES].summary,
-                               &collector.catalog);
-        html_write(out, &report);
-        input_warn(input_path, &collector.catalog);
+                               &collector->catalog);
+        advisor_conclude(&advisor, &(struct advice_options){.still_runs = process_still_runs});
+        html_report_write(out, &report);
+        input_warn(input_path, &collector->catalog);
     }
     for (int table = 0; table < HTML_TABLE_COUNT; table++)
         view_result_deinit(&report.results[table]);

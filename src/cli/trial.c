@@ -1,11 +1,13 @@
 #include "pagesnoop/cli/trial.h"
 
+#include "pagesnoop/advice/fix.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/capture_options.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/promoter.h"
 #include "pagesnoop/cli/ui.h"
+#include "pagesnoop/output/html.h"
 #include "pagesnoop/output/trial_text.h"
 
 #define DEFAULT_DURATION (60 * SECOND)
@@ -124,7 +126,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child trial_children[] = {
-    {&output_argp, 0, NULL, 0},
+    {&html_output_argp, 0, NULL, 0},
     {&duration_argp, 0, NULL, 0},
     {&sampling_argp, 0, NULL, 0},
     {0},
@@ -141,6 +143,32 @@ static const struct argp trial_argp = {
     .children = trial_children,
 };
 
+static void print_trial(struct printer *printer, const struct trial_options *options,
+                        const struct trial_result *result, const struct advice *advice)
+{
+    if (options->capture.target.command)
+        print_command_trial(printer, result);
+    else
+        print_process_trial(printer, result, advice);
+}
+
+static void write_page(FILE *file, const struct trial_options *options,
+                       const struct trial_result *result, const struct advice *advice)
+{
+    char **command = options->capture.target.command;
+    const struct header *header = command ? NULL : advice->catalog->header;
+    AUTO_BUFFER struct buffer title = {0};
+    buffer_printf(&title, "Trial of%s%s", header ? " " : "", header ? header->target : "");
+    for (; command && *command; command++) {
+        AUTO_FREE char *word = shell_word(*command);
+        buffer_printf(&title, " %s", word);
+    }
+    AUTO_HTML_PAGE struct html_page page;
+    html_page_init(&page, buffer_text(&title), header);
+    print_trial(&page.printer, options, result, advice);
+    html_page_write(&page, file);
+}
+
 static int run_and_print(const struct trial_options *options, struct printer *printer)
 {
     AUTO_TRIAL_RESULT struct trial_result result = {0};
@@ -151,10 +179,10 @@ static int run_and_print(const struct trial_options *options, struct printer *pr
                             : trial_of_process(options, &advisor, &result);
     if (status != STATUS_OK)
         return status;
-    if (printer->format == FORMAT_TEXT && of_command) {
-        print_command_trial(printer, &result);
-    } else if (printer->format == FORMAT_TEXT) {
-        print_process_trial(printer, &result, &advisor.advice);
+    if (printer->format == FORMAT_TEXT) {
+        print_trial(printer, options, &result, &advisor.advice);
+    } else if (printer->format == FORMAT_HTML) {
+        write_page(printer->file, options, &result, &advisor.advice);
     } else {
         AUTO_TABLE struct table table = {0};
         trial_tabulate(&result, &table);

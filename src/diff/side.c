@@ -37,6 +37,32 @@ static size_t slice_at(struct diff_side *side, uint64_t time)
     return side->sliced ? time / side->slice_length : 0;
 }
 
+static bool is_labelled(const struct diff_side *side, size_t key_number)
+{
+    return side->spec.by_label && side->spec.keys.items[key_number] == KEY_MAPPING;
+}
+
+// Mappings that people know by the same label get the same word.
+static uint64_t label_word(struct diff_side *side, uint64_t id)
+{
+    const struct mapping *mapping = catalog_mapping(&side->collector.catalog, id);
+    const union map_value *known = map_find(&side->label_words, id, 0);
+    if (known || !mapping)
+        return known ? known->number : 0;
+    AUTO_FREE char *label = mapping_label(mapping);
+    uint64_t hash = hash_bytes(label, strlen(label)), word = 0;
+    for (uint64_t attempt = 1; !word || strcmp(side->labels.items[word - 1], label) != 0;
+         attempt++) {
+        union map_value *slot = map_slot(&side->label_words, hash, attempt);
+        if (!slot->number) {
+            VECTOR_PUSH(&side->labels, table_keep(&side->keys, label));
+            slot->number = side->labels.count;
+        }
+        word = slot->number;
+    }
+    return map_slot(&side->label_words, id, 0)->number = word;
+}
+
 static void add_samples(struct diff_side *side, const struct batch *batch, const uint32_t *indexes,
                         size_t count)
 {
@@ -47,7 +73,9 @@ static void add_samples(struct diff_side *side, const struct batch *batch, const
     for (size_t k = 0; k < width; k++) {
         lookup_words(&side->lookup, side->spec.keys.items[k], batch, indexes, count, words);
         for (size_t i = 0; i < count; i++)
-            keys[i * width + k] = words[i];
+            keys[i * width + k] = is_labelled(side, k)
+                                      ? label_word(side, batch->columns[SAMPLE_MAPPING][indexes[i]])
+                                      : words[i];
     }
     uint32_t numbers[SAMPLES_AT_A_TIME];
     row_table_find(&side->words, keys, count, numbers);
@@ -104,6 +132,7 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     struct view_spec overall = {.filter = spec->filter, .by_name = true, .skip_pages = true};
     *side = (struct diff_side){.spec = overall, .sliced = !key_list_has(&spec->keys, KEY_TIME)};
     side->spec.keys = spec->keys;
+    side->spec.by_label = spec->by_label;
     key_list_add(&side->spec.keys, KEY_EVENT);
     side->slice_length = SHORTEST_SLICE;
     side->words.key_words = side->words.record_words = side->spec.keys.count;
@@ -136,8 +165,11 @@ static void name_rows(struct diff_side *side)
 {
     for (size_t row = side->keys.row_count; row < side->rows.count; row++) {
         struct cell *cells = table_add_row(&side->keys);
-        for (size_t i = 0; i < side->spec.keys.count; i++)
-            cells[i] = lookup_cell(&side->lookup, row_table_record(&side->words, row)[i]);
+        for (size_t i = 0; i < side->spec.keys.count; i++) {
+            uint64_t word = row_table_record(&side->words, row)[i];
+            cells[i] = word && is_labelled(side, i) ? cell_text(side->labels.items[word - 1])
+                                                    : lookup_cell(&side->lookup, word);
+        }
     }
 }
 
@@ -161,6 +193,8 @@ struct cell diff_side_resident(const struct diff_side *side)
 void diff_side_deinit(struct diff_side *side)
 {
     map_deinit(&side->resident);
+    map_deinit(&side->label_words);
+    VECTOR_FREE(&side->labels);
     selector_destroy(side->selector);
     lookup_deinit(&side->lookup);
     unaddressed_sites_deinit(&side->unaddressed);

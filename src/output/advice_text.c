@@ -414,10 +414,8 @@ static void print_cold(struct printer *printer, const struct advice *advice)
     print_fix(printer, &fix);
 }
 
-void print_advice(struct printer *printer, const struct advice *advice,
-                  const struct summary *summary, size_t limit)
+void print_advice_findings(struct printer *printer, const struct advice *advice, size_t limit)
 {
-    print_advice_title(printer, advice, summary);
     if (advice->verdict == VERDICT_PROMOTE) {
         print_choice(printer, advice);
         print_runtime_cautions(printer, advice);
@@ -428,6 +426,7 @@ void print_advice(struct printer *printer, const struct advice *advice,
         if (advice->verdict == VERDICT_NOTHING_TO_GAIN)
             print_other_costs(printer, advice);
     }
+    print_section(printer, SECTION_DETAIL, "Ranges and their price");
     if (advice->ranges.count) {
         AUTO_TABLE struct table table = {0};
         range_text_add_columns(&table);
@@ -438,9 +437,19 @@ void print_advice(struct printer *printer, const struct advice *advice,
     if (advice->verdict == VERDICT_PROMOTE)
         print_footnotes(printer, advice);
     print_curve(printer, advice);
+    print_section(printer, SECTION_SUMMARY, "Why it is not huge, and the fix");
     print_range_fixes(printer, advice, NULL);
+    print_section(printer, SECTION_DETAIL, "Huge pages without samples");
     if (advice->cold.count)
         print_cold(printer, advice);
+    print_section(printer, SECTION_SUMMARY, "What is worth changing");
     if (advice->verdict == VERDICT_PROMOTE)
         print_trial(printer, advice);
+}
+
+void print_advice(struct printer *printer, const struct advice *advice,
+                  const struct summary *summary, size_t limit)
+{
+    print_advice_title(printer, advice, summary);
+    print_advice_findings(printer, advice, limit);
 }

@@ -2,6 +2,11 @@
 
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/report_header.h"
+#include "pagesnoop/output/report_text.h"
+
+enum {
+    MOST_WARNINGS = 10
+};
 
 static void print_side(struct printer *printer, const char *label, const struct diff_side *side)
 {
@@ -9,13 +14,19 @@ static void print_side(struct printer *printer, const char *label, const struct 
     AUTO_FREE char *title = report_title(catalog, &side->summary);
     AUTO_FREE char *counts = report_counts(&side->summary);
     AUTO_FREE char *emptiness = report_why_empty(catalog, &side->summary);
+    print_section(printer, SECTION_SUMMARY, label);
     print_paragraph(printer, TONE_BOLD, "%s: %s", label, title);
-    print_paragraph(printer, TONE_DIM, "  %s", counts);
+    print_paragraph(printer, TONE_DIM, "  %s%s",
+                    side->spec.filter->description ? "In the whole recording, " : "", counts);
+    if (!side->summary.complete)
+        print_paragraph(printer, TONE_WARN, "  The recording is incomplete.");
     if (side->spec.filter->description)
         print_paragraph(printer, TONE_ACCENT, "  Selected %s by %s.",
                         format_count(side->summary.selected).text, side->spec.filter->description);
     if (emptiness)
         print_paragraph(printer, TONE_WARN, "  %s", emptiness);
+    if (printer->format == FORMAT_HTML)
+        print_stream_warnings(printer, "Warning: ", catalog, MOST_WARNINGS);
 }
 
 static void print_meaning(struct printer *printer, const struct diff_side sides[2])
@@ -152,7 +163,9 @@ void print_diff_text(struct printer *printer, const struct diff *diff,
 {
     print_side(printer, "Before", &sides[0]);
     print_side(printer, "After", &sides[1]);
+    print_section(printer, SECTION_DETAIL, "Overall");
     print_overall(printer, diff, sides);
+    print_section(printer, SECTION_DETAIL, "What changed");
     if (!diff->table.row_count)
         return;
     print_blank_line(printer);

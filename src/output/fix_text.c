@@ -10,7 +10,6 @@
 #include <string.h>
 
 enum {
-    PROSE_WIDTH = 96,
     MOST_FIXES = 4
 };
 
@@ -34,32 +33,6 @@ char *sampled_mapping_label(const struct sampled_mapping *sampled)
     bool says_more =
         seen && (seen->role == ROLE_BSS || (!sampled->mapping->owner && !sampled->mapping->role));
     return says_more ? subject_label(&sampled->subject) : mapping_label(sampled->mapping);
-}
-
-void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
-{
-    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
-    unsigned width = printer->style.width;
-    size_t indent = strlen(lead);
-    size_t room = max_u64(width && width < PROSE_WIDTH ? width : PROSE_WIDTH, indent + 20) - indent;
-
-    struct printer unwrapped = *printer;
-    unwrapped.style.width = 0;
-    for (const char *line = text; *line; lead = "") {
-        size_t length = strcspn(line, " ");
-        for (size_t next;
-             line[length] && (next = length + 1 + strcspn(line + length + 1, " ")) <= room;)
-            length = next;
-        print_paragraph(&unwrapped, tone, "%-*s%.*s", (int)indent, lead, (int)length, line);
-        line += length + strspn(line + length, " ");
-    }
-}
-
-void print_literal(struct printer *printer, const char *literal)
-{
-    struct printer unwrapped = *printer;
-    unwrapped.style.width = 0;
-    print_paragraph(&unwrapped, TONE_ACCENT, "       %s", literal);
 }
 
 void print_fix(struct printer *printer, struct fix *fix)
@@ -202,8 +175,9 @@ void print_range_fixes(struct printer *printer, const struct advice *advice,
     }
     if (groups.count > MOST_FIXES) {
         print_blank_line(printer);
-        print_item(printer, TONE_DIM, "", "--format csv has %zu more fixes, for fewer samples.",
-                   groups.count - MOST_FIXES);
+        print_item(printer, TONE_DIM, "",
+                   "'pagesnoop advise --format csv' has %zu more fix%s, for fewer samples.",
+                   groups.count - MOST_FIXES, groups.count - MOST_FIXES == 1 ? "" : "es");
     }
     VECTOR_FREE(&groups);
 }

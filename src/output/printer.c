@@ -1,5 +1,6 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/formats.h"
+#include "pagesnoop/output/html_blocks.h"
 
 // Escaping has left no line break, so only commas and quotes call for quoting.
 static void csv_append_cell(struct buffer *line, enum cell_type type, const struct cell *cell)
@@ -117,6 +118,8 @@ static void print(struct printer *printer, const struct table *table, bool ends)
         csv_print_rows(printer, table);
     else if (printer->format == FORMAT_JSON)
         json_print(printer, table, starts, ends);
+    else if (printer->format == FORMAT_HTML)
+        html_put_table(printer->blocks, table);
     else if (table->row_count || (ends && !printer->printed_rows))
         text_print_table(printer, table);
     printer->printed_rows = ends ? 0 : printer->printed_rows + table->row_count;

@@ -79,15 +79,15 @@ char *report_meaning(const struct catalog *catalog)
     const struct event *second = catalog_event(catalog, 2);
     if (catalog->last_id[FACT_EVENT] > 2)
         return xstrdup("shares are of each event's own samples, so each event adds up to 100%");
-    struct buffer text = {0};
-    buffer_printf(&text, "shares are of ");
-    append_meaning(&text, main_event(catalog));
-    if (second) {
-        buffer_printf(&text, ", or of ");
-        append_meaning(&text, second);
-        buffer_printf(&text, ": each event adds up to 100%%");
-    }
-    return buffer_text(&text);
+    AUTO_BUFFER struct buffer meaning = {0};
+    AUTO_BUFFER struct buffer other = {0};
+    append_meaning(&meaning, main_event(catalog));
+    if (second)
+        append_meaning(&other, second);
+    bool differ = second && strcmp(buffer_text(&meaning), buffer_text(&other)) != 0;
+    return xasprintf("shares are of %s%s%s%s", buffer_text(&meaning), differ ? ", or of " : "",
+                     differ ? buffer_text(&other) : "",
+                     second ? ": each event adds up to 100%" : "");
 }
 
 static uint64_t cpu_time_of(const struct totals *totals)
@@ -245,4 +245,16 @@ char *report_why_empty(const struct catalog *catalog, const struct summary *summ
         return xstrdup("The target slept nearly throughout, and none of its few samples has an "
                        "address. Record while it is under load.");
     return xstrdup("No sample has a data address, so there are no rows.");
+}
+
+char *report_warning(const struct catalog *catalog, size_t index)
+{
+    if (catalog->lost && !index--)
+        return xasprintf("%s records were lost because a ring overflowed, so shares may be skewed; "
+                         "record with larger rings (-m) or at a lower rate",
+                         format_count(catalog->lost).text);
+    if (catalog->throttled && !index--)
+        return xasprintf("the kernel throttled sampling %s time%s; record at a lower rate",
+                         format_count(catalog->throttled).text, plural(catalog->throttled));
+    return index < catalog->warnings.count ? xstrdup(catalog->warnings.items[index]->text) : NULL;
 }

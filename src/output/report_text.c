@@ -1,5 +1,6 @@
 #include "pagesnoop/output/report_text.h"
 
+#include "pagesnoop/advice/fix.h"
 #include "pagesnoop/output/report_header.h"
 
 #include <ctype.h>
@@ -17,19 +18,36 @@ static void print_sentence(struct printer *printer, enum tone tone, char *text)
     free(text);
 }
 
-void print_report_heading(struct printer *printer, const struct catalog *catalog,
-                          const struct summary *summary, const struct filter *filter)
+void print_report_counts(struct printer *printer, const struct catalog *catalog,
+                         const struct summary *summary, const struct filter *filter)
 {
-    AUTO_FREE char *title = report_title(catalog, summary);
-    print_paragraph(printer, TONE_BOLD, "%s", title);
+    bool is_filtered = filter && filter->description;
+    AUTO_FREE char *counts = report_counts(summary);
     print_sentence(printer, TONE_PLAIN, report_meaning(catalog));
-    print_sentence(printer, TONE_PLAIN, report_counts(summary));
+    print_paragraph(printer, TONE_PLAIN, "%s%s.", is_filtered ? "In the whole recording, " : "",
+                    counts);
     print_sentence(printer, TONE_DIM, report_causes(summary));
     if (!summary->complete)
         print_paragraph(printer, TONE_WARN, "The recording is incomplete.");
-    if (filter && filter->description)
+    if (is_filtered)
         print_paragraph(printer, TONE_ACCENT, "Selected %s by %s.",
                         format_count(summary->selected).text, filter->description);
+}
+
+void print_stream_warnings(struct printer *printer, const char *lead, const struct catalog *catalog,
+                           size_t limit)
+{
+    // Losses come first, and what concerns the whole recording comes at its end.
+    size_t count = !!catalog->lost + !!catalog->throttled + catalog->warnings.count;
+    for (size_t i = 0; i < count; i++) {
+        if (i == limit / 2 && count > limit) {
+            print_item(printer, TONE_DIM, lead, "%zu more are left out here.", count - limit);
+            i += count - limit;
+        }
+        AUTO_FREE char *text = report_warning(catalog, i);
+        print_item(printer, TONE_WARN, lead, "%s%s", text,
+                   *text && text[strlen(text) - 1] == '.' ? "" : ".");
+    }
 }
 
 static void add_flags(struct table *table, const char *name, unsigned flags)
@@ -61,15 +79,15 @@ static bool title_gives_the_pid(const struct catalog *catalog, const struct tabl
 }
 
 // Leaves out the columns that only repeat what the reader knows.
-static void trim_columns(const struct catalog *catalog, struct view_result *result)
+static void trim_columns(const struct catalog *catalog, const struct key_list *keys,
+                         struct table *table)
 {
-    const struct key_list *keys = &result->keys;
     if (key_list_has_trait(keys, KEY_TELLS_SIZE))
-        add_flags(&result->table, "huge_percent", COLUMN_HIDDEN);
+        add_flags(table, "huge_percent", COLUMN_HIDDEN);
     if (key_list_has_trait(keys, KEY_WITHIN_PAGE))
-        add_flags(&result->table, "pages", COLUMN_HIDDEN);
-    if (!key_list_has(keys, KEY_PID) && title_gives_the_pid(catalog, &result->table))
-        add_flags(&result->table, "pid", COLUMN_HIDDEN);
+        add_flags(table, "pages", COLUMN_HIDDEN);
+    if (!key_list_has(keys, KEY_PID) && title_gives_the_pid(catalog, table))
+        add_flags(table, "pid", COLUMN_HIDDEN);
 }
 
 // Shares of unlike events do not compare, so each event's rows stand together.
@@ -86,37 +104,49 @@ static void group_by_event(const struct catalog *catalog, struct view_result *re
                 memcpy(table_row(table, placed++), mixed + row * width, width * sizeof(*mixed));
 }
 
-static void explain_unknown_keys(struct printer *printer, const struct view_result *result)
+void print_view_table(struct printer *printer, const struct catalog *catalog,
+                      const struct key_list *keys, struct table *table)
 {
+    trim_columns(catalog, keys, table);
+    print_table(printer, table);
     const char *said = "";
-    for (size_t i = 0; i < result->keys.count; i++) {
-        enum key key = result->keys.items[i];
-        const char *reason = key_infos[key].why_unknown;
-        int column = table_find_column(&result->table, key_infos[key].column.name);
-        if (reason && strcmp(reason, said) != 0 && is_all_unknown(&result->table, (size_t)column))
-            print_paragraph(printer, TONE_DIM, "%s", said = reason);
+    for (size_t i = 0; i < keys->count; i++) {
+        const struct key_info *key = &key_infos[keys->items[i]];
+        if (key->why_unknown && strcmp(key->why_unknown, said) != 0 &&
+            is_all_unknown(table, (size_t)table_find_column(table, key->column.name)))
+            print_paragraph(printer, TONE_DIM, "%s", said = key->why_unknown);
     }
 }
 
-static void print_conclusion(struct printer *printer, const struct catalog *catalog,
-                             const struct summary *summary, bool is_overview)
+void print_report_conclusion(struct printer *printer, const struct catalog *catalog,
+                             const struct summary *summary)
 {
-    enum {
-        FEW_SAMPLES = 100
-    };
-    AUTO_FREE char *headline = report_headline(catalog, summary);
-    if (!headline)
+    AUTO_FREE char *emptiness = report_why_empty(catalog, summary);
+    AUTO_FREE char *headline = emptiness ? NULL : report_headline(catalog, summary);
+    if (!emptiness && !headline)
         return;
     print_blank_line(printer);
-    print_paragraph(printer, TONE_BOLD, "%s", headline);
-    if (summary->selected < FEW_SAMPLES)
+    print_paragraph(printer, emptiness ? TONE_WARN : TONE_BOLD, "%s", emptiness ?: headline);
+    if (headline && summary->selected < FEW_SAMPLES)
         print_paragraph(printer, TONE_WARN, "%sWith so few samples, these shares are rough.",
                         report_target_slept(summary) ? "The target slept nearly throughout. " : "");
-    else if (is_overview)
-        print_paragraph(printer, TONE_DIM, "For names, add --by variable,function.%s",
-                        summary->large.base * 10 > summary->large.huge
-                            ? " For what to do, run 'pagesnoop advise'."
-                            : "");
+}
+
+void print_next_command(struct printer *printer, const char *path,
+                        const struct view_result *overview)
+{
+    const struct summary *summary = &overview->summary;
+    if (summary->selected < FEW_SAMPLES || (path && !strcmp(path, "-")))
+        return;
+    AUTO_FREE char *word = path ? shell_word(path) : NULL;
+    bool has_room_to_gain = summary->only_faults || summary->large.base * 10 > summary->large.huge;
+    // It is there to be copied, so it stays on one line.
+    struct printer unwrapped = *printer;
+    unwrapped.style.width = 0;
+    print_paragraph(&unwrapped, TONE_ACCENT, "%s%s%s",
+                    has_room_to_gain ? "Next, for the reasons and the fix: pagesnoop advise"
+                                     : "Next, for the code: pagesnoop report --by function",
+                    word ? " -i " : "", word ?: "");
 }
 
 static double percent_in(const struct table *table, size_t row)
@@ -157,23 +187,17 @@ void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count)
 {
     const struct summary *summary = &results[0].summary;
-    print_report_heading(printer, catalog, summary, filter);
-    AUTO_FREE char *emptiness = report_why_empty(catalog, summary);
-    if (emptiness) {
-        print_blank_line(printer);
-        print_paragraph(printer, TONE_WARN, "%s", emptiness);
-        return;
-    }
-    for (size_t i = 0; i < min_u64(count, OVERVIEW_OWNERS); i++) {
-        trim_columns(catalog, &results[i]);
+    AUTO_FREE char *title = report_title(catalog, summary);
+    print_paragraph(printer, TONE_BOLD, "%s", title);
+    print_report_counts(printer, catalog, summary, filter);
+    for (size_t i = 0; summary->selected && i < min_u64(count, OVERVIEW_OWNERS); i++) {
         group_by_event(catalog, &results[i]);
         print_blank_line(printer);
-        print_table(printer, &results[i].table);
-        explain_unknown_keys(printer, &results[i]);
+        print_view_table(printer, catalog, &results[i].keys, &results[i].table);
     }
     // Shares of unlike events do not go in one list.
     if (count == OVERVIEW_VIEWS && catalog->last_id[FACT_EVENT] == 1)
         print_names(printer, results);
-    if (!filter || !filter->unaddressed)
-        print_conclusion(printer, catalog, summary, count > 1);
+    if (!summary->selected || !filter || !filter->unaddressed)
+        print_report_conclusion(printer, catalog, summary);
 }

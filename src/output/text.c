@@ -1,9 +1,12 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/formats.h"
+#include "pagesnoop/output/html_blocks.h"
+#include "pagesnoop/output/short_names.h"
 #include "pagesnoop/output/text_layout.h"
 
 enum {
-    WIDEST_PARAGRAPH = 120
+    WIDEST_PARAGRAPH = 120,
+    WIDEST_ITEM = 96
 };
 
 // Spaces are held back until something follows them, so that no line ends in one.
@@ -103,6 +106,8 @@ static void print_row(struct line *line, const struct table *table,
         texts[i].size = 0;
         if (!cells)
             column_append_title(&texts[i], &columns[i]);
+        else if (short_name_of(&layout[i].names, &cells[i]))
+            append_text(&texts[i], short_name_of(&layout[i].names, &cells[i]));
         else if (layout[i].shown)
             cell_append_text(&texts[i], &columns[i], &cells[i], line->printer->style.utf8);
         rests[i] = buffer_text(&texts[i]);
@@ -141,6 +146,8 @@ void text_print_table(struct printer *printer, const struct table *table)
         text_layout(table, printer->in_parts ? 0 : printer->style.width, printer->style.utf8);
     if (printer->in_parts)
         keep_widths(printer, table, layout);
+    else
+        text_layout_shorten(layout, table, printer->style.width, printer->style.utf8);
     AUTO(line_deinit) struct line line = {.printer = printer};
     AUTO_FREE struct buffer *texts = xcalloc(count + 1, sizeof(*texts));
     AUTO_FREE const char **rests = (const char **)xcalloc(count + 1, sizeof(*rests));
@@ -148,8 +155,10 @@ void text_print_table(struct printer *printer, const struct table *table)
         print_row(&line, table, layout, NULL, texts, rests);
     for (size_t row = 0; row < table->row_count; row++)
         print_row(&line, table, layout, table_row(table, row), texts, rests);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         buffer_deinit(&texts[i]);
+        short_names_deinit(&layout[i].names);
+    }
     if (table->omitted)
         print_paragraph(printer, TONE_DIM, "%s and %s more row%s",
                         printer->style.utf8 ? "…" : "...", format_count(table->omitted).text,
@@ -158,12 +167,11 @@ void text_print_table(struct printer *printer, const struct table *table)
 
 void print_paragraph(struct printer *printer, enum tone tone, const char *format, ...)
 {
+    AUTO_FREE char *raw = FORMAT_ARGUMENTS(format);
+    if (printer->format == FORMAT_HTML)
+        html_put_paragraph(printer->blocks, tone, "", raw);
     if (printer->format != FORMAT_TEXT)
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    AUTO_FREE char *raw = xvasprintf(format, arguments);
-    va_end(arguments);
     AUTO_FREE char *text = escape(raw, printer->style.utf8 ? 0 : ESCAPE_ASCII);
     size_t indent = strspn(text, " ");
     size_t width =
@@ -184,4 +192,43 @@ void print_paragraph(struct printer *printer, enum tone tone, const char *format
 void print_blank_line(struct printer *printer)
 {
     print_paragraph(printer, TONE_PLAIN, "%s", "");
+}
+
+void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
+{
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    if (printer->format == FORMAT_HTML) {
+        html_put_paragraph(printer->blocks, tone, lead, text);
+        return;
+    }
+    unsigned width = printer->style.width;
+    size_t indent = strlen(lead);
+    size_t room = max_u64(width && width < WIDEST_ITEM ? width : WIDEST_ITEM, indent + 20) - indent;
+    struct printer unwrapped = *printer;
+    unwrapped.style.width = 0;
+    for (const char *line = text; *line; lead = "") {
+        size_t length = strcspn(line, " ");
+        for (size_t next;
+             line[length] && (next = length + 1 + strcspn(line + length + 1, " ")) <= room;)
+            length = next;
+        print_paragraph(&unwrapped, tone, "%-*s%.*s", (int)indent, lead, (int)length, line);
+        line += length + strspn(line + length, " ");
+    }
+}
+
+void print_literal(struct printer *printer, const char *literal)
+{
+    if (printer->format == FORMAT_HTML) {
+        html_put_literal(printer->blocks, literal);
+        return;
+    }
+    struct printer unwrapped = *printer;
+    unwrapped.style.width = 0;
+    print_paragraph(&unwrapped, TONE_ACCENT, "       %s", literal);
+}
+
+void print_section(struct printer *printer, enum section_kind kind, const char *title)
+{
+    if (printer->format == FORMAT_HTML)
+        html_put_section(printer->blocks, kind, title);
 }

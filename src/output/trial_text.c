@@ -4,6 +4,7 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/fix_text.h"
+#include "pagesnoop/output/html_blocks.h"
 
 #include <math.h>
 
@@ -49,10 +50,25 @@ static void print_cautions(struct printer *printer, const struct trial_result *r
         print_item(printer, TONE_WARN, "Caution: ", "%s", *caution);
 }
 
+static void draw_line(const struct printer *printer, bool is_base, const double *rates,
+                      size_t count, double low, double high)
+{
+    static const char *const blocks[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        int level = high > low ? (int)lround((LEVELS - 1) * (rates[i] - low) / (high - low)) : 0;
+        buffer_printf(&text, "%s",
+                      printer->style.utf8 ? blocks[level] : (char[]){(char)('1' + level), 0});
+    }
+    struct printer unwrapped = *printer;
+    unwrapped.style.width = 0;
+    print_paragraph(&unwrapped, is_base ? TONE_WARN : TONE_GOOD, "  %s   %s",
+                    is_base ? "base" : "huge", buffer_text(&text));
+}
+
 // One column for each pair, or for each few.
 static void draw_rounds(struct printer *printer, const round_pairs *pairs)
 {
-    static const char *const blocks[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     size_t room =
         printer->style.width
             ? min_u64(max_u64(printer->style.width, 2 * CHART_INDENT) - CHART_INDENT, MOST_DRAWN)
@@ -68,20 +84,13 @@ static void draw_rounds(struct printer *printer, const round_pairs *pairs)
         low = fmin(low, rates[i % 2][i / 2]);
         high = fmax(high, rates[i % 2][i / 2]);
     }
+    for (size_t i = 0; i < 2 * count; i++)
+        rates[i % 2][i / 2] /= usual;
     print_blank_line(printer);
-    for (size_t line = 0; line < 2; line++) {
-        AUTO_BUFFER struct buffer text = {0};
-        for (size_t i = 0; i < count; i++) {
-            int level =
-                high > low ? (int)lround((LEVELS - 1) * (rates[line][i] - low) / (high - low)) : 0;
-            buffer_printf(&text, "%s",
-                          printer->style.utf8 ? blocks[level] : (char[]){(char)('1' + level), 0});
-        }
-        struct printer unwrapped = *printer;
-        unwrapped.style.width = 0;
-        print_paragraph(&unwrapped, line ? TONE_WARN : TONE_GOOD, "  %s   %s",
-                        line ? "base" : "huge", buffer_text(&text));
-    }
+    if (printer->format == FORMAT_HTML)
+        html_put_rounds(printer->blocks, rates[0], rates[1], count);
+    for (size_t line = 0; line < 2 && printer->format == FORMAT_TEXT; line++)
+        draw_line(printer, line, rates[line], count, low / usual, high / usual);
     print_item(printer, TONE_DIM, "         ",
                "The speed of each round, from %.2f to %.2f times the mean on base pages.",
                low / usual, high / usual);
@@ -120,6 +129,7 @@ static bool was_tried(const struct advised_range *range)
 void print_process_trial(struct printer *printer, const struct trial_result *result,
                          const struct advice *advice)
 {
+    print_section(printer, SECTION_DETAIL, "What huge pages gain");
     if (!result->variants.count) {
         print_other_verdict(printer, advice);
         print_item(printer, TONE_PLAIN, "", "Nothing was tried, and nothing was changed.");
@@ -149,6 +159,7 @@ void print_process_trial(struct printer *printer, const struct trial_result *res
     if (variant->speedup.verdict != SPEED_FASTER || result->started_huge)
         return;
     print_runtime_cautions(printer, advice);
+    print_section(printer, SECTION_DETAIL, "The fix");
     print_blank_line(printer);
     print_item(printer, TONE_PLAIN, "",
                "To keep it%s:", result->was_kept ? " after a restart" : "");
@@ -196,6 +207,7 @@ void print_command_trial(struct printer *printer, const struct trial_result *res
             best = variant;
         more_needed = fmax(more_needed, variant->speedup.more_needed);
     }
+    print_section(printer, SECTION_DETAIL, "What each setting gains");
     print_variants(printer, result);
     print_blank_line(printer);
     if (rounds)

@@ -4,8 +4,10 @@ static struct error *take_fact(struct sink *sink, enum fact_kind kind, const voi
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     catalog_add(&collector->catalog, kind, fact);
-    struct sink *next = collector->next;
-    return next && next->fact ? next->fact(next, kind, fact) : NULL;
+    VECTOR_FOR_EACH(next, &collector->chained)
+        if ((*next)->fact)
+            TRY((*next)->fact(*next, kind, fact));
+    return NULL;
 }
 
 static struct error *take_samples(struct sink *sink, const struct batch *batch)
@@ -13,14 +15,18 @@ static struct error *take_samples(struct sink *sink, const struct batch *batch)
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     VECTOR_FOR_EACH(view, &collector->views)
         view_add(*view, batch);
-    return collector->next ? collector->next->samples(collector->next, batch) : NULL;
+    VECTOR_FOR_EACH(next, &collector->chained)
+        TRY((*next)->samples(*next, batch));
+    return NULL;
 }
 
 static struct error *advance(struct sink *sink, uint64_t time)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     collector->catalog.duration = max_u64(collector->catalog.duration, time);
-    return sink_advance(collector->next, time);
+    VECTOR_FOR_EACH(next, &collector->chained)
+        TRY(sink_advance(*next, time));
+    return NULL;
 }
 
 void collector_init(struct collector *collector)
@@ -34,6 +40,7 @@ void collector_deinit(struct collector *collector)
     VECTOR_FOR_EACH(view, &collector->views)
         view_destroy(*view);
     VECTOR_FREE(&collector->views);
+    VECTOR_FREE(&collector->chained);
     catalog_deinit(&collector->catalog);
 }
 
@@ -47,7 +54,7 @@ struct view *collector_add_view(struct collector *collector, const struct view_s
 
 void collector_chain(struct collector *collector, struct sink *next)
 {
-    collector->next = next;
+    VECTOR_PUSH(&collector->chained, next);
     collector->sink.columns |= next->columns;
     collector->sink.snapshots |= next->snapshots;
 }

@@ -1,6 +1,6 @@
 // The heat map's bounds, and the size of the page that is made from it.
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/output/html.h"
+#include "pagesnoop/output/html_report.h"
 #include "pagesnoop/query/collector.h"
 #include "support/toy_stream.h"
 
@@ -12,21 +12,18 @@
 
 struct fixture {
     struct collector collector;
-    struct view *views[HTML_CHOSEN];
+    struct view *views[HTML_TABLE_COUNT];
     struct publisher publisher;
     struct html_report report;
 };
 
 static void fixture_init(struct fixture *fixture, size_t cell_limit)
 {
-    const struct key_list keys[] = {{{KEY_PAGE_SIZE, KEY_PAGE_KIND}, 2},
-                                    {{KEY_MAPPING}, 1},
-                                    {{KEY_VARIABLE}, 1},
-                                    {{KEY_FUNCTION}, 1}};
     collector_init(&fixture->collector);
-    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-        fixture->views[i] = collector_add_view(
-            &fixture->collector, &(struct view_spec){.keys = keys[i], .split_sizes = true});
+    for (size_t i = 0; i < HTML_TABLE_COUNT; i++)
+        fixture->views[i] =
+            collector_add_view(&fixture->collector, &(struct view_spec){.keys = html_table_keys[i],
+                                                                        .split_sizes = true});
     toy_begin(&fixture->publisher, &fixture->collector.sink);
     fixture->report =
         (struct html_report){.catalog = &fixture->collector.catalog, .row_limit = SIZE_MAX};
@@ -54,7 +51,7 @@ static char *write_page(struct fixture *fixture)
     for (size_t i = 0; i < ARRAY_SIZE(fixture->views); i++)
         view_finish(fixture->views[i], &fixture->report.results[i]);
     AUTO_FCLOSE FILE *file = tmpfile();
-    html_write(file, &fixture->report);
+    html_report_write(file, &fixture->report);
     rewind(file);
     return file_read_fd(fileno(file), NULL);
 }

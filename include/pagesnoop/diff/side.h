@@ -41,7 +41,9 @@ struct diff_side {
     struct view *overall;
     struct selector *selector;
     struct lookup lookup;
-    struct row_table words; // numbers the rows
+    struct map label_words;      // a mapping's id, or the hash of a label, to its word
+    VECTOR(const char *) labels; // by word, less 1
+    struct row_table words;      // numbers the rows
 };
 
 // It must not move afterwards. Of the spec, the keys and the filter count.

@@ -15,6 +15,9 @@ void print_other_verdict(struct printer *printer, const struct advice *advice);
 void print_advice(struct printer *printer, const struct advice *advice,
                   const struct summary *summary, size_t limit);
 
+// The same without the title. On a page, it goes on with the card that is open.
+void print_advice_findings(struct printer *printer, const struct advice *advice, size_t limit);
+
 // The table of ranges, for a command that appends columns of its own.
 enum {
     RANGE_TEXT_COLUMNS = 7

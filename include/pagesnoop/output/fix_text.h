@@ -9,13 +9,6 @@
 char *subject_label(const struct subject *subject);
 char *sampled_mapping_label(const struct sampled_mapping *sampled);
 
-// A paragraph whose later lines are indented to the end of `lead`. It is wrapped even where the
-// printer has no width, since it is prose.
-void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
-    PRINTF_LIKE(4, 5);
-// Something to copy: indented, and never wrapped.
-void print_literal(struct printer *printer, const char *literal);
-
 // Its steps, whether it needs a restart, its undoing and its risk.
 void print_fix(struct printer *printer, struct fix *fix);
 // Each distinct warning that a runtime of the ranges has against huge pages.

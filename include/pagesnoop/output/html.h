@@ -1,31 +1,28 @@
-// The report as one self-contained web page.
 #pragma once
 
-#include "pagesnoop/query/heatmap.h"
-#include "pagesnoop/query/view.h"
+// One self-contained web page. What is printed on it is built by the code that prints text.
 
-enum {
-    HTML_SIZE_LIMIT = 4900000, // bytes, whatever the report holds
-    HTML_HEAT_CELLS = 200000,  // the most that are worth gathering
-    HTML_ROWS = 500,           // of one table, unless asked otherwise
+#include "pagesnoop/model/fact.h"
+#include "pagesnoop/output/printer.h"
+
+#define AUTO_HTML_PAGE AUTO(html_page_deinit)
+
+struct html_page {
+    struct printer printer; // for the page's cards; start each with print_section
+
+    struct buffer text;
+    struct json data;
 };
 
-enum html_table {
-    HTML_SIZES,     // by page size and kind
-    HTML_MAPPINGS,  // by mapping
-    HTML_VARIABLES, // by variable
-    HTML_FUNCTIONS, // by function
-    HTML_CHOSEN,    // by the user's own keys; all zeros without any
-    HTML_TABLE_COUNT
-};
+// The header says when and where, and may be NULL. The page must not move afterwards.
+void html_page_init(struct html_page *page, const char *title, const struct header *header);
+void html_page_deinit(struct html_page *page);
 
-struct html_report {
-    const struct catalog *catalog;
-    const struct filter *filter;                  // or NULL
-    struct view_result results[HTML_TABLE_COUNT]; // with split_sizes, sorted by percent
-    size_t row_limit;
-    struct heatmap heatmap; // writing finishes it
-};
+// Ends the cards, and returns the page's data for more members to be added.
+struct json *html_page_data(struct html_page *page);
+
+// In bytes, if it were written now.
+size_t html_page_size(const struct html_page *page);
 
 // Write errors stay in the stream.
-void html_write(FILE *file, struct html_report *report);
+void html_page_write(struct html_page *page, FILE *file);

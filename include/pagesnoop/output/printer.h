@@ -1,4 +1,5 @@
-// Prints tables as text, CSV or JSON. Write errors stay in the stream, for its owner to check.
+// Prints tables as text, CSV, JSON or parts of a page. Write errors stay in the stream, for its
+// owner to check.
 #pragma once
 
 #include "pagesnoop/base/buffer.h"
@@ -10,8 +11,8 @@ enum format {
     FORMAT_TEXT,
     FORMAT_CSV,
     FORMAT_JSON,
-    FORMAT_HTML, // this and the next have writers of their own
-    FORMAT_PROMETHEUS,
+    FORMAT_HTML,       // into a page: see output/html.h
+    FORMAT_PROMETHEUS, // this has a writer of its own
     FORMAT_COUNT
 };
 
@@ -27,6 +28,7 @@ struct printer {
     struct style style;
     bool one_line; // JSON: each table on a single line
 
+    struct json *blocks; // HTML: the open array that takes what is printed
     bool printed_header; // CSV has one, however many tables follow
     size_t printed_rows;
     bool in_parts;
@@ -42,11 +44,29 @@ void print_table(struct printer *printer, const struct table *table);
 // to print_table, with the summary. Text then fits no width: its columns only ever grow.
 void print_part(struct printer *printer, const struct table *table);
 
-// For text only, and nothing in other formats: a paragraph, escaped, wrapped to the width and
-// ended by a line feed. Leading spaces indent all its lines.
+// Prose is for text and HTML. In other formats these print nothing.
+
+// A paragraph, escaped, wrapped to the width and ended by a line feed. Leading spaces indent all
+// its lines.
 void print_paragraph(struct printer *printer, enum tone tone, const char *format, ...)
     PRINTF_LIKE(3, 4);
 void print_blank_line(struct printer *printer);
+
+// A paragraph whose later lines are indented to the end of `lead`. It is wrapped even where the
+// printer has no width.
+void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+
+// Something to copy: indented, and never wrapped.
+void print_literal(struct printer *printer, const char *literal);
+
+// Starts a card of a page, or returns to the one of this title; text has no such titles. Summaries
+// stand side by side at the top, and details below them. A card with nothing in it is left out.
+enum section_kind {
+    SECTION_SUMMARY,
+    SECTION_DETAIL
+};
+void print_section(struct printer *printer, enum section_kind kind, const char *title);
 
 struct short_text format_percent(double percent); // 72.8%, <0.1%
 // Appends a cell, escaped, as text shows it: 2M, 9,874, 72.8%.

@@ -23,3 +23,7 @@ char *report_doubt(const struct catalog *catalog, const struct summary *summary)
 bool report_target_slept(const struct summary *summary);
 // Why nothing was selected, or NULL if something was.
 char *report_why_empty(const struct catalog *catalog, const struct summary *summary);
+
+// The sentences in which a reader of the numbers is warned: of losses, of throttling, and of
+// whatever the stream itself warns of. They start in lower case. NULL past the last.
+char *report_warning(const struct catalog *catalog, size_t index);

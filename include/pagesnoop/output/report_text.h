@@ -4,9 +4,30 @@
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/query/view.h"
 
+// Below this number, shares are called rough.
+enum {
+    FEW_SAMPLES = 100
+};
+
 // What the samples are and how many there are. The filter may be NULL.
-void print_report_heading(struct printer *printer, const struct catalog *catalog,
-                          const struct summary *summary, const struct filter *filter);
+void print_report_counts(struct printer *printer, const struct catalog *catalog,
+                         const struct summary *summary, const struct filter *filter);
+
+// A view's table without the columns that say nothing new, and why a key is unknown throughout.
+void print_view_table(struct printer *printer, const struct catalog *catalog,
+                      const struct key_list *keys, struct table *table);
+
+// The share on huge pages with its doubts, or why there is nothing to show.
+void print_report_conclusion(struct printer *printer, const struct catalog *catalog,
+                             const struct summary *summary);
+
+// For a page, which has no standard error: the last `limit` of the stream's warnings.
+void print_stream_warnings(struct printer *printer, const char *lead, const struct catalog *catalog,
+                           size_t limit);
+
+// The one command to run after an overview of this file. NULL is the default recording.
+void print_next_command(struct printer *printer, const char *path,
+                        const struct view_result *overview);
 // The whole report. Several results, of one stream and filter, make an overview; their tables are
 // rearranged.
 void print_report(struct printer *printer, const struct catalog *catalog,

@@ -8,7 +8,7 @@ struct collector {
     struct sink sink;
     struct catalog catalog;
     VECTOR(struct view *) views;
-    struct sink *next;
+    VECTOR(struct sink *) chained;
 };
 
 // It must not move afterwards.
@@ -16,6 +16,6 @@ void collector_init(struct collector *collector);
 void collector_deinit(struct collector *collector);
 // Before the stream starts. The collector owns the view.
 struct view *collector_add_view(struct collector *collector, const struct view_spec *spec);
-// Passes the stream on to one more sink, after the catalog and the views have seen it. That sink's
-// `fact` may be NULL.
+// Passes the stream on to one more sink, after the catalog, the views and the sinks chained earlier
+// have seen it. That sink's `fact` may be NULL.
 void collector_chain(struct collector *collector, struct sink *next);

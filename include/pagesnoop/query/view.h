@@ -12,8 +12,9 @@ struct view_spec {
     size_t limit;                // 0 for every row
     uint64_t interval;           // of the key `time`, in nanoseconds; 0 for a second
     bool by_name;                // mappings are matched by name, without pid, start and end
-    bool split_sizes;            // fill in each row's `sizes`
-    bool skip_pages;             // leave the column `pages` empty, which saves time and memory
+    bool by_label;    // diff only: or rather by what text calls them, such as "Java heap"
+    bool split_sizes; // fill in each row's `sizes`
+    bool skip_pages;  // leave the column `pages` empty, which saves time and memory
 };
 
 struct size_share {

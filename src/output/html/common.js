@@ -1,12 +1,12 @@
 // What every part of the page uses: the data, elements, number formats, colours and the tooltip.
 
 const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("data").textContent);
+const data = JSON.parse(byId("data").textContent);
 
 // Names come from the profiled program. They enter the page only through here, as text nodes.
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter((child) => child !== null));
+  node.append(...children.filter((child) => child !== null && child !== false));
   return node;
 }
 
@@ -40,9 +40,9 @@ const comparePages = (a, b) => (a || Infinity) - (b || Infinity) || 0;
 
 function pageColorName(size) {
   if (!size) return "--unknown";
-  if (size <= report.basePageSize) return "--base";
-  if (size < report.pmdSize) return "--between";
-  return size > report.pmdSize ? "--giant" : "--pmd";
+  if (size <= data.basePageSize) return "--base";
+  if (size < data.pmdSize) return "--between";
+  return size > data.pmdSize ? "--giant" : "--pmd";
 }
 
 function colored(className, size) {
@@ -99,3 +99,13 @@ function addTooltip(node, linesAt) {
   node.onpointermove = (event) => showTooltip(event, linesAt(pointerIn(node, event)));
   node.onpointerleave = (event) => showTooltip(event, null);
 }
+
+// Shows the lines beside a point of a node, for those who use the keyboard.
+function showTooltipAt(node, x, y, lines) {
+  const box = node.getBoundingClientRect();
+  showTooltip({ clientX: box.left + x, clientY: box.top + y }, lines);
+}
+
+// Each is called when the theme or the width of the page changes.
+const painters = [];
+const repaint = () => painters.forEach((paint) => paint());

@@ -7,7 +7,8 @@ const MOST_BANDS = 8;
 const MOST_HOLES = 6;
 const BAND_GAP = 11;
 const HOLE_HEIGHT = 7;
-const STRIP_HEIGHT = 8; // for samples that have a mapping but no address
+const LEAST_RUN_HEIGHT = 8;
+const TALLEST_STRIP = 48; // for samples that have a mapping but no address
 const LEAST_BAND_HEIGHT = 18;
 const PLOT_HEIGHT = 400;
 
@@ -22,9 +23,9 @@ function decodeCells(region, pages) {
   return cells;
 }
 
-function wholeView(event) {
-  const parts = event.regions.map((region) => ({ region, cells: decodeCells(region, report.pages) }));
-  return { from: 0, to: report.columns, parts };
+function wholeView(heat) {
+  const parts = heat.regions.map((region) => ({ region, cells: decodeCells(region, heat.pages) }));
+  return { from: 0, to: heat.columns, parts };
 }
 
 // The samples of some cells, in all and by page.
@@ -46,7 +47,7 @@ class Tally {
   // Among user addresses of known page size; null if there are none.
   hugePercent() {
     const judged = [...this.pages].filter(([page]) => page.size && !page.kernel);
-    const huge = judged.filter(([page]) => page.size > report.basePageSize);
+    const huge = judged.filter(([page]) => page.size > data.basePageSize);
     const weight = (entries) => sum(entries, (entry) => entry[1]);
     return judged.length ? (100 * weight(huge)) / weight(judged) : null;
   }
@@ -90,7 +91,8 @@ function addRuns(band, share) {
   const placed = band.region ? band.cells.filter((cell) => cell.row !== NO_ROW) : [];
   const holes = Math.min(Math.ceil(share * 2 * MOST_HOLES), MOST_HOLES);
   band.runs = findRuns([...new Set(placed.map((cell) => cell.row))], holes);
-  if (sum(placed, (cell) => cell.weight) < band.weight * 0.9) band.runs.push({ first: NO_ROW, last: NO_ROW });
+  band.placedShare = sum(placed, (cell) => cell.weight) / band.weight;
+  if (band.placedShare < 0.9) band.runs.push({ first: NO_ROW, last: NO_ROW });
   return band;
 }
 
@@ -114,13 +116,15 @@ function chooseBands(view) {
 const rowsOf = (run) => (run.first === NO_ROW ? 0 : run.last - run.first + 1);
 const powerOfTwoAbove = (value) => 2 ** Math.max(0, Math.ceil(Math.log2(value)));
 
+// The addresses get room only for their part of the samples, or a busy mapping would look idle.
 function placeRuns(band, top, room) {
   const rows = sum(band.runs, rowsOf);
+  const strip = band.region && !band.region.folded ? Math.min(room * (1 - band.placedShare), TALLEST_STRIP) : 0;
   band.top = top;
   for (const run of band.runs) {
     const alone = band.runs.length === 1;
-    const share = rows ? rowsOf(run) / rows : 0;
-    run.height = Math.max(alone ? LEAST_BAND_HEIGHT : STRIP_HEIGHT, Math.round(room * share));
+    const height = run.first === NO_ROW ? strip : (room * band.placedShare * rowsOf(run)) / rows;
+    run.height = Math.max(alone ? LEAST_BAND_HEIGHT : LEAST_RUN_HEIGHT, Math.round(height));
     run.top = top;
     top += run.height + HOLE_HEIGHT;
   }
@@ -149,7 +153,8 @@ function fillRuns(band, layout) {
   }
 }
 
-function layOut(view, width) {
+// `header` is the room above each band for its name, where that has none at the side.
+function layOut(heat, view, width, header) {
   const bands = chooseBands(view);
   const columns = view.to - view.from;
   const wanted = clamp(Math.sqrt(sum(bands, (band) => band.samples)), 24, Math.max(width / 5, 24));
@@ -159,6 +164,7 @@ function layOut(view, width) {
     timeBins: Math.ceil(columns / columnsPerBin),
     timeBin: (cell) => Math.floor((cell.column - view.from) / columnsPerBin),
     timeline: new Map(),
+    timeAt: (column) => heat.startTime + column * heat.columnTime,
     // The column at which a bin starts, and where that is drawn.
     binColumn: (bin) => Math.min(view.from + bin * columnsPerBin, view.to),
     binLeft: (bin) => ((layout.binColumn(bin) - view.from) / columns) * width,
@@ -166,11 +172,12 @@ function layOut(view, width) {
   };
 
   // A band's room grows with its share and with how many rows it has to show.
-  const claim = (band) => Math.sqrt(band.weight) * Math.log2(1 + sum(band.runs, rowsOf));
+  const claim = (band) => Math.sqrt(band.weight) * Math.log2(2 + sum(band.runs, rowsOf));
   const claims = sum(bands, claim) || 1;
   let top = BAND_GAP / 2 + 0.5;
   for (const band of bands) {
-    placeRuns(band, top, Math.min((PLOT_HEIGHT * claim(band)) / claims, 12 * band.samples));
+    band.rule = top - (BAND_GAP + 1) / 2;
+    placeRuns(band, top + header, Math.min((PLOT_HEIGHT * claim(band)) / claims, 12 * band.samples));
     fillRuns(band, layout);
     top = band.bottom + BAND_GAP;
   }
@@ -206,4 +213,14 @@ function viewWithin(layout, box) {
     }));
   }).filter((part) => part.cells.length);
   return parts.length ? { from, to, parts } : null;
+}
+
+// Every row of bins from the top down, with where it is drawn.
+function listBinRows(layout) {
+  return layout.bands.flatMap((band) => band.runs.flatMap((run) =>
+    Array.from({ length: run.binCount }, (_, rowBin) => ({
+      band, run, rowBin,
+      top: run.top + (rowBin * run.height) / run.binCount,
+      bottom: run.top + ((rowBin + 1) * run.height) / run.binCount,
+    }))));
 }

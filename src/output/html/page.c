@@ -1,11 +1,8 @@
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/html.h"
-#include "pagesnoop/output/html_data.h"
+#include "pagesnoop/output/html_blocks.h"
 
 #include <string.h>
-
-enum {
-    BANDS_SHOWN = 200
-};
 
 // Defines a string from the assembler directives that make up its bytes.
 #define EMBED(name, directives)                                                        \
@@ -16,7 +13,8 @@ enum {
 EMBED(html_template, ASSET("page.html"));
 EMBED(html_style, ASSET("style.css"));
 EMBED(html_script,
-      ASSET("common.js") ASSET("tables.js") ASSET("layout.js") ASSET("charts.js") ASSET("main.js"));
+      ASSET("common.js") ASSET("tables.js") ASSET("rounds.js") ASSET("blocks.js") ASSET("layout.js")
+          ASSET("heat_drawing.js") ASSET("heat.js") ASSET("report.js") ASSET("main.js"));
 
 // Writes the template up to the marker and then the text. Returns what follows the marker.
 static const char *fill(FILE *file, const char *template, const char *marker, const char *text)
@@ -27,23 +25,57 @@ static const char *fill(FILE *file, const char *template, const char *marker, co
     return at + strlen(marker);
 }
 
-void html_write(FILE *file, struct html_report *report)
+static void put_context(struct json *out, const struct header *header)
 {
-    size_t room =
-        HTML_SIZE_LIMIT - strlen(html_template) - strlen(html_style) - strlen(html_script);
-    size_t bands = BANDS_SHOWN, cells = HTML_HEAT_CELLS, rows = report->row_limit;
-    rows = min_u64(rows, room / 100); // no row takes fewer bytes
-    AUTO_BUFFER struct buffer data = {0};
-    // Everything else in the data has a small fixed bound, so this ends.
-    for (;; bands /= 2, cells /= 2, rows /= 2) {
-        heatmap_finish(&report->heatmap, bands, cells);
-        data.size = 0;
-        html_append_data(&data, report, rows);
-        if (data.size <= room)
-            break;
-    }
+    time_t start = header->start_time / SECOND;
+    struct tm calendar;
+    char date[64];
+    if (start && gmtime_r(&start, &calendar) &&
+        strftime(date, sizeof(date), "%Y-%m-%d %H:%M UTC", &calendar))
+        html_put_text(out, NULL, date);
+    html_put_text(out, NULL, header->hostname);
+    html_put_text(out, NULL, header->kernel_release);
+    html_put_text(out, NULL, header->architecture);
+}
+
+void html_page_init(struct html_page *page, const char *title, const struct header *header)
+{
+    *page = (struct html_page){
+        .printer = {.format = FORMAT_HTML, .style.utf8 = true, .blocks = &page->data},
+        .data = {.out = &page->text, .compact = true}};
+    struct json *out = &page->data;
+    json_open(out, NULL, '{');
+    html_put_text(out, "title", title);
+    html_put_text(out, "producer", "pagesnoop " PAGESNOOP_VERSION);
+    json_open(out, "context", '[');
+    if (header)
+        put_context(out, header);
+    json_close(out, ']');
+    json_open(out, "blocks", '[');
+}
+
+void html_page_deinit(struct html_page *page)
+{
+    buffer_deinit(&page->text);
+}
+
+struct json *html_page_data(struct html_page *page)
+{
+    if (page->data.depth > 1)
+        json_close(&page->data, ']');
+    return &page->data;
+}
+
+size_t html_page_size(const struct html_page *page)
+{
+    return strlen(html_template) + strlen(html_style) + strlen(html_script) + page->text.size;
+}
+
+void html_page_write(struct html_page *page, FILE *file)
+{
+    json_close(html_page_data(page), '}');
     const char *rest = fill(file, html_template, "{{style}}", html_style);
-    rest = fill(file, rest, "{{data}}", buffer_text(&data));
+    rest = fill(file, rest, "{{data}}", buffer_text(&page->text));
     rest = fill(file, rest, "{{script}}", html_script);
     (void)fputs(rest, file);
 }

@@ -1,14 +1,39 @@
-// Sortable tables. A column has a title, the value that it sorts by, and how to show that value.
+// Sortable tables.
+
+/** @typedef {{name: string, title: string, type: string, bar: boolean, minor: boolean}} Column */
+/** @typedef {[text: string, value: *, tone: string, shortened?: string]} Cell */
+/** @typedef {Array<[size: number, percent: number]>} Split */
+/** @typedef {{columns: Column[], rows: Cell[][], omitted: number}} Table */
 
 const ROWS_AT_FIRST = 10;
+const COLUMN_HELP = {
+  pages: "A lower bound on the pages in use",
+  huge_percent: "Share on huge pages",
+  tlb_misses: "Samples that walked the page table",
+  tlb_miss_percent: "Share that walked the page table",
+  mean_latency: "Mean, in cycles",
+  adds: "Resident memory that making it huge adds, at most",
+};
+const COLUMN_UNITS = { time: "s", mean_latency: "cycles" };
+const textOrder = new Intl.Collator("en", { numeric: true });
 
-function numberColumn(title, field, format, help = "") {
-  return { title, help, className: "number", value: (row) => row[field], show: format };
+/** Text has its titles in capitals. @param {Column} column @returns {string} */
+function columnTitle({ name, title }) {
+  const words = title.toLowerCase().replace(/\b(pid|tid|cpu|tlb)\b|^./g, (part) => part.toUpperCase());
+  return COLUMN_UNITS[name] ? `${words} (${COLUMN_UNITS[name]})` : words;
 }
 
-function splitBar(row) {
+/** @param {Column} column @param {Cell} a @param {Cell} b @returns {number} */
+function compareCells({ type }, a, b) {
+  if (type === "name" || type === "text") return textOrder.compare(a[0], b[0]);
+  const [first, second] = [a[1], b[1]].map(type === "address" ? BigInt : Number);
+  return (first > second) - (first < second);
+}
+
+/** @param {Split} split @returns {HTMLElement} */
+function splitBar(split) {
   const bar = element("div", { className: "bar" });
-  const parts = [...row.split].sort(([a], [b]) => comparePages(a, b));
+  const parts = [...split].sort(([a], [b]) => comparePages(a, b));
   for (const [size, percent] of parts) {
     const part = colored("", size);
     part.style.width = percent + "%";
@@ -19,111 +44,78 @@ function splitBar(row) {
   return bar;
 }
 
-const shareColumns = [
-  numberColumn("Share", "percent", formatPercent),
-  { title: "", className: "split", value: (row) => row, show: splitBar },
-  numberColumn("Samples", "samples", formatCount),
-  numberColumn("Pages seen", "pages", formatCount, "A lower bound on the pages in use"),
-];
-const hugeColumn = numberColumn("Huge", "huge_percent", formatPercent, "Share on huge pages");
-const hardwareColumns = [
-  numberColumn("TLB misses", "tlb_misses", formatCount, "Samples that walked the page table"),
-  numberColumn("Miss rate", "tlb_miss_percent", formatPercent, "Share that walked the page table"),
-  numberColumn("Latency", "mean_latency", (cycles) => cycles.toFixed(0), "Mean, in cycles"),
-];
-
-function nameColumn(title, nameless = "unknown") {
-  const show = (name, row) => element("span", { title: row.path ?? name }, name);
-  return { title, className: "name", value: (row) => row.name ?? nameless, show };
+/** A long name opens when it is clicked. @param {Cell} cell @returns {HTMLElement} */
+function longName([whole, , , shortened]) {
+  const button = element("button", { className: "link", title: whole }, shortened);
+  button.onclick = () => (button.textContent = button.textContent === whole ? shortened : whole);
+  return button;
 }
 
-const sizeColumns = [
-  { title: "Page", value: (row) => row.split[0][0], show: (size) => pageLabel(size) },
-  { title: "Kind", value: (row) => row.name ?? "unknown", show: (kind) => kind },
-  ...shareColumns,
-  ...hardwareColumns,
-];
-
-const symbolColumns = (title, nameless) =>
-  [nameColumn(title, nameless), ...shareColumns, hugeColumn, ...hardwareColumns];
-
-const mappingColumns = [
-  nameColumn("Mapping"),
-  numberColumn("PID", "pid", String),
-  {
-    title: "Start",
-    className: "address number",
-    value: (row) => (row.start ? BigInt(row.start) : null),
-    show: formatAddress,
-  },
-  numberColumn("Size", "size", formatSize),
-  ...shareColumns,
-  hugeColumn,
-  ...hardwareColumns,
-];
-
-// Unknown values come last in both directions.
-function sortRows(rows, column, descending) {
-  return [...rows].sort((first, second) => {
-    const [a, b] = [column.value(first) ?? null, column.value(second) ?? null];
-    if (a === null || b === null) return (a === null) - (b === null);
-    return ((a > b) - (a < b)) * (descending ? -1 : 1);
-  });
-}
+/** @param {Column} column @returns {string} */
+const columnClass = ({ type, minor }) => `${type === "address" ? "address number" : type}${minor ? " minor" : ""}`;
 
 class SortableTable {
-  constructor(section, title, columns, { rows, omitted }) {
-    this.rows = rows;
-    this.omitted = omitted;
-    this.columns = columns.filter((column) => rows.some((row) => (column.value(row) ?? null) !== null));
+  /**
+   * @param {Table} table
+   * @param {{splits?: Split[], allRows?: string}} extras for each row its page sizes, and what prints all rows
+   */
+  constructor({ columns, rows, omitted }, { splits, allRows = "--format csv" }) {
+    this.columns = columns;
     this.expanded = false;
-    this.headers = this.columns.map((column) => this.header(column));
+    this.rows = rows.map((cells, index) => ({ cells, split: splits?.[index] }));
+    this.headers = columns.map((column, index) => {
+      const button = element("button", { onclick: () => this.sortBy(index), title: COLUMN_HELP[column.name] ?? "" },
+        columnTitle(column));
+      return element("th", { className: columnClass(column).replace("address ", "") }, button);
+    });
+    const head = element("tr", {}, ...this.headers.flatMap((header, index) =>
+      [header, columns[index].bar && element("th", { className: "split" })]));
     this.body = element("tbody", {});
-    this.footer = element("p", { className: "more muted" });
-    const head = element("thead", {}, element("tr", {}, ...this.headers));
-    section.hidden = !rows.some((row) => row.name !== null || columns === sizeColumns);
-    section.replaceChildren(
-      element("div", { className: "heading" }, element("h2", {}, title)),
-      element("div", { className: "scroll" }, element("table", {}, head, this.body)),
-      this.footer);
-    this.sortBy(shareColumns[0]);
+    this.more = element("button", { className: "link", onclick: () => this.expand() });
+    const leftOut = omitted ? `${plural(omitted, "more row")} left out; ${allRows} has them all.` : "";
+    this.node = element("div", {},
+      element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), this.body)),
+      element("p", { className: "more muted", hidden: rows.length <= ROWS_AT_FIRST && !omitted },
+        rows.length > ROWS_AT_FIRST && this.more, leftOut));
+    const share = columns.findIndex((column) => column.name === "percent");
+    if (share >= 0) this.sortBy(share);
+    else this.draw();
   }
 
-  header(column) {
-    const onclick = () => this.sortBy(column);
-    const title = column.help ?? "";
-    const button = column.title ? element("button", { onclick, title }, column.title) : null;
-    return element("th", { className: column.className?.includes("number") ? "number" : "" }, button);
-  }
-
-  sortBy(column) {
-    const numeric = column.className === "number";
-    this.descending = column === this.sorted ? !this.descending : numeric;
-    this.sorted = column;
-    this.headers.forEach((header, index) => {
-      if (this.columns[index] !== column) header.removeAttribute("aria-sort");
-      else header.setAttribute("aria-sort", this.descending ? "descending" : "ascending");
+  /** Unknown values come last in both directions. @param {number} index */
+  sortBy(index) {
+    const column = this.columns[index];
+    const isKey = index < this.columns.findIndex((each) => each.name === "samples") && column.name !== "end";
+    this.descending = index === this.sorted ? !this.descending : column.type === "number" && !isKey;
+    this.sorted = index;
+    this.headers.forEach((header) => header.removeAttribute("aria-sort"));
+    this.headers[index].setAttribute("aria-sort", this.descending ? "descending" : "ascending");
+    this.rows.sort((first, second) => {
+      const [a, b] = [first.cells[index], second.cells[index]];
+      if (a[1] === null || b[1] === null) return (a[1] === null) - (b[1] === null);
+      return compareCells(column, a, b) * (this.descending ? -1 : 1);
     });
     this.draw();
   }
 
-  draw() {
-    const rows = sortRows(this.rows, this.sorted, this.descending);
-    const cell = (column, row) => {
-      const value = column.value(row) ?? null;
-      return element("td", { className: column.className ?? "" }, value === null ? "" : column.show(value, row));
-    };
-    this.body.replaceChildren(...rows.slice(0, this.expanded ? undefined : ROWS_AT_FIRST).map((row) =>
-      element("tr", {}, ...this.columns.map((column) => cell(column, row)))));
+  expand() {
+    this.expanded = !this.expanded;
+    this.draw();
+  }
 
-    const onclick = () => {
-      this.expanded = !this.expanded;
-      this.draw();
-    };
-    const action = this.expanded ? "Show fewer" : `Show ${plural(rows.length, "row")}`;
-    this.footer.replaceChildren(
-      rows.length > ROWS_AT_FIRST ? element("button", { className: "link", onclick }, action) : "",
-      this.omitted ? `${plural(this.omitted, "colder row")} left out; --format csv has them all.` : "");
-    this.footer.hidden = !this.footer.textContent;
+  /** @param {Column} column @param {Cell} cell @param {?Split} split @returns {HTMLElement[]} */
+  drawCell(column, cell, split) {
+    const [text, value, tone, shortened] = cell;
+    const isPage = split && column.name === "page_size";
+    const content = shortened ? longName(cell) : isPage ? pageLabel(value ?? 0, text) : text;
+    const nodes = [element("td", { className: `${columnClass(column)} ${tone}` }, content)];
+    if (column.bar) nodes.push(element("td", { className: "split" }, splitBar(split ?? [[data.basePageSize, value]])));
+    return nodes;
+  }
+
+  draw() {
+    this.body.replaceChildren(...this.rows.slice(0, this.expanded ? undefined : ROWS_AT_FIRST).map(({ cells, split }) =>
+      element("tr", {}, ...this.columns.flatMap((column, index) => this.drawCell(column, cells[index], split)))));
+    this.more.textContent = this.expanded ? "Show fewer" : `Show ${plural(this.rows.length, "row")}`;
   }
 }

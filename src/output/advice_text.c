@@ -127,7 +127,9 @@ void print_other_verdict(struct printer *printer, const struct advice *advice)
                    "page is used afterwards.");
         print_item(printer, TONE_PLAIN, "",
                    advice->ranges.count ? "These mappings took their memory in base pages:"
-                                        : "No mapping took a huge page's worth of base pages.");
+                   : advice->heat->unsized.samples > advice->heat->small.samples
+                       ? "The sizes of the pages that they took are not known."
+                       : "No mapping took a huge page's worth of base pages.");
         break;
     default:
         break;

@@ -14,7 +14,6 @@ static void print_side(struct printer *printer, const char *label, const struct 
     AUTO_FREE char *title = report_title(catalog, &side->summary);
     AUTO_FREE char *counts = report_counts(&side->summary);
     AUTO_FREE char *emptiness = report_why_empty(catalog, &side->summary);
-    print_section(printer, SECTION_SUMMARY, label);
     print_paragraph(printer, TONE_BOLD, "%s: %s", label, title);
     print_paragraph(printer, TONE_DIM, "  %s%s",
                     side->spec.filter->description ? "In the whole recording, " : "", counts);
@@ -161,9 +160,10 @@ static void print_rows(struct printer *printer, const struct diff *diff)
 void print_diff_text(struct printer *printer, const struct diff *diff,
                      const struct diff_side sides[2])
 {
+    print_section(printer, SECTION_SUMMARY, "The recordings");
     print_side(printer, "Before", &sides[0]);
     print_side(printer, "After", &sides[1]);
-    print_section(printer, SECTION_DETAIL, "Overall");
+    print_section(printer, SECTION_SUMMARY, "Page sizes, time and memory");
     print_overall(printer, diff, sides);
     print_section(printer, SECTION_DETAIL, "What changed");
     if (!diff->table.row_count)

@@ -140,13 +140,20 @@ void print_next_command(struct printer *printer, const char *path,
         return;
     AUTO_FREE char *word = path ? shell_word(path) : NULL;
     bool has_room_to_gain = summary->only_faults || summary->large.base * 10 > summary->large.huge;
-    // It is there to be copied, so it stays on one line.
+    const char *lead =
+        has_room_to_gain ? "Next, for the reasons and the fix:" : "Next, for the code:";
+    AUTO_FREE char *command =
+        xasprintf("pagesnoop %s%s%s", has_room_to_gain ? "advise" : "report --by function",
+                  word ? " -i " : "", word ?: "");
+    // The command is there to be copied, so it is never wrapped.
     struct printer unwrapped = *printer;
     unwrapped.style.width = 0;
-    print_paragraph(&unwrapped, TONE_ACCENT, "%s%s%s",
-                    has_room_to_gain ? "Next, for the reasons and the fix: pagesnoop advise"
-                                     : "Next, for the code: pagesnoop report --by function",
-                    word ? " -i " : "", word ?: "");
+    if (printer->style.width && strlen(lead) + 1 + strlen(command) > printer->style.width) {
+        print_paragraph(printer, TONE_PLAIN, "%s", lead);
+        print_literal(printer, command);
+    } else {
+        print_paragraph(&unwrapped, TONE_ACCENT, "%s %s", lead, command);
+    }
 }
 
 static double percent_in(const struct table *table, size_t row)

@@ -56,8 +56,19 @@ static char *shorten(const char *name, size_t width, bool utf8)
         if (text_width(buffer_text(&folded)) <= width)
             break;
     }
+    // The last part of a scoped name says the most.
+    char *text = buffer_text(&folded), *last = NULL;
+    for (char *at = text; (at = strstr(at, "::")); at += 2)
+        last = at;
     struct buffer fitted = {0};
-    text_append_fitted(&fitted, buffer_text(&folded), width, utf8);
+    if (last && text_width(text) > width &&
+        text_width(last) + text_width(ellipsis(utf8)) <= width) {
+        size_t room = width - text_width(last) - text_width(ellipsis(utf8));
+        buffer_printf(&fitted, "%.*s%s%s", (int)text_prefix_length(text, room), text,
+                      ellipsis(utf8), last);
+    } else {
+        text_append_fitted(&fitted, text, width, utf8);
+    }
     return buffer_text(&fitted);
 }
 

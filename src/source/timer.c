@@ -2,6 +2,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/source/architecture.h"
 #include "pagesnoop/source/planning.h"
+#include "pagesnoop/source/recovery/recovery.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -77,20 +78,24 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
 static void *timer_create_state(const char *cpu_id)
 {
     (void)cpu_id;
-    return native_architecture->create();
+    return recovery_create(native_architecture->set, LANDING_AFTER);
 }
 
 static void timer_destroy_state(void *state)
 {
-    native_architecture->destroy(state);
+    recovery_destroy(state);
 }
 
 static bool timer_decode(struct decode_request *request, struct sample *sample)
 {
+    const struct perf_sample *tick = &request->record->sample;
     sample->cause = CAUSE_UNDECODABLE;
-    perf_sample_register(&request->record->sample, native_architecture->stack_pointer,
-                         &request->stack_pointer);
-    native_architecture->decode(request, sample);
+    perf_sample_register(tick, native_architecture->stack_pointer, &request->stack_pointer);
+    struct registers registers;
+    // The IPs differ for a tick in the kernel or in a virtual machine that the target runs.
+    if (native_architecture->read_registers(tick, &registers) &&
+        registers.values[REGISTER_IP] == tick->ip)
+        recovery_run(request->state, &registers, request->record->time, request, sample);
     return true;
 }
 

@@ -50,10 +50,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct cursor in = cursor_over(data, size);
     uint8_t switches = cursor_u8(&in);
-    struct x86_registers registers = {.bits = switches & 1 ? 32 : 64};
+    struct registers registers = {.bits = switches & 1 ? 32 : 64};
     for (size_t i = 0; i < X86_GENERAL_COUNT; i++)
         registers.values[i] = register_value(cursor_u8(&in));
-    registers.values[X86_FLAGS] = cursor_u16(&in) | (switches & 2 ? X86_RESUME : 0);
+    registers.values[REGISTER_FLAGS] = cursor_u16(&in) | (switches & 2 ? X86_RESUME : 0);
 
     AUTO(fake_target_deinit) struct fake_target target;
     fake_target_init(&target);

@@ -86,7 +86,7 @@ void fake_target_init(struct fake_target *target)
                  .find_range = find_range,
                  .thread_pointer = thread_pointer,
                  .page_size = page_size},
-        .recovery = recovery_create(),
+        .recovery = recovery_create(&instruction_set_x86, LANDING_AFTER),
         .code_start = FAKE_CODE,
         .file = 1,
         .has_function = true,
@@ -113,18 +113,18 @@ void fake_target_load(struct fake_target *target, const char *hex)
     }
 }
 
-struct sample fake_target_sample(struct fake_target *target, struct x86_registers registers)
+struct sample fake_target_sample(struct fake_target *target, struct registers registers)
 {
-    registers.values[X86_IP] = target->code_start + target->marked;
+    registers.values[REGISTER_IP] = target->code_start + target->marked;
     if (!registers.bits)
         registers.bits = 64;
-    struct sample sample = {.ip = registers.values[X86_IP]};
+    struct sample sample = {.ip = registers.values[REGISTER_IP]};
     recovery_run(target->recovery, &registers, clock_now(),
                  &(struct decode_request){.view = &target->view}, &sample);
     return sample;
 }
 
-struct sample sample_function(const char *hex, struct x86_registers registers)
+struct sample sample_function(const char *hex, struct registers registers)
 {
     AUTO(fake_target_deinit) struct fake_target target;
     fake_target_init(&target);

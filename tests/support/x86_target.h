@@ -1,7 +1,8 @@
 // A made-up process for the address recovery: some code, and mappings at fixed addresses.
 #pragma once
 
-#include "pagesnoop/source/x86/recovery.h"
+#include "pagesnoop/source/recovery/recovery.h"
+#include "pagesnoop/source/x86/registers.h"
 
 // Each is FAKE_SIZE long, with nothing mapped in between.
 #define FAKE_CODE UINT64_C(0x555500010000)
@@ -33,13 +34,13 @@ void fake_target_deinit(struct fake_target *target);
 // Takes pairs of hex digits. A `|` marks the sampled instruction; all else is ignored.
 void fake_target_load(struct fake_target *target, const char *hex);
 // Samples at the mark, now. The registers are 64-bit unless they say otherwise.
-struct sample fake_target_sample(struct fake_target *target, struct x86_registers registers);
+struct sample fake_target_sample(struct fake_target *target, struct registers registers);
 
-#define REGISTERS(...) ((struct x86_registers){.values = {__VA_ARGS__}})
-#define REGISTERS_32(...) ((struct x86_registers){.values = {__VA_ARGS__}, .bits = 32})
+#define REGISTERS(...) ((struct registers){.values = {__VA_ARGS__}})
+#define REGISTERS_32(...) ((struct registers){.values = {__VA_ARGS__}, .bits = 32})
 
 // One sample of a function in a fresh target whose data points into the heap.
-struct sample sample_function(const char *hex, struct x86_registers registers);
+struct sample sample_function(const char *hex, struct registers registers);
 
 #define assert_located(actual, expected_address, expected_accuracy) \
     do {                                                            \

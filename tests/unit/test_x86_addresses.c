@@ -35,7 +35,7 @@ static void an_instruction_that_faulted_has_begun(void **state)
     assert_decoded(
         sample_function(
             code,
-            REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK + 64, [X86_FLAGS] = X86_RESUME)),
+            REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK + 64, [REGISTER_FLAGS] = X86_RESUME)),
         FAKE_STACK + 56);
 }
 
@@ -97,7 +97,7 @@ static void stack_instructions_move_the_stack_pointer(void **state)
                              "|c3";      // ret
     const char *switch_stacks = "5c"     // pop rsp
                                 "|c3";   // ret
-    struct x86_registers registers = REGISTERS([X86_SP] = FAKE_STACK + 64);
+    struct registers registers = REGISTERS([X86_SP] = FAKE_STACK + 64);
     assert_decoded(sample_function(push, registers), FAKE_STACK + 64);
     assert_int_equal(sample_function(push, registers).op, OP_STORE);
     assert_decoded(sample_function(pop, registers), FAKE_STACK + 56);
@@ -111,7 +111,7 @@ static void a_repeated_string_is_interrupted_in_place(void **state)
 {
     const char *code = "488b02" // mov rax, [rdx]
                        "|f3aa"; // rep stosb
-    struct x86_registers registers =
+    struct registers registers =
         REGISTERS([X86_CX] = 5, [X86_DX] = FAKE_STACK, [X86_SI] = FAKE_TABLE, [X86_DI] = FAKE_HEAP);
     struct sample sample = sample_function(code, registers);
     assert_decoded(sample, FAKE_HEAP);
@@ -155,7 +155,7 @@ static void a_finished_string_gives_its_last_element(void **state)
                        "|c3";    // ret
     assert_decoded(sample_function(store, REGISTERS([X86_DI] = FAKE_HEAP + 64)), FAKE_HEAP + 56);
     assert_decoded(
-        sample_function(store, REGISTERS([X86_DI] = FAKE_HEAP + 64, [X86_FLAGS] = X86_DIRECTION)),
+        sample_function(store, REGISTERS([X86_DI] = FAKE_HEAP + 64, [REGISTER_FLAGS] = X86_DIRECTION)),
         FAKE_HEAP + 72);
     assert_decoded(sample_function(scan, REGISTERS([X86_DI] = FAKE_HEAP + 64)), FAKE_HEAP + 63);
 }
@@ -227,7 +227,7 @@ static void an_overwritten_index_is_computed_again(void **state)
                        "|c3";       // ret
     assert_decoded(
         sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP, [X86_DX] = 0x1230,
-                                        [X86_AX] = FAKE_TABLE, [X86_FLAGS] = X86_PARITY)),
+                                        [X86_AX] = FAKE_TABLE, [REGISTER_FLAGS] = X86_PARITY)),
         FAKE_HEAP + 0xaf * 8);
 }
 
@@ -263,7 +263,7 @@ static void a_source_that_was_overwritten_is_not_used(void **state)
                            "48f7e6" // mul rsi
                            "488b09" // mov rcx, [rcx]
                            "|c3";   // ret
-    struct x86_registers registers =
+    struct registers registers =
         REGISTERS([X86_AX] = FAKE_HEAP, [X86_CX] = FAKE_HEAP, [X86_DX] = FAKE_TABLE);
     assert_unlocated(sample_function(code, registers), CAUSE_CLOBBERED);
     assert_unlocated(sample_function(implicit, registers), CAUSE_CLOBBERED);
@@ -280,7 +280,7 @@ static void partial_registers_keep_the_rest(void **state)
                        "|c3";     // ret
     const char *lost = "8a00"     // mov al, [rax]
                        "|c3";     // ret
-    struct x86_registers registers =
+    struct registers registers =
         REGISTERS([X86_AX] = FAKE_TABLE, [X86_DI] = FAKE_HEAP + 0x1ff01, [X86_DX] = 0x0312);
     assert_decoded(sample_function(merged, registers), FAKE_HEAP + 0x11201);
     assert_decoded(sample_function(high, registers), FAKE_HEAP + 0x1ff01 + 24);
@@ -296,7 +296,7 @@ static void a_compressed_pointer_load_lands_in_its_table(void **state)
                              "|c3";       // ret
     const char *lost_table = "458b54b210" // mov r10d, [r10+rsi*4+16]
                              "|c3";       // ret
-    struct x86_registers registers =
+    struct registers registers =
         REGISTERS([X86_SI] = 2, [X86_R8] = FAKE_LOW / 8, [X86_R8 + 2] = FAKE_LOW + 4096);
     assert_decoded(sample_function(scaled, registers), FAKE_LOW + 24);
     assert_unlocated(sample_function(lost_index, registers), CAUSE_CLOBBERED);
@@ -313,7 +313,7 @@ static void a_surviving_base_gives_the_mapping_alone(void **state)
                          "|c3";            // ret
     const char *fixed = "488b04c500010040" // mov rax, [rax*8+0x40000100]
                         "|c3";             // ret
-    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_HEAP, [X86_DI] = FAKE_TABLE);
+    struct registers registers = REGISTERS([X86_AX] = FAKE_HEAP, [X86_DI] = FAKE_TABLE);
     assert_located(sample_function(indexed, registers), FAKE_TABLE, ACCURACY_MAPPING);
     assert_int_equal(sample_function(indexed, registers).cause, CAUSE_MAPPING_ONLY);
     assert_located(sample_function(summed, registers), FAKE_TABLE, ACCURACY_MAPPING);
@@ -347,7 +347,7 @@ static void a_32_bit_program_is_decoded_as_one(void **state)
                            "|c3";         // ret
     const char *pop = "5b"                // pop ebx
                       "|c3";              // ret
-    struct x86_registers registers =
+    struct registers registers =
         REGISTERS_32([X86_AX] = 1, [X86_DI] = FAKE_LOW + 64, [X86_SP] = FAKE_LOW + 32);
     assert_decoded(sample_function(absolute, registers), FAKE_LOW + 0x100);
     assert_decoded(sample_function(wrapping, registers), FAKE_LOW + 60);

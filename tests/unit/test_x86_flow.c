@@ -27,8 +27,8 @@ static void padding_before_a_branch_target_is_no_way_in(void **state)
     // cmp [rdi], al; je over a jmp and the padding
     const char *codes[] = {"3807 7409 ebfa 0f1f8000010000 |c3", "3807 7406 ebfa 6690 90 90 |c3",
                            "3807 7404 ebfa cccc |c3"};
-    struct x86_registers registers =
-        REGISTERS([X86_DI] = FAKE_HEAP, [X86_FLAGS] = X86_ZERO | X86_PARITY);
+    struct registers registers =
+        REGISTERS([X86_DI] = FAKE_HEAP, [REGISTER_FLAGS] = X86_ZERO | X86_PARITY);
     for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
         assert_decoded(sample_function(codes[i], registers), FAKE_HEAP);
     // Here the other way runs through the nop, and leaves the same flags.
@@ -58,7 +58,7 @@ static void a_load_after_a_barrier_counts_whichever_way_the_barrier_went(void **
                               "|c3");        // ret
     for (uint64_t flags = 0; flags <= X86_ZERO; flags += X86_ZERO)
         assert_decoded(
-            fake_target_sample(&target, REGISTERS([X86_DX] = FAKE_HEAP, [X86_FLAGS] = flags)),
+            fake_target_sample(&target, REGISTERS([X86_DX] = FAKE_HEAP, [REGISTER_FLAGS] = flags)),
             FAKE_HEAP + 12);
     fake_target_deinit(&target);
 }
@@ -72,7 +72,7 @@ static void a_first_push_is_not_charged_for_the_call(void **state)
                          "|c3";     // ret
     const char *load = "488b07"     // mov rax, [rdi]
                        "|c3";       // ret
-    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK);
+    struct registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK);
     assert_unlocated(sample_function(plain, registers), CAUSE_NO_ACCESS);
     assert_unlocated(sample_function(marked, registers), CAUSE_NO_ACCESS);
     assert_decoded(sample_function(load, registers), FAKE_HEAP);
@@ -90,7 +90,7 @@ static void an_unaligned_vector_load_counts_with_its_addition(void **state)
     const char *slow = "f30f6f17"      // movdqu xmm2, [rdi]
                        "660f5ec2"      // divpd xmm0, xmm2
                        "|c3";          // ret
-    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP + 16);
+    struct registers registers = REGISTERS([X86_DI] = FAKE_HEAP + 16);
     assert_decoded(sample_function(split, registers), FAKE_HEAP);
     assert_unlocated(sample_function(unrelated, registers), CAUSE_NO_ACCESS);
     assert_unlocated(sample_function(slow, registers), CAUSE_NO_ACCESS);
@@ -106,9 +106,9 @@ static void a_fused_compare_counts_on_both_sides_of_its_branch(void **state)
                         "7403"    // je 1f
                         "488b02"  // mov rax, [rdx]
                         "|c3";    // 1: ret
-    struct x86_registers unequal = REGISTERS([X86_DI] = FAKE_HEAP, [X86_DX] = FAKE_TABLE);
-    struct x86_registers equal = unequal;
-    equal.values[X86_FLAGS] = X86_ZERO;
+    struct registers unequal = REGISTERS([X86_DI] = FAKE_HEAP, [X86_DX] = FAKE_TABLE);
+    struct registers equal = unequal;
+    equal.values[REGISTER_FLAGS] = X86_ZERO;
     assert_decoded(sample_function(passed, unequal), FAKE_HEAP);
     assert_int_equal(sample_function(passed, unequal).ip, FAKE_CODE);
     assert_unlocated(sample_function(passed, equal), CAUSE_UNDECODABLE);
@@ -135,12 +135,12 @@ static void the_load_before_a_loop_is_not_blamed_for_it(void **state)
     assert_unlocated(
         sample_function(
             code,
-            REGISTERS([X86_DI] = FAKE_HEAP, [X86_CX] = 1, [X86_AX] = 9, [X86_FLAGS] = X86_SIGN)),
+            REGISTERS([X86_DI] = FAKE_HEAP, [X86_CX] = 1, [X86_AX] = 9, [REGISTER_FLAGS] = X86_SIGN)),
         CAUSE_NO_ACCESS);
     assert_decoded(
         sample_function(
             code,
-            REGISTERS([X86_DI] = FAKE_HEAP, [X86_AX] = 9, [X86_FLAGS] = X86_ZERO | X86_PARITY)),
+            REGISTERS([X86_DI] = FAKE_HEAP, [X86_AX] = 9, [REGISTER_FLAGS] = X86_ZERO | X86_PARITY)),
         FAKE_HEAP);
 }
 
@@ -211,7 +211,7 @@ static void a_loaded_pointer_is_not_taken_for_being_mapped(void **state)
                                 "488b00"  // mov rax, [rax]
                                 "|488b00" // mov rax, [rax]
                                 "ebf5";   // jmp 1b
-    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_HEAP, [X86_SI] = FAKE_STACK);
+    struct registers registers = REGISTERS([X86_AX] = FAKE_HEAP, [X86_SI] = FAKE_STACK);
     assert_unlocated(sample_function(unfollowed, registers), CAUSE_CLOBBERED);
     assert_unlocated(sample_function(followed_once, registers), CAUSE_CLOBBERED);
 }
@@ -258,7 +258,7 @@ static void a_chain_is_followed_rarely_but_for_ever(void **state)
 {
     struct fake_target target;
     load_chase(&target);
-    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_HEAP);
+    struct registers registers = REGISTERS([X86_AX] = FAKE_HEAP);
     for (int i = 0; i < 1000; i++)
         assert_located(fake_target_sample(&target, registers), FAKE_HEAP, ACCURACY_INFERRED);
     assert_in_range(target.data_reads, 1, 150);
@@ -295,7 +295,7 @@ static void generated_code_is_not_misread_from_its_last_bytes(void **state)
                        "|c3";                             // ret
     struct fake_target target;
     load_generated(&target, code);
-    struct x86_registers registers =
+    struct registers registers =
         REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE, [X86_BX] = 1);
     assert_unlocated(fake_target_sample(&target, registers), CAUSE_NO_ACCESS);
     target.marked -= 9;
@@ -310,7 +310,7 @@ static void generated_code_starts_after_zero_fill(void **state)
                        "|c3";                                             // ret
     struct fake_target target;
     load_generated(&target, code);
-    struct x86_registers registers = REGISTERS([X86_AX] = FAKE_TABLE, [X86_DI] = FAKE_HEAP);
+    struct registers registers = REGISTERS([X86_AX] = FAKE_TABLE, [X86_DI] = FAKE_HEAP);
     assert_decoded(fake_target_sample(&target, registers), FAKE_HEAP);
     target.marked -= 3;
     assert_unlocated(fake_target_sample(&target, registers), CAUSE_NO_ACCESS);
@@ -325,13 +325,13 @@ static void changed_code_counts_again_once_it_has_settled(void **state)
                         "|c3";    // ret
     struct fake_target target;
     load_generated(&target, before);
-    struct x86_registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE);
+    struct registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SI] = FAKE_TABLE);
     assert_decoded(fake_target_sample(&target, registers), FAKE_HEAP);
     fake_target_load(&target, after);
     assert_unlocated(fake_target_sample(&target, registers), CAUSE_UNDECODABLE);
 
     registers.bits = 64;
-    registers.values[X86_IP] = FAKE_CODE + target.marked;
+    registers.values[REGISTER_IP] = FAKE_CODE + target.marked;
     struct sample later = {0};
     target.has_exited = true;
     recovery_run(target.recovery, &registers, UINT64_MAX,

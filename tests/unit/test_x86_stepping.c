@@ -1,8 +1,9 @@
 // Single-steps real library code, takes every step as a sample, and compares each recovered address
 // with the one that Zydis computes from the registers of the step before.
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/source/recovery/recovery.h"
 #include "pagesnoop/source/x86/instruction.h"
-#include "pagesnoop/source/x86/recovery.h"
+#include "pagesnoop/source/x86/registers.h"
 #include "pagesnoop/symbols/binary.h"
 
 #include <fcntl.h>
@@ -24,22 +25,24 @@ enum {
     TRAP_FLAG = 1 << 8,
 };
 
-static struct x86_registers steps[MOST_STEPS];
+static struct registers steps[MOST_STEPS];
 static volatile size_t step_count, step_limit;
 
 static void on_step(int signal, siginfo_t *info, void *context)
 {
-    static const int order[X86_REGISTER_COUNT] = {
-        REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_EFL};
+    static const int order[X86_GENERAL_COUNT] = {
+        REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+        REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
     greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
     if (step_count >= step_limit) {
         saved[REG_EFL] &= ~TRAP_FLAG;
         return;
     }
-    struct x86_registers *step = &steps[step_count++];
+    struct registers *step = &steps[step_count++];
     step->bits = 64;
-    for (size_t i = 0; i < X86_REGISTER_COUNT; i++)
+    step->values[REGISTER_IP] = saved[REG_RIP];
+    step->values[REGISTER_FLAGS] = saved[REG_EFL];
+    for (size_t i = 0; i < X86_GENERAL_COUNT; i++)
         step->values[i] = saved[order[i]];
 }
 
@@ -167,19 +170,19 @@ static uint64_t unknown_size(struct target_view *view, uint64_t address)
     return 0;
 }
 
-static struct instruction instruction_at(const struct x86_registers *step)
+static struct instruction instruction_at(const struct registers *step)
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     struct instruction instruction = {0};
-    assert_true(ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, (const void *)step->values[X86_IP],
-                                                    ZYDIS_MAX_INSTRUCTION_LENGTH, &instruction.info,
-                                                    instruction.operands)));
+    assert_true(ZYAN_SUCCESS(ZydisDecoderDecodeFull(
+        &decoder, (const void *)step->values[REGISTER_IP], ZYDIS_MAX_INSTRUCTION_LENGTH,
+        &instruction.info, instruction.operands)));
     return instruction;
 }
 
 // Of the instruction that is about to run; 0 if it touches no memory.
-static uint64_t true_address(const struct x86_registers *step)
+static uint64_t true_address(const struct registers *step)
 {
     struct instruction instruction = instruction_at(step);
     const ZydisDecodedOperand *access = instruction_access(&instruction);
@@ -191,7 +194,8 @@ static uint64_t true_address(const struct x86_registers *step)
         context.values[ZYDIS_REGISTER_EAX + i] = (uint32_t)step->values[i];
     }
     ZyanU64 address = 0;
-    ZydisCalcAbsoluteAddressEx(&instruction.info, access, step->values[X86_IP], &context, &address);
+    ZydisCalcAbsoluteAddressEx(&instruction.info, access, step->values[REGISTER_IP], &context,
+                               &address);
     bool pushes = instruction.info.meta.category == ZYDIS_CATEGORY_PUSH;
     return pushes && access_op(access) == OP_STORE ? address - 8 : address;
 }
@@ -200,7 +204,7 @@ struct score {
     size_t accesses, right, wrong;
 };
 
-static void score_step(const struct x86_registers *step, const struct sample *sample,
+static void score_step(const struct registers *step, const struct sample *sample,
                        struct score *score)
 {
     struct instruction current = instruction_at(step), last = instruction_at(step - 1);
@@ -211,7 +215,7 @@ static void score_step(const struct x86_registers *step, const struct sample *sa
     if (sample->accuracy != ACCURACY_DECODED)
         return;
     // After a branch or an SSE addition, the sample may stand for the access just before that.
-    const struct x86_registers *accessor = step - 1;
+    const struct registers *accessor = step - 1;
     if (instruction_flow(&last.info) == FLOW_BRANCH)
         accessor--;
     else if (!truth && last.info.meta.isa_ext == ZYDIS_ISA_EXT_SSE2)
@@ -219,8 +223,8 @@ static void score_step(const struct x86_registers *step, const struct sample *sa
     if (sample->address == true_address(accessor)) {
         score->right += truth != 0;
     } else if (score->wrong++ < 10) {
-        print_message("wrong at %#" PRIx64 ", reached from %#" PRIx64 "\n", step->values[X86_IP],
-                      step[-1].values[X86_IP]);
+        print_message("wrong at %#" PRIx64 ", reached from %#" PRIx64 "\n",
+                      step->values[REGISTER_IP], step[-1].values[REGISTER_IP]);
     }
 }
 
@@ -236,7 +240,7 @@ static struct score score_steps(bool knows_functions)
                  no_thread_pointer},
         .knows_functions = knows_functions,
     };
-    struct recovery *recovery = recovery_create();
+    struct recovery *recovery = recovery_create(&instruction_set_x86, LANDING_AFTER);
     struct score score = {0};
     for (size_t i = 3; i < step_count; i++) {
         if (!steps[i].bits || !steps[i - 1].bits || !steps[i - 2].bits || !steps[i - 3].bits)

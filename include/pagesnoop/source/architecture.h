@@ -1,15 +1,15 @@
-// What the timer source needs of an instruction set.
+// What the timer source needs of a machine's architecture.
 #pragma once
 
+#include "pagesnoop/source/recovery/instruction_set.h"
 #include "pagesnoop/source/source.h"
 
 struct architecture {
+    const struct instruction_set *set;
     uint64_t register_mask; // for sample_regs_user
     unsigned stack_pointer; // its bit in that mask
-    // As in struct source.
-    void *(*create)(void);
-    void (*destroy)(void *state);
-    void (*decode)(struct decode_request *request, struct sample *sample);
+    // False if some are missing, or the program is of a kind that is not decoded.
+    bool (*read_registers)(const struct perf_sample *sample, struct registers *registers);
     // NULL if the bytes do not start with an instruction. Free it.
     char *(*disassemble)(const void *bytes, size_t size, unsigned bits);
     unsigned breakpoint_length; // bp_len for an instruction

@@ -1,16 +1,9 @@
 #include "pagesnoop/source/x86/listing.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/source/recovery/instruction_set.h"
 
 #include <string.h>
-
-enum mark {
-    MARK_LENGTH = 0x0f, // 0 where no instruction is known to start
-    MARK_STOPS = 0x10,  // the next instruction does not follow it
-    MARK_CALLS = 0x20,
-    MARK_TARGET = 0x40,
-    MARK_ENTRY = 0x80,
-};
 
 // A sweep from a wrong offset falls into step within a few instructions, so a vote counts for more
 // the further back it starts. The near ones serve where data lies shortly before the code.
@@ -20,26 +13,7 @@ enum {
     NEAR_VOTERS_FROM = 64,
     NEAR_VOTERS_TO = 16,
     START_WEIGHT = 64,
-    LONGEST_PADDING = 64, // instructions
 };
-
-struct listing *listing_create(const void *bytes, size_t size, unsigned bits)
-{
-    struct listing *listing = xmalloc(sizeof(*listing));
-    *listing = (struct listing){
-        .bytes = xmemdup(bytes, size), .marks = xcalloc(size + 1, 1), .size = size, .bits = bits};
-    return listing;
-}
-
-void listing_destroy(struct listing *listing)
-{
-    if (!listing)
-        return;
-    free(listing->bytes);
-    free(listing->marks);
-    VECTOR_FREE(&listing->jumps);
-    free(listing);
-}
 
 static bool decode_length_at(const struct listing *listing, struct length_decoder *lengths,
                              size_t offset, struct instruction_head *head)
@@ -52,36 +26,22 @@ static bool decode_length_at(const struct listing *listing, struct length_decode
     return decode_length(lengths, bytes, left, head);
 }
 
-static void mark_instruction(struct listing *listing, size_t offset,
-                             const struct instruction_head *head)
-{
-    enum flow flow = head->flow;
-    listing->marks[offset] |= head->length | (flow == FLOW_CALL ? MARK_CALLS : 0) |
-                              (flow == FLOW_JUMP || flow == FLOW_AWAY ? MARK_STOPS : 0);
-    if (!head->target_size)
-        return;
-    size_t target = offset + head->length + head_reach(head, listing->bytes + offset);
-    if (target >= listing->size)
-        return;
-    if (flow == FLOW_CALL) {
-        listing->marks[target] |= MARK_ENTRY;
-    } else {
-        listing->marks[target] |= MARK_TARGET;
-        VECTOR_PUSH(&listing->jumps, (struct jump){.from = offset, .to = target});
-    }
-}
-
 static void sweep_from(struct listing *listing, struct length_decoder *lengths, size_t offset)
 {
+    listing->set = &instruction_set_x86;
     for (struct instruction_head head; decode_length_at(listing, lengths, offset, &head);
-         offset += head.length)
-        mark_instruction(listing, offset, &head);
+         offset += head.length) {
+        size_t target = head.target_size
+                            ? offset + head.length + head_reach(&head, listing->bytes + offset)
+                            : SIZE_MAX;
+        listing_add_instruction(listing, offset, head.length, head.flow, target);
+    }
 }
 
 void listing_sweep(struct listing *listing, struct length_decoder *lengths)
 {
     listing->is_function = true;
-    listing->marks[0] |= MARK_ENTRY;
+    listing_add_entry(listing, 0);
     sweep_from(listing, lengths, 0);
 }
 
@@ -135,15 +95,10 @@ void listing_vote(struct listing *listing, struct length_decoder *lengths, size_
     while (counts[first].votes && counts[first].best_votes * 4 >= counts[first].votes * 3)
         first -= counts[first].best_length;
     if (from_start)
-        listing->marks[0] |= MARK_ENTRY;
+        listing_add_entry(listing, 0);
     if (follows_zero_fill(listing, first) && !counts[first].votes)
-        listing->marks[first] |= MARK_ENTRY;
+        listing_add_entry(listing, first);
     sweep_from(listing, lengths, first);
-}
-
-bool listing_has_instruction(const struct listing *listing, size_t offset)
-{
-    return offset < listing->size && (listing->marks[offset] & MARK_LENGTH);
 }
 
 bool listing_decode(const struct listing *listing, size_t offset, struct instruction *instruction)
@@ -154,56 +109,4 @@ bool listing_decode(const struct listing *listing, size_t offset, struct instruc
            ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, listing->bytes + offset,
                                                listing->size - offset, &instruction->info,
                                                instruction->operands));
-}
-
-static void add_predecessor(struct predecessors *found, size_t offset)
-{
-    if (found->count < MOST_PREDECESSORS)
-        found->offsets[found->count++] = offset;
-    else
-        found->incomplete = true;
-}
-
-// The offset of the instruction that ends at `offset`, or SIZE_MAX if none is known to.
-static size_t neighbour_before(const struct listing *listing, size_t offset)
-{
-    for (size_t length = 1; length <= min_u64(offset, ZYDIS_MAX_INSTRUCTION_LENGTH); length++)
-        if ((listing->marks[offset - length] & MARK_LENGTH) == length)
-            return offset - length;
-    return SIZE_MAX;
-}
-
-// Compilers align jump targets with padding, which never runs if it follows a jump or a return.
-static bool is_dead_padding(const struct listing *listing, size_t offset)
-{
-    struct instruction instruction;
-    for (unsigned count = 0;
-         count < LONGEST_PADDING && listing_decode(listing, offset, &instruction); count++) {
-        if (!instruction_is_padding(&instruction) ||
-            listing->marks[offset] & (MARK_TARGET | MARK_ENTRY))
-            return false;
-        offset = neighbour_before(listing, offset);
-        if (offset != SIZE_MAX && listing->marks[offset] & MARK_STOPS)
-            return true;
-    }
-    return false;
-}
-
-void listing_predecessors(const struct listing *listing, size_t offset, struct predecessors *found)
-{
-    *found = (struct predecessors){.called = listing->marks[offset] & MARK_ENTRY};
-    bool is_target = listing->marks[offset] & MARK_TARGET;
-    size_t neighbour = neighbour_before(listing, offset);
-    if (neighbour == SIZE_MAX) {
-        found->incomplete = !found->called;
-    } else if (!(listing->marks[neighbour] & MARK_STOPS) &&
-               !(is_target && is_dead_padding(listing, neighbour))) {
-        if (listing->marks[neighbour] & MARK_CALLS)
-            found->called = true;
-        else
-            add_predecessor(found, neighbour);
-    }
-    for (size_t i = 0; is_target && i < listing->jumps.count; i++)
-        if (listing->jumps.items[i].to == offset)
-            add_predecessor(found, listing->jumps.items[i].from);
 }

@@ -255,7 +255,7 @@ static bool changes_flags(const ZydisDecodedInstruction *info)
            (flags && (flags->modified | flags->set_0 | flags->set_1 | flags->undefined));
 }
 
-void trace_run(struct trace *trace, const struct instruction *instruction, size_t next_offset)
+void x86_trace_run(struct trace *trace, const struct instruction *instruction, size_t next_offset)
 {
     if (changes_flags(&instruction->info)) {
         trace->result_flags = 0;

@@ -1,71 +1,5 @@
-// Terms, registers and addresses. What each instruction does to them is in semantics.c.
+// Registers and addresses. What each instruction does to them is in semantics.c.
 #include "pagesnoop/source/x86/trace.h"
-
-static void start(struct trace *trace, unsigned bits, size_t sampled_offset, enum operation leaves)
-{
-    trace->bits = bits;
-    trace->sampled_offset = sampled_offset;
-    trace->result_flags = 0;
-    trace->conditions = 0;
-    trace->terms[0] = (struct term){.operation = TERM_OPAQUE};
-    trace->count = 1;
-    for (unsigned i = 0; i < X86_GENERAL_COUNT; i++)
-        trace->registers[i] = trace_leaf(trace, leaves, i);
-}
-
-void trace_init(struct trace *trace, unsigned bits, size_t sampled_offset)
-{
-    start(trace, bits, sampled_offset, TERM_OPAQUE);
-}
-
-void trace_init_at_sample(struct trace *trace, unsigned bits, size_t sampled_offset)
-{
-    start(trace, bits, sampled_offset, TERM_SAMPLED);
-}
-
-static term_id append(struct trace *trace, struct term term)
-{
-    if (trace->count == MOST_TERMS)
-        return 0;
-    trace->terms[trace->count] = term;
-    return trace->count++;
-}
-
-term_id trace_leaf(struct trace *trace, enum operation operation, uint64_t constant)
-{
-    return append(trace, (struct term){.operation = operation, .constant = constant});
-}
-
-term_id trace_combine(struct trace *trace, enum operation operation, term_id left, term_id right)
-{
-    if (!left || !right)
-        return 0;
-    if (left == right && (operation == TERM_XOR || operation == TERM_SUBTRACT))
-        return trace_leaf(trace, TERM_CONSTANT, 0);
-    return append(trace, (struct term){.operation = operation, .left = left, .right = right});
-}
-
-static term_id with_constant(struct trace *trace, enum operation operation, term_id left,
-                             uint64_t constant)
-{
-    return trace_combine(trace, operation, left, trace_leaf(trace, TERM_CONSTANT, constant));
-}
-
-term_id trace_truncate(struct trace *trace, term_id value, unsigned bits)
-{
-    const struct term *term = &trace->terms[value];
-    const struct term *mask = &trace->terms[term->right];
-    bool fits = term->operation == TERM_AND && mask->operation == TERM_CONSTANT &&
-                mask->constant == low_bits(mask->constant, bits);
-    if (bits >= trace->bits || fits)
-        return value;
-    return with_constant(trace, TERM_AND, value, low_bits(UINT64_MAX, bits));
-}
-
-term_id trace_sign_extend(struct trace *trace, term_id value, unsigned bits)
-{
-    return bits >= trace->bits ? value : with_constant(trace, TERM_SIGN_EXTEND, value, bits);
-}
 
 static bool is_high_byte(ZydisRegister name)
 {
@@ -84,7 +18,7 @@ term_id trace_read(struct trace *trace, ZydisRegister name)
         return trace_leaf(trace, TERM_OPAQUE, 0);
     term_id value = trace->registers[number];
     if (is_high_byte(name))
-        value = with_constant(trace, TERM_SHIFT_RIGHT, value, 8);
+        value = trace_with_constant(trace, TERM_SHIFT_RIGHT, value, 8);
     return trace_truncate(trace, value, register_bits(name));
 }
 
@@ -98,9 +32,9 @@ void trace_write(struct trace *trace, ZydisRegister name, term_id value)
     // A 32-bit write clears the upper half, but a narrower one keeps the rest.
     if (bits < 32) {
         unsigned shift = is_high_byte(name) ? 8 : 0;
-        term_id kept = with_constant(trace, TERM_AND, trace->registers[number],
-                                     ~(low_bits(UINT64_MAX, bits) << shift));
-        value = with_constant(trace, TERM_SHIFT_LEFT, value, shift);
+        term_id kept = trace_with_constant(trace, TERM_AND, trace->registers[number],
+                                           ~(low_bits(UINT64_MAX, bits) << shift));
+        value = trace_with_constant(trace, TERM_SHIFT_LEFT, value, shift);
         value = trace_combine(trace, TERM_OR, kept, value);
     }
     trace->registers[number] = value;
@@ -114,7 +48,7 @@ static term_id stack_address(struct trace *trace, const struct instruction *inst
         return trace->registers[X86_BP];
     if (access_op(operand) == OP_LOAD)
         return trace->registers[X86_SP];
-    return with_constant(trace, TERM_SUBTRACT, trace->registers[X86_SP], operand->size / 8);
+    return trace_with_constant(trace, TERM_SUBTRACT, trace->registers[X86_SP], operand->size / 8);
 }
 
 // What an instruction adds to the address that its operand spells out.
@@ -130,13 +64,13 @@ static term_id add_hidden_offset(struct trace *trace, const struct instruction *
         if (second->type == ZYDIS_OPERAND_TYPE_REGISTER) {
             term_id bit = trace_read(trace, second->reg.value);
             bit = trace_sign_extend(trace, bit, second->size);
-            term_id byte = with_constant(trace, TERM_SHIFT_SIGNED, bit, 3);
+            term_id byte = trace_with_constant(trace, TERM_SHIFT_SIGNED, bit, 3);
             return trace_combine(trace, TERM_ADD, address, byte);
         }
         return address;
     case ZYDIS_MNEMONIC_POP:
         if (general_register(operand->mem.base) == X86_SP)
-            return with_constant(trace, TERM_ADD, address, operand->size / 8);
+            return trace_with_constant(trace, TERM_ADD, address, operand->size / 8);
         return address;
     case ZYDIS_MNEMONIC_XLAT:
         if (operand->mem.index == ZYDIS_REGISTER_NONE)
@@ -160,7 +94,7 @@ term_id trace_address(struct trace *trace, const struct instruction *instruction
     term_id address = 0;
     if (memory->base == ZYDIS_REGISTER_RIP || memory->base == ZYDIS_REGISTER_EIP) {
         displacement += instruction->offset + instruction->info.length - trace->sampled_offset;
-        address = trace_leaf(trace, TERM_SAMPLED, X86_IP);
+        address = trace_leaf(trace, TERM_SAMPLED, REGISTER_IP);
     } else if (memory->base != ZYDIS_REGISTER_NONE) {
         address = trace_read(trace, memory->base);
     } else {
@@ -170,11 +104,11 @@ term_id trace_address(struct trace *trace, const struct instruction *instruction
     if (memory->index != ZYDIS_REGISTER_NONE) {
         term_id index = trace_read(trace, memory->index);
         if (memory->scale > 1)
-            index = with_constant(trace, TERM_SHIFT_LEFT, index, log2_u64(memory->scale));
+            index = trace_with_constant(trace, TERM_SHIFT_LEFT, index, log2_u64(memory->scale));
         address = trace_combine(trace, TERM_ADD, address, index);
     }
     if (displacement)
-        address = with_constant(trace, TERM_ADD, address, displacement);
+        address = trace_with_constant(trace, TERM_ADD, address, displacement);
     address = add_hidden_offset(trace, instruction, operand, address);
     return trace_truncate(trace, address, instruction->info.address_width);
 }
@@ -183,10 +117,10 @@ term_id trace_last_element(struct trace *trace, const struct instruction *instru
                            const ZydisDecodedOperand *operand)
 {
     // The pointer has moved on by one element: up, or down if the direction flag is set.
-    term_id flags = trace_leaf(trace, TERM_SAMPLED, X86_FLAGS);
-    term_id down = with_constant(trace, TERM_AND, flags, X86_DIRECTION);
-    term_id twice = with_constant(trace, TERM_SHIFT_RIGHT, down, log2_u64(X86_DIRECTION) - 1);
-    term_id sign = with_constant(trace, TERM_SUBTRACT, twice, 1);
-    term_id step = with_constant(trace, TERM_MULTIPLY, sign, operand->size / 8);
+    term_id flags = trace_leaf(trace, TERM_SAMPLED, REGISTER_FLAGS);
+    term_id down = trace_with_constant(trace, TERM_AND, flags, X86_DIRECTION);
+    term_id twice = trace_with_constant(trace, TERM_SHIFT_RIGHT, down, log2_u64(X86_DIRECTION) - 1);
+    term_id sign = trace_with_constant(trace, TERM_SUBTRACT, twice, 1);
+    term_id step = trace_with_constant(trace, TERM_MULTIPLY, sign, operand->size / 8);
     return trace_combine(trace, TERM_ADD, trace_address(trace, instruction, operand), step);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/model/sample.h"
+#include "pagesnoop/source/recovery/flow.h"
 
 #include <Zydis/Zydis.h>
 
@@ -9,14 +10,6 @@ struct instruction {
     size_t offset; // in its listing
     ZydisDecodedInstruction info;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-};
-
-enum flow {
-    FLOW_NEXT,
-    FLOW_BRANCH, // to its target or to the next instruction
-    FLOW_JUMP,   // to its target
-    FLOW_CALL,   // other code runs before the next instruction: a function or the kernel
-    FLOW_AWAY,   // a return, an indirect jump or a trap
 };
 
 enum {

@@ -1,7 +1,7 @@
-// The registers of one sample.
+// x86's part of struct registers.
 #pragma once
 
-#include "pagesnoop/base/util.h"
+#include "pagesnoop/source/recovery/registers.h"
 
 // The general registers are in the order of their encoding; R8 to R15 follow X86_DI.
 enum x86_register {
@@ -16,9 +16,6 @@ enum x86_register {
     X86_R8,
     X86_R11 = 11,
     X86_GENERAL_COUNT = 16,
-    X86_IP = X86_GENERAL_COUNT,
-    X86_FLAGS,
-    X86_REGISTER_COUNT,
 };
 
 enum x86_flag {
@@ -30,20 +27,3 @@ enum x86_flag {
     X86_OVERFLOW = 1 << 11,
     X86_RESUME = 1 << 16, // the instruction at the IP has faulted and will run again
 };
-
-struct x86_registers {
-    uint64_t values[X86_REGISTER_COUNT];
-    unsigned bits; // 64, or 32 in a 32-bit program
-};
-
-static inline uint64_t low_bits(uint64_t value, unsigned bits)
-{
-    return bits < 64 ? value & ((UINT64_C(1) << bits) - 1) : value;
-}
-
-// `bits` is from 1 to 64.
-static inline uint64_t sign_extend(uint64_t value, unsigned bits)
-{
-    uint64_t sign = UINT64_C(1) << (bits - 1);
-    return (low_bits(value, bits) ^ sign) - sign;
-}

@@ -1,5 +1,5 @@
 // Decides whether a chain's next link may stand in, by following a few links in the target.
-#include "pagesnoop/source/x86/chain.h"
+#include "pagesnoop/source/recovery/chain.h"
 
 #include <sys/mman.h>
 
@@ -27,7 +27,7 @@ void chain_history_deinit(struct chain_history *history)
 }
 
 // Returns the serial of the next link's mapping, or 0 if it cannot be read.
-static uint64_t locate_next(const struct chain *chain, const struct x86_registers *registers,
+static uint64_t locate_next(const struct chain *chain, const struct registers *registers,
                             struct target_view *view, uint64_t *address)
 {
     struct results results;
@@ -38,22 +38,21 @@ static uint64_t locate_next(const struct chain *chain, const struct x86_register
 }
 
 static bool load_link(const struct chain *chain, struct target_view *view, uint64_t address,
-                      struct x86_registers *registers)
+                      struct registers *registers)
 {
     uint64_t link = 0;
-    size_t size = chain->link_bits / 8;
+    size_t size = chain->load.memory_bits / 8;
     if (view->read_data(view, address, &link, size) != size)
         return false;
-    if (chain->is_signed)
-        link = sign_extend(link, chain->link_bits);
-    registers->values[chain->number] = low_bits(link, chain->register_bits);
+    if (chain->load.is_signed)
+        link = sign_extend(link, chain->load.memory_bits);
+    registers->values[chain->load.number] = low_bits(link, chain->load.register_bits);
     return true;
 }
 
 // A chain that ends at once, or a process that is gone, leaves the record as it was.
-static void walk(const struct chain *chain, struct x86_registers registers,
-                 struct target_view *view, uint64_t address, uint64_t mapping, unsigned length,
-                 union record *record)
+static void walk(const struct chain *chain, struct registers registers, struct target_view *view,
+                 uint64_t address, uint64_t mapping, unsigned length, union record *record)
 {
     uint64_t page_size = view->page_size(view, address);
     bool left_mapping = false;
@@ -80,7 +79,7 @@ static void walk(const struct chain *chain, struct x86_registers registers,
 }
 
 enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *history,
-                             const struct x86_registers *registers, struct target_view *view,
+                             const struct registers *registers, struct target_view *view,
                              uint64_t *address)
 {
     uint64_t mapping = chain->next ? locate_next(chain, registers, view, address) : 0;
@@ -89,7 +88,7 @@ enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *hi
 
     if (history->records.count >= MOST_RECORDS)
         chain_history_deinit(history);
-    union map_value *stored = map_slot(&history->records, registers->values[X86_IP], mapping);
+    union map_value *stored = map_slot(&history->records, registers->values[REGISTER_IP], mapping);
     union record record = {.number = stored->number};
     bool is_long = !++record.samples || record.walks < FIRST_WALKS;
     if (is_long || record.samples % WALK_INTERVAL == 0)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pagesnoop/base/vector.h"
-#include "pagesnoop/source/x86/trace.h"
+#include "pagesnoop/source/recovery/trace.h"
 
 enum {
     MOST_STEPS = 255
@@ -31,7 +31,7 @@ void formula_deinit(struct formula *formula);
 // Gives back the room for further steps.
 void formula_trim(struct formula *formula);
 // Returns whether every check passed. The results are complete either way.
-bool formula_run(const struct formula *formula, const struct x86_registers *registers,
+bool formula_run(const struct formula *formula, const struct registers *registers,
                  struct results *results);
 
 // Works out which terms of one trace follow from a sample, and adds their steps to a formula.
@@ -45,7 +45,7 @@ struct solver {
 // For a trace that started at the sample.
 void solver_init(struct solver *solver, const struct trace *trace, struct formula *formula);
 // For a trace that ends at the sample. Adds a check for all that the trace says about the sample's
-// registers and result flags.
+// registers and result flags, and for its assertions.
 void solver_init_backward(struct solver *solver, const struct trace *trace,
                           struct formula *formula);
 

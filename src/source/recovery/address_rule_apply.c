@@ -1,5 +1,5 @@
 // Applies an address rule to one sample.
-#include "pagesnoop/source/x86/address_rule.h"
+#include "pagesnoop/source/recovery/address_rule.h"
 
 #include <sys/mman.h>
 
@@ -16,15 +16,17 @@ enum {
     PAGE_BITS = 12
 };
 
-static bool fits(const struct path *path, const struct x86_registers *registers,
-                 struct target_view *view, struct candidate *candidate)
+static bool fits(const struct instruction_set *set, const struct path *path,
+                 const struct registers *registers, struct target_view *view,
+                 struct candidate *candidate)
 {
     for (unsigned rest = path->conditions; rest; rest &= rest - 1)
-        if (!condition_holds(__builtin_ctz(rest), registers->values[X86_FLAGS]))
+        if (!set->condition_holds(__builtin_ctz(rest), registers->values[REGISTER_FLAGS]))
             return false;
     struct results results;
     bool passed = formula_run(&path->formula, registers, &results);
-    *candidate = (struct candidate){path, results.slots[path->address], results.slots[path->base],
+    *candidate = (struct candidate){path, results.slots[path->address] & set->address_mask,
+                                    results.slots[path->base] & set->address_mask,
                                     results.slots[path->source], path->cause};
     if (path->is_thread_local) {
         uint64_t pointer = view->thread_pointer(view);
@@ -86,7 +88,7 @@ static bool goes_to_source(const struct candidate *copy, struct sample_history *
 }
 
 // Returns whether a breakpoint would see an address that this could not give.
-static bool conclude(const struct candidate *candidate, const struct x86_registers *registers,
+static bool conclude(const struct candidate *candidate, const struct registers *registers,
                      struct sample_history *history, struct target_view *view,
                      struct sample *sample)
 {
@@ -98,7 +100,7 @@ static bool conclude(const struct candidate *candidate, const struct x86_registe
     if (sample->cause == CAUSE_NO_ACCESS)
         return false;
     sample->op = path->op;
-    sample->ip = registers->values[X86_IP] + (uint64_t)(int64_t)path->distance;
+    sample->ip = registers->values[REGISTER_IP] + (uint64_t)(int64_t)path->distance;
     if (sample->cause == CAUSE_NONE) {
         bool reads = path->source && goes_to_source(candidate, history, view->process);
         sample->op = reads ? OP_LOAD : path->op;
@@ -138,11 +140,16 @@ static bool agree(const struct candidate *a, const struct candidate *b)
                                        : a->address == b->address;
 }
 
-static bool has_begun(const struct address_rule *rule, const struct x86_registers *registers)
+// Where a conditional branch that is about to run leads, or 0 if the registers do not tell.
+static uint64_t predict_exit(const struct address_rule *rule, const struct registers *registers,
+                             struct target_view *view)
 {
-    if (rule->count_bits)
-        return low_bits(registers->values[X86_CX], rule->count_bits) != 0;
-    return registers->values[X86_FLAGS] & X86_RESUME;
+    struct candidate unused;
+    bool first = fits(rule->set, &rule->exits[0], registers, view, &unused);
+    bool second = fits(rule->set, &rule->exits[1], registers, view, &unused);
+    if (first == second)
+        return 0;
+    return registers->values[REGISTER_IP] + (uint64_t)(int64_t)rule->exits[second].distance;
 }
 
 static bool all_agree(const struct candidate *candidates, size_t count)
@@ -166,24 +173,22 @@ static size_t drop_rare(struct candidate *candidates, size_t count, uint64_t ip,
     return count;
 }
 
-void address_rule_apply(const struct address_rule *rule, const struct x86_registers *registers,
+void address_rule_apply(const struct address_rule *rule, const struct registers *registers,
                         struct sample_history *history, struct decode_request *request,
                         struct sample *sample)
 {
     struct target_view *view = request->view;
-    uint64_t ip = registers->values[X86_IP];
-    if (request->is_probe && rule->condition != NO_CONDITION)
-        request->next_ip =
-            ip + (uint64_t)(int64_t)(condition_holds(rule->condition, registers->values[X86_FLAGS])
-                                         ? rule->if_taken
-                                         : rule->if_not_taken);
+    uint64_t ip = registers->values[REGISTER_IP];
+    const struct instruction_set *set = rule->set;
+    if (request->is_probe && rule->exits)
+        request->next_ip = predict_exit(rule, registers, view);
     struct candidate candidates[MOST_PREDECESSORS];
     size_t count = 0;
-    if (request->is_probe || has_begun(rule, registers)) {
-        count += fits(&rule->current, registers, view, candidates);
+    if (request->is_probe || (set->has_begun && set->has_begun(registers, rule->count_bits))) {
+        count += fits(set, &rule->current, registers, view, candidates);
     } else {
         for (size_t i = 0; i < rule->path_count && !(count && rule->paths[i].is_last_resort); i++)
-            count += fits(&rule->paths[i], registers, view, &candidates[count]);
+            count += fits(set, &rule->paths[i], registers, view, &candidates[count]);
     }
     if (count > 1)
         count = drop_impossible(candidates, count, view);

@@ -1,4 +1,4 @@
-#include "pagesnoop/source/x86/formula.h"
+#include "pagesnoop/source/recovery/formula.h"
 
 void formula_deinit(struct formula *formula)
 {
@@ -16,12 +16,13 @@ void formula_trim(struct formula *formula)
 
 static uint64_t result_flags(uint64_t result, unsigned bits)
 {
-    return (low_bits(result, bits) ? 0 : X86_ZERO) | (result >> (bits - 1) & 1 ? X86_SIGN : 0) |
-           (__builtin_parity(result & 0xff) ? 0 : X86_PARITY);
+    return (low_bits(result, bits) ? 0 : RESULT_ZERO) |
+           (result >> (bits - 1) & 1 ? RESULT_SIGN : 0) |
+           (__builtin_parity(result & 0xff) ? 0 : RESULT_PARITY);
 }
 
 static uint64_t calculate(const struct step *step, uint64_t left, uint64_t right,
-                          const struct x86_registers *registers)
+                          const struct registers *registers)
 {
     switch ((enum operation)step->operation) {
     case TERM_OPAQUE:
@@ -47,6 +48,8 @@ static uint64_t calculate(const struct step *step, uint64_t left, uint64_t right
         return left >> (right & 63);
     case TERM_SHIFT_SIGNED:
         return (uint64_t)((int64_t)sign_extend(left, registers->bits) >> (right & 63));
+    case TERM_BELOW:
+        return left < right;
     case TERM_SIGN_EXTEND:
         return sign_extend(left, right);
     case TERM_RESULT_FLAGS:
@@ -55,7 +58,7 @@ static uint64_t calculate(const struct step *step, uint64_t left, uint64_t right
     return step->constant;
 }
 
-bool formula_run(const struct formula *formula, const struct x86_registers *registers,
+bool formula_run(const struct formula *formula, const struct registers *registers,
                  struct results *results)
 {
     uint64_t *slots = results->slots;

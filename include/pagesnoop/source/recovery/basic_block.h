@@ -1,7 +1,7 @@
 // The instructions that lead up to a sample, and which of them the sample stands for.
 #pragma once
 
-#include "pagesnoop/source/x86/listing.h"
+#include "pagesnoop/source/recovery/instruction_set.h"
 
 enum {
     LONGEST_BLOCK = 16,
@@ -10,7 +10,7 @@ enum {
 
 // Latest first. If the latest has run, so have the others.
 struct basic_block {
-    struct instruction instructions[LONGEST_BLOCK];
+    struct instruction_summary instructions[LONGEST_BLOCK];
     size_t count;
     bool starts_at_entry; // the earliest is a function's first, or follows a call
 };
@@ -18,5 +18,6 @@ struct basic_block {
 // Walks back from the instruction at `offset` for as long as there is only one way in.
 void basic_block_collect(const struct listing *listing, size_t offset, size_t most,
                          struct basic_block *block);
-// The access that a sample right after the block stands for, or NULL.
-const struct instruction *basic_block_accessor(const struct basic_block *block);
+// The access that a stall at the block's end stands for, or NULL.
+const struct instruction_summary *basic_block_accessor(const struct listing *listing,
+                                                       const struct basic_block *block);

@@ -1,8 +1,8 @@
 // Reads the code around samples, and caches its listings and address rules.
-#include "pagesnoop/source/x86/recovery.h"
+#include "pagesnoop/source/recovery/recovery.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/source/x86/address_rule.h"
+#include "pagesnoop/source/recovery/address_rule.h"
 
 enum {
     MOST_SITE_BYTES = 6 << 20,
@@ -27,11 +27,13 @@ struct site_entry {
 };
 
 struct recovery {
+    const struct instruction_set *set;
+    enum landing landing;
     struct map file_sites;      // by file and offset
     struct map generated_sites; // by process and address
     struct map functions;       // listings, by file and offset
     size_t site_bytes, listing_bytes;
-    struct length_decoder lengths_64, lengths_32;
+    void *decoder_64, *decoder_32;
     struct sample_history history;
 };
 
@@ -41,14 +43,18 @@ struct sample_point {
     struct code_location location;
     uint64_t ip;
     unsigned bits;
-    struct length_decoder *lengths;
+    void *decoder;
 };
 
-struct recovery *recovery_create(void)
+struct recovery *recovery_create(const struct instruction_set *set, enum landing landing)
 {
     struct recovery *recovery = xcalloc(1, sizeof(*recovery));
-    length_decoder_init(&recovery->lengths_64, 64);
-    length_decoder_init(&recovery->lengths_32, 32);
+    recovery->set = set;
+    recovery->landing = landing;
+    if (set->create_decoder) {
+        recovery->decoder_64 = set->create_decoder(64);
+        recovery->decoder_32 = set->create_decoder(32);
+    }
     return recovery;
 }
 
@@ -83,8 +89,10 @@ void recovery_destroy(struct recovery *recovery)
         return;
     clear_sites(recovery);
     clear_listings(recovery);
-    length_decoder_deinit(&recovery->lengths_64);
-    length_decoder_deinit(&recovery->lengths_32);
+    if (recovery->set->destroy_decoder) {
+        recovery->set->destroy_decoder(recovery->decoder_64);
+        recovery->set->destroy_decoder(recovery->decoder_32);
+    }
     chain_history_deinit(&recovery->history.chains);
     free(recovery);
 }
@@ -117,7 +125,7 @@ static const struct listing *function_listing(struct recovery *recovery,
     if (point->view->read_code(point->view, start, bytes, size) != size)
         return NULL;
     listing = listing_create(bytes, size, point->bits);
-    listing_sweep(listing, point->lengths);
+    recovery->set->sweep(listing, point->decoder);
     map_slot(&recovery->functions, location->file, key)->pointer = listing;
     recovery->listing_bytes +=
         ENTRY_OVERHEAD + 2 * size + listing->jumps.capacity * sizeof(struct jump);
@@ -129,7 +137,8 @@ static uint64_t fingerprint(const struct address_rule *rule, const uint8_t *at_i
     return hash_bytes(at_ip + rule->first, rule->end - rule->first);
 }
 
-static void build_from_window(const struct sample_point *point, struct site_entry *site)
+static void build_from_window(const struct recovery *recovery, const struct sample_point *point,
+                              struct site_entry *site)
 {
     const struct code_location *location = &point->location;
     uint64_t lowest = point->ip == location->function_start ? point->ip : location->start;
@@ -141,9 +150,9 @@ static void build_from_window(const struct sample_point *point, struct site_entr
         return;
 
     struct listing *listing = listing_create(bytes, size, point->bits);
-    listing_vote(listing, point->lengths, before, point->ip - before == lowest);
+    recovery->set->sweep_around(listing, point->decoder, before, point->ip - before == lowest);
     if (listing_has_instruction(listing, before)) {
-        site->rule = address_rule_create(listing, before);
+        site->rule = address_rule_create(listing, before, recovery->landing);
         site->fingerprint = fingerprint(site->rule, bytes + before);
     }
     listing_destroy(listing);
@@ -156,9 +165,9 @@ static void build_site(struct recovery *recovery, const struct sample_point *poi
     size_t offset = point->ip - point->location.function_start;
     // Data inside a function throws its sweep out of step.
     if (listing && listing_has_instruction(listing, offset))
-        site->rule = address_rule_create(listing, offset);
+        site->rule = address_rule_create(listing, offset, recovery->landing);
     else
-        build_from_window(point, site);
+        build_from_window(recovery, point, site);
     if (site->rule)
         recovery->site_bytes += address_rule_size(site->rule);
 }
@@ -207,7 +216,7 @@ static const struct site_entry *find_site(struct recovery *recovery,
     return slot->pointer;
 }
 
-void recovery_run(struct recovery *recovery, const struct x86_registers *registers, uint64_t time,
+void recovery_run(struct recovery *recovery, const struct registers *registers, uint64_t time,
                   struct decode_request *request, struct sample *sample)
 {
     struct target_view *view = request->view;
@@ -218,8 +227,8 @@ void recovery_run(struct recovery *recovery, const struct x86_registers *registe
         clear_listings(recovery);
     sample->cause = CAUSE_UNDECODABLE;
     struct sample_point point = {
-        .view = view, .ip = registers->values[X86_IP], .bits = registers->bits};
-    point.lengths = point.bits == 64 ? &recovery->lengths_64 : &recovery->lengths_32;
+        .view = view, .ip = registers->values[REGISTER_IP], .bits = registers->bits};
+    point.decoder = point.bits == 64 ? recovery->decoder_64 : recovery->decoder_32;
     if (!view->find_code(view, point.ip, &point.location))
         return;
     const struct site_entry *site = find_site(recovery, &point);

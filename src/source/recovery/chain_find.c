@@ -1,5 +1,5 @@
 // Proves that a load feeds its own next address.
-#include "pagesnoop/source/x86/chain.h"
+#include "pagesnoop/source/recovery/chain.h"
 
 enum {
     MOST_VISITS = 96
@@ -38,25 +38,25 @@ static void collect_loop(const struct search *search, size_t last, struct loop *
 }
 
 // Breadth first, from the instruction after the load back to the load.
-static bool find_shortest_loop(const struct listing *listing, const struct instruction *load,
-                               struct loop *loop)
+static bool find_shortest_loop(const struct listing *listing,
+                               const struct instruction_summary *load, struct loop *loop)
 {
     struct search search = {.count = 0};
-    visit(&search, load->offset + load->info.length, 0);
+    visit(&search, load->offset + load->length, 0);
     for (size_t i = 0; i < search.count; i++) {
         size_t offset = search.visits[i].offset;
         if (offset == load->offset) {
             collect_loop(&search, i, loop);
             return true;
         }
-        struct instruction instruction;
-        if (!listing_decode(listing, offset, &instruction))
+        struct instruction_summary instruction;
+        if (!listing->set->summarize(listing, offset, &instruction))
             continue;
-        enum flow flow = instruction_flow(&instruction.info);
+        enum flow flow = instruction.flow;
         if (flow == FLOW_BRANCH || flow == FLOW_JUMP)
-            visit(&search, instruction_target(&instruction.info, offset), i);
+            visit(&search, instruction.target, i);
         if (flow != FLOW_JUMP && flow != FLOW_AWAY)
-            visit(&search, offset + instruction.info.length, i);
+            visit(&search, offset + instruction.length, i);
     }
     return false;
 }
@@ -82,24 +82,22 @@ static struct shape shape_of(const struct trace *trace, term_id address, term_id
             .other_registers = left->other_registers | right->other_registers,
             .uses_link = left->uses_link || right->uses_link,
         };
-        if (term->operation == TERM_SAMPLED && term->constant < X86_GENERAL_COUNT)
+        if (term->operation == TERM_SAMPLED && term->constant < trace->general_count)
             shape.other_registers = 1U << term->constant;
         shapes[id] = id == link ? (struct shape){.hash = 1, .uses_link = true} : shape;
     }
     return shapes[address];
 }
 
-static bool loads_alike(const struct instruction *a, const struct instruction *b)
+static bool loads_alike(const struct plain_load *a, const struct plain_load *b)
 {
-    return instruction_is_plain_load(a) && a->info.mnemonic == b->info.mnemonic &&
-           a->operands[0].size == b->operands[0].size &&
-           a->operands[1].size == b->operands[1].size &&
-           a->operands[1].mem.disp.value == b->operands[1].mem.disp.value;
+    return a->memory_bits == b->memory_bits && a->register_bits == b->register_bits &&
+           a->is_signed == b->is_signed && a->displacement == b->displacement;
 }
 
 static bool are_unchanged(const struct trace *trace, uint32_t registers)
 {
-    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++) {
+    for (unsigned number = 0; number < trace->general_count; number++) {
         const struct term *term = &trace->terms[trace->registers[number]];
         if ((registers >> number & 1) &&
             (term->operation != TERM_SAMPLED || term->constant != number))
@@ -108,26 +106,22 @@ static bool are_unchanged(const struct trace *trace, uint32_t registers)
     return true;
 }
 
-static int loaded_register(const struct instruction *load)
-{
-    return general_register(load->operands[0].reg.value);
-}
-
 // Runs the loop once and returns the first link's address. An unrolled loop holds several copies of
 // the load: each must take its address from the one before in the same way.
 static term_id trace_loop(struct trace *trace, const struct listing *listing,
-                          const struct loop *loop, const struct instruction *load)
+                          const struct loop *loop, const struct instruction_summary *load)
 {
-    term_id link = trace->registers[loaded_register(load)];
+    term_id link = trace->registers[load->load.number];
     term_id first = 0;
     struct shape first_shape = {0};
     for (size_t i = 0; i < loop->count; i++) {
-        struct instruction instruction;
-        if (!listing_decode(listing, loop->offsets[i], &instruction))
+        struct instruction_summary instruction;
+        if (!listing->set->summarize(listing, loop->offsets[i], &instruction))
             return 0;
         struct shape shape = {0};
-        if (loads_alike(&instruction, load)) {
-            term_id address = trace_address(trace, &instruction, &instruction.operands[1]);
+        if (loads_alike(&instruction.load, &load->load)) {
+            term_id address =
+                listing->set->trace_access(trace, listing, instruction.offset).address;
             shape = shape_of(trace, address, link);
             if (shape.uses_link && !first) {
                 first = address;
@@ -138,28 +132,29 @@ static term_id trace_loop(struct trace *trace, const struct listing *listing,
             return 0;
         if (i + 1 == loop->count)
             return shape.uses_link && are_unchanged(trace, shape.other_registers) ? first : 0;
-        trace_run(trace, &instruction, loop->offsets[i + 1]);
+        listing->set->trace_run(trace, listing, instruction.offset, loop->offsets[i + 1], NULL);
         if (shape.uses_link)
-            link = trace->registers[loaded_register(&instruction)];
+            link = trace->registers[instruction.load.number];
     }
     return 0;
 }
 
-void chain_find(const struct listing *listing, const struct instruction *load, struct chain *chain)
+void chain_find(const struct listing *listing, const struct instruction_summary *load,
+                struct chain *chain)
 {
     struct loop loop = {.count = 0};
-    if (!instruction_is_plain_load(load) || !find_shortest_loop(listing, load, &loop))
+    if (!load->load.memory_bits || !find_shortest_loop(listing, load, &loop))
         return;
     struct trace trace;
-    trace_init_at_sample(&trace, listing->bits, loop.offsets[0]);
+    trace_init_at_sample(&trace, listing, loop.offsets[0]);
     term_id next = trace_loop(&trace, listing, &loop, load);
+
+    uint64_t mask = listing->set->address_mask;
+    if (~mask)
+        next = trace_with_constant(&trace, TERM_AND, next, mask);
 
     struct solver solver;
     solver_init(&solver, &trace, &chain->formula);
     chain->next = solver_emit(&solver, next);
-    chain->number = loaded_register(load);
-    chain->register_bits = load->operands[0].size;
-    chain->link_bits = load->operands[1].size;
-    chain->is_signed =
-        load->info.mnemonic == ZYDIS_MNEMONIC_MOVSX || load->info.mnemonic == ZYDIS_MNEMONIC_MOVSXD;
+    chain->load = load->load;
 }

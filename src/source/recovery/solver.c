@@ -1,4 +1,4 @@
-#include "pagesnoop/source/x86/formula.h"
+#include "pagesnoop/source/recovery/formula.h"
 
 #include <string.h>
 
@@ -105,7 +105,7 @@ static void check_equal(struct solver *solver, slot_id left, slot_id right)
 // `undone` marks the terms that an operand was learnt from: they agree by construction.
 static void check_registers(struct solver *solver, const bool *undone)
 {
-    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++) {
+    for (unsigned number = 0; number < solver->trace->general_count; number++) {
         term_id id = solver->trace->registers[number];
         const struct term *term = &solver->trace->terms[id];
         slot_id expected = 0;
@@ -148,7 +148,7 @@ static void check_widths(struct solver *solver)
     uint64_t possible[MOST_TERMS] = {UINT64_MAX};
     for (size_t id = 1; id < trace->count; id++)
         possible[id] = possible_bits(trace, &trace->terms[id], possible);
-    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++) {
+    for (unsigned number = 0; number < solver->trace->general_count; number++) {
         term_id id = trace->registers[number];
         const struct term *term = &trace->terms[id];
         if (follows_from_operands(solver, term))
@@ -172,16 +172,24 @@ static void check_flags(struct solver *solver)
     slot_id expected = solver_emit(solver, solver->trace->result_flags);
     if (!expected)
         return;
-    struct step mask = {.operation = TERM_CONSTANT, .constant = X86_RESULT_FLAGS};
-    struct step actual = {.operation = TERM_AND, .left = emit_sampled(solver, X86_FLAGS)};
+    struct step mask = {.operation = TERM_CONSTANT, .constant = RESULT_FLAGS};
+    struct step actual = {.operation = TERM_AND, .left = emit_sampled(solver, REGISTER_FLAGS)};
     actual.right = add_step(solver, mask);
     check_equal(solver, expected, add_step(solver, actual));
+}
+
+static void check_assertions(struct solver *solver)
+{
+    for (size_t i = 0; i < solver->trace->assertion_count; i++) {
+        slot_id value = solver_emit(solver, solver->trace->assertions[i]);
+        add_step(solver, (struct step){TERM_OR, value, value, true, 0});
+    }
 }
 
 void solver_init_backward(struct solver *solver, const struct trace *trace, struct formula *formula)
 {
     begin(solver, trace, formula);
-    for (unsigned number = 0; number < X86_GENERAL_COUNT; number++)
+    for (unsigned number = 0; number < solver->trace->general_count; number++)
         if (trace->registers[number])
             solver->ways[trace->registers[number]] =
                 (struct term){.operation = TERM_SAMPLED, .constant = number};
@@ -196,5 +204,6 @@ void solver_init_backward(struct solver *solver, const struct trace *trace, stru
     }
     check_registers(solver, undone);
     check_flags(solver);
+    check_assertions(solver);
     check_widths(solver);
 }

@@ -2,7 +2,8 @@
 // rule holds no absolute address, so it serves every process that maps the same code.
 #pragma once
 
-#include "pagesnoop/source/x86/chain.h"
+#include "pagesnoop/source/recovery/chain.h"
+#include "pagesnoop/source/recovery/landing.h"
 
 // One way in which execution can have reached the sample, and the last access on it.
 struct path {
@@ -17,7 +18,7 @@ struct path {
     slot_id source;       // what a string copy reads, where `address` is what it writes
     bool is_thread_local; // the address counts from the thread pointer
     bool is_last_resort;  // it counts only if no other path fits
-    bool is_gather;       // its indexes are in a vector register, which no sample holds
+    bool is_gather;       // no breakpoint would see its address either
 
     // With CAUSE_CLOBBERED, what else is known:
     struct chain chain;
@@ -26,20 +27,22 @@ struct path {
 };
 
 struct address_rule {
+    const struct instruction_set *set;
     struct path *paths; // none if none ends in an access
     size_t path_count;
     enum cause cause; // for a sample that fits no path
 
-    struct path current;            // the instruction at the IP, for when that has already begun
-    int condition;                  // of a conditional branch there, or NO_CONDITION
-    int32_t if_taken, if_not_taken; // where it leads, from the IP
-    uint8_t count_bits;             // the width of its count register if it repeats, else 0
+    struct path current; // the instruction at the IP, for when that has already begun
+    struct path
+        *exits; // if that is a conditional branch, its two; their distance is where they lead
+    uint8_t count_bits; // the width of its count register if it repeats, else 0
 
     int32_t first, end; // the bytes that the rule rests on, relative to the IP
 };
 
 // `offset` must be an instruction of the listing.
-struct address_rule *address_rule_create(const struct listing *listing, size_t offset);
+struct address_rule *address_rule_create(const struct listing *listing, size_t offset,
+                                         enum landing landing);
 void address_rule_destroy(struct address_rule *rule);
 size_t address_rule_size(const struct address_rule *rule);
 
@@ -51,6 +54,6 @@ struct sample_history {
 };
 
 // Sets the sample's address, accuracy, cause, op and ip.
-void address_rule_apply(const struct address_rule *rule, const struct x86_registers *registers,
+void address_rule_apply(const struct address_rule *rule, const struct registers *registers,
                         struct sample_history *history, struct decode_request *request,
                         struct sample *sample);

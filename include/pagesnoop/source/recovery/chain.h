@@ -3,21 +3,20 @@
 #pragma once
 
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/source/recovery/formula.h"
+#include "pagesnoop/source/recovery/instruction_set.h"
 #include "pagesnoop/source/source.h"
-#include "pagesnoop/source/x86/formula.h"
-#include "pagesnoop/source/x86/listing.h"
 
 struct chain {
     struct formula formula;
-    slot_id next;   // the next link's address; 0 if the load is no chain
-    uint8_t number; // of the register that is loaded
-    uint8_t link_bits, register_bits;
-    bool is_signed;
+    slot_id next; // the next link's address; 0 if the load is no chain
+    struct plain_load load;
 };
 
 // Fills in a zeroed chain if the shortest loop through `load` provably takes its next address from
 // what it loaded, and from nothing else that changes. The sample is at the following instruction.
-void chain_find(const struct listing *listing, const struct instruction *load, struct chain *chain);
+void chain_find(const struct listing *listing, const struct instruction_summary *load,
+                struct chain *chain);
 
 // What following the links has shown, by code address and mapping. All zeros is empty.
 struct chain_history {
@@ -29,5 +28,5 @@ void chain_history_deinit(struct chain_history *history);
 // Returns ACCURACY_INFERRED where the chain keeps to one mapping and page size, ACCURACY_MAPPING
 // where it keeps to one mapping, and otherwise ACCURACY_NONE.
 enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *history,
-                             const struct x86_registers *registers, struct target_view *view,
+                             const struct registers *registers, struct target_view *view,
                              uint64_t *address);

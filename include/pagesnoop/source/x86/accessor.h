@@ -1,0 +1,7 @@
+#pragma once
+
+#include "pagesnoop/source/recovery/basic_block.h"
+
+// As in struct instruction_set.
+const struct instruction_summary *x86_earlier_accessor(const struct listing *listing,
+                                                       const struct basic_block *block);

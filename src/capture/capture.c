@@ -44,7 +44,9 @@ struct capture {
 static size_t default_ring_pages(const struct capture *capture, size_t cpus)
 {
     const struct event *event = &capture->plan.events[0].description;
-    bool calm = event->frequency && event->frequency <= HIGHEST_CALM_RATE;
+    const struct sampling_options *sampling = &capture->options->sampling;
+    bool calm = event->frequency && event->frequency <= HIGHEST_CALM_RATE && !sampling->stacks &&
+                !sampling->origins;
     uint64_t size =
         calm ? USUAL_RING : min_u64(BUSY_RING, max_u64(USUAL_RING, ALL_BUSY_RINGS / cpus));
     return (UINT64_C(1) << log2_u64(size)) / machine_base_page_size();

@@ -129,7 +129,10 @@ static struct error *open_sampling(struct events *events, const struct perf_targ
     for (unsigned i = 0; i < events->plan->event_count; i++)
         if (samples_on(&events->plan->events[i].cpus, ring->cpu))
             TRY(open_group(events, where, ring, i));
-    return NULL;
+    unsigned origins = events->plan->origin_event;
+    return origins ? open_one(events, events->plan->events[origins].attr, where, -1,
+                              (struct open_event){.role = EVENT_ORIGINS, .planned = origins}, ring)
+                   : NULL;
 }
 
 // The side band is on every CPU, since a mapping made on one is used on the others.
@@ -288,8 +291,8 @@ struct optional events_lost(const struct events *events, enum event_role role)
         if (event->role != role)
             continue;
         if (!perf_read(event->fd,
-                       role == EVENT_SAMPLING ? &events->plan->events[event->planned].attr
-                                              : &sideband,
+                       role == EVENT_SIDEBAND ? &sideband
+                                              : &events->plan->events[event->planned].attr,
                        &count) ||
             !count.lost.known)
             return (struct optional){0};

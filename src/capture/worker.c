@@ -55,6 +55,7 @@ static void open_stream(struct stream *stream)
         .producer = "pagesnoop " PAGESNOOP_VERSION,
         .lacks_page_scan = !pagemap_can_scan(),
         .calibration = plan->calibration,
+        .has_origins = plan->events[plan->origin_event].shows_origins,
     };
     publisher_init(&stream->publisher, worker->sink);
     publish_fact(&stream->publisher, FACT_HEADER, &header);
@@ -76,12 +77,15 @@ static void open_stream(struct stream *stream)
     struct pipeline_event sideband = {0};
     perf_attr_init_sideband(&sideband.attr, plan->scope);
     pipeline_add_event(stream->pipeline, &sideband);
-    for (size_t i = 0; i < plan->event_count; i++)
+    for (size_t i = 0; i < plan->event_count + !!plan->origin_event; i++) {
+        const struct planned_event *event = &plan->events[i];
         pipeline_add_event(stream->pipeline,
-                           &(struct pipeline_event){plan->events[i].attr, plan->source,
-                                                    plan->events[i].description});
+                           &(struct pipeline_event){event->attr,
+                                                    i < plan->event_count ? plan->source : NULL,
+                                                    event->description, event->shows_origins});
+    }
     VECTOR_FOR_EACH(event, &events->all)
-        if (event->role == EVENT_SAMPLING)
+        if (event->role == EVENT_SAMPLING || event->role == EVENT_ORIGINS)
             pipeline_add_id(stream->pipeline, event->id, 1 + event->planned);
     VECTOR_FOR_EACH(ring, &events->rings->all)
         cpu_list_add(&stream->online, ring->cpu);
@@ -248,9 +252,11 @@ static void close_stream(struct stream *stream, uint64_t end_time)
     struct totals totals = read_totals(stream, end_time);
     // The kernel announces a loss only before the next record, so the last one is never announced.
     totals.lost_samples = events_lost(drain->events, EVENT_SAMPLING);
-    pipeline_account_for(
-        stream->pipeline,
-        totals.lost_samples.value + events_lost(drain->events, EVENT_SIDEBAND).value, end_time);
+    pipeline_account_for(stream->pipeline,
+                         totals.lost_samples.value +
+                             events_lost(drain->events, EVENT_SIDEBAND).value +
+                             events_lost(drain->events, EVENT_ORIGINS).value,
+                         end_time);
     publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     if (stream->live->snapshots)
         snapshots_finish(stream->live->snapshots, &stream->publisher);

@@ -18,6 +18,7 @@ enum {
     KEY_MIN_LATENCY,
     KEY_TLB_MISSES,
     KEY_NO_PROBES,
+    KEY_ORIGINS,
 };
 
 static const char id_separators[] = ", \t\r\n";
@@ -250,6 +251,12 @@ static error_t parse_sampling(int key, char *argument, struct argp_state *state)
     case KEY_NO_PROBES:
         sampling->no_probes = true;
         return 0;
+    case 'g':
+        sampling->stacks = true;
+        return 0;
+    case KEY_ORIGINS:
+        sampling->origins = true;
+        return 0;
     case KEY_TLB_MISSES:
         sampling->tlb_misses = true;
         return 0;
@@ -268,6 +275,8 @@ static const struct argp_option sampling_options[] = {
     {"freq", 'F', "HZ", 0, "Samples a second for each busy CPU", 0},
     {"period", 'c', "N", 0, "One sample for every N events; for timer, N nanoseconds", 0},
     {"mmap-pages", 'm', "N", 0, "Data pages in each CPU's ring, or a size such as 8M", 0},
+    {"call-graph", 'g', NULL, 0, "Record each sample's stack", 0},
+    {"origins", KEY_ORIGINS, NULL, 0, "Record which code first touched each page", 0},
     {"kernel", KEY_KERNEL, NULL, 0, "Sample kernel mode too", 0},
     {"op", KEY_OP, "OP", 0, "load, store or both", 0},
     {"min-latency", KEY_MIN_LATENCY, "CYCLES", 0, "Only loads slower than this", 0},

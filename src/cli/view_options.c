@@ -5,6 +5,7 @@
 #include "pagesnoop/base/words.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/input.h"
+#include "pagesnoop/cli/ui.h"
 
 enum {
     OPTION_BY = KEYS_VIEW,
@@ -66,11 +67,23 @@ static char *list_keys(int key, const char *text, void *input)
 
 const struct argp view_argp = {.options = view_options, .parser = parse_view};
 
+// Not an error, since C++ has operator*.
+static void warn_of_wildcards(const struct filter *filter)
+{
+    const struct filter_term *term = &filter->terms.items[filter->terms.count - 1];
+    VECTOR_FOR_EACH(value, &term->values)
+        if (value->name && !value->is_pattern && strpbrk(value->name, "*?") &&
+            !strstr(value->name, "operator"))
+            ui_warn("= compares whole names; to match a pattern, write --where '%s%s~%s'",
+                    key_infos[term->key].name, term->negated ? "!" : "", value->name);
+}
+
 static error_t parse_filter(int key, char *argument, struct argp_state *state)
 {
     switch (key) {
     case OPTION_WHERE:
         option_check("--where", filter_add_where(state->input, argument));
+        warn_of_wildcards(state->input);
         return 0;
     case OPTION_RANGE:
         option_check("--range", filter_add_range(state->input, argument));
@@ -95,7 +108,7 @@ static const struct argp_option filter_options[] = {
      0},
     {"where", OPTION_WHERE, "KEY=VALUE,...", 0,
      "Keep samples with one of these values, or with != none of them; 'unknown' is a value; "
-     "repeatable",
+     "KEY~GLOB and KEY!~GLOB match names by a pattern; repeatable",
      0},
     {0},
 };
@@ -108,8 +121,8 @@ const struct argp where_argp = {.options = &filter_options[ARRAY_SIZE(filter_opt
 
 unsigned view_input_flags(const struct view_spec *spec)
 {
-    bool lines = key_list_has_trait(&spec->keys, KEY_NEEDS_LINES) ||
-                 filter_has_trait(spec->filter, KEY_NEEDS_LINES);
+    bool lines = key_list_has_trait(&spec->keys, KEY_NEEDS_LINES | KEY_PREFERS_LINES) ||
+                 filter_has_trait(spec->filter, KEY_NEEDS_LINES | KEY_PREFERS_LINES);
     bool by_mapping_name = filter_has_trait(spec->filter, KEY_IS_RENAMED) ||
                            key_list_has(&spec->keys, KEY_OWNER) ||
                            (spec->by_name && key_list_has_trait(&spec->keys, KEY_IS_RENAMED));

@@ -3,6 +3,7 @@
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/source/architecture.h"
+#include "pagesnoop/symbols/debug_info.h"
 #include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/line_table.h"
 
@@ -30,6 +31,7 @@ void code_file_close(struct code_file *file)
     binary_destroy(TAKE(file->binary));
     file->sought_debug_file = file->owes_lines = false;
     map_deinit(&file->functions);
+    map_free_all(&file->rules);
 }
 
 void code_file_destroy(struct code_file *file)
@@ -51,7 +53,7 @@ static bool lines_are_at_hand(const struct code_file *file, int own_root, bool d
 {
     AUTO_ELF_FILE struct elf_file *same = elf_file_create(target_file_open(own_root, file->path));
     return same && same->build_id[0] && !strcmp(same->build_id, file->build_id) &&
-           (same->has_lines || debug_file_is_ours);
+           (same->has_lines || same->go_table.size || debug_file_is_ours);
 }
 
 static void seek_debug_file(struct code_file *file, pid_t tid)
@@ -68,7 +70,7 @@ static void seek_debug_file(struct code_file *file, pid_t tid)
     if (root >= 0)
         binary_seek_debug_file(binary, file->path, SYSTEM_DEBUG_DIRECTORY, open_below, &root);
     // A sink that retires ids shows its results as it goes, and has no use for lines at the end.
-    file->owes_lines = !file->object.publisher->sink->retire && binary_line_file(binary) &&
+    file->owes_lines = !file->object.publisher->sink->retire && binary_line_source(binary) &&
                        !lines_are_at_hand(file, own_root, debug_file_is_ours);
 }
 
@@ -81,7 +83,7 @@ static bool is_unlinked(const struct elf_file *file)
 
 void code_file_publish_lines(struct code_file *file)
 {
-    struct elf_file *source = file->binary ? binary_line_file(file->binary) : NULL;
+    struct elf_file *source = file->binary ? binary_line_source(file->binary) : NULL;
     if (!source || !file->object.sites.count || file->object.publisher->sink->retire ||
         !(file->owes_lines || is_unlinked(source)))
         return;
@@ -89,13 +91,12 @@ void code_file_publish_lines(struct code_file *file)
         return;
     struct debug_info *table = debug_info_create(file->binary);
     site_vector sites = {0};
-    if (table)
-        code_object_list_sites(&file->object, &sites);
+    code_object_list_sites(&file->object, &sites);
     VECTOR_FOR_EACH(site, &sites) {
         uint64_t address;
         if (!elf_file_code_address(file->binary->file, site->offset, &address))
             continue;
-        AUTO_SOURCE_LINE struct source_line line = line_table_find(table, address);
+        AUTO_SOURCE_LINE struct source_line line = binary_line(file->binary, table, address);
         if (line.line)
             code_object_set_site(&file->object, site->offset, site->function, line);
     }
@@ -118,6 +119,19 @@ bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, stru
     }
     *found = (struct extent){offset - (known->number >> 32), (uint32_t)known->number};
     return found->size;
+}
+
+struct frame_rule code_file_rule(struct code_file *file, uint64_t offset)
+{
+    union map_value *known = map_slot(&file->rules, offset, 0);
+    if (!known->pointer) {
+        struct frame_rule rule = {.kind = RULE_UNUSABLE};
+        uint64_t address;
+        if (elf_file_code_address(file->binary->file, offset, &address))
+            rule = binary_frame_rule(file->binary, address);
+        known->pointer = xmemdup(&rule, sizeof(rule));
+    }
+    return *(const struct frame_rule *)known->pointer;
 }
 
 static uint64_t function_symbol(struct code_file *file, pid_t tid, uint64_t offset)

@@ -169,7 +169,7 @@ static void drop_excess(struct code_files *files)
     size_t kept = 0, entries = 0;
     VECTOR_FOR_EACH(slot, &files->all) {
         struct code_file *file = *slot;
-        size_t own = code_object_entries(&file->object) + file->functions.count;
+        size_t own = code_object_entries(&file->object) + file->functions.count + file->rules.count;
         if (kept < MOST_FILES && entries + own <= MOST_ENTRIES) {
             files->all.items[kept++] = file;
             entries += own;

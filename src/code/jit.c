@@ -11,7 +11,8 @@
 #define READ_AT_LAST (256 * MIB)
 
 enum {
-    MOST_ENTRIES = 64 << 10
+    MOST_ENTRIES = 64 << 10,
+    FEWEST_FOR_A_HINT = 20
 };
 
 struct code_jit {
@@ -123,6 +124,12 @@ void code_jit_name_sites(struct code_jit *jit, bool last)
     AUTO_CLOSE int fd = jit->location.directory < 0 ? -1 : target_perf_map_open(&jit->location);
     if (fd >= 0)
         follow_map(jit, fd, last);
+    else if (last && jit->location.directory >= 0 && jit->object.sites.count >= FEWEST_FOR_A_HINT &&
+             !jit->map.entries.count)
+        publish_warning(
+            jit->object.publisher,
+            "generated code has no names without a perf map: run node with --perf-basic-prof, or "
+            "while a JVM is being recorded run 'jcmd PID Compiler.perfmap'");
     if (code_object_entries(&jit->object) > MOST_ENTRIES)
         code_object_deinit(&jit->object);
 }

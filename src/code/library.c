@@ -6,6 +6,7 @@
 #include "pagesnoop/code/kernel.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     BINDING_SLOTS = 1024,
@@ -18,6 +19,7 @@ struct binding {
     uint64_t mapping, start, end, announced;
     uint64_t generation;     // of the files
     struct code_image image; // for code, only its file
+    uint64_t bias;           // for code: an address plus this is its offset in the file
 };
 
 struct code_library {
@@ -51,10 +53,10 @@ void code_library_destroy(struct code_library *library)
 typedef void binder(struct code_library *library, const struct code_owner *owner,
                     const struct mapping_range *range, struct binding *binding);
 
-static const struct code_image *bind_range(struct code_library *library,
-                                           const struct code_owner *owner,
-                                           const struct mapping_range *range, struct binding *slots,
-                                           binder *fill)
+static const struct binding *bind_range(struct code_library *library,
+                                        const struct code_owner *owner,
+                                        const struct mapping_range *range, struct binding *slots,
+                                        binder *fill)
 {
     uint64_t mapping = range->mapping->serial;
     struct binding *binding = &slots[hash_u64(mapping ^ range->start) % BINDING_SLOTS];
@@ -70,7 +72,7 @@ static const struct code_image *bind_range(struct code_library *library,
     }
     if (binding->image.file)
         code_files_touch(&library->files, binding->image.file);
-    return &binding->image;
+    return binding;
 }
 
 static pid_t thread_of(const struct code_owner *owner)
@@ -84,38 +86,58 @@ static bool may_be_generated(const struct tracked_mapping *mapping)
     return mapping->shared || starts_with(mapping->name, "/memfd:");
 }
 
+// Some programs copy their text onto huge pages, at the addresses that it had.
+static void bind_copied_text(struct code_library *library, const struct code_owner *owner,
+                             const struct mapping_range *range, struct binding *binding)
+{
+    struct code_image image =
+        code_image_find(&library->files, thread_of(owner), owner->space, range);
+    if (!image.file)
+        return;
+    uint64_t middle = range->start + (range->end - range->start) / 2 - image.load_bias;
+    VECTOR_FOR_EACH(segment, &image.file->binary->file->segments) {
+        if (segment->executable && middle - segment->address < segment->file_size) {
+            binding->image.file = image.file;
+            binding->bias = segment->offset - segment->address - image.load_bias;
+        }
+    }
+}
+
 static void bind_code(struct code_library *library, const struct code_owner *owner,
                       const struct mapping_range *range, struct binding *binding)
 {
     const struct tracked_mapping *mapping = range->mapping;
-    if (!mapping_is_named_file(mapping) && strcmp(mapping->name, "[vdso]") != 0)
+    if (!mapping_is_named_file(mapping) && strcmp(mapping->name, "[vdso]") != 0) {
+        bind_copied_text(library, owner, range, binding);
         return;
+    }
+    binding->bias = mapping->has_file ? mapping->bias : -range->start;
     binding->image.file = code_files_open(&library->files, thread_of(owner), range);
     if (!binding->image.file && !may_be_generated(mapping))
         binding->image.file = code_files_unread(&library->files, mapping);
 }
 
-// NULL for generated code.
+// NULL for generated code. Turns the address into its offset in the file.
 static struct code_file *file_of_code(struct code_library *library, const struct code_owner *owner,
-                                      const struct mapping_range *range)
+                                      const struct mapping_range *range, uint64_t *address)
 {
-    return bind_range(library, owner, range, library->code, bind_code)->file;
+    const struct binding *binding = bind_range(library, owner, range, library->code, bind_code);
+    *address += binding->bias;
+    return binding->image.file;
 }
 
-// The vDSO's mapping has no file to count from.
-static uint64_t offset_of(const struct mapping_range *range, uint64_t address)
+static bool is_readable(const struct code_file *file)
 {
-    return range->mapping->has_file ? address + range->mapping->bias : address - range->start;
+    return file && file->binary && !file->binary->file->changed;
 }
 
 // The file, if it can be read and the process cannot have written over its private copy.
 static struct code_file *unchanging_file(struct code_library *library,
                                          const struct code_owner *owner,
-                                         const struct mapping_range *range)
+                                         const struct mapping_range *range, uint64_t *address)
 {
-    struct code_file *file = file_of_code(library, owner, range);
-    bool readable = file && file->binary && !file->binary->file->changed;
-    return readable && !range->was_writable ? file : NULL;
+    struct code_file *file = file_of_code(library, owner, range, address);
+    return is_readable(file) && !range->was_writable ? file : NULL;
 }
 
 bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,
@@ -125,11 +147,12 @@ bool code_locate(struct code_library *library, const struct code_owner *owner, u
     if (!range)
         return false;
     *location = (struct code_location){.offset = ip, .start = range->start, .end = range->end};
-    struct code_file *file = unchanging_file(library, owner, range);
+    uint64_t offset = ip;
+    struct code_file *file = unchanging_file(library, owner, range, &offset);
     if (!file)
         return true;
     location->file = file->serial;
-    location->offset = offset_of(range, ip);
+    location->offset = offset;
     struct extent function;
     if (code_file_function(file, thread_of(owner), location->offset, &function)) {
         location->function_start = ip - (location->offset - function.start);
@@ -138,15 +161,29 @@ bool code_locate(struct code_library *library, const struct code_owner *owner, u
     return true;
 }
 
+bool code_frame_rule(struct code_library *library, const struct code_owner *owner, uint64_t address,
+                     struct frame_rule *rule)
+{
+    const struct mapping_range *range = address_space_find(owner->space, address);
+    if (!range || !(range->protection & PROT_EXEC))
+        return false;
+    struct code_file *file = file_of_code(library, owner, range, &address);
+    // A file that cannot be read may well have no frame pointers.
+    *rule = is_readable(file) ? code_file_rule(file, address)
+                              : (struct frame_rule){.kind = file ? RULE_UNUSABLE : RULE_NONE};
+    return true;
+}
+
 size_t code_read(struct code_library *library, const struct code_owner *owner, uint64_t address,
                  void *bytes, size_t size)
 {
     const struct mapping_range *range = address_space_find(owner->space, address);
-    struct code_file *file = range ? unchanging_file(library, owner, range) : NULL;
+    uint64_t offset = address;
+    struct code_file *file = range ? unchanging_file(library, owner, range, &offset) : NULL;
     if (!file)
         return 0;
-    size_t got = elf_file_read(file->binary->file, offset_of(range, address), bytes,
-                               min_u64(size, range->end - address));
+    size_t got =
+        elf_file_read(file->binary->file, offset, bytes, min_u64(size, range->end - address));
     return elf_file_intact(file->binary->file) ? got : 0;
 }
 
@@ -164,7 +201,7 @@ static struct code_jit *jit_of(struct code_library *library, const struct code_o
 void code_prepare(struct code_library *library, const struct code_owner *owner,
                   const struct mapping_range *range)
 {
-    file_of_code(library, owner, range);
+    bind_range(library, owner, range, library->code, bind_code);
 }
 
 uint64_t code_site(struct code_library *library, const struct code_owner *owner,
@@ -174,10 +211,11 @@ uint64_t code_site(struct code_library *library, const struct code_owner *owner,
         return code_kernel_site(&library->kernel, ip);
     if (!range)
         return 0;
-    struct code_file *file = file_of_code(library, owner, range);
+    uint64_t offset = ip;
+    struct code_file *file = file_of_code(library, owner, range, &offset);
     if (!file)
         return code_jit_site(jit_of(library, owner), ip, view);
-    return code_file_site(file, thread_of(owner), offset_of(range, ip), view, ip);
+    return code_file_site(file, thread_of(owner), offset, view, ip);
 }
 
 static void bind_data(struct code_library *library, const struct code_owner *owner,
@@ -195,7 +233,8 @@ uint64_t code_variable(struct code_library *library, const struct code_owner *ow
         return code_kernel_variable(&library->kernel, address);
     if (!range)
         return 0;
-    const struct code_image *image = bind_range(library, owner, range, library->data, bind_data);
+    const struct code_image *image =
+        &bind_range(library, owner, range, library->data, bind_data)->image;
     if (address - image->extent.start >= image->extent.size)
         return 0;
     return code_file_variable(image->file, thread_of(owner), address - image->load_bias);

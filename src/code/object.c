@@ -49,6 +49,7 @@ void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t 
     struct site site = *kept;
     site.line = line.line;
     site.file = line.file;
+    site.inlined = line.inlined;
     publish_fact(object->publisher, FACT_SITE, &site);
 }
 

@@ -4,7 +4,9 @@
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/symbols/binary.h"
+#include "pagesnoop/symbols/debug_info.h"
 #include "pagesnoop/symbols/debug_search.h"
+#include "pagesnoop/symbols/debuginfod.h"
 #include "pagesnoop/symbols/line_table.h"
 
 #include <string.h>
@@ -21,6 +23,7 @@ struct known_object {
     struct binary *binary; // or NULL
     struct debug_info *lines;
     uint64_t sites_without_dwarf;
+    bool has_zstd_sections;
 };
 
 struct site_resolver {
@@ -64,6 +67,11 @@ static struct binary *find_binary(int root, struct known_object *object)
         AUTO_FREE char *copy = xasprintf("%s%s", *directory, slash);
         binary = open_build(root, copy, object);
     }
+    if (binary || !debuginfod_is_set())
+        return binary;
+    binary = binary_create(debuginfod_fetch(object->fact->build_id, FETCH_PROGRAM));
+    if (binary && strcmp(binary->file->build_id, object->fact->build_id) != 0)
+        binary_destroy(TAKE(binary));
     return binary;
 }
 
@@ -84,6 +92,7 @@ static void seek_object(struct site_resolver *resolver, struct known_object *obj
     for (const char *const *directory = debug_directories(); *directory; directory++)
         binary_seek_debug_file(object->binary, object->fact->path, *directory, open_below,
                                &resolver->root);
+    binary_fetch_debug_file(object->binary);
     if (resolver->details & RESOLVE_LINES)
         object->lines = debug_info_create(object->binary);
 }
@@ -146,16 +155,31 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
         } else if (elf_file_code_address(object->binary->file, site.offset, &address)) {
             if (needs_function)
                 TRY(name_function(resolver, object, address, &site));
-            if (needs_line && object->lines &&
-                (line = line_table_find(object->lines, address)).line) {
+            if (needs_line)
+                line = binary_line(object->binary, object->lines, address);
+            if (line.line || line.inlined) {
                 site.line = line.line;
                 site.file = line.file;
+                site.inlined = line.inlined;
             }
-            object->sites_without_dwarf += needs_line && !object->lines;
+            object->sites_without_dwarf += needs_line && !object->lines && !line.line;
+            const struct elf_file *source = binary_line_file(object->binary);
+            object->has_zstd_sections = source && source->has_zstd_sections;
         }
     }
     resolver->sites++;
     return resolver->relay.next->fact(resolver->relay.next, FACT_SITE, &site);
+}
+
+static const char *why_no_lines(const struct known_object *object)
+{
+    if (object->has_zstd_sections)
+        return "its debug sections are compressed with zstd, which this libelf cannot read; unpack "
+               "them with 'objcopy --decompress-debug-sections'";
+    if (debuginfod_lacks_library())
+        return "it has no debug information, and DEBUGINFOD_URLS needs libdebuginfod; install "
+               "libdebuginfod1";
+    return "it has no debug information; build it with -g, or install its debug package";
 }
 
 // Most libraries have no debug information. It is worth a word only where it matters.
@@ -165,9 +189,8 @@ static struct error *explain_missing_dwarf(struct site_resolver *resolver)
         const struct known_object *object = entry->value.pointer;
         if (object->sites_without_dwarf * 3 <= resolver->sites)
             continue;
-        AUTO_FREE char *text = xasprintf("no lines for %s: it has no debug information; build it "
-                                         "with -g, or install its debug package",
-                                         object->fact->path);
+        AUTO_FREE char *text =
+            xasprintf("no lines for %s: %s", object->fact->path, why_no_lines(object));
         TRY(resolver->relay.next->fact(resolver->relay.next, FACT_WARNING,
                                        &(struct warning){.text = text}));
     }

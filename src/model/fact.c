@@ -12,7 +12,8 @@ FACT_SCHEMA(header, FACT_PLAIN, FACT_STRING(header, architecture), FACT_BOOLEAN(
             FACT_NUMBER(header, cacheline_size), FACT_NUMBER(header, start_time),
             FACT_STRING(header, source), FACT_STRING(header, target), FACT_STRING(header, hostname),
             FACT_STRING(header, kernel_release), FACT_STRING(header, producer),
-            FACT_BOOLEAN(header, lacks_page_scan), FACT_STRING(header, calibration));
+            FACT_BOOLEAN(header, lacks_page_scan), FACT_STRING(header, calibration),
+            FACT_BOOLEAN(header, has_origins));
 
 FACT_SCHEMA(event, FACT_WITH_ID, FACT_NUMBER(event, id), FACT_STRING(event, name),
             FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),
@@ -39,7 +40,8 @@ FACT_SCHEMA(mapping, FACT_WITH_ID, FACT_NUMBER(mapping, id),
             FACT_ENUM(mapping, backing, BACKING_COUNT),
             FACT_REFERENCE(mapping, shared, FACT_SHARED), FACT_NUMBER(mapping, offset),
             FACT_BOOLEAN(mapping, hugetlb), FACT_ENUM(mapping, role, ROLE_COUNT),
-            FACT_ENUM(mapping, bulk, BULK_COUNT), FACT_ENUM(mapping, owner, OWNER_COUNT));
+            FACT_ENUM(mapping, bulk, BULK_COUNT), FACT_ENUM(mapping, owner, OWNER_COUNT),
+            FACT_BOOLEAN(mapping, is_code));
 
 FACT_SCHEMA(object, FACT_WITH_ID, FACT_NUMBER(object, id), FACT_STRING(object, path),
             FACT_STRING(object, build_id));
@@ -50,7 +52,11 @@ FACT_SCHEMA(symbol, FACT_WITH_ID, FACT_NUMBER(symbol, id),
 
 FACT_SCHEMA(site, FACT_WITH_ID, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
             FACT_NUMBER(site, offset), FACT_REFERENCE(site, function, FACT_SYMBOL),
-            FACT_STRING(site, line), FACT_STRING(site, instruction), FACT_STRING(site, file));
+            FACT_STRING(site, line), FACT_STRING(site, instruction), FACT_STRING(site, file),
+            FACT_STRING(site, inlined));
+
+FACT_SCHEMA(frame, FACT_WITH_ID, FACT_NUMBER(frame, id), FACT_REFERENCE(frame, parent, FACT_FRAME),
+            FACT_REFERENCE(frame, site, FACT_SITE), FACT_ENUM(frame, kind, FRAME_KIND_COUNT));
 
 FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
             FACT_NUMBER(loss, throttled));
@@ -91,6 +97,7 @@ const struct fact_schema *fact_schema(uint64_t kind)
         [FACT_PROCESS_SNAPSHOT] = &process_snapshot_schema,
         [FACT_MAPPING_SNAPSHOT] = &mapping_snapshot_schema,
         [FACT_RESIDENCY] = &residency_schema,
+        [FACT_FRAME] = &frame_schema,
     };
     return kind < FACT_KIND_COUNT ? schemas[kind] : NULL;
 }

@@ -160,6 +160,8 @@ enum owner snapshot_owner(const struct process_snapshot *process,
 
 enum owner mapping_owner(const struct mapping *mapping)
 {
+    if (mapping->is_code)
+        return mapping->backing == BACKING_FILE ? OWNER_FILE : OWNER_UNKNOWN;
     if (mapping->owner && !mapping->role)
         return mapping->owner;
     return owner_identify(&(struct owner_evidence){"", "", mapping->name ?: "", mapping->start,

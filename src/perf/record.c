@@ -72,8 +72,10 @@ static void parse_variable_fields(const struct perf_event_attr *attr, struct cur
     uint64_t type = attr->sample_type;
     if (type & PERF_SAMPLE_READ)
         skip_counter_values(in, attr->read_format);
-    if (type & PERF_SAMPLE_CALLCHAIN)
-        skip_array(in, cursor_u64(in), WORD);
+    if (type & PERF_SAMPLE_CALLCHAIN) {
+        uint64_t count = cursor_u64(in);
+        sample->chain = cursor_slice(in, min_u64(count, UINT32_MAX) * WORD);
+    }
     if (type & PERF_SAMPLE_RAW) {
         sample->raw_size = cursor_u32(in);
         sample->raw = cursor_take(in, sample->raw_size);
@@ -87,8 +89,8 @@ static void parse_variable_fields(const struct perf_event_attr *attr, struct cur
     }
     if (type & PERF_SAMPLE_STACK_USER) {
         uint64_t size = cursor_u64(in);
-        cursor_take(in, size);
-        take_if(in, size); // how much of it is in use
+        sample->stack = cursor_slice(in, size);
+        sample->stack.left = min_u64(sample->stack.left, take_if(in, size));
     }
 }
 
@@ -134,7 +136,7 @@ static bool parse_sample(const struct perf_event_attr *attr, struct cursor in,
     take_if(&in, type & PERF_SAMPLE_PHYS_ADDR);
     sample->cgroup = take_if(&in, type & PERF_SAMPLE_CGROUP);
     sample->data_page_size = take_if(&in, type & PERF_SAMPLE_DATA_PAGE_SIZE);
-    take_if(&in, type & PERF_SAMPLE_CODE_PAGE_SIZE);
+    sample->code_page_size = take_if(&in, type & PERF_SAMPLE_CODE_PAGE_SIZE);
     if (type & PERF_SAMPLE_AUX)
         cursor_take(&in, cursor_u64(&in));
     return !in.failed;
@@ -256,6 +258,7 @@ bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, si
         return parse_sideband(attr, in, record);
     record->sample.raw = NULL;
     record->sample.raw_size = 0;
+    record->sample.chain = record->sample.stack = (struct cursor){0};
     record->sample.register_abi = record->sample.register_mask = 0;
     return parse_sample(attr, in, record);
 }

@@ -68,12 +68,13 @@ static struct published_mapping *track(struct mappings *mappings,
 
 struct published_mapping *mappings_sampled(struct mappings *mappings,
                                            struct tracked_process *process,
-                                           const struct mapping_range *range)
+                                           const struct mapping_range *range, bool is_code)
 {
     const struct tracked_mapping *mapping = range->mapping;
-    struct published_mapping *published = map_pointer_again(&process->mappings, mapping->serial, 0);
+    struct published_mapping *published =
+        map_pointer_again(&process->mappings, mapping->serial, is_code);
     if (!published)
-        map_slot(&process->mappings, mapping->serial, 0)->pointer = published =
+        map_slot(&process->mappings, mapping->serial, is_code)->pointer = published =
             track(mappings, process, range);
     struct mapping *fact = &published->fact;
     if (fact->id && range->start >= fact->start && range->end <= fact->end &&
@@ -85,6 +86,7 @@ struct published_mapping *mappings_sampled(struct mappings *mappings,
     fact->end = max_u64(fact->end, range->end);
     fact->offset = mapping->has_file ? fact->start + mapping->bias : 0;
     fact->name = mapping->name;
+    fact->is_code = is_code;
     fact->role = mapping->role;
     fact->hugetlb = mapping->hugetlb;
     if (fact->bulk != BULK_LARGE)
@@ -129,12 +131,13 @@ void mappings_retire(struct mappings *mappings, struct tracked_process *process,
     VECTOR(struct published_mapping *) retiring = {0};
     MAP_FOR_EACH(entry, &process->mappings) {
         struct published_mapping *published = entry->value.pointer;
-        if (all || published->mapping->references == 1)
+        bool has_twin = map_find(&process->mappings, entry->key, !entry->subkey);
+        if (all || published->mapping->references == 1U + has_twin)
             VECTOR_PUSH(&retiring, published);
     }
     VECTOR_FOR_EACH(item, &retiring) {
         struct published_mapping *published = *item;
-        map_remove(&process->mappings, published->mapping->serial, 0);
+        map_remove(&process->mappings, published->mapping->serial, published->fact.is_code);
         publish_retirement(mappings->publisher, FACT_MAPPING, published->fact.id);
         stop_sharing(mappings, published->shared);
         mapping_release(published->mapping);

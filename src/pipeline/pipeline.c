@@ -10,6 +10,7 @@
 #include "pagesnoop/pipeline/placer.h"
 #include "pagesnoop/pipeline/probes.h"
 #include "pagesnoop/pipeline/process_view.h"
+#include "pagesnoop/pipeline/stacks.h"
 #include "pagesnoop/pipeline/way_probes.h"
 
 #define SWEEP_INTERVAL (100 * MILLISECOND)
@@ -25,6 +26,7 @@ struct pipeline {
     struct burst_pool bursts;
     struct probes *probes;
     struct way_probes ways;
+    struct stacks stacks;
     struct cgroup_ids cgroups;
     struct code_library *code;
     struct process_view view;
@@ -45,6 +47,7 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     pipeline->code = code_library_create(options->publisher, host->has_files);
     placer_init(&pipeline->placer, options->publisher, options->header, host, pipeline->code);
     process_view_init(&pipeline->view, host, pipeline->code);
+    stacks_init(&pipeline->stacks, options->publisher, host, pipeline->code);
     pipeline->bursts.attr = options->probe;
     pipeline->ways.pool = &pipeline->bursts;
     pipeline->probes = probes_create(&pipeline->bursts, &pipeline->placer);
@@ -116,6 +119,20 @@ static bool way_is_rare(struct decode_request *request, uint64_t from)
     return way_probes_is_rare(decoding->ways, decoding->event, request, from);
 }
 
+static void take_first_touch(struct pipeline *pipeline, const struct perf_record *record)
+{
+    const struct perf_sample *fault = &record->sample;
+    struct tracked_process *process = processes_enter(&pipeline->processes, record);
+    if (!publisher_wants(pipeline->options.publisher, SAMPLE_ORIGIN_BELOW) ||
+        !origins_apply_to(address_space_find(process->owner.space, fault->address)))
+        return;
+    unsigned shift = log2_u64(max_u64(fault->data_page_size, pipeline->placer.base_page_size));
+    origins_note(&process->origins, record->tid,
+                 (struct touch){fault->address >> shift << shift, record->time,
+                                stacks_take(&pipeline->stacks, process, record, 0),
+                                min_u64(max_u64(fault->period, 1), UINT32_MAX), shift});
+}
+
 static void take_sample(struct pipeline *pipeline, const struct stream_event *event,
                         const struct perf_record *record)
 {
@@ -154,6 +171,10 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     pipeline->sampled_weight += sample.period;
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
     HOST_TELL(host, watch, process, record->time);
+    if (sample.ip && publisher_wants(publisher, SAMPLE_STACK))
+        sample.stack = stacks_take(&pipeline->stacks, process, record, sample.ip);
+    if (is_power_of_two(record->sample.code_page_size) && sample.ip == record->sample.ip)
+        sample.code_page_shift = log2_u64(record->sample.code_page_size);
     if (!may_probe || !probes_take(pipeline->probes, event, request, process, &sample))
         placer_add(&pipeline->placer, process, &sample, request->stack_pointer, record->time);
     pipeline->last_sample = max_u64(pipeline->last_sample, record->time);
@@ -214,12 +235,17 @@ static void take_record(void *context, const struct queued_record *queued, const
         return;
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
+        if (event->given.shows_origins)
+            take_first_touch(pipeline, &record);
         if (event->given.source)
             take_sample(pipeline, event, &record);
         break;
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
     case PERF_RECORD_THROTTLE:
+        if (record.type == PERF_RECORD_THROTTLE && event->given.shows_origins &&
+            !event->given.source)
+            break; // it skews no share
         pipeline->processes.losses += record.type == PERF_RECORD_LOST;
         losses_take(&pipeline->losses, &record, since_start(pipeline, record.time));
         break;
@@ -251,6 +277,7 @@ static void tidy(struct pipeline *pipeline, uint64_t time)
     }
     cgroup_ids_sweep(&pipeline->cgroups, pipeline->options.publisher, time);
     code_tidy(pipeline->code, false);
+    stacks_tidy(&pipeline->stacks);
 }
 
 void pipeline_release(struct pipeline *pipeline, uint64_t time)
@@ -342,6 +369,7 @@ void pipeline_destroy(struct pipeline *pipeline)
 
     processes_deinit(&pipeline->processes);
     placer_deinit(&pipeline->placer);
+    stacks_deinit(&pipeline->stacks);
     cgroup_ids_deinit(&pipeline->cgroups);
     stream_events_deinit(&pipeline->events);
     order_deinit(&pipeline->order);

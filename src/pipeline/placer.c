@@ -48,15 +48,15 @@ static bool could_be_unmarked_hugetlb(const struct mapping_range *range)
            (mapping->backing == BACKING_FILE && (range->protection & PROT_WRITE));
 }
 
-static enum page_kind kind_of_page(const struct placer *placer, const struct sample *sample,
-                                   const struct mapping_range *range)
+static enum page_kind kind_of_page(const struct placer *placer, const struct mapping_range *range,
+                                   uint64_t address, uint64_t page_shift)
 {
-    uint64_t size = sample->page_shift ? UINT64_C(1) << sample->page_shift : 0;
+    uint64_t size = page_shift ? UINT64_C(1) << page_shift : 0;
     if (size && size <= placer->base_page_size)
         return PAGE_KIND_BASE;
     if (range && range->mapping->hugetlb)
         return PAGE_KIND_HUGETLB;
-    if (size && address_is_kernel(sample->address))
+    if (size && address_is_kernel(address))
         return PAGE_KIND_OTHER;
     if (!size || !range || (!placer->host->classify && could_be_unmarked_hugetlb(range)))
         return PAGE_KIND_UNKNOWN;
@@ -69,17 +69,15 @@ static enum page_kind kind_of_page(const struct placer *placer, const struct sam
 
 // A huge leaf needs its whole block inside one mapping. Neighbours can merge unannounced, so only
 // a hole or another sort of memory rules that out.
-static bool block_must_be_base(const struct placer *placer, const struct held_sample *held)
+static bool block_must_be_base(const struct placer *placer, struct address_space *space,
+                               const struct mapping_range *range, uint64_t address)
 {
-    const struct mapping_range *range = &held->range;
-    if (held->sample.accuracy == ACCURACY_MAPPING && range->end - range->start >= placer->pmd_size)
-        return false;
-    uint64_t block = align_down(held->sample.address, placer->pmd_size);
+    uint64_t block = align_down(address, placer->pmd_size);
     uint64_t outside[] = {range->start > block ? range->start - 1 : 0,
                           range->end < block + placer->pmd_size ? range->end : 0};
     for (size_t i = 0; i < ARRAY_SIZE(outside); i++) {
         const struct mapping_range *next =
-            outside[i] ? address_space_find(held->process->owner.space, outside[i]) : NULL;
+            outside[i] ? address_space_find(space, outside[i]) : NULL;
         if (outside[i] && (!next || next->protection != range->protection ||
                            next->mapping->inode != range->mapping->inode))
             return true;
@@ -88,22 +86,19 @@ static bool block_must_be_base(const struct placer *placer, const struct held_sa
 }
 
 static void check_bulk(struct placer *placer, const struct held_sample *held,
-                       struct published_mapping *published)
+                       struct published_mapping *published, uint64_t address, uint64_t page_shift)
 {
     const struct mapping *fact = &published->fact;
     if (fact->bulk == BULK_LARGE || fact->end - fact->start < placer->pmd_size)
         return;
-    uint64_t page_shift =
-        held->sample.page_shift ? held->sample.page_shift : log2_u64(published->mapping->page_size);
-    if (UINT64_C(1) << page_shift >= placer->pmd_size) {
+    if (max_u64(UINT64_C(1) << page_shift, published->mapping->page_size) >= placer->pmd_size) {
         mappings_set_bulk(&placer->mappings, published, BULK_LARGE);
     } else if (held->process->memory && held->time >= published->next_bulk_check) {
         published->bulk_check_interval =
             min_u64(2 * published->bulk_check_interval + FIRST_BULK_CHECK_INTERVAL, SECOND);
         published->next_bulk_check = held->time + published->bulk_check_interval;
-        mappings_set_bulk(
-            &placer->mappings, published,
-            memory_bulk(held->process->memory, fact->start, fact->end, held->sample.address));
+        mappings_set_bulk(&placer->mappings, published,
+                          memory_bulk(held->process->memory, fact->start, fact->end, address));
     }
 }
 
@@ -113,11 +108,18 @@ enum trust {
     TRUST_FULL
 };
 
+// Whether the look came before any exec.
+static bool is_same_program(const struct held_sample *held)
+{
+    uint64_t replaced_at = held->process->replaced_at;
+    return held->observed_at && (!replaced_at || replaced_at > held->observed_at);
+}
+
 // Brings the table and the held range up to date with the look, and says how far it applies.
 static enum trust reconcile(struct held_sample *held)
 {
     struct tracked_process *process = held->process;
-    if (!held->observed_at || (process->replaced_at && process->replaced_at <= held->observed_at))
+    if (!is_same_program(held))
         return TRUST_NONE;
     const struct mapping_range *now =
         address_space_find(process->owner.space, held->sample.address);
@@ -154,9 +156,13 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
     enum page_class page_class = trust == TRUST_FULL ? seen->page_class : PAGE_CLASS_UNKNOWN;
     published->classes_seen |= page_class;
     if (!sample->page_shift && !held->range.mapping->hugetlb) {
+        bool is_one_block = sample->accuracy != ACCURACY_MAPPING ||
+                            held->range.end - held->range.start < placer->pmd_size;
         if (page_class == PAGE_CLASS_HUGE)
             sample->page_shift = log2_u64(placer->pmd_size);
-        else if (page_class == PAGE_CLASS_BASE || block_must_be_base(placer, held))
+        else if (page_class == PAGE_CLASS_BASE ||
+                 (is_one_block && block_must_be_base(placer, held->process->owner.space,
+                                                     &held->range, sample->address)))
             sample->page_shift = log2_u64(placer->base_page_size);
     }
     if (trust == TRUST_FULL && seen->folio_size >= UINT64_C(1) << sample->page_shift)
@@ -186,16 +192,50 @@ static void describe_page(struct placer *placer, struct held_sample *held, enum 
     struct sample *sample = &held->sample;
     struct tracked_mapping *mapping = held->range.mapping;
     struct published_mapping *published =
-        mappings_sampled(&placer->mappings, held->process, &held->range);
+        mappings_sampled(&placer->mappings, held->process, &held->range, false);
     sample->mapping = published->fact.id;
     if (!mapping->anchor)
         mapping->anchor = sample->address;
     if (placer->host->observe)
         apply_observation(placer, held, published, trust);
-    check_bulk(placer, held, published);
+    check_bulk(placer, held, published, sample->address, sample->page_shift);
     check_owner(placer, held, published);
     if (!sample->page_shift)
         sample->page_shift = log2_u64(mapping->page_size);
+}
+
+static bool wants_code_page(const struct placer *placer, const struct sample *sample)
+{
+    return sample->mode != MODE_KERNEL && publisher_wants(placer->publisher, SAMPLE_CODE_MAPPING);
+}
+
+// Most libraries are too small for a huge page, which saves the look.
+static void look_at_code_page(struct placer *placer, struct held_sample *held)
+{
+    struct sample *sample = &held->sample;
+    if (!held->code.mapping->hugetlb &&
+        block_must_be_base(placer, held->process->owner.space, &held->code, sample->ip))
+        sample->code_page_shift = log2_u64(placer->base_page_size);
+    else
+        held->seen_code_page_size =
+            HOST_ASK(placer->host, page_size, 0, held->process, &held->code, sample->ip);
+}
+
+static void describe_code_page(struct placer *placer, struct held_sample *held)
+{
+    struct sample *sample = &held->sample;
+    struct published_mapping *published =
+        mappings_sampled(&placer->mappings, held->process, &held->code, true);
+    sample->code_mapping = published->fact.id;
+    if (held->seen_code_page_size && is_same_program(held) &&
+        held->observed_at <= held->time + LATEST_LOOK) {
+        const struct mapping_range *now =
+            address_space_find(held->process->owner.space, sample->ip);
+        if (now && now->replaced <= held->time)
+            sample->code_page_shift = log2_u64(held->seen_code_page_size);
+    }
+    check_bulk(placer, held, published, sample->ip, sample->code_page_shift);
+    sample->code_page_kind = kind_of_page(placer, &held->code, sample->ip, sample->code_page_shift);
 }
 
 static void place(struct placer *placer, struct held_sample *held)
@@ -214,7 +254,9 @@ static void place(struct placer *placer, struct held_sample *held)
         sample->accuracy = sample->address = sample->probed = 0;
     }
 
-    if (!misread)
+    if (misread)
+        sample->stack = 0;
+    else
         name_sample(&placer->view, process, placer->publisher->sink->columns,
                     held->code.mapping ? &held->code : NULL, range, sample);
     if (range) {
@@ -224,7 +266,9 @@ static void place(struct placer *placer, struct held_sample *held)
         sample->mapping = mappings_kernel(&placer->mappings);
     }
     if (sample->accuracy != ACCURACY_NONE)
-        sample->page_kind = kind_of_page(placer, sample, range);
+        sample->page_kind = kind_of_page(placer, range, sample->address, sample->page_shift);
+    if (held->code.mapping && !misread && wants_code_page(placer, sample))
+        describe_code_page(placer, held);
     if (sample->accuracy == ACCURACY_MAPPING)
         sample->address = 0;
     publish_sample(placer->publisher, sample);
@@ -272,13 +316,20 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     held->observed_at = 0;
     held->seen = (struct observation){0};
     hold_range(&held->range, process, has_user_address(sample), sample->address);
-    hold_range(&held->code, process, publisher_wants(placer->publisher, SAMPLE_SITE), sample->ip);
+    hold_range(&held->code, process,
+               publisher_wants(placer->publisher, SAMPLE_SITE) || wants_code_page(placer, sample),
+               sample->ip);
+    held->seen_code_page_size = 0;
+    if (held->range.mapping && sample->cause == CAUSE_NONE)
+        origins_find(&process->origins, &held->range, &held->sample);
     if (!placer->host->observe) { // there is no look to wait for
         place(placer, held);
         return;
     }
-    if (held->code.mapping)
+    if (held->code.mapping && publisher_wants(placer->publisher, SAMPLE_SITE))
         code_prepare(placer->view.code, &process->owner, &held->code);
+    if (held->code.mapping && wants_code_page(placer, sample))
+        look_at_code_page(placer, held);
     if (has_user_address(sample))
         placer->host->observe(placer->host, process, held->range.mapping ? &held->range : NULL,
                               sample, time, &held->seen);

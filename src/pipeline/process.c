@@ -28,6 +28,7 @@ void processes_deinit(struct processes *processes)
 
 void tracked_process_destroy(struct tracked_process *process)
 {
+    origins_deinit(&process->origins);
     map_deinit(&process->threads);
     map_deinit(&process->mappings);
     memory_destroy(process->memory);

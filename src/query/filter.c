@@ -214,7 +214,20 @@ static size_t value_length(const char *text, const char *separators)
     return length;
 }
 
-static struct error *parse_values(const char *text, struct filter_term *term)
+static struct error *parse_pattern(const struct key_info *info, const char *text,
+                                   struct filter_value *value)
+{
+    if (!cell_type_is_text(info->column.type))
+        return error_hint(error_usage("~ matches names, and %s is a number", info->name),
+                          "use =, which also takes ranges");
+    if (!*text)
+        return error_hint(error_usage("a pattern for %s is missing", info->name),
+                          "write it like 'function~lookup_*'");
+    *value = (struct filter_value){xstrdup(text), .is_pattern = true};
+    return NULL;
+}
+
+static struct error *parse_values(const char *text, bool are_patterns, struct filter_term *term)
 {
     const struct key_info *info = &key_infos[term->key];
     // Ids may come from pidof or pgrep.
@@ -223,7 +236,7 @@ static struct error *parse_values(const char *text, struct filter_term *term)
         text += are_ids ? strspn(text, SPACES) : 0;
         AUTO_FREE char *one = xstrndup(text, value_length(text, are_ids ? "," SPACES : ","));
         struct filter_value value = {0};
-        TRY(parse_value(info, one, &value));
+        TRY((are_patterns ? parse_pattern : parse_value)(info, one, &value));
         VECTOR_PUSH(&term->values, value);
         text += strlen(one);
         if (!text[are_ids ? strspn(text, SPACES) : 0])
@@ -233,16 +246,20 @@ static struct error *parse_values(const char *text, struct filter_term *term)
 
 struct error *filter_add_where(struct filter *filter, const char *text)
 {
-    const char *equals = strchr(text, '=');
+    const char *equals = strpbrk(text, "=~");
     if (!equals)
-        return error_hint(error_usage("'%s' is not a condition", text),
-                          "write it like page-size=4K, op=load,store or comm!=unknown");
+        return error_hint(
+            error_usage("'%s' is not a condition", text),
+            "write it like page-size=4K, op=load,store, comm!=unknown or 'function~lookup_*'");
     struct filter_term term = {.negated = equals > text && equals[-1] == '!'};
     AUTO_FREE char *name = trimmed(text, (size_t)(equals - text) - term.negated);
     TRY(key_parse(name, &term.key));
+    // As in PromQL. Without a wildcard, the tilde belongs to the name.
+    equals += *equals == '=' && equals[1] == '~' && strpbrk(equals, "*?[");
+    bool are_patterns = *equals == '~';
     // Only a name can start with a second equals sign.
     equals += equals[1] == '=' && key_infos[term.key].column.type != CELL_NAME;
-    struct error *error = parse_values(equals + 1, &term);
+    struct error *error = parse_values(equals + 1, are_patterns, &term);
     if (error) {
         term_deinit(&term);
         return error;

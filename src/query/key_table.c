@@ -4,6 +4,7 @@
 #include "pagesnoop/base/words.h"
 #include "pagesnoop/model/owner.h"
 #include "pagesnoop/query/keys.h"
+#include "pagesnoop/query/stacks.h"
 
 #include <string.h>
 
@@ -58,6 +59,52 @@ static struct cell owner_value(struct key_input *in)
     return cell_text(mapping ? owner_names[mapping_owner(mapping)] : NULL);
 }
 
+static struct cell stack_value(struct key_input *in)
+{
+    AUTO(stack_deinit) struct stack stack;
+    stack_init(&stack, in->catalog, SAMPLE.stack ? SAMPLE.site : 0, SAMPLE.stack);
+    return composed(in, stack_text(&stack));
+}
+
+static struct cell caller_value(struct key_input *in)
+{
+    AUTO(stack_deinit) struct stack stack;
+    stack_init(&stack, in->catalog, SAMPLE.site, SAMPLE.stack);
+    const struct call *caller = SAMPLE.site ? stack_caller(&stack) : NULL;
+    return composed(in, caller ? xstrdup(caller->function) : NULL);
+}
+
+// The text holds the path of the file after its end, for own_line_home.
+static struct cell own_line_value(struct key_input *in)
+{
+    AUTO(stack_deinit) struct stack stack;
+    stack_init(&stack, in->catalog, SAMPLE.site, SAMPLE.stack);
+    const struct call *own = stack_own_line(&stack, in->catalog);
+    AUTO_FREE char *line = call_line(own);
+    return composed(in, line ? xasprintf("%s%c%s", line, 0, own->file) : NULL);
+}
+
+static const char *own_line_home(const struct key_input *in)
+{
+    return in->text + strlen(in->text) + 1;
+}
+
+static char *origin_at(const struct catalog *catalog, uint64_t frame, bool as_line)
+{
+    AUTO(stack_deinit) struct stack stack;
+    stack_init(&stack, catalog, 0, frame);
+    const struct call *own = stack_own_function(&stack, catalog);
+    return own && !as_line ? xstrdup(own->function) : call_line(own);
+}
+
+// Known only where the sampled first touches on both sides agree.
+static struct cell origin_cell(struct key_input *in, bool as_line)
+{
+    AUTO_FREE char *below = origin_at(in->catalog, SAMPLE.origin_below, as_line);
+    AUTO_FREE char *above = origin_at(in->catalog, SAMPLE.origin_above, as_line);
+    return composed(in, below && above && !strcmp(below, above) ? TAKE(below) : NULL);
+}
+
 #define SPAN(key, bytes)                                                         \
     static uint64_t key##_span(const struct header *header, uint64_t page_shift) \
     {                                                                            \
@@ -92,6 +139,9 @@ VALUE(tlb, cell_text(tlb_names[SAMPLE.tlb]))
 VALUE(event, cell_text(FIELD(event, SAMPLE.event, name)))
 VALUE(accuracy, cell_text(accuracy_names[SAMPLE.probed ? ACCURACY_PROBED : SAMPLE.accuracy]))
 VALUE(time, cell_number(SAMPLE.time * MICROSECOND / in->interval * in->interval))
+
+VALUE(origin, origin_cell(in, false))
+VALUE(origin_line, origin_cell(in, true))
 
 SPAN(address, 1)
 SPAN(cacheline, header->cacheline_size)
@@ -180,6 +230,9 @@ static const char *line_home(const struct key_input *in)
 #define ADDRESS_KEY(key, title, columns)                                      \
     KEY(key, title, CELL_ADDRESS, NEEDS(ADDRESS) | NEEDS(CAUSE) | (columns)), \
         .span = key##_span, .to_compare = "mapping or --by variable"
+#define NEEDS_STACKS "Stacks are recorded with 'record -g'."
+#define NEEDS_ORIGINS \
+    "Origins need 'record --origins', and private memory that is first touched while it runs."
 #define FROM_HARDWARE "Only the ibs and pebs sources tell the level and the TLB result."
 
 // clang-format off
@@ -252,6 +305,22 @@ const struct key_info key_infos[] = {
     [KEY_OWNER] = {"owner", "what the memory is: java-heap, glibc-malloc, static, ...",
         KEY(owner, NULL, CELL_TEXT, NEEDS(MAPPING)), .traits = KEY_IS_RENAMED, WORDS(owner_names),
         .why_unknown = "Nothing showed whose memory this is: try --by mapping."},
+    [KEY_STACK] = {"stack", "functions from the root to the access (record -g)",
+        KEY(stack, NULL, CELL_NAME, NEEDS(SITE) | NEEDS(STACK)), .traits = KEY_PREFERS_LINES,
+        .why_unknown = NEEDS_STACKS},
+    [KEY_CALLER] = {"caller", "function that called the accessing one (record -g)",
+        KEY(caller, NULL, CELL_NAME, NEEDS(SITE) | NEEDS(STACK)), .traits = KEY_PREFERS_LINES,
+        .perf_names = "parent", .why_unknown = NEEDS_STACKS},
+    [KEY_OWN_LINE] = {"own-line", "innermost line outside system headers and standard libraries",
+        KEY(own_line, "OWN LINE", CELL_NAME, NEEDS(SITE) | NEEDS(STACK)), .home = own_line_home,
+        .traits = KEY_NEEDS_LINES,
+        .why_unknown = "Own lines need debug information, and 'record -g' to get out of library calls."},
+    [KEY_ORIGIN] = {"origin", "function that first touched the memory (record --origins)",
+        KEY(origin, NULL, CELL_NAME, NEEDS(ORIGIN_BELOW) | NEEDS(ORIGIN_ABOVE)),
+        .traits = KEY_PREFERS_LINES, .why_unknown = NEEDS_ORIGINS},
+    [KEY_ORIGIN_LINE] = {"origin-line", "line of that first touch",
+        KEY(origin_line, "ORIGIN LINE", CELL_NAME, NEEDS(ORIGIN_BELOW) | NEEDS(ORIGIN_ABOVE)),
+        .traits = KEY_NEEDS_LINES, .why_unknown = NEEDS_ORIGINS},
 };
 // clang-format on
 

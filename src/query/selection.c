@@ -5,6 +5,7 @@
 #include "pagesnoop/query/lookup.h"
 #include "pagesnoop/query/memory_space.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 struct selector {
@@ -59,6 +60,9 @@ static bool value_matches(enum key key, const struct key_input *input, const str
     const struct key_info *info = &key_infos[key];
     if (!cell->known || (!wanted->name && !wanted->is_range))
         return !cell->known && !wanted->name && !wanted->is_range;
+    if (wanted->is_pattern)
+        return !fnmatch(wanted->name, cell->text, 0) ||
+               (*cell->text == '/' && !fnmatch(wanted->name, path_basename(cell->text), 0));
     if (wanted->name && !strcmp(wanted->name, cell->text))
         return true;
     if (wanted->name && info->home)

@@ -3,6 +3,7 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/source/stack_plan.h"
 
 #include <errno.h>
 #include <string.h>
@@ -34,7 +35,7 @@ static struct error *plan_with(const struct source *source, const struct samplin
                                enum perf_scope scope, struct sampling_plan *plan)
 {
     *plan = (struct sampling_plan){.source = source, .scope = scope};
-    struct error *error = source->plan(options, scope, plan);
+    struct error *error = source->plan(options, scope, plan) ?: plan_stacks(plan, options);
     if (error)
         sampling_plan_deinit(plan);
     return error;

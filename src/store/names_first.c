@@ -39,6 +39,7 @@ static struct error *pass_mapping(const struct names *names, struct mapping mapp
     if (final) {
         mapping.name = final->name;
         mapping.role = final->role;
+        mapping.owner = final->owner;
         mapping.hugetlb = final->hugetlb;
     }
     return names->next->fact(names->next, FACT_MAPPING, &mapping);

@@ -37,6 +37,12 @@ static const struct {
     [SAMPLE_LATENCY] = {.name = "latency"},
     [SAMPLE_TLB_LATENCY] = {.name = "tlb_latency"},
     [SAMPLE_PROBED] = {"probed", .limit = 2},
+    [SAMPLE_STACK] = {"stack", .refers_to = FACT_FRAME},
+    [SAMPLE_ORIGIN_BELOW] = {"origin_below", .refers_to = FACT_FRAME},
+    [SAMPLE_ORIGIN_ABOVE] = {"origin_above", .refers_to = FACT_FRAME},
+    [SAMPLE_CODE_MAPPING] = {"code_mapping", .refers_to = FACT_MAPPING},
+    [SAMPLE_CODE_PAGE_SHIFT] = {"code_page_shift", .limit = 64},
+    [SAMPLE_CODE_PAGE_KIND] = {"code_page_kind", .limit = PAGE_KIND_COUNT},
 };
 
 const char *column_name(enum sample_column column)
@@ -80,6 +86,10 @@ static struct error *check_kind(struct rules *rules, enum fact_kind kind, const 
     case FACT_MAPPING:
         if (((const struct mapping *)fact)->end < ((const struct mapping *)fact)->start)
             return error_new("it ends before it starts");
+        return NULL;
+    case FACT_FRAME:
+        if (((const struct frame *)fact)->parent >= ((const struct frame *)fact)->id)
+            return error_new("its parent does not come before it");
         return NULL;
     case FACT_WARNING:
         if (++rules->warnings > LIMIT_WARNINGS)

@@ -1,6 +1,7 @@
 #include "pagesnoop/symbols/binary.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/symbols/packed_symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,6 +25,10 @@ void binary_destroy(struct binary *binary)
     for (size_t kind = 0; kind < SYMBOL_KIND_COUNT; kind++)
         symbol_table_destroy(binary->tables[kind]);
     VECTOR_FREE(&binary->frames);
+    call_frames_destroy(binary->rules);
+    symbol_table_destroy(binary->unpacked_functions);
+    elf_file_destroy(binary->unpacked);
+    go_table_destroy(binary->go);
     elf_file_destroy(binary->debug);
     elf_file_destroy(binary->shared_debug);
     elf_file_destroy(binary->file);
@@ -72,6 +77,42 @@ bool binary_find_frame(struct binary *binary, uint64_t address, struct extent *f
     return address - found->start < found->size && elf_file_intact(binary->file);
 }
 
+static void read_extras(struct binary *binary)
+{
+    if (binary->has_read_extras)
+        return;
+    binary->has_read_extras = true;
+    binary->go = go_table_create(binary->file);
+    binary->unpacked = packed_symbols_unpack(binary->file);
+    if (binary->unpacked)
+        binary->unpacked_functions = symbol_table_create(binary->unpacked, SYMBOL_FUNCTION);
+}
+
+struct frame_rule binary_frame_rule(struct binary *binary, uint64_t address)
+{
+    if (!binary->rules)
+        binary->rules = call_frames_create(binary->file);
+    struct frame_rule rule = call_frames_rule(binary->rules, address);
+    if (rule.kind == RULE_NONE) {
+        read_extras(binary);
+        rule = go_table_rule(binary->go, address);
+    }
+    return elf_file_intact(binary->file) ? rule : (struct frame_rule){.kind = RULE_UNUSABLE};
+}
+
+struct elf_file *binary_line_source(const struct binary *binary)
+{
+    return binary_line_file(binary) ?: binary->file->go_table.size ? binary->file : NULL;
+}
+
+struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address)
+{
+    if (info)
+        return line_table_find(info, address);
+    read_extras(binary);
+    return go_table_line(binary->go, address);
+}
+
 bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
                  struct extent *found)
 {
@@ -79,12 +120,20 @@ bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
         return false;
     if (symbol_table_find(table_of(binary, kind), address, found))
         return true;
-    return kind == SYMBOL_FUNCTION && binary_find_frame(binary, address, found);
+    if (kind != SYMBOL_FUNCTION)
+        return false;
+    read_extras(binary);
+    return (binary->unpacked && symbol_table_find(binary->unpacked_functions, address, found)) ||
+           binary_find_frame(binary, address, found) ||
+           go_table_function(binary->go, address, found);
 }
 
 char *binary_name(struct binary *binary, enum symbol_kind kind, struct extent found)
 {
-    return symbol_table_name(table_of(binary, kind), found);
+    char *name = symbol_table_name(table_of(binary, kind), found);
+    if (!name && kind == SYMBOL_FUNCTION && binary->unpacked)
+        name = symbol_table_name(binary->unpacked_functions, found);
+    return name || kind != SYMBOL_FUNCTION ? name : go_table_name(binary->go, found.start);
 }
 
 char *binary_offset_name(const char *path, uint64_t offset)

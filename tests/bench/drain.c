@@ -120,8 +120,8 @@ int main(void)
     struct live_host *live = live_host_create(&filter, publisher.sink->columns);
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
         .publisher = &publisher, .header = &header, .start_time = start, .host = &live->host});
-    pipeline_add_event(pipeline,
-                       &(struct pipeline_event){event->attr, plan.source, event->description});
+    pipeline_add_event(pipeline, &(struct pipeline_event){event->attr, plan.source,
+                                                          .description = event->description});
 
     struct rings rings = {0};
     make_rings(&rings);

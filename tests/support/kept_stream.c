@@ -167,7 +167,8 @@ static void invent_facts(struct kept_stream *stream, uint64_t *state)
         struct site site = {id, 1 + id % 2, id * 16, seeded_below(state, SYMBOLS + 1),
                             .instruction = "nop"};
         site.object = site.function ? 1 : site.object; // its function's
-        site.line = some_name(state);
+        static const char *const lines[] = {"", "a.c:1", "a.c:2", "b.c:1", "b.c:30"};
+        site.line = lines[seeded_below(state, ARRAY_SIZE(lines))];
         kept_stream_add(stream, FACT_SITE, &site);
     }
 }

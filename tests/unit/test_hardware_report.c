@@ -79,7 +79,8 @@ static void rig_init(struct rig *rig, struct fake_kernel kernel, struct sampling
         .publisher = &rig->publisher, .header = &rig->header, .host = &unknown});
     for (size_t i = 0; i < rig->plan.event_count; i++) {
         const struct planned_event *planned = &rig->plan.events[i];
-        struct pipeline_event event = {planned->attr, rig->plan.source, planned->description};
+        struct pipeline_event event = {planned->attr, rig->plan.source,
+                                       .description = planned->description};
         pipeline_add_id(rig->pipeline, i + 1, pipeline_add_event(rig->pipeline, &event));
     }
     ring_over(&rig->ring, ring_memory_create(RING_SIZE));

@@ -2,6 +2,7 @@
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/symbols/binary.h"
+#include "pagesnoop/symbols/debug_info.h"
 #include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/demangle.h"
 #include "pagesnoop/symbols/kallsyms.h"

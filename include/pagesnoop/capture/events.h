@@ -9,6 +9,7 @@
 enum event_role {
     EVENT_SIDEBAND,
     EVENT_SAMPLING,
+    EVENT_ORIGINS,
     EVENT_LEADER,
     EVENT_LIFELINE,
     EVENT_CPU_TIME,

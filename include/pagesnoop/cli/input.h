@@ -7,7 +7,8 @@
 #include <argp.h>
 
 #define DEFAULT_RECORDING "pagesnoop.data"
-#define SYMBOL_COLUMNS (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE))
+#define SYMBOL_COLUMNS \
+    (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE) | SAMPLE_BIT(SAMPLE_ORIGIN_BELOW))
 
 // -i. Its input is a `const char *`, which stays NULL without the option.
 extern const struct argp input_argp;

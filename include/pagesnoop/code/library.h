@@ -5,6 +5,7 @@
 #include "pagesnoop/model/address_space.h"
 #include "pagesnoop/model/publisher.h"
 #include "pagesnoop/source/source.h"
+#include "pagesnoop/symbols/frame_rule.h"
 
 #include <sys/types.h>
 
@@ -25,6 +26,10 @@ void code_library_destroy(struct code_library *library);
 
 bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,
                  struct code_location *location);
+// False if no code is there.
+bool code_frame_rule(struct code_library *library, const struct code_owner *owner, uint64_t address,
+                     struct frame_rule *rule);
+
 // Reads from the mapped file. Returns 0 for code that has no unchanging file behind it.
 size_t code_read(struct code_library *library, const struct code_owner *owner, uint64_t address,
                  void *bytes, size_t size);

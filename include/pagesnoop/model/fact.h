@@ -29,6 +29,7 @@ enum fact_kind {
     FACT_PROCESS_SNAPSHOT,
     FACT_MAPPING_SNAPSHOT,
     FACT_RESIDENCY,
+    FACT_FRAME,
     FACT_KIND_COUNT,
 };
 
@@ -44,6 +45,7 @@ struct header {
     const char *producer;     // "pagesnoop 0.1.0", or perf and its version
     uint64_t lacks_page_scan; // boolean: page sizes were looked up without PAGEMAP_SCAN
     const char *calibration;  // for people: where this machine's timer samples were found to land
+    uint64_t has_origins;     // boolean: first touches were sampled
 };
 
 // What one sample stands for.
@@ -156,6 +158,7 @@ struct mapping {
     uint64_t role;       // enum mapping_role
     uint64_t bulk;       // enum mapping_bulk
     uint64_t owner;      // enum owner
+    uint64_t is_code;    // boolean: it stands for the samples' instructions, not for their data
 };
 
 // Added to an address of a struct mapping or mapping_snapshot, this gives the position within its
@@ -187,6 +190,28 @@ struct site {
     const char *line;        // table.c:88
     const char *instruction; // disassembled
     const char *file;        // the path of the line's source file
+    // The inlined calls that lead from `function` to the line, the outermost first. Each is a row
+    // of the callee's name and the call's line number and file, split by tabs.
+    const char *inlined;
+};
+
+enum frame_kind {
+    FRAME_CALL,
+    // Where the interrupt found the thread, which may have left the sampled function by then.
+    FRAME_INTERRUPTED,
+    // The rest begin stacks, and have no site.
+    FRAME_START, // of the program or the thread
+    FRAME_CUT,   // further callers could not be found
+    FRAME_OTHER, // another recorder did not say which of the two it is
+    FRAME_KIND_COUNT
+};
+
+// One step of a stack. Stacks share the frames that they begin with.
+struct frame {
+    uint64_t id;
+    uint64_t parent; // a lower id
+    uint64_t site;   // within the calling instruction
+    uint64_t kind;   // enum frame_kind
 };
 
 struct loss {

@@ -105,6 +105,12 @@ enum sample_column {
     SAMPLE_LATENCY,
     SAMPLE_TLB_LATENCY,
     SAMPLE_PROBED,
+    SAMPLE_STACK,
+    SAMPLE_ORIGIN_BELOW,
+    SAMPLE_ORIGIN_ABOVE,
+    SAMPLE_CODE_MAPPING,
+    SAMPLE_CODE_PAGE_SHIFT,
+    SAMPLE_CODE_PAGE_KIND,
     SAMPLE_COLUMN_COUNT,
 };
 
@@ -139,12 +145,17 @@ struct sample {
             uint64_t latency;     // cycles
             uint64_t tlb_latency; // cycles
             uint64_t probed;      // boolean: the inferred address is a breakpoint's
+            uint64_t stack;       // id of the frame that led to the site
+            // Ids of the frames of the nearest sampled first touches on each side of the address.
+            uint64_t origin_below, origin_above;
+            // The same as mapping, page_shift and page_kind, for the instruction's address.
+            uint64_t code_mapping, code_page_shift, code_page_kind;
         };
         uint64_t values[SAMPLE_COLUMN_COUNT];
     };
 };
 
-_Static_assert(offsetof(struct sample, probed) == SAMPLE_PROBED * sizeof(uint64_t),
+_Static_assert(offsetof(struct sample, code_page_kind) == SAMPLE_CODE_PAGE_KIND * sizeof(uint64_t),
                "fields and columns must agree");
 
 // Samples in roughly rising time order. Columns outside `present` are NULL.

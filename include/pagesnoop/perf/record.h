@@ -1,6 +1,7 @@
 // The kernel's perf records, parsed. Strings and raw bytes point into the record.
 #pragma once
 
+#include "pagesnoop/base/cursor.h"
 #include "pagesnoop/base/util.h"
 
 #include <linux/perf_event.h>
@@ -13,9 +14,11 @@ struct perf_sample {
     uint64_t weight; // the access latency alone
     uint64_t data_source;
     uint64_t cgroup;
-    uint64_t data_page_size;
+    uint64_t data_page_size, code_page_size;
     const uint8_t *raw;
     uint32_t raw_size;
+    struct cursor chain;   // of 64-bit addresses and PERF_CONTEXT_ marks, the innermost first
+    struct cursor stack;   // a copy of the user stack, from its pointer up
     uint64_t register_abi; // 0 if there are no user registers
     uint64_t register_mask;
     uint64_t registers[64]; // by their bits in the mask; the others are not set

@@ -24,10 +24,12 @@ struct mappings {
 
 void mappings_deinit(struct mappings *mappings);
 
-// The mapping of a sampled range, widened to hold it.
+// The mapping of a sampled range, widened to hold it. Instructions and data have one each, so that
+// neither changes the other's extent.
 struct published_mapping *mappings_sampled(struct mappings *mappings,
                                            struct tracked_process *process,
-                                           const struct mapping_range *range);
+                                           const struct mapping_range *range, bool is_code);
+
 void mappings_set_bulk(struct mappings *mappings, struct published_mapping *published,
                        enum mapping_bulk bulk);
 void mappings_set_owner(struct mappings *mappings, struct published_mapping *published,

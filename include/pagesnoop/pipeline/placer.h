@@ -18,6 +18,7 @@ struct held_sample {
     // has none.
     struct mapping_range range, code;
     struct observation seen;
+    uint64_t seen_code_page_size;
 };
 
 struct placer {

@@ -4,6 +4,7 @@
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/code/library.h"
 #include "pagesnoop/perf/record.h"
+#include "pagesnoop/pipeline/origins.h"
 
 enum {
     COMM_SIZE = 64,
@@ -27,8 +28,9 @@ struct tracked_process {
     struct code_owner owner;
     struct process fact; // its id is 0 until it is sampled
     char name[COMM_SIZE];
-    struct map threads;   // by tid
-    struct map mappings;  // by mapping serial; belongs to pipeline/mappings.h
+    struct map threads;  // by tid
+    struct map mappings; // by mapping serial; belongs to pipeline/mappings.h
+    struct origins origins;
     uint32_t running_tid; // the thread of the record at hand
     struct memory *memory;
     bool knows_mappings; // from its exec, its parent or /proc

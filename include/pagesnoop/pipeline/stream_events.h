@@ -9,6 +9,7 @@ struct pipeline_event {
     struct perf_event_attr attr;
     const struct source *source; // NULL for an event that takes no samples
     struct event description;    // the pipeline publishes it; strings must outlive the pipeline
+    bool shows_origins;          // its records are faults, with their stacks
 };
 
 struct stream_event {

@@ -36,6 +36,11 @@ enum key {
     KEY_IP,
     KEY_CAUSE,
     KEY_OWNER,
+    KEY_STACK,
+    KEY_CALLER,
+    KEY_OWN_LINE,
+    KEY_ORIGIN,
+    KEY_ORIGIN_LINE,
     MOST_KEYS = 64,
 };
 
@@ -46,6 +51,7 @@ enum key_trait {
     KEY_SPLITS_OBJECTS = 1 << 3, // its rows of one shared object may be of different processes
     KEY_TELLS_SIZE = 1 << 4,     // each row has one page size
     KEY_WITHIN_PAGE = 1 << 5,    // each row lies in one page
+    KEY_PREFERS_LINES = 1 << 6,  // for the inlined calls that come with them
 };
 
 // What a key's functions see: a sample with the columns that the key needs, and its circumstances.
@@ -59,6 +65,7 @@ struct key_input {
 // A name, or an inclusive range of numbers, or neither for `unknown`.
 struct filter_value {
     char *name;
+    bool is_pattern; // the name is a shell pattern
     bool is_range;
     uint64_t first, last;
 };

@@ -25,6 +25,7 @@ struct sampling_options {
     uint64_t min_latency;
     bool tlb_misses;
     bool no_probes;
+    bool stacks, origins;
 };
 
 enum {
@@ -39,6 +40,7 @@ struct planned_event {
     bool has_leader; // then `attr` is opened as a member of this counting event's group
     struct perf_event_attr leader;
     struct cpu_list cpus; // empty for all
+    bool shows_origins;   // its records are faults, with their stacks
 };
 
 struct sampling_plan {
@@ -47,6 +49,8 @@ struct sampling_plan {
     enum perf_scope scope;
     struct planned_event events[MOST_PLANNED_EVENTS];
     size_t event_count;
+    // The index of a further event that serves origins alone, or 0. Its records are no samples.
+    size_t origin_event;
     // For breakpoints on instructions whose samples lack an address; its size is 0 for none.
     struct perf_event_attr probe;
     bool adapts_period; // the first event's may be shortened for threads that live only briefly

@@ -2,6 +2,8 @@
 // are loaded on first use. Once the file has been written to, nothing more is found in it.
 #pragma once
 
+#include "pagesnoop/symbols/call_frames.h"
+#include "pagesnoop/symbols/go_table.h"
 #include "pagesnoop/symbols/symbol_table.h"
 
 struct binary {
@@ -11,6 +13,11 @@ struct binary {
     struct symbol_table *tables[SYMBOL_KIND_COUNT];
     bool has_read_frames;
     extent_list frames;
+    struct call_frames *rules;
+    struct elf_file *unpacked; // the symbols of .gnu_debugdata, or NULL
+    struct symbol_table *unpacked_functions;
+    struct go_table *go;
+    bool has_read_extras; // those three
 };
 
 // Takes the descriptor, which may be -1. NULL if it holds no ELF program or library.
@@ -22,7 +29,14 @@ struct elf_file *binary_line_file(const struct binary *binary);
 
 // The function around the address, by the unwind tables alone.
 bool binary_find_frame(struct binary *binary, uint64_t address, struct extent *found);
-// Functions come from the symbol table, or else from the unwind tables.
+struct frame_rule binary_frame_rule(struct binary *binary, uint64_t address);
+
+// The same, or the program itself where it has Go's table.
+struct elf_file *binary_line_source(const struct binary *binary);
+// `info` is the binary's, or NULL if it has no DWARF.
+struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address);
+
+// Functions come from the symbol table, or else from what stripping has left.
 bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
                  struct extent *found);
 // The name of what binary_find found, or NULL if it has none. Free it.

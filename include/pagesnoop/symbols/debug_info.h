@@ -2,21 +2,26 @@
 // and opens no file of its own.
 #pragma once
 
+#include "pagesnoop/base/map.h"
 #include "pagesnoop/symbols/binary.h"
 
 #include <elfutils/libdw.h>
 
-struct unit_range {
+struct die_range {
     uint64_t start, end;
-    Dwarf_Die unit;
+    Dwarf_Die die;
 };
+
+typedef VECTOR(struct die_range) die_ranges;
+typedef VECTOR(Dwarf_Die) die_vector;
 
 struct debug_info {
     Elf *elf, *shared_elf;
     Dwarf *dwarf, *shared;
     // dwz moved names and types to a file that was not found. Only lines may then be read.
     bool lacks_shared;
-    VECTOR(struct unit_range) ranges;
+    die_ranges units;
+    struct map functions; // a unit's address to its die_ranges, once it has been asked about
 };
 
 // NULL if there is none, or it cannot be read. The binary must outlive it.
@@ -25,3 +30,7 @@ void debug_info_destroy(struct debug_info *info);
 
 // The compilation unit that holds the code at this address, or NULL.
 Dwarf_Die *debug_info_unit(const struct debug_info *info, uint64_t address);
+
+// Appends the function that holds this address, then the inlined calls and blocks around the
+// address, the outermost first.
+void debug_info_scopes(struct debug_info *info, uint64_t address, die_vector *scopes);

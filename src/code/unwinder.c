@@ -1,0 +1,188 @@
+#include "pagesnoop/code/unwinder.h"
+
+#include <elf.h>
+
+#include "pagesnoop/base/util.h"
+
+// Above these, arm64 keeps the signature of a return address.
+#define ARM64_ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
+#define LARGEST_FUNCTION (64 * KIB)
+
+enum {
+    WORD = 8
+};
+
+// A register of 0 is unknown.
+struct walk {
+    struct unwind_target *target;
+    const struct unwind_start *start;
+    uint64_t ip, registers[BASE_COUNT];
+    bool is_interrupted; // it is at any instruction, and not in a call
+};
+
+static const struct frame_rule by_frame_pointer = {RULE_CALLED,
+                                                   {BASE_FP, .offset = 2 * WORD},
+                                                   {BASE_FP, true, .offset = WORD},
+                                                   {BASE_FP, .is_stored = true}};
+
+static uint64_t stack_word(const struct walk *walk, uint64_t address)
+{
+    struct cursor in = walk->start->stack;
+    cursor_take(&in, address - walk->start->sp);
+    return cursor_u64(&in);
+}
+
+static uint64_t address_of(const struct walk *walk, struct rule_value value)
+{
+    uint64_t base = walk->registers[value.base];
+    return base ? base + (uint64_t)value.offset : 0;
+}
+
+static uint64_t value_of(const struct walk *walk, struct rule_value value)
+{
+    uint64_t address = address_of(walk, value);
+    if (!value.is_stored)
+        return address;
+    uint64_t word = stack_word(walk, address);
+    return word ? word + (uint64_t)value.addend : 0;
+}
+
+static bool starts_with_bytes(const uint8_t *code, size_t size, const char *bytes)
+{
+    return size >= strlen(bytes) && !memcmp(code, bytes, strlen(bytes));
+}
+
+// mov rbp, rsp has two encodings.
+static bool sets_frame_pointer(const uint8_t *code, size_t size)
+{
+    return starts_with_bytes(code, size, "\x48\x89\xe5") ||
+           starts_with_bytes(code, size, "\x48\x8b\xec");
+}
+
+bool prologue_keeps_frame_pointer(const uint8_t *code, size_t size)
+{
+    for (size_t left = 1; left <= size; left++) {
+        const uint8_t *at = code + size - left;
+        if (*at == 0x55 && sets_frame_pointer(at + 1, left - 1))
+            return true;
+        // The JVM saves rbp by a push or a store, and by default then uses it for other things.
+        if (starts_with_bytes(at, left, "\x55\x48\x83\xec") ||
+            starts_with_bytes(at, left, "\x55\x48\x81\xec"))
+            return false;
+        if (left >= 12 && starts_with_bytes(at, left, "\x48\x81\xec") &&
+            starts_with_bytes(at + 7, left - 7, "\x48\x89\x6c\x24"))
+            return sets_frame_pointer(at + 12, left - 12);
+    }
+    return true;
+}
+
+// Whether an x86-64 call could end at this address. Sets `callee` for a direct one.
+static bool follows_call(const struct walk *walk, uint64_t address, uint64_t *callee)
+{
+    uint8_t code[7];
+    struct frame_rule ignored;
+    if (!walk->target->find_rule(walk->target, address - 1, &ignored) ||
+        walk->target->read_code(walk->target, address - sizeof(code), code, sizeof(code)) !=
+            sizeof(code))
+        return false;
+    int32_t distance;
+    memcpy(&distance, code + 3, sizeof(distance));
+    *callee = code[2] == 0xe8 ? address + (uint64_t)distance : 0;
+    for (size_t i = 0; i + 1 < sizeof(code); i++)
+        if (code[i] == 0xff && (code[i + 1] & 0x38) == 0x10)
+            return true;
+    return *callee;
+}
+
+// At its start, at its end, or throughout if it is small, a function has no frame of its own. The
+// frame pointer is then its caller's, and would skip that caller.
+static struct frame_rule x86_interrupted_rule(const struct walk *walk)
+{
+    struct frame_rule frameless = {RULE_CALLED,
+                                   {BASE_SP, .offset = WORD},
+                                   {BASE_CFA, true, .offset = -WORD},
+                                   {.base = BASE_FP}};
+    uint8_t code[3] = {0};
+    walk->target->read_code(walk->target, walk->ip, code, sizeof(code));
+    if (sets_frame_pointer(code, sizeof(code))) {
+        frameless.cfa.offset += WORD;
+        return frameless;
+    }
+    uint64_t callee = 0;
+    if (!follows_call(walk, stack_word(walk, walk->registers[BASE_SP]), &callee))
+        return by_frame_pointer;
+    bool returns = code[0] == 0xc3 || code[0] == 0xc2;
+    bool begins = code[0] == 0x55 && code[1] == 0x48;
+    return returns || begins || walk->ip - callee < LARGEST_FUNCTION
+               ? frameless
+               : (struct frame_rule){.kind = RULE_UNUSABLE};
+}
+
+// The same on arm64, where the link register of a function with a frame is either what it saved
+// there or a return address within itself.
+static struct frame_rule arm64_interrupted_rule(const struct walk *walk)
+{
+    uint64_t link = walk->registers[BASE_LINK] & ARM64_ADDRESS_BITS;
+    bool has_frame =
+        link == (value_of(walk, by_frame_pointer.ip) & ARM64_ADDRESS_BITS) || walk->ip - link < KIB;
+    return has_frame ? by_frame_pointer : (struct frame_rule){.kind = RULE_UNUSABLE};
+}
+
+static struct frame_rule rule_without_table(const struct walk *walk, uint64_t address)
+{
+    bool is_x86 = walk->start->machine == EM_X86_64;
+    if (is_x86 && !walk->target->keeps_frame_pointer(walk->target, address))
+        return (struct frame_rule){.kind = RULE_UNUSABLE};
+    if (!walk->is_interrupted)
+        return by_frame_pointer;
+    return is_x86 ? x86_interrupted_rule(walk) : arm64_interrupted_rule(walk);
+}
+
+static bool step(struct walk *walk, struct frame_rule rule, uint64_t address)
+{
+    uint64_t *registers = walk->registers, sp = registers[BASE_SP], below = registers[BASE_CFA];
+    bool is_arm64 = walk->start->machine == EM_AARCH64, has_table = rule.kind != RULE_NONE;
+    if (!has_table)
+        rule = rule_without_table(walk, address);
+    if (rule.kind == RULE_UNUSABLE || rule.cfa.base == BASE_CFA)
+        return false;
+    uint64_t cfa = value_of(walk, rule.cfa);
+    // On arm64 a frame pointer does not tell the stack pointer, but points at the saved one.
+    if (!sp && rule.fp.base == BASE_CFA && rule.fp.is_stored && registers[BASE_FP])
+        cfa = registers[BASE_FP] - (uint64_t)rule.fp.offset;
+    if (!cfa || (rule.kind != RULE_SIGNAL && cfa < below + !walk->is_interrupted))
+        return false;
+    registers[BASE_CFA] = cfa;
+    walk->ip = value_of(walk, rule.ip) & (is_arm64 ? ARM64_ADDRESS_BITS : UINT64_MAX);
+    // An epilogue has restored what it popped, though the table still points there.
+    if (!walk->is_interrupted || !rule.fp.is_stored || address_of(walk, rule.fp) >= sp)
+        registers[BASE_FP] = value_of(walk, rule.fp);
+    registers[BASE_SP] = is_arm64 && !has_table ? 0 : cfa;
+    registers[BASE_LINK] = 0;
+    walk->is_interrupted = rule.kind == RULE_SIGNAL;
+    return walk->ip;
+}
+
+void unwind(struct unwind_target *target, const struct unwind_start *start,
+            struct unwound_stack *stack)
+{
+    struct walk walk = {target,
+                        start,
+                        start->ip,
+                        {[BASE_CFA] = start->sp,
+                         [BASE_SP] = start->sp,
+                         [BASE_FP] = start->fp,
+                         [BASE_LINK] = start->link},
+                        true};
+    stack->is_complete = false;
+    while (stack->count < MOST_FRAMES) {
+        uint64_t address = walk.ip - !walk.is_interrupted;
+        struct frame_rule rule;
+        if (!target->find_rule(target, address, &rule))
+            return;
+        stack->addresses[stack->count++] = address;
+        stack->is_complete = rule.kind == RULE_OUTERMOST;
+        if (stack->is_complete || !step(&walk, rule, address))
+            return;
+    }
+}

@@ -1,0 +1,163 @@
+#include "pagesnoop/pipeline/stacks.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/perf/stack.h"
+#include "pagesnoop/pipeline/host.h"
+
+enum {
+    // Past this many, frames are published anew.
+    MOST_KNOWN_FRAMES = 512 << 10,
+    PROLOGUE_SEARCH = 16 << 10,
+    LONGEST_PROLOGUE = 16,
+    // As far as the timer source looks back from where the interrupt landed.
+    NEAR_INSTRUCTION = 32,
+};
+
+static struct stacks *unwrap(struct unwind_target *target)
+{
+    return CONTAINER_OF(target, struct stacks, target);
+}
+
+static bool find_rule(struct unwind_target *target, uint64_t address, struct frame_rule *rule)
+{
+    const struct process_view *view = &unwrap(target)->view;
+    return code_frame_rule(view->code, &view->process->owner, address, rule);
+}
+
+static size_t read_code(struct unwind_target *target, uint64_t address, void *bytes, size_t size)
+{
+    struct target_view *view = &unwrap(target)->view.view;
+    return view->read_code(view, address, bytes, size);
+}
+
+static bool keeps_frame_pointer(struct unwind_target *target, uint64_t address)
+{
+    struct stacks *stacks = unwrap(target);
+    struct target_view *view = &stacks->view.view;
+    if (!stacks->verdicts)
+        stacks->verdicts = xcalloc(PROLOGUE_VERDICTS, sizeof(*stacks->verdicts));
+    struct prologue_verdict *verdict = &stacks->verdicts[hash_u64(address) % PROLOGUE_VERDICTS];
+    if (verdict->process != view->process || verdict->address != address) {
+        const struct mapping_range *range = view->find_range(view, address);
+        uint8_t code[PROLOGUE_SEARCH + LONGEST_PROLOGUE];
+        size_t before = min_u64(address - range->start, PROLOGUE_SEARCH);
+        size_t size = read_code(target, address - before, code, before + LONGEST_PROLOGUE);
+        *verdict = (struct prologue_verdict){
+            view->process, address, size > before && prologue_keeps_frame_pointer(code, size)};
+    }
+    return verdict->keeps_frame_pointer;
+}
+
+void stacks_init(struct stacks *stacks, struct publisher *publisher, struct host *host,
+                 struct code_library *code)
+{
+    *stacks = (struct stacks){{find_rule, read_code, keeps_frame_pointer}, .publisher = publisher};
+    process_view_init(&stacks->view, host, code);
+}
+
+void stacks_deinit(struct stacks *stacks)
+{
+    map_deinit(&stacks->frames);
+    free(stacks->verdicts);
+}
+
+// In each mode the chain starts where the thread was, and goes on with return addresses.
+static void read_chain(struct cursor chain, struct unwound_stack *stack)
+{
+    for (bool is_return = false; chain.left && stack->count < MOST_FRAMES;) {
+        uint64_t address = cursor_u64(&chain);
+        if (address && address < (uint64_t)PERF_CONTEXT_MAX)
+            stack->addresses[stack->count++] = address - is_return;
+        is_return = address < (uint64_t)PERF_CONTEXT_MAX;
+    }
+}
+
+// Returns the kind of the outermost frame.
+static enum frame_kind find_addresses(struct stacks *stacks, const struct perf_sample *sample,
+                                      struct unwound_stack *stack)
+{
+    const struct tracked_process *process = stacks->view.process;
+    read_chain(sample->chain, stack);
+    if (!(sample->sample_type & PERF_SAMPLE_STACK_USER)) {
+        // The kernel follows frame pointers blindly: what lies past a stray address is not trusted.
+        for (size_t i = 1; i < stack->count; i++) {
+            const struct mapping_range *range =
+                address_space_find(process->owner.space, stack->addresses[i]);
+            if (!address_is_kernel(stack->addresses[i]) &&
+                (!range || !(range->protection & PROT_EXEC))) {
+                stack->count = i;
+                return FRAME_CUT;
+            }
+        }
+        return FRAME_OTHER;
+    }
+    struct perf_stack_registers registers;
+    if (!stacks->view.host->has_files) {
+        publish_warning(stacks->publisher,
+                        "the stack copies of perf's --call-graph dwarf are not unwound; use its "
+                        "--call-graph fp, or 'pagesnoop record -g'");
+    } else if (perf_sample_stack_registers(sample, &registers)) {
+        struct unwind_start start = {registers.machine, registers.ip,   registers.sp,
+                                     registers.fp,      registers.link, sample->stack};
+        unwind(&stacks->target, &start, stack);
+    }
+    return stack->is_complete ? FRAME_START : FRAME_CUT;
+}
+
+static uint64_t frame_id(struct stacks *stacks, struct frame frame)
+{
+    union map_value *known =
+        map_slot(&stacks->frames, frame.parent, frame.site * FRAME_KIND_COUNT + frame.kind);
+    if (!known->number) {
+        publish_fact(stacks->publisher, FACT_FRAME, &frame);
+        known->number = frame.id;
+    }
+    return known->number;
+}
+
+static bool is_same_function(struct target_view *view, uint64_t ip, uint64_t interrupted)
+{
+    struct code_location location;
+    if (ip == interrupted)
+        return true;
+    if (!view->find_code(view, ip, &location) || !location.function_end)
+        return interrupted - ip <= NEAR_INSTRUCTION;
+    return interrupted >= location.function_start && interrupted < location.function_end;
+}
+
+uint64_t stacks_take(struct stacks *stacks, struct tracked_process *process,
+                     const struct perf_record *record, uint64_t ip)
+{
+    if (!(record->sample.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)))
+        return 0;
+    struct target_view *view = process_view_of(&stacks->view, process);
+    struct unwound_stack stack;
+    stack.count = stack.is_complete = 0;
+    uint64_t id =
+        frame_id(stacks, (struct frame){.kind = find_addresses(stacks, &record->sample, &stack)});
+    for (size_t i = stack.count; i-- > 0;) {
+        uint64_t address = stack.addresses[i];
+        if (!i && ip && is_same_function(view, ip, address))
+            break;
+        uint64_t site =
+            code_site(stacks->view.code, &process->owner,
+                      address_space_find(process->owner.space, address), address, i ? NULL : view);
+        id = frame_id(stacks,
+                      (struct frame){0, id, site, !i && ip ? FRAME_INTERRUPTED : FRAME_CALL});
+    }
+    return id;
+}
+
+void stacks_tidy(struct stacks *stacks)
+{
+    free(TAKE(stacks->verdicts)); // generated code gets replaced
+    if (stacks->frames.count <= MOST_KNOWN_FRAMES)
+        return;
+    MAP_FOR_EACH(entry, &stacks->frames)
+        publish_retirement(stacks->publisher, FACT_FRAME, entry->value.number);
+    map_deinit(&stacks->frames);
+}

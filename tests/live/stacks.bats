@@ -1,0 +1,128 @@
+#!/usr/bin/env bats
+# record -g and --origins, and the keys that they serve.
+
+load ../helpers
+load ../names
+
+PROGRAMS=$SOURCE_DIR/tests/fixtures/stacks
+
+record_stacks() {
+    pagesnoop record -q -g -s timer -F 3000 "$@"
+}
+
+# The share of the samples with an address whose stack matches.
+stack_share() {
+    report_by stack
+    csv_sum rows.csv percent "stack~$1"
+}
+
+assert_stacks_are_whole() {
+    assert_between "$(stack_share '^(_start|_*clone3?|thread_start);')" "${1:-99}" 100
+}
+
+line_with() {
+    echo "$1:$(grep -n "$2" "$PROGRAMS/$1" | cut -d: -f1)"
+}
+
+@test "two callers of one leaf get their shares, the inlined one too" {
+    require_x86
+    local busy
+    busy=$(record_stacks -- "$WORKLOADS/callers" shares 1)
+    assert_stacks_are_whole
+    assert_between "$(stack_share ';main;shares;calm_caller;inlined_step;leaf$')" 15 35
+    report_by caller --where 'function~l?af*'
+    assert_near "$(csv_cell rows.csv percent caller=busy_caller)" "$busy" 3
+    assert_near "$(csv_cell rows.csv percent caller=inlined_step)" "$((100 - ${busy%.*}))" 4
+
+    run -0 pagesnoop report --where 'function=lea*'
+    assert_contains "$output" "--where 'function~lea*'"
+    report_by function --where 'function!~lea*'
+    assert_equal "$(csv_count rows.csv samples function=leaf)" 0
+    run -2 pagesnoop report --where 'pid~1*'
+}
+
+@test "stacks cross libraries, signal frames and the vDSO, for an ordinary user too" {
+    require_x86
+    become_unprivileged "$WORKLOADS/callers"
+    "${AS_USER[@]}" ./pagesnoop record -q -g -s timer -- ./callers crossing 1
+    assert_stacks_are_whole
+    assert_between "$(stack_share ';main;crossing;.*qsort.*;compare;leaf$')" 3 60
+    assert_between "$(stack_share ';main;crossing;(raise|gsignal);.*;handler;leaf$')" 3 60
+    assert_between "$(stack_share ';in_thread;leaf$')" 20 80
+    report_by stack --unaddressed --where 'object=[vdso]'
+    assert_between "$(csv_sum rows.csv percent 'stack~;main;crossing;')" 90 100
+}
+
+@test "a stack that is too deep says that it was cut" {
+    require_x86
+    record_stacks -- "$WORKLOADS/callers" deep 0.2
+    report_by stack --where function=leaf
+    assert_equal "$(csv_cell rows.csv stack)" "[cut];under;leaf"
+}
+
+@test "a secret on the stack is nowhere in the recording" {
+    require_x86
+    local secret=correct-horse-battery-staple
+    record_stacks --origins -- "$WORKLOADS/callers" secret 0.2 <<<"$secret"
+    assert_between "$(stack_share ';main;under;leaf$')" 30 100
+    python3 "$SOURCE_DIR/tests/support/inflate.py" pagesnoop.data >inflated
+    grep -qa under inflated
+    run ! grep -qa -e correct- -e -staple inflated
+}
+
+@test "containers on one heap are told apart by origin, and their readers by own line" {
+    require_x86
+    require_tool g++
+    g++ -O2 -g "$PROGRAMS/containers.cc" -o containers
+    record_stacks --origins -- ./containers 0.7
+    assert_stacks_are_whole
+    report_by function --where 'function~read_*'
+    mv rows.csv readers.csv
+    report_by origin --where 'function~read_*'
+    for name in prices users events; do
+        assert_near "$(csv_cell rows.csv percent origin=load_$name)" \
+            "$(csv_cell readers.csv percent function=read_$name)" 5
+    done
+    report_by own-line --where function=read_prices
+    assert_between "$(csv_cell rows.csv percent "own_line=$(line_with containers.cc 'reads prices')")" 95 100
+
+    # Inlining is enough here, so no stack is needed. And what was built earlier has no origin.
+    start ./containers 60
+    wait_until awk '$14 > 50 { exit 0 } { exit 1 }' "/proc/$PID/stat"
+    pagesnoop record -q --origins -s timer -p "$PID" --duration 0.3
+    report_by own-line,origin --where function=read_prices
+    assert_between "$(csv_cell rows.csv percent origin= "own_line=$(line_with containers.cc 'reads prices')")" 90 100
+}
+
+@test "faults have origins of their own" {
+    pagesnoop record -q -s faults --origins -- "$WORKLOADS/globals" 0
+    report_by origin --where variable=hash_table
+    assert_equal "$(csv_cell rows.csv origin)" touch_pages
+}
+
+@test "Rust's stacks reach the start of the thread" {
+    require_x86
+    require_tool rustc
+    rustc -O -g "$PROGRAMS/lookups.rs"
+    record_stacks -- ./lookups >/dev/null
+    assert_stacks_are_whole
+    report_by own-line --where 'stack~*look_up*'
+    assert_between "$(csv_sum rows.csv percent own_line~^lookups.rs:)" 99 100
+}
+
+@test "a stripped Go program has its names, lines and stacks" {
+    require_x86
+    require_tool go
+    GOCACHE=$PWD/cache go build -ldflags='-s -w' "$PROGRAMS/lookups.go"
+    record_stacks -- ./lookups
+    report_by stack,line --where function=main.leaf
+    assert_between "$(csv_sum rows.csv percent 'stack=runtime.goexit;runtime.main;main.main;main.middle;main.leaf' \
+        "line=$(line_with lookups.go 'reads the table')")" 95 100
+}
+
+@test "Python's stacks reach its start" {
+    require_x86
+    record_stacks -- python3 -c 'import json
+for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
+    assert_stacks_are_whole 95
+}

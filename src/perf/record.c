@@ -191,6 +191,11 @@ static void parse_mmap(struct cursor *in, struct perf_record *record)
     mmap->offset = cursor_u64(in);
     if (mmap->has_flags) {
         parse_file_identity(in, record->misc, mmap);
+        // The first kernels with this record, and CentOS 7's, put the name here.
+        struct cursor peek = *in;
+        mmap->has_flags = cursor_u32(&peek) < ' ';
+    }
+    if (mmap->has_flags) {
         mmap->protection = cursor_u32(in);
         mmap->flags = cursor_u32(in);
     }

@@ -90,6 +90,12 @@ uint64_t pipeline_latest(const struct pipeline *pipeline)
     return pipeline->order.latest;
 }
 
+size_t pipeline_queued(const struct pipeline *pipeline)
+{
+    return pipeline->order.bytes.size +
+           pipeline->order.records.count * sizeof(struct queued_record);
+}
+
 static uint64_t since_start(const struct pipeline *pipeline, uint64_t time)
 {
     return time - min_u64(time, pipeline->options.start_time);

@@ -50,6 +50,11 @@ const char *column_name(enum sample_column column)
     return column_rules[column].name;
 }
 
+enum fact_kind column_refers_to(enum sample_column column)
+{
+    return column_rules[column].refers_to;
+}
+
 static struct error *check_value(const struct rules *rules, const char *name, uint64_t value,
                                  enum fact_kind refers_to, uint64_t limit)
 {

@@ -30,7 +30,7 @@ struct perf_mmap {
     uint32_t major, minor; // 0, like the inode, in the old record type and beside a build id
     uint64_t inode;
     uint32_t protection, flags;
-    bool has_flags; // false for the old record type
+    bool has_flags; // false for the old record type, and for early kernels' new one
     const uint8_t *build_id;
     uint8_t build_id_size;
     const char *name;

@@ -32,6 +32,8 @@ void pipeline_add_id(struct pipeline *pipeline, uint64_t id, size_t event_index)
 MUST_CHECK struct error *pipeline_push(struct pipeline *pipeline, const void *records, size_t size);
 // The latest record time pushed so far.
 uint64_t pipeline_latest(const struct pipeline *pipeline);
+// The bytes that the queued records take.
+size_t pipeline_queued(const struct pipeline *pipeline);
 // Processes, in time order, the queued records up to `time`.
 void pipeline_release(struct pipeline *pipeline, uint64_t time);
 // Processes everything, and returns the time of the last sample, counted from the start. The

@@ -21,3 +21,6 @@ MUST_CHECK struct error *rules_check_open(const struct rules *rules);
 MUST_CHECK struct error *rules_check_column(const struct rules *rules, enum sample_column column,
                                             const uint64_t *values, size_t count);
 const char *column_name(enum sample_column column);
+
+// The kind of fact whose ids the column holds, or 0.
+enum fact_kind column_refers_to(enum sample_column column);

@@ -78,7 +78,7 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
 static void *timer_create_state(const char *cpu_id)
 {
     (void)cpu_id;
-    return recovery_create(native_architecture->set, LANDING_AFTER);
+    return recovery_create(native_architecture->isa, LANDING_AFTER);
 }
 
 static void timer_destroy_state(void *state)

@@ -86,7 +86,7 @@ void fake_target_init(struct fake_target *target)
                  .find_range = find_range,
                  .thread_pointer = thread_pointer,
                  .page_size = page_size},
-        .recovery = recovery_create(&instruction_set_x86, LANDING_AFTER),
+        .recovery = recovery_create(&isa_x86, LANDING_AFTER),
         .code_start = FAKE_CODE,
         .file = 1,
         .has_function = true,

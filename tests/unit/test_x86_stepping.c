@@ -240,7 +240,7 @@ static struct score score_steps(bool knows_functions)
                  no_thread_pointer},
         .knows_functions = knows_functions,
     };
-    struct recovery *recovery = recovery_create(&instruction_set_x86, LANDING_AFTER);
+    struct recovery *recovery = recovery_create(&isa_x86, LANDING_AFTER);
     struct score score = {0};
     for (size_t i = 3; i < step_count; i++) {
         if (!steps[i].bits || !steps[i - 1].bits || !steps[i - 2].bits || !steps[i - 3].bits)

@@ -1,11 +1,11 @@
 // What the timer source needs of a machine's architecture.
 #pragma once
 
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 #include "pagesnoop/source/source.h"
 
 struct architecture {
-    const struct instruction_set *set;
+    const struct isa *isa;
     uint64_t register_mask; // for sample_regs_user
     unsigned stack_pointer; // its bit in that mask
     // False if some are missing, or the program is of a kind that is not decoded.

@@ -88,7 +88,7 @@ static struct traced_access trace_block(struct trace *trace, const struct listin
     struct traced_access access = {0};
     for (size_t i = block->count; i--;) {
         const struct instruction_summary *instruction = &block->instructions[i];
-        listing->set->trace_run(trace, listing, instruction->offset,
+        listing->isa->trace_run(trace, listing, instruction->offset,
                                 i ? instruction[-1].offset : next_offset,
                                 instruction == accessor ? &access : NULL);
     }
@@ -129,7 +129,7 @@ static void rest_on(struct address_rule *rule, const struct basic_block *block, 
 static void build_exits(const struct listing *listing, size_t offset, struct address_rule *rule)
 {
     struct basic_block block;
-    basic_block_collect(listing, offset, listing->set->condition_holds ? 1 : COMPARISON_DISTANCE,
+    basic_block_collect(listing, offset, listing->isa->condition_holds ? 1 : COMPARISON_DISTANCE,
                         &block);
     rest_on(rule, &block, offset);
     const struct instruction_summary *branch = &block.instructions[0];
@@ -158,7 +158,7 @@ static struct path build_pending_path(const struct listing *listing,
         return path;
     struct trace trace;
     trace_init_at_sample(&trace, listing, instruction->offset);
-    struct traced_access access = listing->set->trace_access(&trace, listing, instruction->offset);
+    struct traced_access access = listing->isa->trace_access(&trace, listing, instruction->offset);
     struct solver solver;
     solver_init(&solver, &trace, &path.formula);
     solve_access(&solver, access, &path);
@@ -169,7 +169,7 @@ static struct path build_pending_path(const struct listing *listing,
 static void build_current(const struct listing *listing, size_t offset, struct address_rule *rule)
 {
     struct instruction_summary instruction;
-    if (!listing->set->summarize(listing, offset, &instruction)) {
+    if (!listing->isa->summarize(listing, offset, &instruction)) {
         rule->current.cause = CAUSE_UNDECODABLE;
         return;
     }
@@ -276,7 +276,7 @@ struct address_rule *address_rule_create(const struct listing *listing, size_t o
                                          enum landing landing)
 {
     struct address_rule *rule = xcalloc(1, sizeof(*rule));
-    rule->set = listing->set;
+    rule->isa = listing->isa;
     build_current(listing, offset, rule);
     if (landing == LANDING_AT)
         build_path_at(listing, offset, rule);

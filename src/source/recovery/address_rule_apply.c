@@ -16,17 +16,16 @@ enum {
     PAGE_BITS = 12
 };
 
-static bool fits(const struct instruction_set *set, const struct path *path,
-                 const struct registers *registers, struct target_view *view,
-                 struct candidate *candidate)
+static bool fits(const struct isa *isa, const struct path *path, const struct registers *registers,
+                 struct target_view *view, struct candidate *candidate)
 {
     for (unsigned rest = path->conditions; rest; rest &= rest - 1)
-        if (!set->condition_holds(__builtin_ctz(rest), registers->values[REGISTER_FLAGS]))
+        if (!isa->condition_holds(__builtin_ctz(rest), registers->values[REGISTER_FLAGS]))
             return false;
     struct results results;
     bool passed = formula_run(&path->formula, registers, &results);
-    *candidate = (struct candidate){path, results.slots[path->address] & set->address_mask,
-                                    results.slots[path->base] & set->address_mask,
+    *candidate = (struct candidate){path, results.slots[path->address] & isa->address_mask,
+                                    results.slots[path->base] & isa->address_mask,
                                     results.slots[path->source], path->cause};
     if (path->is_thread_local) {
         uint64_t pointer = view->thread_pointer(view);
@@ -145,8 +144,8 @@ static uint64_t predict_exit(const struct address_rule *rule, const struct regis
                              struct target_view *view)
 {
     struct candidate unused;
-    bool first = fits(rule->set, &rule->exits[0], registers, view, &unused);
-    bool second = fits(rule->set, &rule->exits[1], registers, view, &unused);
+    bool first = fits(rule->isa, &rule->exits[0], registers, view, &unused);
+    bool second = fits(rule->isa, &rule->exits[1], registers, view, &unused);
     if (first == second)
         return 0;
     return registers->values[REGISTER_IP] + (uint64_t)(int64_t)rule->exits[second].distance;
@@ -179,16 +178,16 @@ void address_rule_apply(const struct address_rule *rule, const struct registers 
 {
     struct target_view *view = request->view;
     uint64_t ip = registers->values[REGISTER_IP];
-    const struct instruction_set *set = rule->set;
+    const struct isa *isa = rule->isa;
     if (request->is_probe && rule->exits)
         request->next_ip = predict_exit(rule, registers, view);
     struct candidate candidates[MOST_PREDECESSORS];
     size_t count = 0;
-    if (request->is_probe || (set->has_begun && set->has_begun(registers, rule->count_bits))) {
-        count += fits(set, &rule->current, registers, view, candidates);
+    if (request->is_probe || (isa->has_begun && isa->has_begun(registers, rule->count_bits))) {
+        count += fits(isa, &rule->current, registers, view, candidates);
     } else {
         for (size_t i = 0; i < rule->path_count && !(count && rule->paths[i].is_last_resort); i++)
-            count += fits(set, &rule->paths[i], registers, view, &candidates[count]);
+            count += fits(isa, &rule->paths[i], registers, view, &candidates[count]);
     }
     if (count > 1)
         count = drop_impossible(candidates, count, view);

@@ -6,7 +6,7 @@ void basic_block_collect(const struct listing *listing, size_t offset, size_t mo
     block->starts_at_entry = false;
     for (block->count = 0; block->count < most;) {
         struct instruction_summary *instruction = &block->instructions[block->count];
-        if (!listing->set->summarize(listing, offset, instruction))
+        if (!listing->isa->summarize(listing, offset, instruction))
             return;
         if (block->count && (instruction->is_nop || instruction->is_landing_mark)) {
             block->starts_at_entry = instruction->is_landing_mark;
@@ -37,5 +37,5 @@ const struct instruction_summary *basic_block_accessor(const struct listing *lis
         return NULL;
     if (block->instructions[0].op != OP_UNKNOWN)
         return is_first_stack_store(block) ? NULL : &block->instructions[0];
-    return listing->set->earlier_accessor ? listing->set->earlier_accessor(listing, block) : NULL;
+    return listing->isa->earlier_accessor ? listing->isa->earlier_accessor(listing, block) : NULL;
 }

@@ -50,7 +50,7 @@ static bool find_shortest_loop(const struct listing *listing,
             return true;
         }
         struct instruction_summary instruction;
-        if (!listing->set->summarize(listing, offset, &instruction))
+        if (!listing->isa->summarize(listing, offset, &instruction))
             continue;
         enum flow flow = instruction.flow;
         if (flow == FLOW_BRANCH || flow == FLOW_JUMP)
@@ -116,12 +116,12 @@ static term_id trace_loop(struct trace *trace, const struct listing *listing,
     struct shape first_shape = {0};
     for (size_t i = 0; i < loop->count; i++) {
         struct instruction_summary instruction;
-        if (!listing->set->summarize(listing, loop->offsets[i], &instruction))
+        if (!listing->isa->summarize(listing, loop->offsets[i], &instruction))
             return 0;
         struct shape shape = {0};
         if (loads_alike(&instruction.load, &load->load)) {
             term_id address =
-                listing->set->trace_access(trace, listing, instruction.offset).address;
+                listing->isa->trace_access(trace, listing, instruction.offset).address;
             shape = shape_of(trace, address, link);
             if (shape.uses_link && !first) {
                 first = address;
@@ -132,7 +132,7 @@ static term_id trace_loop(struct trace *trace, const struct listing *listing,
             return 0;
         if (i + 1 == loop->count)
             return shape.uses_link && are_unchanged(trace, shape.other_registers) ? first : 0;
-        listing->set->trace_run(trace, listing, instruction.offset, loop->offsets[i + 1], NULL);
+        listing->isa->trace_run(trace, listing, instruction.offset, loop->offsets[i + 1], NULL);
         if (shape.uses_link)
             link = trace->registers[instruction.load.number];
     }
@@ -149,7 +149,7 @@ void chain_find(const struct listing *listing, const struct instruction_summary 
     trace_init_at_sample(&trace, listing, loop.offsets[0]);
     term_id next = trace_loop(&trace, listing, &loop, load);
 
-    uint64_t mask = listing->set->address_mask;
+    uint64_t mask = listing->isa->address_mask;
     if (~mask)
         next = trace_with_constant(&trace, TERM_AND, next, mask);
 

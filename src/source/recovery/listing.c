@@ -1,6 +1,6 @@
 #include "pagesnoop/source/recovery/listing.h"
 
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 
 enum mark {
     MARK_LENGTH = 0x0f, // 0 where no instruction is known to start
@@ -79,7 +79,7 @@ static bool is_dead_padding(const struct listing *listing, size_t offset)
 {
     struct instruction_summary instruction;
     for (unsigned count = 0;
-         count < LONGEST_PADDING && listing->set->summarize(listing, offset, &instruction);
+         count < LONGEST_PADDING && listing->isa->summarize(listing, offset, &instruction);
          count++) {
         if (!instruction.is_padding || listing->marks[offset] & (MARK_TARGET | MARK_ENTRY))
             return false;

@@ -27,7 +27,7 @@ struct site_entry {
 };
 
 struct recovery {
-    const struct instruction_set *set;
+    const struct isa *isa;
     enum landing landing;
     struct map file_sites;      // by file and offset
     struct map generated_sites; // by process and address
@@ -46,14 +46,14 @@ struct sample_point {
     void *decoder;
 };
 
-struct recovery *recovery_create(const struct instruction_set *set, enum landing landing)
+struct recovery *recovery_create(const struct isa *isa, enum landing landing)
 {
     struct recovery *recovery = xcalloc(1, sizeof(*recovery));
-    recovery->set = set;
+    recovery->isa = isa;
     recovery->landing = landing;
-    if (set->create_decoder) {
-        recovery->decoder_64 = set->create_decoder(64);
-        recovery->decoder_32 = set->create_decoder(32);
+    if (isa->create_decoder) {
+        recovery->decoder_64 = isa->create_decoder(64);
+        recovery->decoder_32 = isa->create_decoder(32);
     }
     return recovery;
 }
@@ -89,9 +89,9 @@ void recovery_destroy(struct recovery *recovery)
         return;
     clear_sites(recovery);
     clear_listings(recovery);
-    if (recovery->set->destroy_decoder) {
-        recovery->set->destroy_decoder(recovery->decoder_64);
-        recovery->set->destroy_decoder(recovery->decoder_32);
+    if (recovery->isa->destroy_decoder) {
+        recovery->isa->destroy_decoder(recovery->decoder_64);
+        recovery->isa->destroy_decoder(recovery->decoder_32);
     }
     chain_history_deinit(&recovery->history.chains);
     free(recovery);
@@ -125,7 +125,7 @@ static const struct listing *function_listing(struct recovery *recovery,
     if (point->view->read_code(point->view, start, bytes, size) != size)
         return NULL;
     listing = listing_create(bytes, size, point->bits);
-    recovery->set->sweep(listing, point->decoder);
+    recovery->isa->sweep(listing, point->decoder);
     map_slot(&recovery->functions, location->file, key)->pointer = listing;
     recovery->listing_bytes +=
         ENTRY_OVERHEAD + 2 * size + listing->jumps.capacity * sizeof(struct jump);
@@ -150,7 +150,7 @@ static void build_from_window(const struct recovery *recovery, const struct samp
         return;
 
     struct listing *listing = listing_create(bytes, size, point->bits);
-    recovery->set->sweep_around(listing, point->decoder, before, point->ip - before == lowest);
+    recovery->isa->sweep_around(listing, point->decoder, before, point->ip - before == lowest);
     if (listing_has_instruction(listing, before)) {
         site->rule = address_rule_create(listing, before, recovery->landing);
         site->fingerprint = fingerprint(site->rule, bytes + before);

@@ -1,12 +1,12 @@
 #include "pagesnoop/source/recovery/trace.h"
 
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 
 static void start(struct trace *trace, const struct listing *listing, size_t sampled_offset,
                   enum operation leaves)
 {
     trace->bits = listing->bits;
-    trace->general_count = listing->set->general_count;
+    trace->general_count = listing->isa->general_count;
     trace->sampled_offset = sampled_offset;
     trace->result_flags = 0;
     trace->conditions = 0;

@@ -44,7 +44,7 @@ static char *disassemble(const void *bytes, size_t size, unsigned bits)
 }
 
 const struct architecture architecture_x86 = {
-    .set = &instruction_set_x86,
+    .isa = &isa_x86,
     // All but the segment registers, which lie between the flags and r8.
     .register_mask = ((1 << PERF_REG_X86_CS) - 1) | 0xff << PERF_REG_X86_R8,
     .stack_pointer = PERF_REG_X86_SP,

@@ -1,7 +1,7 @@
 #include "pagesnoop/source/x86/listing.h"
 
 #include "pagesnoop/base/cleanup.h"
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 
 #include <string.h>
 
@@ -28,7 +28,7 @@ static bool decode_length_at(const struct listing *listing, struct length_decode
 
 static void sweep_from(struct listing *listing, struct length_decoder *lengths, size_t offset)
 {
-    listing->set = &instruction_set_x86;
+    listing->isa = &isa_x86;
     for (struct instruction_head head; decode_length_at(listing, lengths, offset, &head);
          offset += head.length) {
         size_t target = head.target_size

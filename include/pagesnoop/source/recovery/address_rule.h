@@ -27,7 +27,7 @@ struct path {
 };
 
 struct address_rule {
-    const struct instruction_set *set;
+    const struct isa *isa;
     struct path *paths; // none if none ends in an access
     size_t path_count;
     enum cause cause; // for a sample that fits no path

@@ -1,7 +1,7 @@
 // The instructions that lead up to a sample, and which of them the sample stands for.
 #pragma once
 
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 
 enum {
     LONGEST_BLOCK = 16,

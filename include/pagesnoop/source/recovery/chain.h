@@ -4,7 +4,7 @@
 
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/source/recovery/formula.h"
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 #include "pagesnoop/source/source.h"
 
 struct chain {

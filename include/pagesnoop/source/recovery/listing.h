@@ -10,7 +10,7 @@ struct jump {
 };
 
 struct listing {
-    const struct instruction_set *set; // the one that has swept it
+    const struct isa *isa; // the one that has swept it
     uint8_t *bytes;
     uint8_t *marks; // for each byte, what is known about an instruction that starts there
     size_t size;

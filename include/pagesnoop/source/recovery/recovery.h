@@ -2,14 +2,14 @@
 // docs/timer.md gives the rules.
 #pragma once
 
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 #include "pagesnoop/source/recovery/landing.h"
 #include "pagesnoop/source/source.h"
 
 // Caches of bounded size.
 struct recovery;
 
-struct recovery *recovery_create(const struct instruction_set *set, enum landing landing);
+struct recovery *recovery_create(const struct isa *isa, enum landing landing);
 void recovery_destroy(struct recovery *recovery);
 size_t recovery_cached_bytes(const struct recovery *recovery);
 

@@ -2,6 +2,6 @@
 
 #include "pagesnoop/source/recovery/basic_block.h"
 
-// As in struct instruction_set.
+// As in struct isa.
 const struct instruction_summary *x86_earlier_accessor(const struct listing *listing,
                                                        const struct basic_block *block);

@@ -1,4 +1,4 @@
-#include "pagesnoop/source/recovery/instruction_set.h"
+#include "pagesnoop/source/recovery/isa.h"
 
 #include "pagesnoop/source/x86/accessor.h"
 #include "pagesnoop/source/x86/listing.h"
@@ -120,7 +120,7 @@ static bool has_begun(const struct registers *registers, unsigned count_bits)
     return registers->values[REGISTER_FLAGS] & X86_RESUME;
 }
 
-const struct instruction_set instruction_set_x86 = {
+const struct isa isa_x86 = {
     .general_count = X86_GENERAL_COUNT,
     .address_mask = UINT64_MAX,
     .create_decoder = create_decoder,

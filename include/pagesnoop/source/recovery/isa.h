@@ -41,7 +41,7 @@ struct traced_access {
 
 struct basic_block;
 
-struct instruction_set {
+struct isa {
     unsigned general_count;
     uint64_t address_mask; // leaves out the bits that the hardware ignores
 
@@ -75,4 +75,4 @@ struct instruction_set {
     bool (*has_begun)(const struct registers *registers, unsigned count_bits);
 };
 
-extern const struct instruction_set instruction_set_x86, instruction_set_arm64;
+extern const struct isa isa_x86, isa_arm64;

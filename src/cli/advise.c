@@ -9,7 +9,12 @@
 
 #define DEFAULT_DURATION (10 * SECOND)
 
+enum {
+    OPTION_TIME = KEYS_COMMAND
+};
+
 struct advise_options {
+    struct filter filter;
     struct budget_options budget;
     const char *input;
     struct capture_options capture;
@@ -49,6 +54,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         input_take_argument(&options->input, text, state);
         return 0;
     }
+    if (key == OPTION_TIME) {
+        option_check("--time", filter_add_time(&options->filter, text));
+        return 0;
+    }
     if (key != ARGP_KEY_INIT)
         return ARGP_ERR_UNKNOWN;
     void *inputs[] = {&options->budget,  &options->input,   &options->output,
@@ -68,7 +77,13 @@ static const struct argp_child advise_children[] = {
     {0},
 };
 
+static const struct argp_option own_options[] = {
+    {"time", OPTION_TIME, "FROM-TO", 0, "Advise on this part only: 10s- skips a warm-up", 0},
+    {0},
+};
+
 static const struct argp advise_argp = {
+    .options = own_options,
     .parser = parse_option,
     .args_doc = "[-i FILE]\n-p PID\n-- COMMAND...",
     .doc = "Name the ranges that deserve huge pages, why they lack them, the fix and its price. It "
@@ -77,15 +92,19 @@ static const struct argp advise_argp = {
     .children = advise_children,
 };
 
-static void print_result(struct printer *printer, const struct advisor *advisor, size_t limit)
+static void print_result(struct printer *printer, const struct advisor *advisor,
+                         const struct advise_options *options)
 {
+    size_t limit = options->budget.limit;
     const struct advice *advice = &advisor->advice;
     if (printer->format == FORMAT_TEXT) {
-        print_advice(printer, advice, &advisor->overview.summary, limit);
+        print_advice_title(printer, advice, &advisor->overview.summary,
+                           options->filter.description);
+        print_advice_findings(printer, advice, limit);
         return;
     }
     AUTO_TABLE struct table table = {0};
-    summary_describe(&advisor->overview.summary, advice->catalog, &table);
+    summary_describe(&advisor->overview.summary, &advisor->collector.catalog, &table);
     advice_tabulate(advice, &table);
     table_limit(&table, limit);
     print_table(printer, &table);
@@ -96,7 +115,7 @@ static void print_result(struct printer *printer, const struct advisor *advisor,
 static int consult(const struct advise_options *options, struct printer *printer)
 {
     AUTO_ADVISOR struct advisor advisor;
-    advisor_init(&advisor);
+    advisor_init_within(&advisor, &options->filter);
     bool live = target_is_set(&options->capture.target);
     int status =
         live ? advisor_sample(&advisor, &options->capture)
@@ -105,13 +124,28 @@ static int consult(const struct advise_options *options, struct printer *printer
         return status;
     if (!live)
         input_warn(options->input, &advisor.collector.catalog);
+    uint64_t duration = advisor.collector.catalog.duration;
+    if (advisor.period.first > duration)
+        return ui_status(error_hint(error_usage("--time starts after the samples end, at %s",
+                                                format_duration(duration).text),
+                                    "times count from the start of sampling"));
     advisor_conclude(&advisor, &(struct advice_options){.budget = options->budget.budget,
                                                         .still_runs = process_still_runs});
-    if (!live && advisor.advice.ranges.count && !advisor.snapshots.settings.entries.count)
-        ui_warn("this file holds no snapshots, so there are no reasons, prices or fixes; "
-                "pagesnoop record takes them");
-    print_result(printer, &advisor, options->budget.limit);
+    AUTO_FREE char *caveat = live ? NULL : advice_caveat(&advisor.advice);
+    if (caveat)
+        ui_warn("%s", caveat);
+    print_result(printer, &advisor, options);
     return STATUS_OK;
+}
+
+// What is skipped does not count against it.
+static uint64_t default_duration(const struct filter *filter)
+{
+    struct period period;
+    period_init(&period, filter);
+    return period.last < UINT64_MAX
+               ? period.last + 1
+               : min_u64(period.first, UINT64_MAX - DEFAULT_DURATION) + DEFAULT_DURATION;
 }
 
 static int run_advise(const struct command *command, int argc, char **argv)
@@ -122,7 +156,7 @@ static int run_advise(const struct command *command, int argc, char **argv)
     option_check(NULL, check_options(&options));
     struct target *target = &options.capture.target;
     if (!options.capture.duration && !target->command)
-        options.capture.duration = DEFAULT_DURATION;
+        options.capture.duration = default_duration(&options.filter);
     target->command_output_to_stderr = true;
 
     struct output output;
@@ -130,6 +164,7 @@ static int run_advise(const struct command *command, int argc, char **argv)
     if (status == STATUS_OK)
         status = advisor_close_output(&output, consult(&options, &output.printer));
     target_deinit(target);
+    filter_deinit(&options.filter);
     return status;
 }
 

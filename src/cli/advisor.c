@@ -51,18 +51,26 @@ const struct argp budget_argp = {.options = budget_option_list, .parser = parse_
 
 static struct error *gather_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    snapshot_index_add(&CONTAINER_OF(sink, struct advisor, gatherer)->snapshots, kind, fact);
+    struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
+    snapshot_index_add(&advisor->snapshots, kind, fact);
+    if (kind == FACT_TOTALS)
+        period_add_totals(&advisor->period, fact);
     return NULL;
 }
 
 static struct error *gather_samples(struct sink *sink, const struct batch *batch)
 {
     struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
-    heat_add(&advisor->heat, &advisor->collector.catalog, batch);
+    period_add_samples(&advisor->period, &advisor->heat, &advisor->collector.catalog, batch);
     return NULL;
 }
 
 void advisor_init(struct advisor *advisor)
+{
+    advisor_init_within(advisor, NULL);
+}
+
+void advisor_init_within(struct advisor *advisor, const struct filter *filter)
 {
     *advisor = (struct advisor){
         .gatherer = {.columns = BLOCK_HEAT_COLUMNS,
@@ -70,7 +78,10 @@ void advisor_init(struct advisor *advisor)
                      .fact = gather_fact,
                      .samples = gather_samples},
     };
-    struct view_spec spec = {.skip_pages = true};
+    period_init(&advisor->period, filter);
+    if (!period_is_whole(&advisor->period))
+        advisor->gatherer.columns |= SAMPLE_BIT(SAMPLE_TIME);
+    struct view_spec spec = {.filter = filter, .skip_pages = true};
     key_list_add(&spec.keys, KEY_PAGE_SIZE);
     collector_init(&advisor->collector);
     advisor->view = collector_add_view(&advisor->collector, &spec);
@@ -153,7 +164,8 @@ int advisor_sample(struct advisor *advisor, const struct capture_options *option
 void advisor_conclude(struct advisor *advisor, const struct advice_options *options)
 {
     view_finish(advisor->view, &advisor->overview);
-    advice_init(&advisor->advice, &advisor->heat, &advisor->collector.catalog, &advisor->snapshots,
+    advice_init(&advisor->advice, &advisor->heat,
+                period_catalog(&advisor->period, &advisor->collector.catalog), &advisor->snapshots,
                 options);
 }
 

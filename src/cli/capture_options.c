@@ -57,6 +57,14 @@ struct error *target_add_pids(struct target *target, const char *text)
     return add_ids(&target->pids, text);
 }
 
+struct error *target_check_command(const char *word)
+{
+    if (!looks_like_ids(word))
+        return NULL;
+    return error_hint(error_usage("'%s' looks like a process id, not a command", word),
+                      "name a process with -p %s; a command of that name goes after --", word);
+}
+
 bool target_is_set(const struct target *target)
 {
     return target->pids.count || target->tids.count || target->all_cpus || target->cgroups.count ||
@@ -109,6 +117,8 @@ static void take_word(struct target *target, const char *word, struct argp_state
         option_check(NULL, add_ids(target->pids.count ? &target->pids : &target->tids, word));
         return;
     }
+    if (!after_dashes)
+        option_check(NULL, target_check_command(word));
     target->command = &state->argv[state->next - 1];
     state->next = state->argc;
 }
@@ -172,7 +182,8 @@ static error_t parse_target(int key, char *argument, struct argp_state *state)
     __VA_ARGS__, {0}
 // clang-format on
 
-#define CGROUP_HELP "A cgroup, by path, systemd unit, container id or pod UID; repeatable"
+#define CGROUP_HELP \
+    "A cgroup, by path, systemd unit, container id, pod UID or a pid inside it; repeatable"
 
 static const struct argp_option target_options[] = {
     TARGET_OPTIONS({"cgroup", 'G', "CGROUP", 0, CGROUP_HELP, 0})};

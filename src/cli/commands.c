@@ -13,7 +13,15 @@ extern const struct command command_doctor;
 extern const struct command command_complete;
 
 const struct command *const commands[] = {
-    &command_record, &command_report, &command_top,      &command_dump,
-    &command_diff,   &command_maps,   &command_advise,   &command_promote,
-    &command_trial,  &command_doctor, &command_complete, NULL,
+    &command_maps,  &command_record,  &command_report,   &command_advise,
+    &command_trial, &command_promote, &command_diff,     &command_top,
+    &command_dump,  &command_doctor,  &command_complete, NULL,
+};
+
+const struct command_group command_groups[] = {
+    {&command_maps, "From a question to a measured gain, in this order"},
+    {&command_promote, "To make the change, and check it"},
+    {&command_top, "To look closer"},
+    {&command_doctor, "If something is refused"},
+    {0},
 };

@@ -31,10 +31,14 @@ static char *describe_program(void)
 {
     struct buffer text = {0};
     buffer_printf(&text, "Sample a program's memory accesses, and report them by data address and "
-                         "page size.\n\nCommands:\n");
-    for (const struct command *const *command = commands; *command; command++)
+                         "page size.\n");
+    const struct command_group *group = command_groups;
+    for (const struct command *const *command = commands; *command; command++) {
+        if (*command == group->first)
+            buffer_printf(&text, "\n%s:\n", group++->title);
         if ((*command)->summary)
             buffer_printf(&text, "  %-9s%s\n", (*command)->name, (*command)->summary);
+    }
     buffer_printf(&text, "\nOptions:\vTo begin:\n  pagesnoop record -p PID --duration 10s\n  "
                          "pagesnoop report\n\nSee 'pagesnoop COMMAND --help' and pagesnoop(1).");
     return buffer_text(&text);

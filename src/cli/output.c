@@ -16,6 +16,28 @@ enum {
     WIDEST = 1000,
 };
 
+// `names` are the formats that the command has.
+static void warn_of_suffix(const char *path, const char *const names[FORMAT_COUNT])
+{
+    static const struct {
+        const char *suffix, *format;
+    } known[] = {{".csv", "csv"},        {".json", "json"},     {".html", "html"},
+                 {".htm", "html"},       {".folded", "folded"}, {".pb.gz", "pprof"},
+                 {".prom", "prometheus"}};
+    size_t length = strlen(path);
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+        size_t suffix_length = strlen(known[i].suffix), format = 0;
+        if (length < suffix_length ||
+            strcasecmp(path + length - suffix_length, known[i].suffix) != 0)
+            continue;
+        AUTO_ERROR struct error *is_missing =
+            words_find("format", known[i].format, names, FORMAT_COUNT, &format);
+        ui_warn(is_missing ? "%s will hold text: this command has no format %s"
+                           : "%s will hold text, whatever its name: add --format %s",
+                path, known[i].format);
+    }
+}
+
 static error_t parse_output(int key, char *argument, struct argp_state *state, enum format extra,
                             const char *extra_name)
 {
@@ -27,8 +49,11 @@ static error_t parse_output(int key, char *argument, struct argp_state *state, e
     if (key == OPTION_FORMAT) {
         option_check("--format", words_find("format", argument, names, FORMAT_COUNT, &format));
         options->format = format;
+        options->has_format = true;
     } else if (key == 'o') {
         options->path = argument;
+    } else if (key == ARGP_KEY_SUCCESS && options->path && !options->has_format) {
+        warn_of_suffix(options->path, names);
     } else {
         return ARGP_ERR_UNKNOWN;
     }

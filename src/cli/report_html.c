@@ -64,7 +64,7 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
                           "click a column's title on the page to sort by it");
 
     AUTO_ADVISOR struct advisor advisor;
-    advisor_init(&advisor);
+    advisor_init_within(&advisor, spec->filter);
     struct collector *collector = &advisor.collector;
     struct view *views[HTML_TABLE_COUNT];
     add_views(collector, spec, views);

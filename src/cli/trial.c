@@ -93,6 +93,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_ARG:
         if (state->quoted || !target->pids.count) {
+            if (!state->quoted)
+                option_check(NULL, target_check_command(text));
             target->command = state->argv + state->next - 1;
             state->next = state->argc;
             break;

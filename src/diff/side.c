@@ -43,13 +43,16 @@ static bool is_labelled(const struct diff_side *side, size_t key_number)
 }
 
 // Mappings that people know by the same label get the same word.
-static uint64_t label_word(struct diff_side *side, uint64_t id)
+static uint64_t label_word(struct diff_side *side, const struct batch *batch, size_t index)
 {
-    const struct mapping *mapping = catalog_mapping(&side->collector.catalog, id);
+    const struct catalog *catalog = &side->collector.catalog;
+    uint64_t id = batch->columns[SAMPLE_MAPPING][index];
+    const struct mapping *mapping = catalog_mapping(catalog, id);
     const union map_value *known = map_find(&side->label_words, id, 0);
     if (known || !mapping)
         return known ? known->number : 0;
-    AUTO_FREE char *label = mapping_label(mapping);
+    uint64_t variable = batch->columns[SAMPLE_VARIABLE][index];
+    AUTO_FREE char *label = mapping_label_with(catalog, mapping, variable);
     uint64_t hash = hash_bytes(label, strlen(label)), word = 0;
     for (uint64_t attempt = 1; !word || strcmp(side->labels.items[word - 1], label) != 0;
          attempt++) {
@@ -60,7 +63,9 @@ static uint64_t label_word(struct diff_side *side, uint64_t id)
         }
         word = slot->number;
     }
-    return map_slot(&side->label_words, id, 0)->number = word;
+    if (variable || mapping->role != ROLE_BSS)
+        map_slot(&side->label_words, id, 0)->number = word;
+    return word;
 }
 
 static void add_samples(struct diff_side *side, const struct batch *batch, const uint32_t *indexes,
@@ -73,9 +78,8 @@ static void add_samples(struct diff_side *side, const struct batch *batch, const
     for (size_t k = 0; k < width; k++) {
         lookup_words(&side->lookup, side->spec.keys.items[k], batch, indexes, count, words);
         for (size_t i = 0; i < count; i++)
-            keys[i * width + k] = is_labelled(side, k)
-                                      ? label_word(side, batch->columns[SAMPLE_MAPPING][indexes[i]])
-                                      : words[i];
+            keys[i * width + k] =
+                is_labelled(side, k) ? label_word(side, batch, indexes[i]) : words[i];
     }
     uint32_t numbers[SAMPLES_AT_A_TIME];
     row_table_find(&side->words, keys, count, numbers);
@@ -149,6 +153,8 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
                                  .snapshots = true,
                                  .fact = note_resident,
                                  .samples = slice_samples};
+    if (spec->by_label && key_list_has(&spec->keys, KEY_MAPPING))
+        side->slicer.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
     collector_chain(&side->collector, &side->slicer);
 }
 

@@ -2,9 +2,11 @@
 #include "pagesnoop/host/cgroups.h"
 
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/units.h"
 #include "pagesnoop/base/words.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <string.h>
 
 enum {
@@ -120,17 +122,45 @@ static struct error *list_candidates(struct error *error, const char *heading,
     return error_hint(error, "%s%s", heading, buffer_text(&list));
 }
 
+// NULL unless the text is the id of a process or thread that exists.
+static char *cgroup_of_id(const struct cgroup_hierarchy *hierarchy, const char *text)
+{
+    uint64_t id = 0;
+    AUTO_ERROR struct error *error = parse_count(text, &id);
+    return error || !id || id > INT_MAX ? NULL : cgroup_of_task(hierarchy, (pid_t)id);
+}
+
+// The root holds the whole machine, which nobody means by naming one process.
+static struct error *find_by_process(const struct cgroup_hierarchy *hierarchy, const char *id,
+                                     char **path)
+{
+    AUTO_FREE char *found = cgroup_of_id(hierarchy, id);
+    if (!found)
+        return error_hint(
+            error_new("no process '%s' is in a cgroup under %s", id, hierarchy->mount),
+            "look its id up with pgrep or ps");
+    if (!strcmp(found, "/"))
+        return error_hint(error_new("process %s has no cgroup of its own: it is in the root", id),
+                          "name it with -p %s, or all that runs here with --cgroup /", id);
+    *path = TAKE(found);
+    return NULL;
+}
+
 static struct error *search_tree(const struct cgroup_hierarchy *hierarchy, const char *name,
                                  char **path)
 {
     struct search search = {.name = name};
     cgroup_walk(hierarchy, "/", consider, &search);
     struct error *error = NULL;
-    if (search.best <= MATCH_RESEMBLES)
+    AUTO_FREE char *around_process = cgroup_of_id(hierarchy, name);
+    if (search.best <= MATCH_RESEMBLES && around_process)
+        error = find_by_process(hierarchy, name, path);
+    else if (search.best <= MATCH_RESEMBLES)
         error = list_candidates(
             error_new("no cgroup under %s matches '%s'", hierarchy->mount, name),
-            search.best ? "these have a similar name:"
-                        : "give a path, a systemd unit, a container id or a pod UID; these exist:",
+            search.best
+                ? "these have a similar name:"
+                : "give a path, a systemd unit, a container id, a pod UID or a pid; these exist:",
             &search);
     else if (search.paths.count != 1)
         error = list_candidates(error_new("'%s' matches %zu cgroups", name, search.paths.count),
@@ -157,8 +187,10 @@ struct error *cgroup_find(const struct cgroup_hierarchy *hierarchy, const char *
         wanted[--end] = '\0';
     if (!*wanted)
         return error_hint(error_usage("the cgroup's name is empty"),
-                          "give a path, a systemd unit, a container id or a pod UID");
+                          "give a path, a systemd unit, a container id, a pod UID or a pid");
 
+    if (starts_with(wanted, "pid:"))
+        return find_by_process(hierarchy, wanted + strlen("pid:"), path);
     AUTO_FREE char *below_mount = xasprintf("%s/%s", hierarchy->mount, wanted);
     *path = wanted[0] == '/' || wanted[0] == '.' ? resolve_directory(hierarchy, wanted) : NULL;
     if (!*path)

@@ -25,13 +25,17 @@ static const char *plural(uint64_t count)
 }
 
 void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary)
+                        const struct summary *summary, const char *selection)
 {
     AUTO_FREE char *title = report_title(advice->catalog, summary);
     AUTO_FREE char *counts = report_counts(summary);
     AUTO_FREE char *headline = report_headline(advice->catalog, summary);
     print_item(printer, TONE_BOLD, "", "%s", title);
-    print_item(printer, TONE_PLAIN, "", "%s", counts);
+    print_item(printer, TONE_PLAIN, "", "%s%s", selection ? "In the whole recording, " : "",
+               counts);
+    if (selection)
+        print_item(printer, TONE_ACCENT, "", "Selected %s by %s.",
+                   format_count(summary->selected).text, selection);
     if (headline)
         print_item(printer, TONE_PLAIN, "", "%s", headline);
     print_blank_line(printer);
@@ -449,9 +453,10 @@ void print_advice_findings(struct printer *printer, const struct advice *advice,
         print_trial(printer, advice);
 }
 
-void print_advice(struct printer *printer, const struct advice *advice,
-                  const struct summary *summary, size_t limit)
+char *advice_caveat(const struct advice *advice)
 {
-    print_advice_title(printer, advice, summary);
-    print_advice_findings(printer, advice, limit);
+    if (!advice->ranges.count || advice->snapshots->settings.entries.count)
+        return NULL;
+    return xstrdup("this file holds no snapshots, so there are no reasons, prices or fixes; "
+                   "pagesnoop record takes them");
 }

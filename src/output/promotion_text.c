@@ -132,7 +132,7 @@ static bool needs_its_fix(const struct advised_range *range)
 void print_promotion(struct printer *printer, const struct promotion *promotion,
                      const struct advice *later, size_t limit)
 {
-    print_advice_title(printer, promotion->advice, promotion->before);
+    print_advice_title(printer, promotion->advice, promotion->before, NULL);
     if (!promotion->attempts.count) {
         print_other_verdict(printer, promotion->advice);
         print_item(printer, TONE_PLAIN, "", "Nothing was changed.");

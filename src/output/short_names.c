@@ -64,8 +64,14 @@ static char *shorten(const char *name, size_t width, bool utf8)
     if (last && text_width(text) > width &&
         text_width(last) + text_width(ellipsis(utf8)) <= width) {
         size_t room = width - text_width(last) - text_width(ellipsis(utf8));
-        buffer_printf(&fitted, "%.*s%s%s", (int)text_prefix_length(text, room), text,
-                      ellipsis(utf8), last);
+        size_t head = text_prefix_length(text, room);
+        // One ellipsis does for two.
+        for (size_t back = 1; back <= min_u64(head, strlen(ellipsis(utf8))); back++)
+            if (starts_with(text + head - back, ellipsis(utf8))) {
+                head -= back;
+                break;
+            }
+        buffer_printf(&fitted, "%.*s%s%s", (int)head, text, ellipsis(utf8), last);
     } else {
         text_append_fitted(&fitted, text, width, utf8);
     }

@@ -67,6 +67,17 @@ char *mapping_label(const struct mapping *mapping)
     return xasprintf("%s%s", label, mapping->hugetlb ? " (hugetlb)" : "");
 }
 
+char *mapping_label_with(const struct catalog *catalog, const struct mapping *mapping,
+                         uint64_t variable)
+{
+    struct mapping named = *mapping;
+    const struct symbol *symbol = catalog_symbol(catalog, variable);
+    const struct object *owner = symbol ? catalog_object(catalog, symbol->object) : NULL;
+    if (owner && mapping->role == ROLE_BSS)
+        named.name = owner->path;
+    return mapping_label(&named);
+}
+
 static char *position_in_object(const struct catalog *catalog, const struct site *site)
 {
     const struct object *object = site ? catalog_object(catalog, site->object) : NULL;

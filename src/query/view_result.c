@@ -48,13 +48,9 @@ static uint32_t *choose_rows(struct layout *layout, size_t wanted)
 // A .bss is anonymous memory: only the variables in it tell whose it is.
 static char *row_mapping_label(const struct view *view, size_t row)
 {
-    struct mapping mapping = *view_row_mapping(view, row);
-    const union map_value *id = map_find(&view->variables, mapping.id, 0);
-    const struct symbol *variable = id ? catalog_symbol(view->catalog, id->number) : NULL;
-    const struct object *owner = variable ? catalog_object(view->catalog, variable->object) : NULL;
-    if (owner && mapping.role == ROLE_BSS)
-        mapping.name = owner->path;
-    return mapping_label(&mapping);
+    const struct mapping *mapping = view_row_mapping(view, row);
+    const union map_value *variable = map_find(&view->variables, mapping->id, 0);
+    return mapping_label_with(view->catalog, mapping, variable ? variable->number : 0);
 }
 
 static void label_key(const struct view *view, size_t number, size_t row, struct table *table,

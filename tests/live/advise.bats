@@ -146,3 +146,32 @@ verdict() {
     assert_contains "$output" "pagesnoop.data"
     [[ ! -e result ]]
 }
+
+@test "--time leaves a warm-up out of the ranking and of the ceiling" {
+    # shellcheck disable=SC2016
+    pagesnoop record -q -F 4000 -o run.data -- sh -c 'timeout 0.7 "$0" cold 0; exec timeout 0.9 "$0" warm 100' \
+        "$WORKLOADS/page_mix" >/dev/null || (($? == 124))
+    pagesnoop advise -i run.data --time=-0.6 --format json >early.json
+    assert_equal "$(jq -r .summary.verdict early.json)" promote
+    pagesnoop advise -i run.data --format json >whole.json
+    assert_between "$(jq -s '.[0].summary.ceiling_percent - .[1].summary.ceiling_percent' early.json whole.json)" 10 100
+    run -0 pagesnoop advise -i run.data --time 1-
+    assert_contains "$output" 'Nothing to gain here'
+    assert_contains "$output" 'by time 1-'
+    run -2 pagesnoop advise -i run.data --time 1m-
+    assert_contains "$output" 'starts after the samples end'
+}
+
+@test "a bare process id is pointed to -p, and a file's suffix to --format" {
+    for command in advise record trial top; do
+        run -2 pagesnoop "$command" 5508
+        assert_contains "$output" '-p 5508'
+    done
+    run -127 pagesnoop record -q -- 5508
+    run -0 pagesnoop maps -p $$ -o maps.JSON
+    assert_contains "$output" 'add --format json'
+    run -0 pagesnoop maps -p $$ -o maps.html
+    assert_contains "$output" 'has no format html'
+    run -0 pagesnoop maps -p $$ -o maps.csv --format text
+    assert_equal "$output" ''
+}

@@ -95,3 +95,15 @@ record_tenants() {
     assert_contains "$output" "perf_event_paranoid"
     assert_contains "$output" "CAP_"
 }
+
+@test "a process names the cgroup that holds it" {
+    start sleep 60
+    echo "$PID" >"$CGROUP_MOUNT$TOP/parent/child/cgroup.procs"
+    local inside=$PID
+    start sleep 60
+    echo "$PID" >"$CGROUP_MOUNT$TOP/parent/child/cgroup.procs"
+    pagesnoop maps --cgroup "pid:$inside" --format csv >maps.csv
+    assert_between "$(csv_count maps.csv start "pid=$PID")" 1 1000
+    run -1 pagesnoop maps --cgroup pid:2147483647
+    assert_contains "$output" "no process '2147483647'"
+}

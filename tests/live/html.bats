@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# `report --format html`, opened in headless Chromium.
+# The pages of report, diff and trial, opened in headless Chromium.
 
 load ../helpers
 
@@ -27,33 +27,69 @@ setup_file() {
         "</script>$HOSTILE" >ready || (($? == 124))
     read -r _ _ HUGE_START <ready
     export HUGE_START RECORDING=$PWD/pagesnoop.data SEEN=$PWD/seen
-    pagesnoop report --format html --by comm -o report.html
-    visit report.html >seen
+    write_pages 2>/dev/null
+    visit wide:report:1280 middle:report:900 narrow:report:640 filtered:filtered:1280 \
+        empty:empty:1280 few:few:1280 diff:diff:640 trial:trial:1280 >seen
 }
 
-# visit FILE: prints the page's console. No host name resolves, so nothing can leave the machine.
+write_pages() {
+    local html=(--format html)
+    pagesnoop report "${html[@]}" --by time,comm --interval 150ms -o report.html
+    pagesnoop report -i - "${html[@]}" --where page-size=2M --time 0.5-1.5 \
+        < <(cat "$RECORDING") >filtered.html
+    pagesnoop report "${html[@]}" --where comm=nobody >empty.html
+    pagesnoop report "${html[@]}" --time 1-1.015 >few.html
+    pagesnoop diff "$RECORDING" "$RECORDING" --by mapping "${html[@]}" >diff.html
+    if ((EUID == 0)); then
+        # shellcheck disable=SC2016
+        sh -c '"$0" -m 64 count >/dev/null & sleep 0.3
+            pagesnoop trial -q -p $! --budget 128M --duration 1.5 --progress "cat count" \
+                --format html; kill $!' \
+            "$WORKLOADS/counted"
+    fi >trial.html
+}
+
+# visit VISIT:PAGE:WIDTH...: prints the console. No host name resolves, so nothing can leave the
+# machine.
 visit() {
-    { cat "$1" && echo '<script>' && cat "$SOURCE_DIR/tests/support/page_checks.js" &&
-        echo '</script>'; } >visited.html
+    local each name page width
+    for each in "$@"; do
+        IFS=: read -r name page width <<<"$each"
+        [[ -s $page.html ]] || continue
+        { cat "$page.html" && echo '<script>' && cat "$SOURCE_DIR/tests/support/page_checks.js" &&
+            echo '</script>'; } >"visited-$name.html"
+        echo "<iframe src='visited-$name.html#$name' width=$width height=1000></iframe>"
+    done >frames.html
     HOME=$PWD timeout 120 chromium --headless --no-sandbox --disable-gpu --disable-dev-shm-usage \
         --disable-background-networking --disable-component-update --no-first-run \
         --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir="$PWD/profile" \
-        --window-size=1280,1000 --enable-logging=stderr --dump-dom "file://$PWD/visited.html" \
+        --window-size=1400,1000 --enable-logging=stderr --dump-dom "file://$PWD/frames.html" \
         2>&1 >/dev/null | grep -a ':CONSOLE'
 }
 
+# seen NAME [VISIT]
 seen() {
-    sed -n "s/.*\"seen $1=\\(.*\\) \\.\", source.*/\\1/p" "$SEEN"
+    sed -n "s/.*\"seen ${2-wide} $1=\\(.*\\) \\.\", source.*/\\1/p" "$SEEN"
 }
 
-assert_quiet_console() {
-    assert_equal "$(grep -av '"seen ' "$SEEN")" ''
-    assert_equal "$(seen finished)" true
+words() {
+    tr -s ' |\t\n' ' '
+}
+
+# assert_says VISIT: the page has each line of prose that is on standard input, however it is wrapped.
+assert_says() {
+    local page line
+    page=$(seen text "$1" | words)
+    while read -r line; do
+        assert_contains "$page" "$line" || return
+    done < <(grep -Ev '[^ ]  +[^ ].*  |^$|more rows?$' | tr -s ' ')
 }
 
 @test "the page raises no error and asks for nothing" {
-    assert_quiet_console
-    assert_equal "$(seen requests)" 0
+    assert_equal "$(grep -av '"seen ' "$SEEN")" ''
+    for visit in wide middle narrow filtered empty few diff; do
+        assert_equal "$visit $(seen finished "$visit") $(seen requests "$visit")" "$visit true 0"
+    done
     assert_equal "$(seen 'theme changes')" true
     run ! grep -E 'https?:|url\(|@import' "$BATS_FILE_TMPDIR/report.html"
 }
@@ -70,6 +106,7 @@ assert_quiet_console() {
 @test "tables sort by the column that is clicked" {
     assert_equal "$(seen 'first by share')" 8M
     assert_equal "$(seen 'first by size')" 16M
+    assert_contains "$(seen times)" '0.900 1.050 1.200'
     [[ $(seen sizes) == '2M|4K'* && $(seen 'sizes reversed') == *'4K|2M' ]]
 }
 
@@ -78,7 +115,8 @@ assert_quiet_console() {
     (($(seen 'base pixels') > 100 && $(seen 'huge pixels') > 100))
     assert_contains "$(seen timeline)" '% on huge pages'
     assert_contains "$(seen hover)" '2M thp: 100.0%'
-    assert_between $(($(seen hover | grep -Eo '0x[0-9a-f]+' | head -n 1) - HUGE_START)) 0 $((8 << 20))
+    assert_contains "$(seen hover)" "8M at $HUGE_START, pid"
+    assert_between $(($(seen hover | grep -Eo '0x[0-9a-f]+-' | tr -d -) - HUGE_START)) 0 $((8 << 20))
 }
 
 @test "a click and a drag zoom in, and Escape and the button zoom out" {
@@ -90,30 +128,55 @@ assert_quiet_console() {
     assert_between "$(seen 'share zoomed')" 2 30
     assert_equal "$(seen 'share after escape')" "$alone"
     assert_equal "$(seen 'share zoomed out')" "$(seen 'band total')"
+    assert_between "$(seen 'share of half the time')" 20 80
+    assert_equal "$(seen 'zoomed after a double click and escape')" false
+}
+
+@test "the heat map is read and zoomed by keyboard, and keeps the focus" {
+    assert_contains "$(seen 'read at home')" '|0.000 s to '
+    assert_lacks "$(seen 'read further on')" '|0.000 s to '
+    assert_between "$(seen 'share zoomed by keys')" 0.1 40
+    assert_equal "$(seen 'focus after a name') $(seen 'focus after enter')" 'heatmap heatmap'
+}
+
+@test "nothing is cut or overflows, at any width" {
+    assert_equal "$(seen cut)$(seen cut middle)$(seen cut narrow)$(seen cut diff)" ''
+}
+
+@test "the page says all that advise and the report say, and copies the fix" {
+    pagesnoop advise -i "$RECORDING" >advice
+    grep -q '^Fix for' advice
+    assert_says wide <advice
+    assert_equal "$(seen copied | tr '|' '\n' | sort)" \
+        "$(sed -n '/:$/{n;s/^       //p}' advice | sort)"
+    pagesnoop report -i "$RECORDING" --time 1-1.015 >report
+    grep -q 'so few samples\|No sample passes' report
+    assert_says few <report
+    assert_contains "$(seen text filtered)" 'Only globals and statics have names'
+}
+
+@test "diff and trial have pages of the same parts" {
+    pagesnoop diff "$RECORDING" "$RECORDING" --by mapping | assert_says diff
+    require_root
+    assert_contains "$(seen text trial)" 'switched between huge and base pages'
+    assert_contains "$(seen text trial)" 'the ranges are back on base pages'
+    assert_equal "$(seen 'rounds charts' trial) $(seen finished trial)" '1 true'
 }
 
 @test "hostile names stay text" {
     assert_contains "$(seen mappings)" $'</script><img src=x onerror=alert(1)>"\'\\x1b[31m\\xff'
-    assert_contains "$(seen text)" '|</script>'
+    assert_contains "$(seen text)" $'\t</script>\t'
     assert_equal "$(seen 'foreign elements')" 0
 }
 
 @test "filters apply to the whole page, also from a pipe" {
-    pagesnoop report -i - --format html --where page-size=2M --time 0.5-1.5 \
-        < <(cat "$RECORDING") >filtered.html
-    SEEN=seen
-    visit filtered.html >seen
-    assert_quiet_console
-    assert_equal "$(seen sizes) $(seen 'base pixels')" '2M 0'
-    assert_contains "$(seen text)" 'page-size=2M'
-    assert_between "$(seen timeline | sed 's/.*|\([0-9.]*\) s to .*/\1/')" 0.8 1.1
+    assert_equal "$(seen sizes filtered) $(seen 'base pixels' filtered)" '2M 0'
+    assert_contains "$(seen text filtered)" 'page-size=2M'
+    assert_contains "$(seen text filtered)" 'In the whole recording, '
+    assert_between "$(seen timeline filtered | sed 's/.*|\([0-9.]*\) s to .*/\1/')" 0.8 1.1
 }
 
 @test "a page with nothing to show says why" {
-    pagesnoop report -i "$RECORDING" --format html --where comm=nobody >empty.html
-    SEEN=seen
-    visit empty.html >seen
-    assert_quiet_console
-    assert_contains "$(seen text)" filter
-    assert_lacks "$(seen text)" 'Address against time'
+    assert_contains "$(seen text empty)" 'No sample passes the filters'
+    assert_lacks "$(seen text empty)" 'Address against time'
 }

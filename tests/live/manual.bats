@@ -4,7 +4,7 @@
 load ../helpers
 
 commands() {
-    pagesnoop --help | awk '/^Commands:/ { on = 1; next } !NF { on = 0 } on && /^  [a-z]/ { print $1 }'
+    pagesnoop --help | awk '/^Options:/ { exit } /^  [a-z]/ { print $1 }'
 }
 
 # help_options [COMMAND]: short and long, one a line.

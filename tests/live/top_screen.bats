@@ -52,7 +52,7 @@ terminal_is_plain() {
         "$PID +large .*■.* (99\.[0-9]|100\.0)%$" '^q quit .*Tab group'
 }
 
-@test "Enter drills down to blocks and Escape comes back, also while paused" {
+@test "Enter drills down to functions and Escape comes back, also while paused" {
     subject mixed 75
     terminal_open 100 24
     start_top pagesnoop top -p "$PID" --by cgroup -d 0.3
@@ -66,11 +66,13 @@ terminal_is_plain() {
     press Enter
     wait_for_screen "$PID mixed by mapping" "^▸ anonymous +$HUGE_START +8M " "$BASE_START +16M "
     press Enter
-    wait_for_screen 'by block' '^100.0% huge' "^. $HUGE_START " ' 1/4$'
+    wait_for_screen 'by function' '^100.0% huge' '^▸ main '
+    press Tab
+wait_for_screen 'by block' '^100.0% huge' "^. $HUGE_START " ' 1/4$'
     press Escape
     wait_for_screen 'by mapping'
     press Down Enter
-    wait_for_screen 'by block' '^0.0% huge'
+    wait_for_screen 'by function' '^0.0% huge'
     press Left Left Left
     wait_for_screen '^all by cgroup'
     press p

@@ -1,7 +1,7 @@
-// Runs inside the HTML report in Chromium. It uses the page as a person would and logs what it
-// then sees, as lines of "seen NAME=VALUE", for html.bats to judge.
+// Runs inside a page in Chromium. It uses the page as a person would and logs what it then sees, as
+// lines of "seen VISIT NAME=VALUE", for html.bats to judge.
 
-const seen = (name, value) => console.log(`seen ${name}=${value} .`);
+const seen = (name, value) => console.log(`seen ${location.hash.slice(1)} ${name}=${value} .`);
 const find = (selector) => document.querySelector(selector);
 const findAll = (selector) => [...document.querySelectorAll(selector)];
 
@@ -24,7 +24,7 @@ function point(selector, type, x, y) {
 function hover(selector, x, top) {
   for (let y = top; y < top + 200; y++) {
     point(selector, "pointermove", x, y);
-    if (!find("#tooltip").hidden) return find("#tooltip").innerText.replaceAll("\n", "|");
+    if (!find("#tooltip").hidden) return tooltip();
   }
   return "nothing";
 }
@@ -44,18 +44,26 @@ function pixelsOf(channel) {
 function useTables() {
   seen("mappings", columnOf("mappings", "Mapping").join("|"));
   seen("functions", columnOf("functions", "Function").join("|"));
-  seen("sizes", columnOf("sizes", "Page").join("|"));
+  seen("sizes", columnOf("sizes", "Page size").join("|"));
   seen("first by share", columnOf("mappings", "Size")[0]);
   clickTitle("mappings", "Size");
   seen("first by size", columnOf("mappings", "Size")[0]);
+  if (find("#chosen")) {
+    clickTitle("chosen", "Time (s)");
+    find("#chosen .more button").click();
+    seen("times", columnOf("chosen", "Time (s)").join(" "));
+  }
   clickTitle("sizes", "Share");
-  seen("sizes reversed", columnOf("sizes", "Page").join("|"));
+  seen("sizes reversed", columnOf("sizes", "Page size").join("|"));
 }
 
+const shares = () => findAll(".band b").map((share) => parseFloat(share.textContent.replace("<0.1", "0")));
+const total = () => shares().reduce((a, b) => a + b).toFixed(1);
+const tooltip = () => find("#tooltip").innerText.replaceAll("\n", "|");
+const press = (key, more = {}) =>
+  document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true, ...more }));
+
 function useCharts() {
-  const shares = () =>
-    findAll(".band b").map((share) => parseFloat(share.textContent.replace("<0.1", "0")));
-  const total = () => shares().reduce((a, b) => a + b).toFixed(1);
   seen("band total", total());
   seen("base pixels", pixelsOf(0));
   seen("huge pixels", pixelsOf(2));
@@ -77,6 +85,45 @@ function useCharts() {
   seen("share after escape", total());
   find("#zoom-out").click();
   seen("share zoomed out", total());
+
+  point("#timeline", "pointerdown", 0, 20);
+  point("#timeline", "pointerup", (width - 112) / 2, 30);
+  seen("share of half the time", total());
+  press("Escape");
+
+  // The two clicks of a double one.
+  for (const detail of [1, 2]) findAll(".band").at(-1).dispatchEvent(new MouseEvent("click", { detail }));
+  press("Escape");
+  seen("zoomed after a double click and escape", !find("#zoom-out").disabled);
+}
+
+function useKeyboard() {
+  find(".band").focus();
+  find(".band").click();
+  seen("focus after a name", document.activeElement.id);
+  press("Escape");
+  press("Home");
+  seen("read at home", tooltip());
+  for (let step = 0; step < 5; step++) press("ArrowRight", { shiftKey: true });
+  seen("read further on", tooltip());
+  press("Enter");
+  seen("share zoomed by keys", total());
+  seen("focus after enter", document.activeElement.id);
+  press("Escape");
+}
+
+function measure() {
+  const isCut = (node) => node.scrollWidth > node.clientWidth + 1;
+  const cut = [document.documentElement, ...findAll("#sizes .scroll, #summaries .scroll, .band .link")].filter(isCut);
+  seen("cut", cut.filter((node) => !node.textContent.includes("onerror") || node.tagName === "HTML")
+    .map((node) => node.className || node.tagName).join("|"));
+}
+
+function useCopyButtons() {
+  const copied = [];
+  Object.defineProperty(navigator, "clipboard", { value: { writeText: (text) => copied.push(text) } });
+  for (const button of findAll(".literal button")) button.click();
+  seen("copied", copied.join("|"));
 }
 
 function useThemes() {
@@ -87,8 +134,11 @@ function useThemes() {
 }
 
 seen("text", find("main").innerText.replaceAll("\n", "|"));
-if (!find("#charts").hidden) {
-  for (const use of [useTables, useCharts, useThemes]) use();
+seen("rounds charts", findAll("canvas.rounds").filter((canvas) => canvas.width > 300).length);
+measure();
+useCopyButtons();
+if (["#wide", "#filtered"].includes(location.hash)) {
+  for (const use of [useTables, useCharts, useKeyboard, useThemes]) use();
 }
 seen("foreign elements", findAll("img, iframe, a, svg").length + document.scripts.length - 3);
 seen("requests", performance.getEntriesByType("resource").length);

@@ -462,7 +462,7 @@ static char *text_of(struct world *world, uint64_t budget)
     char *text = NULL;
     size_t size = 0;
     struct printer printer = {.file = open_memstream(&text, &size)};
-    print_advice(&printer, advise(world, budget), &(struct summary){0}, 0);
+    print_advice_findings(&printer, advise(world, budget), 0);
     fclose(printer.file);
     char *kept = text;
     for (const char *next = text; *next; next++)

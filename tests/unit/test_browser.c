@@ -58,7 +58,7 @@ static struct cell at_cursor(const struct browser *browser, const char *name)
     return table_row(&browser->result.table, browser->listed.items[browser->cursor])[column];
 }
 
-static void enter_goes_from_cgroup_to_block_and_back_returns(void **state)
+static void enter_goes_from_cgroup_to_function_and_back_returns(void **state)
 {
     AUTO(fixture_deinit) struct fixture fixture;
     fixture_init(&fixture);
@@ -71,6 +71,11 @@ static void enter_goes_from_cgroup_to_block_and_back_returns(void **state)
     assert_string_equal(at_cursor(browser, "mapping").text, "[anon:pool]");
     assert_float_equal(at_cursor(browser, "percent").real, 80, 0.001);
     browser_enter(browser);
+    assert_false(at_cursor(browser, "function").known);
+    assert_int_equal(at_cursor(browser, "samples").number, 40);
+    browser_enter(browser);
+    assert_int_equal(browser->levels.count, 4);
+    browser_regroup(browser, 1);
     assert_int_equal(browser->listed.count, 2);
     assert_int_equal(at_cursor(browser, "block").number, GIB + 4 * MIB);
     assert_float_equal(at_cursor(browser, "percent").real, 75, 0.001);
@@ -141,7 +146,7 @@ static void a_search_hides_rows_but_keeps_their_shares(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(enter_goes_from_cgroup_to_block_and_back_returns),
+        cmocka_unit_test(enter_goes_from_cgroup_to_function_and_back_returns),
         cmocka_unit_test(the_cursor_stays_on_a_row_that_changes_rank),
         cmocka_unit_test(a_row_that_goes_quiet_leaves_an_empty_list),
         cmocka_unit_test(sorting_skips_empty_columns_and_reverses),

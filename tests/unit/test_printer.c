@@ -1,5 +1,6 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/output/short_names.h"
 #include "pagesnoop/query/keys.h"
 #include "support/check.h"
 
@@ -125,9 +126,40 @@ static void json_can_take_one_line(void **state)
                 "\"\\u003c/script\\u003e\"}]}\n");
 }
 
+static void assert_shortened(size_t width, const char *const *names, const char *const *wanted,
+                             size_t count)
+{
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, &(struct column){.name = "function", .type = CELL_NAME}, 1);
+    for (size_t i = 0; i < count; i++)
+        *table_add_row(&table) = cell_text(names[i]);
+    AUTO(short_names_deinit) struct short_names shortened;
+    short_names_init(&shortened, &table, 0, width, false);
+    for (size_t i = 0; i < count; i++)
+        assert_string_equal(short_name_of(&shortened, table_row(&table, i)) ?: names[i], wanted[i]);
+}
+
+static void long_names_lose_their_template_arguments_and_stay_distinct(void **state)
+{
+    const char *names[] = {
+        "std::map<std::string, std::vector<Order>, std::less<std::string> >::find",
+        "std::map<std::string, std::vector<Customer>, std::less<std::string> >::find",
+        "Matrix<double, Aligned<64, Pool<Arena> >, Rows>::operator<<",
+        "<alloc::vec::Vec<Tuple, Global> as Index<usize>>::index",
+        "shop::inventory::warehouse::Shelves::find_free_slot",
+        "main"};
+    assert_shortened(40, names,
+                     (const char *[]){"std::map<..>::find [Order]", "std::map<..>::find [Customer]",
+                                      "Matrix<..>::operator<<",
+                                      "<alloc::vec::Vec<..> as Index<..::index",
+                                      "shop::inventory::wareh..::find_free_slot", "main"},
+                     ARRAY_SIZE(names));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(long_names_lose_their_template_arguments_and_stay_distinct),
         cmocka_unit_test(names_are_escaped),
         cmocka_unit_test(long_names_lose_their_middle),
         cmocka_unit_test(mappings_have_friendly_labels),

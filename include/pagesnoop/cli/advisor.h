@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/advice/advice.h"
+#include "pagesnoop/advice/period.h"
 #include "pagesnoop/capture/capture.h"
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/query/collector.h"
@@ -16,6 +17,7 @@ struct advisor {
     struct view *view;
     struct snapshot_index snapshots;
     struct heat heat;
+    struct period period;
     bool repeats; // an earlier one has printed the notes about the source
     bool interrupted;
     struct capture_result result;
@@ -35,6 +37,8 @@ extern const struct argp budget_argp;
 
 // It must not move afterwards.
 void advisor_init(struct advisor *advisor);
+// The same for the times that the filter selects. The filter must outlive it.
+void advisor_init_within(struct advisor *advisor, const struct filter *filter);
 void advisor_deinit(struct advisor *advisor);
 
 // Samples a live target. Prints its errors and returns an exit status.

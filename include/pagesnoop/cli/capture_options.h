@@ -15,4 +15,7 @@ extern const struct argp duration_argp;
 MUST_CHECK struct error *target_add_pids(struct target *target, const char *text);
 // Whether any target, a command included, was given.
 bool target_is_set(const struct target *target);
+
+// A usage error if the first word of a COMMAND, given without "--", was meant for -p.
+MUST_CHECK struct error *target_check_command(const char *word);
 void target_deinit(struct target *target);

@@ -22,7 +22,14 @@ struct command {
     int (*run)(const struct command *command, int argc, char **argv);
 };
 
-// Ended by NULL.
+// What --help lists together: the commands from this one to the next group's first.
+struct command_group {
+    const struct command *first;
+    const char *title;
+};
+
+// Each is ended by NULL.
+extern const struct command_group command_groups[];
 extern const struct command *const commands[];
 
 // The options that every command takes: -q, -v and --color. command_parse adds them.

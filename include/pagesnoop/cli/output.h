@@ -8,6 +8,7 @@
 
 struct output_options {
     enum format format;
+    bool has_format;  // --format was given
     const char *path; // NULL for standard output
 };
 

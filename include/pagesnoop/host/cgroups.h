@@ -17,8 +17,9 @@ void cgroup_hierarchy_deinit(struct cgroup_hierarchy *hierarchy);
 // events cannot tell its cgroups apart.
 bool cgroup_hierarchy_is_bare(const struct cgroup_hierarchy *hierarchy);
 
-// Takes a full path, a path below the mount, a systemd unit, or a prefix of a container id or pod
-// UID. Gives the path below the mount, from "/". No match or several list the candidates.
+// Takes a full path, a path below the mount, a systemd unit, a prefix of a container id or pod UID,
+// or a process inside, as pid:N or failing all else N. Gives the path below the mount, from "/". No
+// match or several list the candidates.
 MUST_CHECK struct error *cgroup_find(const struct cgroup_hierarchy *hierarchy, const char *name,
                                      char **path);
 // Visits `path` and all below it, parents first. `id` is what perf samples carry.

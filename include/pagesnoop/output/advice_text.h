@@ -5,17 +5,18 @@
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/query/summary.h"
 
-// What was sampled, and how much of it was on huge pages.
+// What was sampled, and how much of it was on huge pages. `selection` describes the part of the
+// recording that the advice is on, or is NULL.
 void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary);
+                        const struct summary *summary, const char *selection);
+// For advice on a file: what the file lacks, or NULL. Free it.
+char *advice_caveat(const struct advice *advice);
+
 // Why there is nothing to promote, for any verdict but VERDICT_PROMOTE.
 void print_other_verdict(struct printer *printer, const struct advice *advice);
 
-// `limit` is of ranges; 0 shows the first few.
-void print_advice(struct printer *printer, const struct advice *advice,
-                  const struct summary *summary, size_t limit);
-
-// The same without the title. On a page, it goes on with the card that is open.
+// All that follows the title. `limit` is of ranges; 0 shows the first few. On a page, it goes on
+// with the card that is open.
 void print_advice_findings(struct printer *printer, const struct advice *advice, size_t limit);
 
 // The table of ranges, for a command that appends columns of its own.

@@ -43,7 +43,7 @@ bool browser_shows(const struct browser *browser, size_t column);
 // Takes ownership.
 void browser_show(struct browser *browser, struct interval *interval);
 void browser_move(struct browser *browser, long rows);
-// From a cgroup to its processes, then mappings, then blocks. Does nothing at the bottom.
+// From a cgroup to its processes, then mappings, then functions. Does nothing at the bottom.
 void browser_enter(struct browser *browser);
 // Clears the search if there is one, and otherwise goes up a level.
 void browser_back(struct browser *browser);

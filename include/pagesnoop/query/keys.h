@@ -131,7 +131,11 @@ char *site_function_name(const struct catalog *catalog, uint64_t id);
 // A mapping as people know it, without its size: "heap", "thread stack", "SysV segment 0x51",
 // "libc.so.6". Not escaped. Free it.
 char *mapping_label(const struct mapping *mapping);
-// The same, whoever its owner is.
+// The same with the id of a variable in it, or 0: nothing else tells whose a .bss is.
+char *mapping_label_with(const struct catalog *catalog, const struct mapping *mapping,
+                         uint64_t variable);
+
+// The label, whoever its owner is.
 char *mapping_plain_label(const struct mapping *mapping);
 // The name behind the last `depth` parts of its home's path: "a/util.c:88", "liba.so:table". Free
 // it.

@@ -1,3 +1,4 @@
+#include "pagesnoop/advice/period.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/html_blocks.h"
@@ -195,7 +196,7 @@ static void put_prose(struct report_writer *writer)
 static bool selects_by_more_than_time(const struct filter *filter)
 {
     for (size_t i = 0; filter && i < filter->terms.count; i++)
-        if (filter->terms.items[i].key != KEY_TIME)
+        if (!filter_term_is_period(&filter->terms.items[i]))
             return true;
     return false;
 }
@@ -210,6 +211,9 @@ static void fill_page(struct html_page *page, struct report_writer *writer)
         if (selects_by_more_than_time(report->filter))
             print_paragraph(&page->printer, TONE_ACCENT,
                             "This is about all memory and code, selected or not.");
+        AUTO_FREE char *caveat = advice_caveat(report->advice);
+        if (caveat)
+            print_item(&page->printer, TONE_WARN, "Warning: ", "%s.", caveat);
         print_advice_findings(&page->printer, report->advice, writer->row_limit);
     }
     struct json *out = writer->out = html_page_data(page);

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const enum key groupings[] = {KEY_CGROUP,  KEY_PID,   KEY_TID,
-                                     KEY_MAPPING, KEY_BLOCK, KEY_PAGE_SIZE};
+static const enum key groupings[] = {KEY_CGROUP,   KEY_PID,   KEY_TID,      KEY_MAPPING,
+                                     KEY_FUNCTION, KEY_BLOCK, KEY_PAGE_SIZE};
 
 static struct key_list keys_for(enum key grouping)
 {
@@ -28,7 +28,7 @@ column_set browser_columns(const struct view_spec *spec)
         key_list_add(&widest.keys, groupings[i]);
     widest.split_sizes = true;
     widest.skip_pages = false;
-    return view_columns(&widest);
+    return view_columns(&widest) | SAMPLE_BIT(SAMPLE_VARIABLE); // which says whose a .bss is
 }
 
 static void set_sort(struct browser_level *level, const char *column)
@@ -209,20 +209,20 @@ void browser_move(struct browser *browser, long rows)
 // MOST_KEYS at the bottom.
 static enum key next_grouping(const struct browser *browser)
 {
-    enum key next = KEY_PID;
-    for (size_t depth = 0; depth < browser->levels.count; depth++) {
-        const struct key_list *keys = &browser->levels.items[depth].keys;
-        for (size_t i = 0; i < keys->count; i++) {
-            enum key key = keys->items[i];
+    bool has_process = false, has_mapping = false, has_function = false;
+    VECTOR_FOR_EACH(level, &browser->levels) {
+        for (size_t i = 0; i < level->keys.count; i++) {
+            enum key key = level->keys.items[i];
             if (key_is_address(key))
                 return MOST_KEYS;
-            if (key == KEY_MAPPING)
-                next = KEY_BLOCK;
-            if ((key == KEY_PID || key == KEY_TID) && next == KEY_PID)
-                next = KEY_MAPPING;
+            has_process |= key == KEY_PID || key == KEY_TID;
+            has_mapping |= key == KEY_MAPPING;
+            has_function |= key == KEY_FUNCTION;
         }
     }
-    return next;
+    if (has_mapping)
+        return has_function ? MOST_KEYS : KEY_FUNCTION;
+    return has_process ? KEY_MAPPING : KEY_PID;
 }
 
 void browser_enter(struct browser *browser)

@@ -15,7 +15,7 @@ static const struct entry hints[] = {
 
 static const struct entry help[] = {
     {"Up Down", "move; also k j, PgUp PgDn, Home End"},
-    {"Enter", "open: cgroup, process, mapping, block"},
+    {"Enter", "open: cgroup, process, mapping, function"},
     {"Esc", "clear the filter, or go back"},
     {"Tab", "group the same samples another way"},
     {"s > <", "sort by the next or previous column"},

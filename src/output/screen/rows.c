@@ -1,6 +1,7 @@
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/output/screen_parts.h"
+#include "pagesnoop/output/short_names.h"
 #include "pagesnoop/output/text_layout.h"
 
 #include <curses.h>
@@ -24,6 +25,7 @@ struct field {
     int width;
     bool is_name, is_sorted, has_bar;
     bool is_minor;
+    struct short_names names;
 };
 
 struct layout {
@@ -147,7 +149,8 @@ static void draw_row(const struct browser *browser, const struct layout *layout,
     for (size_t i = 0; i < layout->fields.count; i++) {
         const struct field *field = &layout->fields.items[i];
         AUTO_FREE char *text = cell_string(browser, row, field->column);
-        put_field(y, x, field, look, text);
+        const struct cell *cell = &table_row(&browser->result.table, row)[field->column];
+        put_field(y, x, field, look, short_name_of(&field->names, cell) ?: text);
         if (field->has_bar) {
             int left = x + field->width + 1;
             terminal_fill(y, left, layout->bar_width + BAR_PADDING, LOOK_PLAIN);
@@ -193,6 +196,10 @@ void draw_rows(struct screen *screen, int top, int bottom)
         if (browser_shows(browser, column))
             VECTOR_PUSH(&layout.fields, measure_field(browser, column, first, end));
     fit_layout(&layout);
+    VECTOR_FOR_EACH(field, &layout.fields)
+        if (field->is_name)
+            short_names_init(&field->names, &browser->result.table, field->column, field->width,
+                             browser->utf8);
     draw_titles(&layout, top);
 
     double largest_share = 0;
@@ -205,7 +212,9 @@ void draw_rows(struct screen *screen, int top, int bottom)
     if (first == end)
         draw_emptiness(browser, top + 1);
 
-    VECTOR_FOR_EACH(field, &layout.fields)
+    VECTOR_FOR_EACH(field, &layout.fields) {
         free(field->title);
+        short_names_deinit(&field->names);
+    }
     VECTOR_FREE(&layout.fields);
 }

@@ -8,6 +8,9 @@
 #define PRELUDE_SIZE (256 * KIB)
 // Records wait for perf's round markers to be ordered. A file with too few must not fill memory.
 #define LONGEST_ROUND (32 * MIB)
+#define ROOM_FOR_A_FILE MIB
+#define ROOM_FOR_ALL_FILES (480 * MIB)
+#define SHORTEST_ROUND (256 * KIB)
 #define QUEUE_COST 32 // bytes that a waiting record takes beside its own
 
 // A small file can describe more tasks and mappings than any machine had.
@@ -24,7 +27,8 @@ struct perf_data_feed {
     char *cpu_id;              // a copy, because a pipe can replace the header's
     struct pipeline *pipeline; // NULL until the stream starts
     VECTOR(char *) event_names;
-    uint64_t round_size;
+    uint64_t round_size, left_over; // bytes queued since the last release, and before it
+    uint64_t longest_round;
     uint64_t previous_round_end; // the latest time seen before the last marker
     uint64_t announced_losses, totalled_losses;
 };
@@ -36,6 +40,7 @@ struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *head
     struct perf_data_feed *feed = xcalloc(1, sizeof(*feed));
     feed->file = header;
     feed->name = name;
+    feed->longest_round = LONGEST_ROUND;
     feed->host.table_limit = LARGEST_TABLES;
     publisher_init(&feed->publisher, build_id_filler_init(&feed->filler, &header->build_ids, sink));
     feed->filler.relay.sink.columns &= ~needless; // the batches, laid out by now, keep them
@@ -81,6 +86,12 @@ static struct error *start_stream(struct perf_data_feed *feed)
     return prelude.left ? pipeline_push(feed->pipeline, prelude.next, prelude.left) : NULL;
 }
 
+static void warn_of_disorder(struct perf_data_feed *feed)
+{
+    publish_warning(&feed->publisher, "perf wrote more at a time than can be put in order: samples "
+                                      "taken just as a mapping changed may be misplaced");
+}
+
 struct error *perf_data_feed_records(struct perf_data_feed *feed, const uint8_t *records,
                                      size_t size, size_t count)
 {
@@ -91,10 +102,9 @@ struct error *perf_data_feed_records(struct perf_data_feed *feed, const uint8_t 
     add_new_events(feed);
     TRY(pipeline_push(feed->pipeline, records, size));
     feed->round_size += size + count * QUEUE_COST;
-    if (feed->round_size < LONGEST_ROUND)
+    if (feed->round_size < feed->longest_round)
         return NULL;
-    publish_warning(&feed->publisher, "perf wrote more at a time than can be put in order: samples "
-                                      "taken just as a mapping changed may be misplaced");
+    warn_of_disorder(feed);
     return perf_data_feed_round(feed);
 }
 
@@ -105,8 +115,7 @@ struct error *perf_data_feed_loss(struct perf_data_feed *feed, const uint8_t *re
     };
     struct perf_record loss;
     // Only the trailer depends on the event, and the count comes before it.
-    if (!perf_record_parse(&(struct perf_event_attr){0}, record, size, &loss))
-        return error_new("a record of losses is malformed");
+    perf_record_parse(&(struct perf_event_attr){0}, record, size, &loss);
     if (loss.type == PERF_RECORD_LOST) {
         feed->announced_losses += loss.lost;
         return perf_data_feed_records(feed, record, size, 1);
@@ -132,7 +141,27 @@ struct error *perf_data_feed_round(struct perf_data_feed *feed)
     pipeline_release(feed->pipeline, feed->previous_round_end);
     feed->previous_round_end = pipeline_latest(feed->pipeline);
     feed->round_size = 0;
-    return error_context(publisher_take_error(&feed->publisher), "in the records before it");
+    return publisher_take_error(&feed->publisher);
+}
+
+void perf_data_feed_expect_files(struct perf_data_feed *feed, size_t count)
+{
+    feed->longest_round = LONGEST_ROUND + min_u64(count * ROOM_FOR_A_FILE, ROOM_FOR_ALL_FILES);
+}
+
+struct error *perf_data_feed_reach(struct perf_data_feed *feed, uint64_t time)
+{
+    // A release costs as much for the records that stay as for those that go.
+    if (!feed->pipeline || feed->round_size < max_u64(SHORTEST_ROUND, feed->left_over / 2))
+        return NULL;
+    pipeline_release(feed->pipeline, time - 1);
+    if (pipeline_queued(feed->pipeline) > feed->longest_round) {
+        warn_of_disorder(feed);
+        pipeline_release(feed->pipeline, pipeline_latest(feed->pipeline));
+    }
+    feed->left_over = pipeline_queued(feed->pipeline);
+    feed->round_size = 0;
+    return publisher_take_error(&feed->publisher);
 }
 
 static struct error *no_address_error(uint64_t samples)

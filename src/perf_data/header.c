@@ -26,6 +26,7 @@ void perf_data_header_deinit(struct perf_data_header *header)
         free(pmu->value.pointer);
     VECTOR_FREE(&header->events);
     map_deinit(&header->pmus);
+    map_deinit(&header->event_of_id);
     free(header->hostname);
     free(header->kernel_release);
     free(header->perf_version);
@@ -62,6 +63,8 @@ struct error *perf_data_add_event(struct perf_data_header *header, struct cursor
         return error_new("the records of its events cannot be told apart");
     while (ids.left >= sizeof(uint64_t))
         VECTOR_PUSH(&event.ids, cursor_u64(&ids));
+    VECTOR_FOR_EACH(id, &event.ids)
+        map_slot(&header->event_of_id, *id, 0)->number = header->events.count;
     VECTOR_PUSH(&header->events, event);
     return NULL;
 }
@@ -128,10 +131,6 @@ struct error *perf_data_add_feature(struct perf_data_header *header, uint64_t fe
                         [FEATURE_PERF_VERSION] = &header->perf_version,
                         [FEATURE_ARCHITECTURE] = &header->architecture,
                         [FEATURE_CPU_ID] = &header->cpu_id};
-    if (feature == FEATURE_DIRECTORY)
-        return error_hint(error_new("its samples are spread over a directory"),
-                          "record without --threads, or join them with `perf inject -i DIRECTORY "
-                          "-o FILE`");
     if (!content.left)
         return NULL;
     if (feature < ARRAY_SIZE(strings) && strings[feature])
@@ -144,6 +143,8 @@ struct error *perf_data_add_feature(struct perf_data_header *header, uint64_t fe
         take_event_names(&content, header);
     else if (feature == FEATURE_PMU_NAMES)
         take_pmu_names(&content, header);
+    else if (feature == FEATURE_DIRECTORY) // version 0 keeps the samples in this file
+        header->is_split = cursor_u64(&content);
     return content.failed ? error_new("header section %" PRIu64 " is damaged", feature) : NULL;
 }
 

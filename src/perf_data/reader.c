@@ -3,7 +3,7 @@
 
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/perf_data/records.h"
+#include "pagesnoop/perf_data/directory.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -20,7 +20,8 @@ struct reader {
     int fd;
     struct buffer start; // what has been read from `fd`
     struct perf_data_header header;
-    struct perf_data_feed *feed;
+    struct perf_data_directory directory; // without parts for a single file
+    struct perf_data_reading reading;
 };
 
 bool perf_data_has_magic(const void *prefix, size_t size)
@@ -60,12 +61,16 @@ static struct error *check_magic(const struct buffer *start)
 static struct error *read_records(struct reader *reader, struct cursor prefix, int fd,
                                   struct perf_data_extent extent)
 {
-    struct perf_data_records *records =
-        perf_data_records_create(&reader->header, reader->feed, extent.offset);
-    bool whole = false;
-    struct error *error = perf_data_records_read(records, prefix, fd, extent.size, &whole);
+    if (reader->header.is_split && !reader->directory.parts.count)
+        return error_hint(error_new("its samples are in files data.0, data.1 and so on"),
+                          "name the directory that perf made, with all its files");
+    struct perf_data_records *records = perf_data_records_create(&reader->reading, extent.offset);
+    struct error *error = perf_data_records_read(records, prefix, fd, extent.size);
+    bool whole = perf_data_records_are_whole(records);
     perf_data_records_destroy(records);
-    return error ? error : perf_data_feed_finish(reader->feed, whole && extent.complete);
+    TRY(error);
+    TRY(perf_data_directory_read(&reader->directory, &reader->reading, &whole));
+    return perf_data_feed_finish(reader->reading.feed, whole && extent.complete);
 }
 
 static struct error *read_seekable(struct reader *reader, int fd, uint64_t base)
@@ -105,15 +110,34 @@ static struct error *read_either_layout(struct reader *reader)
     return read_seekable(reader, reader->fd, (uint64_t)position - reader->start.size);
 }
 
+static struct error *read_directory(struct reader *reader)
+{
+    AUTO_CLOSE int fd = -1;
+    struct error *error = perf_data_open_file(reader->fd, "data", &fd);
+    if (error && error->errnum == ENOENT) {
+        error_destroy(error);
+        return error_hint(error_new("it is a directory, and not one that perf made"),
+                          "name a recording or a perf.data file in it");
+    }
+    TRY(error);
+    TRY(perf_data_directory_init(&reader->directory, reader->fd));
+    reader->reading.ignores_rounds = reader->directory.parts.count;
+    reader->fd = fd;
+    return read_either_layout(reader);
+}
+
 struct error *perf_data_read(column_set needless, int fd, const char *name, const void *prefix,
                              size_t prefix_size, struct sink *sink)
 {
-    struct reader reader = {.fd = fd};
+    struct reader reader = {.fd = fd, .reading.header = &reader.header};
     buffer_append(&reader.start, prefix, prefix_size);
-    reader.feed = perf_data_feed_create(&reader.header, name, needless, sink);
-    struct error *error = error_context(read_either_layout(&reader), "%s", name);
-    perf_data_feed_destroy(reader.feed);
+    reader.reading.feed = perf_data_feed_create(&reader.header, name, needless, sink);
+    struct stat status;
+    bool is_directory = !fstat(fd, &status) && S_ISDIR(status.st_mode);
+    struct error *error = is_directory ? read_directory(&reader) : read_either_layout(&reader);
+    perf_data_directory_deinit(&reader.directory);
+    perf_data_feed_destroy(reader.reading.feed);
     perf_data_header_deinit(&reader.header);
     buffer_deinit(&reader.start);
-    return error;
+    return error_context(error, "%s", name);
 }

@@ -1,6 +1,7 @@
 #include "pagesnoop/perf_data/records.h"
 
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/perf_data/check.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -30,11 +31,11 @@ enum {
     MOST_RECORDS_PER_BYTE = 4,
     FREE_RECORDS = 1 << 16,
     LARGEST_WINDOW_LOG = 27,
+    LARGEST_DECODERS = 1 << 30,
 };
 
 struct perf_data_records {
-    struct perf_data_header *header;
-    struct perf_data_feed *feed;
+    struct perf_data_reading *reading;
     struct buffer input;
     uint64_t offset;  // in the file, of the next unparsed byte
     uint64_t to_skip; // bytes of a trace, which follow their record
@@ -42,18 +43,20 @@ struct perf_data_records {
 
     ZSTD_DCtx *decoder; // all compressed records continue one stream
     struct buffer inflated;
-    uint64_t compressed_bytes, inflated_bytes, inflated_records;
+    size_t decoder_size;
 };
 
-struct perf_data_records *perf_data_records_create(struct perf_data_header *header,
-                                                   struct perf_data_feed *feed, uint64_t offset)
+struct perf_data_records *perf_data_records_create(struct perf_data_reading *reading,
+                                                   uint64_t offset)
 {
-    struct perf_data_records records = {.header = header, .feed = feed, .offset = offset};
+    struct perf_data_records records = {.reading = reading, .offset = offset};
     return xmemdup(&records, sizeof(records));
 }
 
 void perf_data_records_destroy(struct perf_data_records *records)
 {
+    if (!records)
+        return;
     ZSTD_freeDCtx(records->decoder);
     buffer_deinit(&records->inflated);
     buffer_deinit(&records->input);
@@ -91,26 +94,58 @@ static bool is_loss(uint32_t type)
     return type == PERF_RECORD_LOST || type == PERF_RECORD_LOST_SAMPLES;
 }
 
-// Feeds the kernel's records at the front, in runs, and counts them.
-static struct error *take_kernel_records(struct perf_data_feed *feed, struct cursor *in,
-                                         uint64_t *count)
+static struct error *check(struct perf_data_reading *reading, const struct perf_event_header *head,
+                           const uint8_t *record)
 {
-    struct perf_event_header head;
-    for (;;) {
+    uint64_t time = 0;
+    TRY(perf_data_check_record(reading->header, head, record, reading->feed ? NULL : &time));
+    if (time)
+        reading->earliest = min_u64(reading->earliest, time);
+    return NULL;
+}
+
+// `offset` is NULL for a record that was inflated.
+static struct error *blame(struct error *error, uint32_t type, const uint64_t *offset)
+{
+    if (!offset)
+        return error_context(error, "a %s record within it", perf_data_record_name(type).text);
+    return error_context(error, "the %s record at offset %" PRIu64,
+                         perf_data_record_name(type).text, *offset);
+}
+
+// Feeds the kernel's records at the front, in runs, and counts them. `offset` is that of the first.
+static struct error *take_kernel_records(struct perf_data_reading *reading, struct cursor *in,
+                                         const uint64_t *offset, uint64_t *count)
+{
+    const uint8_t *first = in->next;
+    for (bool at_loss = true; at_loss;) {
         struct cursor rest = *in;
+        struct perf_event_header head;
         uint64_t taken = 0;
-        for (; peek_record(&rest, &head) && head.type < FIRST_TOOL_RECORD && !is_loss(head.type);
-             taken++)
+        at_loss = false;
+        while (!at_loss && peek_record(&rest, &head) && head.type < FIRST_TOOL_RECORD) {
+            struct error *error = check(reading, &head, rest.next);
+            if (error)
+                return blame(error, head.type,
+                             offset ? &(uint64_t){*offset + (uint64_t)(rest.next - first)} : NULL);
+            at_loss = is_loss(head.type);
             cursor_take(&rest, head.size);
-        if (taken)
-            TRY(perf_data_feed_records(feed, in->next, in->left - rest.left, taken));
+            taken++;
+        }
+        size_t size = in->left - rest.left - (at_loss ? head.size : 0);
+        if (size && reading->feed)
+            TRY(perf_data_feed_records(reading->feed, in->next, size, taken - at_loss));
+        if (at_loss && reading->feed)
+            TRY(perf_data_feed_loss(reading->feed, in->next + size, head.size));
         *count += taken;
         *in = rest;
-        if (!peek_record(in, &head) || !is_loss(head.type))
-            return NULL;
-        TRY(perf_data_feed_loss(feed, cursor_take(in, head.size), head.size));
-        ++*count;
     }
+    return NULL;
+}
+
+static struct error *end_round(const struct perf_data_reading *reading)
+{
+    return reading->ignores_rounds ? NULL : perf_data_feed_round(reading->feed);
 }
 
 static struct error *take_inflated(struct perf_data_records *records)
@@ -118,31 +153,40 @@ static struct error *take_inflated(struct perf_data_records *records)
     struct cursor in = cursor_over(records->inflated.bytes, records->inflated.size);
     struct perf_event_header head;
     for (;;) {
-        TRY(take_kernel_records(records->feed, &in, &records->inflated_records));
+        TRY(take_kernel_records(records->reading, &in, NULL, &records->reading->inflated_records));
         if (!peek_record(&in, &head))
             break;
         if (head.type == RECORD_ROUND)
-            TRY(perf_data_feed_round(records->feed));
+            TRY(end_round(records->reading));
         cursor_take(&in, head.size);
-        records->inflated_records++;
+        records->reading->inflated_records++;
     }
     if (!may_be_record(in))
-        return error_new("a compressed record is malformed");
+        return error_new("it inflates to something other than records");
     keep_rest(&records->inflated, in);
     return NULL;
 }
 
-static bool is_bomb(const struct perf_data_records *records)
+static struct error *check_inflation(struct perf_data_records *records)
 {
-    return records->inflated_bytes > FREE_BYTES + MOST_BYTES_PER_BYTE * records->compressed_bytes ||
-           records->inflated_records >
-               FREE_RECORDS + MOST_RECORDS_PER_BYTE * records->compressed_bytes;
+    struct perf_data_reading *reading = records->reading;
+    if (reading->inflated_bytes > FREE_BYTES + MOST_BYTES_PER_BYTE * reading->compressed_bytes ||
+        reading->inflated_records >
+            FREE_RECORDS + MOST_RECORDS_PER_BYTE * reading->compressed_bytes)
+        return error_new("it inflates to more than any recording does");
+    reading->decoder_bytes -= records->decoder_size;
+    reading->decoder_bytes += records->decoder_size = ZSTD_sizeof_DCtx(records->decoder);
+    if (reading->decoder_bytes <= LARGEST_DECODERS)
+        return NULL;
+    return error_hint(error_new("inflating the files side by side takes more than %s",
+                                format_size(LARGEST_DECODERS).text),
+                      "record with a lower level of -z");
 }
 
 static struct error *inflate(struct perf_data_records *records, struct cursor payload)
 {
     if (payload.failed)
-        return error_new("a compressed record is malformed");
+        return error_new("its data runs past its end");
     if (!records->decoder) {
         records->decoder = ZSTD_createDCtx();
         if (!records->decoder)
@@ -156,12 +200,11 @@ static struct error *inflate(struct perf_data_records *records, struct cursor pa
         size_t result = ZSTD_decompressStream(records->decoder, &out, &in);
         if (ZSTD_isError(result))
             return error_new("cannot inflate it: %s", ZSTD_getErrorName(result));
-        records->compressed_bytes += in.pos - before;
-        records->inflated_bytes += out.pos;
+        records->reading->compressed_bytes += in.pos - before;
+        records->reading->inflated_bytes += out.pos;
         records->inflated.size += out.pos;
         TRY(take_inflated(records));
-        if (is_bomb(records))
-            return error_new("it inflates to more than any recording does");
+        TRY(check_inflation(records));
         more = in.pos < in.size || out.pos == out.size;
     }
     return NULL;
@@ -181,16 +224,16 @@ static struct error *take_tool_record(struct perf_data_records *records, uint32_
 {
     switch (type) {
     case RECORD_ROUND:
-        return perf_data_feed_round(records->feed);
+        return end_round(records->reading);
     case RECORD_COMPRESSED:
         return inflate(records, body);
     case RECORD_COMPRESSED_PADDED:
         return inflate(records, cursor_slice(&body, cursor_u64(&body)));
     case RECORD_EVENT:
-        return take_event(records->header, body);
+        return take_event(records->reading->header, body);
     case RECORD_FEATURE: {
         uint64_t feature = cursor_u64(&body);
-        return perf_data_add_feature(records->header, feature, body);
+        return perf_data_add_feature(records->reading->header, feature, body);
     }
     case RECORD_TRACING_DATA:
         records->to_skip = cursor_u32(&body);
@@ -220,8 +263,7 @@ static struct error *take_some(struct perf_data_records *records, struct cursor 
 
     size_t before = in->left;
     uint64_t count = 0;
-    TRY(error_context(take_kernel_records(records->feed, in, &count), "after offset %" PRIu64,
-                      records->offset));
+    TRY(take_kernel_records(records->reading, in, &records->offset, &count));
     records->offset += before - in->left;
 
     struct perf_event_header head;
@@ -231,8 +273,9 @@ static struct error *take_some(struct perf_data_records *records, struct cursor 
     cursor_take(&body, HEADER_SIZE);
     if (head.type == RECORD_TRACE_KIND && cursor_u32(&body) == TRACE_KIND_ARM_SPE)
         return spe_error();
-    TRY(error_context(take_tool_record(records, head.type, body), "at offset %" PRIu64,
-                      records->offset));
+    struct error *error = take_tool_record(records, head.type, body);
+    if (error)
+        return head.type == RECORD_ROUND ? error : blame(error, head.type, &records->offset);
     records->offset += head.size;
     return NULL;
 }
@@ -259,13 +302,13 @@ static struct error *take_input(struct perf_data_records *records)
 }
 
 struct error *perf_data_records_read(struct perf_data_records *records, struct cursor prefix,
-                                     int fd, uint64_t size, bool *whole)
+                                     int fd, uint64_t size)
 {
     buffer_append(&records->input, prefix.next, prefix.left);
     TRY(take_input(records));
     while (size && !records->at_messages) {
-        ssize_t got =
-            read(fd, buffer_reserve(&records->input, READ_SIZE), min_u64(size, READ_SIZE));
+        size_t wanted = min_u64(size, READ_SIZE);
+        ssize_t got = read(fd, buffer_reserve(&records->input, wanted), wanted);
         if (got < 0 && errno == EINTR)
             continue;
         if (got < 0)
@@ -276,6 +319,10 @@ struct error *perf_data_records_read(struct perf_data_records *records, struct c
         records->input.size += (size_t)got;
         TRY(take_input(records));
     }
-    *whole = !records->input.size && !records->inflated.size && !records->to_skip;
     return NULL;
+}
+
+bool perf_data_records_are_whole(const struct perf_data_records *records)
+{
+    return !records->input.size && !records->inflated.size && !records->to_skip;
 }

@@ -456,6 +456,107 @@ static void files_past_a_limit_are_refused(void **state)
     assert_refused(refusal_of(&file), "runs past the end", "");
 }
 
+static void an_error_names_its_record(void **state)
+{
+    AUTO_BUFFER struct buffer records = some_records(3);
+    size_t start = begin_record(&records, PERF_RECORD_SAMPLE, 0);
+    put_u64(&records, 1);
+    end_record(&records, start);
+
+    AUTO_BUFFER struct buffer plain = pipe_start(&faults);
+    AUTO_FREE char *place =
+        xasprintf("the SAMPLE record at offset %zu: its 16 bytes", plain.size + start);
+    buffer_append(&plain, records.bytes, records.size);
+    assert_refused(refusal_of(&plain), place, "");
+
+    AUTO_BUFFER struct buffer packed = pipe_start(&faults);
+    AUTO_FREE char *outer = xasprintf("at offset %zu: a SAMPLE record within it", packed.size);
+    put_compressed(&packed, 81, &records, 4096);
+    assert_refused(refusal_of(&packed), outer, "");
+}
+
+static void mmap2_records_may_lack_protection_and_flags(void **state)
+{
+    const char *names[] = {"[heap]", "/usr/lib64/libc-2.17.so"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        enum {
+            PROTECTION_AT = 64,
+            OMITTED = 8
+        };
+        AUTO_BUFFER struct buffer file = pipe_start(&faults);
+        size_t start = file.size;
+        put_mmap(&file, &faults, at(2), REGION, GIB, names[i]);
+        file.size -= OMITTED;
+        uint8_t *gap = file.bytes + start + PROTECTION_AT;
+        memmove(gap, gap + OMITTED, file.size - start - PROTECTION_AT);
+        end_record(&file, start);
+        put_fault(&file, 10, 4 * KIB);
+
+        AUTO_KEPT_STREAM struct kept_stream stream;
+        assert_succeeds(read_bytes(&stream, file.bytes, file.size));
+        assert_string_equal(catalog_mapping(&stream.catalog, stream.samples.items[0].mapping)->name,
+                            names[i]);
+    }
+}
+
+static void write_file(int directory, const char *name, const struct buffer *contents)
+{
+    AUTO_CLOSE int fd = openat(directory, name, O_WRONLY | O_CREAT, 0600);
+    assert_true(file_write_all(fd, contents->bytes, contents->size));
+}
+
+// data.0 holds two rings, a long burst of each in turn. data.1 is compressed, and data.7 has only
+// the mmap records that the others' samples need.
+static void a_directorys_files_are_merged_by_time(void **state)
+{
+    enum {
+        SAMPLES = 60000,
+        BURST = 6000,
+        MAPPING_LIFE = 1000
+    };
+    struct buffer parts[4] = {0};
+    AUTO_BUFFER struct buffer late = {0};
+    AUTO_BUFFER struct buffer plain = {0};
+    for (uint64_t i = 0; i < SAMPLES; i++) {
+        if (i % MAPPING_LIFE == 0)
+            put_mmap(&parts[3], &faults, (struct stamp){1, (10 + i) * 1000 - 1, 42, 0}, REGION, GIB,
+                     i / MAPPING_LIFE % 2 ? "/odd" : "/even");
+        put_fault(i % 3 == 0   ? &parts[1]
+                  : i % 3 == 1 ? &late
+                               : &plain,
+                  10 + i, i % 2 ? 2 * MIB : 4 * KIB);
+        if ((i + 1) % BURST == 0) {
+            buffer_append(&parts[1], late.bytes, late.size);
+            late.size = 0;
+        }
+    }
+    put_compressed(&parts[2], 81, &plain, 1000);
+    put_seekable_file(&parts[0], &faults, sizeof(faults), &(struct buffer){0});
+
+    char path[] = "/tmp/pagesnoop-test-XXXXXX";
+    AUTO_CLOSE int directory = open(mkdtemp(path), O_RDONLY | O_DIRECTORY);
+    const char *names[] = {"data", "data.0", "data.1", "data.7"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        write_file(directory, names[i], &parts[i]);
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    kept_stream_init(&stream);
+    struct error *error = perf_data_read(0, directory, path, NULL, 0, &stream.sink);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        unlinkat(directory, names[i], 0);
+        buffer_deinit(&parts[i]);
+    }
+    rmdir(path);
+
+    assert_succeeds(error);
+    assert_int_equal(stream.samples.count, SAMPLES);
+    for (size_t i = 0; i < SAMPLES; i++) {
+        const struct sample *sample = &stream.samples.items[i];
+        assert_int_equal(sample->address, REGION + 10 + i);
+        assert_string_equal(catalog_mapping(&stream.catalog, sample->mapping)->name,
+                            i / MAPPING_LIFE % 2 ? "/odd" : "/even");
+    }
+}
+
 static struct error *refuse_samples(struct sink *sink, const struct batch *batch)
 {
     return error_errno(ENOSPC, "cannot write");
@@ -496,6 +597,9 @@ int main(void)
         cmocka_unit_test(a_cut_at_any_byte_keeps_what_is_whole),
         cmocka_unit_test(what_cannot_be_read_is_refused_by_name),
         cmocka_unit_test(files_past_a_limit_are_refused),
+        cmocka_unit_test(an_error_names_its_record),
+        cmocka_unit_test(mmap2_records_may_lack_protection_and_flags),
+        cmocka_unit_test(a_directorys_files_are_merged_by_time),
         cmocka_unit_test(the_sinks_error_comes_back_unchanged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,5 +21,9 @@ MUST_CHECK struct error *perf_data_feed_loss(struct perf_data_feed *feed, const 
                                              size_t size);
 // perf has been once round all its rings.
 MUST_CHECK struct error *perf_data_feed_round(struct perf_data_feed *feed);
+// The records come from this many files, so more of them may have to wait.
+void perf_data_feed_expect_files(struct perf_data_feed *feed, size_t count);
+// For records without rounds: none that is still to come is older than `time`.
+MUST_CHECK struct error *perf_data_feed_reach(struct perf_data_feed *feed, uint64_t time);
 // Delivers what is left. Refuses a file that held no data address.
 MUST_CHECK struct error *perf_data_feed_finish(struct perf_data_feed *feed, bool complete);

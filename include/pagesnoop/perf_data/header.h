@@ -14,6 +14,7 @@ enum {
     PERF_DATA_MOST_EVENTS = 1024,
     PERF_DATA_MOST_IDS = 1 << 20,
     PERF_DATA_MOST_PMUS = 4096,
+    PERF_DATA_MOST_FILES = 8192,
     PERF_DATA_LONGEST_ATTR = 4096,
     PERF_DATA_LONGEST_NAME = 255, // longer names are cut
     PERF_DATA_LARGEST_SECTION = 16 << 20,
@@ -22,7 +23,8 @@ enum {
 struct perf_data_event {
     struct perf_event_attr attr;
     VECTOR(uint64_t) ids;
-    char *name; // perf's, or NULL
+    char *name;           // perf's, or NULL
+    uint16_t sample_size; // a size at which every sample is whole, or 0
 };
 
 // All zeros is an empty header. Strings are NULL where the file has none.
@@ -31,6 +33,8 @@ struct perf_data_header {
     struct map pmus; // type to name
     struct perf_build_ids build_ids;
     size_t id_count;
+    struct map event_of_id; // to its index
+    bool is_split;          // the samples are in other files of its directory
     char *hostname, *kernel_release, *perf_version, *architecture, *cpu_id;
     char *command; // the program that perf ran
 };

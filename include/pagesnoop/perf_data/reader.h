@@ -1,4 +1,4 @@
-// Reads what `perf record` writes, as a file or through a pipe, into a sink.
+// Reads what `perf record` writes, as a file, a directory or through a pipe, into a sink.
 #pragma once
 
 #include "pagesnoop/model/sink.h"

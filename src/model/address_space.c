@@ -1,8 +1,8 @@
 #include "pagesnoop/model/address_space.h"
 
 #include "pagesnoop/base/alloc.h"
+#include "pagesnoop/model/range_tree.h"
 
-#include <search.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -11,137 +11,63 @@ enum {
     SMALLEST_HOLE = 4096
 };
 
-// Shared by forked spaces until one of them changes.
-struct range_tree {
-    unsigned references;
-    size_t count;
-    void *root;
-};
-
-static _Atomic size_t ranges_in_use;
-
 struct address_space {
-    struct range_tree *tree;
+    struct range_tree tree;
     const struct mapping_range *recent[2]; // every sample asks for its code and then its data
 };
 
-// Ranges never overlap, so calling overlapping ranges equal makes every search a range search.
-static int compare_ranges(const void *left, const void *right)
-{
-    const struct mapping_range *a = left;
-    const struct mapping_range *b = right;
-    return (a->start >= b->end) - (b->start >= a->end);
-}
-
-static struct mapping_range *find_overlap(const struct range_tree *tree, uint64_t start,
-                                          uint64_t end)
-{
-    struct mapping_range key = {.start = start, .end = end};
-    struct mapping_range **found =
-        start < end ? (struct mapping_range **)tfind(&key, &tree->root, compare_ranges) : NULL;
-    return found ? *found : NULL;
-}
-
-static void insert(struct range_tree *tree, struct mapping_range range)
-{
-    mapping_retain(range.mapping);
-    tree->count++;
-    ranges_in_use++;
-    if (!tsearch(xmemdup(&range, sizeof(range)), &tree->root, compare_ranges))
-        alloc_fail();
-}
-
-static void destroy_range(void *pointer)
-{
-    struct mapping_range *range = pointer;
-    mapping_release(range->mapping);
-    free(range);
-    ranges_in_use--;
-}
-
 // Takes [start, end) out of one range.
-static void cut(struct range_tree *tree, struct mapping_range *range, uint64_t start, uint64_t end)
+static void cut(struct range_tree *tree, const struct mapping_range *range, uint64_t start,
+                uint64_t end)
 {
     struct mapping_range above = *range;
     above.start = end;
     if (range->start < start) {
-        range->end = start;
+        range_tree_edit(tree, range->start)->end = start;
         if (above.start < above.end)
-            insert(tree, above);
+            range_tree_insert(tree, &above);
     } else if (range->end > end) {
-        range->start = end;
+        range_tree_edit(tree, range->start)->start = end;
     } else {
-        tdelete(range, &tree->root, compare_ranges);
-        destroy_range(range);
-        tree->count--;
+        range_tree_remove(tree, range->start);
     }
 }
 
 static void clear(struct range_tree *tree, uint64_t start, uint64_t end)
 {
-    for (struct mapping_range *range; (range = find_overlap(tree, start, end));)
+    for (const struct mapping_range *range; (range = range_tree_find(tree, start, end));)
         cut(tree, range, start, end);
-}
-
-static struct range_tree *tree_create(void)
-{
-    return xmemdup(&(struct range_tree){.references = 1}, sizeof(struct range_tree));
 }
 
 struct address_space *address_space_create(void)
 {
-    return xmemdup(&(struct address_space){.tree = tree_create()}, sizeof(struct address_space));
+    return xcalloc(1, sizeof(struct address_space));
 }
 
 struct address_space *address_space_fork(const struct address_space *parent)
 {
-    parent->tree->references++;
-    return xmemdup(parent, sizeof(*parent));
+    struct address_space child = {.tree = range_tree_copy(&parent->tree)};
+    return xmemdup(&child, sizeof(child));
 }
 
 void address_space_destroy(struct address_space *space)
 {
-    if (space && !--space->tree->references) {
-        tdestroy(space->tree->root, destroy_range);
-        free(space->tree);
-    }
+    if (space)
+        range_tree_deinit(&space->tree);
     free(space);
-}
-
-struct walk {
-    void (*visit)(const struct mapping_range *range, void *context);
-    void *context;
-};
-
-static void visit_node(const void *node, VISIT order, void *closure)
-{
-    const struct walk *walk = closure;
-    if (order == postorder || order == leaf)
-        walk->visit(*(const struct mapping_range *const *)node, walk->context);
 }
 
 void address_space_walk(const struct address_space *space,
                         void (*visit)(const struct mapping_range *range, void *context),
                         void *context)
 {
-    twalk_r(space->tree->root, visit_node, &(struct walk){visit, context});
-}
-
-static void copy_range(const struct mapping_range *range, void *tree)
-{
-    insert(tree, *range);
+    range_tree_walk(&space->tree, visit, context);
 }
 
 static struct range_tree *tree_for_writing(struct address_space *space)
 {
-    if (space->tree->references > 1) {
-        struct range_tree *copy = tree_create();
-        address_space_walk(space, copy_range, copy);
-        space->tree->references--;
-        space->tree = copy;
-    }
     space->recent[0] = space->recent[1] = NULL;
-    return space->tree;
+    return &space->tree;
 }
 
 const struct mapping_range *address_space_find(struct address_space *space, uint64_t address)
@@ -152,39 +78,29 @@ const struct mapping_range *address_space_find(struct address_space *space, uint
             return range;
     }
     space->recent[1] = space->recent[0];
-    return space->recent[0] = find_overlap(space->tree, address, address + 1);
+    return space->recent[0] = range_tree_find(&space->tree, address, address + 1);
 }
 
 const struct mapping_range *address_space_find_before(const struct address_space *space,
                                                       uint64_t address)
 {
-    const struct mapping_range *around = find_overlap(space->tree, address, address + 1);
-    uint64_t end = around ? around->start : address;
-    const struct mapping_range *highest = NULL;
-    for (const struct mapping_range *range;
-         (range = find_overlap(space->tree, highest ? highest->end : 0, end));)
-        highest = range;
-    return highest;
+    return range_tree_find_before(&space->tree, address);
 }
 
 void address_space_clear(struct address_space *space, uint64_t start, uint64_t end)
 {
-    if (find_overlap(space->tree, start, end))
+    if (range_tree_find(&space->tree, start, end))
         clear(tree_for_writing(space), start, end);
 }
 
 size_t address_space_range_count(const struct address_space *space)
 {
-    return space->tree->count;
+    return space->tree.count;
 }
 
 size_t address_spaces_footprint(void)
 {
-    enum {
-        RANGE_OVERHEAD = 48 // the tree's node, and the allocator's
-    };
-    return ranges_in_use * (sizeof(struct mapping_range) + RANGE_OVERHEAD) +
-           tracked_mappings_footprint();
+    return range_tree_totals().bytes + tracked_mappings_footprint();
 }
 
 static bool is_heap(const struct tracked_mapping *mapping)
@@ -205,7 +121,7 @@ static void place(struct range_tree *tree, const struct vma *vma, struct mapping
     // After a fork, brk cannot extend the inherited range and starts another above it.
     bool new_heap = !range.mapping && !strcmp(vma->name, "[heap]");
     const struct mapping_range *below =
-        new_heap ? find_overlap(tree, vma->start - 1, vma->start) : NULL;
+        new_heap ? range_tree_find(tree, vma->start - 1, vma->start) : NULL;
     if (below && is_heap(below->mapping))
         range.mapping = mapping_retain(below->mapping);
     if (!range.mapping)
@@ -218,7 +134,7 @@ static void place(struct range_tree *tree, const struct vma *vma, struct mapping
     range.end = vma->end;
     range.protection = vma->protection;
     range.was_writable |= (vma->protection & PROT_WRITE) != 0;
-    insert(tree, range);
+    range_tree_insert(tree, &range);
     mapping_release(range.mapping);
 }
 
@@ -259,7 +175,7 @@ static enum claim judge(const struct mapping_range *old, const struct vma *vma,
 }
 
 // The first brk is announced before the kernel knows it as the heap.
-static void recognise_heap(struct mapping_range *range, const struct vma *vma)
+static void recognise_heap(const struct mapping_range *range, const struct vma *vma)
 {
     if (range && range->start == vma->start && !strcmp(vma->name, "[heap]") &&
         !strcmp(range->mapping->name, "[anon]") && !range->mapping->has_file) {
@@ -274,7 +190,7 @@ void address_space_announce(struct address_space *space, const struct vma *vma, 
 {
     if (vma->start >= vma->end)
         return;
-    bool overlaps = find_overlap(space->tree, vma->start, vma->end);
+    bool overlaps = range_tree_find(&space->tree, vma->start, vma->end);
     const struct mapping_range *known = overlaps ? address_space_find(space, vma->start) : NULL;
     if (known && known->announced > time && known->end >= vma->end &&
         mapping_matches(known->mapping, vma))
@@ -282,11 +198,12 @@ void address_space_announce(struct address_space *space, const struct vma *vma, 
 
     struct range_tree *tree = tree_for_writing(space);
     if (known)
-        recognise_heap(find_overlap(tree, vma->start, vma->start + 1), vma);
+        recognise_heap(range_tree_find(tree, vma->start, vma->start + 1), vma);
     struct mapping_range next = {.announced = time, .recorded = time};
     enum claim best_claim = CLAIM_NONE;
     uint64_t best_size = 0;
-    for (struct mapping_range *old; overlaps && (old = find_overlap(tree, vma->start, vma->end));) {
+    for (const struct mapping_range *old;
+         overlaps && (old = range_tree_find(tree, vma->start, vma->end));) {
         enum claim claim = judge(old, vma, &next);
         uint64_t size = old->end - old->start;
         if (claim > best_claim || (claim && claim == best_claim && size > best_size)) {
@@ -316,10 +233,12 @@ static bool anchored_outside(const struct mapping_range *range, const struct vma
            (anchor < vma->start || anchor >= vma->end);
 }
 
-static void disown(struct mapping_range *rest)
+static void disown(struct range_tree *tree, uint64_t start, uint64_t end)
 {
-    if (!rest)
+    const struct mapping_range *found = range_tree_find(tree, start, end);
+    if (!found)
         return;
+    struct mapping_range *rest = range_tree_edit(tree, found->start);
     struct tracked_mapping *clone = tracked_mapping_clone(rest->mapping);
     mapping_release(rest->mapping);
     rest->mapping = clone;
@@ -344,15 +263,15 @@ bool address_space_agrees(struct address_space *space, uint64_t address, const s
 
 // Which of the ranges under a range it continues. It may have grown in place by mremap, or merged
 // with a neighbour after madvise: then the largest part that has been sampled lives on.
-static struct mapping_range *find_ancestor(struct range_tree *tree, uint64_t address,
-                                           const struct vma *vma)
+static const struct mapping_range *find_ancestor(const struct range_tree *tree, uint64_t address,
+                                                 const struct vma *vma)
 {
-    struct mapping_range *best = find_overlap(tree, address, address + 1);
+    const struct mapping_range *best = range_tree_find(tree, address, address + 1);
     if (!best)
-        best = find_overlap(tree, vma->start, vma->start + 1);
+        best = range_tree_find(tree, vma->start, vma->start + 1);
     uint64_t ends[] = {vma->start, vma->end - 1};
     for (size_t i = 0; i < ARRAY_SIZE(ends) && best; i++) {
-        struct mapping_range *edge = find_overlap(tree, ends[i], ends[i] + 1);
+        const struct mapping_range *edge = range_tree_find(tree, ends[i], ends[i] + 1);
         bool inside = edge && edge->start >= vma->start && edge->end <= vma->end;
         if (inside && edge->mapping->anchor && continues(edge, vma) &&
             (!best->mapping->anchor || edge->end - edge->start > best->end - best->start))
@@ -373,7 +292,7 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
         return;
 
     struct range_tree *tree = tree_for_writing(space);
-    struct mapping_range *old = find_ancestor(tree, address, vma);
+    const struct mapping_range *old = find_ancestor(tree, address, vma);
     recognise_heap(old, vma);
     bool inherits = continues(old, vma) && !(can_be_parted(old, vma) && anchored_outside(old, vma));
     bool parted = inherits && can_be_parted(old, vma);
@@ -386,8 +305,8 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
                                  .perhaps_replaced = before.perhaps_replaced};
     clear(tree, vma->start, vma->end);
     if (parted) {
-        disown(find_overlap(tree, before.start, vma->start));
-        disown(find_overlap(tree, vma->end, before.end));
+        disown(tree, before.start, vma->start);
+        disown(tree, vma->end, before.end);
     }
     place(tree, vma, next);
 }

@@ -1,4 +1,6 @@
 // The table of mappings, against the sequences of records that the kernel sends.
+#include "support/kept_stream.h"
+
 #include "pagesnoop/model/address_space.h"
 
 #include <setjmp.h>
@@ -161,6 +163,49 @@ static void a_fork_is_a_copy(void **state)
     address_space_destroy(child);
 }
 
+// Spaces fork and change at random, and each must keep to a plain array of its own.
+static void forks_never_see_each_others_changes(void **state)
+{
+    enum {
+        SPACES = 6,
+        PAGES = 200,
+        PAGE = 4096
+    };
+    struct address_space *spaces[SPACES];
+    uint64_t inodes[SPACES][PAGES] = {0}, seed = 1;
+    size_t footprint = address_spaces_footprint();
+    for (size_t i = 0; i < SPACES; i++)
+        spaces[i] = address_space_create();
+    for (uint64_t step = 1; step < 4000; step++) {
+        uint64_t which = seeded_below(&seed, SPACES), first = seeded_below(&seed, PAGES);
+        uint64_t after = min_u64(first + 1 + seeded_below(&seed, step % 16 ? 3 : 40), PAGES);
+        uint64_t action = seeded_below(&seed, 10),
+                 other = (which + 1 + step % (SPACES - 1)) % SPACES;
+        if (!action) {
+            address_space_destroy(spaces[other]);
+            spaces[other] = address_space_fork(spaces[which]);
+            memcpy(inodes[other], inodes[which], sizeof(*inodes));
+            continue;
+        }
+        if (action == 1)
+            address_space_clear(spaces[which], first * PAGE, after * PAGE);
+        else
+            address_space_announce(spaces[which],
+                                   &(struct vma){first * PAGE, after * PAGE, .inode = step,
+                                                 .protection = PROT_READ, .name = "/file"},
+                                   step);
+        for (; first < after; first++)
+            inodes[which][first] = action == 1 ? 0 : step;
+        for (uint64_t page = 0; page < PAGES; page++) {
+            const struct mapping_range *range = address_space_find(spaces[other], page * PAGE);
+            assert_int_equal(range ? range->mapping->inode : 0, inodes[other][page]);
+        }
+    }
+    for (size_t i = 0; i < SPACES; i++)
+        address_space_destroy(spaces[i]);
+    assert_int_equal(address_spaces_footprint(), footprint);
+}
+
 static void names_and_backings(void **state)
 {
     static const struct {
@@ -201,6 +246,7 @@ int main(void)
         TEST(corrections_show_mremap_and_names),
         TEST(a_silent_merge_continues_the_sampled_side),
         TEST(a_fork_is_a_copy),
+        TEST(forks_never_see_each_others_changes),
         TEST(names_and_backings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

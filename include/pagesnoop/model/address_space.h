@@ -69,7 +69,7 @@ bool mapping_is_sysv(const struct tracked_mapping *mapping);
 bool mapping_has_name_of(const struct tracked_mapping *mapping, const struct vma *vma);
 
 struct address_space *address_space_create(void);
-// A copy for a forked child. It costs nothing until either side changes.
+// A copy for a forked child. It costs little, however large the parent is.
 struct address_space *address_space_fork(const struct address_space *parent);
 void address_space_destroy(struct address_space *space);
 

@@ -1,4 +1,5 @@
 #include "pagesnoop/advice/block_heat.h"
+#include "pagesnoop/query/limits.h"
 
 #include <math.h>
 
@@ -33,7 +34,8 @@ static void count_page(struct event_heat *heat, const struct mapping *mapping, u
                        uint64_t page_size, uint64_t block)
 {
     uint64_t position = mapping->shared ? address + MAPPING_BIAS(mapping) : address;
-    uint64_t *entry = &map_slot(&heat->pages, mapping_holder(mapping), position / page_size)->number;
+    uint64_t *entry =
+        &map_slot(&heat->pages, mapping_holder(mapping), position / page_size)->number;
     if (!*entry)
         *entry = block << 32;
     if ((uint32_t)*entry < UINT32_MAX)
@@ -116,6 +118,18 @@ void heat_add(struct heat *heat, const struct catalog *catalog, const struct bat
     }
 }
 
+struct error *heat_check_limits(const struct heat *heat)
+{
+    static const char way_round[] = "take a part of it with --time, or record fewer processes";
+    uint64_t blocks = 0, pages = 0;
+    VECTOR_FOR_EACH(event, &heat->events) {
+        blocks += event->blocks.count;
+        pages += event->pages.count;
+    }
+    TRY(limit_check(blocks, MOST_ADVICE_BLOCKS, "sampled blocks for advice", way_round));
+    return limit_check(pages, MOST_ADVICE_PAGES, "sampled base pages for advice", way_round);
+}
+
 // How many of one owner's pages have each number of samples.
 struct census {
     double pages[MOST_COUNTED + 1];
@@ -150,6 +164,13 @@ static double solve_survival(const struct census *census)
     return low;
 }
 
+// Of pages that the TLB covers, only those seen once count as misses.
+static struct amount first_sightings(const struct block_heat *block)
+{
+    double once = block->ended_pages.once;
+    return (struct amount){once, once > 0 ? once * block->small.weight / block->small.samples : 0};
+}
+
 static void estimate_misses(struct event_heat *heat)
 {
     struct map page_counts = {0};
@@ -169,7 +190,7 @@ static void estimate_misses(struct event_heat *heat)
         ((struct census *)owner->value.pointer)->survival = solve_survival(owner->value.pointer);
 
     VECTOR_FOR_EACH(block, &heat->blocks)
-        block->missing = (struct amount){0};
+        block->missing = first_sightings(block);
     MAP_FOR_EACH(page, &heat->pages) {
         const struct census *census = map_pointer(&owners, page->key, 0);
         struct block_heat *block = &heat->blocks.items[page->value.number >> 32];
@@ -184,7 +205,7 @@ static void estimate_misses(struct event_heat *heat)
 static void count_pages(struct event_heat *heat)
 {
     VECTOR_FOR_EACH(block, &heat->blocks)
-        block->pages = (struct page_counts){0};
+        block->pages = block->ended_pages;
     MAP_FOR_EACH(page, &heat->pages) {
         uint32_t samples = (uint32_t)page->value.number;
         page_counts_add(&heat->blocks.items[page->value.number >> 32].pages,

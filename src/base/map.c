@@ -51,6 +51,12 @@ static void resize(struct map *map, size_t capacity)
     free(old.entries);
 }
 
+void map_reserve(struct map *map, size_t count)
+{
+    if (count * 4 > map->capacity * 3)
+        resize(map, max_u64(SMALLEST_CAPACITY, UINT64_C(2) << log2_u64(count * 4 / 3)));
+}
+
 union map_value *map_find(const struct map *map, uint64_t key, uint64_t subkey)
 {
     if (!map->count)

@@ -117,6 +117,8 @@ static int consult(const struct advise_options *options, struct printer *printer
     AUTO_ADVISOR struct advisor advisor;
     advisor_init_within(&advisor, &options->filter);
     bool live = target_is_set(&options->capture.target);
+    if (!live)
+        collector_forget_retired(&advisor.collector);
     int status =
         live ? advisor_sample(&advisor, &options->capture)
              : ui_status(input_read(options->input, INPUT_LATE_SYMBOLS, &advisor.collector.sink));

@@ -62,7 +62,15 @@ static struct error *gather_samples(struct sink *sink, const struct batch *batch
 {
     struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
     period_add_samples(&advisor->period, &advisor->heat, &advisor->collector.catalog, batch);
-    return NULL;
+    return heat_check_limits(&advisor->heat);
+}
+
+static void sweep_gathered(struct sink *sink, struct sweep *sweep)
+{
+    struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
+    heat_sweep(&advisor->heat, sweep);
+    MAP_FOR_EACH(entry, &advisor->snapshots.processes)
+        sweep_keep(sweep, FACT_PROCESS, entry->key);
 }
 
 void advisor_init(struct advisor *advisor)
@@ -86,6 +94,8 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
     collector_init(&advisor->collector);
     advisor->view = collector_add_view(&advisor->collector, &spec);
     collector_chain(&advisor->collector, &advisor->gatherer);
+    collector_add_sweeper(&advisor->collector,
+                          (struct sweeper){sweep_gathered, &advisor->gatherer});
 }
 
 void advisor_deinit(struct advisor *advisor)

@@ -139,6 +139,12 @@ static struct error *finish(struct dump *dump, struct view *totals, const char *
     return NULL;
 }
 
+static void sweep_selector(struct sink *sink, struct sweep *sweep)
+{
+    (void)sweep;
+    selector_sweep(CONTAINER_OF(sink, struct dump, sink)->selector);
+}
+
 static struct error *write_rows(const struct dump_options *options, struct output *output)
 {
     AUTO(collector_deinit) struct collector collector;
@@ -152,6 +158,8 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
                         .output = output};
     add_columns(&dump);
     collector_chain(&collector, &dump.sink);
+    collector_add_sweeper(&collector, (struct sweeper){sweep_selector, &dump.sink});
+    collector_forget_retired(&collector);
 
     unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW | INPUT_FUNCTIONS;
     struct error *error = input_read(options->input, flags, &collector.sink);

@@ -107,6 +107,12 @@ static void outlast_first_interrupt(int fd)
     sigaction(SIGINT, &action, NULL);
 }
 
+static bool is_directory(int fd)
+{
+    struct stat status;
+    return !fstat(fd, &status) && S_ISDIR(status.st_mode);
+}
+
 static struct error *read_magic(struct input *input)
 {
     while (input->magic_size < sizeof(input->magic)) {
@@ -155,8 +161,10 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
     TRY(open_input(path, &fd));
     struct input input = {.name = input_name(path), .fd = fd};
     outlast_first_interrupt(fd);
-    TRY(read_magic(&input));
-    bool is_perf_data = perf_data_has_magic(input.magic, input.magic_size);
+    bool is_perf_data = is_directory(fd); // as `perf record --threads` makes
+    if (!is_perf_data)
+        TRY(read_magic(&input));
+    is_perf_data |= perf_data_has_magic(input.magic, input.magic_size);
     if (!is_perf_data && !recording_has_magic(input.magic, input.magic_size))
         return refuse(&input);
 

@@ -28,6 +28,13 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
+static void sweep_heat(struct sink *sink, struct sweep *sweep)
+{
+    struct heat_sink *heat = CONTAINER_OF(sink, struct heat_sink, sink);
+    selector_sweep(heat->selector);
+    heatmap_sweep(heat->heatmap, sweep);
+}
+
 // The earliest time that the filter lets through, in microseconds.
 static uint64_t earliest_time(const struct filter *filter)
 {
@@ -51,6 +58,7 @@ static void add_views(struct collector *collector, const struct view_spec *chose
         struct view_spec spec = {.keys =
                                      table == HTML_CHOSEN ? chosen->keys : html_table_keys[table],
                                  .filter = chosen->filter,
+                                 .rows_needed = chosen->limit ? chosen->limit : HTML_ROWS,
                                  .interval = chosen->interval,
                                  .split_sizes = true};
         views[table] = spec.keys.count ? collector_add_view(collector, &spec) : NULL;
@@ -84,6 +92,8 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
         .heatmap = &report.heatmap};
     collector_chain(collector, &unaddressed.sink);
     collector_chain(collector, &heat.sink);
+    collector_add_sweeper(collector, (struct sweeper){sweep_heat, &heat.sink});
+    collector_forget_retired(collector);
 
     unsigned flags = (view_input_flags(spec) & ~INPUT_LATE_SYMBOLS) | INPUT_MAPPING_NAMES;
     struct error *error = input_read(input_path, flags, &collector->sink);

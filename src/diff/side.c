@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/model/snapshot.h"
+#include "pagesnoop/query/limits.h"
 #include "pagesnoop/query/memory_space.h"
 
 #include <string.h>
@@ -117,6 +118,8 @@ static struct error *slice_samples(struct sink *sink, const struct batch *batch)
     const uint32_t *indexes = selector_run(side->selector, batch, &count);
     for (size_t done = 0; done < count; done += SAMPLES_AT_A_TIME)
         add_samples(side, batch, indexes + done, min_u64(SAMPLES_AT_A_TIME, count - done));
+    TRY(limit_check(side->rows.count, MOST_DIFF_ROWS, "rows to compare",
+                    "take a part of it with --where, or group by fewer or coarser keys"));
     return side->unaddressed.sink.samples(&side->unaddressed.sink, batch);
 }
 
@@ -129,6 +132,15 @@ static struct error *note_resident(struct sink *sink, enum fact_kind kind, const
         most->number = max_u64(most->number, process->resident);
     }
     return NULL;
+}
+
+static void sweep_caches(struct sink *sink, struct sweep *sweep)
+{
+    struct diff_side *side = CONTAINER_OF(sink, struct diff_side, slicer);
+    selector_sweep(side->selector);
+    lookup_sweep(&side->lookup);
+    MAP_KEEP_IF(entry, &side->label_words, entry->subkey); // those of labels, not of ids
+    sweep->work += side->label_words.count;
 }
 
 void diff_side_init(struct diff_side *side, const struct view_spec *spec)
@@ -156,6 +168,8 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     if (spec->by_label && key_list_has(&spec->keys, KEY_MAPPING))
         side->slicer.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
     collector_chain(&side->collector, &side->slicer);
+    collector_add_sweeper(&side->collector, (struct sweeper){sweep_caches, &side->slicer});
+    collector_forget_retired(&side->collector);
 }
 
 void diff_side_finish(struct diff_side *side)

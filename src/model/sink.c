@@ -11,10 +11,17 @@ static struct error *pass_advance(struct sink *sink, uint64_t time)
     return sink_advance(CONTAINER_OF(sink, struct relay, sink)->next, time);
 }
 
+static void pass_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
+{
+    struct sink *next = CONTAINER_OF(sink, struct relay, sink)->next;
+    next->retire(next, kind, id);
+}
+
 struct relay relay_to(struct sink *next,
                       struct error *(*fact)(struct sink *sink, enum fact_kind kind,
                                             const void *fact))
 {
-    return (struct relay){{next->columns, next->snapshots, fact, pass_samples, pass_advance, NULL},
+    return (struct relay){{next->columns, next->snapshots, fact, pass_samples, pass_advance,
+                           next->retire ? pass_retirement : NULL},
                           next};
 }

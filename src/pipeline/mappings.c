@@ -2,11 +2,19 @@
 
 #include <string.h>
 
+enum {
+    FEW_MAPPINGS = 1024,
+    // An object without a name in any directory is taken to be gone after so many others.
+    UNMAPPINGS_TO_OUTLAST = 8192,
+};
+
 struct published_shared {
     uint64_t id;
     uint64_t key, subkey;
     uint64_t name_hash;
     unsigned mappings;
+    bool is_unlinked;
+    uint64_t unmapped_at; // a count of `unmappings`
 };
 
 void mappings_deinit(struct mappings *mappings)
@@ -34,20 +42,38 @@ static struct published_shared *share(struct mappings *mappings,
         struct shared fact = {
             .device = mapping->device, .inode = mapping->inode, .name = mapping->name};
         publish_fact(mappings->publisher, FACT_SHARED, &fact);
-        *shared = (struct published_shared){fact.id, key, subkey, name_hash, 0};
+        *shared = (struct published_shared){fact.id, key, subkey, .name_hash = name_hash};
     }
     shared->mappings++;
+    shared->is_unlinked = mapping->deleted;
     return shared;
 }
 
-// A recording keeps the id, so that a later process on the same object joins its row.
+static bool forget_if_gone(struct mappings *mappings, struct published_shared *shared)
+{
+    if (shared->mappings || !shared->is_unlinked ||
+        mappings->unmappings - shared->unmapped_at < UNMAPPINGS_TO_OUTLAST)
+        return false;
+    publish_retirement(mappings->publisher, FACT_SHARED, shared->id);
+    free(shared);
+    return true;
+}
+
 static void stop_sharing(struct mappings *mappings, struct published_shared *shared)
 {
-    if (!shared || --shared->mappings || !mappings->publisher->sink->retire)
+    if (!shared || --shared->mappings)
         return;
-    publish_retirement(mappings->publisher, FACT_SHARED, shared->id);
-    map_remove(&mappings->shared, shared->key, shared->subkey);
-    free(shared);
+    if (!mappings->keeps_shared) {
+        publish_retirement(mappings->publisher, FACT_SHARED, shared->id);
+        map_remove(&mappings->shared, shared->key, shared->subkey);
+        free(shared);
+        return;
+    }
+    shared->unmapped_at = ++mappings->unmappings;
+    if (mappings->unmappings < mappings->next_purge)
+        return;
+    MAP_KEEP_IF(entry, &mappings->shared, !forget_if_gone(mappings, entry->value.pointer));
+    mappings->next_purge = mappings->unmappings + FEW_MAPPINGS + mappings->shared.count / 4;
 }
 
 static struct published_mapping *track(struct mappings *mappings,
@@ -73,9 +99,12 @@ struct published_mapping *mappings_sampled(struct mappings *mappings,
     const struct tracked_mapping *mapping = range->mapping;
     struct published_mapping *published =
         map_pointer_again(&process->mappings, mapping->serial, is_code);
-    if (!published)
-        map_slot(&process->mappings, mapping->serial, is_code)->pointer = published =
-            track(mappings, process, range);
+    if (!published) {
+        if (process->mappings.count >= 2 * process->lasting_mappings + FEW_MAPPINGS)
+            mappings_retire(mappings, process, false);
+        published = track(mappings, process, range);
+        map_slot(&process->mappings, mapping->serial, is_code)->pointer = published;
+    }
     struct mapping *fact = &published->fact;
     if (fact->id && range->start >= fact->start && range->end <= fact->end &&
         fact->name == mapping->name && fact->role == mapping->role &&
@@ -144,4 +173,5 @@ void mappings_retire(struct mappings *mappings, struct tracked_process *process,
         free(published);
     }
     VECTOR_FREE(&retiring);
+    process->lasting_mappings = process->mappings.count;
 }

@@ -3,6 +3,7 @@
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/host/memory.h"
+#include "pagesnoop/model/range_tree.h"
 #include "pagesnoop/pipeline/cgroup_ids.h"
 #include "pagesnoop/pipeline/losses.h"
 #include "pagesnoop/pipeline/naming.h"
@@ -32,6 +33,7 @@ struct pipeline {
     struct process_view view;
     uint64_t last_pushed, last_sample, last_change;
     uint64_t next_sweep, next_tidy;
+    unsigned unchecked;
     struct losses losses;
     uint64_t exits_known, sampled_weight;
     struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
@@ -46,6 +48,8 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     cgroup_ids_init(&pipeline->cgroups, host->cgroups);
     pipeline->code = code_library_create(options->publisher, host->has_files);
     placer_init(&pipeline->placer, options->publisher, options->header, host, pipeline->code);
+    // Only a live view can do with ids that last as long as the mappings.
+    pipeline->placer.mappings.keeps_shared = !options->publisher->sink->retire || !host->observe;
     process_view_init(&pipeline->view, host, pipeline->code);
     stacks_init(&pipeline->stacks, options->publisher, host, pipeline->code);
     pipeline->bursts.attr = options->probe;
@@ -210,8 +214,26 @@ static void dismiss_departed(struct pipeline *pipeline)
     processes->departures.count = waiting;
 }
 
+// A range is removed once, unless forks have inherited it.
+static struct error *check_removals(void)
+{
+    enum {
+        FREE_REMOVALS = 2000000,
+        REMOVALS_FOR_EACH = 4
+    };
+    struct range_tree_totals totals = range_tree_totals();
+    if (totals.removals <= FREE_REMOVALS + REMOVALS_FOR_EACH * totals.insertions)
+        return NULL;
+    return error_hint(
+        error_new("its forked processes map over inherited mappings past the limit of %s, and %d "
+                  "for each new one",
+                  format_count(FREE_REMOVALS).text, REMOVALS_FOR_EACH),
+        "leave the children out with `perf record --no-inherit`, or record it with pagesnoop");
+}
+
 static struct error *check_tables(const struct pipeline *pipeline)
 {
+    TRY(check_removals());
     uint64_t limit = pipeline->options.host->table_limit;
     if (processes_footprint(&pipeline->processes) + cgroup_ids_footprint(&pipeline->cgroups) <=
         limit)
@@ -265,7 +287,9 @@ static void take_record(void *context, const struct queued_record *queued, const
         processes_apply(&pipeline->processes, &record);
         pipeline->last_change = record.time;
     }
-    if (host->table_limit) {
+    // Samples mostly add to tables that are there.
+    if (host->table_limit &&
+        (record.type != PERF_RECORD_SAMPLE || ++pipeline->unchecked % 256 == 0)) {
         dismiss_departed(pipeline); // time in a file need not pass
         publisher_fail(publisher, check_tables(pipeline));
     }

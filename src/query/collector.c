@@ -1,9 +1,13 @@
 #include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/limits.h"
 
 static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     catalog_add(&collector->catalog, kind, fact);
+    TRY(limit_check(collector->catalog.described.count, MOST_DESCRIPTIONS,
+                    "mappings, tasks and names held at one time",
+                    "ask for fewer rows with --limit, and read it from a file and not a pipe"));
     VECTOR_FOR_EACH(next, &collector->chained)
         if ((*next)->fact)
             TRY((*next)->fact(*next, kind, fact));
@@ -13,8 +17,10 @@ static struct error *take_fact(struct sink *sink, enum fact_kind kind, const voi
 static struct error *take_samples(struct sink *sink, const struct batch *batch)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
-    VECTOR_FOR_EACH(view, &collector->views)
+    VECTOR_FOR_EACH(view, &collector->views) {
         view_add(*view, batch);
+        TRY(view_check_limits(*view));
+    }
     VECTOR_FOR_EACH(next, &collector->chained)
         TRY((*next)->samples(*next, batch));
     return NULL;
@@ -42,6 +48,8 @@ void collector_deinit(struct collector *collector)
     VECTOR_FREE(&collector->views);
     VECTOR_FREE(&collector->chained);
     catalog_deinit(&collector->catalog);
+    sweep_deinit(&collector->sweep);
+    VECTOR_FREE(&collector->sweepers);
 }
 
 struct view *collector_add_view(struct collector *collector, const struct view_spec *spec)
@@ -57,4 +65,28 @@ void collector_chain(struct collector *collector, struct sink *next)
     VECTOR_PUSH(&collector->chained, next);
     collector->sink.columns |= next->columns;
     collector->sink.snapshots |= next->snapshots;
+}
+
+static void retire(struct sink *sink, enum fact_kind kind, uint64_t id)
+{
+    struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    struct sweep *sweep = &collector->sweep;
+    if (!sweep_retire(sweep, kind, id))
+        return;
+    sweep_begin(sweep, &collector->catalog);
+    VECTOR_FOR_EACH(view, &collector->views)
+        view_sweep(*view, sweep);
+    VECTOR_FOR_EACH(sweeper, &collector->sweepers)
+        sweeper->sweep(sweeper->sink, sweep);
+    sweep_end(sweep);
+}
+
+void collector_forget_retired(struct collector *collector)
+{
+    collector->sink.retire = retire;
+}
+
+void collector_add_sweeper(struct collector *collector, struct sweeper sweeper)
+{
+    VECTOR_PUSH(&collector->sweepers, sweeper);
 }

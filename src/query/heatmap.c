@@ -134,13 +134,13 @@ struct rank {
 
 DEFINE_ORDER(compare_ranks, struct rank, COMPARE(b->share, a->share) ?: COMPARE(a->band, b->band))
 
-// Keeps the `limit` bands with the largest share of their event.
-static void fold_cold_bands(struct heatmap *heatmap, size_t limit)
+// Keeps the `limit` bands with the largest share of their event, of all or of those in `among`.
+static void fold_cold_bands(struct heatmap *heatmap, size_t limit, const bool *among)
 {
     VECTOR(struct rank) ranks = {0};
     for (uint32_t i = 0; i < heatmap->bands.count; i++) {
         struct heat_band band = heatmap->bands.items[i];
-        if (band.kind == HEAT_REST || band.folded_into != i)
+        if (band.kind == HEAT_REST || band.folded_into != i || (among && !among[i]))
             continue;
         double event_weight = heatmap->bands.items[band.rest].weight;
         VECTOR_PUSH(&ranks, (struct rank){band.weight / event_weight, i});
@@ -158,7 +158,7 @@ static void fold_cold_bands(struct heatmap *heatmap, size_t limit)
 
 static void shrink(struct heatmap *heatmap, size_t band_limit, size_t cell_limit)
 {
-    fold_cold_bands(heatmap, band_limit);
+    fold_cold_bands(heatmap, band_limit, NULL);
     while (heatmap->cells.count > cell_limit && widen_rows(heatmap))
         ;
     for (int left = HEAT_COLUMNS;
@@ -228,6 +228,46 @@ void heatmap_add(struct heatmap *heatmap, const struct catalog *catalog,
     count_cell(heatmap, cell);
     if (heatmap->cells.count > heatmap->cell_limit)
         shrink(heatmap, BANDS_KEPT, heatmap->cell_limit / 4 * 3);
+}
+
+static void remove_folded(struct heatmap *heatmap, const bool *ended)
+{
+    AUTO_FREE uint32_t *numbers = xcalloc(heatmap->bands.count, sizeof(*numbers));
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < heatmap->bands.count; i++) {
+        struct heat_band band = heatmap->bands.items[i];
+        numbers[i] = ended[i] && band.folded_into != i ? UINT32_MAX : kept;
+        if (numbers[i] == UINT32_MAX)
+            continue;
+        band.rest = numbers[band.rest]; // which comes first
+        band.folded_into = numbers[band.folded_into];
+        heatmap->bands.items[kept++] = band;
+    }
+    heatmap->bands.count = kept;
+    MAP_KEEP_IF(entry, &heatmap->band_index, numbers[entry->value.number] != UINT32_MAX);
+    MAP_FOR_EACH(entry, &heatmap->band_index)
+        entry->value.number = numbers[entry->value.number];
+    VECTOR_FOR_EACH(cell, &heatmap->cells)
+        cell->band = numbers[cell->band];
+    merge_cells(heatmap); // for its index
+}
+
+void heatmap_sweep(struct heatmap *heatmap, struct sweep *sweep)
+{
+    static const enum fact_kind named_by[] = {[HEAT_MAPPING] = FACT_MAPPING,
+                                              [HEAT_SHARED] = FACT_SHARED,
+                                              [HEAT_UNMAPPED] = FACT_PROCESS,
+                                              [HEAT_REST] = 0};
+    AUTO_FREE bool *ended = xcalloc(heatmap->bands.count, sizeof(*ended));
+    MAP_FOR_EACH(entry, &heatmap->band_index) {
+        const struct heat_band *band = &heatmap->bands.items[entry->value.number];
+        ended[entry->value.number] = sweep_has_ended(sweep, named_by[band->kind], entry->key);
+    }
+    fold_cold_bands(heatmap, BANDS_KEPT, ended);
+    remove_folded(heatmap, ended);
+    VECTOR_FOR_EACH(band, &heatmap->bands)
+        sweep_keep(sweep, FACT_MAPPING, band->mapping);
+    sweep->work += heatmap->bands.count + heatmap->cells.count;
 }
 
 DEFINE_ORDER(compare_cells, struct heat_cell, COMPARE(a->band, b->band) ?: COMPARE(a->row, b->row) ?: COMPARE(a->column, b->column))

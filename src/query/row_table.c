@@ -6,7 +6,8 @@
 #include <sys/mman.h>
 
 enum {
-    RUN = 64
+    RUN = 64,
+    HUGE_STEP = 2 << 20,
 };
 
 // Large tables are read at random, so they deserve huge pages, and malloc cannot grow memory that
@@ -36,7 +37,7 @@ void row_table_deinit(struct row_table *table)
 
 static uint32_t hash_key(const uint64_t *key, size_t words)
 {
-    uint64_t hash = 0;
+    uint64_t hash = (uintptr_t)hash_key; // differs from run to run, so no file can aim at one slot
     for (size_t i = 0; i < words; i++)
         hash = ((hash << 31 | hash >> 33) + key[i]) * UINT64_C(0x9e3779b97f4a7c15);
     return (uint32_t)hash_u64(hash);
@@ -57,7 +58,8 @@ static void make_room(struct row_table *table, size_t extra)
         alloc_fail();
     size_t size = wanted * table->record_words * sizeof(uint64_t);
     if (size > table->records_size) {
-        size = (size_t)2 << log2_u64(size);
+        size =
+            size < HUGE_STEP ? (size_t)2 << log2_u64(size) : align_up(size + size / 4, HUGE_STEP);
         table->records = resize(table->records, table->records_size, size);
         table->records_size = size;
     }
@@ -138,4 +140,10 @@ void row_table_find(struct row_table *table, const uint64_t *keys, size_t count,
         make_room(table, RUN);
         find_run(table, keys + done * table->key_words, min_u64(RUN, count - done), numbers + done);
     }
+}
+
+uint32_t row_table_find_one(struct row_table *table, const uint64_t *key)
+{
+    make_room(table, 1);
+    return find(table, key, hash_key(key, table->key_words));
 }

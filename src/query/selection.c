@@ -168,3 +168,22 @@ const uint32_t *selector_run_unplaced(struct selector *selector, const struct ba
             *count = apply_term(selector, i, batch, *count);
     return selector->indexes.items;
 }
+
+static bool goes_by_transient_id(enum key key)
+{
+    return key_infos[key].needs & (SAMPLE_BIT(SAMPLE_THREAD) | SAMPLE_BIT(SAMPLE_MAPPING));
+}
+
+void selector_sweep(struct selector *selector)
+{
+    for (size_t i = 0; i < selector->term_count; i++)
+        if (goes_by_transient_id(selector->filter->terms.items[i].key))
+            map_deinit(&selector->caches[i]);
+}
+
+void lookup_sweep(struct lookup *lookup)
+{
+    for (size_t key = 0; key < key_info_count; key++)
+        if (goes_by_transient_id(key))
+            map_deinit(&lookup->caches[key]);
+}

@@ -2,7 +2,7 @@
 
 void summary_builder_deinit(struct summary_builder *builder)
 {
-    map_free_all(&builder->shares);
+    shares_deinit(&builder->shares);
     map_free_all(&builder->unplaced);
 }
 
@@ -54,23 +54,14 @@ void summary_builder_add_unplaced(struct summary_builder *builder, const struct 
     }
 }
 
-struct mapping_share *summary_builder_share(struct summary_builder *builder, uint64_t event,
-                                            uint64_t mapping)
-{
-    union map_value *slot = map_slot(&builder->shares, event, mapping);
-    if (!slot->pointer)
-        slot->pointer = xcalloc(1, sizeof(struct mapping_share));
-    return slot->pointer;
-}
-
-static uint64_t choose_huge_event(const struct summary_builder *builder,
+static uint64_t choose_huge_event(const struct summary_builder *builder, const struct map *events,
                                   const struct catalog *catalog)
 {
     AUTO(map_deinit) struct map samples = {0};
-    MAP_FOR_EACH(entry, &builder->shares)
+    MAP_FOR_EACH(entry, events)
         if (event_has_huge_share(catalog_event(catalog, entry->key)))
-            map_slot(&samples, entry->key, 0)->number +=
-                ((const struct mapping_share *)entry->value.pointer)->samples;
+            map_slot(&samples, entry->key, 0)->number =
+                ((const struct event_share *)entry->value.pointer)->samples;
     MAP_FOR_EACH(entry, &builder->unplaced) // an event with nothing else still has its coverage
         if (event_has_huge_share(catalog_event(catalog, entry->key)))
             map_slot(&samples, entry->key, 0);
@@ -85,73 +76,6 @@ static uint64_t choose_huge_event(const struct summary_builder *builder,
     return chosen;
 }
 
-static bool is_large(const struct mapping *mapping, const struct header *header)
-{
-    if (mapping->bulk == BULK_UNKNOWN)
-        return mapping->end - mapping->start >= header->pmd_size;
-    return mapping->bulk == BULK_LARGE;
-}
-
-// What is large or not as a whole: a shared object, or else one mapping.
-static union map_value *largeness(struct map *large, const struct mapping *mapping)
-{
-    return map_slot(large, mapping->shared, mapping->shared ? 0 : mapping->id);
-}
-
-// An allocator may take a large heap in small pieces, so a process's like mappings add up.
-static union map_value *bytes_of_pieces(struct map *pieces, const struct mapping *mapping)
-{
-    bool is_piece = !mapping->shared && mapping->backing == BACKING_ANON && !mapping->role &&
-                    starts_with(mapping->name, "[anon");
-    return is_piece ? map_slot(pieces, mapping->process,
-                               hash_bytes(mapping->name, strlen(mapping->name)))
-                    : NULL;
-}
-
-static void find_large_pieces(const struct summary_builder *builder, const struct catalog *catalog,
-                              struct map *large)
-{
-    enum {
-        ASSUMED_PART = 32
-    }; // of a block, for a wide mapping that is known only to have less resident
-    uint64_t size = catalog->header->pmd_size;
-    AUTO(map_deinit) struct map pieces = {0};
-    for (int pass = 0; pass < 2; pass++) {
-        MAP_FOR_EACH(entry, &builder->shares) {
-            const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
-            union map_value *bytes = mapping && !largeness(large, mapping)->number
-                                         ? bytes_of_pieces(&pieces, mapping)
-                                         : NULL;
-            if (bytes && pass == 0)
-                bytes->number += mapping->end - mapping->start < size
-                                     ? mapping->end - mapping->start
-                                     : size / ASSUMED_PART;
-            else if (bytes)
-                largeness(large, mapping)->number = bytes->number >= size;
-        }
-    }
-}
-
-static void find_large(const struct summary_builder *builder, const struct catalog *catalog,
-                       struct map *large)
-{
-    MAP_FOR_EACH(entry, &catalog->described)
-        if (entry->key == FACT_MAPPING && is_large(entry->value.pointer, catalog->header))
-            largeness(large, entry->value.pointer)->number = true;
-    MAP_FOR_EACH(entry, &builder->shares) {
-        const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
-        if (mapping && ((const struct mapping_share *)entry->value.pointer)->has_pmd)
-            largeness(large, mapping)->number = true;
-    }
-}
-
-static void add_share(struct huge_share *sum, const struct huge_share *part)
-{
-    sum->huge += part->huge;
-    sum->base += part->base;
-    sum->unknown += part->unknown;
-}
-
 struct summary summary_builder_finish(const struct summary_builder *builder,
                                       const struct catalog *catalog)
 {
@@ -161,27 +85,21 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
     summary.throttled = catalog->throttled;
     summary.complete = catalog->complete;
     summary.totals = catalog->totals;
-    summary.huge_event = choose_huge_event(builder, catalog);
+    AUTO(map_free_all) struct map events = shares_by_event(&builder->shares, catalog);
+    summary.huge_event = choose_huge_event(builder, &events, catalog);
     summary.only_faults = catalog->last_id[FACT_EVENT] > 0;
     for (uint64_t id = 1; id <= catalog->last_id[FACT_EVENT]; id++)
         summary.only_faults &= !event_has_huge_share(catalog_event(catalog, id));
 
-    AUTO(map_deinit) struct map large = {0};
-    if (summary.huge_event) {
-        find_large(builder, catalog, &large);
-        find_large_pieces(builder, catalog, &large);
-    }
-    MAP_FOR_EACH(entry, &builder->shares) {
-        const struct mapping_share *share = entry->value.pointer;
+    MAP_FOR_EACH(entry, &events) {
+        const struct event_share *share = entry->value.pointer;
         summary.selected += share->samples;
         summary.unsized += share->unsized;
         if (entry->key != summary.huge_event)
             continue;
-        add_share(&summary.all, &share->user);
+        summary.all = share->all;
+        summary.large = share->large;
         evidence_add(&summary.evidence, &share->evidence);
-        const struct mapping *mapping = catalog_mapping(catalog, entry->subkey);
-        if (mapping && largeness(&large, mapping)->number)
-            add_share(&summary.large, &share->user);
     }
     const struct evidence *unplaced = map_pointer(&builder->unplaced, summary.huge_event, 0);
     if (unplaced)

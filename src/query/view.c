@@ -1,4 +1,5 @@
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/query/limits.h"
 #include "pagesnoop/query/view_state.h"
 
 #include <string.h>
@@ -69,6 +70,7 @@ void view_destroy(struct view *view)
     map_deinit(&view->phases);
     map_deinit(&view->shown_by_space);
     map_deinit(&view->variables);
+    map_free_all(&view->dropped);
     free(view);
 }
 
@@ -153,8 +155,9 @@ static void add_weights(struct view *view, const struct sample_run *run)
         total += weight;
     }
 
-    struct mapping_share *share = summary_builder_share(
-        &view->summary, run->batch->columns[SAMPLE_EVENT][run->indexes[0]], run->memory.mapping);
+    struct mapping_share *share =
+        shares_of_mapping(&view->summary.shares, run->batch->columns[SAMPLE_EVENT][run->indexes[0]],
+                          run->memory.mapping);
     share->samples += run->count;
     share->unsized += size ? 0 : run->count;
     share->has_pmd |= size >= header->pmd_size;
@@ -314,4 +317,15 @@ void view_add(struct view *view, const struct batch *batch)
         slice.count = min_u64(SLICE, count - done);
         add_slice(view, &slice);
     }
+}
+
+struct error *view_check_limits(const struct view *view)
+{
+    TRY(limit_check(view->rows.count, MOST_ROWS, "rows",
+                    "take a part of it with --time or --where, or group by a coarser key, such as "
+                    "block or mapping"));
+    return limit_check(
+        view->pages.groups.count, MOST_PAGE_GROUPS,
+        "sampled stretches of 512 pages, counted once for each row",
+        "take a part of it with --time or --where, or group by fewer or coarser keys");
 }

@@ -61,13 +61,34 @@ struct error *view_check(const struct view_spec *spec)
     return layout_init(&layout, spec, true);
 }
 
+void view_layout_init(struct layout *layout, const struct view *view)
+{
+    // view_check allows sorting by `event`, which a stream of one event has no column for.
+    error_destroy(layout_init(layout, &view->spec, view_has_several_events(view)));
+    layout->view = view;
+    layout->events = xcalloc(view->catalog->last_id[FACT_EVENT] + 1, sizeof(*layout->events));
+    MAP_FOR_EACH(entry, &view->dropped)
+        layout->events[entry->key] = *(const struct event_rows *)entry->value.pointer;
+    for (size_t row = 0; row < view->rows.count; row++) {
+        struct event_rows *event = &layout->events[row_table_record(&view->rows, row)[WORD_EVENT]];
+        event->count++;
+        event->weight += view_counts(view, row)->weight;
+    }
+}
+
+void view_layout_deinit(struct layout *layout)
+{
+    free(layout->events);
+}
+
 static struct shown_process row_process(const struct view *view, size_t row)
 {
     uint64_t space = row_table_record(&view->rows, row)[WORD_SPACE];
     if (!(space & SPACE_SHARED) || key_list_has_trait(&view->spec.keys, KEY_SPLITS_OBJECTS))
         return view_counts(view, row)->shown;
     // One object then has the same pid and extent in all its rows.
-    uint64_t packed = map_find(&view->shown_by_space, space, 0)->number;
+    const union map_value *shown = map_find(&view->shown_by_space, space, 0);
+    uint64_t packed = shown ? shown->number : 0;
     return (struct shown_process){.mapping = (uint32_t)packed, .rank = (uint32_t)(packed >> 32)};
 }
 
@@ -139,7 +160,7 @@ struct cell layout_cell(const struct layout *layout, size_t column, size_t row)
     case PART_SAMPLES:
         return cell_number(counts->samples);
     case PART_PERCENT:
-        return cell_percent(counts->weight, layout->event_weights[event]);
+        return cell_percent(counts->weight, layout->events[event].weight);
     case PART_PAGES:
         return cell_nonzero(counts->pages);
     case PART_HUGE_PERCENT:
@@ -149,4 +170,25 @@ struct cell layout_cell(const struct layout *layout, size_t column, size_t row)
     default:
         return hardware_cell(view, part, row);
     }
+}
+
+static int compare_column(const struct layout *layout, size_t column, bool descending, size_t a,
+                          size_t b)
+{
+    struct cell first = layout_cell(layout, column, a), second = layout_cell(layout, column, b);
+    int order = cell_compare(layout->columns[column].column->type, &first, &second);
+    return descending && first.known && second.known ? -order : order;
+}
+
+int layout_compare_rows(const void *first, const void *second, void *context)
+{
+    const struct layout *layout = context;
+    uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
+    size_t percent = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
+    int order = compare_column(layout, layout->order.column, layout->order.descending, a, b);
+    if (!order && layout->order.column != percent)
+        order = compare_column(layout, percent, true, a, b);
+    for (size_t column = 0; !order && column < layout->key_columns; column++)
+        order = compare_column(layout, column, false, a, b);
+    return order ? order : (a > b) - (a < b);
 }

@@ -4,27 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static int compare_column(const struct layout *layout, size_t column, bool descending, size_t a,
-                          size_t b)
-{
-    struct cell first = layout_cell(layout, column, a), second = layout_cell(layout, column, b);
-    int order = cell_compare(layout->columns[column].column->type, &first, &second);
-    return descending && first.known && second.known ? -order : order;
-}
-
-static int compare_rows(const void *first, const void *second, void *context)
-{
-    const struct layout *layout = context;
-    uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
-    size_t percent = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
-    int order = compare_column(layout, layout->order.column, layout->order.descending, a, b);
-    if (!order && layout->order.column != percent)
-        order = compare_column(layout, percent, true, a, b);
-    for (size_t column = 0; !order && column < layout->key_columns; column++)
-        order = compare_column(layout, column, false, a, b);
-    return order ? order : (a > b) - (a < b);
-}
-
 // Returns the first `wanted` rows in order. For a few of many, most take a single comparison.
 static uint32_t *choose_rows(struct layout *layout, size_t wanted)
 {
@@ -34,14 +13,14 @@ static uint32_t *choose_rows(struct layout *layout, size_t wanted)
     bool pruned = false;
     for (uint32_t row = 0; row < total; row++) {
         if (count == room) {
-            qsort_r(order, count, sizeof(*order), compare_rows, layout);
+            qsort_r(order, count, sizeof(*order), layout_compare_rows, layout);
             count = wanted;
             pruned = true;
         }
-        if (!pruned || compare_rows(&row, &order[wanted - 1], layout) < 0)
+        if (!pruned || layout_compare_rows(&row, &order[wanted - 1], layout) < 0)
             order[count++] = row;
     }
-    qsort_r(order, count, sizeof(*order), compare_rows, layout);
+    qsort_r(order, count, sizeof(*order), layout_compare_rows, layout);
     return order;
 }
 
@@ -126,7 +105,8 @@ static struct view_row describe_row(const struct layout *layout, size_t row)
         .event = event,
         .samples = counts->samples,
         .weight = counts->weight,
-        .event_weight = layout->event_weights[event],
+        .event_weight = layout->events[event].weight,
+        .event_rows = layout->events[event].count,
         .huge_weight = has_share ? counts->huge_weight : 0,
         .sized_weight = has_share ? counts->sized_weight : 0,
         .mapping = mapping ? mapping->id : 0,
@@ -160,25 +140,17 @@ static void attach_sizes(const struct view *view, const uint32_t *order, struct 
 void view_finish(struct view *view, struct view_result *result)
 {
     const struct catalog *catalog = view->catalog;
-    bool several_events = catalog->last_id[FACT_EVENT] > 1;
     lookup_find_collisions(&view->lookup, &view->rows, &view->spec.keys, view->first_key_word);
     lookups_qualify(&(struct lookup *){&view->lookup}, 1);
-    struct layout layout;
-    // view_check allows sorting by `event`, which a stream of one event has no column for.
-    error_destroy(layout_init(&layout, &view->spec, several_events));
-    AUTO_FREE double *event_weights = xcalloc(catalog->last_id[FACT_EVENT] + 1, sizeof(double));
-    for (size_t row = 0; row < view->rows.count; row++)
-        event_weights[row_table_record(&view->rows, row)[WORD_EVENT]] +=
-            view_counts(view, row)->weight;
-    layout.view = view;
-    layout.event_weights = event_weights;
+    AUTO(view_layout_deinit) struct layout layout;
+    view_layout_init(&layout, view);
 
     size_t count = min_u64(view->rows.count, view->spec.limit ? view->spec.limit : SIZE_MAX);
     *result = (struct view_result){.rows = xcalloc(count + 1, sizeof(*result->rows)),
                                    .keys = view->spec.keys,
                                    .key_columns = layout.key_columns,
                                    .summary = summary_builder_finish(&view->summary, catalog)};
-    if (several_events)
+    if (view_has_several_events(view))
         key_list_add(&result->keys, KEY_EVENT);
     for (size_t i = 0; i < layout.count; i++)
         table_add_columns(&result->table, layout.columns[i].column, 1);
@@ -189,6 +161,8 @@ void view_finish(struct view *view, struct view_result *result)
         result->rows[i] = describe_row(&layout, order[i]);
     }
     result->table.omitted = view->rows.count - count;
+    MAP_FOR_EACH(entry, &view->dropped)
+        result->table.omitted += ((const struct event_rows *)entry->value.pointer)->count;
     result->pins_memory = view->tells_memory_apart;
     if (view->spec.split_sizes)
         attach_sizes(view, order, result);

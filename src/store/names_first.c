@@ -4,11 +4,13 @@
 #include "pagesnoop/store/reader.h"
 
 #include <errno.h>
+#include <string.h>
 
 struct names {
     struct sink sink;
     struct sink *next;
-    struct catalog catalog;
+    struct catalog catalog;    // the names, and the mappings whose description changed
+    struct catalog first_seen; // the other mappings, until they retire
 };
 
 // Each refers only to those before it.
@@ -19,11 +21,30 @@ static bool is_name(enum fact_kind kind)
     return kind == FACT_OBJECT || kind == FACT_SYMBOL || kind == FACT_SITE;
 }
 
+static void gather_mapping(struct names *names, const struct mapping *mapping)
+{
+    const struct mapping *first = catalog_mapping(&names->first_seen, mapping->id);
+    if (!first)
+        catalog_add(&names->first_seen, FACT_MAPPING, mapping);
+    else if (strcmp(first->name, mapping->name) != 0 || first->role != mapping->role ||
+             first->owner != mapping->owner || first->hugetlb != mapping->hugetlb ||
+             catalog_mapping(&names->catalog, mapping->id))
+        catalog_add(&names->catalog, FACT_MAPPING, mapping);
+}
+
 static struct error *gather(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    if (is_name(kind) || kind == FACT_MAPPING)
-        catalog_add(&CONTAINER_OF(sink, struct names, sink)->catalog, kind, fact);
+    struct names *names = CONTAINER_OF(sink, struct names, sink);
+    if (kind == FACT_MAPPING)
+        gather_mapping(names, fact);
+    else if (is_name(kind))
+        catalog_add(&names->catalog, kind, fact);
     return NULL;
+}
+
+static void forget(struct sink *sink, enum fact_kind kind, uint64_t id)
+{
+    catalog_forget(&CONTAINER_OF(sink, struct names, sink)->first_seen, kind, id);
 }
 
 static struct error *skip_samples(struct sink *sink, const struct batch *batch)
@@ -72,6 +93,12 @@ static struct error *pass_advance(struct sink *sink, uint64_t time)
     return sink_advance(CONTAINER_OF(sink, struct names, sink)->next, time);
 }
 
+static void pass_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
+{
+    struct sink *next = CONTAINER_OF(sink, struct names, sink)->next;
+    next->retire(next, kind, id);
+}
+
 static struct error *read_from(int fd, off_t start, struct sink *sink)
 {
     if (lseek(fd, start, SEEK_SET) < 0)
@@ -81,14 +108,17 @@ static struct error *read_from(int fd, off_t start, struct sink *sink)
 
 struct error *recording_read_names_first(int fd, off_t start, struct sink *sink)
 {
-    struct names names = {.sink = {.fact = gather, .samples = skip_samples}, .next = sink};
+    struct names names = {.sink = {.fact = gather, .samples = skip_samples, .retire = forget},
+                          .next = sink};
     // The second pass meets the same damage, after it has delivered what comes before.
     error_destroy(read_from(fd, start, &names.sink));
+    catalog_deinit(&names.first_seen);
     names.sink = (struct sink){.columns = sink->columns,
                                .snapshots = sink->snapshots,
                                .fact = pass_fact,
                                .samples = pass_samples,
-                               .advance = pass_advance};
+                               .advance = pass_advance,
+                               .retire = sink->retire ? pass_retirement : NULL};
     struct error *error = read_from(fd, start, &names.sink);
     catalog_deinit(&names.catalog);
     return error;

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/store/columns.h"
 #include "pagesnoop/store/facts.h"
+#include "pagesnoop/store/lifetimes.h"
 #include "pagesnoop/store/rules.h"
 
 #include <errno.h>
@@ -10,10 +11,12 @@
 enum {
     BATCH_SIZE = 1024,
     READ_SIZE = 64 << 10,
+    FEW_IDS = 4096, // of one kind: not worth a second reading to retire them
 };
 
 struct reader {
     int fd;
+    bool at_end;
     struct buffer input;
     size_t consumed; // of `input`
     uint64_t offset; // in the file, of the chunk being read
@@ -23,6 +26,12 @@ struct reader {
     struct buffer facts, fact;
     struct column_decoder decoders[SAMPLE_COLUMN_COUNT];
     struct batch batch;
+
+    // For a sink that takes retirements:
+    off_t start;  // of the recording in `fd`; negative if it cannot be read again
+    uint64_t end; // the offset up to which `lifetimes` holds, or 0
+    uint64_t sample_chunks;
+    struct lifetimes lifetimes;
 };
 
 bool recording_has_magic(const void *bytes, size_t size)
@@ -39,14 +48,13 @@ static struct error *take(struct reader *reader, size_t size, struct cursor *byt
         memmove(input->bytes, input->bytes + reader->consumed, input->size);
         reader->consumed = 0;
     }
-    while (input->size - reader->consumed < size && reader->fd >= 0) {
+    while (input->size - reader->consumed < size && !reader->at_end) {
         ssize_t got = read(reader->fd, buffer_reserve(input, READ_SIZE), READ_SIZE);
         if (got < 0 && errno != EINTR)
             return error_errno(errno, "cannot read");
         if (got > 0)
             input->size += (size_t)got;
-        if (!got)
-            reader->fd = -1;
+        reader->at_end = !got;
     }
     *bytes =
         cursor_over(input->bytes + reader->consumed, min_u64(size, input->size - reader->consumed));
@@ -145,6 +153,7 @@ static struct error *read_samples(struct reader *reader, struct cursor in)
         TRY(decode_batch(reader, !done, count - done <= BATCH_SIZE));
         TRY(error_complete(sink->samples(sink, &reader->batch)));
     }
+    reader->sample_chunks++;
     return error_complete(sink_advance(sink, time));
 }
 
@@ -205,6 +214,35 @@ static struct error *locate(const struct reader *reader, struct error *error)
     return error_context(error, "damaged chunk at offset %" PRIu64, reader->offset);
 }
 
+static struct error *read_all(struct reader *reader);
+
+static struct error *find_lifetimes(struct reader *reader)
+{
+    off_t position = lseek(reader->fd, 0, SEEK_CUR);
+    if (lseek(reader->fd, reader->start, SEEK_SET) < 0)
+        return error_errno(errno, "cannot seek");
+    lifetimes_init(&reader->lifetimes, reader->sink);
+    struct reader ahead = {.fd = reader->fd, .sink = &reader->lifetimes.sink, .start = -1};
+    AUTO_ERROR struct error *error = read_all(&ahead);
+    if (error && error->errnum)
+        return TAKE(error);
+    lifetimes_finish(&reader->lifetimes);
+    // Damage is met again, after what comes before it has been delivered.
+    reader->end = error ? UINT64_MAX : max_u64(ahead.offset, 1);
+    return lseek(reader->fd, position, SEEK_SET) < 0 ? error_errno(errno, "cannot seek") : NULL;
+}
+
+static struct error *retire_ids(struct reader *reader)
+{
+    if (reader->start < 0)
+        return NULL;
+    for (int kind = 0; kind < FACT_KIND_COUNT && !reader->end; kind++)
+        if (fact_is_transient(kind) && reader->rules.last_id[kind] > FEW_IDS)
+            TRY(find_lifetimes(reader));
+    lifetimes_retire(&reader->lifetimes, reader->sample_chunks, reader->sink);
+    return NULL;
+}
+
 static struct error *read_stream(struct reader *reader)
 {
     struct cursor in = {0};
@@ -227,30 +265,43 @@ static struct error *read_stream(struct reader *reader)
 
     for (size_t size = PREAMBLE_SIZE; size;) {
         reader->offset += size;
+        TRY(retire_ids(reader));
+        // What a recorder has added since may name ids that were retired.
+        if (reader->end && reader->offset >= reader->end)
+            break;
         TRY(locate(reader, read_chunk(reader, &size)));
     }
     return NULL;
 }
 
-struct error *recording_read(struct cursor prefix, int fd, struct sink *sink)
+static struct error *read_all(struct reader *reader)
 {
-    struct reader reader = {.fd = fd, .sink = sink};
-    buffer_reserve(&reader.input, 1);
-    buffer_append(&reader.input, prefix.next, prefix.left);
-    batch_init(&reader.batch, sink->columns, BATCH_SIZE);
+    struct sink *sink = reader->sink;
+    buffer_reserve(&reader->input, 1);
+    batch_init(&reader->batch, sink->columns, BATCH_SIZE);
 
-    struct error *error = read_stream(&reader);
-    if (!error && !reader.rules.started) {
-        error = fact_decode(fact_schema(FACT_HEADER), (struct cursor){0}, &reader.fact);
-        error = error ? error : sink->fact(sink, FACT_HEADER, reader.fact.bytes);
+    struct error *error = read_stream(reader);
+    if (!error && !reader->rules.started) {
+        error = fact_decode(fact_schema(FACT_HEADER), (struct cursor){0}, &reader->fact);
+        error = error ? error : sink->fact(sink, FACT_HEADER, reader->fact.bytes);
     }
 
-    batch_deinit(&reader.batch);
+    lifetimes_deinit(&reader->lifetimes);
+    batch_deinit(&reader->batch);
     for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
-        column_decoder_deinit(&reader.decoders[column]);
-    buffer_deinit(&reader.fact);
-    buffer_deinit(&reader.facts);
-    buffer_deinit(&reader.input);
-    unpacker_deinit(&reader.unpacker);
+        column_decoder_deinit(&reader->decoders[column]);
+    buffer_deinit(&reader->fact);
+    buffer_deinit(&reader->facts);
+    buffer_deinit(&reader->input);
+    unpacker_deinit(&reader->unpacker);
     return error;
+}
+
+struct error *recording_read(struct cursor prefix, int fd, struct sink *sink)
+{
+    struct reader reader = {.fd = fd, .at_end = fd < 0, .sink = sink, .start = -1};
+    if (sink->retire && fd >= 0)
+        reader.start = lseek(fd, 0, SEEK_CUR) - (off_t)prefix.left;
+    buffer_append(&reader.input, prefix.next, prefix.left);
+    return read_all(&reader);
 }

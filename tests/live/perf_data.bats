@@ -46,6 +46,15 @@ matches_perf_report() {
     matches_perf_report perf.data
 }
 
+@test "perf.data: so does the directory of --threads" {
+    require_tool perf
+    record_faults --data-page-size --threads -z
+    pagesnoop report -i perf.data --by page-size --format csv >ours.csv
+    matches_perf_report perf.data
+    run -1 pagesnoop report -i perf.data/data
+    assert_contains "$output" "name the directory"
+}
+
 @test "perf.data: so does perf's output through a pipe" {
     require_tool perf
     record_faults --data-page-size -o - | tee piped.data |

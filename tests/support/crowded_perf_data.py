@@ -1,6 +1,6 @@
 """Writes perf.data in pipe form that describes ever more of one thing, and never lets time pass.
 
-Usage: crowded_perf_data.py processes|threads|execs|mappings|long-names|cgroups COUNT
+Usage: crowded_perf_data.py processes|threads|execs|mappings|long-names|cgroups|forks|wipes COUNT
 """
 
 import struct
@@ -20,6 +20,12 @@ def mapping(i, name):
     return record(MMAP, USER, struct.pack("<IIQQQ", 1, 1, i << 13, 4096, 0) + name)
 
 
+def fork_and_map(length):
+    """Process 2 forks anew from a parent with a large table, and maps over some of it."""
+    fork = record(FORK, 0, struct.pack("<IIIIQ", 2, 1, 2, 1, 0))
+    return fork + record(MMAP, USER, struct.pack("<IIQQQ", 2, 2, 1 << 14, length, 0) + b"/other\0\0")
+
+
 THINGS = {
     "processes": lambda i: record(FORK, 0, struct.pack("<IIIIQ", i, 1, i, 1, 0)),
     "threads": lambda i: record(FORK, 0, struct.pack("<IIIIQ", 1, 1, i, 1, 0)),
@@ -27,6 +33,8 @@ THINGS = {
     "mappings": lambda i: mapping(i, b"//anon\0\0"),
     "long-names": lambda i: mapping(i, LONG_NAME),
     "cgroups": lambda i: record(CGROUP, 0, struct.pack("<Q", i) + LONG_NAME),
+    "forks": lambda i: mapping(i, b"//anon\0\0") if i < 60000 else fork_and_map(4096),
+    "wipes": lambda i: mapping(i, b"//anon\0\0") if i < 60000 else fork_and_map(1 << 40),
 }
 
 faults = struct.pack("<IIQQQ", 1, 64, 5, 1, SAMPLE_TID_AND_ADDRESS).ljust(64, b"\0")

@@ -4,6 +4,7 @@
 #include "pagesnoop/model/catalog.h"
 #include "pagesnoop/model/sample.h"
 #include "pagesnoop/query/evidence.h"
+#include "pagesnoop/query/sweep.h"
 
 // The second-level TLB of server CPUs holds 1,536 to 3,072 base pages.
 enum {
@@ -54,7 +55,9 @@ struct block_heat {
     struct amount missing;
     float folds[FOLDS]; // how `missing` divides, in any unit
     struct page_counts pages;
-    bool huge; // at its latest sample of known size
+    struct page_counts
+        ended_pages; // of small shared objects, which `pages` of the event has dropped
+    bool huge;       // at its latest sample of known size
     // Set by sampled_mappings_init: the part of the block that is mapped, and how much that is.
     uint64_t start, end, bytes;
     double luck; // set by rank_blocks: the weight that another run would not give it again
@@ -95,6 +98,13 @@ struct heat {
 void heat_deinit(struct heat *heat);
 // The batch must hold BLOCK_HEAT_COLUMNS.
 void heat_add(struct heat *heat, const struct catalog *catalog, const struct batch *batch);
+// Fails once it holds more than query/limits.h allows.
+MUST_CHECK struct error *heat_check_limits(const struct heat *heat);
+
+// Small mappings that have ended become one, if they had the same name and extent in one process.
+// Keeps the mappings of what remains.
+void heat_sweep(struct heat *heat, struct sweep *sweep);
+
 // Returns the event with the most samples, faults only as a last resort, with `missing` worked
 // out. NULL if nothing was sampled.
 const struct event_heat *heat_finish(struct heat *heat, const struct catalog *catalog);

@@ -25,6 +25,18 @@ struct map {
 #define MAP_FOR_EACH(entry, map) \
     for (struct map_entry * (entry) = map_next(map, NULL); (entry); (entry) = map_next(map, entry))
 
+// Removes the entries for which `is_kept`, an expression in the pointer `entry`, is false.
+#define MAP_KEEP_IF(entry, map_, is_kept)                                          \
+    do {                                                                           \
+        struct map kept_ = {0};                                                    \
+        map_reserve(&kept_, (map_)->count);                                        \
+        MAP_FOR_EACH(entry, map_)                                                  \
+            if (is_kept)                                                           \
+                *map_slot(&kept_, (entry)->key, (entry)->subkey) = (entry)->value; \
+        map_deinit(map_);                                                          \
+        *(map_) = kept_;                                                           \
+    } while (0)
+
 static inline uint64_t hash_u64(uint64_t value)
 {
     value = (value ^ (value >> 32)) * UINT64_C(0x9e3779b97f4a7c15);
@@ -38,6 +50,9 @@ void map_deinit(struct map *map);
 // The same for a map of pointers, which it frees too.
 void map_free_all(struct map *map);
 union map_value *map_find(const struct map *map, uint64_t key, uint64_t subkey);
+// Makes room for this many entries in all. Entries that come in the order of a larger map would
+// otherwise pile up at one end.
+void map_reserve(struct map *map, size_t count);
 // Finds the value, or adds it as 0.
 union map_value *map_slot(struct map *map, uint64_t key, uint64_t subkey);
 // Returns whether the key was there.

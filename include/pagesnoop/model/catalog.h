@@ -16,6 +16,19 @@ struct catalog {
     struct map described; // (kind, id) to a copy of the fact
 };
 
+// The kinds that come and go with the target's work, and that a reader forgets once retired.
+static inline bool fact_is_transient(enum fact_kind kind)
+{
+    return kind == FACT_PROCESS || kind == FACT_THREAD || kind == FACT_SHARED ||
+           kind == FACT_MAPPING;
+}
+
+// The value of a field of type FIELD_NUMBER.
+static inline uint64_t fact_number(const void *fact, const struct fact_field *field)
+{
+    return *(const uint64_t *)(const void *)((const char *)fact + field->offset);
+}
+
 void catalog_deinit(struct catalog *catalog);
 // Keeps a copy. Snapshot facts are ignored: their consumer keeps what it needs of them.
 void catalog_add(struct catalog *catalog, enum fact_kind kind, const void *fact);

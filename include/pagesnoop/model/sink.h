@@ -18,7 +18,8 @@ struct sink {
     // Optional. The samples before `time` (nanoseconds) have been delivered. Live capture calls it
     // about ten times a second, also while nothing is sampled.
     struct error *(*advance)(struct sink *sink, uint64_t time);
-    // Optional, live capture only. Nothing later will refer to this id.
+    // Optional. No later sample or fact will name this id, though an earlier fact may still lead to
+    // it.
     void (*retire)(struct sink *sink, enum fact_kind kind, uint64_t id);
 };
 

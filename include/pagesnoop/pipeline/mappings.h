@@ -19,6 +19,9 @@ struct mappings {
     struct publisher *publisher;
     uint64_t pmd_size;
     struct map shared; // by device and inode
+    // Whether an object keeps its id while nobody maps it, so that a later process joins its row.
+    bool keeps_shared;
+    uint64_t unmappings, next_purge; // of shared objects by their last process
     uint64_t kernel_id;
 };
 

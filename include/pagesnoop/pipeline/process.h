@@ -31,7 +31,8 @@ struct tracked_process {
     struct map threads;  // by tid
     struct map mappings; // by mapping serial; belongs to pipeline/mappings.h
     struct origins origins;
-    uint32_t running_tid; // the thread of the record at hand
+    size_t lasting_mappings; // how many of them were left after the last retirement
+    uint32_t running_tid;    // the thread of the record at hand
     struct memory *memory;
     bool knows_mappings; // from its exec, its parent or /proc
     uint64_t losses;     // how many the stream had seen when this was last read afresh

@@ -4,11 +4,19 @@
 #include "pagesnoop/model/sink.h"
 #include "pagesnoop/query/view.h"
 
+// A chained sink's part of a sweep.
+struct sweeper {
+    void (*sweep)(struct sink *sink, struct sweep *sweep);
+    struct sink *sink;
+};
+
 struct collector {
     struct sink sink;
     struct catalog catalog;
     VECTOR(struct view *) views;
     VECTOR(struct sink *) chained;
+    struct sweep sweep;
+    VECTOR(struct sweeper) sweepers;
 };
 
 // It must not move afterwards.
@@ -19,3 +27,8 @@ struct view *collector_add_view(struct collector *collector, const struct view_s
 // Passes the stream on to one more sink, after the catalog, the views and the sinks chained earlier
 // have seen it. That sink's `fact` may be NULL.
 void collector_chain(struct collector *collector, struct sink *next);
+
+// Has the collector forget what the stream retires. At the end, only what the views show and what
+// sweepers keep is sure to be in the catalog: a chained sink that holds transient ids needs one.
+void collector_forget_retired(struct collector *collector);
+void collector_add_sweeper(struct collector *collector, struct sweeper sweeper);

@@ -4,6 +4,7 @@
 
 #include "pagesnoop/model/catalog.h"
 #include "pagesnoop/model/sample.h"
+#include "pagesnoop/query/sweep.h"
 
 enum {
     HEAT_COLUMNS = 256
@@ -68,6 +69,9 @@ void heatmap_deinit(struct heatmap *heatmap);
 // Ignores a sample that has neither an address nor a mapping.
 void heatmap_add(struct heatmap *heatmap, const struct catalog *catalog,
                  const struct sample *sample);
+// Folds the cold bands that have ended, and keeps the mappings of the others.
+void heatmap_sweep(struct heatmap *heatmap, struct sweep *sweep);
+
 // Shrinks to the limits, and sorts the cells by band, row and column. It may be called again
 // with lower limits, but nothing may be added afterwards.
 void heatmap_finish(struct heatmap *heatmap, size_t band_limit, size_t cell_limit);

@@ -22,6 +22,7 @@ void row_table_deinit(struct row_table *table);
 // Finds or adds the record for each of `count` keys, which lie end to end. A new record is all
 // zeros after its key. Taking many at once lets their cache misses overlap.
 void row_table_find(struct row_table *table, const uint64_t *keys, size_t count, uint32_t *numbers);
+uint32_t row_table_find_one(struct row_table *table, const uint64_t *key);
 
 // Valid until the next row_table_find.
 static inline uint64_t *row_table_record(const struct row_table *table, size_t number)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/query/filter.h"
+#include "pagesnoop/query/lookup.h"
 
 struct selector;
 
@@ -15,3 +16,7 @@ const uint32_t *selector_run(struct selector *selector, const struct batch *batc
 // The same for accesses that have neither, and may pass: conditions on memory count as met.
 const uint32_t *selector_run_unplaced(struct selector *selector, const struct batch *batch,
                                       size_t *count);
+
+// Empties the caches that would grow with retired ids.
+void selector_sweep(struct selector *selector);
+void lookup_sweep(struct lookup *lookup);

@@ -3,13 +3,8 @@
 
 #include "pagesnoop/model/catalog.h"
 #include "pagesnoop/model/sample.h"
-#include "pagesnoop/query/evidence.h"
+#include "pagesnoop/query/shares.h"
 #include "pagesnoop/query/table.h"
-
-// Weights, in an event's unit, of the selected user-address samples.
-struct huge_share {
-    double huge, base, unknown;
-};
 
 struct summary {
     // Of the whole stream, whatever the filter:
@@ -41,16 +36,8 @@ struct summary {
 // Gathers a summary. All zeros is the start.
 struct summary_builder {
     struct summary counts;
-    struct map shares;   // (event, mapping) to its struct mapping_share
+    struct shares shares;
     struct map unplaced; // event to its struct evidence
-};
-
-// What one event's selected samples in one mapping add up to.
-struct mapping_share {
-    uint64_t samples, unsized;
-    struct huge_share user;
-    struct evidence evidence;
-    bool has_pmd; // a sample was on a page of at least the PMD size
 };
 
 void summary_builder_deinit(struct summary_builder *builder);
@@ -61,9 +48,7 @@ bool summary_builder_count(struct summary_builder *builder, const struct catalog
 // Adds accesses that have neither an address nor a mapping, and may pass the filter.
 void summary_builder_add_unplaced(struct summary_builder *builder, const struct batch *batch,
                                   const uint32_t *indexes, size_t count);
-// For the caller to add selected samples to. It does not move.
-struct mapping_share *summary_builder_share(struct summary_builder *builder, uint64_t event,
-                                            uint64_t mapping);
+
 struct summary summary_builder_finish(const struct summary_builder *builder,
                                       const struct catalog *catalog);
 

@@ -10,11 +10,12 @@ struct view_spec {
     const struct filter *filter; // or NULL; must outlive the view
     const char *sort;            // a column, or NULL for percent; see view_check
     size_t limit;                // 0 for every row
-    uint64_t interval;           // of the key `time`, in nanoseconds; 0 for a second
-    bool by_name;                // mappings are matched by name, without pid, start and end
-    bool by_label;    // diff only: or rather by what text calls them, such as "Java heap"
-    bool split_sizes; // fill in each row's `sizes`
-    bool skip_pages;  // leave the column `pages` empty, which saves time and memory
+    size_t rows_needed; // without a limit: if not 0, a sweep may drop all but so many of each event
+    uint64_t interval;  // of the key `time`, in nanoseconds; 0 for a second
+    bool by_name;       // mappings are matched by name, without pid, start and end
+    bool by_label;      // diff only: or rather by what text calls them, such as "Java heap"
+    bool split_sizes;   // fill in each row's `sizes`
+    bool skip_pages;    // leave the column `pages` empty, which saves time and memory
 };
 
 struct size_share {
@@ -28,6 +29,7 @@ struct size_share {
 struct view_row {
     uint64_t event; // id
     uint64_t samples;
+    uint64_t event_rows;              // how many rows its event has, shown or not
     double weight, event_weight;      // percent is the one over the other
     double huge_weight, sized_weight; // and so is huge_percent; both are 0 for faults
     uint64_t mapping;                 // id of the one shown, with an address key or `mapping`
@@ -58,11 +60,17 @@ MUST_CHECK struct error *view_check(const struct view_spec *spec);
 // program or library.
 column_set view_columns(const struct view_spec *spec);
 
-// Every id that the samples use must stay in the catalog until view_finish.
+// Every id that the samples use must stay in the catalog until view_finish, or a sweep lets it go.
 struct view *view_create(const struct view_spec *spec, const struct catalog *catalog);
 void view_destroy(struct view *view);
 // The catalog must have its header by now.
 void view_add(struct view *view, const struct batch *batch);
+// Fails once the view holds more than query/limits.h allows.
+MUST_CHECK struct error *view_check_limits(const struct view *view);
+
+// Lets go of what has ended. No result changes by it.
+void view_sweep(struct view *view, struct sweep *sweep);
+
 // Sorts what has been added so far. The view stays usable.
 void view_finish(struct view *view, struct view_result *result);
 

@@ -29,15 +29,28 @@ struct layout {
     struct layout_column columns[MOST_KEYS + PART_COUNT];
     size_t count, key_columns;
     struct sort_order order;
-    const struct view *view;     // these two are for layout_cell
-    const double *event_weights; // by id
+    const struct view *view;   // these two are set by view_layout_init
+    struct event_rows *events; // by id, with the dropped rows
 };
 
 // A usage error if the spec sorts by no column; the layout then sorts by percent.
 MUST_CHECK struct error *layout_init(struct layout *layout, const struct view_spec *spec,
                                      bool several_events);
+// The layout of the view's rows as they are now. The next two need it.
+void view_layout_init(struct layout *layout, const struct view *view);
+void view_layout_deinit(struct layout *layout);
+
+// For qsort_r: orders two uint32_t row numbers, with the layout as its context.
+int layout_compare_rows(const void *first, const void *second, void *context);
+
 // Its text is lent by the view or the catalog.
 struct cell layout_cell(const struct layout *layout, size_t column, size_t row);
+// Whether the stream has several events, which then have a column.
+static inline bool view_has_several_events(const struct view *view)
+{
+    return view->catalog->last_id[FACT_EVENT] > 1;
+}
+
 // The mapping whose name and extent the row shows, or NULL.
 const struct mapping *view_row_mapping(const struct view *view, size_t row);
 // The bytes that the word of an address key stands for.

@@ -1,4 +1,4 @@
-// A view's insides, shared by view.c, which adds samples, and view_result.c, which makes rows.
+// A view's insides, shared by the files that add samples, sweep, and make the result.
 #pragma once
 
 #include "pagesnoop/query/lookup.h"
@@ -40,6 +40,12 @@ struct hardware_counts {
     double latency_weight, latency_sum;
 };
 
+// The rows of one event.
+struct event_rows {
+    uint64_t count;
+    double weight;
+};
+
 struct view {
     struct view_spec spec;
     const struct catalog *catalog;
@@ -52,6 +58,7 @@ struct view {
     struct summary_builder summary;
     struct row_table rows;
     VECTOR(struct hardware_counts) hardware; // by row; may be shorter
+    struct map dropped; // (event) to the struct event_rows that sweeps found to be past the limit
     struct page_set pages;
     struct map sizes; // (row, shift and kind) to an index in `shares`, plus 1
     VECTOR(struct size_share) shares;

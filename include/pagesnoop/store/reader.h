@@ -14,4 +14,5 @@ bool recording_has_magic(const void *bytes, size_t size);
 // Streams the bytes of `prefix`, then those of `fd` unless it is -1. Errors give the offset but not
 // the file's name. A file that was cut off is no error: its stream just has no end fact. If it
 // ends before its header does, the sink gets a header with no sizes, and nothing else.
+// If `fd` can seek, `prefix` must be what precedes its position; many ids are then retired.
 MUST_CHECK struct error *recording_read(struct cursor prefix, int fd, struct sink *sink);

@@ -316,7 +316,7 @@ static enum verdict judge(struct advice *advice)
     if (is_mostly_unplaced)
         return unplaced_verdict(heat);
     enum verdict verdict = rank(advice);
-    if (verdict_is_ranked(verdict))
+    if (verdict_is_ranked(verdict) && !advice->snapshots->is_of_code)
         find_cold_mappings(&advice->sampled_mappings, heat, advice->catalog, advice->snapshots,
                            &advice->cold);
     return verdict;

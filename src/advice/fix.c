@@ -56,7 +56,8 @@ char *budget_command(const char *command, const struct subject *subject, uint64_
 {
     AUTO_FREE char *pid =
         subject->has_exited ? xstrdup("PID") : xasprintf("%" PRIu64, subject->pid);
-    return xasprintf("pagesnoop %s -p %s --budget %" PRIu64 "M", command, pid, budget / MIB);
+    return xasprintf("pagesnoop %s%s -p %s --budget %" PRIu64 "M", command,
+                     subject->snapshots->is_of_code ? " --code" : "", pid, budget / MIB);
 }
 
 void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/advice/runtime_fixes.h"
 
+#include "pagesnoop/advice/code_fixes.h"
 #include "pagesnoop/base/units.h"
 
 #include <inttypes.h>
@@ -35,7 +36,8 @@ static void fix_file(struct fix *fix, const struct subject *subject)
 {
     fix->runtime = "a mapped file";
     if (mapping_has_flag(subject->mapping, "ex")) {
-        fix_add_step(fix, NULL, "Leave it as it is: this is the code of a program or library");
+        fix_add_step(fix, NULL,
+                     "This is the code of a program or library: see 'pagesnoop advise --code'");
         return;
     }
     static const char copy[] =
@@ -258,7 +260,8 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
         ask_for_whole_blocks(fix, subject);
         fix->restart = true;
     }
-    if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)))
+    if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)) ||
+        fix_code(fix, subject, reasons, trial_budget))
         return;
     const struct runtime *runtime =
         reasons & BECAUSE(NOT_ADVISED) ? runtime_to_ask(subject) : runtime_of(subject);

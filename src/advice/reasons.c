@@ -6,10 +6,10 @@
 #include <string.h>
 
 const char *const reason_names[REASON_COUNT] = {
-    "not-advised",  "nohugepage",  "thp-off",       "process-disabled",
-    "shmem-policy", "file-backed", "unaligned",     "hugetlb-pool",
-    "device",       "userfaultfd", "guard-regions", "populated-early",
-    "eligible",     "cold",        "unknown"};
+    "not-advised",      "nohugepage",      "thp-off",       "process-disabled", "shmem-policy",
+    "file-backed",      "unaligned",       "hugetlb-pool",  "device",           "userfaultfd",
+    "guard-regions",    "populated-early", "small-segment", "text-unsupported", "open-for-writing",
+    "not-written-back", "eligible",        "cold",          "unknown"};
 
 #define OTHER_MARIADB_BUFFERS (320 * MIB)
 
@@ -80,6 +80,19 @@ static bool offset_is_aligned(const struct subject *subject)
            MAPPING_BIAS(mapping) % subject->snapshots->pmd_size == 0;
 }
 
+static unsigned text_reasons(const struct subject *subject)
+{
+    static const unsigned by_support[TEXT_SUPPORT_COUNT] = {
+        [TEXT_UNKNOWN] = BECAUSE(FILE_BACKED),
+        [TEXT_REFUSED] = BECAUSE(TEXT_UNSUPPORTED),
+        [TEXT_OPEN_FOR_WRITING] = BECAUSE(OPEN_FOR_WRITING)};
+    const struct mapping_snapshot *mapping = subject->mapping;
+    if (mapping->end - mapping->start < subject->snapshots->pmd_size)
+        return BECAUSE(SMALL_SEGMENT);
+    return by_support[mapping->text_support] |
+           (mapping->text_is_dirty ? BECAUSE(NOT_WRITTEN_BACK) : 0);
+}
+
 static unsigned policy_reasons(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
@@ -91,9 +104,11 @@ static unsigned policy_reasons(const struct subject *subject)
         reasons |= BECAUSE(PROCESS_DISABLED);
     if (mapping_has_flag(mapping, "nh"))
         reasons |= BECAUSE(NOHUGEPAGE);
+    if (subject_is_text(subject))
+        reasons |= text_reasons(subject);
     // What a process writes to a private file mapping is copied to base pages, whatever the file.
-    if (mapping->backing == BACKING_FILE ||
-        (mapping->backing == BACKING_SHMEM && mapping->anonymous))
+    else if (mapping->backing == BACKING_FILE ||
+             (mapping->backing == BACKING_SHMEM && mapping->anonymous))
         return reasons | BECAUSE(FILE_BACKED);
     if (forbids(policy))
         return reasons |
@@ -140,7 +155,8 @@ unsigned subject_reasons(const struct subject *subject)
         return BECAUSE(DEVICE);
 
     unsigned reasons = policy_reasons(subject) | hole_reasons(subject);
-    if (!holds_a_block(subject) || !offset_is_aligned(subject))
+    if (!(reasons & BECAUSE(SMALL_SEGMENT)) &&
+        (!holds_a_block(subject) || !offset_is_aligned(subject)))
         reasons |= BECAUSE(UNALIGNED);
     struct hugetlb_pool pool;
     settings_pool(settings, subject->snapshots->pmd_size, &pool);
@@ -148,7 +164,7 @@ unsigned subject_reasons(const struct subject *subject)
         reasons |= BECAUSE(HUGETLB_POOL);
     if (reasons)
         return reasons;
-    if (!mapping->eligible.known || mapping->eligible.value)
+    if (!mapping->eligible.known || mapping->eligible.value || subject_is_text(subject))
         return was_populated_early(subject) ? BECAUSE(POPULATED_EARLY) : BECAUSE(ELIGIBLE);
     // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
     return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
@@ -169,7 +185,8 @@ bool subject_confines_itself(const struct subject *subject, unsigned reasons)
 bool subject_can_collapse(const struct subject *subject, unsigned reasons)
 {
     unsigned overridden = BECAUSE(NOT_ADVISED) | BECAUSE(THP_OFF) | BECAUSE(SHMEM_POLICY) |
-                          BECAUSE(HUGETLB_POOL) | BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY);
+                          BECAUSE(HUGETLB_POOL) | BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) |
+                          BECAUSE(NOT_WRITTEN_BACK);
     if (!reasons || (reasons & ~overridden))
         return false;
     const char *policy = subject_policy(subject).value;
@@ -185,7 +202,9 @@ const char *subject_split_obstacle(const struct subject *subject)
         return "hugetlb memory";
     if (mapping_has_flag(mapping, "lo"))
         return "locked in memory";
-    return mapping->shared || mapping->backing != BACKING_ANON ? "shared memory" : NULL;
+    bool is_private =
+        !mapping->shared && (mapping->backing == BACKING_ANON || subject_is_text(subject));
+    return is_private ? NULL : "shared memory";
 }
 
 char *reasons_join(unsigned reasons)
@@ -251,6 +270,13 @@ char *reason_explain(const struct subject *subject, enum reason reason)
         [REASON_POPULATED_EARLY] =
             ("it was filled or locked before the program asked for huge pages, or in "
              "steps too small for one"),
+        [REASON_SMALL_SEGMENT] = "the file has less code than one huge page holds",
+        [REASON_TEXT_UNSUPPORTED] =
+            "this kernel cannot put code from that file system on huge pages",
+        [REASON_OPEN_FOR_WRITING] =
+            "the kernel refuses huge pages for it, and some process has the file open for writing",
+        [REASON_NOT_WRITTEN_BACK] =
+            "the file is new, and some kernels collapse only what has been written to disk",
         [REASON_DEVICE] = "a driver or the kernel provides these pages and chooses their size",
         [REASON_ELIGIBLE] = ("huge pages are allowed here, but these blocks were first touched "
                              "before that or when none was free, or have been split since"),

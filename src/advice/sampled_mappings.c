@@ -211,7 +211,8 @@ static struct sampled_mapping *fragments_for(struct builder *builder,
         sampled->fragments = true;
         sampled->start = sampled->end = block;
         sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) | BECAUSE(UNKNOWN));
-        sampled->reasons |= BECAUSE(UNALIGNED);
+        if (!(sampled->reasons & BECAUSE(SMALL_SEGMENT)))
+            sampled->reasons |= BECAUSE(UNALIGNED);
     }
     if (location->range && location->range->mapping->guarded && !location->range->mapping->role)
         sampled->reasons |= BECAUSE(GUARD_REGIONS);

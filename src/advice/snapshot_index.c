@@ -120,6 +120,7 @@ static void add_residency(struct snapshot_index *snapshots, const struct residen
 
 static void add_header(struct snapshot_index *snapshots, const struct header *header)
 {
+    snapshots->is_of_code = header->is_of_code;
     if (is_power_of_two(header->base_page_size) && is_power_of_two(header->pmd_size) &&
         header->base_page_size >= KIB && header->base_page_size < header->pmd_size &&
         header->pmd_size <= 16 * GIB) {

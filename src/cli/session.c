@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/cli/code_option.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/ui.h"
 
@@ -96,9 +97,14 @@ static void obey_signal(struct session *session)
     }
 }
 
+struct error *session_stream(struct session *session, struct sink *sink)
+{
+    return capture_stream(session->capture, code_option_apply(sink, &session->code_view));
+}
+
 int session_run(struct session *session, struct sink *sink)
 {
-    int status = ui_status(capture_stream(session->capture, sink));
+    int status = ui_status(session_stream(session, sink));
     if (status)
         return status;
     struct pollfd watched[] = {{.fd = session->signal_fd, .events = POLLIN},
@@ -121,6 +127,7 @@ int session_run(struct session *session, struct sink *sink)
 void session_close(struct session *session)
 {
     capture_destroy(TAKE(session->capture));
+    code_option_end(&session->code_view);
     // These signals have been obeyed; left pending, they would kill us once unblocked.
     struct signalfd_siginfo signal;
     while (read(session->signal_fd, &signal, sizeof(signal)) > 0)

@@ -11,10 +11,6 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
-
 enum {
     ATTEMPTS = 4,
     RETRY_MICROSECONDS = 2000,

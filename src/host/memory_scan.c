@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/fields.h"
+#include "pagesnoop/host/huge_text.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/maps.h"
 #include "pagesnoop/host/memory_limits.h"
@@ -10,6 +11,7 @@
 #include "pagesnoop/host/residency.h"
 #include "pagesnoop/host/runtimes.h"
 #include "pagesnoop/host/smaps.h"
+#include "pagesnoop/host/target_files.h"
 #include "pagesnoop/host/tasks.h"
 
 #include <errno.h>
@@ -134,6 +136,24 @@ static enum mapping_role role_of(const struct reading *reading, const struct sma
     return follows_guard(reading, vma) && is_like_stack ? ROLE_THREAD_STACK : 0;
 }
 
+static bool is_text(const struct vma *vma)
+{
+    return (vma->protection & PROT_EXEC) && !vma->hugetlb && vma_backing(vma) == BACKING_FILE;
+}
+
+static enum text_support text_support_of(const struct reading *reading, const struct vma *vma)
+{
+    if (!is_text(vma) || vma->end - vma->start < machine_pmd_size() ||
+        reading->scan->footprint.thp_switch == THP_SWITCH_OFF)
+        return TEXT_UNKNOWN;
+    struct mapping_range range = {vma->start, vma->end, .mapping = tracked_mapping_create(vma)};
+    AUTO_CLOSE int fd = target_mapped_file_open(reading->scan->footprint.tid, &range);
+    mapping_release(range.mapping);
+    // The kernel lets nobody write to a running program.
+    return fd < 0 ? TEXT_UNKNOWN
+                  : huge_text_support(fd, strcmp(vma->name, reading->executable) != 0);
+}
+
 static void add_mapping(struct reading *reading, struct smaps_entry *entry)
 {
     struct memory_scan *scan = reading->scan;
@@ -166,6 +186,8 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .role = role_of(reading, entry),
         .guarded = follows_guard(reading, vma) && reading->before[1].is_anonymous &&
                    reading->before[1].end == reading->before[0].start,
+        .text_support = text_support_of(reading, vma),
+        .text_is_dirty = is_text(vma) && entry->dirty > entry->anonymous,
         .mount_point = mount ? mount->point : NULL,
         .mount_policy = mount && !policy ? "never" : policy,
     };

@@ -26,6 +26,8 @@ static void parse_field(const char *line, struct smaps_entry *entry)
     add_field(line, "Swap", &entry->swapped);
     add_field(line, "Shared_Clean", &entry->multiply_mapped);
     add_field(line, "Shared_Dirty", &entry->multiply_mapped);
+    add_field(line, "Shared_Dirty", &entry->dirty);
+    add_field(line, "Private_Dirty", &entry->dirty);
     add_field(line, "AnonHugePages", &entry->huge);
     add_field(line, "ShmemPmdMapped", &entry->huge);
     add_field(line, "FilePmdMapped", &entry->huge);

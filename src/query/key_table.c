@@ -89,22 +89,6 @@ static const char *own_line_home(const struct key_input *in)
     return in->text + strlen(in->text) + 1;
 }
 
-static char *origin_at(const struct catalog *catalog, uint64_t frame, bool as_line)
-{
-    AUTO(stack_deinit) struct stack stack;
-    stack_init(&stack, catalog, 0, frame);
-    const struct call *own = stack_own_function(&stack, catalog);
-    return own && !as_line ? xstrdup(own->function) : call_line(own);
-}
-
-// Known only where the sampled first touches on both sides agree.
-static struct cell origin_cell(struct key_input *in, bool as_line)
-{
-    AUTO_FREE char *below = origin_at(in->catalog, SAMPLE.origin_below, as_line);
-    AUTO_FREE char *above = origin_at(in->catalog, SAMPLE.origin_above, as_line);
-    return composed(in, below && above && !strcmp(below, above) ? TAKE(below) : NULL);
-}
-
 #define SPAN(key, bytes)                                                         \
     static uint64_t key##_span(const struct header *header, uint64_t page_shift) \
     {                                                                            \
@@ -140,8 +124,8 @@ VALUE(event, cell_text(FIELD(event, SAMPLE.event, name)))
 VALUE(accuracy, cell_text(accuracy_names[SAMPLE.probed ? ACCURACY_PROBED : SAMPLE.accuracy]))
 VALUE(time, cell_number(SAMPLE.time * MICROSECOND / in->interval * in->interval))
 
-VALUE(origin, origin_cell(in, false))
-VALUE(origin_line, origin_cell(in, true))
+VALUE(origin, composed(in, origin_name(in->catalog, SAMPLE.origin_below, SAMPLE.origin_above, false)))
+VALUE(origin_line, composed(in, origin_name(in->catalog, SAMPLE.origin_below, SAMPLE.origin_above, true)))
 
 SPAN(address, 1)
 SPAN(cacheline, header->cacheline_size)

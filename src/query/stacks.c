@@ -150,3 +150,18 @@ char *call_line(const struct call *call)
     return call && call->line ? xasprintf("%s:%" PRIu64, path_basename(call->file), call->line)
                               : NULL;
 }
+
+static char *origin_at(const struct catalog *catalog, uint64_t frame, bool as_line)
+{
+    AUTO(stack_deinit) struct stack stack;
+    stack_init(&stack, catalog, 0, frame);
+    const struct call *own = stack_own_function(&stack, catalog);
+    return own && !as_line ? xstrdup(own->function) : call_line(own);
+}
+
+char *origin_name(const struct catalog *catalog, uint64_t below, uint64_t above, bool as_line)
+{
+    AUTO_FREE char *one = origin_at(catalog, below, as_line);
+    AUTO_FREE char *other = origin_at(catalog, above, as_line);
+    return one && other && !strcmp(one, other) ? TAKE(one) : NULL;
+}

@@ -1,12 +1,17 @@
 #include "pagesnoop/trial/choice.h"
 
-#define FORKED "shared with a child or a parent"
+static const char *who_shares(const struct subject *subject)
+{
+    return subject_is_text(subject) ? "code that is mapped more than once, as by another process"
+                                    : "shared with a child or a parent";
+}
 
 static const char *why_left_out(const struct advised_range *range)
 {
     const struct subject *subject = &range->sampled->subject;
-    return subject_can_collapse(subject, range->reasons) ? subject_split_obstacle(subject) ?: FORKED
-                                                         : NULL;
+    return subject_can_collapse(subject, range->reasons)
+               ? subject_split_obstacle(subject) ?: who_shares(subject)
+               : NULL;
 }
 
 static struct error *refusal(const struct advised_range *range)
@@ -58,6 +63,7 @@ struct huge_block {
     pid_t pid;
     uint64_t address;
     double weight;
+    const char *sharers;
 };
 
 DEFINE_ORDER(hottest_first, struct huge_block,
@@ -80,7 +86,7 @@ struct error *choose_huge_blocks(const struct advice *advice, struct switcher *s
             obstacle = obstacle ?: why;
             if (!why)
                 VECTOR_PUSH(&blocks, (struct huge_block){(pid_t)subject->pid, block->address,
-                                                         block->all.weight});
+                                                         block->all.weight, who_shares(subject)});
         }
     }
     VECTOR_SORT(&blocks, hottest_first);
@@ -92,7 +98,7 @@ struct error *choose_huge_blocks(const struct advice *advice, struct switcher *s
         bool is_shared = false;
         error = switcher_is_shared(switcher, block->pid, block->address, block->address + size,
                                    &is_shared);
-        obstacle = is_shared ? FORKED : obstacle;
+        obstacle = is_shared ? block->sharers : obstacle;
         if (!error && !is_shared)
             error = switcher_add(switcher, block->pid, block->address);
     }

@@ -25,7 +25,7 @@ struct tried_process {
 static uint64_t huge_bytes_of(const struct tried_process *process)
 {
     AUTO_FREE char *text = proc_read(process->collapser.pid, "smaps_rollup");
-    return field_in_text(text, "AnonHugePages").value;
+    return field_in_text(text, "AnonHugePages").value + field_in_text(text, "FilePmdMapped").value;
 }
 
 static struct error *open_process(struct switcher *switcher, pid_t pid,

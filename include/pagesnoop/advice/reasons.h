@@ -17,6 +17,10 @@ enum reason {
     REASON_USERFAULTFD,
     REASON_GUARD_REGIONS,
     REASON_POPULATED_EARLY,
+    REASON_SMALL_SEGMENT,
+    REASON_TEXT_UNSUPPORTED,
+    REASON_OPEN_FOR_WRITING,
+    REASON_NOT_WRITTEN_BACK,
     REASON_ELIGIBLE,
     REASON_COLD,
     REASON_UNKNOWN,
@@ -37,6 +41,12 @@ struct subject {
     const struct symbol *variable; // the most sampled in it, or NULL
     bool has_exited;               // or ran on another machine
 };
+
+// Whether it is code in a file, and code is what is asked about.
+static inline bool subject_is_text(const struct subject *subject)
+{
+    return subject->snapshots->is_of_code && subject->mapping->backing == BACKING_FILE;
+}
 
 // Only for one that a snapshot describes.
 enum owner subject_owner(const struct subject *subject);

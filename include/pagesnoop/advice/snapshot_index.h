@@ -23,6 +23,7 @@ struct process_snapshots {
 
 struct snapshot_index {
     uint64_t base_page_size, pmd_size; // from the header; 0 if they make no sense
+    bool is_of_code;                   // likewise
     struct settings settings;
     struct map processes; // id to struct process_snapshots
     VECTOR(struct mapping_snapshot *) kept;

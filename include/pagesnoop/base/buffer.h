@@ -18,3 +18,22 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 // The contents as a string, valid until the buffer next changes.
 char *buffer_text(struct buffer *buffer);
+
+enum {
+    LONGEST_VARINT = 10
+};
+
+// Seven bits a byte, the lowest first. Returns the end.
+static inline uint8_t *varint_put(uint8_t *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *out++ = (uint8_t)(value | 0x80);
+    *out++ = (uint8_t)value;
+    return out;
+}
+
+static inline void varint_append(struct buffer *out, uint64_t value)
+{
+    uint8_t *end = varint_put(buffer_reserve(out, LONGEST_VARINT), value);
+    out->size = (size_t)(end - out->bytes);
+}

@@ -4,6 +4,11 @@
 #include "pagesnoop/base/error.h"
 #include "pagesnoop/host/mounts.h"
 #include "pagesnoop/model/outcome.h"
+#include <sys/mman.h>
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
 
 #define AUTO_COLLAPSER AUTO(collapser_deinit)
 

@@ -46,6 +46,8 @@ struct header {
     uint64_t lacks_page_scan; // boolean: page sizes were looked up without PAGEMAP_SCAN
     const char *calibration;  // for people: where this machine's timer samples were found to land
     uint64_t has_origins;     // boolean: first touches were sampled
+    bool is_of_code; // the addresses are the instructions', as model/code_view.h makes them; not
+                     // stored
 };
 
 // What one sample stands for.

@@ -48,6 +48,15 @@ enum origin {
     ORIGIN_COUNT
 };
 
+// Whether the kernel would put a file's text on huge pages, where it is aligned.
+enum text_support {
+    TEXT_UNKNOWN,
+    TEXT_ALLOWED,
+    TEXT_REFUSED,
+    TEXT_OPEN_FOR_WRITING,
+    TEXT_SUPPORT_COUNT
+};
+
 // One entry of smaps; it replaces the earlier ones that it overlaps. Small mappings are left out,
 // and nothing says that a mapping has gone.
 struct mapping_snapshot {
@@ -72,6 +81,8 @@ struct mapping_snapshot {
     uint64_t role;            // enum mapping_role
     uint64_t guarded; // boolean: a few inaccessible pages come right before it, and like memory
                       // before those
+    uint64_t text_support;  // enum text_support
+    uint64_t text_is_dirty; // boolean: some of it has not been written back to its file
 };
 
 // What backs each aligned PMD-size block from `start` on; it replaces what was known of them. Only

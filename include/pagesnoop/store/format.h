@@ -11,7 +11,6 @@ enum {
     RECORDING_VERSION = 1,
     PREAMBLE_SIZE = 12,     // magic, version
     CHUNK_HEADER_SIZE = 16, // tag, length, CRC of the payload, CRC of those three
-    LONGEST_VARINT = 10,
     WIDEST_BITS = 56, // so that one 64-bit load holds any value
 };
 
@@ -47,20 +46,6 @@ enum {
     LIMIT_EVENTS = 4096,
     LIMIT_WARNINGS = 1024,
 };
-
-static inline uint8_t *varint_put(uint8_t *out, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        *out++ = (uint8_t)(value | 0x80);
-    *out++ = (uint8_t)value;
-    return out;
-}
-
-static inline void varint_append(struct buffer *out, uint64_t value)
-{
-    uint8_t *end = varint_put(buffer_reserve(out, LONGEST_VARINT), value);
-    out->size = (size_t)(end - out->bytes);
-}
 
 static inline uint64_t cursor_varint(struct cursor *in)
 {

@@ -71,6 +71,7 @@ static int run_doctor(const struct command *command, int argc, char **argv)
     unsigned usable = doctor_check_sources(&table);
     doctor_check_access(&table);
     doctor_check_memory(&table);
+    doctor_check_text(&table);
     doctor_check_cgroups(&table);
     doctor_check_pmus(&table);
     bool passed = !options.selftest || run_selftests(&table, usable);

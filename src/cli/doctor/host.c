@@ -3,6 +3,7 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/doctor/checks.h"
 #include "pagesnoop/host/cgroups.h"
+#include "pagesnoop/host/huge_text.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/pagemap.h"
 #include "pagesnoop/host/settings.h"
@@ -130,6 +131,26 @@ void doctor_check_memory(struct table *table)
     check_thp(table, &settings);
     check_smaller_thp(table, &settings);
     check_pools(table, &settings);
+}
+
+void doctor_check_text(struct table *table)
+{
+    const char *directory = getenv("TMPDIR") ?: "/var/tmp";
+    enum text_support support = TEXT_UNKNOWN;
+    AUTO_ERROR struct error *error = huge_text_try(directory, &support);
+    if (error)
+        doctor_add(table, "huge-text", FINDING_INFO,
+                   table_printf(table, "not tried: %s", error->message), NULL);
+    else if (support == TEXT_ALLOWED)
+        doctor_add(table, "huge-text", FINDING_OK,
+                   table_printf(table, "code in a file in %s went onto a huge page", directory),
+                   NULL);
+    else
+        doctor_add(
+            table, "huge-text", FINDING_LIMITED,
+            table_printf(table, "the kernel refuses huge pages for code in a file in %s",
+                         directory),
+            "use a kernel with CONFIG_READ_ONLY_THP_FOR_FS, or a recent one with ext4 or XFS");
 }
 
 void doctor_check_cgroups(struct table *table)

@@ -27,6 +27,7 @@ void doctor_check_pmus(struct table *table);
 
 void doctor_check_machine(struct table *table);
 void doctor_check_memory(struct table *table);
+void doctor_check_text(struct table *table);
 void doctor_check_cgroups(struct table *table);
 
 // Samples a workload with known answers. Returns whether the source got them right.

@@ -1,0 +1,22 @@
+// Adds up the selected samples by stack and kind of page, for the formats of other profilers.
+#pragma once
+
+#include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/selection.h"
+
+struct stack_row {
+    uint64_t event, site, stack, page_shift, page_kind, owner;
+    uint64_t samples, weight;
+};
+
+struct stack_profile {
+    struct collector collector; // stream to its sink
+    struct sink adder;
+    struct selector *selector;
+    struct map indexes; // a row's key to its index plus 1
+    VECTOR(struct stack_row) rows;
+};
+
+// It must not move afterwards. The stream must give mappings their final owners from the start.
+void stack_profile_init(struct stack_profile *profile, const struct filter *filter);
+void stack_profile_deinit(struct stack_profile *profile);

@@ -92,12 +92,11 @@ static void put_table(struct report_writer *writer, enum html_table which, uint6
     for (size_t row = 0; row < result->table.row_count; row++) {
         if (result->rows[row].event != event)
             continue;
-        if (table.row_count == writer->row_limit) {
-            table.omitted++;
-            continue;
-        }
+        if (table.row_count == writer->row_limit)
+            break;
         memcpy(table_add_row(&table), table_row(&result->table, row), width * sizeof(struct cell));
         put_split(out, &result->rows[row]);
+        table.omitted = result->rows[row].event_rows - table.row_count;
     }
     json_close(out, ']');
     turn_ends_into_sizes(&table);

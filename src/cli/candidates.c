@@ -49,12 +49,12 @@ static void offer_keys(struct partial_word word, const char *suffix)
 
 static void offer_conditions(struct partial_word word)
 {
-    const char *typed = word.text + word.fixed, *equals = strchr(typed, '=');
+    const char *typed = word.text + word.fixed, *equals = strpbrk(typed, "=~");
     if (!equals) {
         offer_keys(word, "=");
         return;
     }
-    AUTO_FREE char *name = xstrndup(typed, strcspn(typed, "!="));
+    AUTO_FREE char *name = xstrndup(typed, strcspn(typed, "!=~"));
     enum key key = 0;
     AUTO_ERROR struct error *error = key_parse(name, &key);
     if (error || !key_infos[key].words)

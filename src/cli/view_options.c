@@ -5,6 +5,7 @@
 #include "pagesnoop/base/words.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/input.h"
+#include "pagesnoop/cli/key_help.h"
 #include "pagesnoop/cli/ui.h"
 
 enum {
@@ -56,13 +57,7 @@ static error_t parse_view(int key, char *argument, struct argp_state *state)
 static char *list_keys(int key, const char *text, void *input)
 {
     (void)input;
-    if (key != ARGP_KEY_HELP_EXTRA)
-        return (char *)text;
-    struct buffer list = {0};
-    buffer_printf(&list, "Keys:\n");
-    for (size_t i = 0; i < key_info_count; i++)
-        buffer_printf(&list, "  %-12s%s\n", key_infos[i].name, key_infos[i].help);
-    return buffer_text(&list);
+    return key == ARGP_KEY_HELP_EXTRA ? key_help() : (char *)text;
 }
 
 const struct argp view_argp = {.options = view_options, .parser = parse_view};

@@ -34,17 +34,39 @@ static bool is_bracket(const char *name, const char *at)
 // as in Rust's <T as Trait>::method, holds the subject and does not count.
 static void append_folded(struct buffer *out, const char *name, unsigned kept, bool utf8)
 {
-    unsigned depth = 0, allowed = kept + (*name == '<');
+    unsigned depth = 0, allowed = kept;
     for (const char *at = name; *at; at++) {
         if (*at == '>' && depth && is_bracket(name, at))
             depth--;
+        if (*at == ';')
+            depth = 0; // in a stack, after a name that may have been cut short
         if (depth <= allowed)
             buffer_append(out, at, 1);
         if (!depth)
-            allowed = at == name ? allowed : kept;
+            allowed = kept + (*at == '<' && (at == name || at[-1] == ';'));
         if (*at == '<' && is_bracket(name, at) && depth++ == allowed)
             append_text(out, ellipsis(utf8));
     }
+}
+
+// The last part of a scoped name says the most.
+static char *cut_middle(const char *text, size_t width, bool utf8)
+{
+    const char *gap = ellipsis(utf8), *last = NULL;
+    for (const char *at = text; (at = strstr(at, "::")); at += 2)
+        last = at;
+    if (!last || text_width(last) + text_width(gap) > width) {
+        struct buffer fitted = {0};
+        text_append_fitted(&fitted, text, width, utf8);
+        return buffer_text(&fitted);
+    }
+    size_t head = text_prefix_length(text, width - text_width(last) - text_width(gap));
+    head = min_u64(head, (size_t)(last - text));
+    // One ellipsis does for two.
+    for (size_t back = 1; back <= min_u64(head, strlen(gap)); back++)
+        if (starts_with(text + head - back, gap))
+            return xasprintf("%.*s%s%s", (int)(head - back), text, gap, last);
+    return xasprintf("%.*s%s%s", (int)head, text, gap, last);
 }
 
 static char *shorten(const char *name, size_t width, bool utf8)
@@ -56,26 +78,15 @@ static char *shorten(const char *name, size_t width, bool utf8)
         if (text_width(buffer_text(&folded)) <= width)
             break;
     }
-    // The last part of a scoped name says the most.
-    char *text = buffer_text(&folded), *last = NULL;
-    for (char *at = text; (at = strstr(at, "::")); at += 2)
-        last = at;
-    struct buffer fitted = {0};
-    if (last && text_width(text) > width &&
-        text_width(last) + text_width(ellipsis(utf8)) <= width) {
-        size_t room = width - text_width(last) - text_width(ellipsis(utf8));
-        size_t head = text_prefix_length(text, room);
-        // One ellipsis does for two.
-        for (size_t back = 1; back <= min_u64(head, strlen(ellipsis(utf8))); back++)
-            if (starts_with(text + head - back, ellipsis(utf8))) {
-                head -= back;
-                break;
-            }
-        buffer_printf(&fitted, "%.*s%s%s", (int)head, text, ellipsis(utf8), last);
-    } else {
-        text_append_fitted(&fitted, text, width, utf8);
-    }
-    return buffer_text(&fitted);
+    char *text = buffer_text(&folded);
+    if (text_width(text) <= width)
+        return xstrdup(text);
+    size_t room = width - min_u64(width, text_width(ellipsis(utf8)));
+    // A stack keeps its innermost calls.
+    for (const char *call = strchr(text, ';'); call; call = strchr(call + 1, ';'))
+        if (strlen(call) <= 4 * room && text_width(call) <= room)
+            return xasprintf("%s%s", ellipsis(utf8), call);
+    return cut_middle(strrchr(text, ';') ?: text, width, utf8);
 }
 
 static size_t common_length(const char *a, const char *b)

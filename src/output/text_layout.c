@@ -108,12 +108,12 @@ struct text_column *text_layout(const struct table *table, size_t width, bool ut
     return layout;
 }
 
-static bool has_only_templates_beyond(const struct table *table, size_t column, size_t length)
+static bool has_only_code_beyond(const struct table *table, size_t column, size_t length)
 {
     for (size_t row = 0; row < table->row_count; row++) {
         const struct cell *cell = &table_row(table, row)[column];
         const char *text = cell->label ?: cell->known ? cell->text : "";
-        if (strlen(text) > length && !strchr(text, '<'))
+        if (strlen(text) > length && !strpbrk(text, "<;"))
             return false;
     }
     return true;
@@ -126,8 +126,7 @@ void text_layout_shorten(struct text_column *layout, const struct table *table, 
         const struct column *column = &table->columns.items[i];
         if (!layout[i].shown || column->type != CELL_NAME || column->flags & COLUMN_WRAP)
             continue;
-        if (!width && layout[i].width > WIDEST_NAME &&
-            has_only_templates_beyond(table, i, WIDEST_NAME))
+        if (!width && layout[i].width > WIDEST_NAME && has_only_code_beyond(table, i, WIDEST_NAME))
             layout[i].width = WIDEST_NAME;
         short_names_init(&layout[i].names, table, i, layout[i].width, utf8);
     }

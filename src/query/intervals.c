@@ -76,9 +76,9 @@ static void end_interval(struct interval_cutter *cutter)
     summary->complete = true;
     summary->totals = (struct totals){0}; // they are not read at the interval's ends
     summary->unsampled_time = (struct optional){0};
-    summary_set_unsampled(summary,
-                          fmax(cutter->unsampled_ratio,
-                               (double)summary->lost / (double)max_u64(summary->samples, 1)));
+    interval->unsampled_ratio =
+        fmax(cutter->unsampled_ratio, (double)summary->lost / (double)max_u64(summary->samples, 1));
+    summary_set_unsampled(summary, interval->unsampled_ratio);
 
     if (cutter->options.aggregator)
         interval->rendering =

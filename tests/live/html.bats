@@ -23,7 +23,7 @@ setup_file() {
     (skip() { exit 1; } && require_all) || return 0
     cd "$BATS_FILE_TMPDIR" || return
     mkdir '<'
-    pagesnoop record -q -F 4000 -- timeout 2 "$WORKLOADS/page_mix" '</script>' 70 \
+    pagesnoop record -q -g -F 4000 -- timeout 2 "$WORKLOADS/page_mix" '</script>' 70 \
         "</script>$HOSTILE" >ready || (($? == 124))
     read -r _ _ HUGE_START <ready
     export HUGE_START RECORDING=$PWD/pagesnoop.data SEEN=$PWD/seen
@@ -137,6 +137,17 @@ assert_says() {
     assert_lacks "$(seen 'read further on')" '|0.000 s to '
     assert_between "$(seen 'share zoomed by keys')" 0.1 40
     assert_equal "$(seen 'focus after a name') $(seen 'focus after enter')" 'heatmap heatmap'
+}
+
+@test "the flame graph is coloured by page size, and has zoom and search" {
+    assert_near "$(seen 'flame huge')" 70 8
+    assert_equal "$(seen 'flame huge' filtered)" 100.0
+    assert_contains "$(seen 'flame root')" '100.0% of all'
+    [[ $(seen 'flame path') == _start\;*\;main ]]
+    assert_equal "$(seen 'search takes keys')" true
+    # Three calls on the way have "main" in their names, and no sample counts twice.
+    assert_between "$(seen 'flame matched' | cut -d% -f1)" 95 100
+    assert_equal "$(seen 'flame zoomed') $(seen 'flame zoomed after reset')" 'true false'
 }
 
 @test "nothing is cut or overflows, at any width" {

@@ -29,15 +29,17 @@ function hover(selector, x, top) {
   return "nothing";
 }
 
-// How many pixels of the heat map lean to red (channel 0, base pages) or to blue (2, huge pages).
-function pixelsOf(channel) {
-  const { width, height } = find("#heatmap");
+// How many pixels of a chart lean to red (channel 0, base pages) or to blue (2, huge pages).
+function pixelsOf(channel, chart = "#heatmap") {
+  const { width, height } = find(chart);
   const copy = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
-  copy.drawImage(find("#heatmap"), 0, 0);
+  copy.fillStyle = "white";
+  copy.fillRect(0, 0, width, height);
+  copy.drawImage(find(chart), 0, 0);
   const { data } = copy.getImageData(0, 0, width, height);
   let count = 0;
   for (let at = 0; at < data.length; at += 4)
-    count += data[at + 3] === 255 && data[at + channel] > data[at + 2 - channel] + 40;
+    count += data[at + channel] > data[at + 2 - channel] + 40;
   return count;
 }
 
@@ -61,7 +63,7 @@ const shares = () => findAll(".band b").map((share) => parseFloat(share.textCont
 const total = () => shares().reduce((a, b) => a + b).toFixed(1);
 const tooltip = () => find("#tooltip").innerText.replaceAll("\n", "|");
 const press = (key, more = {}) =>
-  document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true, ...more }));
+  document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true, ...more }));
 
 function useCharts() {
   seen("band total", total());
@@ -112,6 +114,32 @@ function useKeyboard() {
   press("Escape");
 }
 
+function useFlameGraph() {
+  const width = find("#flame").clientWidth;
+  const [base, huge] = [0, 2].map((channel) => pixelsOf(channel, "#flame"));
+  seen("flame huge", ((100 * huge) / (base + huge)).toFixed(1));
+  seen("flame root", hover("#flame", width / 2, 1));
+
+  find("#flame-search").focus();
+  seen("search takes keys", press("a"));
+  find("#flame-search").value = "MAIN";
+  find("#flame-search").dispatchEvent(new Event("input"));
+  seen("flame matched", find("#flame-matched").textContent);
+
+  find("#flame").focus();
+  press("Escape");
+  const path = [];
+  for (let depth = 0; depth < 4; depth++) {
+    press("ArrowDown");
+    path.push(find("#tooltip b").textContent);
+  }
+  seen("flame path", path.join(";"));
+  press("Enter");
+  seen("flame zoomed", !find("#flame-reset").disabled);
+  find("#flame-reset").click();
+  seen("flame zoomed after reset", !find("#flame-reset").disabled);
+}
+
 function measure() {
   const isCut = (node) => node.scrollWidth > node.clientWidth + 1;
   const cut = [document.documentElement, ...findAll("#sizes .scroll, #summaries .scroll, .band .link")].filter(isCut);
@@ -138,7 +166,7 @@ seen("rounds charts", findAll("canvas.rounds").filter((canvas) => canvas.width >
 measure();
 useCopyButtons();
 if (["#wide", "#filtered"].includes(location.hash)) {
-  for (const use of [useTables, useCharts, useKeyboard, useThemes]) use();
+  for (const use of [useTables, useCharts, useKeyboard, useFlameGraph, useThemes]) use();
 }
 seen("foreign elements", findAll("img, iframe, a, svg").length + document.scripts.length - 3);
 seen("requests", performance.getEntriesByType("resource").length);

@@ -143,9 +143,28 @@ static void a_search_hides_rows_but_keeps_their_shares(void **state)
     assert_int_equal(browser->listed.count, 3);
 }
 
+static void coverage_does_not_fall_as_the_run_goes_on(void **state)
+{
+    AUTO(fixture_deinit) struct fixture fixture;
+    fixture_init(&fixture);
+    fixture.web.period = 10 * MILLISECOND;
+    for (uint64_t second = 1; second <= 5; second++) {
+        fixture.web.time = second * SECOND / MICROSECOND;
+        toy_repeat(&fixture.stream.publisher, fixture.web, 100);
+        publish_advance(&fixture.stream.publisher, second * SECOND);
+        publish_fact(&fixture.stream.publisher, FACT_TOTALS,
+                     &(struct totals){.time = (second + 1) * SECOND,
+                                      .user_time = optional_of(second * SECOND)});
+        next_interval(&fixture);
+        assert_float_equal(evidence_coverage(&fixture.browser.result.summary.evidence).real, 100,
+                           0.01);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(coverage_does_not_fall_as_the_run_goes_on),
         cmocka_unit_test(enter_goes_from_cgroup_to_function_and_back_returns),
         cmocka_unit_test(the_cursor_stays_on_a_row_that_changes_rank),
         cmocka_unit_test(a_row_that_goes_quiet_leaves_an_empty_list),

@@ -147,12 +147,14 @@ static void long_names_lose_their_template_arguments_and_stay_distinct(void **st
         "Matrix<double, Aligned<64, Pool<Arena> >, Rows>::operator<<",
         "<alloc::vec::Vec<Tuple, Global> as Index<usize>>::index",
         "shop::inventory::warehouse::Shelves::find_free_slot",
+        "_start;main;serve;std::map<Key, Value, Less>::find;Tree<Key, Value>::lower_bound",
         "main"};
     assert_shortened(40, names,
                      (const char *[]){"std::map<..>::find [Order]", "std::map<..>::find [Customer]",
                                       "Matrix<..>::operator<<",
                                       "<alloc::vec::Vec<..> as Index<..::index",
-                                      "shop::inventory::wareh..::find_free_slot", "main"},
+                                      "shop::inventory::wareh..::find_free_slot",
+                                      "..;Tree<..>::lower_bound", "main"},
                      ARRAY_SIZE(names));
 }
 

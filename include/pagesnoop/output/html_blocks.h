@@ -3,6 +3,7 @@
 // What a printer makes of prose and tables for a page: JSON objects, which html/blocks.js draws.
 
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/query/view.h"
 
 // Text that is very long loses its middle. NULL is null.
 void html_put_text(struct json *out, const char *key, const char *text);
@@ -11,6 +12,9 @@ static inline void html_put_number(struct json *out, const char *key, uint64_t n
 {
     json_cell(out, key, CELL_COUNT, cell_number(number));
 }
+
+// For each page size, its percentage of the whole.
+void html_put_split(struct json *out, const struct size_share *sizes, size_t count, double whole);
 
 // Each of these adds one block to the open array.
 void html_put_section(struct json *out, enum section_kind kind, const char *title);

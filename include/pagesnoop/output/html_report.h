@@ -3,6 +3,7 @@
 // The page of `report`.
 
 #include "pagesnoop/advice/advice.h"
+#include "pagesnoop/query/call_tree.h"
 #include "pagesnoop/query/heatmap.h"
 #include "pagesnoop/query/view.h"
 
@@ -19,6 +20,7 @@ enum html_table {
     HTML_CHOSEN, // by the user's own keys; all zeros without any
     HTML_OWNERS,
     HTML_MAPPINGS,
+    HTML_ORIGINS,
     HTML_VARIABLES,
     HTML_FUNCTIONS,
     HTML_TABLE_COUNT
@@ -33,6 +35,7 @@ struct html_report {
     const struct advice *advice;                  // or NULL
     struct view_result results[HTML_TABLE_COUNT]; // with split_sizes, sorted by percent
     size_t row_limit;
+    struct call_tree calls; // finished
     struct heatmap heatmap; // writing finishes it
 };
 

@@ -20,6 +20,6 @@ void column_append_title(struct buffer *out, const struct column *column);
 struct text_column *text_layout(const struct table *table, size_t width, bool utf8);
 
 // Fills in the `names`, for the caller to deinitialise. Where the table has no width to fit, only
-// C++ and Rust names are shortened, since they can be ten lines long.
+// stacks, and C++ and Rust names, are shortened, since they can be ten lines long.
 void text_layout_shorten(struct text_column *layout, const struct table *table, size_t width,
                          bool utf8);

@@ -12,7 +12,8 @@ struct interval {
     // The header, events and warnings, the losses of the whole run so far, and whatever the kept
     // samples refer to.
     struct catalog catalog;
-    struct batch samples; // if they are kept: a random one in `thinning` of them
+    struct batch samples;   // if they are kept: a random one in `thinning` of them
+    double unsampled_ratio; // for summary_set_unsampled, in any other view of its samples
     uint64_t thinning;
     char *rendering; // from the aggregator, or NULL
 };

@@ -27,6 +27,18 @@ void html_put_text(struct json *out, const char *key, const char *text)
     json_cell(out, key, CELL_TEXT, (struct cell){.text = buffer_text(&fitted), .known = true});
 }
 
+void html_put_split(struct json *out, const struct size_share *sizes, size_t count, double whole)
+{
+    json_open(out, NULL, '[');
+    for (size_t i = 0; i < count; i++) {
+        json_open(out, NULL, '[');
+        html_put_number(out, NULL, sizes[i].page_size);
+        json_cell(out, NULL, CELL_PERCENT, cell_percent(sizes[i].weight, whole));
+        json_close(out, ']');
+    }
+    json_close(out, ']');
+}
+
 static void open_block(struct json *out, const char *kind)
 {
     json_open(out, NULL, '{');

@@ -12,9 +12,9 @@
 
 EMBED(html_template, ASSET("page.html"));
 EMBED(html_style, ASSET("style.css"));
-EMBED(html_script,
-      ASSET("common.js") ASSET("tables.js") ASSET("rounds.js") ASSET("blocks.js") ASSET("layout.js")
-          ASSET("heat_drawing.js") ASSET("heat.js") ASSET("report.js") ASSET("main.js"));
+EMBED(html_script, ASSET("common.js") ASSET("tables.js") ASSET("rounds.js") ASSET("blocks.js")
+                       ASSET("layout.js") ASSET("heat_drawing.js") ASSET("heat.js")
+                           ASSET("flame.js") ASSET("report.js") ASSET("main.js"));
 
 // Writes the template up to the marker and then the text. Returns what follows the marker.
 static const char *fill(FILE *file, const char *template, const char *marker, const char *text)

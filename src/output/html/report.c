@@ -2,6 +2,7 @@
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/html_blocks.h"
+#include "pagesnoop/output/html_flame.h"
 #include "pagesnoop/output/html_heat.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
@@ -11,13 +12,15 @@
 enum {
     MOST_EVENTS = 16,
     MOST_WARNINGS = 20,
-    BANDS_SHOWN = 200
+    BANDS_SHOWN = 200,
+    CALLS_SHOWN = 10000
 };
 
 const struct key_list html_table_keys[HTML_TABLE_COUNT] = {
     [HTML_SIZES] = {{KEY_PAGE_SIZE, KEY_PAGE_KIND}, 2},
     [HTML_OWNERS] = {{KEY_OWNER}, 1},
     [HTML_MAPPINGS] = {{KEY_MAPPING}, 1},
+    [HTML_ORIGINS] = {{KEY_ORIGIN}, 1},
     [HTML_VARIABLES] = {{KEY_VARIABLE}, 1},
     [HTML_FUNCTIONS] = {{KEY_FUNCTION}, 1},
 };
@@ -25,15 +28,19 @@ const struct key_list html_table_keys[HTML_TABLE_COUNT] = {
 static const struct {
     const char *id, *title;
 } cards[HTML_TABLE_COUNT] = {
-    [HTML_SIZES] = {"sizes", "Page sizes"},        [HTML_CHOSEN] = {"chosen", NULL},
-    [HTML_OWNERS] = {"owners", "Owners"},          [HTML_MAPPINGS] = {"mappings", "Mappings"},
-    [HTML_VARIABLES] = {"variables", "Variables"}, [HTML_FUNCTIONS] = {"functions", "Functions"},
+    [HTML_SIZES] = {"sizes", "Page sizes"},
+    [HTML_CHOSEN] = {"chosen", NULL},
+    [HTML_OWNERS] = {"owners", "Owners"},
+    [HTML_MAPPINGS] = {"mappings", "Mappings"},
+    [HTML_ORIGINS] = {"origins", "Who built the memory"},
+    [HTML_VARIABLES] = {"variables", "Variables"},
+    [HTML_FUNCTIONS] = {"functions", "Functions"},
 };
 
 struct report_writer {
     const struct html_report *report;
     const struct summary *summary;
-    size_t row_limit;
+    size_t row_limit, call_limit;
     VECTOR(uint64_t) events;
     size_t omitted_events;
     struct json *out;
@@ -48,19 +55,6 @@ static char *join_keys(const struct key_list *keys)
         if (keys->items[i] != KEY_EVENT || keys->count == 1)
             buffer_printf(&joined, "%s%s", joined.size ? "," : "", key_infos[keys->items[i]].name);
     return buffer_text(&joined);
-}
-
-// For each page size, its part of the row's share.
-static void put_split(struct json *out, const struct view_row *row)
-{
-    json_open(out, NULL, '[');
-    for (size_t i = 0; i < row->size_count; i++) {
-        json_open(out, NULL, '[');
-        html_put_number(out, NULL, row->sizes[i].page_size);
-        json_cell(out, NULL, CELL_PERCENT, cell_percent(row->sizes[i].weight, row->event_weight));
-        json_close(out, ']');
-    }
-    json_close(out, ']');
 }
 
 // The column `end` reads as a size, and so it must sort as one.
@@ -95,8 +89,9 @@ static void put_table(struct report_writer *writer, enum html_table which, uint6
         if (table.row_count == writer->row_limit)
             break;
         memcpy(table_add_row(&table), table_row(&result->table, row), width * sizeof(struct cell));
-        put_split(out, &result->rows[row]);
-        table.omitted = result->rows[row].event_rows - table.row_count;
+        const struct view_row *figures = &result->rows[row];
+        html_put_split(out, figures->sizes, figures->size_count, figures->event_weight);
+        table.omitted = figures->event_rows - table.row_count;
     }
     json_close(out, ']');
     turn_ends_into_sizes(&table);
@@ -156,6 +151,7 @@ static void put_event(struct report_writer *writer, uint64_t id)
             put_table(writer, table, id);
     json_close(out, ']');
     html_put_heat(out, writer->report, id, samples);
+    html_put_flame(out, &writer->report->calls, id, writer->call_limit);
     json_close(out, '}');
 }
 
@@ -232,6 +228,7 @@ void html_report_write(FILE *file, struct html_report *report)
     struct report_writer writer = {
         .report = report,
         .summary = &report->results[HTML_SIZES].summary,
+        .call_limit = CALLS_SHOWN,
         .row_limit = min_u64(report->row_limit, HTML_SIZE_LIMIT / 100)}; // no row takes fewer bytes
     choose_events(&writer);
     // All else on the page has a small fixed bound, so this ends.
@@ -243,6 +240,7 @@ void html_report_write(FILE *file, struct html_report *report)
             html_page_write(&page, file);
             break;
         }
+        writer.call_limit /= 2;
         writer.row_limit = max_u64(writer.row_limit / 2, 1);
     }
     VECTOR_FREE(&writer.events);

@@ -23,11 +23,13 @@ function viewCard({ id, title, keys, splits, blocks }) {
   const selection = data.filter ? ", with the same filters," : "";
   const allRows = `"pagesnoop report --by ${keys} --format csv"${selection}`;
   const content = drawBlocks(isUnknown ? [none, ...reasons] : blocks, { splits, allRows });
-  return Object.assign(card(title, content), { id });
+  const node = Object.assign(card(title, content), { id });
+  node.classList.toggle("empty", isUnknown);
+  return node;
 }
 
 function showReport() {
-  const charts = [new HeatMap()];
+  const charts = [new HeatMap(), new FlameGraph()];
   const showEvent = (event) => {
     const [sizes, ...others] = event.tables.map(viewCard);
     showFigures(event);

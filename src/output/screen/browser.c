@@ -171,6 +171,8 @@ static void aggregate(struct browser *browser)
     view_result_deinit(&browser->result);
     view_finish(view, &browser->result);
     view_destroy(view);
+    // The catalog's totals are of the whole run, which one interval's samples cannot account for.
+    summary_set_unsampled(&browser->result.summary, browser->interval->unsampled_ratio);
     name_processes(&browser->result, &browser->interval->catalog);
     list_rows(browser);
 }

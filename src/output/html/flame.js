@@ -1,0 +1,183 @@
+// The flame graph: callers above their callees, each as wide as its share and split by page size.
+
+/**
+ * @typedef {object} Call
+ * @property {?Call} parent
+ * @property {Call[]} callees
+ * @property {string} name
+ * @property {string} label
+ * @property {number} samples
+ * @property {Split} split
+ * @property {number} share the percentage of the event
+ * @property {number} left the percentage that lies before it
+ * @property {number} depth
+ */
+
+const FLAME = { row: 19, tallest: 200, narrowest: 0.5 }; // pixels, rows, pixels
+
+/** @param {{calls: Array, names: Array}} flame @returns {Call[]} parents first */
+function decodeCalls(flame) {
+  const calls = [];
+  for (const [parentIndex, nameIndex, samples, split] of flame.calls) {
+    const parent = calls[parentIndex] ?? null;
+    const [name, shortened] = parent ? flame.names[nameIndex] : ["all"];
+    const share = sum(split, (part) => part[1]);
+    const before = parent?.callees.at(-1);
+    const left = before ? before.left + before.share : parent?.left ?? 0;
+    split.sort(([a], [b]) => comparePages(a, b));
+    const call = { parent, callees: [], name, label: shortened ?? name, samples, split, share, left,
+      depth: parent ? parent.depth + 1 : 0 };
+    parent?.callees.push(call);
+    calls.push(call);
+  }
+  return calls;
+}
+
+/** Cuts the front first: the end of a scoped name says the most. @returns {string} */
+function fitLabel(context, label, width) {
+  const room = Math.floor(width / context.measureText("0").width);
+  if (label.length <= room) return label;
+  const last = label.slice(label.lastIndexOf("::") + 1).replace(/^:/, "");
+  if (room < 3) return "";
+  return last.length < room ? "…" + label.slice(1 - room).replace(/^…/, "") : last.slice(0, room - 1) + "…";
+}
+
+class FlameGraph {
+  canvas = byId("flame");
+  search = byId("flame-search");
+
+  constructor() {
+    addTooltip(this.canvas, (point) => this.describe(this.callAt(point)));
+    this.canvas.onclick = (event) => this.zoomTo(this.callAt(pointerIn(this.canvas, event)));
+    this.canvas.onkeydown = (event) => this.press(event);
+    this.canvas.onfocus = () => this.canvas.matches(":focus-visible") && this.moveCursor(this.top);
+    this.canvas.onblur = () => this.moveCursor(null);
+    this.search.oninput = () => this.draw();
+    byId("flame-reset").onclick = () => {
+      this.canvas.focus({ preventScroll: true });
+      this.zoomTo(this.calls[0]);
+    };
+    // Escape is for this chart while the focus is in it, and otherwise for the heat map.
+    byId("calls").addEventListener("keydown", (event) => event.key === "Escape" && event.stopPropagation());
+    painters.push(() => this.draw());
+  }
+
+  show({ flame }) {
+    this.calls = decodeCalls(flame);
+    this.top = this.calls[0];
+    this.cursor = null;
+    byId("calls").hidden = !this.top;
+    byId("no-calls").hidden = Boolean(this.top);
+    byId("flame-omitted").textContent =
+      flame.omitted ? `The ${plural(flame.omitted, "coldest call")} count only in their callers.` : "";
+    byId("flame-legend").replaceChildren(...(this.top?.split ?? []).map(([size]) => pageLabel(size)));
+    this.draw();
+  }
+
+  /** @param {?Call} call */
+  zoomTo(call) {
+    if (!call) return;
+    this.top = call;
+    this.draw();
+  }
+
+  // The call that was zoomed to, with all its callers, and the callees that are wide enough to see.
+  layOut() {
+    const scale = this.canvas.clientWidth / (this.top.share || 1);
+    const boxes = [];
+    for (let call = this.top.parent; call; call = call.parent)
+      boxes.unshift({ call, left: 0, width: this.canvas.clientWidth, isAbove: true });
+    for (const waiting = [this.top]; waiting.length;) {
+      const call = waiting.pop();
+      if (call.share * scale < FLAME.narrowest || call.depth > this.top.depth + FLAME.tallest) continue;
+      boxes.push({ call, left: (call.left - this.top.left) * scale, width: call.share * scale });
+      for (const callee of call.callees) waiting.push(callee);
+    }
+    // Of a very deep chain of callers, only the nearest.
+    this.firstDepth = Math.max(0, this.top.depth - FLAME.tallest);
+    return boxes.filter((box) => box.call.depth >= this.firstDepth)
+      .map((box) => ({ ...box, y: (box.call.depth - this.firstDepth) * FLAME.row }));
+  }
+
+  /** Says how much the calls that match take, counting no sample twice. @returns {?Set<Call>} */
+  findMatches() {
+    const wanted = this.search.value.toLowerCase();
+    const matches = new Set(wanted && this.calls.filter((call) => call.parent && call.name.toLowerCase().includes(wanted)));
+    const covered = new Set();
+    let share = 0;
+    for (const call of this.calls) {
+      if (matches.has(call) && !covered.has(call.parent)) share += call.share;
+      if (matches.has(call) || covered.has(call.parent)) covered.add(call);
+    }
+    byId("flame-matched").textContent = wanted && (matches.size ? `${formatPercent(share)} of all` : "no match");
+    return wanted ? matches : null;
+  }
+
+  draw() {
+    if (!this.top) return;
+    const matches = this.findMatches();
+    this.boxes = this.layOut();
+    const height = this.boxes.reduce((lowest, box) => Math.max(lowest, box.y), 0) + FLAME.row;
+    const { context, color } = prepareCanvas(this.canvas, height);
+    for (const { call, left, width, y, isAbove } of this.boxes) {
+      const isFaded = matches ? !matches.has(call) : isAbove;
+      const right = left + (width > 3 ? width - 1 : width);
+      let from = left;
+      context.globalAlpha = isFaded ? 0.16 : 0.55;
+      for (const [size, share] of call.split) {
+        const to = from + ((right - left) * share) / call.share;
+        context.fillStyle = color(pageColorName(size));
+        fillBox(context, from, y, to, y + FLAME.row - 1);
+        from = to;
+      }
+      context.globalAlpha = 1;
+      context.fillStyle = context.strokeStyle = color(isFaded && call !== this.cursor ? "--muted" : "--text");
+      if (width > 20) context.fillText(fitLabel(context, call.label, width - 8), left + 4, y + 13);
+      if (call === this.cursor) context.strokeRect(left + 0.5, y + 0.5, right - left - 1, FLAME.row - 2);
+    }
+    byId("flame-reset").disabled = !this.top.parent;
+  }
+
+  /** @param {{x: number, y: number}} point @returns {?Call} */
+  callAt({ x, y }) {
+    return this.boxes.find((box) => x >= box.left && x < box.left + box.width && y >= box.y && y < box.y + FLAME.row)?.call;
+  }
+
+  /** @param {?Call} call @returns {?Array<Node|string>} */
+  describe(call) {
+    return call && [
+      element("b", {}, call.label),
+      `${plural(call.samples, "sample")}, ${formatPercent(call.share)} of all`,
+      ...call.split.map(([size, share]) => pageLabel(size, `${pageName(size)}: ${formatPercent((100 * share) / call.share)}`)),
+      call.label !== call.name && element("span", { className: "muted hint" }, call.name),
+    ];
+  }
+
+  /** @param {?Call} call */
+  moveCursor(call) {
+    this.cursor = call;
+    this.draw();
+    const box = this.boxes.find((each) => each.call === call);
+    showTooltipAt(this.canvas, box?.left, box?.y + FLAME.row, box && this.describe(call));
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const call = this.cursor ?? this.top;
+    const row = this.boxes.filter((box) => box.call.depth === call.depth).map((box) => box.call)
+      .sort((a, b) => a.left - b.left);
+    const below = this.boxes.filter((box) => box.call.parent === call).map((box) => box.call);
+    const moves = {
+      ArrowUp: call.parent,
+      ArrowDown: call.callees.find((callee) => below.includes(callee)),
+      ArrowLeft: row[row.indexOf(call) - 1],
+      ArrowRight: row[row.indexOf(call) + 1],
+      Enter: call,
+      Escape: call,
+    };
+    if (!Object.hasOwn(moves, event.key) || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    if (event.key === "Enter" || event.key === "Escape") this.top = event.key === "Enter" ? call : this.calls[0];
+    this.moveCursor(moves[event.key] ?? call);
+  }
+}

@@ -12,7 +12,7 @@ export FIXTURES=$SOURCE_DIR/tests/fixtures
 export SHARED=$SOURCE_DIR/../shared
 export PATH=$BUILD_DIR:$PATH
 export LC_ALL=C.UTF-8
-unset NO_COLOR PAGESNOOP_SYSROOT
+unset NO_COLOR PAGESNOOP_SYSROOT DEBUGINFOD_URLS
 
 # A file that defines its own setup or teardown calls the common one from it.
 setup() {

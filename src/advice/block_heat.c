@@ -151,15 +151,15 @@ static double pages_in_stretch(const struct census *census, double survival)
 // The TLB holds the pages of the latest stretch of accesses that is just long enough to fill it. An
 // access misses if no other access to its page falls in that stretch: for a page with k samples,
 // with the chance survival^(k-1).
-static double solve_survival(const struct census *census)
+static double solve_survival(const struct census *census, unsigned entries)
 {
-    if (pages_in_stretch(census, 0) <= TLB_ENTRIES)
+    if (pages_in_stretch(census, 0) <= entries)
         return 0;
     double low = 0;
     double high = 1;
     for (int step = 0; step < 30; step++) {
         double middle = (low + high) / 2;
-        *(pages_in_stretch(census, middle) > TLB_ENTRIES ? &low : &high) = middle;
+        *(pages_in_stretch(census, middle) > entries ? &low : &high) = middle;
     }
     return low;
 }
@@ -171,14 +171,14 @@ static struct amount first_sightings(const struct block_heat *block)
     return (struct amount){once, once > 0 ? once * block->small.weight / block->small.samples : 0};
 }
 
-static void estimate_misses(struct event_heat *heat)
+static void estimate_misses(struct event_heat *heat, unsigned entries)
 {
     struct map page_counts = {0};
     MAP_FOR_EACH(page, &heat->pages)
         map_slot(&page_counts, page->key, 0)->number++;
     struct map owners = {0}; // those with more pages than the TLB holds, to their census
     MAP_FOR_EACH(owner, &page_counts)
-        if (owner->value.number > TLB_ENTRIES)
+        if (owner->value.number > entries)
             map_slot(&owners, owner->key, 0)->pointer = xcalloc(1, sizeof(struct census));
     map_deinit(&page_counts);
     MAP_FOR_EACH(page, &heat->pages) {
@@ -187,7 +187,8 @@ static void estimate_misses(struct event_heat *heat)
             census->pages[min_u64((uint32_t)page->value.number, MOST_COUNTED)]++;
     }
     MAP_FOR_EACH(owner, &owners)
-        ((struct census *)owner->value.pointer)->survival = solve_survival(owner->value.pointer);
+        ((struct census *)owner->value.pointer)->survival =
+            solve_survival(owner->value.pointer, entries);
 
     VECTOR_FOR_EACH(block, &heat->blocks)
         block->missing = first_sightings(block);
@@ -242,7 +243,7 @@ const struct event_heat *heat_finish(struct heat *heat, const struct catalog *ca
     complete_evidence(best, catalog);
     count_pages(best);
     if (!best->by_tlb)
-        estimate_misses(best);
+        estimate_misses(best, tlb_entries(catalog->header->is_of_code));
     if (only_misses)
         VECTOR_FOR_EACH(block, &best->blocks)
             block->missing = block->small;

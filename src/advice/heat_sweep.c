@@ -5,10 +5,10 @@
 
 #include <string.h>
 
-static bool has_few_pages(const struct map *page_counts, uint64_t holder)
+static bool has_few_pages(const struct map *page_counts, uint64_t holder, unsigned entries)
 {
     const union map_value *count = map_find(page_counts, holder, 0);
-    return !count || count->number <= TLB_ENTRIES;
+    return !count || count->number <= entries;
 }
 
 // Returns the mapping of each block that may be merged, and NULL for the others.
@@ -27,7 +27,8 @@ static const struct mapping **find_mergeable(const struct event_heat *heat,
             mapping->end - mapping->start >= sweep->catalog->header->pmd_size)
             continue;
         if (!mapping->shared || (sweep_has_ended(sweep, FACT_SHARED, mapping->shared) &&
-                                 has_few_pages(&page_counts, mapping_holder(mapping))))
+                                 has_few_pages(&page_counts, mapping_holder(mapping),
+                                               tlb_entries(sweep->catalog->header->is_of_code))))
             mergeable[i] = mapping;
     }
     return mergeable;

@@ -69,7 +69,8 @@ static bool is_worth_ranking(struct ranker *ranker, const struct sampled_mapping
     uint64_t weight = map_slot(&ranker->owner_weights, mapping_holder(sampled->mapping), 0)->number;
     double page_size = (double)sampled->subject.snapshots->base_page_size;
     if (!sampled->reasons || sampled->missing.samples <= 0 ||
-        footprint(family, page_size) <= TLB_ENTRIES * page_size ||
+        footprint(family, page_size) <=
+            tlb_entries(sampled->subject.snapshots->is_of_code) * page_size ||
         family->misses.weight < ranker->least_share * (double)weight)
         return false;
     ranker->undecided += family->misses.samples < LEAST_MISSES ? sampled->missing.weight : 0;

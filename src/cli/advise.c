@@ -1,6 +1,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/cli/advisor.h"
 #include "pagesnoop/cli/capture_options.h"
+#include "pagesnoop/cli/code_option.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/output.h"
@@ -68,13 +69,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child advise_children[] = {
-    {&budget_argp, 0, NULL, 0},
-    {&input_argp, 0, NULL, 0},
-    {&output_argp, 0, NULL, 0},
-    {&duration_argp, 0, NULL, 0},
-    {&target_argp, 0, NULL, 0},
-    {&sampling_argp, 0, NULL, 0},
-    {0},
+    {&budget_argp, 0, NULL, 0}, {&input_argp, 0, NULL, 0},
+    {&output_argp, 0, NULL, 0}, {&duration_argp, 0, NULL, 0},
+    {&target_argp, 0, NULL, 0}, {&sampling_argp, 0, NULL, 0},
+    {&code_argp, 0, NULL, 0},   {0},
 };
 
 static const struct argp_option own_options[] = {
@@ -98,8 +96,8 @@ static void print_result(struct printer *printer, const struct advisor *advisor,
     size_t limit = options->budget.limit;
     const struct advice *advice = &advisor->advice;
     if (printer->format == FORMAT_TEXT) {
-        print_advice_title(printer, advice, &advisor->overview.summary,
-                           options->filter.description);
+        print_advice_title(printer, advice, &advisor->overview.summary, options->filter.description,
+                           &advisor->remarks);
         print_advice_findings(printer, advice, limit);
         return;
     }
@@ -119,9 +117,10 @@ static int consult(const struct advise_options *options, struct printer *printer
     bool live = target_is_set(&options->capture.target);
     if (!live)
         collector_forget_retired(&advisor.collector);
-    int status =
-        live ? advisor_sample(&advisor, &options->capture)
-             : ui_status(input_read(options->input, INPUT_LATE_SYMBOLS, &advisor.collector.sink));
+    int status = live
+                     ? advisor_sample(&advisor, &options->capture)
+                     : ui_status(input_read(options->input, INPUT_LATE_SYMBOLS | INPUT_ORIGIN_LINES,
+                                            &advisor.collector.sink));
     if (status != STATUS_OK)
         return status;
     if (!live)

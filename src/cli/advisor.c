@@ -94,6 +94,7 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
     collector_init(&advisor->collector);
     advisor->view = collector_add_view(&advisor->collector, &spec);
     collector_chain(&advisor->collector, &advisor->gatherer);
+    remarks_init(&advisor->remarks, &advisor->collector, filter);
     collector_add_sweeper(&advisor->collector,
                           (struct sweeper){sweep_gathered, &advisor->gatherer});
 }
@@ -103,6 +104,7 @@ void advisor_deinit(struct advisor *advisor)
     advice_deinit(&advisor->advice);
     view_result_deinit(&advisor->overview);
     heat_deinit(&advisor->heat);
+    remarks_deinit(&advisor->remarks);
     snapshot_index_deinit(&advisor->snapshots);
     collector_deinit(&advisor->collector);
 }

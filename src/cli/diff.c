@@ -9,6 +9,7 @@
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/html_report.h"
 
+#include "pagesnoop/cli/code_option.h"
 #include <string.h>
 
 enum {
@@ -69,6 +70,7 @@ static const struct argp_child children[] = {
     {.argp = &view_argp, .header = "View:", .group = 1},
     {.argp = &where_argp, .header = "Filter:", .group = 2},
     {.argp = &html_output_argp, .header = "Output:", .group = 3},
+    {.argp = &code_argp},
     {0},
 };
 

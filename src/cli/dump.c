@@ -9,6 +9,7 @@
 #include "pagesnoop/query/selection.h"
 #include "pagesnoop/source/source.h"
 
+#include "pagesnoop/cli/code_option.h"
 #include <string.h>
 
 struct dump_options {
@@ -198,6 +199,7 @@ static const struct argp_child children[] = {
     {.argp = &input_argp},
     {.argp = &filter_argp, .header = "Filters:", .group = 1},
     {.argp = &output_argp, .header = "Output:", .group = 2},
+    {.argp = &code_argp},
     {0},
 };
 

@@ -9,6 +9,7 @@
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
 
+#include "pagesnoop/cli/code_option.h"
 #include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -168,7 +169,10 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
     if (!is_perf_data && !recording_has_magic(input.magic, input.magic_size))
         return refuse(&input);
 
+    AUTO_CODE_VIEW struct sink *code_view = NULL;
+    sink = code_option_apply(sink, &code_view);
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
+    details |= flags & INPUT_ORIGIN_LINES ? RESOLVE_ORIGIN_LINES : 0;
     // A recording has its symbols at hand; for perf.data they would have to be loaded.
     column_set needless =
         flags & INPUT_LATE_SYMBOLS && !(flags & INPUT_FUNCTIONS) ? SYMBOL_COLUMNS : 0;

@@ -38,13 +38,11 @@ static void warn_of_suffix(const char *path, const char *const names[FORMAT_COUN
     }
 }
 
-static error_t parse_output(int key, char *argument, struct argp_state *state, enum format extra,
-                            const char *extra_name)
+static error_t parse_output(int key, char *argument, struct argp_state *state,
+                            const char *const names[FORMAT_COUNT])
 {
     struct output_options *options = state->input;
-    const char *names[FORMAT_COUNT] = {"text", "csv", "json"};
-    if (extra_name)
-        names[extra] = extra_name;
+
     size_t format = 0;
     if (key == OPTION_FORMAT) {
         option_check("--format", words_find("format", argument, names, FORMAT_COUNT, &format));
@@ -60,22 +58,27 @@ static error_t parse_output(int key, char *argument, struct argp_state *state, e
     return 0;
 }
 
-#define DEFINE_OUTPUT_ARGP(name, choices, extra, extra_name)                       \
-    static const struct argp_option name##_options[] = {                           \
-        {"format", OPTION_FORMAT, "FORMAT", 0, "Print " choices, 0},               \
-        {"output", 'o', "FILE", 0, "Write to FILE instead of standard output", 0}, \
-        {0},                                                                       \
-    };                                                                             \
-    static error_t name##_parse(int key, char *argument, struct argp_state *state) \
-    {                                                                              \
-        return parse_output(key, argument, state, extra, extra_name);              \
-    }                                                                              \
+#define DEFINE_OUTPUT_ARGP(name, choices, ...)                                               \
+    static const struct argp_option name##_options[] = {                                     \
+        {"format", OPTION_FORMAT, "FORMAT", 0, "Print " choices, 0},                         \
+        {"output", 'o', "FILE", 0, "Write to FILE instead of standard output", 0},           \
+        {0},                                                                                 \
+    };                                                                                       \
+    static error_t name##_parse(int key, char *argument, struct argp_state *state)           \
+    {                                                                                        \
+        static const char *const names[FORMAT_COUNT] = {"text", "csv", "json", __VA_ARGS__}; \
+        return parse_output(key, argument, state, names);                                    \
+    }                                                                                        \
     const struct argp name = {.options = name##_options, .parser = name##_parse}
 
-DEFINE_OUTPUT_ARGP(output_argp, "text (the default), csv or json", FORMAT_TEXT, NULL);
-DEFINE_OUTPUT_ARGP(html_output_argp, "text (the default), csv, json or html", FORMAT_HTML, "html");
-DEFINE_OUTPUT_ARGP(prometheus_output_argp, "text (the default), csv, json or prometheus",
-                   FORMAT_PROMETHEUS, "prometheus");
+DEFINE_OUTPUT_ARGP(output_argp, "text (the default), csv or json", NULL);
+DEFINE_OUTPUT_ARGP(html_output_argp,
+                   "text (the default), csv, json or html", [FORMAT_HTML] = "html");
+DEFINE_OUTPUT_ARGP(report_output_argp, "text (the default), csv, json, html, folded or pprof",
+                   [FORMAT_HTML] = "html", [FORMAT_FOLDED] = "folded", [FORMAT_PPROF] = "pprof");
+DEFINE_OUTPUT_ARGP(
+    prometheus_output_argp,
+    "text (the default), csv, json or prometheus", [FORMAT_PROMETHEUS] = "prometheus");
 
 static unsigned choose_width(int fd)
 {

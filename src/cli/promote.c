@@ -8,6 +8,7 @@
 #include "pagesnoop/host/tasks.h"
 #include "pagesnoop/output/promotion_text.h"
 
+#include "pagesnoop/cli/code_option.h"
 #include <string.h>
 
 #define DEFAULT_DURATION (5 * SECOND)
@@ -62,11 +63,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child promote_children[] = {
-    {&budget_argp, 0, NULL, 0},
-    {&output_argp, 0, NULL, 0},
-    {&duration_argp, 0, NULL, 0},
-    {&sampling_argp, 0, NULL, 0},
-    {0},
+    {&budget_argp, 0, NULL, 0},   {&output_argp, 0, NULL, 0}, {&duration_argp, 0, NULL, 0},
+    {&sampling_argp, 0, NULL, 0}, {&code_argp, 0, NULL, 0},   {0},
 };
 
 static const struct argp promote_argp = {

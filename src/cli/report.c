@@ -10,6 +10,8 @@
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/unaddressed_sites.h"
 
+#include "pagesnoop/cli/code_option.h"
+#include "pagesnoop/cli/report_stacks.h"
 #include <math.h>
 #include <string.h>
 
@@ -82,7 +84,8 @@ static const struct argp_child children[] = {
     {.argp = &input_argp},
     {.argp = &view_argp, .header = "View:", .group = 1},
     {.argp = &filter_argp, .header = "Filters:", .group = 2},
-    {.argp = &html_output_argp, .header = "Output:", .group = 3},
+    {.argp = &report_output_argp, .header = "Output:", .group = 3},
+    {.argp = &code_argp},
     {0},
 };
 
@@ -200,15 +203,16 @@ static struct judgement judge(const struct summary *summary, const struct catalo
 }
 
 static void print_results(const struct report_options *options, struct printer *printer,
-                          const struct catalog *catalog, struct view_result *results, size_t count)
+                          const struct catalog *catalog, struct view_result *results, size_t count,
+                          const struct remarks *remarks)
 {
     if (printer->format == FORMAT_TEXT) {
         size_t sizes = min_u64(results[0].table.row_count, OVERVIEW_ROWS - FEWEST_MAPPINGS);
         if (count == MOST_VIEWS && !options->view.limit)
             table_limit(&results[1].table, OVERVIEW_ROWS - sizes);
-        print_report(printer, catalog, &options->filter, results, count);
+        print_report(printer, catalog, &options->filter, results, count, remarks);
         if (count == MOST_VIEWS)
-            print_next_command(printer, options->input, results);
+            print_next_command(printer, options->input, catalog->header->is_of_code, results);
         return;
     }
     AUTO_FREE char *emptiness = report_why_empty(catalog, &results->summary);
@@ -232,7 +236,13 @@ static struct error *write_tables(const struct report_options *options,
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
     unaddressed_sites_init(&unaddressed);
     collector_chain(&collector, &unaddressed.sink);
-    TRY(input_read(options->input, view_input_flags(&specs[0]), &collector.sink));
+    AUTO(remarks_deinit) struct remarks remarks = {0};
+    unsigned flags = view_input_flags(&specs[0]);
+    if (count == MOST_VIEWS) {
+        remarks_init(&remarks, &collector, &options->filter);
+        flags |= INPUT_ORIGIN_LINES;
+    }
+    TRY(input_read(options->input, flags, &collector.sink));
     struct catalog *catalog = &collector.catalog;
 
     struct view_result results[MOST_VIEWS] = {0};
@@ -244,7 +254,7 @@ static struct error *write_tables(const struct report_options *options,
     unaddressed_sites_warn(&unaddressed, summary, catalog);
     struct error *error = check_can_judge(options, summary);
     if (!error)
-        print_results(options, &output->printer, catalog, results, count);
+        print_results(options, &output->printer, catalog, results, count, &remarks);
     for (size_t i = 0; i < count; i++)
         view_result_deinit(&results[i]);
     TRY(error);
@@ -256,9 +266,11 @@ static struct error *write_tables(const struct report_options *options,
 
 static struct error *write_report(const struct report_options *options, struct judgement *judgement)
 {
-    bool is_html = options->output.format == FORMAT_HTML;
-    if (is_html && options->requires_huge)
-        return error_hint(error_usage("--require-huge does not go with --format html"),
+    enum format format = options->output.format;
+    bool is_html = format == FORMAT_HTML,
+         is_stacks = format == FORMAT_FOLDED || format == FORMAT_PPROF;
+    if ((is_html || is_stacks) && options->requires_huge)
+        return error_hint(error_usage("--require-huge goes only with text, CSV and JSON"),
                           "run the check as a report of its own");
     if (options->filter.unaddressed && (is_html || options->requires_huge))
         return error_hint(error_usage("--unaddressed does not go with %s, which needs addresses",
@@ -271,6 +283,8 @@ static struct error *write_report(const struct report_options *options, struct j
     TRY(input_protect(options->input, options->output.path));
     struct output output;
     TRY(output_open(&output, &options->output));
+    if (is_stacks)
+        return output_close(&output, report_stacks(options->input, &options->view, &output));
     return output_close(&output, is_html ? report_html(options->input, specs, output.printer.file)
                                          : write_tables(options, specs, count, &output, judgement));
 }

@@ -3,6 +3,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/capture_options.h"
+#include "pagesnoop/cli/code_option.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/ui.h"
 #include "pagesnoop/cli/view_options.h"
@@ -81,6 +82,7 @@ static const struct argp_child children[] = {
     {.argp = &view_argp, .header = "View:", .group = 3},
     {.argp = &where_argp, .header = "Filter:", .group = 4},
     {.argp = &prometheus_output_argp, .header = "Output:", .group = 5},
+    {.argp = &code_argp},
     {0},
 };
 

@@ -49,7 +49,7 @@ int top_feed_open(struct top_feed *feed, const struct top_options *options,
         return status;
     }
     feed->cutter = interval_cutter_create(cutting, &feed->consumer);
-    struct error *error = capture_stream(feed->session.capture, interval_cutter_sink(feed->cutter));
+    struct error *error = session_stream(&feed->session, interval_cutter_sink(feed->cutter));
     feed->running = !error;
     return error ? top_feed_close(feed, error) : STATUS_OK;
 }

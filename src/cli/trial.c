@@ -4,6 +4,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/cli/capture_options.h"
+#include "pagesnoop/cli/code_option.h"
 #include "pagesnoop/cli/command.h"
 #include "pagesnoop/cli/promoter.h"
 #include "pagesnoop/cli/ui.h"
@@ -44,6 +45,7 @@ static struct error *check_command_options(const struct trial_options *options)
                             : options->progress                   ? "--progress"
                             : options->keep                       ? "--keep"
                             : options->split                      ? "--split"
+                            : code_option_is_set()                ? "--code"
                             : options->capture.duration           ? "--duration"
                             : options->capture.target.no_children ? "--no-children"
                                                                   : NULL;
@@ -131,6 +133,7 @@ static const struct argp_child trial_children[] = {
     {&html_output_argp, 0, NULL, 0},
     {&duration_argp, 0, NULL, 0},
     {&sampling_argp, 0, NULL, 0},
+    {&code_argp, 0, NULL, 0},
     {0},
 };
 

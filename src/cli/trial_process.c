@@ -255,7 +255,7 @@ static int measure(struct trial *trial)
     round_profile_init(&trial->profile, &trial->switcher, capture_start_time(session.capture));
     trial->rounds.cancel_fd = session.signal_fd;
     trial->rounds.ended_fd = capture_ended_fd(session.capture);
-    struct error *error = capture_stream(session.capture, &trial->profile.collector.sink);
+    struct error *error = session_stream(&session, &trial->profile.collector.sink);
     if (!error) {
         error = run_rounds(trial);
         error = error_first(capture_finish(session.capture, &session.result), error);

@@ -29,6 +29,7 @@ struct known_object {
 struct site_resolver {
     struct relay relay;
     unsigned details;
+    bool is_quiet;
     int root;
     struct map objects; // by id
     struct map symbols; // (object, address) to an id
@@ -103,7 +104,8 @@ static struct error *explain_missing(struct site_resolver *resolver, struct know
     bool names = resolver->details & RESOLVE_FUNCTIONS;
     // A recording holds the lines of a file that has no build id; perf.data holds nothing.
     bool worth_a_word = object->sought || (names && fact->path[0] == '/');
-    if (!worth_a_word || object->warned || resolver->warnings == MOST_WARNINGS)
+    if (!worth_a_word || resolver->is_quiet || object->warned ||
+        resolver->warnings == MOST_WARNINGS)
         return NULL;
     object->warned = true;
     resolver->warnings++;
@@ -222,7 +224,12 @@ static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const voi
         return pass_site(resolver, *(const struct site *)fact);
     if (kind == FACT_OBJECT)
         remember_object(resolver, fact);
-    if (kind == FACT_END)
+    if (kind == FACT_HEADER && resolver->details == RESOLVE_ORIGIN_LINES &&
+        ((const struct header *)fact)->has_origins) {
+        resolver->details = RESOLVE_LINES;
+        resolver->is_quiet = true;
+    }
+    if (kind == FACT_END && !resolver->is_quiet)
         TRY(explain_missing_dwarf(resolver));
     return resolver->relay.next->fact(resolver->relay.next, kind, fact);
 }

@@ -69,19 +69,13 @@ static struct error *pass_samples(struct sink *sink, const struct batch *batch)
     return view->batch.count ? next->samples(next, &view->batch) : NULL;
 }
 
-static void pass_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    struct sink *next = unwrap(sink)->relay.next;
-    next->retire(next, kind, id);
-}
-
 struct sink *code_view_create(struct sink *next)
 {
     struct code_view *view = xcalloc(1, sizeof(*view));
     view->relay = relay_to(next, pass_fact);
     view->relay.sink.columns = (next->columns & KEPT_COLUMNS) | CODE_COLUMNS;
     view->relay.sink.samples = pass_samples;
-    view->relay.sink.retire = next->retire ? pass_retirement : NULL;
+
     return &view->relay.sink;
 }
 

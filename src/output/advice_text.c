@@ -5,6 +5,7 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/fix_text.h"
 #include "pagesnoop/output/report_header.h"
+#include "pagesnoop/output/report_text.h"
 
 enum {
     DEFAULT_ROWS = 8,
@@ -25,7 +26,8 @@ static const char *plural(uint64_t count)
 }
 
 void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary, const char *selection)
+                        const struct summary *summary, const char *selection,
+                        const struct remarks *remarks)
 {
     AUTO_FREE char *title = report_title(advice->catalog, summary);
     AUTO_FREE char *counts = report_counts(summary);
@@ -38,6 +40,8 @@ void print_advice_title(struct printer *printer, const struct advice *advice,
                    format_count(summary->selected).text, selection);
     if (headline)
         print_item(printer, TONE_PLAIN, "", "%s", headline);
+    if (remarks)
+        print_remarks(printer, remarks);
     print_blank_line(printer);
 }
 
@@ -225,11 +229,11 @@ static void print_ceiling(struct printer *printer, const struct advice *advice)
         ", and %.0f%% to accesses without an address or a page size, which may lie there too",
         unplaced);
     if (ceiling.known)
-        print_item(
-            printer, TONE_PLAIN, "Ceiling: ",
-            "%.0f%% of the CPU time went to accesses in these ranges%s. Huge pages save only "
-            "the page walks within that, not the cache misses, so expect less.",
-            ceiling.real, unplaced >= 1 ? doubt : "");
+        print_item(printer, TONE_PLAIN, "Ceiling: ",
+                   "%.0f%% of the CPU time went to %s in these ranges%s. Huge pages save only "
+                   "the page walks within that, not the cache misses, so expect less.",
+                   ceiling.real, advice->snapshots->is_of_code ? "code" : "accesses",
+                   unplaced >= 1 ? doubt : "");
     else
         print_item(printer, TONE_PLAIN, "Ceiling: ",
                    "unknown, since these samples count accesses and not time. --source timer gives "
@@ -359,7 +363,11 @@ static void print_trial(struct printer *printer, const struct advice *advice)
         if (!best && range->collapsible && !subject_split_obstacle(&range->sampled->subject))
             best = range;
     print_blank_line(printer);
-    if (!best || best->sampled->subject.has_exited) {
+    if (!best && advice->snapshots->is_of_code) {
+        print_item(printer, TONE_PLAIN, "",
+                   "pagesnoop trial cannot switch this code back and forth. To measure the gain, "
+                   "time the program before and after the fix.");
+    } else if (!advice->snapshots->is_of_code && (!best || best->sampled->subject.has_exited)) {
         print_item(printer, TONE_PLAIN, "",
                    "To measure the gain by running it with each setting, if it runs to an end:");
         print_literal(printer, "pagesnoop trial -- COMMAND");
@@ -426,8 +434,13 @@ void print_advice_findings(struct printer *printer, const struct advice *advice,
         print_choice(printer, advice);
         print_runtime_cautions(printer, advice);
         print_ceiling(printer, advice);
-        print_other_costs(printer, advice);
     } else {
+        print_other_verdict(printer, advice);
+    }
+    if (!advice->snapshots->is_of_code &&
+        (advice->verdict == VERDICT_PROMOTE || advice->verdict == VERDICT_NOTHING_TO_GAIN))
+        print_other_costs(printer, advice);
+    else {
         print_other_verdict(printer, advice);
         if (advice->verdict == VERDICT_NOTHING_TO_GAIN)
             print_other_costs(printer, advice);

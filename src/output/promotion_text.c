@@ -112,15 +112,17 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
     add_run(&table, "after", later, promotion->after);
     print_blank_line(printer);
     print_table(printer, &table);
+    const char *option = later->snapshots->is_of_code ? " --code" : "";
     AUTO_FREE char *doubt = report_doubt(later->catalog, promotion->after);
     if (doubt)
         print_item(printer, TONE_WARN, "", "After: %s", doubt);
     print_blank_line(printer);
     print_item(
         printer, TONE_PLAIN, "",
-        "Whether it runs faster, pagesnoop trial --split can tell. The change "
-        "lasts until the memory is freed or the program restarts; pagesnoop advise gives the "
-        "lasting fix.");
+        "Whether it runs faster, pagesnoop trial%s --split can tell. The change "
+        "lasts until the memory is freed or the program restarts; pagesnoop advise%s gives the "
+        "lasting fix.",
+        option, option);
 }
 
 // Also where a collapse works but the program has a better way, or a reason against it.
@@ -129,10 +131,18 @@ static bool needs_its_fix(const struct advised_range *range)
     return !range->collapsible || runtime_of(&range->sampled->subject)->has_own_way;
 }
 
+static bool changes_page_cache(const struct promotion *promotion)
+{
+    VECTOR_FOR_EACH(range, &promotion->advice->ranges)
+        if (range->sampled->mapping->backing == BACKING_FILE)
+            return promotion->advice->snapshots->is_of_code;
+    return false;
+}
+
 void print_promotion(struct printer *printer, const struct promotion *promotion,
                      const struct advice *later, size_t limit)
 {
-    print_advice_title(printer, promotion->advice, promotion->before, NULL);
+    print_advice_title(printer, promotion->advice, promotion->before, NULL, NULL);
     if (!promotion->attempts.count) {
         print_other_verdict(printer, promotion->advice);
         print_item(printer, TONE_PLAIN, "", "Nothing was changed.");
@@ -140,6 +150,10 @@ void print_promotion(struct printer *printer, const struct promotion *promotion,
     }
     print_outcomes(printer, promotion);
     print_runtime_cautions(printer, promotion->advice);
+    if (changes_page_cache(promotion))
+        print_item(printer, TONE_WARN, "",
+                   "A file's code is in the page cache, which is shared: every process that runs "
+                   "the same file is affected.");
     print_attempts(printer, promotion, limit);
     if (later)
         print_comparison(printer, promotion, later);

@@ -41,6 +41,8 @@ char *report_title(const struct catalog *catalog, const struct summary *summary)
     struct buffer text = {0};
     if (!header->base_page_size)
         return xstrdup("a recording without a header");
+    if (header->is_of_code)
+        buffer_printf(&text, *header->target ? "The code of " : "Code, ");
     if (*header->target)
         buffer_printf(&text, "%s, ", header->target);
     buffer_printf(&text, "%s, %s", format_duration(summary->duration).text,
@@ -77,6 +79,11 @@ static void append_meaning(struct buffer *out, const struct event *event)
 char *report_meaning(const struct catalog *catalog)
 {
     const struct event *second = catalog_event(catalog, 2);
+    if (catalog->header->is_of_code && !second)
+        return xasprintf("shares are of %s, by where the code lies",
+                         main_event(catalog)->meaning == MEANING_CPU_TIME
+                             ? "the CPU time in user mode"
+                             : "the samples in user mode");
     if (catalog->last_id[FACT_EVENT] > 2)
         return xstrdup("shares are of each event's own samples, so each event adds up to 100%");
     AUTO_BUFFER struct buffer meaning = {0};

@@ -132,7 +132,7 @@ void print_report_conclusion(struct printer *printer, const struct catalog *cata
                         report_target_slept(summary) ? "The target slept nearly throughout. " : "");
 }
 
-void print_next_command(struct printer *printer, const char *path,
+void print_next_command(struct printer *printer, const char *path, bool is_of_code,
                         const struct view_result *overview)
 {
     const struct summary *summary = &overview->summary;
@@ -143,8 +143,8 @@ void print_next_command(struct printer *printer, const char *path,
     const char *lead =
         has_room_to_gain ? "Next, for the reasons and the fix:" : "Next, for the code:";
     AUTO_FREE char *command =
-        xasprintf("pagesnoop %s%s%s", has_room_to_gain ? "advise" : "report --by function",
-                  word ? " -i " : "", word ?: "");
+        xasprintf("pagesnoop %s%s%s%s", has_room_to_gain ? "advise" : "report --by function",
+                  is_of_code ? " --code" : "", word ? " -i " : "", word ?: "");
     // The command is there to be copied, so it is never wrapped.
     struct printer unwrapped = *printer;
     unwrapped.style.width = 0;
@@ -190,8 +190,19 @@ static void print_names(struct printer *printer, const struct view_result result
     print_in_brief(printer, "By variable", &results[OVERVIEW_VARIABLES].table);
 }
 
+void print_remarks(struct printer *printer, const struct remarks *remarks)
+{
+    AUTO_FREE char *builders = builders_describe(&remarks->builders);
+    AUTO_FREE char *code = code_spread_describe(&remarks->code);
+    if (builders)
+        print_paragraph(printer, TONE_PLAIN, "By origin: %s", builders);
+    if (code)
+        print_paragraph(printer, TONE_PLAIN, "Code: %s", code);
+}
+
 void print_report(struct printer *printer, const struct catalog *catalog,
-                  const struct filter *filter, struct view_result *results, size_t count)
+                  const struct filter *filter, struct view_result *results, size_t count,
+                  const struct remarks *remarks)
 {
     const struct summary *summary = &results[0].summary;
     AUTO_FREE char *title = report_title(catalog, summary);
@@ -205,6 +216,8 @@ void print_report(struct printer *printer, const struct catalog *catalog,
     // Shares of unlike events do not go in one list.
     if (count == OVERVIEW_VIEWS && catalog->last_id[FACT_EVENT] == 1)
         print_names(printer, results);
+    if (count == OVERVIEW_VIEWS)
+        print_remarks(printer, remarks);
     if (!summary->selected || !filter || !filter->unaddressed)
         print_report_conclusion(printer, catalog, summary);
 }

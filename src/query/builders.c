@@ -34,7 +34,9 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
         if (columns[SAMPLE_EVENT][at] != 1) // unlike events are never added
             continue;
         builders->total += batch_weight(batch, at);
-        if (columns[SAMPLE_ORIGIN_BELOW][at] && builders->weights.count < MOST_PAIRS)
+        if (columns[SAMPLE_ORIGIN_BELOW][at] &&
+            catalog_mapping(builders->catalog, columns[SAMPLE_MAPPING][at]) &&
+            builders->weights.count < MOST_PAIRS)
             map_slot(&builders->weights, columns[SAMPLE_MAPPING][at],
                      columns[SAMPLE_ORIGIN_BELOW][at] << 32 | columns[SAMPLE_ORIGIN_ABOVE][at])
                 ->number += max_u64(columns[SAMPLE_PERIOD][at], 1);
@@ -45,8 +47,9 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
 void builders_init(struct builders *builders, const struct catalog *catalog,
                    const struct filter *filter)
 {
-    column_set columns = SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) |
-                         key_infos[KEY_ORIGIN].needs | filter_columns(filter);
+    column_set columns = SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_MAPPING) |
+                         SAMPLE_BIT(SAMPLE_PERIOD) | key_infos[KEY_ORIGIN].needs |
+                         filter_columns(filter);
     *builders = (struct builders){{.columns = columns, .samples = add_samples},
                                   catalog,
                                   .selector = selector_create(filter, catalog)};
@@ -56,6 +59,27 @@ void builders_deinit(struct builders *builders)
 {
     selector_destroy(builders->selector);
     map_deinit(&builders->weights);
+}
+
+void builders_sweep(struct sink *sink, struct sweep *sweep)
+{
+    struct builders *builders = CONTAINER_OF(sink, struct builders, sink);
+    struct map merged = {0}, first_by_label = {0};
+    selector_sweep(builders->selector);
+    MAP_FOR_EACH(entry, &builders->weights) {
+        uint64_t id = entry->key;
+        if (sweep_has_ended(sweep, FACT_MAPPING, id)) {
+            AUTO_FREE char *label = mapping_label(catalog_mapping(builders->catalog, id));
+            union map_value *first = map_slot(&first_by_label, hash_bytes(label, strlen(label)), 0);
+            id = first->number = first->number ?: id;
+        }
+        sweep_keep(sweep, FACT_MAPPING, id);
+        map_slot(&merged, id, entry->subkey)->number += entry->value.number;
+    }
+    sweep->work += builders->weights.count;
+    map_deinit(&first_by_label);
+    map_deinit(&builders->weights);
+    builders->weights = merged;
 }
 
 static int compare_builders(const struct builder *a, const struct builder *b)

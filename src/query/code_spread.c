@@ -14,7 +14,7 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     uint64_t *const *columns = batch->columns;
     const struct event *event = catalog_event(spread->catalog, 1);
     unsigned base_shift = log2_u64(spread->catalog->header->base_page_size);
-    for (size_t i = 0; i < batch->count && event->meaning == MEANING_CPU_TIME; i++) {
+    for (size_t i = 0; i < batch->count && event && event->meaning == MEANING_CPU_TIME; i++) {
         uint64_t shift = columns[SAMPLE_CODE_PAGE_SHIFT][i];
         const struct mapping *mapping =
             shift ? catalog_mapping(spread->catalog, columns[SAMPLE_CODE_MAPPING][i]) : NULL;

@@ -37,7 +37,7 @@ static void print_view(struct view *view, struct catalog *catalog,
     summary_describe(&result.summary, catalog, &result.table);
     print_table(&printer, &result.table);
     printer.format = FORMAT_TEXT;
-    print_report(&printer, catalog, NULL, &result, 1);
+    print_report(&printer, catalog, NULL, &result, 1, NULL);
     (void)fclose(printer.file);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/model/catalog.h"
+#include "pagesnoop/model/code_view.h"
 #include "pagesnoop/model/sample.h"
 #include "pagesnoop/query/evidence.h"
 #include "pagesnoop/query/sweep.h"
@@ -10,6 +11,11 @@
 enum {
     TLB_ENTRIES = 1536
 };
+
+static inline unsigned tlb_entries(bool is_of_code)
+{
+    return is_of_code ? CODE_TLB_ENTRIES : TLB_ENTRIES;
+}
 
 #define BLOCK_HEAT_COLUMNS                                                                   \
     (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_ADDRESS) |     \

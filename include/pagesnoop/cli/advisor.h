@@ -7,6 +7,7 @@
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/query/collector.h"
 
+#include "pagesnoop/query/remarks.h"
 #include <argp.h>
 
 #define AUTO_ADVISOR AUTO(advisor_deinit)
@@ -18,6 +19,7 @@ struct advisor {
     struct snapshot_index snapshots;
     struct heat heat;
     struct period period;
+    struct remarks remarks;
     bool repeats; // an earlier one has printed the notes about the source
     bool interrupted;
     struct capture_result result;

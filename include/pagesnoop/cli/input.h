@@ -22,6 +22,7 @@ enum input_flag {
     INPUT_MAPPING_NAMES = 1 << 2, // it needs each mapping's final name from the start
     INPUT_FOLLOW = 1 << 3,        // but not at the price of waiting for the end of a pipe
     INPUT_FUNCTIONS = 1 << 4,     // load the symbols for perf.data, even though they may come late
+    INPUT_ORIGIN_LINES = 1 << 5,  // as INPUT_LINES, if it was recorded with origins
 };
 
 // Streams the file to the sink. NULL is the default recording and "-" standard input. A recording

@@ -15,6 +15,7 @@ struct output_options {
 // Each takes a zeroed struct output_options as its input.
 extern const struct argp output_argp;            // text, csv and json
 extern const struct argp html_output_argp;       // and html
+extern const struct argp report_output_argp;     // and html, folded and pprof
 extern const struct argp prometheus_output_argp; // and prometheus
 
 struct output {

@@ -3,12 +3,14 @@
 
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/query/remarks.h"
 #include "pagesnoop/query/summary.h"
 
 // What was sampled, and how much of it was on huge pages. `selection` describes the part of the
 // recording that the advice is on, or is NULL.
 void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary, const char *selection);
+                        const struct summary *summary, const char *selection,
+                        const struct remarks *remarks);
 // For advice on a file: what the file lacks, or NULL. Free it.
 char *advice_caveat(const struct advice *advice);
 

@@ -12,7 +12,9 @@ enum format {
     FORMAT_CSV,
     FORMAT_JSON,
     FORMAT_HTML,       // into a page: see output/html.h
-    FORMAT_PROMETHEUS, // this has a writer of its own
+    FORMAT_PROMETHEUS, // these have writers of their own
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
     FORMAT_COUNT
 };
 

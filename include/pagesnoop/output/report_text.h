@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/output/printer.h"
+#include "pagesnoop/query/remarks.h"
 #include "pagesnoop/query/view.h"
 
 // Below this number, shares are called rough.
@@ -26,12 +27,16 @@ void print_stream_warnings(struct printer *printer, const char *lead, const stru
                            size_t limit);
 
 // The one command to run after an overview of this file. NULL is the default recording.
-void print_next_command(struct printer *printer, const char *path,
+void print_next_command(struct printer *printer, const char *path, bool is_of_code,
                         const struct view_result *overview);
+// Those that have something to say.
+void print_remarks(struct printer *printer, const struct remarks *remarks);
+
 // The whole report. Several results, of one stream and filter, make an overview; their tables are
-// rearranged.
+// rearranged. Only an overview has remarks.
 void print_report(struct printer *printer, const struct catalog *catalog,
-                  const struct filter *filter, struct view_result *results, size_t count);
+                  const struct filter *filter, struct view_result *results, size_t count,
+                  const struct remarks *remarks);
 
 // The results that make up an overview.
 enum {

@@ -1,0 +1,17 @@
+// What a stream tells besides its tables, a line each: who built the memory, and how the code lies.
+#pragma once
+
+#include "pagesnoop/query/builders.h"
+#include "pagesnoop/query/code_spread.h"
+#include "pagesnoop/query/collector.h"
+
+struct remarks {
+    struct builders builders;
+    struct code_spread code;
+};
+
+// Joins the collector's stream, and must not move afterwards. The filter may be NULL.
+void remarks_init(struct remarks *remarks, struct collector *collector,
+                  const struct filter *filter);
+// All zeros needs none, but may have it.
+void remarks_deinit(struct remarks *remarks);

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/words.h"
+#include "pagesnoop/query/batch_scan.h"
 #include "pagesnoop/query/lookup.h"
 #include "pagesnoop/query/memory_space.h"
 
@@ -13,7 +14,7 @@ struct selector {
     struct key_input input;
     struct map *caches; // one for each term
     size_t term_count;
-    VECTOR(uint32_t) indexes;
+    VECTOR(uint32_t) indexes, all; // the second counts up from 0
     VECTOR(uint64_t) results;
 };
 
@@ -37,6 +38,7 @@ void selector_destroy(struct selector *selector)
         map_deinit(&selector->caches[i]);
     free(selector->caches);
     VECTOR_FREE(&selector->indexes);
+    VECTOR_FREE(&selector->all);
     VECTOR_FREE(&selector->results);
     free(selector);
 }
@@ -131,6 +133,14 @@ static size_t apply_pin(struct selector *selector, const struct filter_pin *pin,
 
 const uint32_t *selector_run(struct selector *selector, const struct batch *batch, size_t *count)
 {
+    const struct filter *filter = selector->filter;
+    if (!selector->term_count && !filter->pins.count && !filter->unaddressed &&
+        column_is_zero(batch, SAMPLE_CAUSE)) {
+        while (selector->all.count < batch->count)
+            VECTOR_PUSH(&selector->all, (uint32_t)selector->all.count);
+        *count = batch->count;
+        return selector->all.items;
+    }
     VECTOR_RESERVE(&selector->indexes, batch->count);
     VECTOR_RESERVE(&selector->results, batch->count);
     uint32_t *indexes = selector->indexes.items;

@@ -1,4 +1,5 @@
 #include "pagesnoop/query/summary.h"
+#include "pagesnoop/query/batch_scan.h"
 
 void summary_builder_deinit(struct summary_builder *builder)
 {
@@ -18,20 +19,23 @@ bool summary_builder_count(struct summary_builder *builder, const struct catalog
     uint64_t event_id = 0, addressed = 0, sampled_time = 0, addressed_time = 0;
     uint64_t unrecovered = summary_unrecovered(counts);
     bool is_time = false;
-    for (size_t i = 0; i < batch->count; i++) {
+    column_set columns =
+        SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_PERIOD);
+    size_t alike = varying_columns(batch, columns) ? 1 : batch->count;
+    for (size_t i = 0; i < batch->count; i += alike) {
         if (batch->columns[SAMPLE_EVENT][i] != event_id) {
             event_id = batch->columns[SAMPLE_EVENT][i];
             const struct event *event = catalog_event(catalog, event_id);
             is_time = event && event->meaning == MEANING_CPU_TIME;
         }
         uint64_t cause = batch->columns[SAMPLE_CAUSE][i],
-                 time = is_time ? batch->columns[SAMPLE_PERIOD][i] : 0;
+                 time = is_time ? alike * batch->columns[SAMPLE_PERIOD][i] : 0;
         sampled_time += time;
         if (cause != CAUSE_NONE) {
-            counts->unaddressed[cause]++;
+            counts->unaddressed[cause] += alike;
             continue;
         }
-        addressed++;
+        addressed += alike;
         addressed_time += time;
     }
     counts->samples += batch->count;

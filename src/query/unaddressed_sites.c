@@ -1,6 +1,7 @@
 #include "pagesnoop/query/unaddressed_sites.h"
 
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/query/batch_scan.h"
 #include "pagesnoop/query/lookup.h"
 
 #include <string.h>
@@ -19,6 +20,8 @@ struct function_count {
 static struct error *count_samples(struct sink *sink, const struct batch *batch)
 {
     struct unaddressed_sites *unaddressed = CONTAINER_OF(sink, struct unaddressed_sites, sink);
+    if (column_is_zero(batch, SAMPLE_CAUSE))
+        return NULL;
     const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
     for (size_t i = 0; i < batch->count; i++)
         if (causes[i] != CAUSE_NONE && causes[i] != CAUSE_NO_ACCESS)

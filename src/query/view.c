@@ -1,4 +1,5 @@
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/query/batch_scan.h"
 #include "pagesnoop/query/limits.h"
 #include "pagesnoop/query/view_state.h"
 
@@ -9,12 +10,23 @@ enum {
     MOST_KEY_WORDS = MOST_KEYS + 2,
 };
 
+// What the samples of a run agree on, beside being the kernel's or not.
+#define RUN_COLUMNS                                                                      \
+    (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_THREAD) | SAMPLE_BIT(SAMPLE_MAPPING) | \
+     SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | SAMPLE_BIT(SAMPLE_PAGE_KIND))
+
+// What is known of a whole batch.
+struct batch_shape {
+    column_set varying;
+    bool has_kernel, has_hardware;
+    bool rows_follow_runs; // all samples of a run have the same keys
+};
+
 struct slice {
     const struct batch *batch;
     const uint32_t *indexes;
     size_t count;
     uint64_t *keys; // the key words of each sample
-    uint32_t *rows;
 };
 
 // Neighbouring samples that agree on all but their address and weight, as most do.
@@ -22,6 +34,8 @@ struct sample_run {
     const struct batch *batch;
     const uint32_t *indexes, *rows;
     size_t count;
+    bool has_one_row; // and only the first of `rows` is set
+    bool has_one_period;
     uint64_t shift;
     bool addressed;
     struct memory_space memory;
@@ -135,6 +149,30 @@ static void fill_keys(struct view *view, struct slice *slice)
     }
 }
 
+static uint32_t row_at(const struct sample_run *run, size_t i)
+{
+    return run->rows[run->has_one_row ? 0 : i];
+}
+
+// Where the samples end that have the same row as the one at `first`.
+static size_t end_of_row(const struct sample_run *run, size_t first)
+{
+    size_t end = run->has_one_row ? run->count : first + 1;
+    while (end < run->count && run->rows[end] == run->rows[first])
+        end++;
+    return end;
+}
+
+static double weight_of(const struct sample_run *run, size_t first, size_t end)
+{
+    if (run->has_one_period)
+        return (double)(int64_t)(end - first) * batch_weight(run->batch, 0);
+    double weight = 0;
+    for (size_t i = first; i < end; i++)
+        weight += batch_weight(run->batch, run->indexes[i]);
+    return weight;
+}
+
 static void add_weights(struct view *view, const struct sample_run *run)
 {
     const struct header *header = view->catalog->header;
@@ -142,13 +180,11 @@ static void add_weights(struct view *view, const struct sample_run *run)
     bool is_user = run->memory.space != SPACE_KERNEL;
     bool sized = is_user && size, huge = is_user && size > header->base_page_size;
     double total = 0;
-    for (size_t i = 0; i < run->count;) {
-        size_t first = i;
-        double weight = 0;
-        for (; i < run->count && run->rows[i] == run->rows[first]; i++)
-            weight += batch_weight(run->batch, run->indexes[i]);
-        struct row_counts *counts = view_counts(view, run->rows[first]);
-        counts->samples += i - first;
+    for (size_t first = 0, end; first < run->count; first = end) {
+        end = end_of_row(run, first);
+        double weight = weight_of(run, first, end);
+        struct row_counts *counts = view_counts(view, row_at(run, first));
+        counts->samples += end - first;
         counts->weight += weight;
         counts->sized_weight += sized ? weight : 0;
         counts->huge_weight += huge ? weight : 0;
@@ -176,7 +212,7 @@ static void count_pages(struct view *view, const struct sample_run *run)
     const uint64_t *addresses = run->batch->columns[SAMPLE_ADDRESS];
     uint64_t space = run->memory.space, bias = run->memory.bias, shift = run->shift;
     for (size_t i = 0; i < run->count;) {
-        uint32_t row = run->rows[i], series = 0;
+        uint32_t row = row_at(run, i), series = 0;
         struct row_counts *counts = view_counts(view, row);
         if (!counts->pages) {
             counts->first_page = ((addresses[run->indexes[i]] + bias) >> shift << shift) + shift;
@@ -184,7 +220,7 @@ static void count_pages(struct view *view, const struct sample_run *run)
             counts->pages = 1;
         }
         uint64_t first_page = counts->first_space == space ? counts->first_page : 0, added = 0;
-        for (; i < run->count && run->rows[i] == row; i++) {
+        for (size_t end = end_of_row(run, i); i < end; i++) {
             uint64_t page = (addresses[run->indexes[i]] + bias) >> shift;
             if ((page << shift) + shift == first_page)
                 continue;
@@ -201,8 +237,8 @@ static void note_shown_process(struct view *view, const struct sample_run *run)
     const struct memory_space *memory = &run->memory;
     struct shown_process shown = {.mapping = (uint32_t)memory->mapping,
                                   .rank = memory->pid.known ? ~(uint32_t)memory->pid.value : 0};
-    for (size_t i = 0; i < run->count; i++) {
-        struct shown_process *kept = &view_counts(view, run->rows[i])->shown;
+    for (size_t i = 0; i < run->count; i = end_of_row(run, i)) {
+        struct shown_process *kept = &view_counts(view, row_at(run, i))->shown;
         shown.address = run->batch->columns[SAMPLE_ADDRESS][run->indexes[i]];
         if (shown.rank > kept->rank || (!shown.rank && !kept->rank))
             *kept = shown;
@@ -227,31 +263,32 @@ static void note_variable(struct view *view, const struct sample_run *run)
 
 static void split_sizes(struct view *view, const struct sample_run *run)
 {
-    for (size_t i = 0; i < run->count; i++) {
-        uint64_t kind = run->batch->columns[SAMPLE_PAGE_KIND][run->indexes[i]];
-        union map_value *slot = map_slot(&view->sizes, run->rows[i], run->shift << 8 | kind);
+    uint64_t kind = run->batch->columns[SAMPLE_PAGE_KIND][run->indexes[0]];
+    for (size_t first = 0, end; first < run->count; first = end) {
+        end = end_of_row(run, first);
+        union map_value *slot = map_slot(&view->sizes, row_at(run, first), run->shift << 8 | kind);
         if (!slot->number) {
             VECTOR_PUSH(&view->shares, (struct size_share){.page_size = shift_size(run->shift),
                                                            .page_kind = kind});
             slot->number = view->shares.count;
         }
-        view->shares.items[slot->number - 1].samples++;
-        view->shares.items[slot->number - 1].weight += batch_weight(run->batch, run->indexes[i]);
+        view->shares.items[slot->number - 1].samples += end - first;
+        view->shares.items[slot->number - 1].weight += weight_of(run, first, end);
     }
 }
 
-static void add_hardware_figures(struct view *view, const struct slice *slice)
+static void add_hardware_figures(struct view *view, const struct sample_run *run)
 {
-    const uint64_t *tlbs = slice->batch->columns[SAMPLE_TLB];
-    const uint64_t *latencies = slice->batch->columns[SAMPLE_LATENCY];
-    for (size_t i = 0; i < slice->count; i++) {
-        uint64_t tlb = tlbs[slice->indexes[i]], latency = latencies[slice->indexes[i]];
+    const uint64_t *tlbs = run->batch->columns[SAMPLE_TLB];
+    const uint64_t *latencies = run->batch->columns[SAMPLE_LATENCY];
+    for (size_t i = 0; i < run->count; i++) {
+        uint64_t tlb = tlbs[run->indexes[i]], latency = latencies[run->indexes[i]];
         if (!(tlb | latency))
             continue;
-        while (view->hardware.count <= slice->rows[i])
+        while (view->hardware.count <= row_at(run, i))
             VECTOR_PUSH(&view->hardware, (struct hardware_counts){0});
-        struct hardware_counts *counts = &view->hardware.items[slice->rows[i]];
-        double weight = batch_weight(slice->batch, slice->indexes[i]);
+        struct hardware_counts *counts = &view->hardware.items[row_at(run, i)];
+        double weight = batch_weight(run->batch, run->indexes[i]);
         counts->tlb_misses += tlb == TLB_MISS;
         counts->tlb_weight += tlb != TLB_UNKNOWN ? weight : 0;
         counts->miss_weight += tlb == TLB_MISS ? weight : 0;
@@ -260,44 +297,98 @@ static void add_hardware_figures(struct view *view, const struct slice *slice)
     }
 }
 
-static size_t run_length(const struct batch *batch, const uint32_t *indexes, size_t most)
+// Fills in where each run starts, and after those the slice's count. Returns the number of runs.
+static size_t find_runs(const struct slice *slice, const struct batch_shape *shape,
+                        uint32_t *starts)
 {
-    uint64_t *const *columns = batch->columns;
-#define DIFFERS(column) (columns[column][indexes[length]] ^ columns[column][indexes[0]])
-    size_t length = 1;
-    while (length < most &&
-           !(DIFFERS(SAMPLE_EVENT) | DIFFERS(SAMPLE_THREAD) | DIFFERS(SAMPLE_MAPPING) |
-             DIFFERS(SAMPLE_CAUSE) | DIFFERS(SAMPLE_PAGE_SHIFT) |
-             address_is_kernel(DIFFERS(SAMPLE_ADDRESS))))
-        length++;
-#undef DIFFERS
-    return length;
+    const uint32_t *indexes = slice->indexes;
+    column_set columns =
+        (shape->varying & RUN_COLUMNS) | (shape->has_kernel ? SAMPLE_BIT(SAMPLE_ADDRESS) : 0);
+    bool differs[SLICE] = {true};
+    for (column_set rest = columns; rest; rest &= rest - 1) {
+        int column = __builtin_ctzll(rest);
+        const uint64_t *values = slice->batch->columns[column];
+        unsigned shift = column == SAMPLE_ADDRESS ? 63 : 0;
+        for (size_t i = 1; i < slice->count; i++)
+            differs[i] |= (values[indexes[i]] ^ values[indexes[i - 1]]) >> shift != 0;
+    }
+    size_t count = 0;
+    for (uint32_t i = 0; i < (columns ? slice->count : 1); i++) {
+        starts[count] = i;
+        count += differs[i];
+    }
+    starts[count] = (uint32_t)slice->count;
+    return count;
 }
 
-static void add_slice(struct view *view, struct slice *slice)
+static void add_run(struct view *view, struct sample_run *run, const struct batch_shape *shape)
 {
-    fill_keys(view, slice);
-    row_table_find(&view->rows, slice->keys, slice->count, slice->rows);
-    add_hardware_figures(view, slice);
+    const struct batch *batch = run->batch;
+    run->shift = batch->columns[SAMPLE_PAGE_SHIFT][run->indexes[0]];
+    run->addressed = batch->columns[SAMPLE_CAUSE][run->indexes[0]] == CAUSE_NONE;
+    memory_space_update(&run->memory, view->catalog, batch, run->indexes[0]);
+    add_weights(view, run);
+    if (shape->has_hardware)
+        add_hardware_figures(view, run);
+    if (run->addressed && run->shift && !view->spec.skip_pages)
+        count_pages(view, run);
+    if (view->tells_memory_apart) {
+        note_shown_process(view, run);
+        note_variable(view, run);
+    }
+    if (view->spec.split_sizes)
+        split_sizes(view, run);
+}
 
-    const struct batch *batch = slice->batch;
-    struct sample_run run = {.batch = batch};
-    for (size_t done = 0; done < slice->count; done += run.count) {
-        run.indexes = slice->indexes + done;
-        run.rows = slice->rows + done;
-        run.count = run_length(batch, run.indexes, slice->count - done);
-        run.shift = batch->columns[SAMPLE_PAGE_SHIFT][run.indexes[0]];
-        run.addressed = batch->columns[SAMPLE_CAUSE][run.indexes[0]] == CAUSE_NONE;
-        memory_space_update(&run.memory, view->catalog, batch, run.indexes[0]);
-        add_weights(view, &run);
-        if (run.addressed && run.shift && !view->spec.skip_pages)
-            count_pages(view, &run);
-        if (view->tells_memory_apart) {
-            note_shown_process(view, &run);
-            note_variable(view, &run);
-        }
-        if (view->spec.split_sizes)
-            split_sizes(view, &run);
+static bool has_kernel_address(const struct batch *batch)
+{
+    const uint64_t *addresses = batch->columns[SAMPLE_ADDRESS];
+    uint64_t bits = 0;
+    size_t i = 0;
+    for (; i + 4 <= batch->count; i += 4)
+        bits |= addresses[i] | addresses[i + 1] | addresses[i + 2] | addresses[i + 3];
+    for (; i < batch->count; i++)
+        bits |= addresses[i];
+    return address_is_kernel(bits);
+}
+
+static struct batch_shape shape_of(const struct view *view, const struct batch *batch)
+{
+    column_set needs = 0;
+    for (size_t i = 0; i < view->spec.keys.count; i++)
+        needs |= key_infos[view->spec.keys.items[i]].needs;
+    column_set varying = varying_columns(batch, needs | RUN_COLUMNS | SAMPLE_BIT(SAMPLE_PERIOD));
+    return (struct batch_shape){
+        .varying = varying,
+        .has_kernel = has_kernel_address(batch),
+        .has_hardware =
+            !column_is_zero(batch, SAMPLE_TLB) || !column_is_zero(batch, SAMPLE_LATENCY),
+        .rows_follow_runs = !(needs & varying & ~RUN_COLUMNS),
+    };
+}
+
+static void add_slice(struct view *view, struct slice slice, const struct batch_shape *shape)
+{
+    const uint32_t *indexes = slice.indexes;
+    uint32_t starts[SLICE + 1], firsts[SLICE], rows[SLICE];
+    size_t run_count = find_runs(&slice, shape, starts);
+    if (shape->rows_follow_runs) {
+        for (size_t i = 0; i < run_count; i++)
+            firsts[i] = indexes[starts[i]];
+        slice.indexes = firsts;
+        slice.count = run_count;
+    }
+    fill_keys(view, &slice);
+    row_table_find(&view->rows, slice.keys, slice.count, rows);
+
+    struct sample_run run = {.batch = slice.batch,
+                             .has_one_row = shape->rows_follow_runs,
+                             .has_one_period = !(shape->varying & SAMPLE_BIT(SAMPLE_PERIOD))};
+    for (size_t i = 0; i < run_count; i++) {
+        run.indexes = indexes + starts[i];
+        run.rows = rows + (run.has_one_row ? i : starts[i]);
+        run.count = starts[i + 1] - starts[i];
+        add_run(view, &run, shape);
     }
 }
 
@@ -310,12 +401,12 @@ void view_add(struct view *view, const struct batch *batch)
     }
     const uint32_t *indexes = selector_run(view->selector, batch, &count);
     uint64_t keys[SLICE * MOST_KEY_WORDS];
-    uint32_t rows[SLICE];
-    struct slice slice = {.batch = batch, .keys = keys, .rows = rows};
+    struct slice slice = {.batch = batch, .keys = keys};
+    struct batch_shape shape = shape_of(view, batch);
     for (size_t done = 0; done < count; done += SLICE) {
         slice.indexes = indexes + done;
         slice.count = min_u64(SLICE, count - done);
-        add_slice(view, &slice);
+        add_slice(view, slice, &shape);
     }
 }
 

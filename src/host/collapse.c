@@ -13,6 +13,8 @@
 
 enum {
     ATTEMPTS = 4,
+    SPLIT_ATTEMPTS = 400,
+
     RETRY_MICROSECONDS = 2000,
     RESERVE_DIVISOR = 20 // this part of a cgroup's limit is left to the process
 };
@@ -143,12 +145,6 @@ enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
     }
 }
 
-// To age a part of a huge page, the kernel must split it.
-void split_block(const struct collapser *collapser, uint64_t address)
-{
-    advise(collapser->pidfd, address, machine_base_page_size(), MADV_COLD);
-}
-
 static bool add_run(const struct page_run *run, void *context)
 {
     struct block_look *look = context;
@@ -165,6 +161,26 @@ struct block_look look_at_block(const struct collapser *collapser, uint64_t addr
         !pagemap_read(collapser->pagemap, address, &entry, 1) ||
         !pagemap_walk(collapser->pagemap, address, address + machine_pmd_size(), 0, add_run, &look);
     return look;
+}
+
+// To age a part of a huge page, the kernel must split it. A file's page is unmapped first, and
+// stays whole if the process faults on it meanwhile. That shows only once it is mapped again.
+bool split_block(const struct collapser *collapser, uint64_t address)
+{
+    uint64_t entry = 0;
+    bool is_file = pagemap_read(collapser->pagemap, address, &entry, 1) && entry & PAGEMAP_FILE;
+    for (int attempt = 0; attempt < (is_file ? SPLIT_ATTEMPTS : 1); attempt++) {
+        char byte;
+        struct iovec here = {&byte, 1}, there = {(void *)(uintptr_t)address, 1};
+        if (attempt)
+            usleep(RETRY_MICROSECONDS / 10);
+        advise(collapser->pidfd, address, machine_base_page_size(), MADV_COLD);
+        if (is_file && process_vm_readv(collapser->pid, &here, 1, &there, 1, 0) != 1)
+            return false;
+        if (!look_at_block(collapser, address).is_huge)
+            return true;
+    }
+    return false;
 }
 
 // The zero page is not exclusive either. Where it cannot be told apart, it counts as shared.

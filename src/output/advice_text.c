@@ -440,11 +440,7 @@ void print_advice_findings(struct printer *printer, const struct advice *advice,
     if (!advice->snapshots->is_of_code &&
         (advice->verdict == VERDICT_PROMOTE || advice->verdict == VERDICT_NOTHING_TO_GAIN))
         print_other_costs(printer, advice);
-    else {
-        print_other_verdict(printer, advice);
-        if (advice->verdict == VERDICT_NOTHING_TO_GAIN)
-            print_other_costs(printer, advice);
-    }
+
     print_section(printer, SECTION_DETAIL, "Ranges and their price");
     if (advice->ranges.count) {
         AUTO_TABLE struct table table = {0};

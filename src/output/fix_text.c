@@ -118,9 +118,12 @@ static void print_group(struct printer *printer, const struct fix_group *group)
     AUTO_FIX struct fix fix;
     fix_init(&fix, &sampled->subject, reasons, group->first->trial_budget);
     AUTO_BUFFER struct buffer title = {0};
+    uint64_t size = reasons & BECAUSE(SMALL_SEGMENT)
+                        ? sampled->mapping->end - sampled->mapping->start
+                        : sampled->end - sampled->start;
     buffer_printf(&title, "%s%s: %s (%s, pid %" PRIu64 ")",
                   fix.runtime ? "Fix for " : "No fix is known", fix.runtime ? fix.runtime : "",
-                  label, format_size(sampled->end - sampled->start).text, sampled->subject.pid);
+                  label, format_size(size).text, sampled->subject.pid);
     if (group->mappings > 1)
         buffer_printf(&title, " and %s more like it", format_count(group->mappings - 1).text);
     print_blank_line(printer);

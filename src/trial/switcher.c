@@ -92,8 +92,7 @@ static bool move_block(const struct tried_block *block, bool huge)
         return collapse_block(collapser, block->address) <= OUTCOME_UNVERIFIED;
     if (!pagemap_can_scan() && block_is_shared(collapser, block->address))
         return false;
-    split_block(collapser, block->address);
-    return !look_at_block(collapser, block->address).is_huge;
+    return split_block(collapser, block->address);
 }
 
 static void set_block(struct switcher *switcher, struct tried_block *block, bool huge)

@@ -28,7 +28,8 @@ void collapser_deinit(struct collapser *collapser);
 enum outcome collapse_block(const struct collapser *collapser, uint64_t address);
 
 // Asks for a huge page to be split. The kernel passes in silence over one that is locked or shared.
-void split_block(const struct collapser *collapser, uint64_t address);
+// Returns whether the kernel now shows it on base pages.
+bool split_block(const struct collapser *collapser, uint64_t address);
 
 // What backs an aligned block now.
 struct block_look {

@@ -11,9 +11,14 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+enum {
+    OPTION_LINES = KEYS_COMMAND
+};
+
 struct record_options {
     struct capture_options capture;
     const char *output;
+    bool all_lines;
 };
 
 static struct error *check_options(const struct record_options *options)
@@ -57,6 +62,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case 'o':
         options->output = argument;
         return 0;
+    case OPTION_LINES:
+        options->all_lines = true;
+        return 0;
     case ARGP_KEY_END:
         option_check(NULL, check_options(options));
         return 0;
@@ -91,13 +99,14 @@ static int command_status(const struct session *session)
     return WIFSIGNALED(status) ? SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-static int record(const struct capture_options *options, struct output_file *file)
+static int record(const struct record_options *options, struct output_file *file)
 {
     struct session session;
-    int status = session_open(&session, options);
+    int status = session_open(&session, &options->capture);
     if (status)
         return status;
     struct writer *writer = writer_create(file->fd, file->path);
+    writer_sink(writer)->all_lines = options->all_lines;
     // Only now that sampling has started may the last recording make way.
     status = ui_status(output_file_commit(file, true));
     if (!status)
@@ -120,7 +129,7 @@ static int run(const struct command *command, int argc, char **argv)
     int status = ui_status(output_file_init(&file, options.output, S_IRUSR | S_IWUSR));
     if (!status) {
         if (!(status = ui_status(check_output(&file, &options))))
-            status = record(&options.capture, &file);
+            status = record(&options, &file);
         output_file_deinit(&file);
     }
     target_deinit(&options.capture.target);
@@ -129,6 +138,8 @@ static int run(const struct command *command, int argc, char **argv)
 
 static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0, "Write to FILE instead of pagesnoop.data; - is standard output", 0},
+    {"lines", OPTION_LINES, NULL, 0,
+     "Store source lines even where that is slow, for a machine without the binaries", 0},
     {0},
 };
 

@@ -9,6 +9,9 @@
 
 #include <string.h>
 
+// The debug information that is read for lines which a report could find too, and for those that
+// would be lost.
+#define LARGEST_CHEAP_DWARF (4 * MIB)
 #define LARGEST_DWARF_WHILE_RECORDING (256 * MIB)
 
 bool code_file_is(const struct code_file *file, const struct binary *binary)
@@ -69,9 +72,12 @@ static void seek_debug_file(struct code_file *file, pid_t tid)
     AUTO_CLOSE int root = target_root_open(tid);
     if (root >= 0)
         binary_seek_debug_file(binary, file->path, SYSTEM_DEBUG_DIRECTORY, open_below, &root);
+    const struct sink *sink = file->object.publisher->sink;
+    const struct elf_file *source = binary_line_source(binary);
     // A sink that retires ids shows its results as it goes, and has no use for lines at the end.
-    file->owes_lines = !file->object.publisher->sink->retire && binary_line_source(binary) &&
-                       !lines_are_at_hand(file, own_root, debug_file_is_ours);
+    file->owes_lines = !sink->retire && source &&
+                       (sink->all_lines || source->dwarf_size <= LARGEST_CHEAP_DWARF ||
+                        !lines_are_at_hand(file, own_root, debug_file_is_ours));
 }
 
 // Replaced or deleted since it was opened.
@@ -87,7 +93,8 @@ void code_file_publish_lines(struct code_file *file)
     if (!source || !file->object.sites.count || file->object.publisher->sink->retire ||
         !(file->owes_lines || is_unlinked(source)))
         return;
-    if (source->dwarf_size > LARGEST_DWARF_WHILE_RECORDING)
+    if (source->dwarf_size > LARGEST_DWARF_WHILE_RECORDING &&
+        !file->object.publisher->sink->all_lines)
         return;
     struct debug_info *table = debug_info_create(file->binary);
     site_vector sites = {0};

@@ -18,7 +18,8 @@ enum {
 
 struct known_object {
     struct object *fact;
-    bool sought, warned;
+    bool sought;
+    bool is_missing, has_stored_lines;
     bool differs;          // another build stands at its path
     struct binary *binary; // or NULL
     struct debug_info *lines;
@@ -31,8 +32,9 @@ struct site_resolver {
     unsigned details;
     bool is_quiet;
     int root;
-    struct map objects; // by id
-    struct map symbols; // (object, address) to an id
+    struct map objects;       // by id
+    struct map symbols;       // (object, address) to an id
+    VECTOR(uint64_t) missing; // objects that are still to be explained
     unsigned open, warnings;
     uint64_t sites;
 };
@@ -98,19 +100,19 @@ static void seek_object(struct site_resolver *resolver, struct known_object *obj
         object->lines = debug_info_create(object->binary);
 }
 
-static struct error *explain_missing(struct site_resolver *resolver, struct known_object *object)
+static struct error *explain_missing(struct site_resolver *resolver,
+                                     const struct known_object *object)
 {
     const struct object *fact = object->fact;
     bool names = resolver->details & RESOLVE_FUNCTIONS;
     // A recording holds the lines of a file that has no build id; perf.data holds nothing.
-    bool worth_a_word = object->sought || (names && fact->path[0] == '/');
-    if (!worth_a_word || resolver->is_quiet || object->warned ||
+    bool worth_a_word = fact->path[0] == '/' && (fact->build_id[0] || names);
+    if (!worth_a_word || resolver->is_quiet || object->has_stored_lines ||
         resolver->warnings == MOST_WARNINGS)
         return NULL;
-    object->warned = true;
     resolver->warnings++;
     AUTO_FREE char *text =
-        object->sought
+        fact->build_id[0]
             ? xasprintf("no %s for %s: %s; put a copy of build %s in a directory of "
                         "PAGESNOOP_DEBUG_PATH",
                         names ? "names" : "lines", fact->path,
@@ -150,10 +152,14 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
     bool needs_function = (resolver->details & RESOLVE_FUNCTIONS) && !site.function;
     AUTO_SOURCE_LINE struct source_line line = {0};
     uint64_t address;
+    if (object && site.line && site.line[0])
+        object->has_stored_lines = true;
     if (object && (needs_line || needs_function)) {
         seek_object(resolver, object);
         if (!object->binary) {
-            TRY(explain_missing(resolver, object));
+            if (!object->is_missing)
+                VECTOR_PUSH(&resolver->missing, site.object);
+            object->is_missing = true;
         } else if (elf_file_code_address(object->binary->file, site.offset, &address)) {
             if (needs_function)
                 TRY(name_function(resolver, object, address, &site));
@@ -224,6 +230,12 @@ static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const voi
         return pass_site(resolver, *(const struct site *)fact);
     if (kind == FACT_OBJECT)
         remember_object(resolver, fact);
+    // Only after a run of sites is it known whether the recording holds the lines of some.
+    if (kind != FACT_OBJECT && kind != FACT_SYMBOL) {
+        VECTOR_FOR_EACH(id, &resolver->missing)
+            TRY(explain_missing(resolver, map_pointer(&resolver->objects, *id, 0)));
+        resolver->missing.count = 0;
+    }
     if (kind == FACT_HEADER && resolver->details == RESOLVE_ORIGIN_LINES &&
         ((const struct header *)fact)->has_origins) {
         resolver->details = RESOLVE_LINES;
@@ -254,6 +266,7 @@ void site_resolver_destroy(struct sink *sink)
         destroy_object(entry->value.pointer);
     map_deinit(&resolver->objects);
     map_deinit(&resolver->symbols);
+    VECTOR_FREE(&resolver->missing);
     close_fd(&resolver->root);
     free(resolver);
 }

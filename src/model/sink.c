@@ -21,7 +21,12 @@ struct relay relay_to(struct sink *next,
                       struct error *(*fact)(struct sink *sink, enum fact_kind kind,
                                             const void *fact))
 {
-    return (struct relay){{next->columns, next->snapshots, fact, pass_samples, pass_advance,
-                           next->retire ? pass_retirement : NULL},
-                          next};
+    return (struct relay){.sink = {.columns = next->columns,
+                                   .snapshots = next->snapshots,
+                                   .all_lines = next->all_lines,
+                                   .fact = fact,
+                                   .samples = pass_samples,
+                                   .advance = pass_advance,
+                                   .retire = next->retire ? pass_retirement : NULL},
+                          .next = next};
 }

@@ -179,7 +179,8 @@ void print_diff_text(struct printer *printer, const struct diff *diff,
                         "100%%, so a row's share also rises when others get faster.",
                         diff->significant, diff->judged);
     else if (diff->judged)
-        print_paragraph(printer, TONE_PLAIN,
-                        "The samples divide among these rows as before. That says nothing of speed "
-                        "or of page sizes: the overall figures do.");
+        print_paragraph(
+            printer, TONE_PLAIN,
+            "No row's change stands out from how its share varies within each recording. That says "
+            "nothing of speed or of page sizes: the overall figures do.");
 }

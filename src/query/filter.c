@@ -235,9 +235,14 @@ static struct error *parse_values(const char *text, bool are_patterns, struct fi
     for (;; text++) {
         text += are_ids ? strspn(text, SPACES) : 0;
         AUTO_FREE char *one = xstrndup(text, value_length(text, are_ids ? "," SPACES : ","));
-        struct filter_value value = {0};
-        TRY((are_patterns ? parse_pattern : parse_value)(info, one, &value));
-        VECTOR_PUSH(&term->values, value);
+        const char *meant = info->synonym && !are_patterns ? info->synonym(one) : NULL;
+        if (meant) {
+            TRY(parse_values(meant, false, term));
+        } else {
+            struct filter_value value = {0};
+            TRY((are_patterns ? parse_pattern : parse_value)(info, one, &value));
+            VECTOR_PUSH(&term->values, value);
+        }
         text += strlen(one);
         if (!text[are_ids ? strspn(text, SPACES) : 0])
             return NULL;

@@ -169,6 +169,29 @@ static char *mapping_name_label(const struct key_input *in, const struct cell *c
     return mapping_label(&(struct mapping){.name = cell->text});
 }
 
+static char *owner_name_label(const struct key_input *in, const struct cell *cell)
+{
+    (void)in;
+    for (enum owner owner = OWNER_UNKNOWN + 1; owner < OWNER_COUNT; owner++)
+        if (owner_label(owner) && !strcmp(cell->text, owner_names[owner]))
+            return xstrdup(owner_label(owner));
+    return NULL;
+}
+
+// People type what text shows.
+static const char *owner_synonym(const char *word)
+{
+    for (enum owner owner = OWNER_UNKNOWN + 1; owner < OWNER_COUNT; owner++)
+        if (owner_label(owner) && !strcasecmp(word, owner_label(owner)))
+            return owner_names[owner];
+    return NULL;
+}
+
+static const char *page_kind_synonym(const char *word)
+{
+    return words_match(word, "huge") ? "thp,hugetlb" : NULL;
+}
+
 static bool cgroup_matches(const struct key_input *in, const struct cell *cell,
                            const struct filter_value *wanted)
 {
@@ -226,7 +249,7 @@ const struct key_info key_infos[] = {
         .perf_names = "data_page_size"},
     [KEY_PAGE_KIND] = {"page-kind", "base, thp, hugetlb or other",
         KEY(page_kind, "KIND", CELL_TEXT, NEEDS(PAGE_KIND)), .traits = KEY_TELLS_SIZE,
-        WORDS(page_kind_names)},
+        WORDS(page_kind_names), .synonym = page_kind_synonym},
     [KEY_FOLIO_SIZE] = {"folio-size", "size of the folio behind the page, if root recorded",
         KEY(folio_size, "FOLIO", CELL_SIZE, NEEDS(FOLIO_SHIFT)),
         .why_unknown = "Folio sizes are known only where root records."},
@@ -288,6 +311,7 @@ const struct key_info key_infos[] = {
         .why_unknown = "These samples all have an address: add --unaddressed to see the others."},
     [KEY_OWNER] = {"owner", "what the memory is: java-heap, glibc-malloc, static, ...",
         KEY(owner, NULL, CELL_TEXT, NEEDS(MAPPING)), .traits = KEY_IS_RENAMED, WORDS(owner_names),
+        .label = owner_name_label, .synonym = owner_synonym,
         .why_unknown = "Nothing showed whose memory this is: try --by mapping."},
     [KEY_STACK] = {"stack", "functions from the root to the access (record -g)",
         KEY(stack, NULL, CELL_NAME, NEEDS(SITE) | NEEDS(STACK)), .traits = KEY_PREFERS_LINES,

@@ -207,9 +207,30 @@ EOF
     done
 }
 
-@test "lines never come from a rebuilt binary, but do from a kept copy" {
+# Its debug information is too large for the lines to be stored unasked.
+build_large_globals() {
+    build_globals "$1"
+    head -c 5M /dev/zero >padding
+    objcopy --add-section .debug_padding=padding "$1"
+}
+
+@test "lines are stored where that is cheap, and with --lines" {
     require_tool cc
     build_globals app
+    record_faults ./app 0
+    rm app
+    assert_faults_have_lines 2>errors
+    assert_lacks "$(<errors)" /app
+
+    build_large_globals app
+    pagesnoop record -q --lines --source faults -- ./app 0 >/dev/null
+    rm app
+    assert_faults_have_lines
+}
+
+@test "lines never come from a rebuilt binary, but do from a kept copy" {
+    require_tool cc
+    build_large_globals app
     record_faults ./app 0
     mkdir kept
     mv app kept

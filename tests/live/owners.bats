@@ -27,6 +27,8 @@ assert_owner() {
     advise_on "$PID"
     assert_between "$(owner_share "$1")" 40 100
     assert_contains "$(pagesnoop report -q -i run.data)" "$2"
+    assert_contains "$(pagesnoop report -q -i run.data --by owner --where "owner=$2")" "$2"
+    assert_contains "$(pagesnoop diff -q run.data run.data --by owner)" "$2"
     assert_contains "$(pagesnoop advise -i run.data)" "$2"
     assert_contains "$(pagesnoop maps -p "$PID" --limit 1000)" "$2"
     stop "$PID"

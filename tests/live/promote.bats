@@ -15,7 +15,7 @@ QUICK=(-q -F 10000 --duration 700ms)
 # Prints the address of each block of the workload that samples show to be huge.
 huge_blocks() {
     record_samples "$PID" 2000
-    pagesnoop report -q -i run.data --by block --where page-kind=thp --format csv >huge.csv
+    pagesnoop report -q -i run.data --by block --where page-kind=huge --format csv >huge.csv
     csv_cell huge.csv block
 }
 

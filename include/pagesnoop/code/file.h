@@ -14,7 +14,7 @@ struct code_file {
     struct stat status;    // tells this version from the next
     struct binary *binary; // NULL while it is closed, and for a file that could not be read
     bool sought_debug_file;
-    // Its lines cannot be found from the path and build id later, so they go into the stream.
+    // Its lines go into the stream: they are cheap, asked for, or not to be found later.
     bool owes_lines;
     uint64_t last_used; // in rounds of tidying
     struct code_object object;

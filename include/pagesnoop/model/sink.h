@@ -11,6 +11,8 @@ struct sink {
     column_set columns;
     // Whether it wants the facts of model/snapshot.h, which are costly to take.
     bool snapshots;
+    // Whether it wants the source line of every site at the end, however long that takes.
+    bool all_lines;
 
     struct error *(*fact)(struct sink *sink, enum fact_kind kind, const void *fact);
     // Every id in the batch is defined and every enumerator in range.

@@ -88,6 +88,8 @@ struct key_info {
     bool (*matches)(const struct key_input *input, const struct cell *cell,
                     const struct filter_value *wanted);
     char *(*label)(const struct key_input *input, const struct cell *cell); // for text
+    // What --where takes a word for, as a list of values, or NULL for the word itself.
+    const char *(*synonym)(const char *word);
     // For names that are unique only within a file: its path.
     const char *(*home)(const struct key_input *input);
     const char *why_unknown; // said when no sample has a value

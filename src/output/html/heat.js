@@ -108,7 +108,7 @@ class HeatMap {
     const { layout } = this;
     const scope = this.views.length > 1 ? "of what is shown below" : "over time";
     byId("timeline-label").replaceChildren(
-      this.event.countsHuge ? "Huge-page share" : "Page sizes",
+      "Page sizes",
       element("span", { className: "muted hint" }, scope));
     byId("bands").replaceChildren(...layout.bands.map((band) => this.bandLabel(band, header)));
     const sizes = [...layout.timeline.values()].flatMap((tally) => [...tally.pages.keys()]);

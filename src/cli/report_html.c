@@ -9,7 +9,7 @@
 #include "pagesnoop/query/selection.h"
 #include "pagesnoop/query/unaddressed_sites.h"
 
-struct chart_sink {
+struct heat_sink {
     struct sink sink;
     struct selector *selector;
     struct html_report *report;
@@ -17,22 +17,21 @@ struct chart_sink {
 
 static struct error *add_samples(struct sink *sink, const struct batch *batch)
 {
-    struct chart_sink *charts = CONTAINER_OF(sink, struct chart_sink, sink);
+    struct heat_sink *heat = CONTAINER_OF(sink, struct heat_sink, sink);
     size_t count;
-    const uint32_t *selected = selector_run(charts->selector, batch, &count);
+    const uint32_t *selected = selector_run(heat->selector, batch, &count);
     for (size_t i = 0; i < count; i++) {
         struct sample sample = batch_sample(batch, selected[i]);
-        heatmap_add(&charts->report->heatmap, charts->report->catalog, &sample);
-        call_tree_add(&charts->report->calls, &sample);
+        heatmap_add(&heat->report->heatmap, heat->report->catalog, &sample);
     }
     return NULL;
 }
 
-static void sweep_charts(struct sink *sink, struct sweep *sweep)
+static void sweep_heat(struct sink *sink, struct sweep *sweep)
 {
-    struct chart_sink *charts = CONTAINER_OF(sink, struct chart_sink, sink);
-    selector_sweep(charts->selector);
-    heatmap_sweep(&charts->report->heatmap, sweep);
+    struct heat_sink *heat = CONTAINER_OF(sink, struct heat_sink, sink);
+    selector_sweep(heat->selector);
+    heatmap_sweep(&heat->report->heatmap, sweep);
 }
 
 // The earliest time that the filter lets through, in microseconds.
@@ -79,22 +78,26 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
 
     struct html_report report = {.catalog = &collector->catalog,
                                  .advice = &advisor.advice,
+                                 .remarks = &advisor.remarks,
                                  .filter = spec->filter,
                                  .row_limit = spec->limit ? spec->limit : HTML_ROWS};
     heatmap_init(&report.heatmap, earliest_time(spec->filter), HTML_HEAT_CELLS);
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
     unaddressed_sites_init(&unaddressed);
-    struct chart_sink charts = {.sink = {.columns = HEATMAP_SAMPLE_COLUMNS | CALL_TREE_COLUMNS |
-                                                    filter_columns(spec->filter),
-                                         .samples = add_samples},
-                                .selector = selector_create(spec->filter, &collector->catalog),
-                                .report = &report};
+    struct heat_sink heat = {
+        .sink = {.columns = HEATMAP_SAMPLE_COLUMNS | filter_columns(spec->filter),
+                 .samples = add_samples},
+        .selector = selector_create(spec->filter, &collector->catalog),
+        .report = &report};
     collector_chain(collector, &unaddressed.sink);
-    collector_chain(collector, &charts.sink);
-    collector_add_sweeper(collector, (struct sweeper){sweep_charts, &charts.sink});
+    collector_chain(collector, &heat.sink);
+    collector_add_sweeper(collector, (struct sweeper){sweep_heat, &heat.sink});
+    AUTO(stack_profile_deinit) struct stack_profile stacks;
+    stack_profile_init(&stacks, collector, spec->filter);
     collector_forget_retired(collector);
 
-    unsigned flags = (view_input_flags(spec) & ~INPUT_LATE_SYMBOLS) | INPUT_MAPPING_NAMES;
+    unsigned flags =
+        (view_input_flags(spec) & ~INPUT_LATE_SYMBOLS) | INPUT_MAPPING_NAMES | INPUT_ORIGIN_LINES;
     struct error *error = input_read(input_path, flags, &collector->sink);
     if (!error) {
         for (int table = 0; table < HTML_TABLE_COUNT; table++)
@@ -103,13 +106,13 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
         unaddressed_sites_warn(&unaddressed, &report.results[HTML_SIZES].summary,
                                &collector->catalog);
         advisor_conclude(&advisor, &(struct advice_options){.still_runs = process_still_runs});
-        call_tree_finish(&report.calls, &collector->catalog);
+        call_tree_init(&report.calls, &stacks);
         html_report_write(out, &report);
         input_warn(input_path, &collector->catalog);
     }
     for (int table = 0; table < HTML_TABLE_COUNT; table++)
         view_result_deinit(&report.results[table]);
-    selector_destroy(charts.selector);
+    selector_destroy(heat.selector);
     heatmap_deinit(&report.heatmap);
     call_tree_deinit(&report.calls);
     return error;

@@ -26,13 +26,15 @@ struct error *report_stacks(const char *input_path, const struct view_spec *spec
                             struct output *output)
 {
     TRY(check_options(spec, &output->printer));
+    AUTO(collector_deinit) struct collector collector;
+    collector_init(&collector);
     AUTO(stack_profile_deinit) struct stack_profile profile;
-    stack_profile_init(&profile, spec->filter);
-    TRY(input_read(input_path, INPUT_LINES | INPUT_MAPPING_NAMES, &profile.collector.sink));
+    stack_profile_init(&profile, &collector, spec->filter);
+    TRY(input_read(input_path, INPUT_LINES | INPUT_MAPPING_NAMES, &collector.sink));
     (output->printer.format == FORMAT_PPROF ? write_pprof : write_folded)(&profile,
                                                                           output->printer.file);
     TRY(output_check(output));
-    const struct catalog *catalog = &profile.collector.catalog;
+    const struct catalog *catalog = &collector.catalog;
     if (!profile.rows.count)
         ui_note("no sample was selected, so there are no stacks");
     else if (!catalog->last_id[FACT_FRAME])

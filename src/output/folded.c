@@ -30,8 +30,7 @@ void write_folded(const struct stack_profile *profile, FILE *file)
 {
     VECTOR(struct folded_line) lines = {0};
     VECTOR_FOR_EACH(row, &profile->rows)
-        VECTOR_PUSH(&lines,
-                    (struct folded_line){text_of(&profile->collector.catalog, row), row->weight});
+        VECTOR_PUSH(&lines, (struct folded_line){text_of(profile->catalog, row), row->weight});
     VECTOR_SORT(&lines, by_text);
     VECTOR_FOR_EACH(line, &lines) {
         if (line + 1 < lines.items + lines.count && !by_text(line, line + 1))

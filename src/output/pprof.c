@@ -187,7 +187,7 @@ static void write_gzipped(struct buffer *data, FILE *file)
 
 void write_pprof(const struct stack_profile *profile, FILE *file)
 {
-    const struct catalog *catalog = &profile->collector.catalog;
+    const struct catalog *catalog = profile->catalog;
     struct pprof pprof = {.catalog = catalog};
     string_id(&pprof, "");
     put_type(&pprof, PROFILE_SAMPLE_TYPE, &(struct event){.name = "samples", .period_unit = ""});

@@ -171,7 +171,7 @@ static void print_in_brief(struct printer *printer, const char *lead, const stru
         if (!key->known || percent_in(table, row) < 1)
             continue;
         named += percent_in(table, row);
-        buffer_printf(&text, "%s%s %s", text.size ? ", " : "", key->text,
+        buffer_printf(&text, "%s%s %s", text.size ? ", " : "", key->label ?: key->text,
                       format_percent(percent_in(table, row)).text);
     }
     if (named >= NOTICEABLE_PERCENT)

@@ -16,25 +16,6 @@ void call_tree_deinit(struct call_tree *tree)
         VECTOR_FREE(&node->sizes);
     VECTOR_FREE(&tree->nodes);
     VECTOR_FREE_ALL(&tree->names);
-    VECTOR_FREE(&tree->counts);
-    map_deinit(&tree->count_index);
-}
-
-void call_tree_add(struct call_tree *tree, const struct sample *sample)
-{
-    uint64_t site = sample->stack ? sample->site : 0;
-    union map_value *index = map_slot(&tree->count_index, sample->stack << 32 | site,
-                                      sample->event << 8 | sample->page_shift);
-    if (!index->number) {
-        VECTOR_PUSH(
-            &tree->counts,
-            (struct call_count){
-                {.page_size = shift_size(sample->page_shift)}, sample->event, site, sample->stack});
-        index->number = tree->counts.count;
-    }
-    struct size_share *share = &tree->counts.items[index->number - 1].share;
-    share->samples++;
-    share->weight += (double)max_u64(sample->period, 1);
 }
 
 static size_t name_index(struct builder *builder, const char *name)
@@ -69,38 +50,42 @@ static void add_share(struct call_node *node, const struct size_share *share)
 // Counts the samples in a callee of `parent`, or without a name in their event's root. Returns that
 // node.
 static size_t descend(struct builder *builder, size_t parent, const char *name,
-                      const struct call_count *count)
+                      const struct stack_row *row)
 {
     struct call_tree *tree = builder->tree;
-    struct call_node node = {.event = count->event,
+    struct call_node node = {.event = row->event,
                              .parent = name ? parent : tree->nodes.count,
                              .name = name_index(builder, name ?: "")};
     union map_value *index =
-        map_slot(&builder->nodes, name ? parent + 1 : 0, name ? node.name : count->event);
+        map_slot(&builder->nodes, name ? parent + 1 : 0, name ? node.name : row->event);
     if (!index->number) {
         VECTOR_PUSH(&tree->nodes, node);
         index->number = tree->nodes.count;
     }
-    add_share(&tree->nodes.items[index->number - 1], &count->share);
+    add_share(&tree->nodes.items[index->number - 1],
+              &(struct size_share){.page_size = shift_size(row->page_shift),
+                                   .samples = row->samples,
+                                   .weight = (double)row->weight});
     return index->number - 1;
 }
 
-void call_tree_finish(struct call_tree *tree, const struct catalog *catalog)
+void call_tree_init(struct call_tree *tree, const struct stack_profile *profile)
 {
+    *tree = (struct call_tree){0};
     bool has_stacks = false;
-    VECTOR_FOR_EACH(count, &tree->counts)
-        has_stacks |= count->frame != 0;
+    VECTOR_FOR_EACH(row, &profile->rows)
+        has_stacks |= row->stack != 0;
     if (!has_stacks)
         return;
     struct builder builder = {.tree = tree};
-    VECTOR_FOR_EACH(count, &tree->counts) {
+    VECTOR_FOR_EACH(row, &profile->rows) {
         AUTO(stack_deinit) struct stack stack;
-        stack_init(&stack, catalog, count->site, count->frame);
-        size_t node = descend(&builder, 0, NULL, count);
+        stack_init(&stack, profile->catalog, row->stack ? row->site : 0, row->stack);
+        size_t node = descend(&builder, 0, NULL, row);
         if (stack.is_cut || !stack.calls.count)
-            node = descend(&builder, node, stack.calls.count ? "[cut]" : "[no stack]", count);
+            node = descend(&builder, node, stack.calls.count ? "[cut]" : "[no stack]", row);
         for (size_t i = stack.calls.count; i-- > 0;)
-            node = descend(&builder, node, stack.calls.items[i].function, count);
+            node = descend(&builder, node, stack.calls.items[i].function, row);
     }
     map_deinit(&builder.names);
     map_deinit(&builder.nodes);

@@ -17,8 +17,7 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     const uint32_t *selected = selector_run(profile->selector, batch, &count);
     for (size_t i = 0; i < count; i++) {
         struct sample sample = batch_sample(batch, selected[i]);
-        const struct mapping *mapping =
-            catalog_mapping(&profile->collector.catalog, sample.mapping);
+        const struct mapping *mapping = catalog_mapping(profile->catalog, sample.mapping);
         struct stack_row key = {
             sample.event,     sample.site,
             sample.stack,     sample.page_shift,
@@ -41,13 +40,22 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-void stack_profile_init(struct stack_profile *profile, const struct filter *filter)
+static void sweep_selector(struct sink *sink, struct sweep *sweep)
+{
+    (void)sweep;
+    selector_sweep(CONTAINER_OF(sink, struct stack_profile, adder)->selector);
+}
+
+void stack_profile_init(struct stack_profile *profile, struct collector *collector,
+                        const struct filter *filter)
 {
     *profile = (struct stack_profile){
-        .adder = {.columns = COLUMNS | filter_columns(filter), .samples = add_samples}};
-    collector_init(&profile->collector);
-    collector_chain(&profile->collector, &profile->adder);
-    profile->selector = selector_create(filter, &profile->collector.catalog);
+        .catalog = &collector->catalog,
+        .adder = {.columns = COLUMNS | SAMPLE_BIT(SAMPLE_MAPPING) | filter_columns(filter),
+                  .samples = add_samples},
+        .selector = selector_create(filter, &collector->catalog)};
+    collector_chain(collector, &profile->adder);
+    collector_add_sweeper(collector, (struct sweeper){sweep_selector, &profile->adder});
 }
 
 void stack_profile_deinit(struct stack_profile *profile)
@@ -55,5 +63,4 @@ void stack_profile_deinit(struct stack_profile *profile)
     selector_destroy(profile->selector);
     map_deinit(&profile->indexes);
     VECTOR_FREE(&profile->rows);
-    collector_deinit(&profile->collector);
 }

@@ -7,6 +7,7 @@
 #include "pagesnoop/query/heatmap.h"
 #include "pagesnoop/query/view.h"
 
+#include "pagesnoop/query/remarks.h"
 #include <stdio.h>
 
 enum {
@@ -33,9 +34,10 @@ struct html_report {
     const struct catalog *catalog;
     const struct filter *filter;                  // or NULL
     const struct advice *advice;                  // or NULL
+    const struct remarks *remarks;                // or NULL
     struct view_result results[HTML_TABLE_COUNT]; // with split_sizes, sorted by percent
     size_t row_limit;
-    struct call_tree calls; // finished
+    struct call_tree calls;
     struct heatmap heatmap; // writing finishes it
 };
 

@@ -2,11 +2,7 @@
 
 // The samples' stacks merged from their roots, with the page sizes beneath each call.
 
-#include "pagesnoop/query/view.h"
-
-#define CALL_TREE_COLUMNS                                                             \
-    (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_SITE) | \
-     SAMPLE_BIT(SAMPLE_STACK) | SAMPLE_BIT(SAMPLE_PAGE_SHIFT))
+#include "pagesnoop/query/stack_profile.h"
 
 // Its figures take in those of its callees. A parent comes before its children.
 struct call_node {
@@ -18,23 +14,12 @@ struct call_node {
     VECTOR(struct size_share) sizes; // without their kinds
 };
 
-// The samples that are alike in all that matters here.
-struct call_count {
-    struct size_share share;
-    uint64_t event, site, frame;
-};
-
 // All zeros is empty.
 struct call_tree {
     VECTOR(struct call_node) nodes;
     VECTOR(char *) names;
-
-    VECTOR(struct call_count) counts;
-    struct map count_index; // to an index plus 1
 };
 
+// It stays empty unless some sample had a stack. Those that had none go under "[no stack]".
+void call_tree_init(struct call_tree *tree, const struct stack_profile *profile);
 void call_tree_deinit(struct call_tree *tree);
-void call_tree_add(struct call_tree *tree, const struct sample *sample);
-
-// Builds the nodes, if any sample had a stack. Those that had none go under "[no stack]".
-void call_tree_finish(struct call_tree *tree, const struct catalog *catalog);

@@ -1,4 +1,4 @@
-// Adds up the selected samples by stack and kind of page, for the formats of other profilers.
+// Adds up the selected samples by stack and kind of page, for flame graphs.
 #pragma once
 
 #include "pagesnoop/query/collector.h"
@@ -10,13 +10,15 @@ struct stack_row {
 };
 
 struct stack_profile {
-    struct collector collector; // stream to its sink
+    const struct catalog *catalog;
     struct sink adder;
     struct selector *selector;
     struct map indexes; // a row's key to its index plus 1
     VECTOR(struct stack_row) rows;
 };
 
-// It must not move afterwards. The stream must give mappings their final owners from the start.
-void stack_profile_init(struct stack_profile *profile, const struct filter *filter);
+// Chains it to the collector; it must not move afterwards. The stream must give mappings their
+// final owners from the start.
+void stack_profile_init(struct stack_profile *profile, struct collector *collector,
+                        const struct filter *filter);
 void stack_profile_deinit(struct stack_profile *profile);

@@ -13,7 +13,12 @@
  * @property {number} depth
  */
 
-const FLAME = { row: 19, tallest: 200, narrowest: 0.5 }; // pixels, rows, pixels
+const PLACEHOLDERS = new Map([
+  ["[cut]", "Their callers are unknown: the stack was too deep, or led through code that cannot be unwound. " +
+    "A JVM needs -XX:+PreserveFramePointer."],
+  ["[no stack]", "No stack was recorded with these samples."],
+]);
+const FLAME = { row: 19, tallest: 200, narrowest: 2 }; // pixels, rows, pixels
 
 /** @param {{calls: Array, names: Array}} flame @returns {Call[]} parents first */
 function decodeCalls(flame) {
@@ -68,8 +73,11 @@ class FlameGraph {
     this.cursor = null;
     byId("calls").hidden = !this.top;
     byId("no-calls").hidden = Boolean(this.top);
-    byId("flame-omitted").textContent =
-      flame.omitted ? `The ${plural(flame.omitted, "coldest call")} count only in their callers.` : "";
+    const cut = this.top?.callees.find((call) => call.name === "[cut]" && call.share >= 10);
+    byId("flame-notes").textContent = [
+      flame.omitted && `The ${plural(flame.omitted, "coldest call")} count only in their callers.`,
+      cut && `Stacks with ${formatPercent(cut.share)} are cut. ${PLACEHOLDERS.get(cut.name)}`,
+    ].filter(Boolean).join(" ");
     byId("flame-legend").replaceChildren(...(this.top?.split ?? []).map(([size]) => pageLabel(size)));
     this.draw();
   }
@@ -113,23 +121,42 @@ class FlameGraph {
     return wanted ? matches : null;
   }
 
+  // One row of pixels that every call takes its colours from, so that they line up with its callees'.
+  // Each call paints what its visible callees leave, at its right end.
+  paintSizes(color) {
+    const strip = new OffscreenCanvas(this.canvas.width || 1, 1);
+    const context = strip.getContext("2d");
+    const visible = new Set(this.boxes.map((box) => box.call));
+    context.scale(devicePixelRatio, 1);
+    for (const { call, left, width } of this.boxes.filter((box) => !box.isAbove)) {
+      const rest = new Map(call.split);
+      for (const callee of call.callees.filter((each) => visible.has(each)))
+        for (const [size, share] of callee.split) rest.set(size, rest.get(size) - share);
+      let from = left + width * (1 - sum([...rest.values()], (share) => share) / call.share);
+      for (const [size, share] of rest) {
+        const to = from + (width * share) / call.share;
+        context.fillStyle = color(pageColorName(size));
+        fillBox(context, from, 0, to, 1);
+        from = to;
+      }
+    }
+    return strip;
+  }
+
   draw() {
     if (!this.top) return;
     const matches = this.findMatches();
     this.boxes = this.layOut();
     const height = this.boxes.reduce((lowest, box) => Math.max(lowest, box.y), 0) + FLAME.row;
     const { context, color } = prepareCanvas(this.canvas, height);
+    const sizes = this.paintSizes(color);
+    context.imageSmoothingEnabled = false;
     for (const { call, left, width, y, isAbove } of this.boxes) {
       const isFaded = matches ? !matches.has(call) : isAbove;
-      const right = left + (width > 3 ? width - 1 : width);
-      let from = left;
+      const [from, right] = [Math.round(left), Math.round(left + width) - 1];
       context.globalAlpha = isFaded ? 0.16 : 0.55;
-      for (const [size, share] of call.split) {
-        const to = from + ((right - left) * share) / call.share;
-        context.fillStyle = color(pageColorName(size));
-        fillBox(context, from, y, to, y + FLAME.row - 1);
-        from = to;
-      }
+      context.drawImage(sizes, from * devicePixelRatio, 0, (right - from) * devicePixelRatio, 1,
+        from, y, right - from, FLAME.row - 1);
       context.globalAlpha = 1;
       context.fillStyle = context.strokeStyle = color(isFaded && call !== this.cursor ? "--muted" : "--text");
       if (width > 20) context.fillText(fitLabel(context, call.label, width - 8), left + 4, y + 13);
@@ -149,6 +176,7 @@ class FlameGraph {
       element("b", {}, call.label),
       `${plural(call.samples, "sample")}, ${formatPercent(call.share)} of all`,
       ...call.split.map(([size, share]) => pageLabel(size, `${pageName(size)}: ${formatPercent((100 * share) / call.share)}`)),
+      PLACEHOLDERS.get(call.name),
       call.label !== call.name && element("span", { className: "muted hint" }, call.name),
     ];
   }

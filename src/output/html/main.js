@@ -13,7 +13,7 @@ function start() {
   byId("target").textContent = data.title;
   byId("context").textContent = data.context.filter(Boolean).join("  ·  ");
   byId("producer").textContent = data.producer;
-  drawSections(data.blocks, data.events ? { allRows: '"pagesnoop advise --format csv"' } : {});
+  drawSections(data.blocks, data.events ? { allRows: `"pagesnoop advise${data.isOfCode ? " --code" : ""} --format csv"` } : {});
   if (data.events) showReport();
 
   const preference = matchMedia("(prefers-color-scheme: dark)");

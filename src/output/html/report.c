@@ -177,6 +177,8 @@ static void put_prose(struct report_writer *writer)
     struct printer *printer = &writer->printer;
     json_open(writer->out, "conclusion", '[');
     print_report_conclusion(printer, report->catalog, writer->summary);
+    if (report->remarks)
+        print_remarks(printer, report->remarks);
     json_close(writer->out, ']');
     json_open(writer->out, "counts", '[');
     print_report_counts(printer, report->catalog, writer->summary, report->filter);
@@ -214,6 +216,7 @@ static void fill_page(struct html_page *page, struct report_writer *writer)
     struct json *out = writer->out = html_page_data(page);
     writer->printer = page->printer;
     html_put_text(out, "filter", report->filter ? report->filter->description : NULL);
+    json_cell(out, "isOfCode", CELL_BOOLEAN, cell_number(report->catalog->header->is_of_code));
     html_put_number(out, "basePageSize", report->catalog->header->base_page_size);
     html_put_number(out, "pmdSize", report->catalog->header->pmd_size);
     put_prose(writer);

@@ -108,7 +108,7 @@ class SortableTable {
     const [text, value, tone, shortened] = cell;
     const isPage = split && column.name === "page_size";
     const content = shortened ? longName(cell) : isPage ? pageLabel(value ?? 0, text) : text;
-    const nodes = [element("td", { className: `${columnClass(column)} ${tone}` }, content)];
+    const nodes = [element("td", { className: `${columnClass(column)} ${isPage ? "" : tone}` }, content)];
     if (column.bar) nodes.push(element("td", { className: "split" }, splitBar(split ?? [[data.basePageSize, value]])));
     return nodes;
   }

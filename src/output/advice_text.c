@@ -93,8 +93,10 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
         return;
     }
     if (samples < 10) {
-        print_item(printer, TONE_PLAIN, "",
-                   "The target hardly ran. Sample it while it is under load.");
+        print_item(printer, TONE_PLAIN, "", "%s",
+                   advice->catalog->duration < SECOND
+                       ? "Less than a second is too short to judge."
+                       : "The target hardly ran. Sample it while it is under load.");
         return;
     }
     double seconds = (double)advice->catalog->duration / SECOND;

@@ -86,7 +86,7 @@ verdict() {
     assert_equal "$(csv_cell advice.csv bytes action=demote reason=cold "start=$REGION")" \
         $((96 * MIB))
     run -0 pagesnoop advise -i run.data
-    assert_contains "$output" "Nothing to gain here."
+    assert_equal "$(grep -c 'Nothing to gain here.' <<<"$output")" 1
     assert_contains "$output" "does not prove them unused"
 }
 

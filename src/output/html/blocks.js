@@ -4,8 +4,11 @@
 
 /** @param {Block} block @returns {HTMLElement} */
 function paragraph({ tone, lead, text }) {
-  if (!lead) return element("p", { className: tone }, text);
-  return element("p", { className: `item ${tone}` }, element("span", {}, lead.trim()), element("span", {}, text));
+  // A browser would break an option at its hyphens.
+  const parts = text.split(/(--[a-z][a-z-]{0,30})/).map((part, index) =>
+    index % 2 ? element("span", { className: "option" }, part) : part);
+  if (!lead) return element("p", { className: tone }, ...parts);
+  return element("p", { className: `item ${tone}` }, element("span", {}, lead.trim()), element("span", {}, ...parts));
 }
 
 /** @param {string} text @returns {HTMLElement} */

@@ -173,6 +173,7 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
     sink = code_option_apply(sink, &code_view);
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
     details |= flags & INPUT_ORIGIN_LINES ? RESOLVE_ORIGIN_LINES : 0;
+    details |= flags & INPUT_TYPES ? RESOLVE_TYPES : 0;
     // A recording has its symbols at hand; for perf.data they would have to be loaded.
     column_set needless =
         flags & INPUT_LATE_SYMBOLS && !(flags & INPUT_FUNCTIONS) ? SYMBOL_COLUMNS : 0;

@@ -12,6 +12,7 @@
 
 #include "pagesnoop/cli/code_option.h"
 #include "pagesnoop/cli/report_stacks.h"
+#include "pagesnoop/code/hot_types.h"
 #include <math.h>
 #include <string.h>
 
@@ -219,6 +220,8 @@ static void print_results(const struct report_options *options, struct printer *
     if (emptiness)
         ui_note("%s", emptiness);
     summary_describe(&results->summary, catalog, &results->table);
+    if (remarks->types.catalog)
+        type_tally_summarize(&remarks->types, &results->table);
     print_table(printer, &results->table);
 }
 
@@ -241,9 +244,13 @@ static struct error *write_tables(const struct report_options *options,
     if (count == MOST_VIEWS) {
         remarks_init(&remarks, &collector, &options->filter);
         flags |= INPUT_ORIGIN_LINES;
+    } else if (flags & INPUT_TYPES) {
+        type_tally_init(&remarks.types, &collector, &options->filter);
     }
     TRY(input_read(options->input, flags, &collector.sink));
     struct catalog *catalog = &collector.catalog;
+    type_tally_finish(&remarks.types);
+    hot_types_resolve(catalog, &remarks.types.weights);
 
     struct view_result results[MOST_VIEWS] = {0};
     for (size_t i = 0; i < count; i++)

@@ -2,6 +2,9 @@
 #include "pagesnoop/cli/top.h"
 #include "pagesnoop/cli/ui.h"
 
+#include "pagesnoop/cli/input.h"
+#include "pagesnoop/cli/view_options.h"
+#include "pagesnoop/code/site_resolver.h"
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -49,7 +52,10 @@ int top_feed_open(struct top_feed *feed, const struct top_options *options,
         return status;
     }
     feed->cutter = interval_cutter_create(cutting, &feed->consumer);
-    struct error *error = session_stream(&feed->session, interval_cutter_sink(feed->cutter));
+    struct sink *sink = interval_cutter_sink(feed->cutter);
+    if (view_input_flags(&cutting->spec) & INPUT_TYPES)
+        sink = feed->resolver = site_resolver_create(sink, RESOLVE_TYPES);
+    struct error *error = session_stream(&feed->session, sink);
     feed->running = !error;
     return error ? top_feed_close(feed, error) : STATUS_OK;
 }
@@ -74,6 +80,7 @@ int top_feed_close(struct top_feed *feed, struct error *error)
     stop(feed);
     report_command(&feed->session.result);
     session_close(&feed->session);
+    site_resolver_destroy(feed->resolver);
     interval_cutter_destroy(feed->cutter);
     VECTOR_FOR_EACH(interval, &feed->waiting)
         interval_destroy(*interval);

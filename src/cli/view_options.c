@@ -121,6 +121,9 @@ unsigned view_input_flags(const struct view_spec *spec)
     bool by_mapping_name = filter_has_trait(spec->filter, KEY_IS_RENAMED) ||
                            key_list_has(&spec->keys, KEY_OWNER) ||
                            (spec->by_name && key_list_has_trait(&spec->keys, KEY_IS_RENAMED));
-    return (lines ? INPUT_LINES : 0) | (by_mapping_name ? INPUT_MAPPING_NAMES : 0) |
+    bool types = key_list_has_trait(&spec->keys, KEY_NEEDS_TYPES) ||
+                 filter_has_trait(spec->filter, KEY_NEEDS_TYPES);
+    return (lines ? INPUT_LINES : 0) | (types ? INPUT_TYPES : 0) |
+           (by_mapping_name ? INPUT_MAPPING_NAMES : 0) |
            (view_columns(spec) & SYMBOL_COLUMNS ? 0 : INPUT_LATE_SYMBOLS);
 }

@@ -7,6 +7,7 @@
 #include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/line_table.h"
 
+#include "pagesnoop/code/site_typer.h"
 #include <string.h>
 
 // The debug information that is read for lines which a report could find too, and for those that
@@ -97,6 +98,7 @@ void code_file_publish_lines(struct code_file *file)
         !file->object.publisher->sink->all_lines)
         return;
     struct debug_info *table = debug_info_create(file->binary);
+    struct site_typer *typer = site_typer_create(file->object.publisher, file->binary, table);
     site_vector sites = {0};
     code_object_list_sites(&file->object, &sites);
     VECTOR_FOR_EACH(site, &sites) {
@@ -104,10 +106,16 @@ void code_file_publish_lines(struct code_file *file)
         if (!elf_file_code_address(file->binary->file, site->offset, &address))
             continue;
         AUTO_SOURCE_LINE struct source_line line = binary_line(file->binary, table, address);
-        if (line.line)
-            code_object_set_site(&file->object, site->offset, site->function, line);
+        if (!line.line)
+            continue;
+        site->line = line.line;
+        site->file = line.file;
+        site->inlined = line.inlined;
+        site_typer_fill(typer, site);
+        publish_fact(file->object.publisher, FACT_SITE, site);
     }
     VECTOR_FREE(&sites);
+    site_typer_destroy(typer);
     debug_info_destroy(table);
 }
 

@@ -80,7 +80,7 @@ static void name_site(struct code_jit *jit, const struct site *site, uint64_t fu
     if (site->function) // new code at an old address: earlier samples keep the name they had
         code_object_retire_site(&jit->object, site->offset);
     else
-        code_object_set_site(&jit->object, site->offset, function, (struct source_line){0});
+        code_object_set_function(&jit->object, site->offset, function);
 }
 
 // Gives each site the latest entry that covers it. Old sites need only be tried on new entries.

@@ -41,16 +41,11 @@ uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint6
     return site.id;
 }
 
-void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
-                          struct source_line line)
+void code_object_set_function(struct code_object *object, uint64_t offset, uint64_t function)
 {
     struct site *kept = map_pointer(&object->sites, offset, 0);
     kept->function = function;
-    struct site site = *kept;
-    site.line = line.line;
-    site.file = line.file;
-    site.inlined = line.inlined;
-    publish_fact(object->publisher, FACT_SITE, &site);
+    publish_fact(object->publisher, FACT_SITE, kept);
 }
 
 void code_object_list_sites(const struct code_object *object, site_vector *sites)

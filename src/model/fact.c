@@ -3,6 +3,7 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/model/sample.h"
 
+#include "pagesnoop/model/untyped.h"
 #include <string.h>
 
 const char *const backing_names[BACKING_COUNT] = {NULL, "anon", "file", "shmem", "kernel"};
@@ -19,7 +20,8 @@ FACT_SCHEMA(event, FACT_WITH_ID, FACT_NUMBER(event, id), FACT_STRING(event, name
             FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),
             FACT_NUMBER(event, frequency), FACT_NUMBER(event, period),
             FACT_NUMBER(event, min_latency), FACT_ENUM(event, op, OP_COUNT),
-            FACT_BOOLEAN(event, tlb_misses_only), FACT_BOOLEAN(event, kernel));
+            FACT_BOOLEAN(event, tlb_misses_only), FACT_BOOLEAN(event, kernel),
+            FACT_BOOLEAN(event, inexact_ip));
 
 FACT_SCHEMA(process, FACT_WITH_ID, FACT_NUMBER(process, id), FACT_NUMBER(process, pid),
             FACT_NUMBER(process, start_time), FACT_NUMBER(process, exec_count),
@@ -53,7 +55,13 @@ FACT_SCHEMA(symbol, FACT_WITH_ID, FACT_NUMBER(symbol, id),
 FACT_SCHEMA(site, FACT_WITH_ID, FACT_NUMBER(site, id), FACT_REFERENCE(site, object, FACT_OBJECT),
             FACT_NUMBER(site, offset), FACT_REFERENCE(site, function, FACT_SYMBOL),
             FACT_STRING(site, line), FACT_STRING(site, instruction), FACT_STRING(site, file),
-            FACT_STRING(site, inlined));
+            FACT_STRING(site, inlined), FACT_REFERENCE(site, type, FACT_DATA_TYPE),
+            FACT_STRING(site, field), FACT_NUMBER(site, field_offset),
+            FACT_NUMBER(site, field_size), FACT_ENUM(site, untyped, UNTYPED_COUNT));
+
+FACT_SCHEMA(data_type, FACT_WITH_ID, FACT_NUMBER(data_type, id), FACT_STRING(data_type, name),
+            FACT_STRING(data_type, alias), FACT_NUMBER(data_type, size),
+            FACT_STRING(data_type, members));
 
 FACT_SCHEMA(frame, FACT_WITH_ID, FACT_NUMBER(frame, id), FACT_REFERENCE(frame, parent, FACT_FRAME),
             FACT_REFERENCE(frame, site, FACT_SITE), FACT_ENUM(frame, kind, FRAME_KIND_COUNT));
@@ -98,6 +106,7 @@ const struct fact_schema *fact_schema(uint64_t kind)
         [FACT_MAPPING_SNAPSHOT] = &mapping_snapshot_schema,
         [FACT_RESIDENCY] = &residency_schema,
         [FACT_FRAME] = &frame_schema,
+        [FACT_DATA_TYPE] = &data_type_schema,
     };
     return kind < FACT_KIND_COUNT ? schemas[kind] : NULL;
 }

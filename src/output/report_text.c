@@ -3,6 +3,7 @@
 #include "pagesnoop/advice/fix.h"
 #include "pagesnoop/output/report_header.h"
 
+#include "pagesnoop/output/type_text.h"
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
@@ -216,8 +217,12 @@ void print_report(struct printer *printer, const struct catalog *catalog,
     // Shares of unlike events do not go in one list.
     if (count == OVERVIEW_VIEWS && catalog->last_id[FACT_EVENT] == 1)
         print_names(printer, results);
-    if (count == OVERVIEW_VIEWS)
+    if (count == OVERVIEW_VIEWS) {
+        print_types_in_brief(printer, &remarks->types);
         print_remarks(printer, remarks);
+    } else {
+        print_type_notes(printer, &remarks->types, filter, results);
+    }
     if (!summary->selected || !filter || !filter->unaddressed)
         print_report_conclusion(printer, catalog, summary);
 }

@@ -89,6 +89,12 @@ static const char *own_line_home(const struct key_input *in)
     return in->text + strlen(in->text) + 1;
 }
 
+// With --code the address is not that of the data.
+static uint64_t accessing_site(const struct key_input *in)
+{
+    return cause_leaves_access(SAMPLE.cause) && !in->catalog->header->is_of_code ? SAMPLE.site : 0;
+}
+
 #define SPAN(key, bytes)                                                         \
     static uint64_t key##_span(const struct header *header, uint64_t page_shift) \
     {                                                                            \
@@ -126,6 +132,9 @@ VALUE(time, cell_number(SAMPLE.time * MICROSECOND / in->interval * in->interval)
 
 VALUE(origin, composed(in, origin_name(in->catalog, SAMPLE.origin_below, SAMPLE.origin_above, false)))
 VALUE(origin_line, composed(in, origin_name(in->catalog, SAMPLE.origin_below, SAMPLE.origin_above, true)))
+
+VALUE(type, cell_text(FIELD(data_type, FIELD(site, accessing_site(in), type), name)))
+VALUE(field, cell_text(FIELD(site, accessing_site(in), field)))
 
 SPAN(address, 1)
 SPAN(cacheline, header->cacheline_size)
@@ -204,6 +213,26 @@ static bool event_matches(const struct key_input *in, const struct cell *cell,
 {
     (void)in;
     return words_match(wanted->name, cell->text);
+}
+
+// People also say "struct node", or give the typedef where the tag is shown.
+static bool type_matches(const struct key_input *in, const struct cell *cell,
+                         const struct filter_value *wanted)
+{
+    static const char *const keywords[] = {"struct ", "union ", "class ", "enum "};
+    const char *name = wanted->name;
+    for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
+        name += starts_with(name, keywords[i]) ? strlen(keywords[i]) : 0;
+    const struct data_type *type = catalog_data_type(in->catalog, FIELD(site, SAMPLE.site, type));
+    return !strcmp(name, cell->text) || (*name && !strcmp(name, type->alias));
+}
+
+// A nested struct or a union stands for the members in it.
+static bool field_matches(const struct key_input *in, const struct cell *cell,
+                          const struct filter_value *wanted)
+{
+    (void)in;
+    return starts_with(cell->text, wanted->name) && cell->text[strlen(wanted->name)] == '.';
 }
 
 // A single time stands for the interval around it; a range is exact.
@@ -329,6 +358,12 @@ const struct key_info key_infos[] = {
     [KEY_ORIGIN_LINE] = {"origin-line", "line of that first touch",
         KEY(origin_line, "ORIGIN LINE", CELL_NAME, NEEDS(ORIGIN_BELOW) | NEEDS(ORIGIN_ABOVE)),
         .traits = KEY_NEEDS_LINES, .why_unknown = NEEDS_ORIGINS},
+    [KEY_TYPE] = {"type", "type of the accessed object, from debug information",
+        KEY(type, NULL, CELL_NAME, NEEDS(SITE) | NEEDS(CAUSE)), .traits = KEY_NEEDS_TYPES,
+        .matches = type_matches},
+    [KEY_FIELD] = {"field", "that type and the accessed member: dictEntry.next",
+        KEY(field, NULL, CELL_NAME, NEEDS(SITE) | NEEDS(CAUSE)), .traits = KEY_NEEDS_TYPES,
+        .matches = field_matches, .perf_names = "typeoff"},
 };
 // clang-format on
 

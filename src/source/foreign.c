@@ -118,6 +118,8 @@ const struct source *foreign_event_identify(const struct perf_event_attr *attr, 
         description->meaning = MEANING_ACCESS;
         return &source_ibs;
     }
+    // Below level 2, the CPU may name a later instruction. So does a breakpoint.
+    description->inexact_ip = attr->precise_ip < 2 && (attr->sample_type & PERF_SAMPLE_ADDR);
     if (cpu->vendor == VENDOR_INTEL && (attr->type == PERF_TYPE_RAW || !strncmp(pmu, "cpu_", 4)))
         return identify_intel(attr, description);
     return &source_perf;

@@ -101,6 +101,7 @@ static struct error *settle_precision(const struct pmu *pmu, struct planned_even
         event->attr.precise_ip--;
         errnum = planned_event_try(event, scope);
     }
+    event->description.inexact_ip = event->attr.precise_ip < EXACT_IP;
     if (errnum == ENXIO)
         return error_hint(
             error_new("the hypervisor withholds the latency register that PEBS needs"),
@@ -161,7 +162,7 @@ static void note_unsampled_cpus(struct sampling_plan *plan, const struct pmu *pm
 static bool has_exact_ips(const struct sampling_plan *plan)
 {
     for (size_t i = 0; i < plan->event_count; i++)
-        if (plan->events[i].attr.precise_ip < EXACT_IP)
+        if (plan->events[i].description.inexact_ip)
             return false;
     return true;
 }

@@ -14,11 +14,12 @@ struct names {
 };
 
 // Each refers only to those before it.
-static const enum fact_kind name_kinds[] = {FACT_OBJECT, FACT_SYMBOL, FACT_SITE};
+static const enum fact_kind name_kinds[] = {FACT_OBJECT, FACT_SYMBOL, FACT_DATA_TYPE, FACT_SITE};
 
 static bool is_name(enum fact_kind kind)
 {
-    return kind == FACT_OBJECT || kind == FACT_SYMBOL || kind == FACT_SITE;
+    return kind == FACT_OBJECT || kind == FACT_SYMBOL || kind == FACT_DATA_TYPE ||
+           kind == FACT_SITE;
 }
 
 static void gather_mapping(struct names *names, const struct mapping *mapping)

@@ -5,13 +5,14 @@
 #include "pagesnoop/types/propagation.h"
 #include "pagesnoop/types/type_names.h"
 
+#include <string.h>
+
 enum {
     FUNCTION_BUDGET = 40 * 1000 * 1000, // about a second
     // After so many functions of one file have used it up, the rest get a small part of it.
     MOST_OVERRUNS = 2,
     SMALL_BUDGET = FUNCTION_BUDGET / 256,
     MOST_MEMBERS = 2048, // of a layout
-    DEEPEST_MEMBER = 8,
 };
 
 struct type_finder {
@@ -108,37 +109,46 @@ static bool is_opened(const struct type_member *member)
            (!member->name || (member->type->kind == TYPE_STRUCT && member->size > POINTER_SIZE));
 }
 
-static void lay_out(struct type_table *table, struct type *type, uint64_t start, const char *prefix,
-                    unsigned depth, layout *members)
+struct laying_out {
+    struct type_table *table;
+    layout members;
+    unsigned nesting; // also counts base classes and anonymous members
+};
+
+// Members that overlap stay in the order of the source.
+static void insert_member(layout *members, struct laid_out_member member)
 {
-    VECTOR_FOR_EACH(member, type_members(table, type)) {
-        if (members->count == MOST_MEMBERS || !budget_spend(&table->budget, 1))
-            return;
+    size_t at = VECTOR_SEARCH(members, other, other->offset <= member.offset);
+    VECTOR_RESERVE(members, 1);
+    memmove(members->items + at + 1, members->items + at, (members->count++ - at) * sizeof(member));
+    members->items[at] = member;
+}
+
+static void lay_out(struct laying_out *out, struct type *type, uint64_t start, const char *prefix,
+                    unsigned depth)
+{
+    out->nesting++;
+    VECTOR_FOR_EACH(member, type_members(out->table, type)) {
+        if (out->members.count == MOST_MEMBERS || !budget_spend(&out->table->budget, 1))
+            break;
         AUTO_FREE char *name =
             xasprintf("%s%s%.128s", prefix, *prefix && member->name ? "." : "", member->name ?: "");
-        if (is_opened(member) && depth < DEEPEST_MEMBER && type_members(table, member->type)->count)
-            lay_out(table, member->type, start + member->offset, name, depth + 1, members);
-        else if (member->name || depth == DEEPEST_MEMBER)
-            VECTOR_PUSH(members,
-                        (struct laid_out_member){TAKE(name), type_name(table, member->type),
-                                                 start + member->offset, member->size,
-                                                 member->first_bit, member->bits});
+        if (is_opened(member) && (depth || !member->name) && out->nesting < DEEPEST_PATH &&
+            type_members(out->table, member->type)->count)
+            lay_out(out, member->type, start + member->offset, name, depth - !!member->name);
+        else if (member->name)
+            insert_member(&out->members,
+                          (struct laid_out_member){TAKE(name), type_name(out->table, member->type),
+                                                   start + member->offset, member->size,
+                                                   member->first_bit, member->bits});
     }
+    out->nesting--;
 }
 
-layout type_finder_layout(struct type_finder *finder, struct type *type)
+layout type_finder_layout(struct type_finder *finder, struct type *type, unsigned depth)
 {
-    layout members = {0};
-    finder->program.table.budget.left = SMALL_BUDGET;
-    lay_out(&finder->program.table, type, 0, "", 0, &members);
-    return members;
-}
-
-void layout_deinit(layout *members)
-{
-    VECTOR_FOR_EACH(member, members) {
-        free(member->name);
-        free(member->type);
-    }
-    VECTOR_FREE(members);
+    struct laying_out out = {.table = &finder->program.table};
+    out.table->budget.left = SMALL_BUDGET;
+    lay_out(&out, type, 0, "", depth);
+    return out.members;
 }

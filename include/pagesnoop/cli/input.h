@@ -23,6 +23,7 @@ enum input_flag {
     INPUT_FOLLOW = 1 << 3,        // but not at the price of waiting for the end of a pipe
     INPUT_FUNCTIONS = 1 << 4,     // load the symbols for perf.data, even though they may come late
     INPUT_ORIGIN_LINES = 1 << 5,  // as INPUT_LINES, if it was recorded with origins
+    INPUT_TYPES = 1 << 6,         // work out the type of each site that is sampled
 };
 
 // Streams the file to the sink. NULL is the default recording and "-" standard input. A recording

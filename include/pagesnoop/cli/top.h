@@ -22,6 +22,7 @@ struct top_options {
 struct top_feed {
     struct session session;
     struct interval_cutter *cutter;
+    struct sink *resolver; // ahead of the cutter, if types are wanted
     struct interval_consumer consumer;
     pthread_mutex_t lock; // of `waiting`
     VECTOR(struct interval *) waiting;

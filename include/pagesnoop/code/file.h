@@ -30,7 +30,7 @@ void code_file_open(struct code_file *file, struct binary *binary);
 void code_file_close(struct code_file *file);
 // Retires the ids too.
 void code_file_destroy(struct code_file *file);
-// Sends its sites again with their lines, if it owes them. This can take seconds.
+// Sends its sites again with their lines and types, if it owes them. This can take seconds.
 void code_file_publish_lines(struct code_file *file);
 
 // `tid` is a thread that maps the file: a debug file is sought in our root, and then in its.

@@ -25,11 +25,10 @@ uint64_t code_object_site(const struct code_object *object, uint64_t offset);
 // Publishes a new site, and returns its id. Takes over `instruction`, which may be NULL.
 uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint64_t function,
                               char *instruction);
-// Describes a site anew.
-void code_object_set_site(struct code_object *object, uint64_t offset, uint64_t function,
-                          struct source_line line);
+void code_object_set_function(struct code_object *object, uint64_t offset, uint64_t function);
 // Appends a description of each site, without its line.
 typedef VECTOR(struct site) site_vector;
+
 void code_object_list_sites(const struct code_object *object, site_vector *sites);
 void code_object_retire_site(struct code_object *object, uint64_t offset);
 void code_object_retire_sites(struct code_object *object);

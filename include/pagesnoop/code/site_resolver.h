@@ -8,8 +8,10 @@ enum site_detail {
     RESOLVE_LINES = 1 << 0,
     // Only for a stream that has no symbols of its own, as that of perf.data.
     RESOLVE_FUNCTIONS = 1 << 1,
+
     // Lines where they are at hand, without a warning, and only if the stream has origins.
     RESOLVE_ORIGIN_LINES = 1 << 2,
+    RESOLVE_TYPES = 1 << 3, // as code/type_resolver.h says
 };
 
 // `details` is a set of site_details. What cannot be resolved is explained in warning facts.

@@ -30,6 +30,7 @@ enum fact_kind {
     FACT_MAPPING_SNAPSHOT,
     FACT_RESIDENCY,
     FACT_FRAME,
+    FACT_DATA_TYPE,
     FACT_KIND_COUNT,
 };
 
@@ -70,6 +71,7 @@ struct event {
     uint64_t op;              // enum op, where only that one is sampled
     uint64_t tlb_misses_only; // boolean
     uint64_t kernel;          // boolean: kernel mode is sampled too
+    uint64_t inexact_ip;      // boolean: a sample's instruction may be one after the accessing one
 };
 
 // One program image: an exec gives the same pid a new id.
@@ -195,6 +197,19 @@ struct site {
     // The inlined calls that lead from `function` to the line, the outermost first. Each is a row
     // of the callee's name and the call's line number and file, split by tabs.
     const char *inlined;
+    // What it accesses, if that was sought.
+    uint64_t type;                     // id of a data_type
+    const char *field;                 // dictEntry.next
+    uint64_t field_offset, field_size; // the bytes of the type that it can touch
+    uint64_t untyped;                  // enum untyped
+};
+
+struct data_type {
+    uint64_t id;
+    const char *name;
+    const char *alias; // the other of a struct's tag and typedef
+    uint64_t size;
+    const char *members; // see model/layout.h
 };
 
 enum frame_kind {

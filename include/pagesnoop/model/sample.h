@@ -64,6 +64,12 @@ enum cause {
     CAUSE_COUNT,
 };
 
+// Whether the sample's instruction is known to have made an access.
+static inline bool cause_leaves_access(enum cause cause)
+{
+    return cause != CAUSE_NO_ACCESS && cause != CAUSE_UNDECODABLE;
+}
+
 enum cpu_mode {
     MODE_UNKNOWN,
     MODE_USER,

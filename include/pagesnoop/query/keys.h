@@ -41,6 +41,8 @@ enum key {
     KEY_OWN_LINE,
     KEY_ORIGIN,
     KEY_ORIGIN_LINE,
+    KEY_TYPE,
+    KEY_FIELD,
     MOST_KEYS = 64,
 };
 
@@ -52,6 +54,7 @@ enum key_trait {
     KEY_TELLS_SIZE = 1 << 4,     // each row has one page size
     KEY_WITHIN_PAGE = 1 << 5,    // each row lies in one page
     KEY_PREFERS_LINES = 1 << 6,  // for the inlined calls that come with them
+    KEY_NEEDS_TYPES = 1 << 7,    // which are worked out as the samples are read
 };
 
 // What a key's functions see: a sample with the columns that the key needs, and its circumstances.

@@ -1,13 +1,16 @@
-// What a stream tells besides its tables, a line each: who built the memory, and how the code lies.
+// What a stream tells besides its tables, a line each: who built the memory, what types it holds,
+// and how the code lies.
 #pragma once
 
 #include "pagesnoop/query/builders.h"
 #include "pagesnoop/query/code_spread.h"
 #include "pagesnoop/query/collector.h"
+#include "pagesnoop/query/type_tally.h"
 
 struct remarks {
     struct builders builders;
     struct code_spread code;
+    struct type_tally types;
 };
 
 // Joins the collector's stream, and must not move afterwards. The filter may be NULL.

@@ -1,7 +1,7 @@
 // The type and field that an instruction accesses, from a binary's code and debug information.
 #pragma once
 
-#include "pagesnoop/base/vector.h"
+#include "pagesnoop/model/layout.h"
 #include "pagesnoop/model/untyped.h"
 #include "pagesnoop/symbols/debug_info.h"
 
@@ -15,14 +15,6 @@ struct typed_access {
     struct type *layout;   // for type_finder_layout; NULL if the type has no members
 };
 
-struct laid_out_member {
-    char *name, *type;
-    uint64_t offset, size;
-    unsigned first_bit, bits;
-};
-
-typedef VECTOR(struct laid_out_member) layout;
-
 struct type_finder;
 
 // The arguments must outlive it. `info` may be NULL.
@@ -33,6 +25,6 @@ void type_finder_destroy(struct type_finder *finder);
 struct typed_access type_finder_find(struct type_finder *finder, uint64_t address);
 void typed_access_deinit(struct typed_access *access);
 
-// The members by offset, with those of base classes and nested structs in their places.
-layout type_finder_layout(struct type_finder *finder, struct type *type);
-void layout_deinit(layout *members);
+// The members by offset, with those of base classes, and of structs nested up to `depth`, in their
+// places.
+layout type_finder_layout(struct type_finder *finder, struct type *type, unsigned depth);

@@ -28,7 +28,8 @@ add_custom_target(workloads)
 find_sources(files workloads/*.c)
 foreach(source ${files})
     add_program(workloads workload_ ${source} Threads::Threads m ${CMAKE_DL_LIBS})
-    target_compile_options(${target} PRIVATE -O2 -g -UNDEBUG)
+    target_compile_options(${target} PRIVATE -O2 -g -UNDEBUG
+                           $<$<BOOL:${HAVE_mbranch_protection_standard}>:-mbranch-protection=standard>)
     add_dependencies(workloads ${target})
 endforeach()
 

@@ -319,3 +319,13 @@ uint64_t perf_record_time(const struct perf_event_attr *attr, const void *bytes,
     return trailer_word(attr, bytes, size,
                         type & TRAILER_FIELDS & ~(uint64_t)(PERF_SAMPLE_TID | PERF_SAMPLE_TIME));
 }
+
+bool perf_record_next(const struct perf_event_attr *attr, struct cursor *in,
+                      struct perf_record *record)
+{
+    struct perf_event_header header = {0};
+    struct cursor peek = *in;
+    cursor_read(&peek, &header, sizeof(header));
+    const uint8_t *bytes = header.size ? cursor_take(in, header.size) : NULL;
+    return bytes && perf_record_parse(attr, bytes, header.size, record);
+}

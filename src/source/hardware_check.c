@@ -4,7 +4,7 @@
 #include "pagesnoop/source/hardware.h"
 
 #include <sched.h>
-#include <string.h>
+
 #include <sys/mman.h>
 
 enum {
@@ -58,12 +58,8 @@ static void count_samples(struct check *check, struct trial *trial)
 {
     AUTO_BUFFER struct buffer records = {0};
     ring_drain(&trial->ring, &records);
-    struct perf_record record;
-    struct perf_event_header header;
-    for (size_t at = 0; at < records.size; at += header.size) {
-        if (!perf_record_parse(&trial->event.attr, records.bytes + at, records.size - at, &record))
-            return;
-        memcpy(&header, records.bytes + at, sizeof(header));
+    struct cursor in = cursor_over(records.bytes, records.size);
+    for (struct perf_record record; perf_record_next(&trial->event.attr, &in, &record);) {
         if (record.type != PERF_RECORD_SAMPLE)
             continue;
         struct sample sample = {.mode = MODE_USER};

@@ -4,6 +4,7 @@
 #include "pagesnoop/source/planning.h"
 #include "pagesnoop/source/recovery/recovery.h"
 
+#include "pagesnoop/base/alloc.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/hw_breakpoint.h>
@@ -22,7 +23,7 @@ static struct error *no_decoder_error(void)
     return error_hint(error_new("this build has no timer source: it was made without Zydis"),
                       "install libzydis-dev and build again with -DPAGESNOOP_ZYDIS=ON");
 #else
-    struct error *error = error_new("the timer source needs an x86-64 machine");
+    struct error *error = error_new("the timer source needs an x86-64 or arm64 machine");
     error->errnum = ENODEV;
     return error_hint(error, "use --source faults, which samples first touches");
 #endif
@@ -46,6 +47,30 @@ static struct error *check_options(const struct sampling_options *options)
     return NULL;
 }
 
+static struct error *calibrate(const struct sampling_options *options, struct sampling_plan *plan)
+{
+    const struct calibration *calibration;
+    TRY(native_calibration(&calibration));
+    plan->calibration = calibration ? calibration->text : NULL;
+    if (!calibration || calibration->is_clear)
+        return NULL;
+    if (!options->source)
+        return error_hint(error_new("the timer needs --source timer, since %s", calibration->text),
+                          "`pagesnoop doctor --selftest` measures how well it does here");
+    AUTO_FREE char *flaw = xasprintf("%s, so shares of time may be wrong", calibration->text);
+    plan_add_flaw(plan, flaw);
+    return NULL;
+}
+
+// Kernels refuse a register that they or the CPU lack.
+static void choose_registers(struct planned_event *event, enum perf_scope scope)
+{
+    uint64_t optional = native_architecture->optional_registers;
+    event->attr.sample_regs_user = native_architecture->register_mask | optional;
+    if (optional && planned_event_try(event, scope))
+        event->attr.sample_regs_user &= ~optional;
+}
+
 static struct error *timer_plan(const struct sampling_options *options, enum perf_scope scope,
                                 struct sampling_plan *plan)
 {
@@ -59,8 +84,8 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.exclude_idle = 1;
     event->attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
-    event->attr.sample_regs_user = native_architecture->register_mask;
     plan_set_rate(event, options, DEFAULT_FREQUENCY);
+    choose_registers(event, scope);
     plan->adapts_period = scope == SCOPE_TASK && !options->frequency && !options->period;
     if (!options->no_probes) {
         struct perf_event_attr *probe = &plan->probe;
@@ -70,15 +95,19 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
         probe->bp_len = native_architecture->breakpoint_length;
         probe->sample_period = 1;
         probe->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
-        probe->sample_regs_user = native_architecture->register_mask;
+        probe->sample_regs_user = event->attr.sample_regs_user;
     }
-    return planned_event_error(event, scope, planned_event_try(event, scope));
+    TRY(planned_event_error(event, scope, planned_event_try(event, scope)));
+    return calibrate(options, plan);
 }
 
 static void *timer_create_state(const char *cpu_id)
 {
     (void)cpu_id;
-    return recovery_create(native_architecture->isa, LANDING_AFTER);
+    const struct calibration *calibration;
+    error_destroy(native_calibration(&calibration)); // the plan has reported it
+    return recovery_create(native_architecture->isa,
+                           calibration ? calibration->landing : LANDING_AFTER);
 }
 
 static void timer_destroy_state(void *state)
@@ -101,7 +130,7 @@ static bool timer_decode(struct decode_request *request, struct sample *sample)
 
 const struct source source_timer = {
     .name = "timer",
-    .summary = "CPU time spent on memory accesses, on any x86-64 machine",
+    .summary = "CPU time spent on memory accesses, on any x86-64 or arm64 machine",
     .meaning = MEANING_CPU_TIME,
     .plan = timer_plan,
     .create = timer_create_state,

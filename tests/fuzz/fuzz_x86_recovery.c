@@ -8,25 +8,6 @@ enum {
     MOST_SAMPLES = 48
 };
 
-// Most random words point nowhere, so a byte picks a mapping or a small number.
-static uint64_t register_value(uint8_t choice)
-{
-    static const uint64_t bases[] = {0,          FAKE_HEAP,    FAKE_HEAP + FAKE_SIZE - 64,
-                                     FAKE_TABLE, FAKE_CAGE,    FAKE_LOW,
-                                     FAKE_STACK, -UINT64_C(32)};
-    return bases[choice % ARRAY_SIZE(bases)] + choice / ARRAY_SIZE(bases);
-}
-
-static bool is_consistent(const struct sample *sample, const struct fake_target *target)
-{
-    bool has_address =
-        sample->accuracy == ACCURACY_DECODED || sample->accuracy == ACCURACY_INFERRED;
-    return has_address == (sample->cause == CAUSE_NONE) &&
-           (sample->accuracy == ACCURACY_MAPPING) == (sample->cause == CAUSE_MAPPING_ONLY) &&
-           (sample->accuracy == ACCURACY_NONE || sample->op != OP_UNKNOWN) &&
-           sample->cause < CAUSE_COUNT && sample->ip - target->code_start < target->code_size;
-}
-
 // What the skimmer remembers from one place must hold in every other.
 static void check_length_decoder(const uint8_t *code, size_t size, unsigned bits)
 {
@@ -52,14 +33,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint8_t switches = cursor_u8(&in);
     struct registers registers = {.bits = switches & 1 ? 32 : 64};
     for (size_t i = 0; i < X86_GENERAL_COUNT; i++)
-        registers.values[i] = register_value(cursor_u8(&in));
+        registers.values[i] = fake_register_value(cursor_u8(&in));
     registers.values[REGISTER_FLAGS] = cursor_u16(&in) | (switches & 2 ? X86_RESUME : 0);
 
     AUTO(fake_target_deinit) struct fake_target target;
-    fake_target_init(&target);
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
     target.file = switches >> 2 & 1;
     target.has_function = switches & 8;
-    target.link = register_value(switches);
+    target.link = fake_register_value(switches);
     target.code_size = min_u64(in.left, sizeof(target.code));
     cursor_read(&in, target.code, target.code_size);
     check_length_decoder(target.code, target.code_size, registers.bits);
@@ -67,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t stride = target.code_size / MOST_SAMPLES + 1;
     for (target.marked = 0; target.marked < target.code_size; target.marked += stride) {
         struct sample sample = fake_target_sample(&target, registers);
-        if (!is_consistent(&sample, &target))
+        if (!fake_sample_is_consistent(&sample, &target))
             abort();
         if (!target.file && (switches & 16)) {
             target.code[target.marked / 2] ^= switches;

@@ -32,11 +32,9 @@ static void an_instruction_that_faulted_has_begun(void **state)
 {
     const char *code = "488b07" // mov rax, [rdi]
                        "|50";   // push rax
-    assert_decoded(
-        sample_function(
-            code,
-            REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK + 64, [REGISTER_FLAGS] = X86_RESUME)),
-        FAKE_STACK + 56);
+    assert_decoded(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_STACK + 64,
+                                                   [REGISTER_FLAGS] = X86_RESUME)),
+                   FAKE_STACK + 56);
 }
 
 static void lea_and_long_nop_touch_nothing(void **state)
@@ -72,7 +70,7 @@ static void a_address_rule_serves_the_same_file_at_another_address(void **state)
     const char *code = "488b0500010000" // mov rax, [rip+0x100]
                        "|c3";           // ret
     struct fake_target target;
-    fake_target_init(&target);
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
     fake_target_load(&target, code);
     assert_decoded(fake_target_sample(&target, REGISTERS(0)), FAKE_CODE + 0x107);
     target.code_start += GIB;
@@ -125,7 +123,7 @@ static void a_repeated_string_is_interrupted_in_place(void **state)
 static unsigned copy_with_strides(uint64_t source_stride, uint64_t destination_stride)
 {
     struct fake_target target;
-    fake_target_init(&target);
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
     fake_target_load(&target, "|f3a4"); // rep movsb
     unsigned loads = 0;
     for (uint64_t i = 0; i < 4000; i++) {
@@ -154,9 +152,9 @@ static void a_finished_string_gives_its_last_element(void **state)
     const char *scan = "ae"      // scasb
                        "|c3";    // ret
     assert_decoded(sample_function(store, REGISTERS([X86_DI] = FAKE_HEAP + 64)), FAKE_HEAP + 56);
-    assert_decoded(
-        sample_function(store, REGISTERS([X86_DI] = FAKE_HEAP + 64, [REGISTER_FLAGS] = X86_DIRECTION)),
-        FAKE_HEAP + 72);
+    assert_decoded(sample_function(store, REGISTERS([X86_DI] = FAKE_HEAP + 64, [REGISTER_FLAGS] =
+                                                                                   X86_DIRECTION)),
+                   FAKE_HEAP + 72);
     assert_decoded(sample_function(scan, REGISTERS([X86_DI] = FAKE_HEAP + 64)), FAKE_HEAP + 63);
 }
 
@@ -172,7 +170,7 @@ static void segments_and_gathers_are_never_guessed(void **state)
     assert_unlocated(sample_function(gather, REGISTERS([X86_DI] = 0)), CAUSE_CLOBBERED);
 
     struct fake_target target;
-    fake_target_init(&target);
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
     target.thread_pointer = FAKE_STACK;
     fake_target_load(&target, local);
     assert_decoded(fake_target_sample(&target, REGISTERS([X86_DI] = 16)), FAKE_STACK + 16);

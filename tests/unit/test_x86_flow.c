@@ -50,7 +50,7 @@ static void a_way_that_leaves_a_narrow_value_is_ruled_out_by_a_wide_one(void **s
 static void a_load_after_a_barrier_counts_whichever_way_the_barrier_went(void **state)
 {
     struct fake_target target;
-    fake_target_init(&target);
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
     target.has_function = false;
     fake_target_load(&target, "49855720"     // test [r15+0x20], rdx
                               "0f8500100000" // jne far away
@@ -132,16 +132,12 @@ static void the_load_before_a_loop_is_not_blamed_for_it(void **state)
                        "|48ffc1" // 1: inc rcx
                        "4839c1"  // cmp rcx, rax
                        "75f8";   // jne 1b
-    assert_unlocated(
-        sample_function(
-            code,
-            REGISTERS([X86_DI] = FAKE_HEAP, [X86_CX] = 1, [X86_AX] = 9, [REGISTER_FLAGS] = X86_SIGN)),
-        CAUSE_NO_ACCESS);
-    assert_decoded(
-        sample_function(
-            code,
-            REGISTERS([X86_DI] = FAKE_HEAP, [X86_AX] = 9, [REGISTER_FLAGS] = X86_ZERO | X86_PARITY)),
-        FAKE_HEAP);
+    assert_unlocated(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP, [X86_CX] = 1,
+                                                     [X86_AX] = 9, [REGISTER_FLAGS] = X86_SIGN)),
+                     CAUSE_NO_ACCESS);
+    assert_decoded(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP, [X86_AX] = 9,
+                                                   [REGISTER_FLAGS] = X86_ZERO | X86_PARITY)),
+                   FAKE_HEAP);
 }
 
 static void two_possible_ways_in_give_no_address(void **state)
@@ -229,7 +225,7 @@ static void load_chase(struct fake_target *target)
 {
     const char *code = "488b00" // 1: mov rax, [rax]
                        "|ebfb"; // jmp 1b
-    fake_target_init(target);
+    fake_target_init(target, &isa_x86, LANDING_AFTER);
     fake_target_load(target, code);
 }
 
@@ -271,7 +267,7 @@ static void a_chain_is_followed_rarely_but_for_ever(void **state)
 
 static void load_generated(struct fake_target *target, const char *code)
 {
-    fake_target_init(target);
+    fake_target_init(target, &isa_x86, LANDING_AFTER);
     target->file = 0;
     target->has_function = false;
     fake_target_load(target, code);
@@ -345,7 +341,7 @@ static void the_caches_stay_bounded(void **state)
     const char *code = "488b07" // mov rax, [rdi]
                        "|c3";   // ret
     struct fake_target target;
-    fake_target_init(&target);
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
     fake_target_load(&target, code);
     for (target.file = 1; target.file < 30000; target.file++) {
         assert_decoded(fake_target_sample(&target, REGISTERS([X86_DI] = FAKE_HEAP)), FAKE_HEAP);

@@ -21,6 +21,10 @@ KERNEL static uint64_t unfollowed(uint64_t *words, uint64_t state)
 #ifdef __x86_64__
         // The load destroys its address, and leaves a pointer into the decoy in its place.
         __asm__("mov (%0), %0" : "+r"(link));
+#elif defined(__aarch64__)
+        // The same with an address that comes from memory, so that only a probe can see it.
+        void **slot = link;
+        __asm__("ldr %0, %1; ldr %0, [%0]" : "=&r"(link) : "m"(slot));
 #else
         link = *link;
 #endif

@@ -39,11 +39,17 @@ static inline void die(const char *what)
     exit(1);
 }
 
-// `pages` is 4k, thp, 2m or 1g. The holes on both sides keep the kernel from merging regions.
+// `pages` is 4k for base pages, thp, or a hugetlb size: 64k, 2m, 32m or 1g. The holes on both sides
+// keep the kernel from merging regions.
 static inline uint64_t *map_region(size_t size, const char *pages)
 {
-    int hugetlb_bits = !strcmp(pages, "2m") ? 21 : !strcmp(pages, "1g") ? 30 : 0;
-    size_t alignment = (size_t)1 << (hugetlb_bits ? hugetlb_bits : 21);
+    int hugetlb_bits = !strcmp(pages, "64k")   ? 16
+                       : !strcmp(pages, "2m")  ? 21
+                       : !strcmp(pages, "32m") ? 25
+                       : !strcmp(pages, "1g")  ? 30
+                                               : 0;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t alignment = hugetlb_bits ? (size_t)1 << hugetlb_bits : page / 8 * page;
     size = (size + alignment - 1) & -alignment;
     int flags = MAP_PRIVATE | MAP_ANONYMOUS;
     char *reserved = mmap(NULL, size + 3 * alignment, PROT_NONE, flags, -1, 0);

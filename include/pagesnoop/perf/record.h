@@ -74,6 +74,10 @@ struct perf_record {
 bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, size_t size,
                        struct perf_record *record);
 
+// Parses the record at the cursor, and steps over it. False at the end, or if it is malformed.
+bool perf_record_next(const struct perf_event_attr *attr, struct cursor *in,
+                      struct perf_record *record);
+
 // Cheap looks into a record, for choosing its attr and for ordering; 0 where it has no such field.
 // For the id, any attr of the stream will do.
 uint64_t perf_record_id(const struct perf_event_attr *attr, const void *bytes, size_t size);

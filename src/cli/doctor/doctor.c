@@ -29,20 +29,19 @@ static bool run_selftests(struct table *table, unsigned usable)
     return passed;
 }
 
-static void summarize(struct table *table, unsigned usable, const bool *passed)
+static void summarize(struct table *table, const struct source *chosen, const bool *passed)
 {
-    const char *first = usable ? sources[__builtin_ctz(usable)]->name : NULL;
+    const char *first = chosen ? chosen->name : NULL;
     table_summarize(table, "version", CELL_TEXT, cell_text(PAGESNOOP_VERSION));
     table_summarize(table, "source", CELL_TEXT, cell_text(first));
     table_summarize(table, "selftest_passed", CELL_BOOLEAN,
                     passed ? cell_number(*passed) : CELL_EMPTY);
 }
 
-static void print_verdict(struct printer *printer, unsigned usable, const bool *passed)
+static void print_verdict(struct printer *printer, const struct source *source, const bool *passed)
 {
     print_blank_line(printer);
-    if (usable) {
-        const struct source *source = sources[__builtin_ctz(usable)];
+    if (source) {
         print_paragraph(printer, TONE_BOLD, "By default pagesnoop samples with %s here: %s.",
                         source->name, source->summary);
     } else {
@@ -51,7 +50,7 @@ static void print_verdict(struct printer *printer, unsigned usable, const bool *
     }
     if (passed && *passed)
         print_paragraph(printer, TONE_GOOD, "The self-test passed.");
-    else if (passed && usable)
+    else if (passed && source)
         print_paragraph(printer, TONE_BAD,
                         "The self-test failed. Please paste all of this into a bug report.");
 }
@@ -68,7 +67,8 @@ static int run_doctor(const struct command *command, int argc, char **argv)
     AUTO_TABLE struct table table = {0};
     doctor_add_columns(&table);
     doctor_check_machine(&table);
-    unsigned usable = doctor_check_sources(&table);
+    const struct source *chosen;
+    unsigned usable = doctor_check_sources(&table, &chosen);
     doctor_check_access(&table);
     doctor_check_memory(&table);
     doctor_check_text(&table);
@@ -76,9 +76,9 @@ static int run_doctor(const struct command *command, int argc, char **argv)
     doctor_check_pmus(&table);
     bool passed = !options.selftest || run_selftests(&table, usable);
 
-    summarize(&table, usable, options.selftest ? &passed : NULL);
+    summarize(&table, chosen, options.selftest ? &passed : NULL);
     print_table(&output.printer, &table);
-    print_verdict(&output.printer, usable, options.selftest ? &passed : NULL);
+    print_verdict(&output.printer, chosen, options.selftest ? &passed : NULL);
     status = ui_status(output_close(&output, NULL));
     return passed ? status : STATUS_FAILURE;
 }

@@ -8,6 +8,7 @@
 #include "pagesnoop/perf/counter_page.h"
 #include "pagesnoop/perf/ring.h"
 
+#include "pagesnoop/source/architecture.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
@@ -66,13 +67,32 @@ static bool check_source(struct table *table, const struct source *source, bool 
     return rings_fit;
 }
 
-unsigned doctor_check_sources(struct table *table)
+// Returns whether auto may choose the timer.
+static bool check_calibration(struct table *table)
+{
+    const struct calibration *calibration;
+    error_destroy(native_calibration(&calibration)); // the timer's own row has it
+    if (calibration)
+        doctor_add(table, "calibration", calibration->is_clear ? FINDING_OK : FINDING_LIMITED,
+                   calibration->text,
+                   calibration->is_clear ? NULL
+                                         : "auto passes over the timer: try it with `pagesnoop "
+                                           "doctor --selftest`, and choose it with --source timer");
+    return !calibration || calibration->is_clear;
+}
+
+unsigned doctor_check_sources(struct table *table, const struct source **chosen)
 {
     AUTO_ERROR struct error *ring_error = try_smallest_rings();
     unsigned usable = 0;
     for (size_t i = 0; sources[i]; i++)
         if (check_source(table, sources[i], !ring_error))
             usable |= 1U << i;
+    bool trusts_timer = check_calibration(table);
+    *chosen = NULL;
+    for (size_t i = 0; sources[i] && !*chosen; i++)
+        if (usable >> i & 1 && (trusts_timer || sources[i] != &source_timer))
+            *chosen = sources[i];
     return usable;
 }
 

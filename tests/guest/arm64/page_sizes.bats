@@ -2,14 +2,11 @@
 # arm64 with a 4K or a 16K base page, where some hugetlb sizes match no page-table level.
 
 load ../../helpers
+load common
 
 setup_file() {
     in_guest || skip "needs a guest"
-    local pool
-    for pool in 64 2048 32768; do
-        pool=/sys/kernel/mm/hugepages/hugepages-${pool}kB
-        [[ ! -d $pool ]] || echo 8 >"$pool/nr_hugepages"
-    done
+    fill_pools
 }
 
 # Sets KINDS for page_kinds, and ROWS to the "page_size,page_kind" that each must show.
@@ -32,20 +29,18 @@ all_sizes() {
     printf '%s\n' "${ROWS[@]}" | sort
 }
 
-# tests/vm/run repeats the last report on the host, and compares the two.
 @test "auto says that it samples first touches, and each page has its true size" {
-    run -0 pagesnoop record -o /out/kinds.data -- page_kinds sweep 0 "${KINDS[@]}"
+    run -0 pagesnoop record -o kinds.data -- page_kinds sweep 0 "${KINDS[@]}"
     assert_contains "$output" "faults"
     assert_contains "$output" "first touch"
     local index range
     for index in "${!KINDS[@]}"; do
         range=$(sed -n "s/^${KINDS[index]} //p" <<<"$output")
-        pagesnoop report -i /out/kinds.data --range "$range" --format csv >report.csv
+        pagesnoop report -i kinds.data --range "$range" --format csv >report.csv
         assert_equal "$(sizes_in report.csv)" "${ROWS[index]}"
         assert_equal "$(csv_cell report.csv pages)" 4
     done
-    pagesnoop report -i /out/kinds.data --by block,page,page-size,page-kind,mapping \
-        --format json >/out/kinds.json
+    report_for_host kinds.data --by block,page,page-size,page-kind,mapping
 }
 
 @test "an ordinary user gets the same sizes" {
@@ -73,8 +68,4 @@ all_sizes() {
     assert_equal "$(sizes_in top.csv)" "$(all_sizes)"
 }
 
-@test "the timer source is refused by name" {
-    run ! pagesnoop record --source timer -- true
-    assert_contains "$output" "x86-64"
-    [[ ! -e pagesnoop.data ]]
-}
+

@@ -20,8 +20,9 @@ void doctor_add_columns(struct table *table);
 void doctor_add(struct table *table, const char *check, enum finding finding, const char *detail,
                 const char *fix);
 
-// Returns a bit for each usable source, by its place in `sources`.
-unsigned doctor_check_sources(struct table *table);
+// Returns a bit for each usable source, by its place in `sources`. Sets `chosen` to the one that
+// auto takes, or to NULL.
+unsigned doctor_check_sources(struct table *table, const struct source **chosen);
 void doctor_check_access(struct table *table);
 void doctor_check_pmus(struct table *table);
 

@@ -8,6 +8,13 @@ build_globals() {
     "${COMPILER:-cc}" -O2 -g -Wl,--build-id "$GLOBALS_SOURCE" -o "$@"
 }
 
+# Its debug information is too large for the lines to be stored unasked.
+build_large_globals() {
+    build_globals "$1"
+    head -c 5M /dev/zero >padding
+    objcopy --add-section .debug_padding=padding "$1"
+}
+
 build_id_of() {
     readelf --notes "$1" | awk '/Build ID/ { print $3 }'
 }

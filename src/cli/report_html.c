@@ -4,6 +4,7 @@
 #include "pagesnoop/cli/advisor.h"
 #include "pagesnoop/cli/input.h"
 #include "pagesnoop/cli/view_options.h"
+#include "pagesnoop/code/hot_types.h"
 #include "pagesnoop/output/html_report.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/selection.h"
@@ -107,6 +108,8 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
                                &collector->catalog);
         advisor_conclude(&advisor, &(struct advice_options){.still_runs = process_still_runs});
         call_tree_init(&report.calls, &stacks);
+        type_tally_finish(&advisor.remarks.types);
+        hot_types_resolve(&collector->catalog, &advisor.remarks.types.weights);
         html_report_write(out, &report);
         input_warn(input_path, &collector->catalog);
     }

@@ -16,7 +16,8 @@ struct site_resolver {
     struct map symbols;       // (object, address) to an id
     VECTOR(uint64_t) missing; // objects that are still to be explained
     unsigned warnings;
-    uint64_t sites;
+    struct map bare_sites; // those without a line for want of debug information, to their objects
+    uint64_t samples;
 };
 
 static struct error *explain_missing(struct site_resolver *resolver, struct known_object *object)
@@ -86,11 +87,27 @@ static struct error *pass_site(struct site_resolver *resolver, struct site site)
                 site.file = line.file;
                 site.inlined = line.inlined;
             }
-            object->sites_without_dwarf += needs_line && !object->dwarf && !line.line;
+            if (needs_line && !object->dwarf && !line.line)
+                map_slot(&resolver->bare_sites, site.id, 0)->number = site.object;
         }
     }
-    resolver->sites++;
     return resolver->relay.next->fact(resolver->relay.next, FACT_SITE, &site);
+}
+
+static struct error *pass_samples(struct sink *sink, const struct batch *batch)
+{
+    struct site_resolver *resolver = CONTAINER_OF(sink, struct site_resolver, relay.sink);
+    const uint64_t *sites =
+        resolver->bare_sites.count && !resolver->is_quiet ? batch->columns[SAMPLE_SITE] : NULL;
+    for (size_t i = 0; sites && i < batch->count; i++) {
+        const union map_value *id = map_find(&resolver->bare_sites, sites[i], 0);
+        struct known_object *object =
+            id ? map_pointer(&resolver->objects.by_id, id->number, 0) : NULL;
+        if (object)
+            object->samples_without_dwarf++;
+    }
+    resolver->samples += batch->count;
+    return resolver->relay.next->samples(resolver->relay.next, batch);
 }
 
 // Most libraries have no debug information. It is worth a word only where it matters.
@@ -98,7 +115,7 @@ static struct error *explain_missing_dwarf(struct site_resolver *resolver)
 {
     MAP_FOR_EACH(entry, &resolver->objects.by_id) {
         const struct known_object *object = entry->value.pointer;
-        if (object->sites_without_dwarf * 3 <= resolver->sites)
+        if (object->samples_without_dwarf * 3 <= resolver->samples)
             continue;
         AUTO_FREE char *why = known_object_why_bare(object);
         AUTO_FREE char *text = xasprintf("no lines for %s: %s", object->fact->path, why);
@@ -138,6 +155,7 @@ struct sink *site_resolver_create(struct sink *next, unsigned details)
     if (details & RESOLVE_TYPES)
         next = resolver->types = type_resolver_create(next, &resolver->objects);
     resolver->relay = relay_to(next, pass_fact);
+    resolver->relay.sink.samples = pass_samples;
     resolver->details = details & ~RESOLVE_TYPES;
     return &resolver->relay.sink;
 }
@@ -150,6 +168,7 @@ void site_resolver_destroy(struct sink *sink)
     known_objects_deinit(&resolver->objects);
     type_resolver_destroy(resolver->types);
     map_deinit(&resolver->symbols);
+    map_deinit(&resolver->bare_sites);
     VECTOR_FREE(&resolver->missing);
     free(resolver);
 }

@@ -195,6 +195,7 @@ void print_remarks(struct printer *printer, const struct remarks *remarks)
 {
     AUTO_FREE char *builders = builders_describe(&remarks->builders);
     AUTO_FREE char *code = code_spread_describe(&remarks->code);
+    print_types_in_brief(printer, &remarks->types);
     if (builders)
         print_paragraph(printer, TONE_PLAIN, "By origin: %s", builders);
     if (code)
@@ -218,7 +219,6 @@ void print_report(struct printer *printer, const struct catalog *catalog,
     if (count == OVERVIEW_VIEWS && catalog->last_id[FACT_EVENT] == 1)
         print_names(printer, results);
     if (count == OVERVIEW_VIEWS) {
-        print_types_in_brief(printer, &remarks->types);
         print_remarks(printer, remarks);
     } else {
         print_type_notes(printer, &remarks->types, filter, results);

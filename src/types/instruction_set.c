@@ -4,6 +4,7 @@ static const struct instruction_set *const instruction_sets[] = {
 #ifdef PAGESNOOP_HAVE_ZYDIS
     &instruction_set_x86,
 #endif
+    &instruction_set_arm64,
     NULL,
 };
 

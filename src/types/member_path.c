@@ -50,8 +50,11 @@ static bool fits_scalar(const struct search *search, struct type *type, struct r
     if (reach.stride || reach.offset + search->size > type->size ||
         (search->is_float && type->kind != TYPE_FLOAT))
         return false;
-    // Compilers read just the byte of an integer that holds a flag; long double has padding.
-    return is_whole || !search->has_size || type->kind == TYPE_INTEGER || type->size > POINTER_SIZE;
+    // Of an integer, compilers read just one end, or the byte that holds a flag.
+    bool is_narrowed = type->kind == TYPE_INTEGER && (search->size == 1 || !reach.offset ||
+                                                      reach.offset + search->size == type->size);
+    bool may_have_padding = type->size > POINTER_SIZE; // as long double has
+    return is_whole || !search->has_size || is_narrowed || may_have_padding;
 }
 
 static bool fits_array(const struct search *search, struct type *array, struct reach reach,

@@ -78,6 +78,17 @@ static bool list_declarations(struct propagation *run)
     return true;
 }
 
+// Where an instruction set has no product with a constant, a register holds the constant.
+static struct value product(struct value one, struct value other)
+{
+    bool is_first = value_is_exact(one, VALUE_NUMBER);
+    struct value factor = is_first ? one : other;
+    if (!value_is_exact(factor, VALUE_NUMBER) || factor.offset != (int32_t)factor.offset)
+        return UNKNOWN_VALUE;
+    return value_sum(value_constant(VALUE_NUMBER, 0), is_first ? other : one,
+                     (int32_t)factor.offset);
+}
+
 static struct value result_of(const struct moment *moment, const struct effect *effect)
 {
     const struct value *registers = moment->state->registers;
@@ -85,11 +96,13 @@ static struct value result_of(const struct moment *moment, const struct effect *
     switch (effect->kind) {
     case EFFECT_LOAD:
         return effect->size == POINTER_SIZE ? moment_load(moment, sum) : UNKNOWN_VALUE;
-    case EFFECT_EITHER: {
+    case EFFECT_EITHER:
+    case EFFECT_PRODUCT: {
         struct value one = machine_state_sum(moment->state, moment->program, sum_of(sum.base, 0));
         struct value other =
             machine_state_sum(moment->state, moment->program, sum_of(sum.index, 0));
-        return value_join(&moment->program->table, one, other);
+        return effect->kind == EFFECT_EITHER ? value_join(&moment->program->table, one, other)
+                                             : product(one, other);
     }
     case EFFECT_MASK:
         return value_masked(sum.base == NO_REGISTER ? UNKNOWN_VALUE : registers[sum.base],

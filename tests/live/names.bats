@@ -207,13 +207,6 @@ EOF
     done
 }
 
-# Its debug information is too large for the lines to be stored unasked.
-build_large_globals() {
-    build_globals "$1"
-    head -c 5M /dev/zero >padding
-    objcopy --add-section .debug_padding=padding "$1"
-}
-
 @test "lines are stored where that is cheap, and with --lines" {
     require_tool cc
     build_globals app

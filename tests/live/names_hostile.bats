@@ -106,7 +106,7 @@ record_jit_after() {
 }
 
 @test "a FIFO at a recorded binary's path does not block a report by line" {
-    cp "$WORKLOADS/globals" app
+    build_large_globals app
     pagesnoop record -q --source faults -- ./app 0
     rm app
     mkfifo app

@@ -27,8 +27,10 @@ assert_owner() {
     advise_on "$PID"
     assert_between "$(owner_share "$1")" 40 100
     assert_contains "$(pagesnoop report -q -i run.data)" "$2"
-    assert_contains "$(pagesnoop report -q -i run.data --by owner --where "owner=$2")" "$2"
-    assert_contains "$(pagesnoop diff -q run.data run.data --by owner)" "$2"
+    if [[ $1 && $1 != static ]]; then # the label is the owner's own
+        assert_contains "$(pagesnoop report -q -i run.data --by owner --where "owner=$2")" "$2"
+        assert_contains "$(pagesnoop diff -q run.data run.data --by owner)" "$2"
+    fi
     assert_contains "$(pagesnoop advise -i run.data)" "$2"
     assert_contains "$(pagesnoop maps -p "$PID" --limit 1000)" "$2"
     stop "$PID"
@@ -79,7 +81,7 @@ start_containers() {
     require_tool node
     start_containers node tree
     assert_owner v8-heap "V8 heap"
-    [[ $(pagesnoop report -q -i run.data) =~ By\ owner:.*v8-heap ]]
+    [[ $(pagesnoop report -q -i run.data) =~ By\ owner:.*V8\ heap ]]
     assert_contains "$(csv_cell advice.csv fix 'reason~unaligned' | head -n 1)" "mappings of 256K"
 }
 

@@ -3,6 +3,12 @@
 
 load ../helpers
 load ../names
+load ../postgres
+
+teardown() {
+    postgres_teardown
+    common_teardown
+}
 
 PROGRAMS=$SOURCE_DIR/tests/fixtures/stacks
 
@@ -86,6 +92,9 @@ line_with() {
     report_by own-line --where function=read_prices
     assert_between "$(csv_cell rows.csv percent "own_line=$(line_with containers.cc 'reads prices')")" 95 100
 
+    run -0 pagesnoop report
+    assert_contains "$output" "built by load_prices ($(line_with containers.cc 'builds prices'))"
+
     # Inlining is enough here, so no stack is needed. And what was built earlier has no origin.
     start ./containers 60
     wait_until awk '$14 > 50 { exit 0 } { exit 1 }' "/proc/$PID/stat"
@@ -125,4 +134,66 @@ line_with() {
     record_stacks -- python3 -c 'import json
 for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     assert_stacks_are_whole 95
+}
+
+@test "folded stacks and go tool pprof give the report's shares" {
+    require_x86
+    record_stacks -- "$WORKLOADS/callers" shares 0.3 >/dev/null
+    local share
+    share=$(stack_share ';busy_caller;')
+    pagesnoop report --format folded >folded
+    run ! grep -vE '^[^ ].* [0-9]+$' folded
+    assert_near "$(awk '{ all += $NF } /;busy_caller;/ { busy += $NF }
+        END { print 100 * busy / all }' folded)" "$share" 0.2
+
+    require_tool go
+    pagesnoop report --format pprof -o profile.pb.gz
+    go tool pprof -top -cum profile.pb.gz >top
+    assert_near "$(awk '$6 == "busy_caller" { print $5 + 0 }' top)" "$share" 0.2
+    grep -q 'inlined_step (inline)' top
+    go tool pprof -raw profile.pb.gz >raw
+    grep -q '^PeriodType: access_time nanoseconds' raw
+    grep -q 'owner:\[glibc-malloc\] page_kind:\[[a-z]*\] page_size:\[' raw
+    assert_lacks "$(grep -A1 '^Samples:' raw)" cpu
+    awk '/^Mappings/ { exit } listing && $1 ~ /^[0-9]+:$/ && $1 + 0 != ++id { exit 1 }
+        /^Locations/ { listing = 1 }' raw
+}
+
+@test "top groups by caller" {
+    require_x86
+    start "$WORKLOADS/callers" shares 60 >/dev/null
+    pagesnoop top -q -b -n 2 -d 400ms -g -s timer -p "$PID" --by caller --format csv >rows.csv
+    assert_between "$(csv_cell rows.csv percent caller=busy_caller | tail -n 1)" 50 95
+}
+
+@test "perf's call chains and its page sizes of code are read" {
+    require_tool perf
+    build_globals globals -O0 -fno-omit-frame-pointer
+    perf record -q --no-bpf-event --no-buildid-cache -e minor-faults:u -c 1 -d -g --code-page-size \
+        -- ./globals 0 >/dev/null
+    report_by stack -i perf.data --where function=touch_pages
+    assert_between "$(csv_sum rows.csv samples 'stack~;main;run_globals;touch_pages$')" 12288 13000
+    report_by page-size -i perf.data --code --where function=touch_pages
+    assert_equal "$(csv_cell rows.csv page_size)" "$(getconf PAGESIZE)"
+}
+
+@test "PostgreSQL's stacks reach its start" {
+    require_x86
+    require_postgres
+    postgres_start
+    postgres_fill 1
+    start pgbench --select-only --no-vacuum -T 60 >/dev/null
+    record_stacks -p "$POSTGRES_PID" --duration 1.5
+    assert_stacks_are_whole 95
+}
+
+@test "stacks pass through Node's generated code, which gets the option that names it" {
+    require_x86
+    require_tool node
+    record_stacks -- node -e 'const all = new Float64Array(1 << 22)
+        for (let i = 0, j = 1; i < 2e7; i++) all[j = (j * 5 + 1) % all.length]++'
+    report_by stack --where 'object=[jit]'
+    assert_between "$(csv_sum rows.csv percent 'stack~^_start;')" 90 100
+    run -0 pagesnoop report --by function
+    assert_contains "$output" --perf-basic-prof
 }

@@ -5,7 +5,7 @@
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/source/arm64/instruction.h"
 #include "pagesnoop/source/recovery/formula.h"
-#include "support/arm64_tools.h"
+#include "support/tools.h"
 #include "support/check.h"
 #include "support/fake_target.h"
 

@@ -2,7 +2,7 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/source/arm64/instruction.h"
-#include "support/arm64_tools.h"
+#include "support/tools.h"
 #include "support/check.h"
 
 #include <ctype.h>

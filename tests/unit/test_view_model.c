@@ -47,7 +47,7 @@ static char *value_of(const struct kept_stream *stream, const struct sample *sam
     case KEY_VARIABLE: return text_or_unknown(sample->variable ? FACT(symbol, sample->variable)->name : NULL);
     case KEY_FUNCTION: return function_of(stream, site);
     case KEY_LINE: case KEY_OWN_LINE: return text_or_unknown(site ? site->line : NULL);
-    case KEY_STACK: case KEY_CALLER: case KEY_ORIGIN: case KEY_ORIGIN_LINE: return text_or_unknown(NULL);
+    case KEY_TYPE: case KEY_FIELD: case KEY_STACK: case KEY_CALLER: case KEY_ORIGIN: case KEY_ORIGIN_LINE: return text_or_unknown(NULL);
     case KEY_OBJECT: return text_or_unknown(site ? FACT(object, site->object)->path : NULL);
     case KEY_PID: return number_if(true, FACT(process, thread->process)->pid);
     case KEY_TID: return number_if(true, thread->tid);

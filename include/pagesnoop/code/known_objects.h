@@ -16,7 +16,7 @@ struct known_object {
 
     // For the resolvers.
     bool is_missing, has_stored_lines;
-    uint64_t sites_without_dwarf;
+    uint64_t samples_without_dwarf;
 };
 
 struct known_objects {

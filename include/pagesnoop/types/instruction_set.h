@@ -23,11 +23,12 @@ struct sum {
 };
 
 enum effect_kind {
-    EFFECT_SUM,    // reg = sum; also a move, a constant, a left shift or a product with a constant
-    EFFECT_LOAD,   // reg = the memory at sum
-    EFFECT_STORE,  // the memory at sum = reg, or with NO_REGISTER anything else
-    EFFECT_EITHER, // reg = sum.base or sum.index
-    EFFECT_MASK,   // reg = sum.base & sum.constant
+    EFFECT_SUM,     // reg = sum; also a move, a constant, a left shift or a product with a constant
+    EFFECT_LOAD,    // reg = the memory at sum
+    EFFECT_STORE,   // the memory at sum = reg, or with NO_REGISTER anything else
+    EFFECT_EITHER,  // reg = sum.base or sum.index
+    EFFECT_MASK,    // reg = sum.base & sum.constant
+    EFFECT_PRODUCT, // reg = sum.base * sum.index
 };
 
 struct effect {
@@ -76,7 +77,7 @@ struct instruction_set {
     bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct step *step);
 };
 
-extern const struct instruction_set instruction_set_x86;
+extern const struct instruction_set instruction_set_x86, instruction_set_arm64;
 
 // For 64-bit programs. NULL if this build cannot decode the machine's instructions.
 const struct instruction_set *instruction_set_find(unsigned elf_machine);

@@ -6,6 +6,7 @@
 #include "pagesnoop/output/html_heat.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
+#include "pagesnoop/output/type_text.h"
 
 #include <string.h>
 
@@ -213,6 +214,8 @@ static void fill_page(struct html_page *page, struct report_writer *writer)
             print_item(&page->printer, TONE_WARN, "Warning: ", "%s.", caveat);
         print_advice_findings(&page->printer, report->advice, writer->row_limit);
     }
+    if (report->remarks)
+        print_types_card(&page->printer, &report->remarks->types);
     struct json *out = writer->out = html_page_data(page);
     writer->printer = page->printer;
     html_put_text(out, "filter", report->filter ? report->filter->description : NULL);

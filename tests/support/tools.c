@@ -1,4 +1,4 @@
-#include "support/arm64_tools.h"
+#include "support/tools.h"
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"

@@ -1,4 +1,4 @@
-// Debian's tools for arm64, which run on either architecture.
+// Other programs that a unit test runs, such as compilers and disassemblers.
 #pragma once
 
 #include <stdint.h>

@@ -145,7 +145,7 @@ static struct error *too_many_threads(const struct events *events, size_t thread
     getrlimit(RLIMIT_NOFILE, &limit);
     return error_hint(
         error_new("%zu threads on %zu CPUs need more than the limit of %llu open files", threads,
-                  events->rings->all.count, (unsigned long long)limit.rlim_cur),
+                  events->rings->set_size, (unsigned long long)limit.rlim_cur),
         "sample their cgroup with --cgroup, which needs none for each thread, or raise the hard "
         "limit (ulimit -Hn)");
 }

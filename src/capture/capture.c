@@ -54,8 +54,8 @@ static size_t default_ring_pages(const struct capture *capture, size_t cpus)
 
 static struct error *open_rings(struct capture *capture)
 {
-    struct cpu_list online;
-    TRY(machine_online_cpus(&online));
+    struct cpu_list present;
+    TRY(machine_present_cpus(&present));
     uint64_t page_size = machine_base_page_size();
     uint64_t asked = capture->options->sampling.mmap_pages;
     if (asked > LARGEST_RING / page_size)
@@ -64,12 +64,12 @@ static struct error *open_rings(struct capture *capture)
             "the most is %" PRIu64 ", which is %s", LARGEST_RING / page_size,
             format_size(LARGEST_RING).text);
     uint64_t pages = asked ? UINT64_C(1) << log2_u64(2 * asked - 1)
-                           : default_ring_pages(capture, cpu_list_count(&online));
+                           : default_ring_pages(capture, cpu_list_count(&present));
     if (asked && pages != asked)
         VECTOR_PUSH(&capture->notes,
                     xasprintf("-m %" PRIu64 " is rounded up to %" PRIu64 " pages, a power of two",
                               asked, pages));
-    TRY(rings_init(&capture->rings, &online, pages));
+    TRY(rings_init(&capture->rings, &present, pages));
     if (capture->rings.data_pages < (asked ? pages : USUAL_RING / page_size))
         VECTOR_PUSH(&capture->notes,
                     xasprintf("too little locked memory: the rings shrink to %zu pages each; to "
@@ -95,6 +95,7 @@ static struct error *open_events(struct capture *capture)
                                       .cpus = options->target.cpus,
                                       .count_kernel = options->sampling.kernel,
                                       .lacks_dtlb_counter = !options->counts_dtlb_misses};
+    TRY(machine_online_cpus(&capture->events.first_online));
     int spare[SPARE_DESCRIPTORS];
     for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
         spare[i] = fcntl(capture->worker.ended_fd, F_DUPFD_CLOEXEC, 0);
@@ -119,8 +120,8 @@ static struct error *prepare(struct capture *capture)
         return error_errno(errno, "cannot prepare the capture");
     TRY(open_rings(capture));
     TRY(open_events(capture));
-    // At each exit of a thread, the kernel wakes every event that shares a ring with it.
-    if (capture->attachment.scope == SCOPE_TASK && capture->events.roots > MANY_THREADS)
+    const struct rings *rings = &capture->rings;
+    if (rings->is_full && capture->events.roots * rings->set_size / rings->all.count > MANY_THREADS)
         VECTOR_PUSH(&capture->notes, xasprintf("with events on %s threads, the target's threads "
                                                "are slower to exit; --cgroup has no such cost",
                                                format_count(capture->events.roots).text));

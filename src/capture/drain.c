@@ -95,13 +95,20 @@ static bool has_ended(struct drain *drain, uint64_t now)
            (drain->follows_threads && drain->abandoned_at) || launch_poll(drain->launch);
 }
 
+static void switch_events(struct drain *drain, bool on)
+{
+    pthread_mutex_lock(&drain->lock);
+    events_switch(drain->events, on);
+    pthread_mutex_unlock(&drain->lock);
+}
+
 // A task that is being forked while the events are enabled can inherit them disabled, and pass that
 // on. Enabling reaches it once it exists, so that is repeated, at ever longer intervals.
 static void enable_again(struct drain *drain, uint64_t now, uint64_t *due)
 {
     if (now < *due || drain->events->start_on_exec || drain->events->inheritance == INHERIT_NONE)
         return;
-    events_switch(drain->events, true);
+    switch_events(drain, true);
     uint64_t elapsed = now - drain->start_time;
     *due = elapsed < LAST_ENABLING ? now + elapsed : UINT64_MAX;
 }
@@ -131,7 +138,7 @@ static void *run(void *argument)
         if (watched[WATCH_LIFELINE].revents & ~POLLIN)
             watched[WATCH_LIFELINE].fd = living_lifeline(drain);
     }
-    events_switch(drain->events, false);
+    switch_events(drain, false);
     enqueue(drain, true, &last_call);
     return NULL;
 }
@@ -147,6 +154,14 @@ struct error *drain_start(struct drain *drain)
     drain->running = !error;
     if (error)
         close_fd(&drain->stop_fd);
+    return error;
+}
+
+struct error *drain_add_cpu(struct drain *drain, unsigned cpu)
+{
+    pthread_mutex_lock(&drain->lock);
+    struct error *error = drain->ended ? NULL : events_add_cpu(drain->events, cpu);
+    pthread_mutex_unlock(&drain->lock);
     return error;
 }
 

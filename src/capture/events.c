@@ -3,6 +3,7 @@
 #include "pagesnoop/base/clock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 // A counter that had the hardware for less of the time than this gives no total.
@@ -157,13 +158,13 @@ static struct error *open_on_cpu(struct events *events, const struct perf_target
 }
 
 // The side band serves as one, unless it outlives the thread in heirs that are no target.
-static struct error *open_lifeline(struct events *events, struct perf_target where)
+static struct error *open_lifeline(struct events *events, struct perf_target where,
+                                   const struct cpu_ring *ring)
 {
     int sideband = last_fd(events);
     // An event that is not inherited also keeps the kernel from swapping the thread's events with a
     // child's copies. They would end with that child, and their period could no longer be set.
     if (events->inheritance == INHERIT_NONE || events->plan->adapts_period) {
-        const struct cpu_ring *ring = &events->rings->all.items[0];
         struct perf_event_attr attr;
         perf_attr_init_idle(&attr);
         where.cpu = (int)ring->cpu;
@@ -181,14 +182,17 @@ static struct error *open_root(struct events *events, struct perf_target where, 
         TRY(open_counters(events, &where));
         set &= ~(unsigned)OPEN_COUNTERS;
     }
-    VECTOR_FOR_EACH(ring, &events->rings->all) {
+    const struct cpu_ring *rings =
+        rings_of_thread(events->rings, where.scope == SCOPE_TASK ? events->roots : 0);
+    for (const struct cpu_ring *ring = rings; ring < rings + events->rings->set_size; ring++) {
         where.cpu = (int)ring->cpu;
         struct error *error = open_on_cpu(events, &where, ring, set);
-        if (error && error->errnum != ENODEV) // that CPU has just gone offline
+        if (error && error->errnum != ENODEV) // that CPU is offline
             return error;
         error_destroy(error);
     }
-    return where.scope == SCOPE_TASK && (set & OPEN_LIFELINE) ? open_lifeline(events, where) : NULL;
+    return where.scope == SCOPE_TASK && (set & OPEN_LIFELINE) ? open_lifeline(events, where, rings)
+                                                              : NULL;
 }
 
 struct error *events_add_root(struct events *events, struct perf_target where, unsigned set)
@@ -199,7 +203,34 @@ struct error *events_add_root(struct events *events, struct perf_target where, u
         close_from(events, first);
         return error;
     }
+    if (where.scope == SCOPE_CGROUP)
+        where.cgroup_fd = fcntl(where.cgroup_fd, F_DUPFD_CLOEXEC, 0);
+    if (where.scope != SCOPE_TASK)
+        VECTOR_PUSH(&events->wide_roots, (struct wide_root){where, events->roots, set});
     events->roots++;
+    return NULL;
+}
+
+struct error *events_add_cpu(struct events *events, unsigned cpu)
+{
+    const struct cpu_ring *ring = events->rings->all.items, *end = ring + events->rings->set_size;
+    while (ring < end && ring->cpu != cpu)
+        ring++;
+    if (ring == end)
+        return error_new("it was added to the machine after the start");
+    VECTOR_FOR_EACH(root, &events->wide_roots) {
+        size_t first = events->all.count;
+        root->where.cpu = (int)cpu;
+        struct error *error = open_on_cpu(events, &root->where, ring, root->set);
+        if (error) {
+            close_from(events, first);
+            return error;
+        }
+        for (size_t i = first; i < events->all.count; i++) {
+            events->all.items[i].root = root->number;
+            ioctl(events->all.items[i].fd, PERF_EVENT_IOC_ENABLE, 0);
+        }
+    }
     return NULL;
 }
 
@@ -226,6 +257,10 @@ void events_deinit(struct events *events)
     close_from(events, 0);
     VECTOR_FREE(&events->all);
     VECTOR_FREE(&events->lifelines);
+    VECTOR_FOR_EACH(root, &events->wide_roots)
+        if (root->where.scope == SCOPE_CGROUP)
+            close_fd(&root->where.cgroup_fd);
+    VECTOR_FREE(&events->wide_roots);
 }
 
 struct optional events_count(const struct events *events, enum event_role role,

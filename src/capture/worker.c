@@ -27,12 +27,23 @@ struct stream {
     struct pipeline *pipeline;
     struct buffer records;
     struct cpu_list online;
+    size_t known_events;
     uint64_t next_advance, next_totals;
     uint64_t silent_since, next_shrink;
     struct rate_limiter totals_limiter, period_limiter;
     struct period_control periods;
     uint64_t set_period, shortest_period;
 };
+
+static void add_event_ids(struct stream *stream)
+{
+    const struct events *events = stream->worker->drain->events;
+    for (; stream->known_events < events->all.count; stream->known_events++) {
+        const struct open_event *event = &events->all.items[stream->known_events];
+        if (event->role == EVENT_SAMPLING || event->role == EVENT_ORIGINS)
+            pipeline_add_id(stream->pipeline, event->id, 1 + event->planned);
+    }
+}
 
 static void open_stream(struct stream *stream)
 {
@@ -84,11 +95,8 @@ static void open_stream(struct stream *stream)
                                                     i < plan->event_count ? plan->source : NULL,
                                                     event->description, event->shows_origins});
     }
-    VECTOR_FOR_EACH(event, &events->all)
-        if (event->role == EVENT_SAMPLING || event->role == EVENT_ORIGINS)
-            pipeline_add_id(stream->pipeline, event->id, 1 + event->planned);
-    VECTOR_FOR_EACH(ring, &events->rings->all)
-        cpu_list_add(&stream->online, ring->cpu);
+    add_event_ids(stream);
+    stream->online = events->first_online;
 }
 
 static void feed(struct stream *stream, uint64_t complete_to)
@@ -142,11 +150,29 @@ static void warn_of_gaps(struct stream *stream, const struct totals *totals)
         publish_warning(&stream->publisher,
                         "processes outside the PID namespace that pagesnoop ran in are left out; "
                         "run it in the host's (docker --pid=host, hostPID: true)");
+}
+
+// A thread's events wait for an offline CPU. The others end with theirs, and are opened again.
+static void follow_cpus(struct stream *stream)
+{
+    struct drain *drain = stream->worker->drain;
     struct cpu_list online;
-    AUTO_ERROR struct error *error = machine_online_cpus(&online);
-    if (!error && memcmp(&online, &stream->online, sizeof(online)) != 0)
-        publish_warning(&stream->publisher, "CPUs went offline or online during the recording; "
-                                            "only those online throughout are sure to be covered");
+    AUTO_ERROR struct error *unread = machine_online_cpus(&online);
+    if (unread || !memcmp(&online, &stream->online, sizeof(online)))
+        return;
+    if (drain->events->wide_roots.count)
+        publish_warning(&stream->publisher, "CPUs went offline or online during the recording; one "
+                                            "that came online may lack its first second");
+    CPU_LIST_FOR_EACH(cpu, &online) {
+        AUTO_ERROR struct error *error = cpu_list_has(&stream->online, (unsigned)cpu)
+                                             ? NULL
+                                             : drain_add_cpu(drain, (unsigned)cpu);
+        if (error)
+            publish_warning(&stream->publisher, "CPU %d came online, and is not sampled: %s", cpu,
+                            error->message);
+    }
+    add_event_ids(stream);
+    stream->online = online;
 }
 
 static struct totals read_totals(struct stream *stream, uint64_t time)
@@ -161,6 +187,7 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
         cpu_accounts_totals(worker->accounts, worker->drain->events, worker->filter);
     totals.time = time - stream->start_time;
     warn_of_gaps(stream, &totals);
+    follow_cpus(stream);
     rate_limiter_charge(&stream->totals_limiter, begun);
     // Sooner at first: a target that exits takes its accounts with it.
     stream->next_totals = time + min_u64(totals.time, SECOND);

@@ -44,7 +44,8 @@ static uint64_t weigh_objects(const struct catalog *catalog, const struct map *w
 static void type_site(struct known_objects *objects, struct publisher *publisher, struct site *site)
 {
     struct known_object *object = known_objects_open(objects, site->object);
-    const struct elf_file *file = object && object->binary ? binary_line_file(object->binary) : NULL;
+    const struct elf_file *file =
+        object && object->binary ? binary_line_file(object->binary) : NULL;
     if (!object || (file && file->dwarf_size > LARGEST_DWARF))
         site->untyped = UNTYPED_NOT_SOUGHT;
     else

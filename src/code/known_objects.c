@@ -146,14 +146,19 @@ char *known_object_why_missing(const struct known_object *object)
 char *known_object_why_bare(const struct known_object *object)
 {
     if (object->has_zstd_sections)
-        return xstrdup("its debug sections are compressed with zstd, which this libelf cannot read; unpack "
-               "them with 'objcopy --decompress-debug-sections'");
+        return xstrdup(
+            "its debug sections are compressed with zstd, which this libelf cannot read; unpack "
+            "them with 'objcopy --decompress-debug-sections'");
     if (debuginfod_lacks_library())
-        return xstrdup("it has no debug information, and DEBUGINFOD_URLS needs libdebuginfod; install "
-               "libdebuginfod1");
+        return xstrdup(
+            "it has no debug information, and DEBUGINFOD_URLS needs libdebuginfod; install "
+            "libdebuginfod1");
     if (object->dwarf && object->dwarf->lacks_shared)
-        return xstrdup("dwz moved part of its debug information to a file that was not found; put that file in a directory of PAGESNOOP_DEBUG_PATH");
+        return xstrdup("dwz moved part of its debug information to a file that was not found; put "
+                       "that file in a directory of PAGESNOOP_DEBUG_PATH");
     AUTO_FREE char *package = debug_package_of(DPKG_FILE_LISTS, object->fact->path);
-    return package ? xasprintf("it has no debug information; install %s", package)
-                   : xstrdup("it has no debug information; build it with -g, or install its debug package");
+    return package
+               ? xasprintf("it has no debug information; install %s", package)
+               : xstrdup(
+                     "it has no debug information; build it with -g, or install its debug package");
 }

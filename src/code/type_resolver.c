@@ -78,10 +78,12 @@ static void explain_missing(struct type_resolver *resolver)
         if (!object || object->fact->path[0] != '/')
             continue;
         AUTO_FREE char *why =
-            !object->sought   ? xstrdup("it has no build id to find it by; link it with -Wl,--build-id")
+            !object->sought
+                ? xstrdup("it has no build id to find it by; link it with -Wl,--build-id")
             : !object->binary ? known_object_why_missing(object)
             : object->dwarf && !object->dwarf->lacks_shared
-                ? xstrdup("its debug information leaves out the sampled code; build all of it with -g, and without -gsplit-dwarf")
+                ? xstrdup("its debug information leaves out the sampled code; build all of it with "
+                          "-g, and without -gsplit-dwarf")
                 : known_object_why_bare(object);
         publish_warning(&resolver->publisher, "no types for %s: %s", object->fact->path, why);
     }

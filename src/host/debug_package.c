@@ -16,8 +16,13 @@ static char *name_debug_package(const char *package)
         const char *pattern;
         unsigned words;
     } exceptions[] = {
-        {"libc6", 1},       {"python3.[0-9]*", 1}, {"libpython3.[0-9]*", 1},    {"openjdk-[0-9]*-j*", 2},
-        {"libbinutils", 1}, {"liblua5.[134]-0", 2},    {"binutils-*-linux-gnu", 5},
+        {"libc6", 1},
+        {"python3.[0-9]*", 1},
+        {"libpython3.[0-9]*", 1},
+        {"openjdk-[0-9]*-j*", 2},
+        {"libbinutils", 1},
+        {"liblua5.[134]-0", 2},
+        {"binutils-*-linux-gnu", 5},
     };
     for (size_t i = 0; i < ARRAY_SIZE(exceptions); i++) {
         if (fnmatch(exceptions[i].pattern, package, 0))

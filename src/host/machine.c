@@ -33,3 +33,8 @@ struct error *machine_online_cpus(struct cpu_list *cpus)
 {
     return cpu_list_read("/sys/devices/system/cpu/online", cpus);
 }
+
+struct error *machine_present_cpus(struct cpu_list *cpus)
+{
+    return cpu_list_read("/sys/devices/system/cpu/present", cpus);
+}

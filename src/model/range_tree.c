@@ -59,7 +59,7 @@ static struct range_node *node_create(const struct mapping_range *range, uint32_
 static struct range_node *own(struct range_node **link)
 {
     struct range_node *shared = *link;
-    if (shared->references == 1)
+    if (shared->references == 1) // NOLINT(clang-analyzer-core.NullDereference): paths end at a node
         return shared;
     struct range_node *copy = node_create(&shared->range, shared->priority);
     copy->children[LOWER] = retain(shared->children[LOWER]);

@@ -29,13 +29,15 @@ static void print_causes(struct printer *printer, const struct type_tally *tally
             largest = percents[cause] > percents[largest] ? cause : largest;
         if (percents[largest] < (rest.size ? 1 : 0.1))
             break;
-        buffer_printf(&rest, "%s %s %s", rest.size ? ";" : " Without one:",
-                      format_percent(percents[largest]).text, untyped_infos[largest].meaning);
+        buffer_printf(&rest, "%s %s %s",
+                      rest.size ? ";" : " Without one:", format_percent(percents[largest]).text,
+                      untyped_infos[largest].meaning);
         percents[largest] = 0;
     }
     bool has_others = tally->counts.count > 1;
     print_paragraph(printer, TONE_DIM, "%s of %s%s samples have a type.%s%s",
-                    format_percent(percents[UNTYPED_NONE]).text, has_others ? "the selected " : "these",
+                    format_percent(percents[UNTYPED_NONE]).text,
+                    has_others ? "the selected " : "these",
                     has_others ? catalog_event(tally->catalog, tally->event)->name : "",
                     buffer_text(&rest), rest.size ? "." : "");
 }

@@ -83,10 +83,10 @@ void type_tally_summarize(const struct type_tally *tally, struct table *table)
     type_tally_causes(tally, percents);
     for (enum untyped cause = 0; cause < UNTYPED_COUNT; cause++)
         VECTOR_PUSH(&table->summary,
-                    (struct summary_field){cause ? "untyped_percent" : NULL,
-                                           cause ? untyped_infos[cause].name : "typed_percent",
-                                           CELL_PERCENT,
-                                           tally->samples ? cell_real(percents[cause]) : CELL_EMPTY});
+                    (struct summary_field){
+                        cause ? "untyped_percent" : NULL,
+                        cause ? untyped_infos[cause].name : "typed_percent", CELL_PERCENT,
+                        tally->samples ? cell_real(percents[cause]) : CELL_EMPTY});
 }
 
 void type_ranking_deinit(type_ranking *ranking)
@@ -103,7 +103,7 @@ static type_ranking rank(const struct type_tally *tally, const char *fields_of)
     type_ranking ranking = {0};
     MAP_FOR_EACH(entry, &tally->weights) {
         const struct site *site = catalog_site(tally->catalog, entry->key);
-        const struct data_type *type = catalog_data_type(tally->catalog, site ? site->type : 0);
+        const struct data_type *type = site ? catalog_data_type(tally->catalog, site->type) : NULL;
         if (type && (!fields_of || !strcmp(type->name, fields_of)))
             VECTOR_PUSH(&ranking, (struct ranked_type){type, fields_of ? site->field : type->name,
                                                        (double)entry->value.number});

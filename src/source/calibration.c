@@ -135,28 +135,24 @@ struct error *calibration_measure(const struct chase *chase, struct calibration 
     if (sched_getaffinity(0, sizeof(allowed), &allowed))
         CPU_ZERO(&allowed);
     AUTO(map_deinit) struct map seen = {0};
-    VECTOR(cpu_set_t) kinds = {0};
+    AUTO_FREE cpu_set_t *kinds = xcalloc(CPU_COUNT(&allowed) + 1, sizeof(*kinds));
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &allowed))
             continue;
         union map_value *position = map_slot(&seen, kind_of_core(cpu), 0);
-        if (!position->number) {
-            VECTOR_PUSH(&kinds, (cpu_set_t){0});
-            position->number = kinds.count;
-        }
-        CPU_SET(cpu, &kinds.items[position->number - 1]);
+        position->number = position->number ?: seen.count;
+        CPU_SET(cpu, &kinds[position->number - 1]);
     }
 
-    size_t count = max_u64(kinds.count, 1);
+    size_t count = max_u64(seen.count, 1);
     AUTO_FREE struct chase_counts *counts = xcalloc(count, sizeof(*counts));
     struct error *error = NULL;
     // A kind that cannot be reached has no samples, and so leaves the outcome unclear.
     for (size_t i = 0; !error && i < count; i++)
-        if (count == 1 || !sched_setaffinity(0, sizeof(allowed), &kinds.items[i]))
+        if (count == 1 || !sched_setaffinity(0, sizeof(allowed), &kinds[i]))
             error = sample_chase(chase, &counts[i]);
     if (count > 1)
         sched_setaffinity(0, sizeof(allowed), &allowed);
-    VECTOR_FREE(&kinds);
     *result = calibration_judge(counts, count);
     return error;
 }

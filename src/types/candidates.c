@@ -188,6 +188,7 @@ struct value moment_load(const struct moment *moment, struct sum address)
     if (variable)
         return value_plus(value_constant(VALUE_GLOBAL, 0), (int64_t)variable->number);
     struct member_path path;
+    path.pointer = NULL;
     if (moment_find_object(moment, (struct access){ACCESS_PLAIN, POINTER_SIZE, address}, &object,
                            &path) ||
         !path.pointer)

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define REGION_BYTES (1ul << 30)
-#define READS_PER_UNIT 1000000
+#define READS_PER_UNIT 100000
 
 static char *region;
 static size_t page_size, page_count;
@@ -101,6 +101,53 @@ static void add_threads(size_t count)
     }
 }
 
+static void *nothing(void *unused)
+{
+    return unused;
+}
+
+static void thread_pass(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, nothing, NULL) || pthread_join(thread, NULL))
+        errx(1, "cannot start a thread");
+}
+
+// Maps, touches and drops a shared buffer.
+static void churn_pass(void)
+{
+    int fd = memfd_create("buffer", 0);
+    char *buffer = ftruncate(fd, (off_t)page_size)
+                       ? MAP_FAILED
+                       : mmap(NULL, page_size, PROT_WRITE, MAP_SHARED, fd, 0);
+    if (buffer == MAP_FAILED)
+        err(1, "cannot map a buffer");
+    *buffer = 1;
+    munmap(buffer, page_size);
+    close(fd);
+}
+
+static void ordered_pass(void)
+{
+    fault_pass(false);
+}
+
+static void random_pass(void)
+{
+    fault_pass(true);
+}
+
+static const struct work {
+    const char *name;
+    void (*pass)(void);
+} works[] = {{"ordered", ordered_pass},
+             {"random", random_pass},
+             {"reads", read_pass},
+             {"overwrites", overwriting_pass},
+             {"exits", thread_pass},
+             {"churn", churn_pass},
+             {NULL, NULL}};
+
 // Neighbours differ in their protection, so that the kernel cannot merge them.
 static void add_mappings(size_t count)
 {
@@ -125,11 +172,11 @@ static void add_ballast(const char *kind, size_t amount)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 && argc != 4)
-        errx(2, "usage: subject ordered|random|reads|overwrites [threads|mappings|gibibytes N]");
-    bool overwrites = strcmp(argv[1], "overwrites") == 0;
-    bool reads = overwrites || strcmp(argv[1], "reads") == 0,
-         shuffled = strcmp(argv[1], "random") == 0;
+    const struct work *work = works;
+    while (argc > 1 && work->name && strcmp(argv[1], work->name) != 0)
+        work++;
+    if ((argc != 2 && argc != 4) || !work->name)
+        errx(2, "usage: subject WORK [threads|mappings|gibibytes N]");
 
     page_size = (size_t)sysconf(_SC_PAGESIZE);
     page_count = REGION_BYTES / page_size;
@@ -137,7 +184,7 @@ int main(int argc, char **argv)
     page_order = (uint32_t *)map_base_pages(page_count * sizeof *page_order);
     for (size_t i = 0; i < page_count; i++)
         page_order[i] = (uint32_t)i;
-    if (reads)
+    if (work->pass == read_pass || work->pass == overwriting_pass)
         touch(region, REGION_BYTES);
     if (argc == 4)
         add_ballast(argv[2], strtoul(argv[3], NULL, 10));
@@ -147,7 +194,7 @@ int main(int argc, char **argv)
     for (char line[32]; fgets(line, sizeof line, stdin);) {
         double began = now();
         for (long units = strtol(line, NULL, 10); units > 0; units--)
-            overwrites ? overwriting_pass() : reads ? read_pass() : fault_pass(shuffled);
+            work->pass();
         printf("%.6f\n", now() - began);
     }
     return 0;

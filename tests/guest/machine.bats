@@ -50,6 +50,24 @@ teardown() {
     assert_all 30 cpu=0
 }
 
+@test "a CPU that comes online is sampled, for a command and for the whole machine" {
+    local online=/sys/devices/system/cpu/cpu1/online
+    echo 0 >$online
+    pagesnoop record -q -s faults -- sh -c "echo 1 >$online; taskset -c 1 $WORKLOADS/tenant base 40"
+    tenant_faults --by cpu
+    assert_all 40 cpu=1
+
+    echo 0 >$online
+    start_recorder -s faults -a
+    echo 1 >$online
+    wait_until sh -c 'pagesnoop report 2>&1 | grep -q "came online"'
+    taskset -c 1 "$WORKLOADS/tenant" base 50
+    kill -INT "$RECORDER"
+    finish_recorder
+    tenant_faults --by cpu
+    assert_all 50 cpu=1
+}
+
 @test "without privilege, the message names the setting or the capability" {
     become_unprivileged
     run -1 "${AS_USER[@]}" ./pagesnoop record -a

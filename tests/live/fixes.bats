@@ -295,6 +295,5 @@ start_mariadb() {
     start "$WORKLOADS/obstacle" 64 advise late sparse markers idle >printed 2>&1
     wait_for_line '^(ready|MADV_GUARD)' printed
     grep -qs '^VmFlags.* gu' "/proc/$PID/smaps" || skip "needs a kernel that shows guard markers"
-    read -r _ REGION _ <printed
-    assert_equal "$(region_reason)" guard-regions
+    assert_equal "$(REGION=$(awk '{ print $2; exit }' printed) region_reason)" guard-regions
 }

@@ -46,9 +46,10 @@ void kept_stream_deinit(struct kept_stream *stream)
 
 void kept_stream_add(struct kept_stream *stream, enum fact_kind kind, const void *fact)
 {
-    catalog_add(&stream->catalog, kind, fact);
-    VECTOR_PUSH(&stream->facts,
-                (struct kept_fact){kind, fact_copy(kind, fact), stream->samples.count});
+    // The fact may lie in the catalog, which replaces it.
+    void *copy = fact_copy(kind, fact);
+    catalog_add(&stream->catalog, kind, copy);
+    VECTOR_PUSH(&stream->facts, (struct kept_fact){kind, copy, stream->samples.count});
 }
 
 struct error *kept_stream_play(const struct kept_stream *stream, size_t batch_size,

@@ -5,9 +5,9 @@
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/source/arm64/instruction.h"
 #include "pagesnoop/source/recovery/formula.h"
-#include "support/tools.h"
 #include "support/check.h"
 #include "support/fake_target.h"
+#include "support/tools.h"
 
 #include <inttypes.h>
 #include <signal.h>

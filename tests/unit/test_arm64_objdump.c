@@ -2,8 +2,8 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/source/arm64/instruction.h"
-#include "support/tools.h"
 #include "support/check.h"
+#include "support/tools.h"
 
 #include <ctype.h>
 #include <endian.h>

@@ -131,8 +131,9 @@ static void sweep_heat(struct sink *sink, struct sweep *sweep)
 
 static void reading_init(struct reading *reading)
 {
-    *reading = (struct reading){
-        .sink = {.columns = HEATMAP_SAMPLE_COLUMNS | BLOCK_HEAT_COLUMNS, .samples = take_samples}};
+    *reading =
+        (struct reading){.sink = {.columns = HEATMAP_SAMPLE_COLUMNS, .samples = take_samples}};
+    reading->sink.columns |= BLOCK_HEAT_COLUMNS;
     collector_init(&reading->collector);
     collector_chain(&reading->collector, &reading->sink);
     heatmap_init(&reading->heatmap, 0, SIZE_MAX);

@@ -111,6 +111,7 @@ CALLED static void crossing(void)
 CALLED static void under(size_t bytes)
 {
     volatile char *room = __builtin_alloca(bytes);
+    room[0] = 0;
     for (ssize_t got = 0, length = 1; length > 0 && bytes < 4096; got += length)
         length = read(STDIN_FILENO, (char *)room + got, bytes - (size_t)got);
     while (now() < deadline)

@@ -10,7 +10,7 @@
 struct drain {
     // Set these first.
     struct rings *rings;
-    const struct events *events;
+    struct events *events; // the worker adds to them, under the lock
     struct launch *launch;
     bool follows_threads; // it ends when the events' threads and their heirs have exited
     uint64_t start_time, deadline;
@@ -35,6 +35,8 @@ struct drain {
 MUST_CHECK struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 MUST_CHECK struct error *drain_start(struct drain *drain);
+// As events_add_cpu, for the worker.
+MUST_CHECK struct error *drain_add_cpu(struct drain *drain, unsigned cpu);
 // Asks the loop to end. Safe from any thread.
 void drain_stop(struct drain *drain);
 // Waits for records, or for a tenth of a second to pass, and swaps them into the emptied `records`.

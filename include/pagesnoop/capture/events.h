@@ -34,11 +34,18 @@ enum inheritance {
     INHERIT_ALL
 };
 
+// A root whose events cannot be opened for a CPU while that is offline: all but a thread.
+struct wide_root {
+    struct perf_target where;
+    unsigned number, set;
+};
+
 struct events {
     // Set these first.
     const struct sampling_plan *plan;
-    const struct rings *rings;
-    struct cpu_list cpus; // where to sample and count; empty for everywhere
+    struct rings *rings;
+    struct cpu_list cpus;         // where to sample and count; empty for everywhere
+    struct cpu_list first_online; // before any was opened
     enum inheritance inheritance;
     bool start_on_exec;
     bool count_kernel;
@@ -46,6 +53,7 @@ struct events {
 
     VECTOR(struct open_event) all;
     VECTOR(int) lifelines; // for each thread, an event that hangs up when it and its heirs are gone
+    VECTOR(struct wide_root) wide_roots;
     unsigned roots;
 };
 
@@ -61,6 +69,8 @@ enum event_set {
 // failure nothing of this root stays open; errnum is ESRCH if the thread has exited.
 MUST_CHECK struct error *events_add_root(struct events *events, struct perf_target where,
                                          unsigned set);
+// Appends and starts the events of the wide roots on a CPU that has come online.
+MUST_CHECK struct error *events_add_cpu(struct events *events, unsigned cpu);
 // Starts or stops sampling and counting.
 void events_switch(const struct events *events, bool on);
 // For the timers of the roots themselves and of the threads that are born from now on.

@@ -1,4 +1,5 @@
-// One ring for each CPU, shared by every event on that CPU.
+// A set of rings has one for each CPU, which the events on that CPU share. At a thread's exit the
+// kernel wakes every event that shares a ring with it, so many threads get several sets.
 #pragma once
 
 #include "pagesnoop/base/cpu_list.h"
@@ -13,7 +14,10 @@ struct cpu_ring {
 };
 
 struct rings {
-    VECTOR(struct cpu_ring) all;
+    VECTOR(struct cpu_ring) all; // set after set
+    struct cpu_list cpus;
+    size_t set_size;
+    bool is_full; // no further set can be had
     size_t data_pages;
 };
 
@@ -21,6 +25,8 @@ struct rings {
 MUST_CHECK struct error *rings_init(struct rings *rings, const struct cpu_list *cpus,
                                     size_t data_pages);
 void rings_deinit(struct rings *rings);
+// The first ring of the set for the thread with this number, counted from 0. It may add a set.
+const struct cpu_ring *rings_of_thread(struct rings *rings, size_t thread);
 // Appends the unread records of every ring, and returns the number of bytes.
 size_t rings_drain(struct rings *rings, struct buffer *out);
 size_t rings_total_size(const struct rings *rings);

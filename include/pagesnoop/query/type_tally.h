@@ -9,8 +9,8 @@ struct type_tally {
     struct sink sink;
     const struct catalog *catalog;
     struct selector *selector;
-    struct map all;     // (site, event) to a weight
-    struct map counts;  // an event to its samples
+    struct map all;    // (site, event) to a weight
+    struct map counts; // an event to its samples
 
     // Once it has finished. Unlike events are never added, so these are of the commonest.
     uint64_t event, samples;

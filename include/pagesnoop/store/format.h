@@ -11,7 +11,7 @@ enum {
     RECORDING_VERSION = 1,
     PREAMBLE_SIZE = 12,     // magic, version
     CHUNK_HEADER_SIZE = 16, // tag, length, CRC of the payload, CRC of those three
-    WIDEST_BITS = 56, // so that one 64-bit load holds any value
+    WIDEST_BITS = 56,       // so that one 64-bit load holds any value
 };
 
 // Chunks, facts, fields and columns are all tagged with twice their number, plus 1 if a reader that

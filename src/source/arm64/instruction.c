@@ -40,7 +40,7 @@ static bool decode_register_branch(uint32_t word, struct arm64_instruction *out)
     out->tested = register_operand(register_or_zero(word, 0), bit(word, 31) ? 64 : 32);
     if (!bit(word, 25))
         return lead(out, FLOW_BRANCH, signed_field(word, 23, 5));
-    out->tested.from = bit(word, 31) << 5 | field(word, 23, 19);
+    out->tested.from = (bit(word, 31) ? 32 : 0) + field(word, 23, 19);
     out->tested.width = 1;
     return lead(out, FLOW_BRANCH, signed_field(word, 18, 5));
 }

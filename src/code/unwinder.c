@@ -118,14 +118,28 @@ static struct frame_rule x86_interrupted_rule(const struct walk *walk)
                : (struct frame_rule){.kind = RULE_UNUSABLE};
 }
 
+// Whether this address follows a bl or a blr, in a function that has an unwind table.
+static bool arm64_follows_call_with_table(const struct walk *walk, uint64_t address)
+{
+    uint32_t code;
+    struct frame_rule rule;
+    return walk->target->find_rule(walk->target, address - 1, &rule) && rule.kind != RULE_NONE &&
+           walk->target->read_code(walk->target, address - sizeof(code), &code, sizeof(code)) ==
+               sizeof(code) &&
+           ((code & 0xfc000000) == 0x94000000 || (code & 0xfffffc1f) == 0xd63f0000);
+}
+
 // The same on arm64, where the link register of a function with a frame is either what it saved
-// there or a return address within itself.
+// there or a return address within itself. The vdso and the PLT have neither table nor frame.
 static struct frame_rule arm64_interrupted_rule(const struct walk *walk)
 {
     uint64_t link = walk->registers[BASE_LINK] & ARM64_ADDRESS_BITS;
-    bool has_frame =
-        link == (value_of(walk, by_frame_pointer.ip) & ARM64_ADDRESS_BITS) || walk->ip - link < KIB;
-    return has_frame ? by_frame_pointer : (struct frame_rule){.kind = RULE_UNUSABLE};
+    if (link == (value_of(walk, by_frame_pointer.ip) & ARM64_ADDRESS_BITS))
+        return by_frame_pointer;
+    if (arm64_follows_call_with_table(walk, link))
+        return (struct frame_rule){
+            RULE_CALLED, {.base = BASE_SP}, {.base = BASE_LINK}, {.base = BASE_FP}};
+    return walk->ip - link < KIB ? by_frame_pointer : (struct frame_rule){.kind = RULE_UNUSABLE};
 }
 
 static struct frame_rule rule_without_table(const struct walk *walk, uint64_t address)

@@ -146,6 +146,8 @@ void summary_describe(const struct summary *summary, const struct catalog *catal
     const struct header *header = catalog->header ? catalog->header : &(const struct header){0};
     const struct totals *totals = &summary->totals;
     describe_text(table, "source", header->source);
+    if (header->calibration)
+        describe_text(table, "calibration", header->calibration);
     table_summarize(table, "duration", CELL_TIME, cell_number(summary->duration));
     table_summarize(table, "samples", CELL_COUNT, cell_number(summary->samples));
     table_summarize(table, "addressed", CELL_COUNT, cell_number(summary->addressed));

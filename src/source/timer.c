@@ -62,15 +62,6 @@ static struct error *calibrate(const struct sampling_options *options, struct sa
     return NULL;
 }
 
-// Kernels refuse a register that they or the CPU lack.
-static void choose_registers(struct planned_event *event, enum perf_scope scope)
-{
-    uint64_t optional = native_architecture->optional_registers;
-    event->attr.sample_regs_user = native_architecture->register_mask | optional;
-    if (optional && planned_event_try(event, scope))
-        event->attr.sample_regs_user &= ~optional;
-}
-
 static struct error *timer_plan(const struct sampling_options *options, enum perf_scope scope,
                                 struct sampling_plan *plan)
 {
@@ -85,7 +76,7 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     event->attr.exclude_idle = 1;
     event->attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
     plan_set_rate(event, options, DEFAULT_FREQUENCY);
-    choose_registers(event, scope);
+    event->attr.sample_regs_user = native_architecture->register_mask;
     plan->adapts_period = scope == SCOPE_TASK && !options->frequency && !options->period;
     if (!options->no_probes) {
         struct perf_event_attr *probe = &plan->probe;

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+import random
 import statistics
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
+SETTLING_SECONDS = 3
 
 
 @dataclass
@@ -37,6 +40,16 @@ def running(command, cost, **streams):
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
         user, system, kibibytes = map(float, usage.read().split())
         cost.cpu_seconds, cost.mebibytes = user + system, kibibytes / 1024
+
+
+@contextlib.contextmanager
+def attached(recorder, cost):
+    """Both recorders start their command once they are sampling, and stop when it ends."""
+    command = [*recorder, "--", "sh", "-c", "echo; exec cat"]
+    with running(command, cost, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield
+        process.communicate()
 
 
 def median_costs(commands, rounds=9):
@@ -67,20 +80,39 @@ class Subject(contextlib.AbstractContextManager):
     def __exit__(self, *exception):
         self.process.communicate()
 
-    def work(self, units):
+    def work(self, units, worker=""):
         """The seconds that the work took, by the subject's own clock."""
-        print(units, file=self.process.stdin, flush=True)
+        print(units, worker, file=self.process.stdin, flush=True)
         return float(self.process.stdout.readline())
 
     def work_under(self, recorder, units):
         """The same with a recorder attached, and the recorder's own cost."""
         cost = Cost()
-        # Both recorders start this command once they are sampling, and stop when it ends.
-        command = [*recorder, "-p", self.pid, "--", "sh", "-c", "echo; exec cat"]
-        with running(command, cost, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            seconds = self.work(units) if process.stdout.readline() else math.nan
-            process.communicate()
+        with attached([*recorder, "-p", self.pid], cost):
+            seconds = self.work(units)
         return seconds, cost
+
+    def turns(self, recorders, rounds):
+        """Timings of one unit under each recorder, in the steady state.
+
+        Each recorder stays attached to a worker thread of its own. The workers share their memory
+        and one CPU, and take turns in a shuffled order.
+        """
+        tids = sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
+        tids.remove(self.pid)
+        timings = [[] for _ in recorders]
+        order, shuffler = list(range(len(recorders))), random.Random(1)
+        with contextlib.ExitStack() as stack:
+            for tid, recorder in zip(tids, recorders):
+                os.sched_setaffinity(tid, [max(os.sched_getaffinity(0))])
+                if recorder:
+                    stack.enter_context(attached([*recorder, "-o", f"{tid}.data", "-t", tid], Cost()))
+            time.sleep(SETTLING_SECONDS)
+            for _ in range(rounds):
+                shuffler.shuffle(order)
+                for index in order:
+                    timings[index].append(self.work(1, tids[index]))
+        return timings
 
     def interleave(self, recorders, units, rounds):
         """The timings under each recorder, where None is no recorder. The order rotates."""
@@ -100,6 +132,8 @@ def median_interval(values):
     """The median, and bounds that hold it with at least 95% confidence in any distribution."""
     values = sorted(values)
     count, outside = len(values), 0
-    while sum(math.comb(count, k) for k in range(outside + 2)) <= 0.025 * 2**count:
+    tail = 1 + count
+    while 40 * tail <= 2**count:
         outside += 1
+        tail += math.comb(count, outside + 1)
     return statistics.median(values), values[outside], values[-1 - outside]

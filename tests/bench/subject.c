@@ -1,8 +1,10 @@
 // The program that the benchmarks profile. For each number on standard input it does that many
-// units of work and prints the seconds that they took. Serving every round from one process keeps
-// the layout of its memory, a large source of noise, the same for the profilers being compared.
+// units of work, in the thread whose id follows if one does, and prints the seconds. Serving every
+// round from one process keeps the layout of its memory, a large source of noise, the same for the
+// profilers being compared.
 #include <err.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -14,6 +16,7 @@
 
 #define REGION_BYTES (1ul << 30)
 #define READS_PER_UNIT 100000
+#define MOST_WORKERS 4
 
 static char *region;
 static size_t page_size, page_count;
@@ -148,6 +151,41 @@ static const struct work {
              {"churn", churn_pass},
              {NULL, NULL}};
 
+static const struct work *work = works;
+static long units;
+
+static void do_work(void)
+{
+    double began = now();
+    for (long left = units; left > 0; left--)
+        work->pass();
+    printf("%.6f\n", now() - began);
+}
+
+static struct worker {
+    _Atomic pid_t tid;
+    sem_t turn;
+} workers[MOST_WORKERS];
+
+static void *serve(void *argument)
+{
+    struct worker *worker = argument;
+    worker->tid = gettid();
+    while (sem_wait(&worker->turn) == 0)
+        do_work();
+    return NULL;
+}
+
+static void add_workers(size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        pthread_t thread;
+        if (i >= MOST_WORKERS || sem_init(&workers[i].turn, 0, 0) ||
+            pthread_create(&thread, NULL, serve, &workers[i]))
+            errx(1, "cannot start worker %zu", i);
+    }
+}
+
 // Neighbours differ in their protection, so that the kernel cannot merge them.
 static void add_mappings(size_t count)
 {
@@ -162,6 +200,8 @@ static void add_ballast(const char *kind, size_t amount)
 {
     if (strcmp(kind, "threads") == 0)
         add_threads(amount);
+    else if (strcmp(kind, "workers") == 0)
+        add_workers(amount);
     else if (strcmp(kind, "mappings") == 0)
         add_mappings(amount);
     else if (strcmp(kind, "gibibytes") == 0)
@@ -172,11 +212,10 @@ static void add_ballast(const char *kind, size_t amount)
 
 int main(int argc, char **argv)
 {
-    const struct work *work = works;
     while (argc > 1 && work->name && strcmp(argv[1], work->name) != 0)
         work++;
     if ((argc != 2 && argc != 4) || !work->name)
-        errx(2, "usage: subject WORK [threads|mappings|gibibytes N]");
+        errx(2, "usage: subject WORK [threads|workers|mappings|gibibytes N]");
 
     page_size = (size_t)sysconf(_SC_PAGESIZE);
     page_count = REGION_BYTES / page_size;
@@ -192,10 +231,14 @@ int main(int argc, char **argv)
     setlinebuf(stdout);
     puts("ready");
     for (char line[32]; fgets(line, sizeof line, stdin);) {
-        double began = now();
-        for (long units = strtol(line, NULL, 10); units > 0; units--)
-            work->pass();
-        printf("%.6f\n", now() - began);
+        char *rest = NULL;
+        units = strtol(line, &rest, 10);
+        long tid = strtol(rest, NULL, 10);
+        if (!tid)
+            do_work();
+        for (size_t i = 0; tid && i < MOST_WORKERS; i++)
+            if (workers[i].tid == tid)
+                sem_post(&workers[i].turn);
     }
     return 0;
 }

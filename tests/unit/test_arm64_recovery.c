@@ -149,14 +149,12 @@ static void signed_bases_and_exclusive_stores_have_addresses(void **state)
 static void only_64_bit_programs_are_read(void **state)
 {
     struct perf_sample tick = {.register_abi = PERF_SAMPLE_REGS_ABI_64,
-                               .register_mask = architecture_arm64.register_mask |
-                                                architecture_arm64.optional_registers,
-                               .registers = {[31] = FAKE_STACK, [32] = FAKE_CODE, [46] = 4}};
+                               .register_mask = architecture_arm64.register_mask,
+                               .registers = {[31] = FAKE_STACK, [32] = FAKE_CODE}};
     struct registers registers;
     assert_true(architecture_arm64.read_registers(&tick, &registers));
     assert_int_equal(registers.values[ARM64_SP], FAKE_STACK);
     assert_int_equal(registers.values[REGISTER_IP], FAKE_CODE);
-    assert_int_equal(registers.values[REGISTER_VECTOR_BYTES], 32);
     tick.register_abi = PERF_SAMPLE_REGS_ABI_32;
     assert_false(architecture_arm64.read_registers(&tick, &registers));
 }

@@ -107,6 +107,48 @@ static void only_the_outermost_function_completes_a_stack(void **state)
     }
 }
 
+static uint32_t arm64_instruction;
+
+// The leaf has no table, and the middle function keeps a frame record.
+static bool find_arm64_rule(struct unwind_target *target, uint64_t address, struct frame_rule *rule)
+{
+    middle_rule = frame_of(16);
+    middle_rule.fp = (struct rule_value){BASE_CFA, true, .offset = -16};
+    bool is_code = find_rule(target, address, rule);
+    if (address < MIDDLE)
+        rule->kind = RULE_NONE;
+    return is_code;
+}
+
+static size_t read_arm64_code(struct unwind_target *target, uint64_t address, void *bytes,
+                              size_t size)
+{
+    memcpy(bytes, &arm64_instruction, sizeof(arm64_instruction));
+    return sizeof(arm64_instruction);
+}
+
+static struct unwound_stack walk_from_arm64_stub(uint32_t before_link)
+{
+    const uint64_t frame_record[] = {0, ROOT + 8};
+    struct unwind_target target = {find_arm64_rule, read_arm64_code, keeps_frame_pointer};
+    struct unwind_start start = {
+        EM_AARCH64, LEAF, SP, SP, MIDDLE + 4, cursor_over(frame_record, sizeof(frame_record))};
+    struct unwound_stack stack = {0};
+    arm64_instruction = before_link;
+    unwind(&target, &start, &stack);
+    return stack;
+}
+
+static void an_arm64_stub_returns_to_its_link_only_if_a_call_set_that(void **state)
+{
+    const uint32_t bl = 0x94000010, blr = 0xd63f0040, nop = 0xd503201f;
+    struct unwound_stack stack = walk_from_arm64_stub(bl);
+    assert_true(stack.is_complete);
+    assert_memory_equal(stack.addresses, ((uint64_t[]){LEAF, MIDDLE + 3, ROOT + 7}), 24);
+    assert_true(walk_from_arm64_stub(blr).is_complete);
+    assert_cut_after(walk_from_arm64_stub(nop), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +157,7 @@ int main(void)
         cmocka_unit_test(a_corrupt_or_missing_rule_ends_the_stack),
         cmocka_unit_test(signal_frames_that_loop_end_at_the_limit),
         cmocka_unit_test(only_the_outermost_function_completes_a_stack),
+        cmocka_unit_test(an_arm64_stub_returns_to_its_link_only_if_a_call_set_that),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

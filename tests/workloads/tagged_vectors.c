@@ -1,5 +1,4 @@
-// On arm64 with SVE: uses a vector length of its own, and a tagged pointer for three accesses in
-// turn. Prints their addresses.
+// On arm64 with SVE: uses a tagged pointer for three accesses in turn. Prints their addresses.
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -7,13 +6,12 @@
 int main(void)
 {
 #ifdef __aarch64__
-    enum {
-        VECTOR = 16
-    };
     static _Alignas(4096) char memory[8192];
-    if ((prctl(PR_SVE_SET_VL, VECTOR, 0, 0, 0) & PR_SVE_VL_LEN_MASK) != VECTOR)
+    int setting = prctl(PR_SVE_GET_VL, 0, 0, 0, 0);
+    if (setting < 0)
         return 1;
-    printf("vector %p\natomic %p\nzero %p\n", memory + 7 * VECTOR, memory, memory + 4096);
+    printf("vector %p\natomic %p\nzero %p\n", memory + 7 * (setting & PR_SVE_VL_LEN_MASK), memory,
+           memory + 4096);
     uint64_t tagged = (uintptr_t)memory | UINT64_C(0x5a) << 56, count = 10000000;
     __asm__ volatile(".arch armv8.2-a+sve\n"
                      "ptrue p0.b\n"

@@ -7,9 +7,8 @@
 
 struct architecture {
     const struct isa *isa;
-    uint64_t register_mask;      // for sample_regs_user
-    uint64_t optional_registers; // more for it, where the kernel has them
-    unsigned stack_pointer;      // its bit in that mask
+    uint64_t register_mask; // for sample_regs_user
+    unsigned stack_pointer; // its bit in that mask
     // False if some are missing, or the program is of a kind that is not decoded.
     bool (*read_registers)(const struct perf_sample *sample, struct registers *registers);
     // NULL if the bytes do not start with an instruction. Free it.

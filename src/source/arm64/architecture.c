@@ -9,10 +9,9 @@
 // Bits in sample_regs_user. The general registers have their own numbers.
 enum {
     PERF_PC = 32,
-    PERF_VECTOR_WORDS = 46,
 };
 
-// Where the kernel does not sample it, the target most likely has the default length, as we do.
+// The kernel samples it for hardware events only. Nearly every program keeps the default, as we do.
 static uint64_t own_vector_bytes(void)
 {
     static _Thread_local int setting;
@@ -23,11 +22,9 @@ static uint64_t own_vector_bytes(void)
 
 static bool read_registers(const struct perf_sample *tick, struct registers *registers)
 {
-    uint64_t words = 0;
-    perf_sample_register(tick, PERF_VECTOR_WORDS, &words);
     registers->bits = 64;
     registers->values[REGISTER_FLAGS] = 0;
-    registers->values[REGISTER_VECTOR_BYTES] = words ? 8 * words : own_vector_bytes();
+    registers->values[REGISTER_VECTOR_BYTES] = own_vector_bytes();
     for (unsigned i = 0; i < ARM64_GENERAL_COUNT; i++)
         if (!perf_sample_register(tick, i, &registers->values[i]))
             return false;
@@ -92,7 +89,6 @@ static bool is_load(uint64_t address)
 
 static enum chase_place place_of(uint64_t ip)
 {
-
     if (ip < (uintptr_t)arm64_chase_loop || ip >= (uintptr_t)arm64_chase_end)
         return CHASE_OUTSIDE;
     return is_load(ip)                  ? CHASE_AT_LOAD
@@ -104,7 +100,6 @@ static enum chase_place place_of(uint64_t ip)
 const struct architecture architecture_arm64 = {
     .isa = &isa_arm64,
     .register_mask = (UINT64_C(2) << PERF_PC) - 1,
-    .optional_registers = UINT64_C(1) << PERF_VECTOR_WORDS,
     .stack_pointer = ARM64_SP,
     .read_registers = read_registers,
     .disassemble = disassemble,

@@ -74,9 +74,10 @@ rows_by() {
     [[ $output =~ clobbered\ +unfollowed\+0x[0-9a-f]+:\ ldr\ (x[0-9]+),\ \[(x[0-9]+)\] ]]
 }
 
-@test "tags are stripped, and SVE offsets count the target's own vectors" {
+@test "tags are stripped, and SVE offsets count whole vectors" {
     pagesnoop record -q -s timer -F 3999 -- tagged_vectors >addresses
     rows_by address,op --where variable~memory*
+    cat rows.csv addresses
     assert_equal "$(csv_count rows.csv samples)" 3
     local name address
     while read -r name address; do
@@ -101,14 +102,16 @@ rows_by() {
 @test "--code finds the blocks of text that run, and their page size" {
     pagesnoop record -q -s timer -o code.data -- large_text 1 >blocks
     rows_by block,page-size -i code.data --code --where function=much_text
-    assert_equal "$(csv_cell rows.csv page_size | sort -u)" "$PAGE"
+    # The last samples are looked up after the exit.
+    assert_between "$(csv_sum rows.csv percent "page_size=$PAGE")" 90 100
+    assert_equal "$(csv_cell rows.csv page_size | sort -u | grep .)" "$PAGE"
     assert_equal "$(csv_cell rows.csv block | sort -u)" \
         "$(while read -r start; do printf '%#x\n' $((start & -BLOCK)); done <blocks | sort -u)"
     report_for_host code.data --code --by block,page-size,function
 }
 
 @test "advise counts in blocks of the PMD size, and a trial switches them" {
-    start counted -m 128 count >printed
+    start counted -a 4 -m 128 count >printed
     wait_for_line ready printed
     pagesnoop advise -q -s timer -p "$PID" --duration 2 --format json >advice.json
     cat advice.json

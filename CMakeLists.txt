@@ -6,7 +6,7 @@ include(CheckCCompilerFlag)
 include(CheckPIESupported)
 include(GNUInstallDirs)
 
-option(PAGESNOOP_ZYDIS "Build the timer source, which needs Zydis (x86-64 only)" ON)
+option(PAGESNOOP_ZYDIS "Use Zydis, which the timer source and types need for x86-64 code" ON)
 option(PAGESNOOP_TESTS "Build the workloads, and the unit tests if cmocka is installed" ON)
 option(PAGESNOOP_WERROR "Treat warnings as errors" OFF)
 option(PAGESNOOP_LTO "Optimise across files, where gcc builds" ON)

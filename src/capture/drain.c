@@ -7,8 +7,8 @@
 #include <sys/eventfd.h>
 
 // Page sizes are looked up after the drain, so the pace bounds how much of a mapping's last
-// moments goes unknown. It is fastest at first, for the sake of short commands. Waking up with cold
-// caches is most of our cost, so it slows down while no mapping or task comes or goes.
+// moments goes unknown. It is fastest as a command starts, since that may be short. Waking up with
+// cold caches is dear, so it slows down while no mapping or task comes or goes.
 #define EARLY_PERIOD (1500 * MILLISECOND)
 #define EARLY_PACE (5 * MILLISECOND)
 #define PACE (12 * MILLISECOND)
@@ -80,7 +80,7 @@ static struct timespec next_pause(const struct drain *drain, uint64_t now)
     uint64_t pause = PACE;
     if (now > restless + CALM_AFTER)
         pause = now > restless + STILL_AFTER ? STILL_PACE : CALM_PACE;
-    if (now < drain->start_time + EARLY_PERIOD)
+    if (drain->events->start_on_exec && now < drain->start_time + EARLY_PERIOD)
         pause = EARLY_PACE;
     if (drain->abandoned_at && now < drain->abandoned_at + PACE) // the command's status is due
         pause = MILLISECOND / 4;

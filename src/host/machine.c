@@ -6,7 +6,7 @@
 
 uint64_t machine_base_page_size(void)
 {
-    return (uint64_t)sysconf(_SC_PAGESIZE);
+    return (uint64_t)getpagesize();
 }
 
 uint64_t machine_pmd_size(void)

@@ -96,22 +96,24 @@ class Subject(contextlib.AbstractContextManager):
         """Timings of one unit under each recorder, in the steady state.
 
         Each recorder stays attached to a worker thread of its own. The workers share their memory
-        and one CPU, and take turns in a shuffled order.
+        and one CPU, and take turns in a shuffled order. Every recorder gets every worker for a while.
         """
-        tids = sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
-        tids.remove(self.pid)
+        tids = [int(tid) for tid in os.listdir(f"/proc/{self.pid}/task") if int(tid) != self.pid]
+        for tid in tids:
+            os.sched_setaffinity(tid, [max(os.sched_getaffinity(0))])
         timings = [[] for _ in recorders]
         order, shuffler = list(range(len(recorders))), random.Random(1)
-        with contextlib.ExitStack() as stack:
-            for tid, recorder in zip(tids, recorders):
-                os.sched_setaffinity(tid, [max(os.sched_getaffinity(0))])
-                if recorder:
-                    stack.enter_context(attached([*recorder, "-o", f"{tid}.data", "-t", tid], Cost()))
-            time.sleep(SETTLING_SECONDS)
-            for _ in range(rounds):
-                shuffler.shuffle(order)
-                for index in order:
-                    timings[index].append(self.work(1, tids[index]))
+        for _ in recorders:
+            tids.append(tids.pop(0))
+            with contextlib.ExitStack() as stack:
+                for tid, recorder in zip(tids, recorders):
+                    if recorder:
+                        stack.enter_context(attached([*recorder, "-o", tid, "-t", tid], Cost()))
+                time.sleep(SETTLING_SECONDS)
+                for _ in range(rounds // len(recorders)):
+                    shuffler.shuffle(order)
+                    for index in order:
+                        timings[index].append(self.work(1, tids[index]))
         return timings
 
     def interleave(self, recorders, units, rounds):

@@ -7,10 +7,10 @@ from pathlib import Path
 from measure import Subject, median_costs, median_interval
 from reading import PASSES, lost_row
 from rows import faster_row, interval_text, limit_row, row
-from tools import OUR_FAULTS, OUR_TIMER, PAGESNOOP, PERF_FAULTS, PERF_TIMER, our_report
+from tools import OUR_FAULTS, OUR_TIMER, PAGESNOOP, PERF_FAULTS, PERF_TIMER, our_report, summary
 
 # Of about 15 ms. The machine's speed changes little from one turn to the next.
-TURNS = 1500
+TURNS = 1200
 
 
 def start():
@@ -39,10 +39,12 @@ def slowdown_rows(what, timings, margin):
 
 def faults():
     """slowdown of a program that only faults memory in"""
-    with Subject("ordered") as subject:
-        timings = subject.interleave([None, OUR_FAULTS, PERF_FAULTS], 1, 40)
-        slowdown_rows("every fault sampled", timings, 0)
-        bare, traced = subject.interleave([None, [*OUR_TIMER, "--origins"]], 1, 40)
+    same_fields = [*PERF_FAULTS, "--sample-cpu", "--all-cgroups", "-k", "CLOCK_MONOTONIC"]
+    recorders = [None, OUR_FAULTS, PERF_FAULTS, same_fields, [*OUR_TIMER, "--origins"]]
+    with Subject("faults", "workers", len(recorders)) as subject:
+        bare, ours, perfs, perfs_alike, traced = subject.turns(recorders, TURNS // 3)
+    slowdown_rows("every fault sampled", (bare, ours, perfs), 0)
+    slowdown_rows("perf with our fields", (bare, ours, perfs_alike), 0)
     slowdown = excess(traced, bare, bare)
     row("with --origins", interval_text(slowdown), target="< 15", met=slowdown[0] < 15)
 
@@ -57,12 +59,31 @@ def timer():
     limit_row("recorder's memory, rings included", cost.mebibytes, "MiB", 32)
 
 
+def rate():
+    """samples for each second of the recorder's CPU, look-ups included"""
+    for work, recorder in ("reads", [*OUR_TIMER, "-F", 10000]), ("random", OUR_FAULTS):
+        with Subject(work) as subject:
+            subject.work(1)
+            cost = subject.work_under(recorder, round(20 / subject.work(1)))[1]
+        millions = summary("pagesnoop.data")["samples"] / cost.cpu_seconds / 1e6
+        what = f"live {recorder[3]} samples a CPU second"
+        row(what, f"{millions:.2f} million", target=">= 1", met=millions >= 1)
+
+
 def probes():
     """slowdown that breakpoints add, where every sample needs one"""
     with Subject("overwrites", "workers", 3) as subject:
         bare, probed, plain = subject.turns([None, OUR_TIMER, [*OUR_TIMER, "--no-probes"]], TURNS)
     beyond = excess(probed, plain, bare)
     row("slowdown beyond --no-probes", interval_text(beyond), target="<= 0.5", met=beyond[0] <= 0.5)
+
+
+def stack_file_rows(what):
+    ours, perfs = (os.path.getsize(path) / 1024 for path in ("pagesnoop.data", "perf.data"))
+    sizes = f"{ours:,.0f} KiB", f"{perfs:,.0f} KiB"
+    row(f"{what}: file", *sizes, f"{perfs / ours:.0f}x", ">= 50x", perfs >= 50 * ours)
+    reports = our_report("pagesnoop.data", ["--by", "stack"]), ["perf", "report", "--stdio"]
+    faster_row(f"{what}: report", *median_costs(reports, 3), 30)
 
 
 def stacks():
@@ -72,11 +93,10 @@ def stacks():
         slowdown_rows("slowdown with stacks", subject.turns([None, *recorders], TURNS), 0)
         for recorder in recorders:
             subject.work_under(recorder, TURNS)
-    ours, perfs = (os.path.getsize(path) / 1024 for path in ("pagesnoop.data", "perf.data"))
-    sizes = f"{ours:,.0f} KiB", f"{perfs:,.0f} KiB"
-    row("file with stacks", *sizes, f"{perfs / ours:.0f}x", ">= 50x", perfs >= 50 * ours)
-    reports = our_report("pagesnoop.data", ["--by", "stack"]), ["perf", "report", "--stdio"]
-    faster_row("report of stacks", *median_costs(reports, 3), 30)
+    stack_file_rows("one short stack")
+    python = ["/usr/bin/python3", Path(__file__).with_name("objects.py")]
+    median_costs([[*recorder, "--", *python] for recorder in recorders], 1)
+    stack_file_rows("Python")
 
 
 def exits():

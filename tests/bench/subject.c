@@ -16,7 +16,8 @@
 
 #define REGION_BYTES (1ul << 30)
 #define READS_PER_UNIT 100000
-#define MOST_WORKERS 4
+#define SHORT_PASS_BYTES (32ul << 20)
+#define MOST_WORKERS 5
 
 static char *region;
 static size_t page_size, page_count;
@@ -63,6 +64,13 @@ static void fault_pass(bool shuffled)
         region[page * page_size] = 1;
     }
     if (madvise(region, REGION_BYTES, MADV_DONTNEED))
+        err(1, "madvise");
+}
+
+static void short_fault_pass(void)
+{
+    touch(region, SHORT_PASS_BYTES);
+    if (madvise(region, SHORT_PASS_BYTES, MADV_DONTNEED))
         err(1, "madvise");
 }
 
@@ -145,6 +153,7 @@ static const struct work {
     void (*pass)(void);
 } works[] = {{"ordered", ordered_pass},
              {"random", random_pass},
+             {"faults", short_fault_pass},
              {"reads", read_pass},
              {"overwrites", overwriting_pass},
              {"exits", thread_pass},

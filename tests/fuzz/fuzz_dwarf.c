@@ -11,7 +11,8 @@ enum {
 static void look_up(struct binary *binary, struct debug_info *info, struct type_finder *finder,
                     uint64_t address)
 {
-    AUTO_SOURCE_LINE struct source_line line = binary_line(binary, info, address);
+    struct source_line line = binary_line(binary, info, address);
+    source_line_deinit(&line);
     AUTO(typed_access_deinit) struct typed_access access = type_finder_find(finder, address);
     if (!access.untyped != !!access.field)
         abort();

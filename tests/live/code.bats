@@ -95,7 +95,9 @@ assert_reason() {
     require_huge_text
     install_cold "$BATS_FILE_TMPDIR/aligned" program
     # Only the loader runs a file that is open for writing.
-    start "$(readelf -l program | sed -n 's/.*interpreter: \(.*\)]/\1/p')" ./program 100 >hot 7>>program
+    local loader
+    loader=$(readelf -l program | sed -n 's/.*interpreter: \(.*\)]/\1/p')
+    start "$loader" ./program 100 >hot 7>>program
     wait_for_line 0x hot
     pagesnoop promote -q --code -p "$PID" --budget 6M --duration 0.5 -F 5000 --format csv >rows.csv
     if (($(csv_count rows.csv start result=promoted))); then

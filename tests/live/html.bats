@@ -160,9 +160,9 @@ assert_says() {
     assert_says wide <advice
     assert_equal "$(seen copied | tr '|' '\n' | sort)" \
         "$(sed -n '/:$/{n;s/^       //p}' advice | sort)"
-    pagesnoop report -i "$RECORDING" --time 1-1.015 >report
-    grep -q 'so few samples\|No sample passes' report
-    assert_says few <report
+    pagesnoop report -i "$RECORDING" --time 1-1.015 >few.txt
+    grep -q 'so few samples\|No sample passes' few.txt
+    assert_says few <few.txt
     assert_contains "$(seen text filtered)" 'Only globals and statics have names'
 }
 

@@ -131,7 +131,7 @@ probed_share() {
 }
 
 @test "a copy from cold memory into a cached page is mostly its source's" {
-    habit copy
+    habit copy 1500
     assert_near "$(sampled_share busy)" 75 5
     assert_near "$(sampled_share other)" 25 5
 }

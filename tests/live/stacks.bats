@@ -23,7 +23,10 @@ stack_share() {
 }
 
 assert_stacks_are_whole() {
-    assert_between "$(stack_share '^(_start|_*clone3?|thread_start);')" "${1:-99}" 100
+    report_by stack
+    local whole
+    whole=$(csv_sum rows.csv samples 'stack~^(_start|_*clone3?|thread_start);')
+    assert_between "$(jq -n "100 * $whole / $(csv_sum rows.csv samples)")" "${1:-99}" 100
 }
 
 line_with() {
@@ -97,6 +100,7 @@ line_with() {
 
     # Inlining is enough here, so no stack is needed. And what was built earlier has no origin.
     start ./containers 60
+    # shellcheck disable=SC2016 # awk's own field
     wait_until awk '$14 > 50 { exit 0 } { exit 1 }' "/proc/$PID/stat"
     pagesnoop record -q --origins -s timer -p "$PID" --duration 0.3
     report_by own-line,origin --where function=read_prices
@@ -141,10 +145,10 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     record_stacks -- "$WORKLOADS/callers" shares 0.3 >/dev/null
     local share
     share=$(stack_share ';busy_caller;')
-    pagesnoop report --format folded >folded
-    run ! grep -vE '^[^ ].* [0-9]+$' folded
+    pagesnoop report --format folded >stacks.txt
+    run ! grep -vE '^[^ ].* [0-9]+$' stacks.txt
     assert_near "$(awk '{ all += $NF } /;busy_caller;/ { busy += $NF }
-        END { print 100 * busy / all }' folded)" "$share" 0.2
+        END { print 100 * busy / all }' stacks.txt)" "$share" 0.2
 
     require_tool go
     pagesnoop report --format pprof -o profile.pb.gz

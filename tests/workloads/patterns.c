@@ -45,10 +45,12 @@ KERNEL static uint64_t update_randomly(uint64_t *words, uint64_t state)
     return state;
 }
 
+// It reads a part of every second cache line. Reading all of them, a fast core waits for nothing.
 KERNEL static uint64_t stream(uint64_t *words, uint64_t sum)
 {
-    for (size_t i = 0; i < REGION_WORDS; i++)
-        sum += words[i];
+    for (size_t i = 0; i < REGION_WORDS; i += 16)
+        for (size_t j = 0; j < 2; j++)
+            sum += words[i + j];
     return sum;
 }
 

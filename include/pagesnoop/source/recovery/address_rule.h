@@ -49,7 +49,7 @@ size_t address_rule_size(const struct address_rule *rule);
 // What earlier samples have shown. All zeros is empty.
 struct sample_history {
     struct chain_history chains;
-    uint64_t copied_pages[256]; // the latest that string copies touched, by a hash
+    uint64_t copied_pages[2048]; // the latest that string copies touched, by a hash
     uint64_t draws;
 };
 

@@ -158,10 +158,12 @@ static void ask_go(struct fix *fix, const struct subject *subject)
 {
     fix_set_knob(fix, subject, SETTING_THP "khugepaged/max_ptes_none", "0",
                  "keep khugepaged from refilling memory that Go has given back");
+    fix_set_knob(fix, subject, SETTING_THP "use_zero_page", "0",
+                 "let a block that is read before it is written, as Go's are, get a huge page");
     fix_set_knob(fix, subject, subject_policy(subject).knob, "always",
                  "give huge pages to every program, since Go has no switch to ask for them");
     fix_add_risk(fix, "This changes every program on the machine, and small heaps grow the most.");
-    fix_add_risk(fix, "An old Go, such as 1.19, may still leave most of its heap on base pages.");
+    fix_add_risk(fix, "Memory that is only ever read starts to take up room.");
 }
 
 static void refuse_go(struct fix *fix, const struct subject *subject)

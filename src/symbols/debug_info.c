@@ -1,7 +1,9 @@
 #include "pagesnoop/symbols/debug_info.h"
 
 #include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/util.h"
 #include <dwarf.h>
+#include <gelf.h>
 
 #define LARGEST_DWARF (8 * GIB)
 
@@ -36,12 +38,32 @@ static void index_units(struct debug_info *info)
     VECTOR_SORT(&info->units, compare_ranges);
 }
 
+// libdw reads past the end of a string section that lacks its last 0.
+static void end_strings(Elf *elf)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names))
+        return;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        bool has_strings = name && (strstr(name, "debug_str") || strstr(name, "debug_line_str")) &&
+                           !strstr(name, "_offsets");
+        Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
+        if (data && data->d_buf && data->d_size)
+            ((char *)data->d_buf)[data->d_size - 1] = '\0';
+    }
+}
+
 static Dwarf *read_dwarf(struct elf_file *file, Elf **elf)
 {
     if (!file || file->dwarf_size > LARGEST_DWARF)
         return NULL;
     *elf = elf_begin(file->fd, ELF_C_READ, NULL); // dwarf_begin would map the file
     Dwarf *dwarf = *elf ? dwarf_begin_elf(*elf, DWARF_C_READ, NULL) : NULL;
+    if (dwarf)
+        end_strings(*elf);
     if (elf_file_intact(file))
         return dwarf;
     dwarf_end(dwarf);

@@ -1,4 +1,5 @@
 // What a report reads of a file's debug information: lines, inlined calls, types and layouts.
+#include "libelf_leak.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/types/type_finder.h"
 

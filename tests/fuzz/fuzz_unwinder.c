@@ -1,4 +1,5 @@
 // The input is a program, whose last bytes also serve as the registers and the stack.
+#include "libelf_leak.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/code/unwinder.h"
 #include "pagesnoop/symbols/binary.h"

@@ -135,8 +135,8 @@ start_in_cgroup() {
     kill -KILL "${STARTED_PIDS[-1]}"
     assert_equal "$REASON $(tail -n 1 literals)" "not-advised echo always > $THP/enabled"
     bash literals
-    # An old Go's scavenger splits pages at times of its own, as the fix warns.
-    GOGC=off start_ready lookups 18
+    start_ready lookups 18
     echo 511 >"$THP/khugepaged/max_ptes_none"
-    (($(smaps_bytes "$PID" AnonHugePages) > $(smaps_bytes "$PID" Anonymous) / 3))
+    echo 1 >"$THP/use_zero_page"
+    (($(smaps_bytes "$PID" AnonHugePages) > $(smaps_bytes "$PID" Anonymous) * 3 / 4))
 }

@@ -126,10 +126,13 @@ void code_jit_name_sites(struct code_jit *jit, bool last)
         follow_map(jit, fd, last);
     else if (last && jit->location.directory >= 0 && jit->object.sites.count >= FEWEST_FOR_A_HINT &&
              !jit->map.entries.count)
-        publish_warning(
+        publish_warning_once(
             jit->object.publisher,
-            "generated code has no names without a perf map: run node with --perf-basic-prof, or "
-            "while a JVM is being recorded run 'jcmd PID Compiler.perfmap'");
+            (struct warning){.text =
+                                 "generated code has no names without a perf map: run node with "
+                                 "--perf-basic-prof, "
+                                 "or while a JVM is being recorded run 'jcmd PID Compiler.perfmap'",
+                             .is_about_sites = true});
     if (code_object_entries(&jit->object) > MOST_ENTRIES)
         code_object_deinit(&jit->object);
 }

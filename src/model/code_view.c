@@ -35,9 +35,10 @@ static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const voi
         return next->fact(next, kind, &header);
     }
     if (kind == FACT_END && view->has_samples && !view->has_sizes)
-        TRY(next->fact(next, FACT_WARNING,
-                       &(struct warning){"it holds no page sizes of code: record again with this "
-                                         "release, or give perf record --code-page-size"}));
+        TRY(next->fact(
+            next, FACT_WARNING,
+            &(struct warning){.text = "it holds no page sizes of code: record again with this "
+                                      "release, or give perf record --code-page-size"}));
     return next->fact(next, kind, fact);
 }
 

@@ -75,7 +75,7 @@ FACT_SCHEMA(totals, FACT_PLAIN, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals,
             FACT_OPTIONAL(totals, lost_samples), FACT_OPTIONAL(totals, sampling_enabled),
             FACT_OPTIONAL(totals, sampling_running), FACT_BOOLEAN(totals, was_cut_off));
 
-FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text));
+FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text), FACT_BOOLEAN(warning, is_about_sites));
 
 FACT_SCHEMA(end, FACT_PLAIN, FACT_NUMBER(end, time));
 

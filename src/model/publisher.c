@@ -71,16 +71,21 @@ void publish_sample(struct publisher *publisher, const struct sample *sample)
         flush(publisher);
 }
 
-void publish_warning(struct publisher *publisher, const char *format, ...)
+void publish_warning_once(struct publisher *publisher, struct warning warning)
 {
     if (publisher->warnings.count == MOST_WARNINGS)
         return;
-    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
     VECTOR_FOR_EACH(sent, &publisher->warnings)
-        if (!strcmp(*sent, text))
+        if (!strcmp(*sent, warning.text))
             return;
-    publish_fact(publisher, FACT_WARNING, &(struct warning){.text = text});
-    VECTOR_PUSH(&publisher->warnings, TAKE(text));
+    publish_fact(publisher, FACT_WARNING, &warning);
+    VECTOR_PUSH(&publisher->warnings, xstrdup(warning.text));
+}
+
+void publish_warning(struct publisher *publisher, const char *format, ...)
+{
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    publish_warning_once(publisher, (struct warning){.text = text});
 }
 
 void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64_t id)

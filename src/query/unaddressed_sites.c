@@ -72,7 +72,7 @@ void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
         AUTO_FREE char *text = xasprintf(
             "%.0f%% of the user time was not sampled, so its memory is missing from the shares",
             100 * (double)summary->unsampled_time.value / (double)summary->totals.user_time.value);
-        catalog_add(catalog, FACT_WARNING, &(struct warning){text});
+        catalog_add(catalog, FACT_WARNING, &(struct warning){.text = text});
     }
     AUTO_FREE char *sentence = unaddressed_sites_describe(summary);
     if (!sentence)
@@ -107,5 +107,5 @@ void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
     VECTOR_FOR_EACH(function, &functions)
         free(function->name);
     VECTOR_FREE(&functions);
-    catalog_add(catalog, FACT_WARNING, &(struct warning){buffer_text(&text)});
+    catalog_add(catalog, FACT_WARNING, &(struct warning){.text = buffer_text(&text)});
 }

@@ -200,4 +200,6 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     assert_between "$(csv_sum rows.csv percent 'stack~^_start;')" 90 100
     run -0 pagesnoop report --by function
     assert_contains "$output" --perf-basic-prof
+    run -0 pagesnoop report --by-page-size
+    [[ $output != *--perf-basic-prof* ]]
 }

@@ -251,6 +251,7 @@ struct totals {
 // Something that a reader of the numbers should know.
 struct warning {
     const char *text;
+    bool is_about_sites; // and so of no use to a sink that does not want them
 };
 
 // Closes a complete stream.

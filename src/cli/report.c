@@ -236,6 +236,7 @@ static struct error *write_tables(const struct report_options *options,
         collector_add_view(&collector, &specs[i]);
     if (options->output.format == FORMAT_TEXT && key_list_has(&specs[count - 1].keys, KEY_MAPPING))
         collector.sink.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
+    collector.unshown_columns = ~collector.sink.columns;
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
     unaddressed_sites_init(&unaddressed);
     collector_chain(&collector, &unaddressed.sink);

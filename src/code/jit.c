@@ -121,18 +121,16 @@ static void follow_map(struct code_jit *jit, int fd, bool last)
 
 void code_jit_name_sites(struct code_jit *jit, bool last)
 {
+    static const struct warning no_map = {
+        .text = "generated code has no names without a perf map: run node with --perf-basic-prof, "
+                "or while a JVM is being recorded run 'jcmd PID Compiler.perfmap'",
+        .is_about_sites = true};
     AUTO_CLOSE int fd = jit->location.directory < 0 ? -1 : target_perf_map_open(&jit->location);
     if (fd >= 0)
         follow_map(jit, fd, last);
     else if (last && jit->location.directory >= 0 && jit->object.sites.count >= FEWEST_FOR_A_HINT &&
              !jit->map.entries.count)
-        publish_warning_once(
-            jit->object.publisher,
-            (struct warning){.text =
-                                 "generated code has no names without a perf map: run node with "
-                                 "--perf-basic-prof, "
-                                 "or while a JVM is being recorded run 'jcmd PID Compiler.perfmap'",
-                             .is_about_sites = true});
+        publish_warning_once(jit->object.publisher, no_map);
     if (code_object_entries(&jit->object) > MOST_ENTRIES)
         code_object_deinit(&jit->object);
 }

@@ -4,6 +4,9 @@
 static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    if (kind == FACT_WARNING && ((const struct warning *)fact)->is_about_sites &&
+        !(sink->columns & ~collector->unshown_columns & SAMPLE_BIT(SAMPLE_SITE)))
+        return NULL;
     catalog_add(&collector->catalog, kind, fact);
     TRY(limit_check(collector->catalog.described.count, MOST_DESCRIPTIONS,
                     "mappings, tasks and names held at one time",

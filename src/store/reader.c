@@ -78,9 +78,6 @@ static struct error *read_fact(struct reader *reader, struct cursor *in, bool is
     if (!error)
         error = rules_check_fact(&reader->rules, kind, reader->fact.bytes);
     TRY(error_context(error, "%s", schema->name));
-    const struct warning *warning = kind == FACT_WARNING ? (void *)reader->fact.bytes : NULL;
-    if (warning && warning->is_about_sites && !(reader->sink->columns & SAMPLE_BIT(SAMPLE_SITE)))
-        return NULL;
     return error_complete(reader->sink->fact(reader->sink, kind, reader->fact.bytes));
 }
 

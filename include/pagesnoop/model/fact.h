@@ -251,7 +251,7 @@ struct totals {
 // Something that a reader of the numbers should know.
 struct warning {
     const char *text;
-    bool is_about_sites; // and so of no use to a sink that does not want them
+    uint64_t is_about_sites; // boolean: it matters only where code is named
 };
 
 // Closes a complete stream.
@@ -287,27 +287,20 @@ struct fact_schema {
     size_t field_count;
 };
 
-#define FACT_NUMBER(type, field)                                 \
-    {                                                            \
-#field, offsetof(struct type, field), FIELD_NUMBER, 0, 0 \
+// Fields are read through their offsets, so one of another C type must not compile.
+#define FACT_OFFSET(type, field, c_type) \
+    _Generic(((struct type *)NULL)->field, c_type : offsetof(struct type, field))
+#define FACT_FIELD(type, field, c_type, ...)                  \
+    {                                                         \
+#field, FACT_OFFSET(type, field, c_type), __VA_ARGS__ \
     }
-#define FACT_ENUM(type, field, count)                                \
-    {                                                                \
-#field, offsetof(struct type, field), FIELD_NUMBER, 0, count \
-    }
+
+#define FACT_NUMBER(type, field) FACT_FIELD(type, field, uint64_t, FIELD_NUMBER, 0, 0)
+#define FACT_ENUM(type, field, count) FACT_FIELD(type, field, uint64_t, FIELD_NUMBER, 0, count)
 #define FACT_BOOLEAN(type, field) FACT_ENUM(type, field, 2)
-#define FACT_REFERENCE(type, field, kind)                           \
-    {                                                               \
-#field, offsetof(struct type, field), FIELD_NUMBER, kind, 0 \
-    }
-#define FACT_OPTIONAL(type, field)                                 \
-    {                                                              \
-#field, offsetof(struct type, field), FIELD_OPTIONAL, 0, 0 \
-    }
-#define FACT_STRING(type, field)                                 \
-    {                                                            \
-#field, offsetof(struct type, field), FIELD_STRING, 0, 0 \
-    }
+#define FACT_REFERENCE(type, field, kind) FACT_FIELD(type, field, uint64_t, FIELD_NUMBER, kind, 0)
+#define FACT_OPTIONAL(type, field) FACT_FIELD(type, field, struct optional, FIELD_OPTIONAL, 0, 0)
+#define FACT_STRING(type, field) FACT_FIELD(type, field, const char *, FIELD_STRING, 0, 0)
 
 // Defines TYPE_schema from its fields, in their stored order.
 #define FACT_SCHEMA(type, role, ...)                                                           \

@@ -37,7 +37,7 @@ MUST_CHECK struct error *publisher_take_error(struct publisher *publisher);
 // Sends a fact. One whose id is 0 is given the next id, in place.
 void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact);
 void publish_sample(struct publisher *publisher, const struct sample *sample);
-// The same text is sent only once.
+// These send the same text only once.
 void publish_warning_once(struct publisher *publisher, struct warning warning);
 void publish_warning(struct publisher *publisher, const char *format, ...) PRINTF_LIKE(2, 3);
 // Reaches the sink after the samples published or held back so far. Id 0 is ignored.

@@ -12,6 +12,7 @@ struct sweeper {
 
 struct collector {
     struct sink sink;
+    uint64_t unshown_columns; // read, but in no result, so warnings about them are left out
     struct catalog catalog;
     VECTOR(struct view *) views;
     VECTOR(struct sink *) chained;

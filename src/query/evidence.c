@@ -147,7 +147,11 @@ char *evidence_explain(const struct evidence *evidence, const struct catalog *ca
     struct buffer text = {0};
     if (total <= 0)
         return NULL;
-    if (evidence->unsampled >= least)
+    // With no sampled access to weigh it against, any unsampled time would read as 100%.
+    if (evidence->unsampled >= total)
+        buffer_printf(&text, " No access was sampled, and some of the time took no sample: %s.",
+                      why_unsampled(catalog));
+    else if (evidence->unsampled >= least)
         buffer_printf(&text, " %.0f%% of the accesses went unsampled: %s.",
                       100 * evidence->unsampled / total, why_unsampled(catalog));
     if (unplaced >= least)

@@ -358,6 +358,15 @@ static void a_starved_event_is_not_an_idle_target(void **state)
     assert_non_null(strstr(why, "90% of the accesses went unsampled: another profiler"));
 }
 
+static void unsampled_time_is_no_share_of_no_accesses(void **state)
+{
+    struct world *world = *state;
+    struct evidence evidence = {.unsampled = 3};
+    AUTO_FREE char *why = evidence_explain(&evidence, &world->catalog);
+    assert_non_null(strstr(why, "No access was sampled"));
+    assert_null(strchr(why, '%'));
+}
+
 // Blocks that do not adjoin, some of them hotter than the rest.
 struct layout {
     uint64_t blocks, hot_blocks, hot_percent, block_bytes;
@@ -670,6 +679,7 @@ int main(void)
         TEST(memory_that_is_only_read_counts_by_the_pages_touched),
         TEST(each_kind_of_event_has_its_own_threshold),
         TEST(a_starved_event_is_not_an_idle_target),
+        TEST(unsampled_time_is_no_share_of_no_accesses),
         TEST(claimed_shares_hold_on_the_next_recording),
         TEST(scattered_hot_blocks_are_found_from_a_few_samples_each),
     };

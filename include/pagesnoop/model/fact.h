@@ -289,7 +289,7 @@ struct fact_schema {
 
 // Fields are read through their offsets, so one of another C type must not compile.
 #define FACT_OFFSET(type, field, c_type) \
-    _Generic(((struct type *)NULL)->field, c_type : offsetof(struct type, field))
+    _Generic(((struct type *)NULL)->field, typeof(c_type) : offsetof(struct type, field))
 #define FACT_FIELD(type, field, c_type, ...)                  \
     {                                                         \
 #field, FACT_OFFSET(type, field, c_type), __VA_ARGS__ \

@@ -265,7 +265,10 @@ start_mariadb() {
 }
 
 @test "memory that was populated before the advice gets a lasting fix" {
-    start_obstacle 64 populate advise
+    # Large enough to stay mostly small while khugepaged collapses 16M on each pass.
+    start_obstacle 512 populate advise
+    (($(awk '$1 == "thp_fault_fallback" { print $2 }' /proc/vmstat) < 128)) ||
+        skip "needs a machine that has not run short of huge pages"
     take_fix populated-early
     assert_contains "$(csv_cell advice.csv fix)" "In place of MAP_POPULATE"
     start_obstacle 64 advise

@@ -33,7 +33,7 @@ void print_next_command(struct printer *printer, const char *path, bool is_of_co
 void print_remarks(struct printer *printer, const struct remarks *remarks);
 
 // The whole report. Several results, of one stream and filter, make an overview; their tables are
-// rearranged. Only an overview has remarks.
+// rearranged. An overview prints all the remarks, and another report those on types.
 void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count,
                   const struct remarks *remarks);

@@ -82,13 +82,12 @@ static void collapse_block(char *block)
         check(tries < 20, "MADV_COLLAPSE");
 }
 
-// One block in three states, each sampled in its own quarter.
+// One block in three states, each of which touches only its own quarter.
 static void collapse(const char *unused)
 {
     (void)unused;
     size_t quarter = BLOCK / 4;
     char *block = map_advised(free_place(BLOCK), BLOCK, MADV_NOHUGEPAGE);
-    touch(block, BLOCK);
     use("before", block, quarter);
     usleep(300 * 1000); // a look-up follows its sample by some milliseconds
     collapse_block(block);

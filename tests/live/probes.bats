@@ -2,6 +2,7 @@
 # Addresses that a sample's registers do not show: probes, joins, copies and thread-local data.
 
 load ../helpers
+load ../advice
 load ../timer
 load ../capture
 
@@ -140,4 +141,15 @@ probed_share() {
     habit thread-local
     report_json --by address >addresses.json
     assert_between "$(share_of addresses.json ".address == \"$(csv_cell truth.csv start name=busy)\"")" 90 100
+}
+
+@test "advise finds scattered hot blocks behind loads that overwrite their address" {
+    require_thp
+    start "$WORKLOADS/hot_blocks" 1024 overwriting >printed
+    wait_for_line '^ready' printed
+    pagesnoop record -q -p "$PID" --duration 6s
+    pagesnoop report -q --by accuracy --format csv >accuracy.csv
+    assert_between "$(csv_sum accuracy.csv percent accuracy=probed)" 50 100
+    pagesnoop advise -i pagesnoop.data --budget 64M --format csv >advice.csv
+    assert_between "$(covered advice.csv "$(awk '$1 == "hot" { print $2 }' printed)" action=promote)" 29 32
 }

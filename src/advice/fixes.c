@@ -77,7 +77,8 @@ static void fix_populated(struct fix *fix, const struct subject *subject, uint64
         "then touch or lock the memory. In place of MAP_POPULATE, call afterwards",
         format_size(subject->snapshots->pmd_size).text);
     AUTO_FREE char *command = budget_command("promote", subject, budget);
-    fix->alternative = xasprintf("Until its next restart, as root: %s", command);
+    if (!subject->mapping->is_write_protected)
+        fix->alternative = xasprintf("Until its next restart, as root: %s", command);
     fix->restart = true;
     fix_add_undo(fix, "Take the change back and restart.");
 }
@@ -142,6 +143,11 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
                      "Find out why the program or its allocator calls madvise(MADV_NOHUGEPAGE) "
                      "here, and turn that off unless it is needed. The kernel marks thread stacks "
                      "so by itself");
+    if (reasons == BECAUSE(UNWRITTEN_SINCE_FORK))
+        fix_add_step(fix, NULL,
+                     "See that the memory is huge before the fork: huge pages must be allowed, and "
+                     "some be free, when the parent first touches it. Linux 6.18 and later can "
+                     "also collapse it afterwards");
     if (reasons & BECAUSE(USERFAULTFD))
         fix_add_step(fix, NULL,
                      "Have the program fill whole %s blocks through userfaultfd, or unregister the "

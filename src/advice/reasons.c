@@ -5,11 +5,26 @@
 
 #include <string.h>
 
-const char *const reason_names[REASON_COUNT] = {
-    "not-advised",      "nohugepage",      "thp-off",       "process-disabled", "shmem-policy",
-    "file-backed",      "unaligned",       "hugetlb-pool",  "device",           "userfaultfd",
-    "guard-regions",    "populated-early", "small-segment", "text-unsupported", "open-for-writing",
-    "not-written-back", "eligible",        "cold",          "unknown"};
+const char *const reason_names[REASON_COUNT] = {"not-advised",
+                                                "nohugepage",
+                                                "thp-off",
+                                                "process-disabled",
+                                                "shmem-policy",
+                                                "file-backed",
+                                                "unaligned",
+                                                "hugetlb-pool",
+                                                "device",
+                                                "userfaultfd",
+                                                "guard-regions",
+                                                "populated-early",
+                                                "unwritten-since-fork",
+                                                "small-segment",
+                                                "text-unsupported",
+                                                "open-for-writing",
+                                                "not-written-back",
+                                                "eligible",
+                                                "cold",
+                                                "unknown"};
 
 #define OTHER_MARIADB_BUFFERS (320 * MIB)
 
@@ -142,6 +157,16 @@ static unsigned hole_reasons(const struct subject *subject)
            (is_fenced || mapping_has_flag(mapping, "gu") ? BECAUSE(GUARD_REGIONS) : 0);
 }
 
+// Where no setting and no layout is in the way.
+static unsigned remaining_reason(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    if (!mapping->eligible.known || mapping->eligible.value || subject_is_text(subject))
+        return was_populated_early(subject) ? BECAUSE(POPULATED_EARLY) : BECAUSE(ELIGIBLE);
+    // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
+    return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
+}
+
 unsigned subject_reasons(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
@@ -162,12 +187,10 @@ unsigned subject_reasons(const struct subject *subject)
     settings_pool(settings, subject->snapshots->pmd_size, &pool);
     if (subject_hugetlb_need(subject) > pool.available)
         reasons |= BECAUSE(HUGETLB_POOL);
-    if (reasons)
-        return reasons;
-    if (!mapping->eligible.known || mapping->eligible.value || subject_is_text(subject))
-        return was_populated_early(subject) ? BECAUSE(POPULATED_EARLY) : BECAUSE(ELIGIBLE);
-    // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
-    return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
+    reasons = reasons ?: remaining_reason(subject);
+    return mapping->is_write_protected
+               ? (reasons & ~BECAUSE(ELIGIBLE)) | BECAUSE(UNWRITTEN_SINCE_FORK)
+               : reasons;
 }
 
 bool subject_awaits_alignment(const struct subject *subject)
@@ -270,6 +293,8 @@ char *reason_explain(const struct subject *subject, enum reason reason)
         [REASON_POPULATED_EARLY] =
             ("it was filled or locked before the program asked for huge pages, or in "
              "steps too small for one"),
+        [REASON_UNWRITTEN_SINCE_FORK] =
+            "it has not been written since a fork, and this kernel collapses no such block",
         [REASON_SMALL_SEGMENT] = "the file has less code than one huge page holds",
         [REASON_TEXT_UNSUPPORTED] =
             "this kernel cannot put code from that file system on huge pages",

@@ -6,6 +6,7 @@
 #include "pagesnoop/host/pagemap.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -113,6 +114,52 @@ static bool is_mapped(const struct collapser *collapser, uint64_t address)
     return run.end;
 }
 
+static bool needs_a_write;
+
+static bool is_refused(char *block, uint64_t size)
+{
+    return madvise(block, size, MADV_COLLAPSE) && errno == EINVAL;
+}
+
+static void try_read_only_block(void)
+{
+    uint64_t size = machine_pmd_size();
+    char *room = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return;
+    char *block = room + (-(uintptr_t)room & (size - 1));
+    // The first touch must get a base page, whatever the THP setting.
+    madvise(block, size, MADV_NOHUGEPAGE);
+    *(volatile char *)block = 1;
+    madvise(block, size, MADV_HUGEPAGE);
+    if (!mprotect(block, size, PROT_READ) && is_refused(block, size) &&
+        !mprotect(block, size, PROT_READ | PROT_WRITE)) {
+        *(volatile char *)block = 2;
+        needs_a_write = !is_refused(block, size);
+    }
+    munmap(room, 2 * size);
+}
+
+bool collapse_needs_a_write(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, try_read_only_block);
+    return needs_a_write;
+}
+
+// An anonymous one that no other process maps, which rules out the zero page.
+static bool has_own_page(const struct collapser *collapser, uint64_t address)
+{
+    size_t count = machine_pmd_size() / machine_base_page_size();
+    AUTO_FREE uint64_t *entries = xcalloc(count, sizeof(*entries));
+    bool found = false;
+    if (pagemap_read(collapser->pagemap, address, entries, count))
+        for (size_t i = 0; i < count; i++)
+            found |= (entries[i] & (PAGEMAP_PRESENT | PAGEMAP_FILE | PAGEMAP_EXCLUSIVE)) ==
+                     (PAGEMAP_PRESENT | PAGEMAP_EXCLUSIVE);
+    return found;
+}
+
 enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
 {
     if (is_huge(collapser, address))
@@ -135,6 +182,10 @@ enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
         return has_limit(collapser) ? OUTCOME_MEMORY_LIMIT : OUTCOME_REFUSED;
     case EAGAIN:
         return OUTCOME_BUSY;
+    case EINVAL:
+        return has_own_page(collapser, address) && collapse_needs_a_write()
+                   ? OUTCOME_WRITE_PROTECTED
+                   : OUTCOME_REFUSED;
     case ESRCH:
         return OUTCOME_GONE;
     case EPERM:

@@ -1,6 +1,7 @@
 #include "pagesnoop/host/memory_scan.h"
 
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/host/collapse.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/huge_text.h"
 #include "pagesnoop/host/machine.h"
@@ -154,6 +155,16 @@ static enum text_support text_support_of(const struct reading *reading, const st
                   : huge_text_support(fd, strcmp(vma->name, reading->executable) != 0);
 }
 
+// A write gives the process a page of its own, and one such page lets its block be collapsed. With
+// so few of them, three blocks in four have none. KSM shares pages too.
+static bool is_write_protected(const struct smaps_entry *entry)
+{
+    uint64_t blocks = (entry->resident - entry->huge) / machine_pmd_size();
+    uint64_t own_pages = (entry->resident - entry->multiply_mapped) / machine_base_page_size();
+    return vma_backing(&entry->vma) == BACKING_ANON && !word_list_has(entry->flags, "mg") &&
+           4 * own_pages < blocks && collapse_needs_a_write();
+}
+
 static void add_mapping(struct reading *reading, struct smaps_entry *entry)
 {
     struct memory_scan *scan = reading->scan;
@@ -188,6 +199,7 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
                    reading->before[1].end == reading->before[0].start,
         .text_support = text_support_of(reading, vma),
         .text_is_dirty = is_text(vma) && entry->dirty > entry->anonymous,
+        .is_write_protected = is_write_protected(entry),
         .mount_point = mount ? mount->point : NULL,
         .mount_policy = mount && !policy ? "never" : policy,
     };

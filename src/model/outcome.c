@@ -10,8 +10,9 @@ const struct outcome_info outcome_infos[OUTCOME_COUNT] = {
     {"interrupted", "left alone after a signal"},
     {"no-huge-page", "the kernel found no free huge page; free some memory and try again"},
     {"busy", "its pages were locked, pinned or under I/O; try again"},
-    {"refused", "the kernel will not collapse it: it is untouched, barred from huge pages, or "
-                "(before Linux 6.18) unwritten since a fork"},
+    {"refused", "the kernel will not collapse it: it is untouched, or barred from huge pages"},
+    {"refused", "it has not been written since a fork, and this kernel collapses no such block; "
+                "have it on huge pages before the fork, or use Linux 6.18 or later"},
     {"not-huge", "the kernel reported success, yet the block is not huge"},
     {"denied", "no permission to change this process"},
     {"gone", "the process or the mapping went away after it was sampled"},

@@ -30,7 +30,8 @@ FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, ti
             FACT_ENUM(mapping_snapshot, origin, ORIGIN_COUNT),
             FACT_ENUM(mapping_snapshot, role, ROLE_COUNT), FACT_BOOLEAN(mapping_snapshot, guarded),
             FACT_ENUM(mapping_snapshot, text_support, TEXT_SUPPORT_COUNT),
-            FACT_BOOLEAN(mapping_snapshot, text_is_dirty));
+            FACT_BOOLEAN(mapping_snapshot, text_is_dirty),
+            FACT_BOOLEAN(mapping_snapshot, is_write_protected));
 
 FACT_SCHEMA(residency, FACT_OF_SNAPSHOT, FACT_NUMBER(residency, time),
             FACT_REFERENCE(residency, process, FACT_PROCESS), FACT_NUMBER(residency, start),

@@ -20,6 +20,7 @@ teardown() {
     echo madvise >"$THP/enabled"
     echo never >"$THP/shmem_enabled"
     [[ ! -d "$THP/hugepages-2048kB" ]] || echo inherit >"$THP/hugepages-2048kB/enabled"
+    [[ ! -d "$THP/hugepages-2048kB" ]] || echo inherit >"$THP/hugepages-2048kB/shmem_enabled"
     echo "$POOL_PAGES" >$POOL
     [[ ! -d tmpfs ]] || wait_until umount tmpfs
     [[ ! -d $CGROUP ]] || wait_until rmdir $CGROUP
@@ -83,6 +84,16 @@ advise_from_faults() {
     assert_equal "$(region_reason)" not-advised
     start_obstacle 8 memfd advise shifted idle
     assert_equal "$(region_reason)" unaligned
+}
+
+@test "SysV memory goes by the general setting, whatever that of its size says" {
+    [[ -d $THP/hugepages-2048kB ]] || skip "needs a kernel with mTHP"
+    echo always >"$THP/hugepages-2048kB/shmem_enabled"
+    advise_from_faults obstacle 8 sysv
+    assert_equal "$REASON $(<literals)" "shmem-policy echo within_size > $THP/shmem_enabled"
+    bash literals
+    start_obstacle 8 sysv idle
+    assert_equal "$(smaps_bytes "$PID" ShmemPmdMapped)" $((8 * MIB))
 }
 
 @test "hugetlb-pool, with the pages that are missing worked out" {

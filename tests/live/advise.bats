@@ -90,6 +90,13 @@ verdict() {
     assert_contains "$output" "does not prove them unused"
 }
 
+@test "executable memory is never cold for want of data samples" {
+    start_obstacle 128 advise executable use=32
+    advise_on "$PID"
+    assert_between "$(smaps_bytes "$PID" AnonHugePages)" $((96 * MIB)) 1e9
+    assert_equal "$(verdict) $(csv_count advice.csv action)" "nothing-to-gain 0"
+}
+
 @test "memory that the TLB covers has nothing to gain" {
     start_obstacle 64 nohuge use=1
     advise_on "$PID"
@@ -102,6 +109,13 @@ verdict() {
     advise_on "$PID"
     assert_between "$(csv_sum advice.csv bytes reason=unaligned)" $((56 * MIB)) $((64 * MIB))
     assert_contains "$(csv_cell advice.csv fix)" "2M boundaries"
+}
+
+@test "pieces too small for a huge page are offered mTHP" {
+    grep -qs '\[never\]' "$THP/hugepages-64kB/enabled" || skip "needs a kernel with mTHP, turned off"
+    start_obstacle 64 advise late fenced
+    record_samples "$PID" 2000
+    assert_contains "$(pagesnoop advise -i run.data)" "$THP/hugepages-64kB/enabled"
 }
 
 @test "an idle target gets no ranking" {

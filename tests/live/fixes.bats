@@ -243,6 +243,34 @@ start_mariadb() {
     assert_between "$(huge_percent_of --where owner=innodb-buffer-pool)" 95 100
 }
 
+@test "reason: hugetlb-pool, where MariaDB's large_pages fell back" {
+    require_tool mariadbd mariadb
+    local pool size
+    pool=$(</sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages)
+    ((pool <= 2048)) || skip "needs a hugetlb pool of at most 4G"
+    size=$((2 * pool + 256))M
+    mkdir data
+    start_mariadb --large-pages --key-buffer-size=0 --innodb-buffer-pool-{,chunk-}size=$size
+    pagesnoop maps -p "$PID" --format csv >maps.csv
+    assert_contains "$(csv_cell maps.csv reason page_kind=base | head -n 1)" hugetlb-pool
+}
+
+@test "Node's typed arrays get malloc's setting, and only once" {
+    require_tool node
+    require_tunable_malloc
+    local program='
+const cells = new Int32Array(1 << 26).fill(1);
+console.log("ready");
+for (let state = 1; ; )
+    state = (Math.imul(state, 1664525) + cells[state >>> 6]) | 0;'
+    start_ready node -e "$program"
+    take_fix not-advised
+    assert_contains "${LITERALS[*]}" GLIBC_TUNABLES=glibc.malloc.hugetlb=1
+    start_ready env "${LITERALS[@]}" node -e "$program"
+    assert_cured --where owner=glibc-malloc
+    assert_lacks "$(pagesnoop advise -i run.data)" "Restart it with"
+}
+
 @test "a static array gets a call that works though it is unaligned" {
     start_obstacle 64 static
     take_fix not-advised
@@ -283,6 +311,9 @@ start_mariadb() {
     assert_lacks "$(csv_cell advice.csv fix)" "pagesnoop promote"
     run -0 pagesnoop promote -q -p "$PID" --budget 64M -F 8000 --duration 0.5
     assert_contains "$output" "guard pages split its blocks"
+    stop "$PID"
+    start_obstacle 64 advise sparse
+    assert_cured --where backing=anon
 }
 
 @test "holes that userfaultfd serves are named, and not blamed on the memory limit" {
@@ -292,6 +323,11 @@ start_mariadb() {
     run -0 pagesnoop promote -q -p "$PID" --budget 64M -F 8000 --duration 0.5
     assert_contains "$output" "userfaultfd serves it"
     assert_lacks "$output" "memory limit"
+    stop "$PID"
+    # With whole blocks filled, a collapse works.
+    start_obstacle 64 advise late userfaultfd
+    pagesnoop promote -q -p "$PID" --budget 64M -F 8000 --duration 1 >/dev/null
+    assert_cured --where backing=anon
 }
 
 @test "guard markers are named" {

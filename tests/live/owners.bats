@@ -49,6 +49,16 @@ start_containers() {
     assert_contains "$(pagesnoop advise -i run.data)" "whose owner is not known"
 }
 
+@test "the heaps of a command's children are one row" {
+    # shellcheck disable=SC2016
+    pagesnoop record -q -F 4000 -o run.data -- \
+        sh -c 'for _ in 1 2 3; do "$0" 64 pieces seconds=0.3; done' "$WORKLOADS/obstacle" >printed
+    assert_between "$(owner_share glibc-malloc)" 60 100
+    assert_equal "$(csv_count owners.csv owner owner=glibc-malloc)" 1
+    pagesnoop report -q -i run.data --by pid --where owner=glibc-malloc --format csv >pids.csv
+    assert_between "$(csv_count pids.csv pid)" 3 4
+}
+
 @test "a static array is named, in the overview, the advice and the dump" {
     start_obstacle 64 static
     assert_owner static "obstacle .bss"

@@ -134,3 +134,29 @@ watches_signals() {
     run -2 pagesnoop promote -p $$ --budget 2M --source faults
     assert_contains "$output" "first touches"
 }
+
+@test "a process whose main thread has exited is not said to be gone" {
+    require_root
+    start_obstacle 64 late leaderless
+    wait_until grep -q '^State:.Z' "/proc/$PID/status"
+    run -1 pagesnoop promote "${QUICK[@]}" -p "$PID" --budget 64M
+    assert_contains "$output" "the main thread of process $PID has exited"
+}
+
+# bats test_tags=guest
+@test "memory that is unwritten since a fork is promoted, or the fork is named" {
+    require_root
+    require_madvise_mode
+    start_obstacle 32 workers=1 idle
+    local reason
+    reason=$(region_reason)
+    start_obstacle 32 forked stream=read
+    run pagesnoop promote -q -p "$PID" --budget 32M --duration 3
+    # The guests' kernels are old enough to refuse.
+    if in_guest || [[ $reason != not-advised ]]; then
+        assert_equal "$reason $(smaps_bytes "$PID" AnonHugePages)" "not-advised+unwritten-since-fork 0"
+        assert_contains "$output" "not been written since a fork"
+    else
+        assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((32 * MIB))
+    fi
+}

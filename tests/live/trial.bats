@@ -122,6 +122,9 @@ AWK
     local kind
     for kind in locked:locked "forked:shared with a child"; do
         start_counted -k "${kind%%:*}"
+        # An older kernel would not collapse it in the first place.
+        [[ $(pagesnoop maps -p "$TARGET" --format csv) != *unwritten-since-fork* ]] ||
+            kind=forked:unwritten-since-fork
         run -1 pagesnoop trial "${QUICK[@]}" -p "$TARGET" "${COUNTED[@]}"
         assert_contains "$output" "${kind#*:}"
         assert_contains "$output" "nothing was changed"

@@ -15,7 +15,9 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -54,6 +56,14 @@ static char *reserve(size_t length)
     return start + BLOCK - (uintptr_t)start % BLOCK;
 }
 
+static char *attach_sysv(void)
+{
+    int id = shmget(IPC_PRIVATE, size, 0600);
+    char *region = shmat(id, reserve(size), SHM_REMAP);
+    check(!shmctl(id, IPC_RMID, NULL) && region != MAP_FAILED, "sysv");
+    return region;
+}
+
 static char *map_region(void)
 {
     const char *path = word("file");
@@ -70,6 +80,8 @@ static char *map_region(void)
                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0)
                        : mmap(place, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0);
     check(region != MAP_FAILED, "mmap");
+    if (word("executable"))
+        check(!mprotect(region, size, PROT_READ | PROT_WRITE | PROT_EXEC), "mprotect");
     if (word("alias"))
         check(mmap(reserve(size), size, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) !=
                   MAP_FAILED,
@@ -107,6 +119,7 @@ static void *allocate(void *unused)
 {
     char *region = word("static")   ? static_region()
                    : word("malloc") ? malloc(size)
+                   : word("sysv")   ? attach_sysv()
                    : word("pieces") ? NULL
                                     : map_region();
     bool sparse = word("sparse");
@@ -152,16 +165,21 @@ static void read_at_random(size_t count, double seconds)
 }
 
 // An emulator takes interrupts only between blocks of code, but a string instruction is a block.
-static void fill_at_random(void)
+static void stream_at_random(bool only_read)
 {
+    static char copy[PIECE];
     for (uint64_t state = 1;;) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         char *address = pieces[(state >> 40) * piece_count >> 24];
 #ifdef __x86_64__
         size_t count = PIECE - 1;
-        __asm__ volatile("rep stosb" : "+D"(address), "+c"(count) : "a"(0) : "memory");
+        char *to = copy;
+        if (only_read)
+            __asm__ volatile("rep movsb" : "+S"(address), "+D"(to), "+c"(count) : : "memory");
+        else
+            __asm__ volatile("rep stosb" : "+D"(address), "+c"(count) : "a"(0) : "memory");
 #else
-        memset(address, 0, PIECE);
+        memcpy(only_read ? copy : address, only_read ? address : copy, PIECE);
 #endif
     }
 }
@@ -187,17 +205,30 @@ static void fork_workers(long workers)
         check(read(mapped[0], &byte, 1) == 1, "read");
 }
 
+static void *use_memory(void *unused)
+{
+    const char *use = word("use");
+    const char *seconds = word("seconds");
+    const char *stream = word("stream");
+    if (stream)
+        stream_at_random(!strcmp(stream, "read"));
+    read_at_random(use ? (strtoul(use, NULL, 10) << 20) / PIECE : piece_count,
+                   seconds ? strtod(seconds, NULL) : 0);
+    return unused;
+}
+
 // Where the memory comes from; a private anonymous mapping unless one of these says otherwise:
 //   shared, memfd, file=PATH, hugetlb; malloc (one block), pieces (many), thread (from a thread);
-//   static
+//   static, sysv
 // What is done to it:
 //   advise, nohuge, disable (the prctl), late (first touched under the prctl), shifted (off the
 //   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias,
 //   anywhere (the kernel picks the address), populate (before the advice); with sparse: guarded
-//   (by mprotect), markers (MADV_GUARD_INSTALL), userfaultfd
+//   (by mprotect), markers (MADV_GUARD_INSTALL), userfaultfd; executable, forked (by a child that
+//   exits)
 // How it is used:
-//   idle, workers=N, stream (written with string instructions), use=MIB (only so much is read),
-//   seconds=N (of CPU time, and then it exits)
+//   idle, workers=N, stream[=read] (with string instructions), use=MIB (only so much is read),
+//   seconds=N (of CPU time, and then it exits), leaderless (the main thread exits)
 int main(int argc, char **argv)
 {
     check(argc >= 2, "usage: obstacle MIB WORD...");
@@ -216,17 +247,19 @@ int main(int argc, char **argv)
     else
         allocate(NULL);
 
+    if (word("forked")) {
+        if (!fork())
+            _exit(0);
+        wait(NULL);
+    }
     const char *workers = word("workers");
-    const char *use = word("use");
-    const char *seconds = word("seconds");
     if (workers)
         fork_workers(strtol(workers, NULL, 10));
     puts("ready");
     if (workers || word("idle"))
         pause();
-    if (word("stream"))
-        fill_at_random();
-    read_at_random(use ? (strtoul(use, NULL, 10) << 20) / PIECE : piece_count,
-                   seconds ? strtod(seconds, NULL) : 0);
+    if (word("leaderless") && !pthread_create(&thread, NULL, use_memory, NULL))
+        pthread_exit(NULL);
+    use_memory(NULL);
     return 0;
 }

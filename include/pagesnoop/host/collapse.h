@@ -27,6 +27,10 @@ void collapser_deinit(struct collapser *collapser);
 // OUTCOME_UNVERIFIED.
 enum outcome collapse_block(const struct collapser *collapser, uint64_t address);
 
+// Whether the kernel collapses only blocks that have a writable page, which a fork leaves none of.
+// The first call tries it on a block of our own. False if that settles nothing.
+bool collapse_needs_a_write(void);
+
 // Asks for a huge page to be split. The kernel passes in silence over one that is locked or shared.
 // Returns whether the kernel now shows it on base pages.
 bool split_block(const struct collapser *collapser, uint64_t address);

@@ -12,6 +12,7 @@ enum outcome {
     OUTCOME_NO_HUGE_PAGE, // this and the rest are failures
     OUTCOME_BUSY,
     OUTCOME_REFUSED,
+    OUTCOME_WRITE_PROTECTED, // a refusal whose cause is known
     OUTCOME_NOT_HUGE,
     OUTCOME_DENIED,
     OUTCOME_GONE,

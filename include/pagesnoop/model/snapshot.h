@@ -81,8 +81,9 @@ struct mapping_snapshot {
     uint64_t role;            // enum mapping_role
     uint64_t guarded; // boolean: a few inaccessible pages come right before it, and like memory
                       // before those
-    uint64_t text_support;  // enum text_support
-    uint64_t text_is_dirty; // boolean: some of it has not been written back to its file
+    uint64_t text_support;       // enum text_support
+    uint64_t text_is_dirty;      // boolean: some of it has not been written back to its file
+    uint64_t is_write_protected; // boolean: by a fork, on a kernel that then refuses to collapse it
 };
 
 // What backs each aligned PMD-size block from `start` on; it replaces what was known of them. Only

@@ -134,15 +134,16 @@ static unsigned policy_reasons(const struct subject *subject)
     return reasons;
 }
 
-// It is advised and full, yet mostly small, and no lack of huge pages explains that.
+// It is advised and full, yet mostly small, and no lack of huge pages explains that. khugepaged
+// starts on such memory at once, so half is enough where no hole suggests that pages were split.
 static bool was_populated_early(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
     struct optional fallbacks =
         settings_number(&subject->snapshots->settings, "vmstat/thp_fault_fallback");
-    uint64_t small = mapping->resident - mapping->huge;
-    return mapping_has_flag(mapping, "hg") && mapping->backing == BACKING_ANON &&
-           small > (mapping->end - mapping->start) / 4 * 3 &&
+    uint64_t size = mapping->end - mapping->start, small = mapping->resident - mapping->huge;
+    bool is_mostly_small = mapping->resident == size ? small >= size / 2 : small > size / 4 * 3;
+    return mapping_has_flag(mapping, "hg") && mapping->backing == BACKING_ANON && is_mostly_small &&
            (mapping_has_flag(mapping, "lo") ||
             (fallbacks.known && fallbacks.value < small / subject->snapshots->pmd_size));
 }

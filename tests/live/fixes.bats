@@ -293,9 +293,9 @@ for (let state = 1; ; )
 }
 
 @test "memory that was populated before the advice gets a lasting fix" {
-    # Large enough to stay mostly small while khugepaged collapses 16M on each pass.
-    start_obstacle 512 populate advise
-    (($(awk '$1 == "thp_fault_fallback" { print $2 }' /proc/vmstat) < 128)) ||
+    # khugepaged may take a quarter of it at once, and another on its next pass.
+    start_obstacle 64 populate advise
+    (($(awk '$1 == "thp_fault_fallback" { print $2 }' /proc/vmstat) < 16)) ||
         skip "needs a machine that has not run short of huge pages"
     take_fix populated-early
     assert_contains "$(csv_cell advice.csv fix)" "In place of MAP_POPULATE"

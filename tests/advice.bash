@@ -66,11 +66,15 @@ covered() {
 }
 
 # record_samples PID COUNT: records to run.data, for as long as it takes to get that many samples.
+# One stall of a virtual CPU leaves too much of a short recording unsampled for a verdict, so that
+# is made longer too.
 record_samples() {
     local seconds
     for seconds in 0.5 1.5 5 20; do
         pagesnoop record -q -p "$1" -F 8000 --duration $seconds -o run.data
-        (($(pagesnoop report -i run.data --format json | jq .summary.samples) < $2)) || return 0
+        pagesnoop report -i run.data --format json |
+            jq -e ".summary | .samples >= $2 and ($seconds >= 5 or (.unsampled_time // 0) == 0)" \
+                >/dev/null && return 0
     done
     fail "process $1 hardly runs"
 }

@@ -18,7 +18,7 @@ record_kind() {
 }
 
 @test "--require-huge passes a well-sampled huge program, and not a few samples of it" {
-    record_kind huge
+    record_kind huge --duration 3
     run -0 pagesnoop report --require-huge 90
     assert_between "$(report_json | jq .summary.coverage)" 95 100
     run -3 pagesnoop report --require-huge 90 --time 500ms-502ms

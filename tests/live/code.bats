@@ -33,7 +33,7 @@ install_cold() {
 
 # advise_on COMMAND...: leaves the blocks that it printed in `hot`, and the advice in rows.csv.
 advise_on() {
-    pagesnoop record -q -s timer -F 5000 -- "$@" 0.6 >hot
+    pagesnoop record -q -s timer -F 5000 -- "$@" "${RUN_FOR:-0.6}" >hot
     pagesnoop advise --code --format csv >rows.csv
 }
 
@@ -59,7 +59,7 @@ assert_reason() {
     assert_equal "$(csv_cell rows.csv address)" "$(csv_cell rows.csv ip)"
 
     mv pagesnoop.data large.data
-    advise_on ./program --small
+    RUN_FOR=2 advise_on ./program --small
     assert_equal "$(csv_count rows.csv start)" 0
     run -0 pagesnoop advise --code
     assert_contains "$output" "Nothing to gain here."

@@ -125,7 +125,7 @@ probed_share() {
 
 @test "a few small pages do not spoil a chase through huge ones" {
     require_thp
-    habit mostly-huge
+    habit mostly-huge 2500
     assert_between "$(jq '.summary | 100 * .unknown_size / .samples' mappings.json)" 0 3
     assert_between "$(jq .summary.huge_percent mappings.json)" 92 99
     pagesnoop report --require-huge 90

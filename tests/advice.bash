@@ -18,11 +18,6 @@ start_obstacle() {
     start_ready "$WORKLOADS/obstacle" "$@"
 }
 
-stop() {
-    kill -KILL "$1"
-    finish "$1" 2>/dev/null
-}
-
 require_madvise_mode() {
     grep -qs '\[madvise\]' $THP/enabled || skip "needs THP in madvise mode"
 }

@@ -66,6 +66,11 @@ finish() {
     done
 }
 
+stop() {
+    kill -KILL "$1"
+    finish "$1" 2>/dev/null
+}
+
 has_exited() {
     local stat
     { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 0

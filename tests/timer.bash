@@ -10,11 +10,6 @@ build_workload() {
     "${@:2}" -D_GNU_SOURCE -o "$1" "$SOURCE_DIR/tests/workloads/$1.c" -lm
 }
 
-stop() {
-    kill -KILL "$1"
-    finish "$1" 2>/dev/null
-}
-
 # Warnings about lost addresses are expected here, and shown only with an error.
 report_json() {
     pagesnoop report --format json "$@" 2>warnings || fail "$(<warnings)"

@@ -76,9 +76,10 @@ static void fix_populated(struct fix *fix, const struct subject *subject, uint64
         "Have the program call madvise(MADV_HUGEPAGE) first, on at least %s at a time, and only "
         "then touch or lock the memory. In place of MAP_POPULATE, call afterwards",
         format_size(subject->snapshots->pmd_size).text);
-    AUTO_FREE char *command = budget_command("promote", subject, budget);
-    if (!subject->mapping->is_write_protected)
+    if (!subject->mapping->is_write_protected) {
+        AUTO_FREE char *command = budget_command("promote", subject, budget);
         fix->alternative = xasprintf("Until its next restart, as root: %s", command);
+    }
     fix->restart = true;
     fix_add_undo(fix, "Take the change back and restart.");
 }

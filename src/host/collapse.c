@@ -147,17 +147,19 @@ bool collapse_needs_a_write(void)
     return needs_a_write;
 }
 
-// An anonymous one that no other process maps, which rules out the zero page.
-static bool has_own_page(const struct collapser *collapser, uint64_t address)
+// The bytes of a block that no other process maps, which rules out the zero page, leaving out pages
+// with one of the `excluded` flags. Unknown once the process is gone.
+static struct optional exclusive_bytes(const struct collapser *collapser, uint64_t address,
+                                       uint64_t excluded)
 {
-    size_t count = machine_pmd_size() / machine_base_page_size();
+    const uint64_t wanted = PAGEMAP_PRESENT | PAGEMAP_EXCLUSIVE;
+    size_t count = machine_pmd_size() / machine_base_page_size(), pages = 0;
     AUTO_FREE uint64_t *entries = xcalloc(count, sizeof(*entries));
-    bool found = false;
-    if (pagemap_read(collapser->pagemap, address, entries, count))
-        for (size_t i = 0; i < count; i++)
-            found |= (entries[i] & (PAGEMAP_PRESENT | PAGEMAP_FILE | PAGEMAP_EXCLUSIVE)) ==
-                     (PAGEMAP_PRESENT | PAGEMAP_EXCLUSIVE);
-    return found;
+    if (!pagemap_read(collapser->pagemap, address, entries, count))
+        return (struct optional){0};
+    for (size_t i = 0; i < count; i++)
+        pages += (entries[i] & (wanted | excluded)) == wanted;
+    return optional_of(pages * machine_base_page_size());
 }
 
 enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
@@ -183,7 +185,7 @@ enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
     case EAGAIN:
         return OUTCOME_BUSY;
     case EINVAL:
-        return has_own_page(collapser, address) && collapse_needs_a_write()
+        return exclusive_bytes(collapser, address, PAGEMAP_FILE).value && collapse_needs_a_write()
                    ? OUTCOME_WRITE_PROTECTED
                    : OUTCOME_REFUSED;
     case ESRCH:
@@ -237,15 +239,8 @@ bool split_block(const struct collapser *collapser, uint64_t address)
 // The zero page is not exclusive either. Where it cannot be told apart, it counts as shared.
 bool block_is_shared(const struct collapser *collapser, uint64_t address)
 {
-    size_t count = machine_pmd_size() / machine_base_page_size();
-    AUTO_FREE uint64_t *entries = xcalloc(count, sizeof(*entries));
-    uint64_t resident = look_at_block(collapser, address).resident, own = 0;
-    if (!pagemap_read(collapser->pagemap, address, entries, count))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        own += entries[i] & PAGEMAP_PRESENT && entries[i] & PAGEMAP_EXCLUSIVE
-                   ? machine_base_page_size()
-                   : 0;
+    uint64_t resident = look_at_block(collapser, address).resident;
+    struct optional own = exclusive_bytes(collapser, address, 0);
     // The process runs on, so a page that is freed between the two looks must not count.
-    return own < min_u64(resident, look_at_block(collapser, address).resident);
+    return own.known && own.value < min_u64(resident, look_at_block(collapser, address).resident);
 }

@@ -183,12 +183,16 @@ load_postgres() {
     assert_equal "$(csv_count advice.csv action action=promote 'mapping=[shared anon]')" 0
 }
 
+# Sets POOL_PAGES, for a program that is to ask for more.
+require_small_pool() {
+    POOL_PAGES=$(</sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages)
+    ((POOL_PAGES <= 2048)) || skip "needs a hugetlb pool of at most 4G"
+}
+
 @test "reason: hugetlb-pool, where PostgreSQL tried a pool that is too small" {
     require_postgres
-    local pool
-    pool=$(</sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages)
-    ((pool <= 2048)) || skip "needs a hugetlb pool of at most 4G"
-    postgres_start "shared_buffers=$((2 * pool + 128))MB" huge_pages=try
+    require_small_pool
+    postgres_start "shared_buffers=$((2 * POOL_PAGES + 128))MB" huge_pages=try
     pagesnoop maps -p "$POSTGRES_PID" --format csv >maps.csv
     assert_contains "$(csv_cell maps.csv reason 'mapping=[shared anon]')" hugetlb-pool
 }
@@ -245,10 +249,8 @@ start_mariadb() {
 
 @test "reason: hugetlb-pool, where MariaDB's large_pages fell back" {
     require_tool mariadbd mariadb
-    local pool size
-    pool=$(</sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages)
-    ((pool <= 2048)) || skip "needs a hugetlb pool of at most 4G"
-    size=$((2 * pool + 256))M
+    require_small_pool
+    local size=$((2 * POOL_PAGES + 256))M
     mkdir data
     start_mariadb --large-pages --key-buffer-size=0 --innodb-buffer-pool-{,chunk-}size=$size
     pagesnoop maps -p "$PID" --format csv >maps.csv

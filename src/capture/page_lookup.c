@@ -7,7 +7,7 @@
 
 // How long a block's leaf stands in for a page that has since been unmapped.
 #define PAGE_CLASS_MEMORY (250 * MILLISECOND)
-// How long the answer of a walk over a whole mapping is used.
+// How long the answer of a walk over a whole mapping is used at most.
 #define WALK_MEMORY SECOND
 // mremap, MADV_DONTNEED, collapses and splits leave no record. Where a mapping's pages keep
 // changing size, a look counts only if another agreed with it this shortly before the sample.
@@ -218,14 +218,21 @@ static void observe_page_class(struct page_lookup *lookup, struct tracked_proces
     seen->page_class = seen->is_stale ? PAGE_CLASS_UNKNOWN : known->page_class;
 }
 
+// Walks are rare, so the block of the surviving base shows in each round whether one still holds.
 static enum page_class page_class_of_mapping(struct page_lookup *lookup,
                                              struct tracked_process *process,
-                                             const struct mapping_range *range, uint64_t time)
+                                             const struct mapping_range *range, uint64_t base,
+                                             uint64_t time)
 {
+    struct observation block = {0};
+    observe_page_class(lookup, process, range, base, time, &block);
+    if (block.is_stale)
+        return PAGE_CLASS_UNKNOWN;
     struct known_class *known = known_class(lookup, process, range->start + 1);
-    bool fresh =
-        known->seen_at > range->announced && known->seen_at + WALK_MEMORY > lookup->round_start;
-    if (!fresh) {
+    bool is_outdated =
+        known->page_class && block.page_class && known->page_class != block.page_class;
+    if (is_outdated || known->seen_at <= range->announced ||
+        known->seen_at + WALK_MEMORY <= lookup->round_start) {
         if (!rate_limiter_allows(&lookup->mapping_walks, MAPPING_WALK_SHARE))
             return PAGE_CLASS_UNKNOWN;
         uint64_t begun = rate_limiter_begin();
@@ -351,7 +358,7 @@ void page_lookup_observe(struct page_lookup *lookup, struct tracked_process *pro
         sample->page_shift || (range && range->mapping->hugetlb && !seen->corrects);
     if (sample->accuracy == ACCURACY_MAPPING) {
         if (range && !size_is_known)
-            seen->page_class = page_class_of_mapping(lookup, process, range, time);
+            seen->page_class = page_class_of_mapping(lookup, process, range, address, time);
         return;
     }
     bool wants_folio = (lookup->columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && lookup->folios.fd >= 0;

@@ -51,3 +51,11 @@ check_sizes() {
 @test "pages that are dropped and come back at another size have their own, or none" {
     check_sizes refault
 }
+
+@test "samples that have only a mapping follow it onto huge pages" {
+    record_changing once 1 -F 3999 --no-probes
+    pagesnoop report --by page-size --where accuracy=mapping --where time=0.5- \
+        --format csv >sizes.csv 2>/dev/null
+    assert_between "$(csv_sum sizes.csv percent page_size=4096)" 0 0.5
+    assert_between "$(csv_sum sizes.csv percent page_size=2097152)" 50 100
+}

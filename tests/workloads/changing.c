@@ -1,9 +1,10 @@
-// changing requests|swap|refault SECONDS
+// changing requests|swap|refault|once SECONDS
 // Programs whose threads or pages do not last. Each prints "ready", and runs for that long.
 //   requests: a thread of 400 us for each request reads 4K pages, and the main one reads huge
 //   pages.
 //     At the end it prints "huge PERCENT", the main thread's share of that time.
 //   swap, refault: every load is on a 4K page and every store on a huge one, at the same addresses.
+//   once: reads 4K pages for half a second, and then huge pages at the same addresses.
 #include "timed_regions.h"
 
 #include <pthread.h>
@@ -67,13 +68,18 @@ static void swap(void *spare)
     huge = was_small;
 }
 
+static void renew(bool as_huge)
+{
+    madvise(small, REGION_BYTES, MADV_DONTNEED);
+    madvise(small, REGION_BYTES, as_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    if (madvise(small, REGION_BYTES, MADV_POPULATE_WRITE))
+        die("MADV_POPULATE_WRITE");
+}
+
 static void refault(void)
 {
     for (int stores = 0; stores < 2; stores++) {
-        madvise(small, REGION_BYTES, MADV_DONTNEED);
-        madvise(small, REGION_BYTES, stores ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-        if (madvise(small, REGION_BYTES, MADV_POPULATE_WRITE))
-            die("MADV_POPULATE_WRITE");
+        renew(stores);
         touch_for(small, 0.05, stores);
     }
 }
@@ -87,6 +93,17 @@ int main(int argc, char **argv)
     void *spare = map_region(REGION_BYTES, "4k");
     puts("ready");
     fflush(stdout);
+    if (!strcmp(argv[1], "once")) {
+        touch_for(small, 0.5, false);
+        renew(true);
+        touch_for(small, strtod(argv[2], NULL), false);
+        return 0;
+    }
+    // A change before the recorder's first look at a page cannot be known.
+    for (int i = 0; i < 3 && strcmp(argv[1], "requests") != 0; i++) {
+        touch_for(small, 0.05, false);
+        touch_for(huge, 0.05, true);
+    }
     double on_huge = 0;
     for (double until = wall_seconds() + strtod(argv[2], NULL); wall_seconds() < until;) {
         if (!strcmp(argv[1], "requests"))

@@ -3,7 +3,7 @@
 # first. Everything is written to the current folder.
 
 # shellcheck disable=SC2034
-PATTERNS=(pointers indices reads stores updates stream search memcpy)
+PATTERNS=(pointers indices reads store-runs updates stream search memcpy)
 
 # build_workload NAME COMPILER FLAGS...: builds tests/workloads/NAME.c into ./NAME.
 build_workload() {

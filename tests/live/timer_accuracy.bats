@@ -126,6 +126,12 @@ check_decoy() {
     check_no_excess clang -O0
 }
 
+@test "lone stores get most of their time, and no other memory gets any" {
+    record_regions "$WORKLOADS/patterns" stores:4k:500
+    assert_between "$(sampled_share stores:4k:500)" 50 100
+    assert_near "$(share_of mappings.json '.mapping != null')" "$(sampled_share stores:4k:500)" 1
+}
+
 @test "arithmetic on registers has no address" {
     record_regions "$WORKLOADS/patterns" arithmetic:4k:400
     assert_between "$(jq '.summary | 100 * .unaddressed.no_access / .samples' mappings.json)" 95 100

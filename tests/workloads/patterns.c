@@ -36,6 +36,20 @@ KERNEL static uint64_t store_randomly(uint64_t *words, uint64_t state)
     return state;
 }
 
+// Zen 5 can wait for a full store queue a few instructions early, where the timer sees no access.
+// In a run of stores, that place is beside another store.
+KERNEL static uint64_t store_in_runs(uint64_t *words, uint64_t state)
+{
+    for (int i = 0; i < STEPS / 4; i++) {
+        state = NEXT_RANDOM(state);
+        volatile uint64_t *word = words + RANDOM_INDEX(state) / 16;
+#pragma GCC unroll 16
+        for (size_t j = 0; j < 16; j++)
+            word[j * (REGION_WORDS / 16)] = state;
+    }
+    return state;
+}
+
 KERNEL static uint64_t update_randomly(uint64_t *words, uint64_t state)
 {
     for (int i = 0; i < 4 * STEPS; i++) {
@@ -95,7 +109,7 @@ static const struct pattern {
     {"reads", read_randomly},     {"stores", store_randomly},
     {"updates", update_randomly}, {"stream", stream},
     {"search", search},           {"memcpy", copy},
-    {"arithmetic", calculate},
+    {"arithmetic", calculate},    {"store-runs", store_in_runs},
 };
 
 static void fill(uint64_t *words, kernel_function *kernel)

@@ -34,7 +34,7 @@ rows_by() {
 @test "each pattern's samples lie in its own region, with its page size" {
     local kinds=("4k,$PAGE,base" "thp,$BLOCK,thp" "2m,2097152,hugetlb" "32m,33554432,hugetlb")
     ((PAGE != 4096)) || kinds+=("64k,65536,hugetlb")
-    local functions=(chase_pointers chase_indices read_randomly store_randomly update_randomly
+    local functions=(chase_pointers chase_indices read_randomly store_in_runs update_randomly
         stream search 'mem*')
     local index arguments=() pages size kind start
     for index in "${!PATTERNS[@]}"; do

@@ -74,6 +74,21 @@ record_samples() {
     fail "process $1 hardly runs"
 }
 
+# once_ranked COMMAND...: an emulated guest misses timer ticks while its host is busy. Then pagesnoop
+# rightly ranks nothing and changes nothing, so the command is run again.
+once_ranked() {
+    local attempts=8 status
+    while
+        status=0
+        "$@" >attempt.out 2>attempt.err || status=$?
+        ((--attempts)) &&
+            grep -qE '["(](unlocated|too-few-samples)|^(No ranking|More samples)' attempt.{out,err}
+    do :; done
+    cat attempt.out
+    cat attempt.err >&2
+    return $status
+}
+
 # advise_on PID [OPTION...]: leaves run.data, and the advice in advice.csv.
 advise_on() {
     record_samples "$1" 2000

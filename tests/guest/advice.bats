@@ -122,7 +122,7 @@ start_in_cgroup() {
 @test "promote verifies its work, and stops short of the cgroup's memory limit" {
     start_in_cgroup 64 sparse stream
     echo $((48 * MIB)) >$CGROUP/memory.max
-    pagesnoop promote -q -p "$PID" --budget 64M --duration 3 --format json >done.json
+    once_ranked pagesnoop promote -q -p "$PID" --budget 64M --duration 3 --format json >done.json
     assert_equal "$(jq -c '[.rows[].result] | unique' done.json)" '["memory-limit","promoted"]'
     assert_equal "$(jq .summary.promoted_bytes done.json)" "$(smaps_bytes "$PID" AnonHugePages)"
     assert_between "$(<$CGROUP/memory.peak)" $((38 * MIB)) $((46 * MIB))
@@ -133,8 +133,8 @@ start_in_cgroup() {
     start_obstacle 32 sparse stream
     local before
     before=$(smaps_bytes "$PID" Anonymous)
-    pagesnoop trial -q -p "$PID" --budget 64M --duration 12 --format json \
-        --progress "cut -d ' ' -f 1 /proc/$PID/schedstat" >trial.json
+    once_ranked pagesnoop trial -q -p "$PID" --budget 64M --duration 12 -F 999 \
+        --format json --progress "cut -d ' ' -f 1 /proc/$PID/schedstat" >trial.json
     jq -e '.rows[0].rounds >= 5 and .summary.unrestored_bytes == 0' trial.json
     assert_equal "$(smaps_bytes "$PID" AnonHugePages)" 0
     assert_near $(($(smaps_bytes "$PID" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"

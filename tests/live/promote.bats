@@ -151,7 +151,7 @@ watches_signals() {
     local reason
     reason=$(region_reason)
     start_obstacle 32 forked stream=read
-    run pagesnoop promote -q -p "$PID" --budget 32M --duration 3
+    run once_ranked pagesnoop promote -q -p "$PID" --budget 32M --duration 3
     # The guests' kernels are old enough to refuse.
     if in_guest || [[ $reason != not-advised ]]; then
         assert_equal "$reason $(smaps_bytes "$PID" AnonHugePages)" "not-advised+unwritten-since-fork 0"

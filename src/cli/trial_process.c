@@ -165,6 +165,13 @@ static void add_cautions(struct trial *trial)
                       "%s dropped out on the way, as the target freed it or the kernel changed its "
                       "pages. The gain is that of the rest.",
                       format_size(dropped).text);
+    uint64_t zeros = switcher_zeros(&trial->switcher);
+    if (zeros > result->range_bytes / 10)
+        trial_caution(result,
+                      "%s of the ranges holds only zeros, which the kernel gives up when it splits "
+                      "a huge page. If the target uses that memory, the speed on base pages is not "
+                      "its usual one. pagesnoop trial -- COMMAND measures without a split.",
+                      format_size(zeros).text);
     if (result->against_start.known)
         trial_caution(result,
                       "Switched back, the target ran %.2f times as fast as before the first "
@@ -297,10 +304,13 @@ static int survey(const struct trial_options *options, struct advisor *advisor)
     if (verdict_is_ranked(advisor->advice.verdict))
         return STATUS_OK;
     advisor_note_verdict(advisor);
-    return ui_status(error_new("%s, so there is nothing to try; nothing was changed",
-                               report_target_slept(&advisor->overview.summary)
-                                   ? "the target is idle"
-                                   : "no ranges could be chosen"));
+    if (report_target_slept(&advisor->overview.summary))
+        return ui_status(
+            error_new("the target is idle, so there is nothing to try; nothing was changed"));
+    return ui_status(error_hint(
+        error_new("no ranges could be chosen (%s), so there is nothing to try; nothing was changed",
+                  verdict_names[advisor->advice.verdict]),
+        "pagesnoop advise -p PID samples for longer, and says what is missing"));
 }
 
 int trial_of_process(const struct trial_options *options, struct advisor *advisor,

@@ -176,8 +176,12 @@ struct error *rounds_begin(struct rounds *rounds)
     return NULL;
 }
 
-static struct error *stuck_error(bool huge)
+static struct error *stuck_error(const struct switcher *switcher, bool huge)
 {
+    if (huge && switcher_was_emptied(switcher))
+        return error_hint(error_new("the ranges hold only zeros, which the kernel gives up when it "
+                                    "splits a huge page"),
+                          "try again once they hold data, or use pagesnoop trial -- COMMAND");
     return huge ? error_hint(error_new("the ranges could not be kept on huge pages"),
                              "free memory may be short or fragmented, or the target forks, frees "
                              "or splits them")
@@ -198,7 +202,7 @@ static struct error *switch_and_run(struct rounds *rounds, bool huge, struct rou
     bool holds = switcher_holds(rounds->switcher);
     TRY(holds ? run_round(rounds, round) : pause_for(rounds, SPOILED_PAUSE));
     if (!holds || !switcher_holds(rounds->switcher))
-        *flaw = stuck_error(huge);
+        *flaw = stuck_error(rounds->switcher, huge);
     else if (round->cpu_seconds <= 0)
         *flaw = idle_error();
     return pause_for(rounds, 0);
@@ -214,7 +218,9 @@ struct error *rounds_add_pair(struct rounds *rounds)
         TRY(switch_and_run(rounds, order[i], order[i] ? &pair.huge : &pair.base, &flaw));
     if (flaw) {
         rounds->spoiled++;
-        return ++rounds->spoiled_in_a_row == MOST_SPOILED_IN_A_ROW ? TAKE(flaw) : NULL;
+        bool is_hopeless =
+            ++rounds->spoiled_in_a_row == MOST_SPOILED_IN_A_ROW || !rounds->switcher->active;
+        return is_hopeless ? TAKE(flaw) : NULL;
     }
     rounds->spoiled_in_a_row = 0;
     VECTOR_PUSH(&rounds->pairs, pair);

@@ -108,6 +108,10 @@ static void set_block(struct switcher *switcher, struct tried_block *block, bool
         block->is_changed = !move_block(block, huge);
     else if (!block_is_shared(collapser, block->address))
         block->is_changed = move_block(block, huge);
+    if (!huge && look.is_huge && !block->is_dropped) {
+        look = look_at_block(collapser, block->address);
+        block->zeros = look.is_gone ? 0 : block->resident - min_u64(block->resident, look.resident);
+    }
 }
 
 void switcher_set(struct switcher *switcher, bool huge, int cancel_fd)
@@ -158,6 +162,22 @@ uint64_t switcher_resident(const struct switcher *switcher, bool as_found)
             bytes += as_found ? block->resident
                               : look_at_block(&block->process->collapser, block->address).resident;
     return bytes;
+}
+
+uint64_t switcher_zeros(const struct switcher *switcher)
+{
+    uint64_t bytes = 0;
+    VECTOR_FOR_EACH(block, &switcher->blocks)
+        bytes += block->zeros;
+    return bytes;
+}
+
+bool switcher_was_emptied(const struct switcher *switcher)
+{
+    size_t emptied = 0;
+    VECTOR_FOR_EACH(block, &switcher->blocks)
+        emptied += block->zeros && block->zeros == block->resident;
+    return 2 * emptied > switcher->blocks.count;
 }
 
 struct leftovers switcher_restore(struct switcher *switcher)

@@ -105,6 +105,26 @@ AWK
     assert_intact
 }
 
+@test "zeros that a split gives up are named, exactly where the kernel does that" {
+    local kind before
+    for kind in "" dotted; do
+        start_obstacle 32 late use=30 $kind
+        before=$(smaps_bytes "$PID" Anonymous)
+        run pagesnoop trial "${QUICK[@]}" -p "$PID" --progress "cut -d ' ' -f 1 /proc/$PID/schedstat"
+        if (($(smaps_bytes "$PID" Anonymous) > before / 2)); then
+            assert_equal "$status" 0
+            assert_lacks "$output" zeros
+        elif [[ $kind ]]; then
+            assert_equal "$status" 0
+            assert_contains "$output" "of the ranges holds only zeros"
+        else
+            assert_equal "$status" 1
+            assert_contains "$output" "error: the ranges hold only zeros"
+        fi
+        stop "$PID"
+    done
+}
+
 @test "a signal puts the pages back, and kill -9 leaves the target correct" {
     start_counted
     local signal
@@ -167,6 +187,11 @@ fails_with() {
     kill -KILL "$TARGET"
     finish "$PID"
     assert_contains "$status $(<result)" "1 pagesnoop: error: the target exited"
+}
+
+@test "a survey that ranks nothing says why, even with -q" {
+    start_counted
+    fails_with "no ranges could be chosen (too-few-samples)" -F 99
 }
 
 @test "options that do not fit are refused" {

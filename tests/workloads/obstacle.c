@@ -140,6 +140,8 @@ static void *allocate(void *unused)
         check(!mprotect(region + offset, 4096, PROT_NONE), "mprotect");
     for (size_t offset = BLOCK - PIECE; word("markers") && offset < size; offset += BLOCK)
         check(!madvise(region + offset, 4096, 102), "MADV_GUARD_INSTALL");
+    for (size_t offset = 0; word("dotted") && offset < size; offset += BLOCK)
+        region[offset] = 8; // the reader adds it to an address
     if (word("userfaultfd"))
         serve_by_userfaultfd(region);
     printf("region %p %p\n", (void *)pieces[0], (void *)(pieces[0] + size));
@@ -225,7 +227,7 @@ static void *use_memory(void *unused)
 //   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias,
 //   anywhere (the kernel picks the address), populate (before the advice); with sparse: guarded
 //   (by mprotect), markers (MADV_GUARD_INSTALL), userfaultfd; executable, forked (by a child that
-//   exits)
+//   exits), dotted (one byte of each block is not zero)
 // How it is used:
 //   idle, workers=N, stream[=read] (with string instructions), use=MIB (only so much is read),
 //   seconds=N (of CPU time, and then it exits), leaderless (the main thread exits)

@@ -11,6 +11,7 @@ struct tried_block {
     struct tried_process *process;
     uint64_t address;
     uint64_t resident; // bytes, as it was found
+    uint64_t zeros;    // bytes of those that the kernel gave up at the last split
     bool is_changed;   // by us, from how it was found
     bool is_dropped;   // it no longer takes part
 };
@@ -48,5 +49,9 @@ void switcher_set(struct switcher *switcher, bool huge, int cancel_fd);
 bool switcher_holds(struct switcher *switcher);
 // The bytes of the blocks that are resident now, and as they were found.
 uint64_t switcher_resident(const struct switcher *switcher, bool as_found);
+// The bytes that splits gave up because they held only zeros, in dropped blocks too.
+uint64_t switcher_zeros(const struct switcher *switcher);
+// Whether that was all that most blocks held.
+bool switcher_was_emptied(const struct switcher *switcher);
 // Tries for some seconds, as a child of the target may hold the pages meanwhile.
 struct leftovers switcher_restore(struct switcher *switcher);

@@ -34,6 +34,17 @@ static uint64_t flags_of(const struct folio_reader *reader, uint64_t frame)
                : FLAG(KPF_NOPAGE);
 }
 
+// A page that is no longer mapped was freed or moved after its frame was read.
+static bool is_in_use(uint64_t flags)
+{
+    return flags & (FLAG(KPF_MMAP) | FLAG(KPF_ZERO_PAGE));
+}
+
+static bool is_tail(const struct folio_reader *reader, uint64_t frame)
+{
+    return flags_of(reader, frame) & FLAG(KPF_COMPOUND_TAIL);
+}
+
 uint64_t folio_pages(struct folio_reader *reader, uint64_t frame)
 {
     if (!frame || reader->fd < 0)
@@ -41,9 +52,8 @@ uint64_t folio_pages(struct folio_reader *reader, uint64_t frame)
     if (frame - reader->first < reader->count)
         return reader->count;
     uint64_t flags = flags_of(reader, frame);
-    // A page that is no longer mapped was freed or moved after its frame was read.
     if (!(flags & (FLAG(KPF_COMPOUND_HEAD) | FLAG(KPF_COMPOUND_TAIL))))
-        return flags & (FLAG(KPF_MMAP) | FLAG(KPF_ZERO_PAGE)) && !(flags & FLAG(KPF_THP)) ? 1 : 0;
+        return is_in_use(flags) && !(flags & FLAG(KPF_THP)) ? 1 : 0;
 
     // A folio is aligned to its size, so its head is found by clearing low bits.
     uint64_t head = frame;
@@ -55,11 +65,16 @@ uint64_t folio_pages(struct folio_reader *reader, uint64_t frame)
         return 0;
     for (uint64_t count = UINT64_C(2) << log2_u64(frame - head);
          count <= FLAG(HIGHEST_ORDER) && head % count == 0; count *= 2) {
-        if (!(flags_of(reader, head + count) & FLAG(KPF_COMPOUND_TAIL))) {
-            reader->first = head;
-            reader->count = count;
-            return count;
-        }
+        if (is_tail(reader, head + count))
+            continue;
+        // A folio that is being freed or built lacks tails, and would look smaller.
+        flags = flags_of(reader, head);
+        if (!(flags & FLAG(KPF_COMPOUND_HEAD)) || !is_in_use(flags) ||
+            is_tail(reader, head + count))
+            return 0;
+        reader->first = head;
+        reader->count = count;
+        return count;
     }
     return 0;
 }

@@ -34,7 +34,8 @@ static double now(void)
 CALLED static uint64_t leaf(void)
 {
     uint64_t state = total, sum = 0;
-    for (int i = 0; i < READS; i++) {
+    // The length varies, so that no round of calls keeps step with the timer.
+    for (uint64_t left = 1 + (total >> 32) % (2 * READS); left; left--) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         sum += table[(state >> 32) % SLOTS];
     }

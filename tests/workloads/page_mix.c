@@ -73,13 +73,18 @@ int main(int argc, char **argv)
     printf("ready %p %p\n", (void *)base.start, (void *)huge.start);
     (void)fflush(stdout);
 
-    for (double before = cpu_seconds();;) {
+    // Turns vary in length, so that they do not keep step with the timer. A far longer one was a
+    // stall of the virtual CPU, which has no samples, and is not made up for.
+    unsigned seed = 1;
+    for (double before = cpu_seconds(), spent = 1;;) {
         double total = base.seconds + huge.seconds;
         struct region *behind = huge.seconds < total * huge_share ? &huge : &base;
-        for (int i = 0; i < 21; i++)
+        for (int left = 11 + rand_r(&seed) % 21; left; left--)
             sweep(behind);
         double now = cpu_seconds();
-        behind->seconds += now - before;
+        double most = 10 * spent + 1e-3;
+        spent = now - before < most ? now - before : most;
+        behind->seconds += spent;
         before = now;
     }
 }

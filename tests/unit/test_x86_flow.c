@@ -1,6 +1,9 @@
 // Which instruction ran last: branches, calls, chains, and code without known boundaries.
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/map.h"
 #include "support/x86_target.h"
 
+#include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -299,6 +302,30 @@ static void generated_code_is_not_misread_from_its_last_bytes(void **state)
     fake_target_deinit(&target);
 }
 
+// Out of step, a sweep ends at a pointer's high zeros, or misreads the last load's prefix.
+static void generated_code_is_read_among_embedded_pointers(void **state)
+{
+    for (uint64_t seed = 1; seed <= 200; seed++) {
+        AUTO_BUFFER struct buffer code = {0};
+        for (uint64_t check = 0; check < 24; check++) {
+            for (uint64_t nops = hash_u64(seed << 8 | check) % 4; nops; nops--)
+                buffer_printf(&code, "90");
+            buffer_printf(&code,
+                          "49bb%012" PRIx64 "0000" // mov r11, a pointer
+                          "4c3959ff"               // cmp [rcx-1], r11
+                          "0f8589110000",          // jne, far away
+                          hash_u64(seed << 16 | check) >> 16);
+        }
+        buffer_printf(&code, "4c63611b" // movsxd r12, [rcx+0x1b]
+                             "|c3");    // ret
+        struct fake_target target;
+        load_generated(&target, buffer_text(&code));
+        struct registers registers = REGISTERS([X86_CX] = FAKE_HEAP);
+        assert_decoded(fake_target_sample(&target, registers), FAKE_HEAP + 0x1b);
+        fake_target_deinit(&target);
+    }
+}
+
 static void generated_code_starts_after_zero_fill(void **state)
 {
     const char *code = "000000000000000000000000000000000000000000000000" // .quad 0, 0, 0
@@ -372,6 +399,7 @@ int main(void)
         cmocka_unit_test(a_chain_that_cannot_be_followed_does_not_stand_in),
         cmocka_unit_test(a_chain_is_followed_rarely_but_for_ever),
         cmocka_unit_test(generated_code_is_not_misread_from_its_last_bytes),
+        cmocka_unit_test(generated_code_is_read_among_embedded_pointers),
         cmocka_unit_test(generated_code_starts_after_zero_fill),
         cmocka_unit_test(changed_code_counts_again_once_it_has_settled),
         cmocka_unit_test(the_caches_stay_bounded),

@@ -5,13 +5,11 @@
 
 #include <string.h>
 
-// A sweep from a wrong offset falls into step within a few instructions, so a vote counts for more
-// the further back it starts. The near ones serve where data lies shortly before the code.
+// A sweep from a wrong offset falls into step within a few instructions, so every offset has a vote
+// but the nearest. Many must vote, because a sweep that is out of step often ends in a constant.
 enum {
-    FAR_VOTERS = 16,
-    FAR_WEIGHT = 4,
-    NEAR_VOTERS_FROM = 64,
-    NEAR_VOTERS_TO = 16,
+    NEAREST_VOTER = 16,
+    ZERO_FILL_WEIGHT = 4,
     START_WEIGHT = 64,
 };
 
@@ -63,14 +61,11 @@ static bool follows_zero_fill(const struct listing *listing, size_t offset)
 static unsigned voter_weight(const struct listing *listing, size_t offset, size_t known,
                              bool from_start)
 {
-    size_t distance = known - offset;
     if (offset == 0 && from_start)
         return START_WEIGHT;
     if (follows_zero_fill(listing, offset))
-        return FAR_WEIGHT;
-    if (distance > NEAR_VOTERS_FROM)
-        return offset < FAR_VOTERS ? FAR_WEIGHT : 0;
-    return distance >= NEAR_VOTERS_TO;
+        return ZERO_FILL_WEIGHT;
+    return known - offset >= NEAREST_VOTER;
 }
 
 void listing_vote(struct listing *listing, struct length_decoder *lengths, size_t known,

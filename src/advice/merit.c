@@ -14,15 +14,20 @@ struct rank_score {
     unsigned folds; // whose ranking was long enough to have this rank
 };
 
-// The part of a block's misses that fell in the fold.
-static double part_in_fold(const struct block_heat *block, int fold)
+// A block's misses without those of the fold. Subtracting the fold would leave a rounding error,
+// which decides ties in favour of the blocks that have samples there.
+static struct amount misses_without(const struct block_heat *block, int fold)
 {
-    if (!block || fold == NO_FOLD)
-        return 0;
-    double all = 0;
-    for (int i = 0; i < FOLDS; i++)
+    if (!block)
+        return (struct amount){0};
+    double all = 0, rest = 0;
+    for (int i = 0; i < FOLDS; i++) {
         all += block->folds[i];
-    return all > 0 ? block->folds[fold] / all : 0;
+        rest += i == fold ? 0 : block->folds[i];
+    }
+    if (rest == all)
+        return block->missing;
+    return (struct amount){block->missing.samples * rest / all, block->missing.weight / all * rest};
 }
 
 static double missing_weight(const struct candidate *candidate)
@@ -44,13 +49,12 @@ static void add_with_merits(const struct candidate *first, const struct candidat
     VECTOR(struct block_estimate) estimates = {0};
     size_t start = ranking->count;
     for (const struct candidate *candidate = first; candidate < after; candidate++) {
-        double seen = 1 - part_in_fold(candidate->block, fold);
-        struct amount missing = candidate->block ? candidate->block->missing : (struct amount){0};
-        if (seen <= 0 && !candidate->is_in_use)
+        struct amount seen = misses_without(candidate->block, fold);
+        if (seen.weight <= 0 && missing_weight(candidate) > 0 && !candidate->is_in_use)
             continue;
         VECTOR_PUSH(ranking, *candidate);
-        VECTOR_PUSH(&estimates, (struct block_estimate){.samples = seen * missing.samples,
-                                                        .weight = seen * missing.weight});
+        VECTOR_PUSH(&estimates,
+                    (struct block_estimate){.samples = seen.samples, .weight = seen.weight});
     }
     smooth_blocks(estimates.items, estimates.count);
 
@@ -86,7 +90,8 @@ static void score_ranks(const candidate_list *candidates, struct rank_score *sco
         candidate_list ranking = rank_without(candidates, fold);
         for (size_t rank = 0; rank < ranking.count; rank++) {
             const struct candidate *candidate = &ranking.items[rank];
-            scores[rank].weight += part_in_fold(candidate->block, fold) * missing_weight(candidate);
+            scores[rank].weight +=
+                missing_weight(candidate) - misses_without(candidate->block, fold).weight;
             scores[rank].folds++;
         }
         VECTOR_FREE(&ranking);

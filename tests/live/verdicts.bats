@@ -47,7 +47,7 @@ record_kind() {
 }
 
 @test "evenly used blocks claim their true share, and each has its reason" {
-    record_kind even --duration 2
+    record_kind even -F 9999 --duration 3
     pagesnoop advise --budget 256M --format json >advice.json
     assert_near "$(jq .summary.small_page_percent advice.json)" 3.2 1.5
     pagesnoop advise --format csv >advice.csv

@@ -370,6 +370,7 @@ static void unsampled_time_is_no_share_of_no_accesses(void **state)
 // Blocks that do not adjoin, some of them hotter than the rest.
 struct layout {
     uint64_t blocks, hot_blocks, hot_percent, block_bytes;
+    uint64_t samples, seed;
     bool in_own_mappings;
 };
 
@@ -383,12 +384,13 @@ static uint64_t draw_block(struct world *world, const struct layout *layout)
 static void sample_layout(struct world *world, const struct layout *layout)
 {
     build(world, 4 * KIB, BLOCK, layout->blocks * 2 * BLOCK);
+    world->random += layout->seed;
     world->mapping.resident = layout->blocks * layout->block_bytes;
     AUTO_FREE char *sparse = xasprintf("1*%d", (int)layout->blocks * 2);
     snapshot(world, sparse);
     for (uint64_t i = 0; i < layout->blocks && layout->in_own_mappings; i++)
         add_mapping(world, 2 + i, 2, i * 2 * BLOCK, BLOCK, 0);
-    for (int i = 0; i < 20000; i++) {
+    for (uint64_t i = 0; i < layout->samples; i++) {
         uint64_t block = draw_block(world, layout);
         struct sample model = {.mapping = layout->in_own_mappings ? 2 + block : 1,
                                .page_shift = 12};
@@ -419,7 +421,8 @@ static void claimed_shares_hold_on_the_next_recording(void **state)
         struct layout layout = {.blocks = UINT64_C(1000) << seeded_below(&random, 8),
                                 .hot_blocks = 20 + seeded_below(&random, 500),
                                 .hot_percent = 25 * seeded_below(&random, 3),
-                                .block_bytes = 64 * KIB << seeded_below(&random, 6)};
+                                .block_bytes = 64 * KIB << seeded_below(&random, 6),
+                                .samples = 20000};
         layout.in_own_mappings = layout.blocks <= 8000 && round % 2;
         demolish(world);
         sample_layout(world, &layout);
@@ -433,10 +436,33 @@ static void claimed_shares_hold_on_the_next_recording(void **state)
     }
 }
 
+// Where the budget ends among many blocks with the same count, the tie must not favour luck.
+static void claimed_shares_are_unbiased_at_any_number_of_samples(void **state)
+{
+    enum {
+        RUNS = 6
+    };
+    struct world *world = *state;
+    struct layout layout = {.blocks = 4000, .block_bytes = 64 * KIB, .in_own_mappings = true};
+    for (layout.samples = 1000; layout.samples < 16000; layout.samples += layout.samples / 4) {
+        double claimed = 0;
+        for (layout.seed = 0; layout.seed < RUNS; layout.seed++) {
+            demolish(world);
+            sample_layout(world, &layout);
+            const struct advice *advice = advise(world, 256 * MIB);
+            claimed += 100 * advice->chosen.small_weight / advice->heat->small.weight / RUNS;
+        }
+        assert_float_equal(claimed, 100.0 * 128 / 4000, 1);
+    }
+}
+
 static void scattered_hot_blocks_are_found_from_a_few_samples_each(void **state)
 {
-    struct layout layout = {
-        .blocks = 32000, .hot_blocks = 500, .hot_percent = 25, .block_bytes = BLOCK};
+    struct layout layout = {.blocks = 32000,
+                            .hot_blocks = 500,
+                            .hot_percent = 25,
+                            .block_bytes = BLOCK,
+                            .samples = 20000};
     demolish(*state);
     sample_layout(*state, &layout);
     advise(*state, GIB);
@@ -681,6 +707,7 @@ int main(void)
         TEST(a_starved_event_is_not_an_idle_target),
         TEST(unsampled_time_is_no_share_of_no_accesses),
         TEST(claimed_shares_hold_on_the_next_recording),
+        TEST(claimed_shares_are_unbiased_at_any_number_of_samples),
         TEST(scattered_hot_blocks_are_found_from_a_few_samples_each),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

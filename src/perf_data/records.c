@@ -31,6 +31,7 @@ enum {
     MOST_RECORDS_PER_BYTE = 4,
     FREE_RECORDS = 1 << 16,
     LARGEST_WINDOW_LOG = 27,
+    BLOCK_HEADER_SIZE = 3, // all that zstd asks for between two blocks
     LARGEST_DECODERS = 1 << 30,
 };
 
@@ -44,6 +45,7 @@ struct perf_data_records {
     ZSTD_DCtx *decoder; // all compressed records continue one stream
     struct buffer inflated;
     size_t decoder_size;
+    bool is_within_block;
 };
 
 struct perf_data_records *perf_data_records_create(struct perf_data_reading *reading,
@@ -200,6 +202,8 @@ static struct error *inflate(struct perf_data_records *records, struct cursor pa
         size_t result = ZSTD_decompressStream(records->decoder, &out, &in);
         if (ZSTD_isError(result))
             return error_new("cannot inflate it: %s", ZSTD_getErrorName(result));
+        if (in.pos > before || out.pos)
+            records->is_within_block = result > BLOCK_HEADER_SIZE;
         records->reading->compressed_bytes += in.pos - before;
         records->reading->inflated_bytes += out.pos;
         records->inflated.size += out.pos;
@@ -324,5 +328,6 @@ struct error *perf_data_records_read(struct perf_data_records *records, struct c
 
 bool perf_data_records_are_whole(const struct perf_data_records *records)
 {
-    return !records->input.size && !records->inflated.size && !records->to_skip;
+    return !records->input.size && !records->inflated.size && !records->to_skip &&
+           !records->is_within_block;
 }

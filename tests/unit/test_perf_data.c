@@ -124,6 +124,21 @@ static void records_may_straddle_compressed_pieces(void **state)
     }
 }
 
+// What does inflate may well end between two records.
+static void a_compressed_stream_without_its_end_is_incomplete(void **state)
+{
+    AUTO_BUFFER struct buffer records = some_records(20);
+    AUTO_BUFFER struct buffer file = pipe_start(&faults);
+    put_compressed(&file, 81, &records, 60000);
+    size_t start = file.size;
+    put_compressed(&file, 81, &records, 40);
+    file.size = start + sizeof(struct perf_event_header) + 40;
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    assert_succeeds(read_bytes(&stream, file.bytes, file.size));
+    check_some_records(&stream, 20);
+    assert_false(stream.catalog.complete);
+}
+
 static void both_layouts_come_through_a_pipe_after_any_prefix(void **state)
 {
     AUTO_BUFFER struct buffer records = some_records(20);
@@ -581,6 +596,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attrs_of_any_size_are_read),
         cmocka_unit_test(records_may_straddle_compressed_pieces),
+        cmocka_unit_test(a_compressed_stream_without_its_end_is_incomplete),
         cmocka_unit_test(both_layouts_come_through_a_pipe_after_any_prefix),
         cmocka_unit_test(a_mapping_may_come_one_round_late),
         cmocka_unit_test(perfs_totals_do_not_count_losses_twice),

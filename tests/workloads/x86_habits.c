@@ -113,6 +113,15 @@ static uint64_t idle(uint64_t *words, uint64_t state)
     return state;
 }
 
+// The other 31 stay huge. Without the advice, khugepaged would soon undo the split.
+static void split_one_block(uint64_t *words)
+{
+    char *page = (char *)words + BLOCK;
+    if (madvise(words, REGION_BYTES, MADV_NOHUGEPAGE) || mprotect(page, 4096, PROT_READ) ||
+        mprotect(page, 4096, PROT_READ | PROT_WRITE))
+        die("split");
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -136,8 +145,8 @@ int main(int argc, char **argv)
     uint64_t *words = map_region(REGION_BYTES, kernel == chase ? "thp" : "4k");
     for (size_t i = 0; i < REGION_WORDS; i++)
         words[i] = (uintptr_t)&words[SUCCESSOR(i)];
-    if (kernel == chase) // splits one block of the 32
-        madvise((char *)words + BLOCK, 4096, MADV_COLD);
+    if (kernel == chase)
+        split_one_block(words);
     for (size_t run = 0; kernel == cached_runs && run < 64; run++) {
         words[run * 4096] = (uintptr_t)&other[run * 7];
         for (size_t i = run * 7; i < run * 7 + 7; i++)

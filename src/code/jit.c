@@ -12,7 +12,7 @@
 
 enum {
     MOST_ENTRIES = 64 << 10,
-    FEWEST_FOR_A_HINT = 20
+    FEWEST_FOR_A_HINT = 20 // look-ups: one tight loop has few sites
 };
 
 struct code_jit {
@@ -20,6 +20,7 @@ struct code_jit {
     struct target_perf_map location;
     struct perf_map map;
     uint64_t newest_site, newest_searched_site;
+    uint64_t lookups;
     bool was_behind;
 };
 
@@ -45,6 +46,7 @@ void code_jit_destroy(struct code_jit *jit)
 
 uint64_t code_jit_site(struct code_jit *jit, uint64_t address, struct target_view *view)
 {
+    jit->lookups++;
     uint64_t id = code_object_site(&jit->object, address);
     if (id)
         return id;
@@ -128,7 +130,7 @@ void code_jit_name_sites(struct code_jit *jit, bool last)
     AUTO_CLOSE int fd = jit->location.directory < 0 ? -1 : target_perf_map_open(&jit->location);
     if (fd >= 0)
         follow_map(jit, fd, last);
-    else if (last && jit->location.directory >= 0 && jit->object.sites.count >= FEWEST_FOR_A_HINT &&
+    else if (last && jit->location.directory >= 0 && jit->lookups >= FEWEST_FOR_A_HINT &&
              !jit->map.entries.count)
         publish_warning_once(jit->object.publisher, no_map);
     if (code_object_entries(&jit->object) > MOST_ENTRIES)

@@ -319,6 +319,13 @@ EOF
     assert_generated_code_named
 }
 
+@test "a few hot instructions without a perf map get the option that makes one" {
+    start pagesnoop record -q --source faults -- "$WORKLOADS/jit" elsewhere.map release
+    release_once object '[jit]'
+    run -0 pagesnoop report --by function
+    assert_contains "$output" --perf-basic-prof
+}
+
 @test "a container's perf map is found under its inner pid in its own /tmp" {
     require_namespaces
     cp "$WORKLOADS/jit" .

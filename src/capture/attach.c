@@ -1,12 +1,16 @@
 #include "pagesnoop/capture/attach.h"
 
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/capture/fork_wait.h"
 #include "pagesnoop/host/machine.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
+
+#define LONGEST_FORK_WAIT (250 * MILLISECOND)
 
 // Threads born while we attach are found by looking again. Those born of a thread that has its
 // events inherit them, so a few looks are enough even if new ones never stop coming.
@@ -137,6 +141,7 @@ struct thread_attach {
     struct target_filter *filter;
     unsigned set;
     bool was_refused; // by a thread that is not required
+    pid_vector fresh; // the threads that were new to the last look
 };
 
 static struct error *too_many_threads(const struct events *events, size_t threads)
@@ -150,14 +155,16 @@ static struct error *too_many_threads(const struct events *events, size_t thread
         "limit (ulimit -Hn)");
 }
 
-// Returns through `added` whether any of them was new. Only the first `required` must allow it.
+// Only the first `required` must allow it.
 static struct error *attach_threads(struct thread_attach *attach, const pid_vector *tids,
-                                    size_t required, bool late, bool *added)
+                                    size_t required, bool late)
 {
+    attach->fresh.count = 0;
     VECTOR_FOR_EACH(tid, tids) {
         if (map_find(&attach->filter->members, (uint64_t)*tid, 0))
             continue;
         map_slot(&attach->filter->members, (uint64_t)*tid, 0);
+        VECTOR_PUSH(&attach->fresh, *tid);
         unsigned root = attach->events->roots;
         AUTO_ERROR struct error *error = events_add_root(
             attach->events, (struct perf_target){.scope = SCOPE_TASK, .tid = *tid}, attach->set);
@@ -169,7 +176,6 @@ static struct error *attach_threads(struct thread_attach *attach, const pid_vect
             return TAKE(error);
         if (!error && late)
             map_slot(&attach->filter->root_of_thread, (uint64_t)*tid, 0)->number = root;
-        *added |= !error;
     }
     return NULL;
 }
@@ -178,9 +184,12 @@ static struct error *attach_processes(struct thread_attach *attach, pid_vector *
                                       bool descendants)
 {
     struct error *error = NULL;
-    bool added = true;
     size_t named = processes->count;
-    for (unsigned look = 0; look < MOST_LOOKS && added && !error; look++) {
+    uint64_t patience = LONGEST_FORK_WAIT;
+    for (unsigned look = 0; look < MOST_LOOKS && (!look || attach->fresh.count) && !error; look++) {
+        uint64_t began = clock_now();
+        wait_for_forks(&attach->fresh, began + patience);
+        patience -= min_u64(patience, clock_now() - began);
         // All are listed before any is opened: then none of the first look can have inherited.
         pid_vector tids = {0};
         if (descendants)
@@ -190,8 +199,7 @@ static struct error *attach_processes(struct thread_attach *attach, pid_vector *
             tasks_list_threads(processes->items[i], &tids);
             required = i < named ? tids.count : required;
         }
-        added = false;
-        error = attach_threads(attach, &tids, required, look > 0, &added);
+        error = attach_threads(attach, &tids, required, look > 0);
         VECTOR_FREE(&tids);
     }
     return error;
@@ -224,9 +232,11 @@ static struct error *open_tasks(struct attachment *attachment, const struct targ
 
     struct thread_attach attach = {.events = events, .filter = filter, .set = set};
     const pid_vector *tids = target->tids.count ? &target->tids : &attachment->processes;
-    bool added = false;
-    TRY(target->pids.count ? attach_processes(&attach, &attachment->processes, !target->no_children)
-                           : attach_threads(&attach, tids, tids->count, false, &added));
+    struct error *error =
+        target->pids.count ? attach_processes(&attach, &attachment->processes, !target->no_children)
+                           : attach_threads(&attach, tids, tids->count, false);
+    VECTOR_FREE(&attach.fresh);
+    TRY(error);
     attachment->lacks_descendants = attach.was_refused;
     if (!events->roots)
         return error_hint(

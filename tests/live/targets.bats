@@ -74,6 +74,18 @@ second_thread() {
     assert_near "$(summary faults)" "$(summary samples)" $((16 * born / 50 + 16))
 }
 
+@test "a fork that is under way during the attach is covered" {
+    for _ in {1..6}; do # about half of the attaches meet one
+        rm -f gate regions
+        start_waiting "$WORKLOADS/family" slow-forks 300
+        record_released -s faults -p "$TARGET"
+        born=$(awk '$1 == "born" { print $2 }' regions)
+        in_region arena pid
+        assert_equal "$(csv_count rows.csv pid samples=16)" "$born"
+        assert_equal "$(samples)" $((16 * born))
+    done
+}
+
 @test "2,000 threads attach under a soft limit of 1,024 descriptors" {
     (($(ulimit -Hn) > 2000 * (3 + 3 * $(getconf _NPROCESSORS_ONLN)))) ||
         skip "needs a higher hard limit on open files"

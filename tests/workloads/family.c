@@ -113,6 +113,37 @@ static void births(void)
     free(all);
 }
 
+// Forks until it is released. Large page tables make that slow, so an attach comes during a fork.
+static void slow_forks(void)
+{
+    size_t size = 1024 * MIB / 4096 * PAGE, born = 0;
+    char *ballast = map_small_pages(size);
+    touch(ballast, PAGE); // a fork skips a mapping that was never written
+    for (size_t offset = 0; offset < size; offset += PAGE)
+        (void)((volatile char *)ballast)[offset];
+    make_arena(1);
+    int release[2];
+    check(!pipe(release), "pipe");
+    say("ready");
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    for (; poll(&input, 1, born < count ? 0 : -1) == 0; born++) {
+        pid_t child = fork();
+        check(child >= 0, "fork");
+        if (child)
+            continue;
+        char byte = 0;
+        munmap(ballast, size);
+        close(release[1]);
+        check(read(release[0], &byte, 1) == 0, "read");
+        touch_slice(NULL);
+        _exit(0);
+    }
+    close(release[1]);
+    while (wait(NULL) > 0)
+        continue;
+    printf("born %zu\n", born);
+}
+
 static void *outlive_main(void *unused)
 {
     prctl(PR_SET_NAME, "survivor");
@@ -299,6 +330,7 @@ int main(int argc, char **argv)
     } scenes[] = {{"threads", threads},
                   {"crowd", crowd},
                   {"births", births},
+                  {"slow-forks", slow_forks},
                   {"orphan", orphan},
                   {"exec-from-thread", exec_from_thread},
                   {"faults", faults},

@@ -190,7 +190,7 @@ struct error *capture_begin(struct capture *capture, int *command_errno)
                             .follows_threads = !target_is_command(&options->target),
                             .start_time = clock_now()};
     drain->deadline = options->duration ? drain->start_time + options->duration : 0;
-    events_switch(&capture->events, true);
+    TRY(events_start(&capture->events));
     if (options->target.command)
         TRY(launch_run(&capture->launch, options->target.command[0], command_errno));
     return drain_start(drain);

@@ -19,7 +19,6 @@
 // The worker holds two rounds' samples, so many busy CPUs keep the pace up as well.
 #define BUSY_BYTES_A_SECOND (16 * MIB)
 #define LONGEST_SILENCE (90 * MILLISECOND)
-#define LAST_ENABLING (200 * MILLISECOND)
 #define SMALLEST_QUEUE (16 * MIB)
 
 enum {
@@ -95,24 +94,6 @@ static bool has_ended(struct drain *drain, uint64_t now)
            (drain->follows_threads && drain->abandoned_at) || launch_poll(drain->launch);
 }
 
-static void switch_events(struct drain *drain, bool on)
-{
-    pthread_mutex_lock(&drain->lock);
-    events_switch(drain->events, on);
-    pthread_mutex_unlock(&drain->lock);
-}
-
-// A task that is being forked while the events are enabled can inherit them disabled, and pass that
-// on. Enabling reaches it once it exists, so that is repeated, at ever longer intervals.
-static void enable_again(struct drain *drain, uint64_t now, uint64_t *due)
-{
-    if (now < *due || drain->events->start_on_exec || drain->events->inheritance == INHERIT_NONE)
-        return;
-    switch_events(drain, true);
-    uint64_t elapsed = now - drain->start_time;
-    *due = elapsed < LAST_ENABLING ? now + elapsed : UINT64_MAX;
-}
-
 static void *run(void *argument)
 {
     struct drain *drain = argument;
@@ -126,9 +107,7 @@ static void *run(void *argument)
                                      .events = POLLIN};
 
     uint64_t last_call = 0;
-    uint64_t next_enabling = drain->start_time;
     for (uint64_t now = clock_now(); !has_ended(drain, now); now = clock_now()) {
-        enable_again(drain, now, &next_enabling);
         enqueue(drain, false, &last_call);
         struct timespec pause = next_pause(drain, now);
         if (ppoll(watched, count, &pause, NULL) <= 0)
@@ -138,7 +117,9 @@ static void *run(void *argument)
         if (watched[WATCH_LIFELINE].revents & ~POLLIN)
             watched[WATCH_LIFELINE].fd = living_lifeline(drain);
     }
-    switch_events(drain, false);
+    pthread_mutex_lock(&drain->lock);
+    events_stop(drain->events);
+    pthread_mutex_unlock(&drain->lock);
     enqueue(drain, true, &last_call);
     return NULL;
 }

@@ -33,7 +33,28 @@ static struct perf_event_attr counter_attr(enum event_role role)
     return attr;
 }
 
-// Opens one event, and sends it to `ring` unless that is NULL.
+// A task that is being forked while its parent's events are enabled can inherit them disabled, and
+// pass that on. So events run from their opening, and start by getting their ring: all copies share
+// it. What they have counted until then is taken off.
+static struct error *start_one(struct open_event *event)
+{
+    if (event->ring_fd >= 0 && ioctl(event->fd, PERF_EVENT_IOC_SET_OUTPUT, event->ring_fd))
+        return error_errno(errno, "cannot send a perf event to its ring");
+    perf_read(event->fd, event->read_format, &event->at_start);
+    return NULL;
+}
+
+static bool read_since_start(const struct open_event *event, struct perf_count *count)
+{
+    if (!perf_read(event->fd, event->read_format, count))
+        return false;
+    count->value -= event->at_start.value;
+    count->time_enabled -= event->at_start.time_enabled;
+    count->time_running -= event->at_start.time_running;
+    return true;
+}
+
+// Opens one event, for `ring` unless that is NULL.
 static struct error *open_one(struct events *events, struct perf_event_attr attr,
                               const struct perf_target *where, int group_fd,
                               struct open_event event, const struct cpu_ring *ring)
@@ -48,7 +69,10 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
         attr.inherit_thread = inheritance == INHERIT_THREADS;
         attr.enable_on_exec = events->start_on_exec && attr.disabled;
     }
+    attr.disabled = attr.enable_on_exec;
     event.root = events->roots;
+    event.ring_fd = ring ? ring->fd : -1;
+    event.read_format = attr.read_format;
     event.fd = perf_open(&attr, where, group_fd);
     if (event.fd < 0) {
         int reason = errno;
@@ -59,12 +83,11 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
         error->errnum = reason;
         return error;
     }
-    bool routed = !ring || (!ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) &&
-                            !ioctl(event.fd, PERF_EVENT_IOC_ID, &event.id));
-    int reason = errno;
     VECTOR_PUSH(&events->all, event);
-    return routed ? NULL
-                  : error_errno(reason, "cannot send an event to the ring of CPU %u", ring->cpu);
+    struct open_event *kept = &events->all.items[events->all.count - 1];
+    if (ring && ioctl(kept->fd, PERF_EVENT_IOC_ID, &kept->id))
+        return error_errno(errno, "cannot identify a perf event");
+    return events->started || kept->role == EVENT_SIDEBAND ? start_one(kept) : NULL;
 }
 
 static int last_fd(const struct events *events)
@@ -142,7 +165,6 @@ static struct error *open_sideband(struct events *events, const struct perf_targ
 {
     struct perf_event_attr attr;
     perf_attr_init_sideband(&attr, where->scope);
-    attr.disabled = events->start_on_exec;
     return open_one(events, attr, where, -1, (struct open_event){.role = EVENT_SIDEBAND}, ring);
 }
 
@@ -226,23 +248,26 @@ struct error *events_add_cpu(struct events *events, unsigned cpu)
             close_from(events, first);
             return error;
         }
-        for (size_t i = first; i < events->all.count; i++) {
+        for (size_t i = first; i < events->all.count; i++)
             events->all.items[i].root = root->number;
-            ioctl(events->all.items[i].fd, PERF_EVENT_IOC_ENABLE, 0);
-        }
     }
     return NULL;
 }
 
-void events_switch(const struct events *events, bool on)
+struct error *events_start(struct events *events)
 {
-    VECTOR_FOR_EACH(event, &events->all) {
-        // A command's own events start at its exec.
-        bool automatic = on && events->start_on_exec &&
-                         !(events->plan->scope == SCOPE_CPU && event->role <= EVENT_LEADER);
-        if (event->role != EVENT_SIDEBAND && !automatic)
-            ioctl(event->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-    }
+    events->started = true;
+    VECTOR_FOR_EACH(event, &events->all)
+        if (event->role != EVENT_SIDEBAND)
+            TRY(start_one(event));
+    return NULL;
+}
+
+void events_stop(const struct events *events)
+{
+    VECTOR_FOR_EACH(event, &events->all)
+        if (event->role != EVENT_SIDEBAND)
+            ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void events_set_period(const struct events *events, uint64_t period)
@@ -266,14 +291,13 @@ void events_deinit(struct events *events)
 struct optional events_count(const struct events *events, enum event_role role,
                              const struct map *skipped)
 {
-    struct perf_event_attr attr = counter_attr(role);
     struct perf_count sum = {0};
     bool any = false;
     VECTOR_FOR_EACH(event, &events->all) {
         struct perf_count count;
         if (event->role != role || map_find(skipped, event->root, 0))
             continue;
-        if (!perf_read(event->fd, &attr, &count))
+        if (!read_since_start(event, &count))
             return (struct optional){0};
         sum.value += count.value;
         sum.time_enabled += count.time_enabled;
@@ -298,7 +322,7 @@ void events_running_times(const struct events *events, struct optional cpu_time,
         struct perf_count count;
         if (event->role != EVENT_SAMPLING)
             continue;
-        if (!perf_read(event->fd, &plan->events[event->planned].attr, &count))
+        if (!read_since_start(event, &count))
             return;
         sum.time_enabled += count.time_enabled;
         sum.time_running += count.time_running;
@@ -318,18 +342,12 @@ void events_running_times(const struct events *events, struct optional cpu_time,
 
 struct optional events_lost(const struct events *events, enum event_role role)
 {
-    struct perf_event_attr sideband;
-    perf_attr_init_sideband(&sideband, SCOPE_TASK);
     uint64_t lost = 0;
     VECTOR_FOR_EACH(event, &events->all) {
         struct perf_count count;
         if (event->role != role)
             continue;
-        if (!perf_read(event->fd,
-                       role == EVENT_SIDEBAND ? &sideband
-                                              : &events->plan->events[event->planned].attr,
-                       &count) ||
-            !count.lost.known)
+        if (!read_since_start(event, &count) || !count.lost.known)
             return (struct optional){0};
         lost += count.lost.value;
     }

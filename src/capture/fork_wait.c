@@ -38,8 +38,8 @@ static void wait_for_page_tables(pid_t tid)
 static bool may_be_forking(const struct busy_thread *thread)
 {
     struct perf_count cpu_time;
-    return perf_read(thread->clock_fd, &clock_attr, &cpu_time) && cpu_time.value < FORK_CPU_TIME &&
-           is_busy(thread->tid);
+    return perf_read(thread->clock_fd, clock_attr.read_format, &cpu_time) &&
+           cpu_time.value < FORK_CPU_TIME && is_busy(thread->tid);
 }
 
 void wait_for_forks(const pid_vector *tids, uint64_t deadline)

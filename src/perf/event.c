@@ -113,22 +113,21 @@ void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope
     attr->cgroup = perf_has(PERF_FEATURE_CGROUP);
 }
 
-bool perf_read(int fd, const struct perf_event_attr *attr, struct perf_count *count)
+bool perf_read(int fd, uint64_t read_format, struct perf_count *count)
 {
     uint64_t words[5];
-    uint64_t format = attr->read_format;
-    ssize_t size = format & PERF_FORMAT_GROUP ? -1 : read(fd, words, sizeof(words));
+    ssize_t size = read_format & PERF_FORMAT_GROUP ? -1 : read(fd, words, sizeof(words));
     if (size <= 0)
         return false;
     struct cursor in = cursor_over(words, (size_t)size);
     *count = (struct perf_count){.value = cursor_u64(&in)};
-    if (format & PERF_FORMAT_TOTAL_TIME_ENABLED)
+    if (read_format & PERF_FORMAT_TOTAL_TIME_ENABLED)
         count->time_enabled = cursor_u64(&in);
-    if (format & PERF_FORMAT_TOTAL_TIME_RUNNING)
+    if (read_format & PERF_FORMAT_TOTAL_TIME_RUNNING)
         count->time_running = cursor_u64(&in);
-    if (format & PERF_FORMAT_ID)
+    if (read_format & PERF_FORMAT_ID)
         cursor_u64(&in);
-    if (format & PERF_FORMAT_LOST)
+    if (read_format & PERF_FORMAT_LOST)
         count->lost = optional_of(cursor_u64(&in));
     return !in.failed;
 }

@@ -71,7 +71,7 @@ void counters_deinit(struct counters *counters)
 static double value_of(int fd, const struct perf_event_attr *attr)
 {
     struct perf_count count;
-    if (!perf_read(fd, attr, &count) || !count.time_running)
+    if (!perf_read(fd, attr->read_format, &count) || !count.time_running)
         return 0;
     return (double)count.value * (double)count.time_enabled / (double)count.time_running;
 }

@@ -23,6 +23,7 @@ struct request {
 };
 
 static struct fake_kernel kernel;
+static bool has_rings;
 static struct perf_event_attr attrs_by_fd[1024];
 
 static int refuse_unknown_fields(const struct perf_event_attr *attr)
@@ -176,8 +177,9 @@ static int fake_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
         errno = errnum;
         return -1;
     }
-    // The check for addresses is the only one to open a hardware event running and uninherited.
-    bool is_check = attr->type != PERF_TYPE_SOFTWARE && !attr->inherit && !attr->disabled &&
+    // The check for addresses is the only one to open a hardware event before the rings exist.
+    has_rings |= attr->type == PERF_TYPE_SOFTWARE && attr->watermark;
+    bool is_check = attr->type != PERF_TYPE_SOFTWARE && !has_rings && !attr->disabled &&
                     !(request.leader && request.leader->disabled);
     int fd =
         kernel.real_task && !is_check ? open_real(&request, pid, group_fd) : open_imitation(attr);
@@ -191,6 +193,7 @@ static int fake_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
 void fake_kernel_install(struct fake_kernel description)
 {
     kernel = description;
+    has_rings = false;
     AUTO_FREE char *root = xasprintf(FIXTURES_DIR "/sysfs/%s", kernel.machine);
     setenv("PAGESNOOP_SYSROOT", root, 1);
     perf_replace_open(fake_open);

@@ -1,10 +1,11 @@
-// The poll loop, on real events of this process.
+// The start of sampling and the poll loop, on real events of this process.
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/capture/drain.h"
 #include "pagesnoop/host/machine.h"
 #include "support/check.h"
 
 #include <sched.h>
+#include <string.h>
 #include <sys/mman.h>
 
 struct rig {
@@ -15,8 +16,7 @@ struct rig {
     struct drain drain;
 };
 
-// The events stay disabled, as a fork during their enabling can leave them.
-static void rig_start(struct rig *rig, enum inheritance inheritance, uint64_t age)
+static void rig_open(struct rig *rig)
 {
     *rig = (struct rig){0};
     assert_succeeds(sampling_plan_init(
@@ -25,9 +25,14 @@ static void rig_start(struct rig *rig, enum inheritance inheritance, uint64_t ag
     assert_succeeds(machine_online_cpus(&cpus));
     assert_succeeds(rings_init(&rig->rings, &cpus, 16));
     rig->events =
-        (struct events){.plan = &rig->plan, .rings = &rig->rings, .inheritance = inheritance};
+        (struct events){.plan = &rig->plan, .rings = &rig->rings, .inheritance = INHERIT_ALL};
     assert_succeeds(
         events_add_root(&rig->events, (struct perf_target){.scope = SCOPE_TASK}, OPEN_ALL));
+}
+
+static void rig_start(struct rig *rig, uint64_t age)
+{
+    assert_succeeds(events_start(&rig->events));
     rig->drain = (struct drain){.rings = &rig->rings,
                                 .events = &rig->events,
                                 .launch = &rig->launch,
@@ -62,17 +67,39 @@ static uint64_t wait_for_a_round(struct rig *rig)
     return complete_to;
 }
 
-static void only_events_that_are_inherited_are_enabled_again(void **state)
+static uint64_t faults_counted(const struct rig *rig)
 {
-    for (int inherits = 0; inherits < 2; inherits++) {
-        struct rig rig;
-        rig_start(&rig, inherits ? INHERIT_ALL : INHERIT_NONE, 0);
-        wait_for_a_round(&rig);
-        take_faults(100);
-        uint64_t faults = events_count(&rig.events, EVENT_FAULTS, &(struct map){0}).value;
-        assert_in_range(faults, inherits ? 100 : 0, inherits ? 10000 : 0);
-        rig_deinit(&rig);
+    return events_count(&rig->events, EVENT_FAULTS, &(struct map){0}).value;
+}
+
+static size_t samples_drained(struct rig *rig)
+{
+    AUTO_BUFFER struct buffer records = {0};
+    rings_drain(&rig->rings, &records);
+    size_t samples = 0;
+    struct perf_event_header header;
+    for (size_t at = 0; at < records.size; at += header.size) {
+        memcpy(&header, records.bytes + at, sizeof(header));
+        samples += header.type == PERF_RECORD_SAMPLE;
     }
+    return samples;
+}
+
+// They must run by then: what enables an event can miss the copy that a fork is making.
+static void events_run_before_the_start_but_nothing_of_that_is_kept(void **state)
+{
+    struct rig rig;
+    rig_open(&rig);
+    take_faults(5000); // more than the rings hold
+    assert_in_range(faults_counted(&rig), 5000, 10000);
+    assert_succeeds(events_start(&rig.events));
+    take_faults(100);
+    events_stop(&rig.events);
+    take_faults(1000);
+    assert_in_range(faults_counted(&rig), 100, 200);
+    assert_in_range(samples_drained(&rig), 100, 200);
+    assert_int_equal(events_lost(&rig.events, EVENT_SAMPLING).value, 0);
+    rig_deinit(&rig);
 }
 
 // An old, quiet capture looks at the rings every 96 ms, unless one wakes it. So a wake-up shows as
@@ -87,7 +114,8 @@ static void every_ring_wakes_the_drain(void **state)
         if (!CPU_ISSET(cpu, &allowed) || sched_setaffinity(0, sizeof(one), &one))
             continue;
         struct rig rig;
-        rig_start(&rig, INHERIT_ALL, 10 * SECOND);
+        rig_open(&rig);
+        rig_start(&rig, 10 * SECOND);
         bool woke = false;
         for (int tries = 0; tries < 20 && !woke; tries++) {
             wait_for_a_round(&rig);
@@ -105,7 +133,7 @@ static void every_ring_wakes_the_drain(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_events_that_are_inherited_are_enabled_again),
+        cmocka_unit_test(events_run_before_the_start_but_nothing_of_that_is_kept),
         cmocka_unit_test(every_ring_wakes_the_drain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,7 +108,7 @@ static void the_kernel_maps_a_header_page_alone(void **state)
     ring_unmap(&ring);
 
     struct perf_count count;
-    assert_true(perf_read(fd, &attr, &count));
+    assert_true(perf_read(fd, attr.read_format, &count));
     assert_int_equal(count.lost.known, perf_has(PERF_FEATURE_LOST_COUNT));
 }
 

@@ -23,7 +23,10 @@ struct open_event {
     enum event_role role;
     unsigned planned; // the plan's index, for a sampling event
     unsigned root;
+    int ring_fd; // -1 for a counter
     uint64_t id; // for an event that writes to a ring
+    uint64_t read_format;
+    struct perf_count at_start;
 };
 
 // Who inherits a thread's events. The side band always passes to new threads, since their mappings
@@ -55,6 +58,7 @@ struct events {
     VECTOR(int) lifelines; // for each thread, an event that hangs up when it and its heirs are gone
     VECTOR(struct wide_root) wide_roots;
     unsigned roots;
+    bool started;
 };
 
 enum event_set {
@@ -71,8 +75,9 @@ MUST_CHECK struct error *events_add_root(struct events *events, struct perf_targ
                                          unsigned set);
 // Appends and starts the events of the wide roots on a CPU that has come online.
 MUST_CHECK struct error *events_add_cpu(struct events *events, unsigned cpu);
-// Starts or stops sampling and counting.
-void events_switch(const struct events *events, bool on);
+// Samples and counts are kept from the one call to the other.
+MUST_CHECK struct error *events_start(struct events *events);
+void events_stop(const struct events *events);
 // For the timers of the roots themselves and of the threads that are born from now on.
 void events_set_period(const struct events *events, uint64_t period);
 void events_deinit(struct events *events);

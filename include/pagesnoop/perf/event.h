@@ -60,4 +60,4 @@ struct perf_count {
     struct optional lost;
 };
 
-bool perf_read(int fd, const struct perf_event_attr *attr, struct perf_count *count);
+bool perf_read(int fd, uint64_t read_format, struct perf_count *count);

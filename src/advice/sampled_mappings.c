@@ -139,11 +139,10 @@ static struct snapshot_range extent_of(const struct location *location)
                                                      .end = location->mapping->end};
 }
 
-static struct sampled_mapping *create_sampled_mapping(const struct builder *builder,
-                                                      const struct location *location)
+static void describe(struct sampled_mapping *sampled, const struct builder *builder,
+                     const struct location *location)
 {
     const struct mapping *mapping = location->mapping;
-    struct sampled_mapping *sampled = xcalloc(1, sizeof(*sampled));
     sampled->mapping = mapping;
     sampled->subject.snapshots = builder->snapshots;
     sampled->subject.pid = pid_of(builder->catalog, mapping);
@@ -153,6 +152,11 @@ static struct sampled_mapping *create_sampled_mapping(const struct builder *buil
         sampled->subject.mapping = location->range->mapping;
     }
     sampled->reasons = subject_reasons(&sampled->subject);
+}
+
+static struct sampled_mapping *create_sampled_mapping(const struct builder *builder)
+{
+    struct sampled_mapping *sampled = xcalloc(1, sizeof(*sampled));
     VECTOR_PUSH(&builder->sampled_mappings->list, sampled);
     return sampled;
 }
@@ -186,7 +190,8 @@ static struct sampled_mapping *whole_mapping_for(struct builder *builder,
                                 : map_slot(&builder->by_location, 0, mapping->id);
     struct sampled_mapping *sampled = slot->pointer;
     if (!sampled) {
-        sampled = slot->pointer = create_sampled_mapping(builder, location);
+        sampled = slot->pointer = create_sampled_mapping(builder);
+        describe(sampled, builder, location);
         sampled->start = extent.start;
         sampled->end = extent.end;
         sampled->small_bytes = small_bytes_of(location);
@@ -207,9 +212,13 @@ static struct sampled_mapping *fragments_for(struct builder *builder,
     union map_value *slot = map_slot(&builder->fragments, family, block / size / FRAGMENT_REACH);
     struct sampled_mapping *sampled = slot->pointer;
     if (!sampled) {
-        sampled = slot->pointer = create_sampled_mapping(builder, location);
+        sampled = slot->pointer = create_sampled_mapping(builder);
         sampled->fragments = true;
         sampled->start = sampled->end = block;
+    }
+    // Snapshots leave out the smallest mappings, so any that they do describe speaks for the rest.
+    if (!sampled->mapping || (location->range && !sampled->subject.mapping)) {
+        describe(sampled, builder, location);
         sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) | BECAUSE(UNKNOWN));
         if (!(sampled->reasons & BECAUSE(SMALL_SEGMENT)))
             sampled->reasons |= BECAUSE(UNALIGNED);

@@ -303,6 +303,21 @@ static void thousands_of_small_mappings_are_one_unaligned_range(void **state)
     assert_int_equal(advice->ranges.items[0].reasons, BECAUSE(UNALIGNED));
 }
 
+static void small_mappings_get_the_reasons_of_any_that_a_snapshot_describes(void **state)
+{
+    struct world *world = *state;
+    for (uint64_t i = 0; i < 2048; i++)
+        add_mapping(world, 2 + i, 1, 4 * GIB + i * 64 * KIB, 64 * KIB, 2);
+    world->mapping.start = START + 4 * GIB + 64 * MIB;
+    world->mapping.end = world->mapping.start + 64 * KIB;
+    world->mapping.resident = 64 * KIB;
+    world->mapping.flags = "rd wr nh";
+    tell(world, FACT_MAPPING_SNAPSHOT, &world->mapping);
+    const struct advice *advice = advise(world, 0);
+    assert_range(advice, 0, 4 * GIB, 128 * MIB);
+    assert_int_equal(advice->ranges.items[0].reasons, BECAUSE(UNALIGNED) | BECAUSE(NOHUGEPAGE));
+}
+
 static void scattered_small_mappings_count_for_their_own_size(void **state)
 {
     for (uint64_t i = 0; i < 500; i++)
@@ -701,6 +716,7 @@ int main(void)
         TEST(base_pages_of_another_process_are_not_the_ends_of_a_shared_object),
         TEST(a_process_that_confines_huge_pages_to_advice_is_told_so),
         TEST(a_mount_point_cannot_add_to_a_command),
+        TEST(small_mappings_get_the_reasons_of_any_that_a_snapshot_describes),
         TEST(scattered_small_mappings_count_for_their_own_size),
         TEST(memory_that_is_only_read_counts_by_the_pages_touched),
         TEST(each_kind_of_event_has_its_own_threshold),

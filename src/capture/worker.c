@@ -211,6 +211,7 @@ static void adapt_period(struct stream *stream, uint64_t time)
     uint64_t period = period_control_draw(&stream->periods), begun = rate_limiter_begin();
     if (period == stream->set_period || !rate_limiter_allows(&stream->period_limiter, TOTALS_SHARE))
         return;
+    pipeline_set_period(stream->pipeline, period, clock_now());
     events_set_period(stream->worker->drain->events, stream->set_period = period);
     rate_limiter_charge(&stream->period_limiter, begun);
 }

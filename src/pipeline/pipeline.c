@@ -12,6 +12,7 @@
 #include "pagesnoop/pipeline/probes.h"
 #include "pagesnoop/pipeline/process_view.h"
 #include "pagesnoop/pipeline/stacks.h"
+#include "pagesnoop/pipeline/timer_weights.h"
 #include "pagesnoop/pipeline/way_probes.h"
 
 #define SWEEP_INTERVAL (100 * MILLISECOND)
@@ -35,6 +36,7 @@ struct pipeline {
     uint64_t next_sweep, next_tidy;
     unsigned unchecked;
     struct losses losses;
+    struct timer_weights weights;
     uint64_t exits_known, sampled_weight;
     struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
@@ -44,6 +46,7 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
     struct host *host = options->host;
     pipeline->options = *options;
+    timer_weights_init(&pipeline->weights, options->usual_period);
     processes_init(&pipeline->processes, options->publisher, host);
     cgroup_ids_init(&pipeline->cgroups, host->cgroups);
     pipeline->code = code_library_create(options->publisher, host->has_files);
@@ -159,7 +162,6 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     struct sample sample = pipeline->blank;
     sample.time = since_start(pipeline, record->time) / MICROSECOND;
     sample.event = event->given.description.id;
-    sample.period = record->sample.period;
     sample.cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
     sample.mode = mode_of(record);
     sample.ip = record->sample.ip;
@@ -174,10 +176,7 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
         return;
     bool is_first = false;
     sample.thread = processes_sampled(&pipeline->processes, process, record->time, &is_first);
-    // The time after a thread's last sample is half a period on average, and the period is
-    // shortened only where that adds up.
-    if (is_first && sample.period < pipeline->options.usual_period)
-        sample.period += sample.period / 2;
+    sample.period = timer_weights_of(&pipeline->weights, record, is_first);
     pipeline->sampled_weight += sample.period;
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
     HOST_TELL(host, watch, process, record->time);
@@ -354,6 +353,11 @@ struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
                                       .losses = pipeline->losses.total};
 }
 
+void pipeline_set_period(struct pipeline *pipeline, uint64_t period, uint64_t time)
+{
+    timer_weights_change(&pipeline->weights, period, time);
+}
+
 uint64_t pipeline_oldest_held(const struct pipeline *pipeline)
 {
     return min_u64(placer_oldest(&pipeline->placer, pipeline->options.start_time),
@@ -369,7 +373,8 @@ void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t tim
 void pipeline_shrink(struct pipeline *pipeline)
 {
     if (!pipeline->order.records.count)
-        order_deinit(&pipeline->order);
+        timer_weights_deinit(&pipeline->weights);
+    order_deinit(&pipeline->order);
     placer_shrink(&pipeline->placer);
     if (!pipeline->processes.departures.count)
         VECTOR_FREE(&pipeline->processes.departures);

@@ -19,11 +19,19 @@ record_changing() {
     finish "$PID"
 }
 
-@test "threads that live for less than a period get their share" {
-    record_changing requests 3
+check_requests() {
+    record_changing "$1" 3
     report_json >report.json
     assert_near "$(jq .summary.huge_percent_large report.json)" "$(sed -n 's/^huge //p' output)" 5
     assert_contains "$(<warnings)" "the rate was raised"
+}
+
+@test "threads that live for less than a period get their share" {
+    check_requests requests
+}
+
+@test "a lasting thread weighs no more when the rate is raised a little" {
+    check_requests long-requests
 }
 
 @test "at a fixed rate, their time is reported as unsampled" {

@@ -1,8 +1,8 @@
-// changing requests|swap|refault|once SECONDS
+// changing requests|long-requests|swap|refault|once SECONDS
 // Programs whose threads or pages do not last. Each prints "ready", and runs for that long.
 //   requests: a thread of 400 us for each request reads 4K pages, and the main one reads huge
-//   pages.
-//     At the end it prints "huge PERCENT", the main thread's share of that time.
+//     pages. At the end it prints "huge PERCENT", the main thread's share of that time.
+//   long-requests: the same, with threads of 850 us.
 //   swap, refault: every load is on a 4K page and every store on a huge one, at the same addresses.
 //   once: reads 4K pages for half a second, and then huge pages at the same addresses.
 #include "timed_regions.h"
@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 static uint64_t *small, *huge, state;
-static double on_small;
+static double on_small, request_seconds;
 
 static double wall_seconds(void)
 {
@@ -36,7 +36,7 @@ KERNEL static double touch_for(volatile uint64_t *words, double seconds, bool st
 
 static void *request(void *unused)
 {
-    on_small += touch_for(small, 400e-6, false);
+    on_small += touch_for(small, request_seconds, false);
     return unused;
 }
 
@@ -99,14 +99,16 @@ int main(int argc, char **argv)
         touch_for(small, strtod(argv[2], NULL), false);
         return 0;
     }
+    bool serves = strstr(argv[1], "requests");
+    request_seconds = strstr(argv[1], "long") ? 850e-6 : 400e-6;
     // A change before the recorder's first look at a page cannot be known.
-    for (int i = 0; i < 3 && strcmp(argv[1], "requests") != 0; i++) {
+    for (int i = 0; i < 3 && !serves; i++) {
         touch_for(small, 0.05, false);
         touch_for(huge, 0.05, true);
     }
     double on_huge = 0;
     for (double until = wall_seconds() + strtod(argv[2], NULL); wall_seconds() < until;) {
-        if (!strcmp(argv[1], "requests"))
+        if (serves)
             on_huge += serve_requests();
         else if (!strcmp(argv[1], "swap"))
             swap(spare);

@@ -52,6 +52,8 @@ struct pipeline_progress {
 };
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
+// The timers that the caller opened have this period from `time` on.
+void pipeline_set_period(struct pipeline *pipeline, uint64_t period, uint64_t time);
 // Every released sample before this record time has been published.
 uint64_t pipeline_oldest_held(const struct pipeline *pipeline);
 // The rings have lost this many records in all: publishes those that no record announced.

@@ -152,7 +152,7 @@ char *evidence_explain(const struct evidence *evidence, const struct catalog *ca
         buffer_printf(&text, " No access was sampled, and some of the time took no sample: %s.",
                       why_unsampled(catalog));
     else if (evidence->unsampled >= least)
-        buffer_printf(&text, " %.0f%% of the accesses went unsampled: %s.",
+        buffer_printf(&text, " Up to %.0f%% of the accesses went unsampled: %s.",
                       100 * evidence->unsampled / total, why_unsampled(catalog));
     if (unplaced >= least)
         buffer_printf(&text, " %.0f%%%s have no address, mostly because %s (report --unaddressed).",

@@ -69,9 +69,10 @@ void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
                             const struct summary *summary, struct catalog *catalog)
 {
     if (summary->unsampled_time.value) {
-        AUTO_FREE char *text = xasprintf(
-            "%.0f%% of the user time was not sampled, so its memory is missing from the shares",
-            100 * (double)summary->unsampled_time.value / (double)summary->totals.user_time.value);
+        AUTO_FREE char *text = xasprintf("up to %.0f%% of the user time was not sampled, so its "
+                                         "memory is missing from the shares",
+                                         100 * (double)summary->unsampled_time.value /
+                                             (double)summary->totals.user_time.value);
         catalog_add(catalog, FACT_WARNING, &(struct warning){.text = text});
     }
     AUTO_FREE char *sentence = unaddressed_sites_describe(summary);

@@ -34,6 +34,16 @@ check_requests() {
     check_requests long-requests
 }
 
+@test "programs that end within a period raise the rate too" {
+    local script='seq 1500 | xargs -n 1 /bin/true' fixed
+    pagesnoop record -q -s timer -F 999 -- sh -c "$script"
+    fixed=$(report_json | jq .summary.samples)
+    pagesnoop record -q -s timer -- sh -c "$script"
+    report_json >report.json
+    assert_contains "$(<warnings)" "the rate was raised"
+    (($(jq .summary.samples report.json) > 2 * fixed)) || fail "no more samples than $fixed"
+}
+
 @test "at a fixed rate, their time is reported as unsampled" {
     record_changing requests 2 -F 999
     report_json >report.json

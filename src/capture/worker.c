@@ -189,8 +189,9 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     warn_of_gaps(stream, &totals);
     follow_cpus(stream);
     rate_limiter_charge(&stream->totals_limiter, begun);
-    // Sooner at first: a target that exits takes its accounts with it.
-    stream->next_totals = time + min_u64(totals.time, SECOND);
+    // Sooner at first: a target that exits takes its accounts with it, and the last reading counts
+    // only if it covers half of the CPU time.
+    stream->next_totals = time + min_u64(totals.time / 4, SECOND);
     return totals;
 }
 

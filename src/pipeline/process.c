@@ -208,14 +208,13 @@ static void apply_comm(struct processes *processes, const struct perf_record *re
 {
     struct tracked_process *process = find_or_add(processes, record->comm.pid, record->time);
     if (record->comm.exec) {
+        // Its thread no longer counts as new, so brief programs do not raise the timer's rate: a
+        // server that the same script starts would inherit that rate for life.
         struct process before = process->fact;
-        const struct tracked_thread *caller = map_pointer(&process->threads, record->comm.tid, 0);
-        bool is_new = caller && caller->is_new;
         process = add_process(processes, record->comm.pid, NULL, record->time);
         process->fact.start_time = before.start_time;
         process->fact.exec_count = before.exec_count + 1;
         process->knows_mappings = true;
-        find_or_add_thread(processes, process, record->comm.tid)->is_new = is_new;
     }
     name_thread(processes, process, record->comm.tid, record->comm.name);
 }

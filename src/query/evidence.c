@@ -120,8 +120,8 @@ static const char *why_unsampled(const struct catalog *catalog)
         return "records were lost. Record with larger rings (-m)";
     if (catalog->throttled)
         return "the kernel throttled sampling. Record at a lower rate (-F)";
-    return "threads lived for less than one period, or the machine held back the timer. Record "
-           "without -F and -c, or with --cgroup";
+    return "threads or programs lived for less than one period, or the machine held back the "
+           "timer. Record with --cgroup; for threads, it is enough to leave out -F and -c";
 }
 
 static const char *why_unsized(const struct evidence *evidence, const struct header *header)

@@ -34,14 +34,10 @@ check_requests() {
     check_requests long-requests
 }
 
-@test "programs that end within a period raise the rate too" {
-    local script='seq 1500 | xargs -n 1 /bin/true' fixed
-    pagesnoop record -q -s timer -F 999 -- sh -c "$script"
-    fixed=$(report_json | jq .summary.samples)
-    pagesnoop record -q -s timer -- sh -c "$script"
+@test "a script's brief programs leave the rate alone" {
+    pagesnoop record -q -s timer -- sh -c 'seq 1500 | xargs -n 1 /bin/true'
     report_json >report.json
-    assert_contains "$(<warnings)" "the rate was raised"
-    (($(jq .summary.samples report.json) > 2 * fixed)) || fail "no more samples than $fixed"
+    assert_lacks "$(<warnings)" "the rate was raised"
 }
 
 @test "at a fixed rate, their time is reported as unsampled" {

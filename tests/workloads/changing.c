@@ -74,6 +74,9 @@ static void renew(bool as_huge)
     madvise(small, REGION_BYTES, as_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     if (madvise(small, REGION_BYTES, MADV_POPULATE_WRITE))
         die("MADV_POPULATE_WRITE");
+    // A block faults in on base pages if its empty page table was busy, and so was not freed.
+    if (as_huge)
+        madvise(small, REGION_BYTES, 25); // MADV_COLLAPSE
 }
 
 static void refault(void)

@@ -274,6 +274,8 @@ has_threads() {
 @test "with too little locked memory the rings shrink, and it says so" {
     require_unprivileged_perf
     become_unprivileged
+    # All of a user's rings share one allowance, and other tests may be running as nobody.
+    AS_USER=("${AS_USER[@]/65534/65533}")
     run -0 prlimit --memlock=0:0 "${AS_USER[@]}" ./pagesnoop record -m 4096 -- true
     assert_contains "$output" "rings shrink"
     assert_equal "$(summary complete)" true

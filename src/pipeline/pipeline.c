@@ -373,8 +373,7 @@ void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t tim
 void pipeline_shrink(struct pipeline *pipeline)
 {
     if (!pipeline->order.records.count)
-        timer_weights_deinit(&pipeline->weights);
-    order_deinit(&pipeline->order);
+        order_deinit(&pipeline->order);
     placer_shrink(&pipeline->placer);
     if (!pipeline->processes.departures.count)
         VECTOR_FREE(&pipeline->processes.departures);
@@ -407,6 +406,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     stacks_deinit(&pipeline->stacks);
     cgroup_ids_deinit(&pipeline->cgroups);
     stream_events_deinit(&pipeline->events);
+    timer_weights_deinit(&pipeline->weights);
     order_deinit(&pipeline->order);
     free(pipeline);
 }

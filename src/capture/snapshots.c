@@ -317,7 +317,7 @@ static void publish_settings(struct snapshots *snapshots, struct publisher *publ
 {
     uint64_t now = clock_now();
     struct delivery delivery = {snapshots, publisher, .time = stream_time(snapshots, now)};
-    host_settings_visit("", publish_setting, &delivery);
+    thp_settings_visit("", publish_setting, &delivery);
     snapshots->settings_due = now + SETTINGS_INTERVAL;
 }
 

@@ -1,7 +1,7 @@
 #include "pagesnoop/capture/worker.h"
 
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/capture/live_inspector.h"
 #include "pagesnoop/capture/period_control.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/pagemap.h"
@@ -23,7 +23,7 @@ struct stream {
     struct worker *worker;
     uint64_t start_time;
     struct publisher publisher;
-    struct live_host *live;
+    struct live_inspector *live;
     struct pipeline *pipeline;
     struct buffer records;
     struct cpu_list online;
@@ -72,18 +72,19 @@ static void open_stream(struct stream *stream)
     publish_fact(&stream->publisher, FACT_HEADER, &header);
     if (plan->flaw)
         publish_warning(&stream->publisher, "%s", plan->flaw);
-    stream->live = live_host_create(worker->filter, worker->sink->columns);
+    stream->live = live_inspector_create(worker->filter, worker->sink->columns);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
     uint64_t usual = plan->adapts_period ? SECOND / plan->events[0].description.frequency : 0;
     stream->periods = (struct period_control){.usual = usual, .period = usual};
     stream->set_period = stream->shortest_period = usual;
-    stream->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
-                                                                  .header = &header,
-                                                                  .start_time = stream->start_time,
-                                                                  .host = &stream->live->host,
-                                                                  .probe = plan->probe,
-                                                                  .usual_period = usual});
+    stream->pipeline =
+        pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
+                                                   .header = &header,
+                                                   .start_time = stream->start_time,
+                                                   .inspector = &stream->live->inspector,
+                                                   .probe = plan->probe,
+                                                   .usual_period = usual});
 
     struct pipeline_event sideband = {0};
     perf_attr_init_sideband(&sideband.attr, plan->scope);
@@ -314,7 +315,7 @@ void *worker_run(void *worker)
 
     stream.worker->error = TAKE(stream.publisher.error);
     pipeline_destroy(stream.pipeline);
-    live_host_destroy(stream.live);
+    live_inspector_destroy(stream.live);
     publisher_deinit(&stream.publisher);
     buffer_deinit(&stream.records);
     eventfd_write(stream.worker->ended_fd, 1);

@@ -126,7 +126,7 @@ static int consult(const struct advise_options *options, struct printer *printer
     if (!live)
         input_warn(options->input, &advisor.collector.catalog);
     uint64_t duration = advisor.collector.catalog.duration;
-    if (advisor.period.first > duration)
+    if (advisor.window.first > duration)
         return ui_status(error_hint(error_usage("--time starts after the samples end, at %s",
                                                 format_duration(duration).text),
                                     "times count from the start of sampling"));
@@ -142,11 +142,11 @@ static int consult(const struct advise_options *options, struct printer *printer
 // What is skipped does not count against it.
 static uint64_t default_duration(const struct filter *filter)
 {
-    struct period period;
-    period_init(&period, filter);
-    return period.last < UINT64_MAX
-               ? period.last + 1
-               : min_u64(period.first, UINT64_MAX - DEFAULT_DURATION) + DEFAULT_DURATION;
+    struct time_window window;
+    time_window_init(&window, filter);
+    return window.last < UINT64_MAX
+               ? window.last + 1
+               : min_u64(window.first, UINT64_MAX - DEFAULT_DURATION) + DEFAULT_DURATION;
 }
 
 static int run_advise(const struct command *command, int argc, char **argv)

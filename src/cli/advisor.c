@@ -54,14 +54,14 @@ static struct error *gather_fact(struct sink *sink, enum fact_kind kind, const v
     struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
     snapshot_index_add(&advisor->snapshots, kind, fact);
     if (kind == FACT_TOTALS)
-        period_add_totals(&advisor->period, fact);
+        time_window_add_totals(&advisor->window, fact);
     return NULL;
 }
 
 static struct error *gather_samples(struct sink *sink, const struct batch *batch)
 {
     struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
-    period_add_samples(&advisor->period, &advisor->heat, &advisor->collector.catalog, batch);
+    time_window_add_samples(&advisor->window, &advisor->heat, &advisor->collector.catalog, batch);
     return heat_check_limits(&advisor->heat);
 }
 
@@ -86,8 +86,8 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
                      .fact = gather_fact,
                      .samples = gather_samples},
     };
-    period_init(&advisor->period, filter);
-    if (!period_is_whole(&advisor->period))
+    time_window_init(&advisor->window, filter);
+    if (!time_window_is_whole(&advisor->window))
         advisor->gatherer.columns |= SAMPLE_BIT(SAMPLE_TIME);
     struct view_spec spec = {.filter = filter, .skip_pages = true};
     key_list_add(&spec.keys, KEY_PAGE_SIZE);
@@ -177,8 +177,8 @@ void advisor_conclude(struct advisor *advisor, const struct advice_options *opti
 {
     view_finish(advisor->view, &advisor->overview);
     advice_init(&advisor->advice, &advisor->heat,
-                period_catalog(&advisor->period, &advisor->collector.catalog), &advisor->snapshots,
-                options);
+                time_window_catalog(&advisor->window, &advisor->collector.catalog),
+                &advisor->snapshots, options);
 }
 
 void advisor_note_verdict(const struct advisor *advisor)

@@ -168,7 +168,7 @@ static struct error *gather(const struct selection *selection, struct snapshot_i
     snapshot_index_add(snapshots, FACT_HEADER,
                        &(struct header){.base_page_size = machine_base_page_size(),
                                         .pmd_size = machine_pmd_size()});
-    host_settings_read(&snapshots->settings);
+    thp_settings_read(&snapshots->settings);
     struct memory_scanner *scanner = memory_scanner_create();
     struct error *failure = NULL;
     bool fatal = false;

@@ -31,21 +31,21 @@ struct search {
 };
 
 // A runtime's own word comes before the id: docker-ID.scope, cri-containerd:ID, kubepods-podUID.
-static bool starts_id(const char *page_class, const char *place)
+static bool starts_id(const char *leaf, const char *place)
 {
-    return place == page_class || strchr("-:", place[-1]) ||
-           (place - page_class >= 3 && !strncmp(place - 3, "pod", 3));
+    return place == leaf || strchr("-:", place[-1]) ||
+           (place - leaf >= 3 && !strncmp(place - 3, "pod", 3));
 }
 
 // A container id is a long run of hex digits. A pod UID has dashes, which systemd turns into
 // underscores.
-static bool has_id_with_prefix(const char *page_class, const char *prefix)
+static bool has_id_with_prefix(const char *leaf, const char *prefix)
 {
     static const char id_letters[] = "0123456789abcdef-_";
     size_t length = strlen(prefix);
-    for (const char *place = page_class; length >= SHORTEST_ID_PREFIX && *place; place++) {
+    for (const char *place = leaf; length >= SHORTEST_ID_PREFIX && *place; place++) {
         size_t id_length = strspn(place, id_letters);
-        if (id_length < SHORTEST_ID || id_length < length || !starts_id(page_class, place))
+        if (id_length < SHORTEST_ID || id_length < length || !starts_id(leaf, place))
             continue;
         AUTO_FREE char *start = xstrndup(place, length);
         if (words_match(prefix, start))
@@ -57,22 +57,21 @@ static bool has_id_with_prefix(const char *page_class, const char *prefix)
 static enum match judge(const char *path, const char *name)
 {
     static const char *const unit_types[] = {".service", ".scope", ".slice"};
-    const char *page_class = strrchr(path, '/') + 1;
+    const char *leaf = strrchr(path, '/') + 1;
     size_t length = strlen(name);
     size_t path_length = strlen(path);
     if (path_length > length && path[path_length - length - 1] == '/' &&
         !strcmp(path + path_length - length, name))
         return MATCH_NAME;
     for (size_t i = 0; i < ARRAY_SIZE(unit_types); i++)
-        if (!strncmp(page_class, name, length) && !strcmp(page_class + length, unit_types[i]))
+        if (!strncmp(leaf, name, length) && !strcmp(leaf + length, unit_types[i]))
             return MATCH_UNIT;
     // kubectl shows ids as containerd://ID.
     const char *scheme_end = strstr(name, "://");
-    if (has_id_with_prefix(page_class, scheme_end ? scheme_end + 3 : name))
+    if (has_id_with_prefix(leaf, scheme_end ? scheme_end + 3 : name))
         return MATCH_ID_PREFIX;
-    const char *name_page_class = strrchr(name, '/');
-    return strcasestr(page_class, name_page_class ? name_page_class + 1 : name) ? MATCH_RESEMBLES
-                                                                                : MATCH_NONE;
+    const char *last_part = strrchr(name, '/');
+    return strcasestr(leaf, last_part ? last_part + 1 : name) ? MATCH_RESEMBLES : MATCH_NONE;
 }
 
 static void forget_paths(struct search *search)

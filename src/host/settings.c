@@ -85,8 +85,8 @@ static void read_fields(const struct reader *reader, const char *file, const cha
     }
 }
 
-void host_settings_visit(const char *root,
-                         void (*visit)(const struct setting *setting, void *context), void *context)
+void thp_settings_visit(const char *root,
+                        void (*visit)(const struct setting *setting, void *context), void *context)
 {
     struct reader reader = {root, visit, context};
     read_files(&reader, SETTING_THP, thp_files);
@@ -101,7 +101,7 @@ static void keep(const struct setting *setting, void *settings)
     settings_set(settings, setting->name, setting->value);
 }
 
-void host_settings_read(struct settings *settings)
+void thp_settings_read(struct settings *settings)
 {
-    host_settings_visit("", keep, settings);
+    thp_settings_visit("", keep, settings);
 }

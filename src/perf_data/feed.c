@@ -18,7 +18,7 @@
 
 struct perf_data_feed {
     const struct perf_data_header *file;
-    struct host host; // the machine that recorded the file, of which nothing can be asked
+    struct inspector inspector; // the machine that recorded the file, of which nothing can be asked
     const char *name;
     struct build_id_filler filler;
     struct publisher publisher;
@@ -41,7 +41,7 @@ struct perf_data_feed *perf_data_feed_create(const struct perf_data_header *head
     feed->file = header;
     feed->name = name;
     feed->longest_round = LONGEST_ROUND;
-    feed->host.table_limit = LARGEST_TABLES;
+    feed->inspector.table_limit = LARGEST_TABLES;
     publisher_init(&feed->publisher, build_id_filler_init(&feed->filler, &header->build_ids, sink));
     feed->filler.relay.sink.columns &= ~needless; // the batches, laid out by now, keep them
     return feed;
@@ -81,7 +81,7 @@ static struct error *start_stream(struct perf_data_feed *feed)
     feed->pipeline = pipeline_create(&(struct pipeline_options){.publisher = &feed->publisher,
                                                                 .header = feed->header,
                                                                 .cpu_id = feed->cpu_id,
-                                                                .host = &feed->host});
+                                                                .inspector = &feed->inspector});
     add_new_events(feed);
     return prelude.left ? pipeline_push(feed->pipeline, prelude.next, prelude.left) : NULL;
 }

@@ -25,7 +25,7 @@ struct pipeline {
     struct order order;
     struct processes processes;
     struct placer placer;
-    struct burst_pool bursts;
+    struct probe_pool probe_pool;
     struct probes *probes;
     struct way_probes ways;
     struct stacks stacks;
@@ -44,20 +44,21 @@ struct pipeline {
 struct pipeline *pipeline_create(const struct pipeline_options *options)
 {
     struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
-    struct host *host = options->host;
+    struct inspector *inspector = options->inspector;
     pipeline->options = *options;
     timer_weights_init(&pipeline->weights, options->usual_period);
-    processes_init(&pipeline->processes, options->publisher, host);
-    cgroup_ids_init(&pipeline->cgroups, host->cgroups);
-    pipeline->code = code_library_create(options->publisher, host->has_files);
-    placer_init(&pipeline->placer, options->publisher, options->header, host, pipeline->code);
+    processes_init(&pipeline->processes, options->publisher, inspector);
+    cgroup_ids_init(&pipeline->cgroups, inspector->cgroups);
+    pipeline->code = code_library_create(options->publisher, inspector->has_files);
+    placer_init(&pipeline->placer, options->publisher, options->header, inspector, pipeline->code);
     // Only a live view can do with ids that last as long as the mappings.
-    pipeline->placer.mappings.keeps_shared = !options->publisher->sink->retire || !host->observe;
-    process_view_init(&pipeline->view, host, pipeline->code);
-    stacks_init(&pipeline->stacks, options->publisher, host, pipeline->code);
-    pipeline->bursts.attr = options->probe;
-    pipeline->ways.pool = &pipeline->bursts;
-    pipeline->probes = probes_create(&pipeline->bursts, &pipeline->placer);
+    pipeline->placer.mappings.keeps_shared =
+        !options->publisher->sink->retire || !inspector->observe;
+    process_view_init(&pipeline->view, inspector, pipeline->code);
+    stacks_init(&pipeline->stacks, options->publisher, inspector, pipeline->code);
+    pipeline->probe_pool.attr = options->probe;
+    pipeline->ways.pool = &pipeline->probe_pool;
+    pipeline->probes = probes_create(&pipeline->probe_pool, &pipeline->placer);
     return pipeline;
 }
 
@@ -150,10 +151,10 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
                         const struct perf_record *record)
 {
     struct publisher *publisher = pipeline->options.publisher;
-    struct host *host = pipeline->options.host;
+    struct inspector *inspector = pipeline->options.inspector;
     struct tracked_cgroup *cgroup = cgroup_ids_find(&pipeline->cgroups, record->sample.cgroup,
                                                     (pid_t)record->tid, record->time);
-    if (!HOST_ASK(host, accepts_cgroup, true, cgroup ? cgroup->path : NULL))
+    if (!HOST_ASK(inspector, accepts_cgroup, true, cgroup ? cgroup->path : NULL))
         return;
     if (!pipeline->options.start_time)
         pipeline->options.start_time = record->time;
@@ -179,7 +180,7 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     sample.period = timer_weights_of(&pipeline->weights, record, is_first);
     pipeline->sampled_weight += sample.period;
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
-    HOST_TELL(host, watch, process, record->time);
+    HOST_TELL(inspector, watch, process, record->time);
     if (sample.ip && publisher_wants(publisher, SAMPLE_STACK))
         sample.stack = stacks_take(&pipeline->stacks, process, record, sample.ip);
     if (is_power_of_two(record->sample.code_page_size) && sample.ip == record->sample.ip)
@@ -191,7 +192,7 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
 
 static void dismiss(struct pipeline *pipeline, struct tracked_process *process)
 {
-    HOST_TELL(pipeline->options.host, forget, process);
+    HOST_TELL(pipeline->options.inspector, forget, process);
     mappings_retire(&pipeline->placer.mappings, process, true);
     code_forget(pipeline->code, &process->owner);
     publish_retirement(pipeline->options.publisher, FACT_PROCESS, process->fact.id);
@@ -233,7 +234,7 @@ static struct error *check_removals(void)
 static struct error *check_tables(const struct pipeline *pipeline)
 {
     TRY(check_removals());
-    uint64_t limit = pipeline->options.host->table_limit;
+    uint64_t limit = pipeline->options.inspector->table_limit;
     if (processes_footprint(&pipeline->processes) + cgroup_ids_footprint(&pipeline->cgroups) <=
         limit)
         return NULL;
@@ -248,7 +249,7 @@ static void take_record(void *context, const struct queued_record *queued, const
     struct pipeline *pipeline = context;
     struct publisher *publisher = pipeline->options.publisher;
     const struct stream_event *event = &pipeline->events.all.items[queued->event];
-    struct host *host = pipeline->options.host;
+    struct inspector *inspector = pipeline->options.inspector;
     struct perf_record record;
     if (publisher->closed)
         return;
@@ -258,7 +259,7 @@ static void take_record(void *context, const struct queued_record *queued, const
     }
     record.time = queued->time;
     placer_settle(&pipeline->placer, record.time);
-    if (!HOST_ASK(host, accepts, true, &record))
+    if (!HOST_ASK(inspector, accepts, true, &record))
         return;
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
@@ -287,7 +288,7 @@ static void take_record(void *context, const struct queued_record *queued, const
         pipeline->last_change = record.time;
     }
     // Samples mostly add to tables that are there.
-    if (host->table_limit &&
+    if (inspector->table_limit &&
         (record.type != PERF_RECORD_SAMPLE || ++pipeline->unchecked % 256 == 0)) {
         dismiss_departed(pipeline); // time in a file need not pass
         publisher_fail(publisher, check_tables(pipeline));
@@ -311,8 +312,8 @@ static void tidy(struct pipeline *pipeline, uint64_t time)
 
 void pipeline_release(struct pipeline *pipeline, uint64_t time)
 {
-    struct host *host = pipeline->options.host;
-    HOST_TELL(host, begin_round, time);
+    struct inspector *inspector = pipeline->options.inspector;
+    HOST_TELL(inspector, begin_round, time);
     order_release(&pipeline->order, time, take_record, pipeline);
     placer_settle(&pipeline->placer, time);
     probes_end_round(pipeline->probes, time);
@@ -323,13 +324,13 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time)
     losses_publish(&pipeline->losses, pipeline->options.publisher);
     if (time < pipeline->next_sweep || time == UINT64_MAX)
         return;
-    bool thorough = host->tidy_interval && time >= pipeline->next_tidy;
+    bool thorough = inspector->tidy_interval && time >= pipeline->next_tidy;
     pipeline->next_sweep = time + SWEEP_INTERVAL;
     processes_sweep(&pipeline->processes, time, thorough);
     dismiss_departed(pipeline);
     pipeline->exits_known = min_u64(time, pipeline_oldest_held(pipeline));
     if (thorough) {
-        pipeline->next_tidy = time + host->tidy_interval;
+        pipeline->next_tidy = time + inspector->tidy_interval;
         tidy(pipeline, time);
     }
 }
@@ -394,7 +395,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     probes_end_round(pipeline->probes, UINT64_MAX);
     probes_destroy(pipeline->probes);
     way_probes_deinit(&pipeline->ways);
-    map_deinit(&pipeline->bursts.set_by_thread);
+    map_deinit(&pipeline->probe_pool.set_by_thread);
     placer_end_round(&pipeline->placer);
     placer_settle(&pipeline->placer, UINT64_MAX);
     processes_sweep(&pipeline->processes, UINT64_MAX, true);

@@ -17,16 +17,16 @@ enum {
 #define FIRST_BULK_CHECK_INTERVAL (5 * MILLISECOND)
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
-                 struct host *host, struct code_library *library)
+                 struct inspector *inspector, struct code_library *library)
 {
     *placer = (struct placer){
         .publisher = publisher,
-        .host = host,
+        .inspector = inspector,
         .mappings = {.publisher = publisher, .pmd_size = header->pmd_size},
         .base_page_size = header->base_page_size,
         .pmd_size = header->pmd_size,
     };
-    process_view_init(&placer->view, host, library);
+    process_view_init(&placer->view, inspector, library);
 }
 
 void placer_deinit(struct placer *placer)
@@ -58,7 +58,7 @@ static enum page_kind kind_of_page(const struct placer *placer, const struct map
         return PAGE_KIND_HUGETLB;
     if (size && address_is_kernel(address))
         return PAGE_KIND_OTHER;
-    if (!size || !range || (!placer->host->classify && could_be_unmarked_hugetlb(range)))
+    if (!size || !range || (!placer->inspector->classify && could_be_unmarked_hugetlb(range)))
         return PAGE_KIND_UNKNOWN;
     const struct tracked_mapping *mapping = range->mapping;
     bool device = mapping->backing == BACKING_KERNEL ||
@@ -169,8 +169,8 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
         sample->folio_shift = log2_u64(seen->folio_size);
     if (trust != TRUST_NONE)
         sample->node = seen->node;
-    if (placer->host->only_node)
-        sample->node = placer->host->only_node;
+    if (placer->inspector->only_node)
+        sample->node = placer->inspector->only_node;
 }
 
 // A young mapping may not yet hold what shows its owner.
@@ -179,7 +179,7 @@ static void check_owner(struct placer *placer, const struct held_sample *held,
 {
     enum owner owner = OWNER_UNKNOWN;
     if (published->fact.owner || held->time < published->next_owner_check ||
-        !HOST_ASK(placer->host, find_owner, false, held->process, &published->fact, &owner))
+        !HOST_ASK(placer->inspector, find_owner, false, held->process, &published->fact, &owner))
         return;
     published->owner_check_interval =
         8 * published->owner_check_interval + FIRST_BULK_CHECK_INTERVAL;
@@ -196,7 +196,7 @@ static void describe_page(struct placer *placer, struct held_sample *held, enum 
     sample->mapping = published->fact.id;
     if (!mapping->anchor)
         mapping->anchor = sample->address;
-    if (placer->host->observe)
+    if (placer->inspector->observe)
         apply_observation(placer, held, published, trust);
     check_bulk(placer, held, published, sample->address, sample->page_shift);
     check_owner(placer, held, published);
@@ -218,7 +218,7 @@ static void look_at_code_page(struct placer *placer, struct held_sample *held)
         sample->code_page_shift = log2_u64(placer->base_page_size);
     else
         held->seen_code_page_size =
-            HOST_ASK(placer->host, page_size, 0, held->process, &held->code, sample->ip);
+            HOST_ASK(placer->inspector, page_size, 0, held->process, &held->code, sample->ip);
 }
 
 static void describe_code_page(struct placer *placer, struct held_sample *held)
@@ -322,7 +322,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     held->seen_code_page_size = 0;
     if (held->range.mapping && sample->cause == CAUSE_NONE)
         origins_find(&process->origins, &held->range, &held->sample);
-    if (!placer->host->observe) { // there is no look to wait for
+    if (!placer->inspector->observe) { // there is no look to wait for
         place(placer, held);
         return;
     }
@@ -331,8 +331,9 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     if (held->code.mapping && wants_code_page(placer, sample))
         look_at_code_page(placer, held);
     if (has_user_address(sample))
-        placer->host->observe(placer->host, process, held->range.mapping ? &held->range : NULL,
-                              sample, time, &held->seen);
+        placer->inspector->observe(placer->inspector, process,
+                                   held->range.mapping ? &held->range : NULL, sample, time,
+                                   &held->seen);
     placer->held.count++;
 }
 

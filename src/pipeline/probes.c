@@ -28,7 +28,7 @@ struct waiting_sample {
 
 // One instruction in one thread: threads may run the same code on memory of their own.
 struct probe_site {
-    struct burst burst;
+    struct probe probe;
     uint64_t process_serial;
     struct tracked_process *process; // valid while samples wait
     const struct stream_event *event;
@@ -43,7 +43,7 @@ struct probe_site {
 };
 
 struct probes {
-    struct burst_pool *pool;
+    struct probe_pool *pool;
     struct placer *placer;
     struct map sites;                   // by tid and ip
     VECTOR(struct probe_site *) active; // those with waiting samples or a breakpoint
@@ -51,14 +51,14 @@ struct probes {
     uint64_t recent_samples, waiting, next_sweep;
 };
 
-struct probes *probes_create(struct burst_pool *pool, struct placer *placer)
+struct probes *probes_create(struct probe_pool *pool, struct placer *placer)
 {
     return xmemdup(&(struct probes){.pool = pool, .placer = placer}, sizeof(struct probes));
 }
 
 static void site_destroy(struct probes *probes, struct probe_site *site)
 {
-    burst_deinit(probes->pool, &site->burst);
+    probe_deinit(probes->pool, &site->probe);
     VECTOR_FREE(&site->waiting);
     free(site);
 }
@@ -81,7 +81,7 @@ static struct probe_site *find_site(struct probes *probes, uint32_t tid, uint64_
     if (site || lost < 2 || lost * NOTICEABLE_PART < probes->recent_samples ||
         probes->sites.count == MOST_SITES)
         return site;
-    site = xmemdup(&(struct probe_site){.burst = {.tid = tid, .ip = ip}}, sizeof(*site));
+    site = xmemdup(&(struct probe_site){.probe = {.tid = tid, .ip = ip}}, sizeof(*site));
     return map_slot(&probes->sites, tid, ip)->pointer = site;
 }
 
@@ -89,7 +89,7 @@ bool probes_take(struct probes *probes, const struct stream_event *event,
                  const struct decode_request *request, struct tracked_process *process,
                  const struct sample *sample)
 {
-    burst_pool_earn(probes->pool);
+    probe_pool_earn(probes->pool);
     if (++probes->recent_samples == RECENT_SAMPLES) {
         map_deinit(&probes->lost_by_ip);
         probes->recent_samples = 0;
@@ -102,7 +102,7 @@ bool probes_take(struct probes *probes, const struct stream_event *event,
     if (site->process_serial != process->owner.serial) { // a new site, or a new owner of the tid
         if (site->is_active)
             return false;
-        site->burst.records.size = site->history.added = 0;
+        site->probe.records.size = site->history.added = 0;
     }
     site->process_serial = process->owner.serial;
     site->process = process;
@@ -177,8 +177,8 @@ static void serve(struct probes *probes, struct probe_site *site, uint64_t give_
 {
     if (!site->waiting.count)
         return;
-    tracked_process_run(site->process, site->burst.tid);
-    burst_decode(probes->pool, &site->burst, site->event,
+    tracked_process_run(site->process, site->probe.tid);
+    probe_decode(probes->pool, &site->probe, site->event,
                  process_view_of(&probes->placer->view, site->process), add_hit, &site->history);
     bool can_judge = site->history.added >= FEWEST_PROBES_TO_JUDGE, agrees = false,
          is_useless = false;
@@ -188,9 +188,9 @@ static void serve(struct probes *probes, struct probe_site *site, uint64_t give_
         if (can_judge && judged != waiting->mapping)
             agrees = probe_history_agrees(&site->history, judged = waiting->mapping);
         uint64_t seen_at = agrees ? stand_in(site, waiting) : 0;
-        // A verdict against it is final once a whole burst has come after the sample.
+        // A verdict against it is final once a whole probe has come after the sample.
         bool refused =
-            can_judge && !agrees && !site->burst.hits_due && site->burst.set_at > waiting->time;
+            can_judge && !agrees && !site->probe.hits_due && site->probe.set_at > waiting->time;
         // Its samples in other mappings may still be served.
         is_useless |= refused && waiting->time > site->served_at + FIRST_PAUSE;
         if (!seen_at && !refused && waiting->time >= give_up) {
@@ -213,12 +213,12 @@ static void fetch_hits(struct probes *probes, struct probe_site *site)
     // One sample is no reason to expect another.
     size_t expected = max_u64(max_u64(site->demand, site->earlier_demand), 1) - 1;
     size_t unused = probe_history_unused(&site->history, now - FARTHEST_HIT + DEMAND_PERIOD);
-    if (site->burst.hits_due || now < site->paused_until ||
+    if (site->probe.hits_due || now < site->paused_until ||
         (!site->waiting.count && 2 * unused >= expected))
         return;
     size_t least = FEWEST_PROBES_TO_JUDGE - min_u64(site->history.added, FEWEST_PROBES_TO_JUDGE);
-    if (burst_start(probes->pool, &site->burst, least, site->waiting.count + expected) ==
-        BURST_REFUSED) {
+    if (probe_start(probes->pool, &site->probe, least, site->waiting.count + expected) ==
+        PROBE_REFUSED) {
         pause_site(site);
         serve(probes, site, UINT64_MAX);
     }
@@ -235,7 +235,7 @@ static void forget_idle_sites(struct probes *probes, uint64_t time)
             VECTOR_PUSH(&idle, site);
     }
     VECTOR_FOR_EACH(site, &idle) {
-        map_remove(&probes->sites, (*site)->burst.tid, (*site)->burst.ip);
+        map_remove(&probes->sites, (*site)->probe.tid, (*site)->probe.ip);
         site_destroy(probes, *site);
     }
     VECTOR_FREE(&idle);
@@ -250,7 +250,7 @@ void probes_end_round(struct probes *probes, uint64_t time)
     size_t kept = 0;
     bool last = time == UINT64_MAX;
     VECTOR_FOR_EACH(item, &probes->active) {
-        burst_collect(probes->pool, &(*item)->burst, last);
+        probe_collect(probes->pool, &(*item)->probe, last);
         serve(probes, *item, last ? time : time - FARTHEST_HIT);
     }
     VECTOR_SORT(&probes->active, most_waiting_first);
@@ -258,7 +258,7 @@ void probes_end_round(struct probes *probes, uint64_t time)
         struct probe_site *site = *item;
         if (!last && time < site->sampled_at + FARTHEST_HIT)
             fetch_hits(probes, site);
-        site->is_active = site->waiting.count || site->burst.hits_due;
+        site->is_active = site->waiting.count || site->probe.hits_due;
         if (site->is_active)
             probes->active.items[kept++] = site;
     }
@@ -270,9 +270,9 @@ void probes_end_round(struct probes *probes, uint64_t time)
 void probes_end_thread(struct probes *probes, uint32_t tid)
 {
     VECTOR_FOR_EACH(site, &probes->active) {
-        if ((*site)->burst.tid != tid)
+        if ((*site)->probe.tid != tid)
             continue;
-        burst_collect(probes->pool, &(*site)->burst, true);
+        probe_collect(probes->pool, &(*site)->probe, true);
         serve(probes, *site, UINT64_MAX);
         (*site)->demand = (*site)->earlier_demand = 0;
     }

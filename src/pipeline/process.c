@@ -1,7 +1,7 @@
 #include "pagesnoop/pipeline/process.h"
 
 #include "pagesnoop/host/memory.h"
-#include "pagesnoop/pipeline/host.h"
+#include "pagesnoop/pipeline/inspector.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -14,9 +14,10 @@ enum {
 
 #define RELISTING_INTERVAL SECOND
 
-void processes_init(struct processes *processes, struct publisher *publisher, struct host *host)
+void processes_init(struct processes *processes, struct publisher *publisher,
+                    struct inspector *inspector)
 {
-    *processes = (struct processes){.publisher = publisher, .host = host};
+    *processes = (struct processes){.publisher = publisher, .inspector = inspector};
 }
 
 void processes_deinit(struct processes *processes)
@@ -123,7 +124,7 @@ static struct tracked_thread *named_thread(struct processes *processes,
     struct tracked_thread *thread = find_or_add_thread(processes, process, tid);
     struct task_stat stat;
     if (!thread->named &&
-        HOST_ASK(processes->host, read_thread, false, process->owner.pid, (pid_t)tid, &stat))
+        HOST_ASK(processes->inspector, read_thread, false, process->owner.pid, (pid_t)tid, &stat))
         name_thread(processes, process, tid, stat.comm);
     thread->named = true;
     return thread;
@@ -143,7 +144,7 @@ static void learn(struct processes *processes, struct tracked_process *process, 
             ((struct tracked_thread *)entry->value.pointer)->named = false;
         process->losses = processes->losses;
     }
-    if (!HOST_ASK(processes->host, list_mappings, true, process))
+    if (!HOST_ASK(processes->inspector, list_mappings, true, process))
         publish_warning(processes->publisher,
                         "the memory of some processes may not be read, so their addresses, "
                         "mappings and page sizes can be missing; run as their user or as root");
@@ -265,7 +266,7 @@ static void apply_mmap(struct processes *processes, const struct perf_record *re
         .name = mmap->name,
         .build_id = *build_id ? build_id : NULL,
     };
-    HOST_TELL(processes->host, classify, (pid_t)mmap->tid, &vma);
+    HOST_TELL(processes->inspector, classify, (pid_t)mmap->tid, &vma);
     address_space_announce(find_or_add(processes, mmap->pid, record->time)->owner.space, &vma,
                            record->time);
 }
@@ -297,7 +298,8 @@ size_t processes_footprint(const struct processes *processes)
 static bool sweep_one(struct processes *processes, struct tracked_process *process, uint64_t time)
 {
     if (!process->gone_at && time != UINT64_MAX)
-        process->gone_at = HOST_ASK(processes->host, gone_at, process->last_exit + SECOND, process);
+        process->gone_at =
+            HOST_ASK(processes->inspector, gone_at, process->last_exit + SECOND, process);
     if (time != UINT64_MAX && (!process->gone_at || process->gone_at > time))
         return false;
     depart(processes, process);

@@ -14,7 +14,7 @@ static bool find_code(struct target_view *view, uint64_t ip, struct code_locatio
 static size_t read_data(struct target_view *view, uint64_t address, void *bytes, size_t size)
 {
     const struct process_view *self = unwrap(view);
-    return HOST_ASK(self->host, read, 0, self->process, address, bytes, size);
+    return HOST_ASK(self->inspector, read, 0, self->process, address, bytes, size);
 }
 
 static size_t read_code(struct target_view *view, uint64_t address, void *bytes, size_t size)
@@ -33,15 +33,16 @@ static uint64_t page_size(struct target_view *view, uint64_t address)
 {
     const struct process_view *self = unwrap(view);
     const struct mapping_range *range = find_range(view, address);
-    return range ? HOST_ASK(self->host, page_size, 0, self->process, range, address) : 0;
+    return range ? HOST_ASK(self->inspector, page_size, 0, self->process, range, address) : 0;
 }
 
 static uint64_t thread_pointer(struct target_view *view)
 {
-    return HOST_ASK(unwrap(view)->host, thread_pointer, 0, unwrap(view)->process);
+    return HOST_ASK(unwrap(view)->inspector, thread_pointer, 0, unwrap(view)->process);
 }
 
-void process_view_init(struct process_view *view, struct host *host, struct code_library *code)
+void process_view_init(struct process_view *view, struct inspector *inspector,
+                       struct code_library *code)
 {
     *view = (struct process_view){
         .view = {.find_code = find_code,
@@ -50,7 +51,7 @@ void process_view_init(struct process_view *view, struct host *host, struct code
                  .find_range = find_range,
                  .page_size = page_size,
                  .thread_pointer = thread_pointer},
-        .host = host,
+        .inspector = inspector,
         .code = code,
     };
 }

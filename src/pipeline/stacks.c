@@ -6,7 +6,7 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/perf/stack.h"
-#include "pagesnoop/pipeline/host.h"
+#include "pagesnoop/pipeline/inspector.h"
 
 enum {
     // Past this many, frames are published anew.
@@ -52,11 +52,11 @@ static bool keeps_frame_pointer(struct unwind_target *target, uint64_t address)
     return verdict->keeps_frame_pointer;
 }
 
-void stacks_init(struct stacks *stacks, struct publisher *publisher, struct host *host,
+void stacks_init(struct stacks *stacks, struct publisher *publisher, struct inspector *inspector,
                  struct code_library *code)
 {
     *stacks = (struct stacks){{find_rule, read_code, keeps_frame_pointer}, .publisher = publisher};
-    process_view_init(&stacks->view, host, code);
+    process_view_init(&stacks->view, inspector, code);
 }
 
 void stacks_deinit(struct stacks *stacks)
@@ -96,7 +96,7 @@ static enum frame_kind find_addresses(struct stacks *stacks, const struct perf_s
         return FRAME_OTHER;
     }
     struct perf_stack_registers registers;
-    if (!stacks->view.host->has_files) {
+    if (!stacks->view.inspector->has_files) {
         publish_warning(stacks->publisher,
                         "the stack copies of perf's --call-graph dwarf are not unwound; use its "
                         "--call-graph fp, or 'pagesnoop record -g'");

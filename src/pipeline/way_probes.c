@@ -4,7 +4,7 @@
 
 // How long a verdict lasts. It is renewed half-way.
 #define VERDICT_LIFE (2 * SECOND)
-// A way that takes longer than this for a burst runs under 4,000 times a second.
+// A way that takes longer than this for a probe runs under 4,000 times a second.
 #define SHORTEST_WATCH (8 * MILLISECOND)
 #define IDLE_WAY (20 * SECOND)
 
@@ -15,7 +15,7 @@ enum {
 };
 
 struct way {
-    struct burst burst;
+    struct probe probe;
     uint64_t process, to;
     uint64_t asked_at, judged_at, checked_until;
     unsigned questions, hits, taken;
@@ -24,7 +24,7 @@ struct way {
 
 static void way_destroy(struct way_probes *probes, struct way *way)
 {
-    burst_deinit(probes->pool, &way->burst);
+    probe_deinit(probes->pool, &way->probe);
     free(way);
 }
 
@@ -49,15 +49,15 @@ static void judge(struct way_probes *probes, struct way *way, const struct strea
                   const struct decode_request *request)
 {
     uint64_t time = request->record->time;
-    burst_collect(probes->pool, &way->burst, false);
-    burst_decode(probes->pool, &way->burst, event, request->view, count_hit, way);
-    bool was_watched = time > way->burst.set_at + SHORTEST_WATCH &&
-                       (way->burst.hits_due || time < way->checked_until);
+    probe_collect(probes->pool, &way->probe, false);
+    probe_decode(probes->pool, &way->probe, event, request->view, count_hit, way);
+    bool was_watched = time > way->probe.set_at + SHORTEST_WATCH &&
+                       (way->probe.hits_due || time < way->checked_until);
     if (way->hits < HITS && !was_watched) {
-        way->is_being_checked = way->burst.hits_due || time < way->checked_until;
+        way->is_being_checked = way->probe.hits_due || time < way->checked_until;
         return;
     }
-    burst_collect(probes->pool, &way->burst, true);
+    probe_collect(probes->pool, &way->probe, true);
     way->is_rare = way->hits < HITS || !way->taken;
     way->judged_at = time;
     way->is_being_checked = false;
@@ -71,7 +71,7 @@ bool way_probes_is_rare(struct way_probes *probes, const struct stream_event *ev
     struct way *way = map_pointer(&probes->ways, key, record->sample.ip);
     if (!way && probes->ways.count < MOST_WAYS)
         map_slot(&probes->ways, key, record->sample.ip)->pointer = way =
-            xmemdup(&(struct way){.burst = {.tid = record->tid, .ip = from},
+            xmemdup(&(struct way){.probe = {.tid = record->tid, .ip = from},
                                   .process = request->view->process,
                                   .to = record->sample.ip},
                     sizeof(*way));
@@ -80,17 +80,17 @@ bool way_probes_is_rare(struct way_probes *probes, const struct stream_event *ev
     way->asked_at = record->time;
     if (way->is_being_checked)
         judge(probes, way, event, request);
-    // A way in use is likely to stay so, and each check of it costs a whole burst.
+    // A way in use is likely to stay so, and each check of it costs a whole probe.
     uint64_t renewal = way->is_rare ? VERDICT_LIFE / 2 : 2 * VERDICT_LIFE;
     if (++way->questions >= FEWEST_QUESTIONS && !way->is_being_checked &&
         record->time > way->judged_at + renewal) {
-        buffer_deinit(&way->burst.records);
+        buffer_deinit(&way->probe.records);
         way->hits = way->taken = 0;
-        enum burst_start start = burst_start(probes->pool, &way->burst, HITS, HITS);
-        way->is_being_checked = start == BURST_STARTED;
-        if (start == BURST_STARTED)
+        enum probe_start start = probe_start(probes->pool, &way->probe, HITS, HITS);
+        way->is_being_checked = start == PROBE_STARTED;
+        if (start == PROBE_STARTED)
             VECTOR_PUSH(&probes->watched, way);
-        if (start == BURST_REFUSED) {
+        if (start == PROBE_REFUSED) {
             way->is_rare = false;
             way->judged_at = record->time;
         }
@@ -103,7 +103,7 @@ static void forget_idle_ways(struct way_probes *probes, uint64_t time)
     VECTOR(struct map_entry) idle = {0};
     MAP_FOR_EACH(entry, &probes->ways) {
         const struct way *way = entry->value.pointer;
-        if (way->asked_at + IDLE_WAY < time && !way->burst.hits_due)
+        if (way->asked_at + IDLE_WAY < time && !way->probe.hits_due)
             VECTOR_PUSH(&idle, *entry);
     }
     VECTOR_FOR_EACH(entry, &idle) {
@@ -119,10 +119,10 @@ void way_probes_end_round(struct way_probes *probes, uint64_t time)
     size_t kept = 0;
     VECTOR_FOR_EACH(item, &probes->watched) {
         struct way *way = *item;
-        if (way->burst.hits_due)
+        if (way->probe.hits_due)
             way->checked_until = clock_now();
-        burst_collect(probes->pool, &way->burst, time == UINT64_MAX);
-        if (way->burst.hits_due)
+        probe_collect(probes->pool, &way->probe, time == UINT64_MAX);
+        if (way->probe.hits_due)
             probes->watched.items[kept++] = way;
     }
     probes->watched.count = kept;

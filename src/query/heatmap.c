@@ -174,8 +174,8 @@ static uint32_t band_of(struct heatmap *heatmap, const struct catalog *catalog,
     const struct mapping *mapping = catalog_mapping(catalog, sample->mapping);
     const struct thread *thread = mapping ? NULL : catalog_thread(catalog, sample->thread);
     uint64_t process_id = mapping ? mapping->process : thread ? thread->process : 0;
-    uint64_t origin = mapping && mapping->shared ? -MAPPING_BIAS(mapping) : 0;
-    *position = sample->address - origin;
+    uint64_t bias = mapping && mapping->shared ? -MAPPING_BIAS(mapping) : 0;
+    *position = sample->address - bias;
 
     uint32_t index;
     if (!mapping)
@@ -192,7 +192,7 @@ static uint32_t band_of(struct heatmap *heatmap, const struct catalog *catalog,
         if (!band->weight || pid < band->pid) {
             band->mapping = sample->mapping;
             band->pid = pid;
-            band->origin = origin;
+            band->bias = bias;
         }
     }
     return index;

@@ -30,7 +30,7 @@ static struct error *sort_samples(struct sink *sink, const struct batch *batch)
     pthread_mutex_lock(&profile->lock);
     for (size_t i = 0; i < batch->count; i++) {
         struct sample sample = batch_sample(batch, i);
-        uint64_t time = profile->origin + sample.time * MICROSECOND;
+        uint64_t time = profile->start_time + sample.time * MICROSECOND;
         size_t next = VECTOR_SEARCH(&profile->rounds, round, round->start <= time);
         if (sample.event == 1 && next && time < profile->rounds.items[next - 1].end)
             add_sample(profile, &sample, &profile->rounds.items[next - 1]);
@@ -43,13 +43,13 @@ static struct error *advance(struct sink *sink, uint64_t time)
 {
     struct round_profile *profile = CONTAINER_OF(sink, struct round_profile, sorter);
     pthread_mutex_lock(&profile->lock);
-    profile->delivered = profile->origin + time;
+    profile->delivered = profile->start_time + time;
     pthread_mutex_unlock(&profile->lock);
     return NULL;
 }
 
 void round_profile_init(struct round_profile *profile, const struct switcher *switcher,
-                        uint64_t origin)
+                        uint64_t start_time)
 {
     *profile = (struct round_profile){
         .sorter = {.columns = SAMPLE_BIT(SAMPLE_TIME) | SAMPLE_BIT(SAMPLE_EVENT) |
@@ -59,7 +59,7 @@ void round_profile_init(struct round_profile *profile, const struct switcher *sw
                    .samples = sort_samples,
                    .advance = advance},
         .switcher = switcher,
-        .origin = origin,
+        .start_time = start_time,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     collector_init(&profile->collector);

@@ -2,7 +2,7 @@
 // rings in memory, as 256 busy CPUs at 4 kHz would fill them, and the CPU time of the drain and of
 // the worker's stages is measured apart.
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/capture/live_host.h"
+#include "pagesnoop/capture/live_inspector.h"
 #include "pagesnoop/capture/rings.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/pipeline/pipeline.h"
@@ -117,9 +117,12 @@ int main(void)
     publish_fact(&publisher, FACT_HEADER, &header);
     uint64_t start = clock_now();
     struct target_filter filter = {0};
-    struct live_host *live = live_host_create(&filter, publisher.sink->columns);
-    struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
-        .publisher = &publisher, .header = &header, .start_time = start, .host = &live->host});
+    struct live_inspector *live = live_inspector_create(&filter, publisher.sink->columns);
+    struct pipeline *pipeline =
+        pipeline_create(&(struct pipeline_options){.publisher = &publisher,
+                                                   .header = &header,
+                                                   .start_time = start,
+                                                   .inspector = &live->inspector});
     pipeline_add_event(pipeline, &(struct pipeline_event){event->attr, plan.source,
                                                           .description = event->description});
 

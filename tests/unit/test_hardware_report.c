@@ -74,9 +74,9 @@ static void rig_init(struct rig *rig, struct fake_kernel kernel, struct sampling
     publisher_init(&rig->publisher, &rig->collector.sink);
     rig->header.source = rig->plan.source->name;
     publish_fact(&rig->publisher, FACT_HEADER, &rig->header);
-    static struct host unknown;
+    static struct inspector unknown;
     rig->pipeline = pipeline_create(&(struct pipeline_options){
-        .publisher = &rig->publisher, .header = &rig->header, .host = &unknown});
+        .publisher = &rig->publisher, .header = &rig->header, .inspector = &unknown});
     for (size_t i = 0; i < rig->plan.event_count; i++) {
         const struct planned_event *planned = &rig->plan.events[i];
         struct pipeline_event event = {planned->attr, rig->plan.source,

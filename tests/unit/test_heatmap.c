@@ -121,7 +121,7 @@ static void a_shared_object_is_one_band_at_the_lowest_pids_addresses(void **stat
     const struct heat_band *band = &heatmap->bands.items[cell->band];
     assert_int_equal(cell->samples, 3);
     assert_int_equal(band->pid, 7);
-    assert_int_equal(band->origin + (cell->row << band->shift), 7 * GIB + 8 * KIB);
+    assert_int_equal(band->bias + (cell->row << band->shift), 7 * GIB + 8 * KIB);
 }
 
 static void cold_bands_are_folded_together(void **state)

@@ -7,9 +7,9 @@ static void shrinking_keeps_the_records_that_wait(void **state)
     struct sink sink = {0};
     struct publisher publisher = {.sink = &sink, .closed = true};
     struct header header = {0};
-    struct host host = {0};
+    struct inspector inspector = {0};
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
-        .publisher = &publisher, .header = &header, .host = &host, .usual_period = 1000});
+        .publisher = &publisher, .header = &header, .inspector = &inspector, .usual_period = 1000});
     pipeline_add_event(pipeline, &(struct pipeline_event){0});
     struct perf_event_header record = {.type = PERF_RECORD_SWITCH, .size = sizeof(record)};
     assert_null(pipeline_push(pipeline, &record, sizeof(record)));

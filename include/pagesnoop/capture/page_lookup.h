@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pagesnoop/host/memory.h"
-#include "pagesnoop/pipeline/host.h"
+#include "pagesnoop/pipeline/inspector.h"
 
 struct page_lookup;
 
@@ -16,7 +16,7 @@ void page_lookup_begin_round(struct page_lookup *lookup);
 uint64_t page_lookup_last_change(const struct page_lookup *lookup);
 
 struct memory *page_lookup_memory(struct page_lookup *lookup, struct tracked_process *process);
-// These two are as in struct host.
+// These two are as in struct inspector.
 uint64_t page_lookup_size(struct page_lookup *lookup, struct tracked_process *process,
                           const struct mapping_range *range, uint64_t address);
 void page_lookup_observe(struct page_lookup *lookup, struct tracked_process *process,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pagesnoop/advice/advice.h"
-#include "pagesnoop/advice/period.h"
+#include "pagesnoop/advice/time_window.h"
 #include "pagesnoop/capture/capture.h"
 #include "pagesnoop/cli/output.h"
 #include "pagesnoop/query/collector.h"
@@ -18,7 +18,7 @@ struct advisor {
     struct view *view;
     struct snapshot_index snapshots;
     struct heat heat;
-    struct period period;
+    struct time_window window;
     struct remarks remarks;
     bool repeats; // an earlier one has printed the notes about the source
     bool interrupted;

@@ -4,11 +4,10 @@
 #include "pagesnoop/model/settings.h"
 
 // Visits what this kernel has, with `time` 0. `root` is "" for the real /sys and /proc.
-void host_settings_visit(const char *root,
-                         void (*visit)(const struct setting *setting, void *context),
-                         void *context);
+void thp_settings_visit(const char *root,
+                        void (*visit)(const struct setting *setting, void *context), void *context);
 // Adds the present values.
-void host_settings_read(struct settings *settings);
+void thp_settings_read(struct settings *settings);
 
 // Cuts "always [madvise] never" down to "madvise", in place; other text is returned whole.
 char *selected_word(char *text);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pagesnoop/host/tasks.h"
-#include "pagesnoop/pipeline/host.h"
+#include "pagesnoop/pipeline/inspector.h"
 #include "pagesnoop/pipeline/stream_events.h"
 
 struct pipeline;
@@ -15,7 +15,7 @@ struct pipeline_options {
     // The record time that the stream counts from; 0 takes the first sample's. Earlier records
     // still describe tasks and mappings.
     uint64_t start_time;
-    struct host *host;
+    struct inspector *inspector;
     struct perf_event_attr probe; // as in struct sampling_plan
     // If not 0, the period that a timer starts with, and that the caller may shorten.
     uint64_t usual_period;

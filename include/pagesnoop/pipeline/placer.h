@@ -5,7 +5,7 @@
 // as an exec or a new mapping at its address, then says that the look was at something else.
 #pragma once
 
-#include "pagesnoop/pipeline/host.h"
+#include "pagesnoop/pipeline/inspector.h"
 #include "pagesnoop/pipeline/mappings.h"
 #include "pagesnoop/pipeline/process_view.h"
 
@@ -23,7 +23,7 @@ struct held_sample {
 
 struct placer {
     struct publisher *publisher;
-    struct host *host;
+    struct inspector *inspector;
     struct process_view view;
     struct mappings mappings;
     uint64_t base_page_size, pmd_size;
@@ -32,7 +32,7 @@ struct placer {
 };
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
-                 struct host *host, struct code_library *library);
+                 struct inspector *inspector, struct code_library *library);
 // Everything must have been settled.
 void placer_deinit(struct placer *placer);
 

@@ -2,13 +2,13 @@
 // on its thread sees where the same instruction goes next. docs/timer.md gives the rules.
 #pragma once
 
-#include "pagesnoop/pipeline/burst.h"
 #include "pagesnoop/pipeline/placer.h"
+#include "pagesnoop/pipeline/probe.h"
 
 struct probes;
 
 // Every sample that the probes take goes on to the placer.
-struct probes *probes_create(struct burst_pool *pool, struct placer *placer);
+struct probes *probes_create(struct probe_pool *pool, struct placer *placer);
 // Nothing may be waiting.
 void probes_destroy(struct probes *probes);
 

@@ -13,7 +13,7 @@ enum {
     STALE_RANGE_ALLOWANCE = 8192
 };
 
-struct host;
+struct inspector;
 
 struct memory;
 
@@ -52,7 +52,7 @@ struct tracked_process {
 
 struct processes {
     struct publisher *publisher;
-    struct host *host;
+    struct inspector *inspector;
     struct map by_pid;
     uint64_t last_serial;
     uint64_t losses; // of records: after each, a process is read afresh when it is next sampled
@@ -62,7 +62,8 @@ struct processes {
     VECTOR(struct tracked_process *) departures; // the stream is done with them
 };
 
-void processes_init(struct processes *processes, struct publisher *publisher, struct host *host);
+void processes_init(struct processes *processes, struct publisher *publisher,
+                    struct inspector *inspector);
 // All processes must have departed.
 void processes_deinit(struct processes *processes);
 

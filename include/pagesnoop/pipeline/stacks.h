@@ -24,7 +24,7 @@ struct stacks {
     struct prologue_verdict *verdicts;
 };
 
-void stacks_init(struct stacks *stacks, struct publisher *publisher, struct host *host,
+void stacks_init(struct stacks *stacks, struct publisher *publisher, struct inspector *inspector,
                  struct code_library *code);
 void stacks_deinit(struct stacks *stacks);
 

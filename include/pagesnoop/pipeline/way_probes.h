@@ -1,11 +1,11 @@
 // Finds out which ways into a branch target a thread really takes, where registers cannot tell.
 #pragma once
 
-#include "pagesnoop/pipeline/burst.h"
+#include "pagesnoop/pipeline/probe.h"
 
 // Set `pool`; the rest start as zeros.
 struct way_probes {
-    struct burst_pool *pool;
+    struct probe_pool *pool;
     struct map ways;              // by thread and instruction, and by target
     VECTOR(struct way *) watched; // those that have a breakpoint
     uint64_t next_sweep;

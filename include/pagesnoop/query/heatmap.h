@@ -26,7 +26,7 @@ struct heat_band {
     uint64_t event;
     uint64_t mapping; // of a shared object: that of the lowest pid that sampled it
     uint64_t pid;
-    uint64_t origin;          // added to a position, it gives the address in that process
+    uint64_t bias;            // added to a position, it gives the address in that process
     unsigned shift;           // a row spans 1 << shift bytes
     double weight;            // of a HEAT_REST band: that of its whole event
     uint32_t rest;            // the index of its event's HEAT_REST band

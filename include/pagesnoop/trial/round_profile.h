@@ -20,15 +20,16 @@ struct round_profile {
     struct collector collector; // stream to its sink
     struct sink sorter;
     const struct switcher *switcher;
-    uint64_t origin;
+    uint64_t start_time;
     pthread_mutex_t lock;
     VECTOR(struct round_samples) rounds;
     uint64_t delivered; // all samples before this time have come
 };
 
-// No block may be added to the switcher afterwards. `origin` is the stream's start, by clock_now.
+// No block may be added to the switcher afterwards. `start_time` is the stream's start, by
+// clock_now.
 void round_profile_init(struct round_profile *profile, const struct switcher *switcher,
-                        uint64_t origin);
+                        uint64_t start_time);
 void round_profile_deinit(struct round_profile *profile);
 // Returns the round's number.
 size_t round_profile_begin(struct round_profile *profile);

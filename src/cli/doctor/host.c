@@ -54,14 +54,14 @@ static void check_page_size_lookup(struct table *table)
 }
 
 // The size in a name such as PREFIX "hugepages-64kB/" LEAF, or 0 for any other name.
-static uint64_t size_in_name(const char *name, const char *prefix, const char *page_class)
+static uint64_t size_in_name(const char *name, const char *prefix, const char *leaf)
 {
     AUTO_FREE char *start = xasprintf("%shugepages-", prefix);
     if (!starts_with(name, start))
         return 0;
     char *rest = NULL;
     uint64_t size = strtoull(name + strlen(start), &rest, 10) * KIB;
-    return !strncmp(rest, "kB/", 3) && !strcmp(rest + 3, page_class) ? size : 0;
+    return !strncmp(rest, "kB/", 3) && !strcmp(rest + 3, leaf) ? size : 0;
 }
 
 static void check_thp(struct table *table, const struct settings *settings)
@@ -126,7 +126,7 @@ static void check_pools(struct table *table, const struct settings *settings)
 void doctor_check_memory(struct table *table)
 {
     AUTO_SETTINGS struct settings settings = {0};
-    host_settings_read(&settings);
+    thp_settings_read(&settings);
     check_page_size_lookup(table);
     check_thp(table, &settings);
     check_smaller_thp(table, &settings);

@@ -52,7 +52,7 @@ static void put_band(struct heat_writer *writer, const struct heat_cell *cell, d
     json_open(out, NULL, '{');
     put_mapping(writer, band->mapping);
     json_cell(out, "pid", CELL_ID, cell_nonzero(band->pid));
-    json_cell(out, "origin", CELL_ADDRESS, cell_number(band->origin));
+    json_cell(out, "bias", CELL_ADDRESS, cell_number(band->bias));
     html_put_number(out, "shift", band->shift);
     html_put_number(out, "folded", band->folded);
     json_open(out, "cells", '[');

@@ -76,7 +76,7 @@ function findRuns(rows, mostHoles) {
   }));
 }
 
-const rowAddress = (region, row) => BigInt(region.origin) + (BigInt(row) << BigInt(region.shift));
+const rowAddress = (region, row) => BigInt(region.bias) + (BigInt(row) << BigInt(region.shift));
 
 function makeBand(parts) {
   const cells = parts.flatMap((part) => part.cells);

@@ -1,4 +1,4 @@
-#include "pagesnoop/advice/period.h"
+#include "pagesnoop/advice/time_window.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/html_blocks.h"
@@ -194,7 +194,7 @@ static void put_prose(struct report_writer *writer)
 static bool selects_by_more_than_time(const struct filter *filter)
 {
     for (size_t i = 0; filter && i < filter->terms.count; i++)
-        if (!filter_term_is_period(&filter->terms.items[i]))
+        if (!filter_term_is_window(&filter->terms.items[i]))
             return true;
     return false;
 }

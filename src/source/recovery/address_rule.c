@@ -301,8 +301,8 @@ void address_rule_destroy(struct address_rule *rule)
 
 static size_t formulas_size(const struct path *path)
 {
-    return (path->formula.steps.capacity + path->chain.formula.steps.capacity) *
-           sizeof(struct step);
+    return (path->formula.nodes.capacity + path->chain.formula.nodes.capacity) *
+           sizeof(struct formula_node);
 }
 
 size_t address_rule_size(const struct address_rule *rule)

@@ -2,16 +2,16 @@
 
 void formula_deinit(struct formula *formula)
 {
-    VECTOR_FREE(&formula->steps);
+    VECTOR_FREE(&formula->nodes);
 }
 
 void formula_trim(struct formula *formula)
 {
-    if (!formula->steps.count)
+    if (!formula->nodes.count)
         return;
-    formula->steps.capacity = formula->steps.count;
-    formula->steps.items =
-        xreallocarray(formula->steps.items, formula->steps.count, sizeof(struct step));
+    formula->nodes.capacity = formula->nodes.count;
+    formula->nodes.items =
+        xreallocarray(formula->nodes.items, formula->nodes.count, sizeof(struct formula_node));
 }
 
 static uint64_t result_flags(uint64_t result, unsigned bits)
@@ -21,15 +21,15 @@ static uint64_t result_flags(uint64_t result, unsigned bits)
            (__builtin_parity(result & 0xff) ? 0 : RESULT_PARITY);
 }
 
-static uint64_t calculate(const struct step *step, uint64_t left, uint64_t right,
+static uint64_t calculate(const struct formula_node *node, uint64_t left, uint64_t right,
                           const struct registers *registers)
 {
-    switch ((enum operation)step->operation) {
+    switch ((enum operation)node->operation) {
     case TERM_OPAQUE:
     case TERM_CONSTANT:
         break;
     case TERM_SAMPLED:
-        return registers->values[step->constant];
+        return registers->values[node->constant];
     case TERM_ADD:
         return left + right;
     case TERM_SUBTRACT:
@@ -55,7 +55,7 @@ static uint64_t calculate(const struct step *step, uint64_t left, uint64_t right
     case TERM_RESULT_FLAGS:
         return result_flags(left, right);
     }
-    return step->constant;
+    return node->constant;
 }
 
 bool formula_run(const struct formula *formula, const struct registers *registers,
@@ -65,10 +65,10 @@ bool formula_run(const struct formula *formula, const struct registers *register
     uint64_t mask = low_bits(UINT64_MAX, registers->bits);
     bool passed = true;
     slots[0] = 0;
-    for (size_t i = 0; i < formula->steps.count; i++) {
-        const struct step *step = &formula->steps.items[i];
-        slots[i + 1] = calculate(step, slots[step->left], slots[step->right], registers) & mask;
-        passed &= !(step->is_check && slots[i + 1]);
+    for (size_t i = 0; i < formula->nodes.count; i++) {
+        const struct formula_node *node = &formula->nodes.items[i];
+        slots[i + 1] = calculate(node, slots[node->left], slots[node->right], registers) & mask;
+        passed &= !(node->is_check && slots[i + 1]);
     }
     return passed;
 }

@@ -50,24 +50,24 @@ static bool undo(struct solver *solver, term_id id)
     return true;
 }
 
-static slot_id add_step(struct solver *solver, struct step step)
+static slot_id add_node(struct solver *solver, struct formula_node node)
 {
     struct formula *formula = solver->formula;
-    if (formula->steps.count == MOST_STEPS ||
-        (has_operands(step.operation) && (!step.left || !step.right)))
+    if (formula->nodes.count == MOST_NODES ||
+        (has_operands(node.operation) && (!node.left || !node.right)))
         return 0;
-    VECTOR_PUSH(&formula->steps, step);
-    return formula->steps.count;
+    VECTOR_PUSH(&formula->nodes, node);
+    return formula->nodes.count;
 }
 
 static slot_id emit_way(struct solver *solver, const struct term *way)
 {
-    struct step step = {.operation = way->operation, .constant = way->constant};
+    struct formula_node node = {.operation = way->operation, .constant = way->constant};
     if (has_operands(way->operation)) {
-        step.left = solver_emit(solver, way->left);
-        step.right = step.left ? solver_emit(solver, way->right) : 0;
+        node.left = solver_emit(solver, way->left);
+        node.right = node.left ? solver_emit(solver, way->right) : 0;
     }
-    return add_step(solver, step);
+    return add_node(solver, node);
 }
 
 slot_id solver_emit(struct solver *solver, term_id term)
@@ -93,13 +93,13 @@ void solver_init(struct solver *solver, const struct trace *trace, struct formul
 
 static slot_id emit_sampled(struct solver *solver, unsigned number)
 {
-    return add_step(solver, (struct step){.operation = TERM_SAMPLED, .constant = number});
+    return add_node(solver, (struct formula_node){.operation = TERM_SAMPLED, .constant = number});
 }
 
 static void check_equal(struct solver *solver, slot_id left, slot_id right)
 {
-    add_step(solver,
-             (struct step){.operation = TERM_XOR, .left = left, .right = right, .is_check = true});
+    add_node(solver, (struct formula_node){
+                         .operation = TERM_XOR, .left = left, .right = right, .is_check = true});
 }
 
 // `undone` marks the terms that an operand was learnt from: they agree by construction.
@@ -155,14 +155,15 @@ static void check_widths(struct solver *solver)
             continue;
         if (term->operation == TERM_SIGN_EXTEND) {
             slot_id sampled = emit_sampled(solver, number);
-            check_equal(
-                solver, sampled,
-                add_step(solver, (struct step){TERM_SIGN_EXTEND, sampled,
-                                               solver_emit(solver, term->right), false, 0}));
+            check_equal(solver, sampled,
+                        add_node(solver, (struct formula_node){TERM_SIGN_EXTEND, sampled,
+                                                               solver_emit(solver, term->right),
+                                                               false, 0}));
         } else if (low_bits(~possible[id], trace->bits)) {
-            slot_id mask = add_step(
-                solver, (struct step){.operation = TERM_CONSTANT, .constant = ~possible[id]});
-            add_step(solver, (struct step){TERM_AND, emit_sampled(solver, number), mask, true, 0});
+            slot_id mask = add_node(solver, (struct formula_node){.operation = TERM_CONSTANT,
+                                                                  .constant = ~possible[id]});
+            add_node(solver,
+                     (struct formula_node){TERM_AND, emit_sampled(solver, number), mask, true, 0});
         }
     }
 }
@@ -172,17 +173,18 @@ static void check_flags(struct solver *solver)
     slot_id expected = solver_emit(solver, solver->trace->result_flags);
     if (!expected)
         return;
-    struct step mask = {.operation = TERM_CONSTANT, .constant = RESULT_FLAGS};
-    struct step actual = {.operation = TERM_AND, .left = emit_sampled(solver, REGISTER_FLAGS)};
-    actual.right = add_step(solver, mask);
-    check_equal(solver, expected, add_step(solver, actual));
+    struct formula_node mask = {.operation = TERM_CONSTANT, .constant = RESULT_FLAGS};
+    struct formula_node actual = {.operation = TERM_AND,
+                                  .left = emit_sampled(solver, REGISTER_FLAGS)};
+    actual.right = add_node(solver, mask);
+    check_equal(solver, expected, add_node(solver, actual));
 }
 
 static void check_assertions(struct solver *solver)
 {
     for (size_t i = 0; i < solver->trace->assertion_count; i++) {
         slot_id value = solver_emit(solver, solver->trace->assertions[i]);
-        add_step(solver, (struct step){TERM_OR, value, value, true, 0});
+        add_node(solver, (struct formula_node){TERM_OR, value, value, true, 0});
     }
 }
 

@@ -5,36 +5,36 @@
 #include "pagesnoop/source/recovery/trace.h"
 
 enum {
-    MOST_STEPS = 255
+    MOST_NODES = 255
 };
 
-// The position of a step's value among the results. 0 stands for a value that cannot be computed.
+// The position of a node's value among the results. 0 stands for a value that cannot be computed.
 typedef uint8_t slot_id;
 
-struct step {
+struct formula_node {
     uint8_t operation;
     slot_id left, right;
     bool is_check; // the result is 0 if the traced instructions really ran
     uint64_t constant;
 };
 
-// Step N fills slot N + 1. All zeros is an empty formula.
+// Node N fills slot N + 1. All zeros is an empty formula.
 struct formula {
-    VECTOR(struct step) steps;
+    VECTOR(struct formula_node) nodes;
 };
 
 struct results {
-    uint64_t slots[MOST_STEPS + 1];
+    uint64_t slots[MOST_NODES + 1];
 };
 
 void formula_deinit(struct formula *formula);
-// Gives back the room for further steps.
+// Gives back the room for further nodes.
 void formula_trim(struct formula *formula);
 // Returns whether every check passed. The results are complete either way.
 bool formula_run(const struct formula *formula, const struct registers *registers,
                  struct results *results);
 
-// Works out which terms of one trace follow from a sample, and adds their steps to a formula.
+// Works out which terms of one trace follow from a sample, and adds their nodes to a formula.
 struct solver {
     const struct trace *trace;
     struct formula *formula;

@@ -6,8 +6,8 @@
 #include "pagesnoop/pipeline/process_view.h"
 #include "pagesnoop/pipeline/stream_events.h"
 
-// What all the bursts of a stream share. Set `attr` to a plan's probe; the rest start as zeros.
-struct burst_pool {
+// What all the probes of a stream share. Set `attr` to a plan's probe; the rest start as zeros.
+struct probe_pool {
     struct perf_event_attr attr;
     struct map set_by_thread;
     size_t set;
@@ -15,7 +15,7 @@ struct burst_pool {
 };
 
 // Some hits of one instruction in one thread. Set the first two; the rest start as zeros.
-struct burst {
+struct probe {
     uint32_t tid;
     uint64_t ip;
     struct breakpoint breakpoint;
@@ -24,23 +24,23 @@ struct burst {
     struct buffer records; // the hits that are yet to be decoded
 };
 
-enum burst_start {
-    BURST_STARTED,
-    BURST_MUST_WAIT, // for credit or for a free breakpoint
-    BURST_REFUSED,
+enum probe_start {
+    PROBE_STARTED,
+    PROBE_MUST_WAIT, // for credit or for a free breakpoint
+    PROBE_REFUSED,
 };
 
 // Each timer sample pays for about one hit.
-void burst_pool_earn(struct burst_pool *pool);
+void probe_pool_earn(struct probe_pool *pool);
 // Asks for as many hits up to `most` as can be paid for.
-enum burst_start burst_start(struct burst_pool *pool, struct burst *burst, size_t least,
+enum probe_start probe_start(struct probe_pool *pool, struct probe *probe, size_t least,
                              size_t most);
-// Fetches the new hits, and ends the burst if that was all, if it is overdue, or with `last`.
-void burst_collect(struct burst_pool *pool, struct burst *burst, bool last);
+// Fetches the new hits, and ends the probe if that was all, if it is overdue, or with `last`.
+void probe_collect(struct probe_pool *pool, struct probe *probe, bool last);
 // Passes each fetched hit through the event's source, and forgets it.
-void burst_decode(const struct burst_pool *pool, struct burst *burst,
+void probe_decode(const struct probe_pool *pool, struct probe *probe,
                   const struct stream_event *event, struct target_view *view,
                   void (*visit)(const struct decode_request *hit, const struct sample *seen,
                                 void *context),
                   void *context);
-void burst_deinit(struct burst_pool *pool, struct burst *burst);
+void probe_deinit(struct probe_pool *pool, struct probe *probe);

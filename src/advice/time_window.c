@@ -1,52 +1,52 @@
-#include "pagesnoop/advice/period.h"
+#include "pagesnoop/advice/time_window.h"
 
 #include "pagesnoop/base/clock.h"
 
-void period_init(struct period *period, const struct filter *filter)
+void time_window_init(struct time_window *window, const struct filter *filter)
 {
-    *period = (struct period){.last = UINT64_MAX};
+    *window = (struct time_window){.last = UINT64_MAX};
     for (size_t i = 0; filter && i < filter->terms.count; i++) {
         const struct filter_term *term = &filter->terms.items[i];
-        if (!filter_term_is_period(term))
+        if (!filter_term_is_window(term))
             continue;
-        period->first = max_u64(period->first, term->values.items[0].first);
-        period->last = min_u64(period->last, term->values.items[0].last);
+        window->first = max_u64(window->first, term->values.items[0].first);
+        window->last = min_u64(window->last, term->values.items[0].last);
     }
 }
 
-bool period_is_whole(const struct period *period)
+bool time_window_is_whole(const struct time_window *window)
 {
-    return !period->first && period->last == UINT64_MAX;
+    return !window->first && window->last == UINT64_MAX;
 }
 
-void period_add_totals(struct period *period, const struct totals *totals)
+void time_window_add_totals(struct time_window *window, const struct totals *totals)
 {
-    if (totals->time <= period->first)
-        period->before = *totals;
-    else if (period->after.time < period->last)
-        period->after = *totals;
+    if (totals->time <= window->first)
+        window->before = *totals;
+    else if (window->after.time < window->last)
+        window->after = *totals;
 }
 
-static bool holds(const struct period *period, const struct batch *batch, size_t index)
+static bool holds(const struct time_window *window, const struct batch *batch, size_t index)
 {
     uint64_t time = batch->columns[SAMPLE_TIME][index] * MICROSECOND;
-    return time >= period->first && time <= period->last;
+    return time >= window->first && time <= window->last;
 }
 
-void period_add_samples(struct period *period, struct heat *heat, const struct catalog *catalog,
-                        const struct batch *batch)
+void time_window_add_samples(struct time_window *window, struct heat *heat,
+                             const struct catalog *catalog, const struct batch *batch)
 {
-    if (period_is_whole(period)) {
+    if (time_window_is_whole(window)) {
         heat_add(heat, catalog, batch);
         return;
     }
     AUTO(batch_deinit) struct batch within;
     batch_init(&within, batch->present, batch->count + 1);
     for (size_t i = 0; i < batch->count; i++) {
-        period->weight += batch_weight(batch, i);
-        if (!holds(period, batch, i))
+        window->weight += batch_weight(batch, i);
+        if (!holds(window, batch, i))
             continue;
-        period->kept += batch_weight(batch, i);
+        window->kept += batch_weight(batch, i);
         struct sample sample = batch_sample(batch, i);
         batch_append(&within, &sample);
     }
@@ -65,24 +65,24 @@ static struct optional growth(struct optional before, struct optional after)
                              .known = after.known};
 }
 
-// Totals are read about once a second, so those of the period are estimates. What decides how much
+// Totals are read about once a second, so those of the window are estimates. What decides how much
 // went unsampled keeps the proportions of the whole recording, where it is exact.
-const struct catalog *period_catalog(struct period *period, const struct catalog *whole)
+const struct catalog *time_window_catalog(struct time_window *window, const struct catalog *whole)
 {
-    if (period_is_whole(period))
+    if (time_window_is_whole(window))
         return whole;
-    const struct totals *before = &period->before, *after = &period->after;
-    uint64_t end = min_u64(period->last, whole->duration),
-             duration = end - min_u64(period->first, end);
-    double of_samples = period->weight > 0 ? period->kept / period->weight : 0;
+    const struct totals *before = &window->before, *after = &window->after;
+    uint64_t end = min_u64(window->last, whole->duration),
+             duration = end - min_u64(window->first, end);
+    double of_samples = window->weight > 0 ? window->kept / window->weight : 0;
     double of_time =
         after->time > before->time ? (double)duration / (double)(after->time - before->time) : 0;
     struct optional user = growth(before->user_time, after->user_time);
 
-    period->catalog = *whole;
-    period->catalog.duration = duration;
-    period->catalog.lost = saturate_u64((double)whole->lost * of_samples);
-    struct totals *totals = &period->catalog.totals;
+    window->catalog = *whole;
+    window->catalog.duration = duration;
+    window->catalog.lost = saturate_u64((double)whole->lost * of_samples);
+    struct totals *totals = &window->catalog.totals;
     totals->time = duration;
     totals->lost_samples = scaled(whole->totals.lost_samples, of_samples);
     totals->user_time = scaled(whole->totals.user_time, of_samples);
@@ -92,5 +92,5 @@ const struct catalog *period_catalog(struct period *period, const struct catalog
     totals->cpu_time = scaled(growth(before->cpu_time, after->cpu_time), of_time);
     totals->faults = scaled(growth(before->faults, after->faults), of_time);
     totals->dtlb_misses = scaled(growth(before->dtlb_misses, after->dtlb_misses), of_time);
-    return &period->catalog;
+    return &window->catalog;
 }

@@ -1,4 +1,4 @@
-// The host of live capture: answers the pipeline from /proc and /sys.
+// The inspector of live capture: answers the pipeline from /proc and /sys.
 #pragma once
 
 #include "pagesnoop/base/rate_limiter.h"
@@ -13,12 +13,12 @@ struct known_thread {
     uint64_t pointer;
 };
 
-struct live_host {
-    struct host host;
+struct live_inspector {
+    struct inspector inspector;
     struct target_filter *filter;
     struct cgroup_hierarchy hierarchy;
     struct filesystems *filesystems;
-    struct snapshots *snapshots; // or NULL; the host destroys it
+    struct snapshots *snapshots; // or NULL; the inspector destroys it
     struct page_lookup *pages;
     struct owner_lookup owners;
     struct rate_limiter owner_time;
@@ -26,5 +26,5 @@ struct live_host {
 };
 
 // `columns` are those that the sink wants.
-struct live_host *live_host_create(struct target_filter *filter, column_set columns);
-void live_host_destroy(struct live_host *live);
+struct live_inspector *live_inspector_create(struct target_filter *filter, column_set columns);
+void live_inspector_destroy(struct live_inspector *live);

@@ -1,5 +1,5 @@
 // What the pipeline may ask of the machine that its stream comes from. Every member is optional, so
-// all zeros is a host that knows nothing, as perf.data's does.
+// all zeros is an inspector that knows nothing, as perf.data's does.
 #pragma once
 
 #include "pagesnoop/host/cgroups.h"
@@ -19,7 +19,7 @@ struct observation {
     struct vma *correction;
 };
 
-struct host {
+struct inspector {
     const struct cgroup_hierarchy *cgroups;
     bool has_files;         // the processes' programs and libraries can be opened
     uint64_t only_node;     // plus 1, if there is just one
@@ -27,36 +27,36 @@ struct host {
     uint64_t tidy_interval; // between searches for processes that left without a record
 
     // Whether it belongs to the target. Records come in time order.
-    bool (*accepts)(struct host *host, const struct perf_record *record);
-    bool (*accepts_cgroup)(struct host *host, const char *path);
-    bool (*read_thread)(struct host *host, pid_t pid, pid_t tid, struct task_stat *stat);
+    bool (*accepts)(struct inspector *inspector, const struct perf_record *record);
+    bool (*accepts_cgroup)(struct inspector *inspector, const char *path);
+    bool (*read_thread)(struct inspector *inspector, pid_t pid, pid_t tid, struct task_stat *stat);
     // Corrects the process's table. False if that is not permitted.
-    bool (*list_mappings)(struct host *host, struct tracked_process *process);
+    bool (*list_mappings)(struct inspector *inspector, struct tracked_process *process);
     // Tells hugetlb and tmpfs, which records do not always show.
-    void (*classify)(struct host *host, pid_t tid, struct vma *vma);
+    void (*classify)(struct inspector *inspector, pid_t tid, struct vma *vma);
     // A time before which the process has exited, or 0 if it lives.
-    uint64_t (*gone_at)(struct host *host, const struct tracked_process *process);
+    uint64_t (*gone_at)(struct inspector *inspector, const struct tracked_process *process);
     // The first is called for every sample, and the second after a process's last.
-    void (*watch)(struct host *host, struct tracked_process *process, uint64_t time);
-    void (*forget)(struct host *host, const struct tracked_process *process);
+    void (*watch)(struct inspector *inspector, struct tracked_process *process, uint64_t time);
+    void (*forget)(struct inspector *inspector, const struct tracked_process *process);
 
     // The samples of a round, up to `time`, were all taken before it begins.
-    void (*begin_round)(struct host *host, uint64_t time);
+    void (*begin_round)(struct inspector *inspector, uint64_t time);
     // `range` is where the table puts the address, or NULL.
-    void (*observe)(struct host *host, struct tracked_process *process,
+    void (*observe)(struct inspector *inspector, struct tracked_process *process,
                     const struct mapping_range *range, const struct sample *sample, uint64_t time,
                     struct observation *seen);
-    uint64_t (*page_size)(struct host *host, struct tracked_process *process,
+    uint64_t (*page_size)(struct inspector *inspector, struct tracked_process *process,
                           const struct mapping_range *range, uint64_t address);
     // False if there is no time for it now.
-    bool (*find_owner)(struct host *host, struct tracked_process *process,
+    bool (*find_owner)(struct inspector *inspector, struct tracked_process *process,
                        const struct mapping *mapping, enum owner *owner);
     // Of the thread that was sampled last.
-    uint64_t (*thread_pointer)(struct host *host, struct tracked_process *process);
-    size_t (*read)(struct host *host, struct tracked_process *process, uint64_t address,
+    uint64_t (*thread_pointer)(struct inspector *inspector, struct tracked_process *process);
+    size_t (*read)(struct inspector *inspector, struct tracked_process *process, uint64_t address,
                    void *bytes, size_t size);
 };
 
-#define HOST_ASK(host, method, otherwise, ...) \
-    ((host)->method ? (host)->method(host, __VA_ARGS__) : (otherwise))
-#define HOST_TELL(host, method, ...) HOST_ASK(host, method, (void)0, __VA_ARGS__)
+#define HOST_ASK(inspector, method, otherwise, ...) \
+    ((inspector)->method ? (inspector)->method(inspector, __VA_ARGS__) : (otherwise))
+#define HOST_TELL(inspector, method, ...) HOST_ASK(inspector, method, (void)0, __VA_ARGS__)

@@ -1,0 +1,194 @@
+#include "pagesnoop/capture/live_inspector.h"
+
+#include "pagesnoop/base/cpu_list.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define LIVE(pointer) CONTAINER_OF(pointer, struct live_inspector, inspector)
+
+static bool accepts(struct inspector *inspector, const struct perf_record *record)
+{
+    return target_filter_accepts(LIVE(inspector)->filter, record);
+}
+
+static bool accepts_cgroup(struct inspector *inspector, const char *path)
+{
+    return target_filter_accepts_cgroup(LIVE(inspector)->filter, path);
+}
+
+static bool read_thread(struct inspector *inspector, pid_t pid, pid_t tid, struct task_stat *stat)
+{
+    (void)inspector;
+    return task_stat_read(pid, tid, stat);
+}
+
+static void classify(struct inspector *inspector, pid_t tid, struct vma *vma)
+{
+    filesystems_classify(LIVE(inspector)->filesystems, tid, vma);
+}
+
+static bool list_mappings(struct inspector *inspector, struct tracked_process *process)
+{
+    AUTO(maps_listing_deinit) struct maps_listing listing = {0};
+    bool listed = maps_listing_read(&listing, process->owner.tid);
+    bool permitted = listed || (errno != EACCES && errno != EPERM);
+    struct task_stat stat;
+    if (!listing.vmas.count && task_stat_read(process->owner.pid, process->owner.pid, &stat) &&
+        stat.state == 'Z') {
+        process->main_thread_exited = true;
+        tracked_process_run(process, process->running_tid);
+        listed = maps_listing_read(&listing, process->owner.tid);
+        permitted = listed || (errno != EACCES && errno != EPERM);
+    }
+    uint64_t now = clock_now(), previous_end = 0;
+    bool prune = address_space_range_count(process->owner.space) > STALE_RANGE_ALLOWANCE;
+    VECTOR_FOR_EACH(vma, &listing.vmas) {
+        classify(inspector, process->owner.tid, vma);
+        address_space_correct(process->owner.space, vma->start, vma, now);
+        if (prune)
+            address_space_clear(process->owner.space, previous_end, vma->start);
+        previous_end = vma->end;
+    }
+    process->listed_at = now;
+    process->listed_ranges = address_space_range_count(process->owner.space);
+    process->knows_mappings |= listed;
+    return permitted;
+}
+
+// Its other threads may outlive the main one, and we may never have heard of them.
+static uint64_t gone_at(struct inspector *inspector, const struct tracked_process *process)
+{
+    (void)inspector;
+    if (kill(process->owner.pid, 0) && errno == ESRCH)
+        return clock_now();
+    pid_vector threads = {0};
+    if (process->main_thread_exited)
+        tasks_list_threads(process->owner.pid, &threads);
+    bool finished = process->main_thread_exited && threads.count <= 1;
+    VECTOR_FREE(&threads);
+    return finished ? clock_now() : 0;
+}
+
+static void watch(struct inspector *inspector, struct tracked_process *process, uint64_t time)
+{
+    if (!LIVE(inspector)->snapshots || !process->fact.id || time <= process->watched_at + SECOND)
+        return;
+    snapshots_watch(LIVE(inspector)->snapshots, process->fact.id, process->owner.pid,
+                    process->owner.tid);
+    process->watched_at = time;
+}
+
+static void forget(struct inspector *inspector, const struct tracked_process *process)
+{
+    if (process->watched_at)
+        snapshots_forget(LIVE(inspector)->snapshots, process->fact.id,
+                         process->replaced_at ? process->replaced_at : process->gone_at);
+}
+
+static void begin_round(struct inspector *inspector, uint64_t time)
+{
+    (void)time;
+    page_lookup_begin_round(LIVE(inspector)->pages);
+}
+
+static void observe(struct inspector *inspector, struct tracked_process *process,
+                    const struct mapping_range *range, const struct sample *sample, uint64_t time,
+                    struct observation *seen)
+{
+    page_lookup_observe(LIVE(inspector)->pages, process, range, sample, time, seen);
+}
+
+static uint64_t page_size(struct inspector *inspector, struct tracked_process *process,
+                          const struct mapping_range *range, uint64_t address)
+{
+    return page_lookup_size(LIVE(inspector)->pages, process, range, address);
+}
+
+static size_t read_memory(struct inspector *inspector, struct tracked_process *process,
+                          uint64_t address, void *bytes, size_t size)
+{
+    return memory_read(page_lookup_memory(LIVE(inspector)->pages, process), address, bytes, size);
+}
+
+static uint64_t thread_pointer(struct inspector *inspector, struct tracked_process *process)
+{
+    pid_t tid = (pid_t)process->running_tid;
+    struct known_thread *known =
+        &LIVE(inspector)->threads[process->running_tid % ARRAY_SIZE(LIVE(inspector)->threads)];
+    uint64_t now = clock_now();
+    if (known->process != process->owner.serial || known->tid != tid || known->until < now)
+        *known = (struct known_thread){
+            process->owner.serial, now + SECOND, tid,
+            memory_thread_pointer(page_lookup_memory(LIVE(inspector)->pages, process), tid)};
+    return known->pointer;
+}
+
+// Looking takes at most a small share of the time, however many mappings there are.
+static bool find_owner(struct inspector *inspector, struct tracked_process *process,
+                       const struct mapping *mapping, enum owner *owner)
+{
+    enum {
+        TIME_SHARE = 100
+    };
+    struct live_inspector *live = LIVE(inspector);
+    uint64_t start = clock_now(), cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    if (live->owner_time.since > start)
+        return false;
+    *owner = owner_lookup_find(&live->owners, process, mapping,
+                               page_lookup_memory(live->pages, process)->page_sizes.tables.pagemap);
+    rate_limiter_postpone(&live->owner_time, start,
+                          TIME_SHARE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time),
+                          10 * SECOND);
+    return true;
+}
+
+static uint64_t find_only_node(void)
+{
+    struct cpu_list nodes;
+    AUTO_ERROR struct error *error = cpu_list_read("/sys/devices/system/node/online", &nodes);
+    if (error) // a kernel without NUMA
+        return 1;
+    return cpu_list_count(&nodes) == 1 ? 1 + cpu_list_next(&nodes, 0) : 0;
+}
+
+struct live_inspector *live_inspector_create(struct target_filter *filter, column_set columns)
+{
+    struct live_inspector *live = xcalloc(1, sizeof(*live));
+    error_destroy(cgroup_hierarchy_init(&live->hierarchy)); // then samples have no cgroup
+    live->inspector = (struct inspector){.cgroups = live->hierarchy.mount ? &live->hierarchy : NULL,
+                                         .has_files = true,
+                                         .only_node = find_only_node(),
+                                         .tidy_interval = SECOND,
+                                         .accepts = accepts,
+                                         .accepts_cgroup = accepts_cgroup,
+                                         .read_thread = read_thread,
+                                         .list_mappings = list_mappings,
+                                         .classify = classify,
+                                         .gone_at = gone_at,
+                                         .watch = watch,
+                                         .forget = forget,
+                                         .begin_round = begin_round,
+                                         .observe = observe,
+                                         .page_size = page_size,
+                                         .thread_pointer = thread_pointer,
+                                         .read = read_memory,
+                                         .find_owner = find_owner};
+    live->filter = filter;
+    live->filesystems = filesystems_create();
+    live->pages = page_lookup_create(live->filesystems, live->inspector.only_node
+                                                            ? columns & ~SAMPLE_BIT(SAMPLE_NODE)
+                                                            : columns);
+    return live;
+}
+
+void live_inspector_destroy(struct live_inspector *live)
+{
+    if (live->snapshots)
+        snapshots_destroy(live->snapshots);
+    page_lookup_destroy(live->pages);
+    owner_lookup_deinit(&live->owners);
+    cgroup_hierarchy_deinit(&live->hierarchy);
+    filesystems_destroy(live->filesystems);
+    free(live);
+}

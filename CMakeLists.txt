@@ -61,13 +61,12 @@ else()
 endif()
 
 add_library(core STATIC ${sources})
-target_include_directories(core PUBLIC include)
+target_include_directories(core PUBLIC include src)
 target_compile_definitions(core PUBLIC PAGESNOOP_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${PAGESNOOP_HAVE_ZYDIS}>:PAGESNOOP_HAVE_ZYDIS>)
 
 # `.incbin "FOLDER/FILE"` embeds an asset in a source file of the same folder. The compiler's own
 # dependency scan does not see that directive.
-target_include_directories(core PRIVATE src)
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.html src/*.css src/*.js)
 foreach(asset ${assets})
     get_filename_component(folder ${asset} DIRECTORY)

@@ -1,6 +1,6 @@
 #include "pagesnoop/advice/advice.h"
 
-#include "pagesnoop/advice/ranking.h"
+#include "advice/ranking.h"
 #include "pagesnoop/base/clock.h"
 
 #include <math.h>

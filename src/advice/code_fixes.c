@@ -1,4 +1,4 @@
-#include "pagesnoop/advice/code_fixes.h"
+#include "advice/code_fixes.h"
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"

@@ -2,7 +2,7 @@
 
 #include "pagesnoop/advice/runtime_fixes.h"
 
-#include "pagesnoop/advice/code_fixes.h"
+#include "advice/code_fixes.h"
 #include "pagesnoop/base/units.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
-#include "pagesnoop/advice/merit.h"
+#include "advice/merit.h"
 
-#include "pagesnoop/advice/smoothing.h"
+#include "advice/smoothing.h"
 
 enum {
     LEAST_TO_JUDGE = 20, // samples in a block, to call it covered

@@ -1,7 +1,7 @@
-#include "pagesnoop/advice/ranking.h"
+#include "advice/ranking.h"
 
+#include "advice/merit.h"
 #include "pagesnoop/advice/fixes.h"
-#include "pagesnoop/advice/merit.h"
 #include "pagesnoop/advice/runtime_fixes.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "pagesnoop/advice/smoothing.h"
+#include "advice/smoothing.h"
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"

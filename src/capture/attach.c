@@ -1,8 +1,8 @@
-#include "pagesnoop/capture/attach.h"
+#include "capture/attach.h"
 
+#include "capture/fork_wait.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/capture/fork_wait.h"
 #include "pagesnoop/host/machine.h"
 
 #include <errno.h>

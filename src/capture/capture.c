@@ -1,11 +1,11 @@
 #include "pagesnoop/capture/capture.h"
 
+#include "capture/worker.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/capture/worker.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/pagemap.h"
 #include "pagesnoop/host/proc.h"
+#include "pagesnoop/pages/pagemap.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "pagesnoop/capture/cpu_accounts.h"
+#include "capture/cpu_accounts.h"
 
 #include "pagesnoop/base/clock.h"
 

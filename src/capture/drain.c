@@ -1,4 +1,4 @@
-#include "pagesnoop/capture/drain.h"
+#include "capture/drain.h"
 
 #include "pagesnoop/base/clock.h"
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/capture/events.h"
+#include "capture/events.h"
 
 #include "pagesnoop/base/clock.h"
 

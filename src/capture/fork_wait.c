@@ -1,7 +1,7 @@
-#include "pagesnoop/capture/fork_wait.h"
+#include "capture/fork_wait.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/perf/event.h"
 
 // Far more CPU time than a fork takes, apart from copying the page tables. It is no longer because

@@ -1,4 +1,4 @@
-#include "pagesnoop/capture/live_inspector.h"
+#include "capture/live_inspector.h"
 
 #include "pagesnoop/base/cpu_list.h"
 

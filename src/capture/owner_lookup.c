@@ -1,10 +1,10 @@
-#include "pagesnoop/capture/owner_lookup.h"
+#include "capture/owner_lookup.h"
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/proc.h"
-#include "pagesnoop/host/runtimes.h"
 #include "pagesnoop/model/owner.h"
+#include "pagesnoop/pages/runtimes.h"
 
 #include <sys/mman.h>
 

@@ -1,9 +1,9 @@
-#include "pagesnoop/capture/page_lookup.h"
+#include "capture/page_lookup.h"
 
 #include "pagesnoop/base/rate_limiter.h"
-#include "pagesnoop/host/folios.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/pages/folios.h"
+#include "pagesnoop/pages/pagemap.h"
 
 // How long a block's leaf stands in for a page that has since been unmapped.
 #define PAGE_CLASS_MEMORY (250 * MILLISECOND)

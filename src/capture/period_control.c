@@ -1,4 +1,4 @@
-#include "pagesnoop/capture/period_control.h"
+#include "capture/period_control.h"
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/map.h"

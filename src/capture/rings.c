@@ -1,4 +1,4 @@
-#include "pagesnoop/capture/rings.h"
+#include "capture/rings.h"
 
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/perf/event.h"

@@ -1,10 +1,10 @@
-#include "pagesnoop/capture/snapshots.h"
+#include "capture/snapshots.h"
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/base/rate_limiter.h"
-#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/settings.h"
+#include "pagesnoop/pages/memory_scan.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,10 +1,10 @@
-#include "pagesnoop/capture/worker.h"
+#include "capture/worker.h"
 
+#include "capture/live_inspector.h"
+#include "capture/period_control.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/capture/live_inspector.h"
-#include "pagesnoop/capture/period_control.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/pagemap.h"
+#include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/pipeline/pipeline.h"
 
 #include <malloc.h>

@@ -1,11 +1,11 @@
+#include "cli/advisor.h"
+#include "cli/command.h"
+#include "cli/input.h"
+#include "cli/options/capture.h"
+#include "cli/options/code.h"
+#include "cli/output.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/cli/advisor.h"
-#include "pagesnoop/cli/capture_options.h"
-#include "pagesnoop/cli/code_option.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/input.h"
-#include "pagesnoop/cli/output.h"
-#include "pagesnoop/cli/ui.h"
 #include "pagesnoop/output/advice_text.h"
 
 #define DEFAULT_DURATION (10 * SECOND)

@@ -1,13 +1,13 @@
-#include "pagesnoop/cli/advisor.h"
+#include "cli/advisor.h"
 
+#include "cli/command.h"
+#include "cli/session.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/session.h"
-#include "pagesnoop/cli/ui.h"
-#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/tasks.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/pages/memory_scan.h"
 
 #include <string.h>
 #include <sys/utsname.h>

@@ -1,4 +1,4 @@
-#include "pagesnoop/cli/candidates.h"
+#include "cli/candidates.h"
 
 #include "pagesnoop/base/words.h"
 #include "pagesnoop/diff/diff.h"

@@ -1,7 +1,7 @@
-#include "pagesnoop/cli/command.h"
+#include "cli/command.h"
 
+#include "cli/ui.h"
 #include "pagesnoop/base/words.h"
-#include "pagesnoop/cli/ui.h"
 
 #include <string.h>
 

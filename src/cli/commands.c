@@ -1,4 +1,4 @@
-#include "pagesnoop/cli/command.h"
+#include "cli/command.h"
 
 extern const struct command command_record;
 extern const struct command command_report;

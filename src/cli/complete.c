@@ -1,7 +1,7 @@
 // `pagesnoop __complete WORD...` serves the scripts in completions/. It gets the words after the
 // program's name, up to the one under the cursor, and prints the candidates for that last one.
+#include "cli/candidates.h"
 #include "pagesnoop/base/vector.h"
-#include "pagesnoop/cli/candidates.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,15 +1,15 @@
 #include "pagesnoop/diff/diff.h"
 
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/input.h"
-#include "pagesnoop/cli/output.h"
-#include "pagesnoop/cli/ui.h"
-#include "pagesnoop/cli/view_options.h"
+#include "cli/command.h"
+#include "cli/input.h"
+#include "cli/options/view.h"
+#include "cli/output.h"
+#include "cli/ui.h"
 #include "pagesnoop/output/diff_text.h"
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/html_report.h"
 
-#include "pagesnoop/cli/code_option.h"
+#include "cli/options/code.h"
 #include <string.h>
 
 enum {

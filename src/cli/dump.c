@@ -1,15 +1,15 @@
+#include "cli/command.h"
+#include "cli/input.h"
+#include "cli/options/view.h"
+#include "cli/output.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/input.h"
-#include "pagesnoop/cli/output.h"
-#include "pagesnoop/cli/ui.h"
-#include "pagesnoop/cli/view_options.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/selection.h"
 #include "pagesnoop/source/source.h"
 
-#include "pagesnoop/cli/code_option.h"
+#include "cli/options/code.h"
 #include <string.h>
 
 struct dump_options {

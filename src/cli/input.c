@@ -1,15 +1,15 @@
-#include "pagesnoop/cli/input.h"
+#include "cli/input.h"
 
+#include "cli/ui.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/ui.h"
 #include "pagesnoop/code/site_resolver.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/perf_data/reader.h"
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
 
-#include "pagesnoop/cli/code_option.h"
+#include "cli/options/code.h"
 #include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>

@@ -1,9 +1,9 @@
+#include "cli/command.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/vector.h"
 #include "pagesnoop/base/words.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/ui.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
-#include "pagesnoop/cli/output.h"
+#include "cli/output.h"
 
+#include "cli/command.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/words.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/ui.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,14 +1,14 @@
+#include "cli/advisor.h"
+#include "cli/command.h"
+#include "cli/options/capture.h"
+#include "cli/promoter.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/advisor.h"
-#include "pagesnoop/cli/capture_options.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/promoter.h"
-#include "pagesnoop/cli/ui.h"
 #include "pagesnoop/host/tasks.h"
 #include "pagesnoop/output/promotion_text.h"
 
-#include "pagesnoop/cli/code_option.h"
+#include "cli/options/code.h"
 #include <string.h>
 
 #define DEFAULT_DURATION (5 * SECOND)

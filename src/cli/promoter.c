@@ -1,12 +1,12 @@
-#include "pagesnoop/cli/promoter.h"
+#include "cli/promoter.h"
 
+#include "cli/session.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/session.h"
-#include "pagesnoop/cli/ui.h"
-#include "pagesnoop/host/collapse.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/memory_scan.h"
 #include "pagesnoop/host/tasks.h"
+#include "pagesnoop/pages/collapse.h"
+#include "pagesnoop/pages/memory_scan.h"
 
 #include <errno.h>
 #include <string.h>

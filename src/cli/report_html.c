@@ -1,14 +1,14 @@
-#include "pagesnoop/cli/report_html.h"
+#include "cli/report_html.h"
 
+#include "cli/advisor.h"
+#include "cli/input.h"
+#include "cli/options/view.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/cli/advisor.h"
-#include "pagesnoop/cli/input.h"
-#include "pagesnoop/cli/view_options.h"
 #include "pagesnoop/code/hot_types.h"
 #include "pagesnoop/output/html_report.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/selection.h"
-#include "pagesnoop/query/unaddressed_sites.h"
+#include "pagesnoop/tally/unaddressed_sites.h"
 
 struct heat_sink {
     struct sink sink;

@@ -1,9 +1,9 @@
-#include "pagesnoop/cli/report_stacks.h"
+#include "cli/report_stacks.h"
 
 #include <unistd.h>
 
-#include "pagesnoop/cli/input.h"
-#include "pagesnoop/cli/ui.h"
+#include "cli/input.h"
+#include "cli/ui.h"
 #include "pagesnoop/output/stack_formats.h"
 
 static struct error *check_options(const struct view_spec *spec, const struct printer *printer)

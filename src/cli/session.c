@@ -1,10 +1,10 @@
-#include "pagesnoop/cli/session.h"
+#include "cli/session.h"
 
+#include "cli/command.h"
+#include "cli/options/code.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/code_option.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/ui.h"
 
 #include <errno.h>
 #include <poll.h>

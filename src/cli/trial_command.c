@@ -1,12 +1,12 @@
 // The trial of a command: each setting is profiled once, and those that change something are timed.
+#include "cli/command.h"
+#include "cli/session.h"
+#include "cli/trial.h"
+#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/launch.h"
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/session.h"
-#include "pagesnoop/cli/trial.h"
-#include "pagesnoop/cli/ui.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/trial/settings.h"
 

@@ -1,8 +1,8 @@
-#include "pagesnoop/cli/ui.h"
+#include "cli/ui.h"
 
+#include "cli/command.h"
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
-#include "pagesnoop/cli/command.h"
 #include "pagesnoop/output/escape.h"
 
 #include <string.h>

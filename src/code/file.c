@@ -1,4 +1,4 @@
-#include "pagesnoop/code/file.h"
+#include "code/file.h"
 
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/target_files.h"
@@ -7,7 +7,7 @@
 #include "pagesnoop/symbols/debug_search.h"
 #include "pagesnoop/symbols/line_table.h"
 
-#include "pagesnoop/code/site_typer.h"
+#include "code/site_typer.h"
 #include <string.h>
 
 // The debug information that is read for lines which a report could find too, and for those that

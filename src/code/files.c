@@ -1,4 +1,4 @@
-#include "pagesnoop/code/files.h"
+#include "code/files.h"
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/target_files.h"

@@ -1,6 +1,6 @@
 #include "pagesnoop/code/hot_types.h"
 
-#include "pagesnoop/code/known_objects.h"
+#include "code/known_objects.h"
 #include "pagesnoop/model/untyped.h"
 
 #define LARGEST_DWARF (64 * MIB)

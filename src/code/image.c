@@ -1,4 +1,4 @@
-#include "pagesnoop/code/image.h"
+#include "code/image.h"
 
 #include "pagesnoop/host/target_files.h"
 

@@ -1,6 +1,6 @@
-#include "pagesnoop/code/jit.h"
+#include "code/jit.h"
 
-#include "pagesnoop/code/object.h"
+#include "code/object.h"
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/source/architecture.h"
 #include "pagesnoop/symbols/perf_map.h"

@@ -1,4 +1,4 @@
-#include "pagesnoop/code/kernel.h"
+#include "code/kernel.h"
 
 #include "pagesnoop/symbols/demangle.h"
 #include "pagesnoop/symbols/kallsyms.h"

@@ -1,4 +1,4 @@
-#include "pagesnoop/code/known_objects.h"
+#include "code/known_objects.h"
 
 #include "pagesnoop/host/debug_files.h"
 #include "pagesnoop/host/debug_package.h"

@@ -1,9 +1,9 @@
 #include "pagesnoop/code/library.h"
 
+#include "code/image.h"
+#include "code/jit.h"
+#include "code/kernel.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/code/image.h"
-#include "pagesnoop/code/jit.h"
-#include "pagesnoop/code/kernel.h"
 
 #include <string.h>
 #include <sys/mman.h>

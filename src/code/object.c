@@ -1,4 +1,4 @@
-#include "pagesnoop/code/object.h"
+#include "code/object.h"
 
 static uint64_t number_at(const struct map *map, uint64_t key, uint64_t subkey)
 {

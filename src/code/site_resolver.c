@@ -1,6 +1,6 @@
 #include "pagesnoop/code/site_resolver.h"
 
-#include "pagesnoop/code/type_resolver.h"
+#include "code/type_resolver.h"
 #include "pagesnoop/symbols/line_table.h"
 
 enum {

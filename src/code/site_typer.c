@@ -1,4 +1,4 @@
-#include "pagesnoop/code/site_typer.h"
+#include "code/site_typer.h"
 
 #include "pagesnoop/types/type_finder.h"
 

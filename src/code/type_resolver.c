@@ -1,4 +1,4 @@
-#include "pagesnoop/code/type_resolver.h"
+#include "code/type_resolver.h"
 
 #include "pagesnoop/model/untyped.h"
 

@@ -1,7 +1,7 @@
+#include "output/formats.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/output/formats.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/output/fix_text.h"
+#include "output/fix_text.h"
 
 #include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"

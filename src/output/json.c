@@ -1,7 +1,7 @@
 #include "pagesnoop/output/json.h"
 
+#include "output/formats.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/output/formats.h"
 
 struct buffer *json_member(struct json *json, const char *key)
 {

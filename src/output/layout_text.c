@@ -1,6 +1,6 @@
-#include "pagesnoop/output/layout_text.h"
+#include "output/layout_text.h"
 
-#include "pagesnoop/query/member_shares.h"
+#include "pagesnoop/tally/member_shares.h"
 
 #include <inttypes.h>
 

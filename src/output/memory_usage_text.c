@@ -1,7 +1,7 @@
 #include "pagesnoop/output/memory_usage_text.h"
 
+#include "output/fix_text.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/output/fix_text.h"
 
 #include <string.h>
 

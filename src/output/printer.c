@@ -1,6 +1,6 @@
+#include "output/formats.h"
+#include "output/html/blocks.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/output/formats.h"
-#include "pagesnoop/output/html_blocks.h"
 
 // Escaping has left no line break, so only commas and quotes call for quoting.
 static void csv_append_cell(struct buffer *line, enum cell_type type, const struct cell *cell)

@@ -1,9 +1,9 @@
 #include "pagesnoop/output/promotion_text.h"
 
+#include "output/fix_text.h"
 #include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
-#include "pagesnoop/output/fix_text.h"
 #include "pagesnoop/output/report_header.h"
 
 static enum tone outcome_tone(enum outcome outcome)

@@ -3,7 +3,7 @@
 #include "pagesnoop/advice/fix.h"
 #include "pagesnoop/output/report_header.h"
 
-#include "pagesnoop/output/type_text.h"
+#include "output/type_text.h"
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>

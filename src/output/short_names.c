@@ -1,7 +1,7 @@
-#include "pagesnoop/output/short_names.h"
+#include "output/short_names.h"
 
+#include "output/formats.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/output/formats.h"
 
 #include <ctype.h>
 

@@ -1,8 +1,8 @@
+#include "output/formats.h"
+#include "output/html/blocks.h"
+#include "output/short_names.h"
+#include "output/text_layout.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/output/formats.h"
-#include "pagesnoop/output/html_blocks.h"
-#include "pagesnoop/output/short_names.h"
-#include "pagesnoop/output/text_layout.h"
 
 enum {
     WIDEST_PARAGRAPH = 120,

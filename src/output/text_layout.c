@@ -1,4 +1,4 @@
-#include "pagesnoop/output/text_layout.h"
+#include "output/text_layout.h"
 
 #include "pagesnoop/output/escape.h"
 

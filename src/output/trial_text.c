@@ -1,10 +1,10 @@
 #include "pagesnoop/output/trial_text.h"
 
+#include "output/fix_text.h"
+#include "output/html/blocks.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
-#include "pagesnoop/output/fix_text.h"
-#include "pagesnoop/output/html_blocks.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
-#include "pagesnoop/output/type_text.h"
+#include "output/type_text.h"
 
-#include "pagesnoop/output/layout_text.h"
+#include "output/layout_text.h"
 
 #include <string.h>
 

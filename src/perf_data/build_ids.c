@@ -1,4 +1,4 @@
-#include "pagesnoop/perf_data/build_ids.h"
+#include "perf_data/build_ids.h"
 
 #include "pagesnoop/base/alloc.h"
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/perf_data/check.h"
+#include "perf_data/check.h"
 
 #include "pagesnoop/perf/record.h"
 

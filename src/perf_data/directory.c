@@ -1,4 +1,4 @@
-#include "pagesnoop/perf_data/directory.h"
+#include "perf_data/directory.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "pagesnoop/perf_data/facts.h"
+#include "perf_data/facts.h"
 
 #include "pagesnoop/source/foreign.h"
 

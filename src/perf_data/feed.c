@@ -1,8 +1,8 @@
-#include "pagesnoop/perf_data/feed.h"
+#include "perf_data/feed.h"
 
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/perf_data/facts.h"
+#include "perf_data/facts.h"
 
 // The stream starts once this much is known, or at the end.
 #define PRELUDE_SIZE (256 * KIB)

@@ -1,4 +1,4 @@
-#include "pagesnoop/perf_data/header.h"
+#include "perf_data/header.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/perf_data/directory.h"
+#include "perf_data/directory.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
-#include "pagesnoop/perf_data/records.h"
+#include "perf_data/records.h"
 
 #include "pagesnoop/base/buffer.h"
-#include "pagesnoop/perf_data/check.h"
+#include "perf_data/check.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 // The sections around the records of a seekable perf.data file.
 #include "pagesnoop/base/buffer.h"
-#include "pagesnoop/perf_data/header.h"
+#include "perf_data/header.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/cgroup_ids.h"
+#include "pipeline/cgroup_ids.h"
 
 #include <string.h>
 

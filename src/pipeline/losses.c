@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/losses.h"
+#include "pipeline/losses.h"
 
 static void add(struct losses *losses, struct loss loss)
 {

@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/mappings.h"
+#include "pipeline/mappings.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/naming.h"
+#include "pipeline/naming.h"
 
 #include <string.h>
 #include <sys/mman.h>

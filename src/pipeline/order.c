@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/order.h"
+#include "pipeline/order.h"
 
 #define SWAP(a, b)                   \
     do {                             \

@@ -1,7 +1,7 @@
-#include "pagesnoop/pipeline/placer.h"
+#include "pipeline/placer.h"
 
-#include "pagesnoop/host/memory.h"
-#include "pagesnoop/pipeline/naming.h"
+#include "pagesnoop/pages/memory.h"
+#include "pipeline/naming.h"
 
 #include <string.h>
 #include <sys/mman.h>

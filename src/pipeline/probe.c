@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/probe.h"
+#include "pipeline/probe.h"
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/cursor.h"

@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/probe_history.h"
+#include "pipeline/probe_history.h"
 
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/map.h"

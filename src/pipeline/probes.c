@@ -1,7 +1,7 @@
-#include "pagesnoop/pipeline/probes.h"
+#include "pipeline/probes.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/pipeline/probe_history.h"
+#include "pipeline/probe_history.h"
 
 // A hit stands in only for a sample that is this near in time.
 #define FARTHEST_HIT (250 * MILLISECOND)

@@ -1,6 +1,6 @@
 #include "pagesnoop/pipeline/process.h"
 
-#include "pagesnoop/host/memory.h"
+#include "pagesnoop/pages/memory.h"
 #include "pagesnoop/pipeline/inspector.h"
 
 #include <string.h>

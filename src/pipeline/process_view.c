@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/process_view.h"
+#include "pipeline/process_view.h"
 
 static struct process_view *unwrap(struct target_view *view)
 {

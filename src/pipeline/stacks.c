@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/stacks.h"
+#include "pipeline/stacks.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

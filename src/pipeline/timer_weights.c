@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/timer_weights.h"
+#include "pipeline/timer_weights.h"
 
 #include <string.h>
 

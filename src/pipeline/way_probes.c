@@ -1,4 +1,4 @@
-#include "pagesnoop/pipeline/way_probes.h"
+#include "pipeline/way_probes.h"
 
 #include "pagesnoop/base/clock.h"
 

@@ -8,7 +8,7 @@
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/query/keys.h"
-#include "pagesnoop/query/system_code.h"
+#include "query/system_code.h"
 
 enum {
     MOST_CALLS = 2048

@@ -1,4 +1,4 @@
-#include "pagesnoop/query/system_code.h"
+#include "query/system_code.h"
 
 #include <fnmatch.h>
 

@@ -5,7 +5,7 @@
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/base/vector.h"
 #include "pagesnoop/perf/ring.h"
-#include "pagesnoop/source/planning.h"
+#include "source/planning.h"
 
 #include <math.h>
 #include <sched.h>

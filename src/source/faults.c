@@ -1,5 +1,5 @@
 // Page faults, sampled after the kernel has handled them so that the page size is the new one.
-#include "pagesnoop/source/planning.h"
+#include "source/planning.h"
 
 static struct error *faults_plan(const struct sampling_options *options, enum perf_scope scope,
                                  struct sampling_plan *plan)

@@ -1,6 +1,6 @@
 #include "pagesnoop/source/foreign.h"
 
-#include "pagesnoop/source/hardware.h"
+#include "source/hardware.h"
 
 #include <string.h>
 

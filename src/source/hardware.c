@@ -1,4 +1,4 @@
-#include "pagesnoop/source/hardware.h"
+#include "source/hardware.h"
 
 #include "pagesnoop/base/alloc.h"
 

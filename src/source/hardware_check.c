@@ -1,7 +1,7 @@
 // Finds out whether planned events give data addresses, by sampling a loop of our own.
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/perf/ring.h"
-#include "pagesnoop/source/hardware.h"
+#include "source/hardware.h"
 
 #include <sched.h>
 

@@ -1,7 +1,7 @@
 // AMD instruction-based sampling: the CPU tags one op in many, of any kind, and reports on it.
 #include "pagesnoop/perf/pmu.h"
-#include "pagesnoop/source/hardware.h"
-#include "pagesnoop/source/ibs_registers.h"
+#include "source/hardware.h"
+#include "source/ibs_registers.h"
 
 #include <errno.h>
 

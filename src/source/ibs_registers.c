@@ -1,4 +1,4 @@
-#include "pagesnoop/source/ibs_registers.h"
+#include "source/ibs_registers.h"
 
 #include "pagesnoop/base/cursor.h"
 

@@ -1,6 +1,6 @@
 // Intel's precise events: the CPU records the address of one load or store in many.
 #include "pagesnoop/perf/pmu.h"
-#include "pagesnoop/source/hardware.h"
+#include "source/hardware.h"
 
 #include <errno.h>
 

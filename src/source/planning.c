@@ -1,4 +1,4 @@
-#include "pagesnoop/source/planning.h"
+#include "source/planning.h"
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/perf/access.h"

@@ -3,7 +3,7 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
-#include "pagesnoop/source/stack_plan.h"
+#include "source/stack_plan.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "pagesnoop/source/stack_plan.h"
+#include "source/stack_plan.h"
 
 #include "pagesnoop/perf/stack.h"
-#include "pagesnoop/source/planning.h"
+#include "source/planning.h"
 
 enum {
     // A record takes this much of the ring, though the kernel copies only as far as the stack goes.

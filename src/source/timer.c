@@ -1,8 +1,8 @@
 // Samples CPU time with the user registers, and works out which access the thread was waiting for.
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/source/architecture.h"
-#include "pagesnoop/source/planning.h"
-#include "pagesnoop/source/recovery/recovery.h"
+#include "source/planning.h"
+#include "source/recovery/recovery.h"
 
 #include "pagesnoop/base/alloc.h"
 #include <errno.h>

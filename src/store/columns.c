@@ -1,4 +1,4 @@
-#include "pagesnoop/store/columns.h"
+#include "store/columns.h"
 
 #include <endian.h>
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/store/facts.h"
+#include "store/facts.h"
 
 // A field's key is its tag, then one bit that tells a string from a number.
 static uint64_t field_key(size_t number, bool is_string)

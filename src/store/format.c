@@ -1,4 +1,4 @@
-#include "pagesnoop/store/format.h"
+#include "store/format.h"
 
 #include <endian.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
-#include "pagesnoop/store/lifetimes.h"
+#include "store/lifetimes.h"
 
-#include "pagesnoop/store/rules.h"
+#include "store/rules.h"
 
 enum {
     GROUP_IDS = 32

@@ -1,4 +1,4 @@
-#include "pagesnoop/store/packing.h"
+#include "store/packing.h"
 
 #include "pagesnoop/base/alloc.h"
 

@@ -1,9 +1,9 @@
 #include "pagesnoop/store/reader.h"
 
-#include "pagesnoop/store/columns.h"
-#include "pagesnoop/store/facts.h"
-#include "pagesnoop/store/lifetimes.h"
-#include "pagesnoop/store/rules.h"
+#include "store/columns.h"
+#include "store/facts.h"
+#include "store/lifetimes.h"
+#include "store/rules.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
-#include "pagesnoop/store/rules.h"
+#include "store/rules.h"
 
-#include "pagesnoop/store/format.h"
+#include "store/format.h"
 
 #include <inttypes.h>
 

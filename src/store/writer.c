@@ -3,9 +3,9 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/store/columns.h"
-#include "pagesnoop/store/facts.h"
-#include "pagesnoop/store/rules.h"
+#include "store/columns.h"
+#include "store/facts.h"
+#include "store/rules.h"
 
 #include <errno.h>
 #include <stdatomic.h>

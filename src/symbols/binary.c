@@ -1,7 +1,7 @@
 #include "pagesnoop/symbols/binary.h"
 
 #include "pagesnoop/base/cleanup.h"
-#include "pagesnoop/symbols/packed_symbols.h"
+#include "symbols/packed_symbols.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/symbols/time_limit.h"
+#include "symbols/time_limit.h"
 
 // The rest of libiberty declares allocators that clash with ours, so keep its main header out.
 #define LIBIBERTY_H

@@ -1,4 +1,4 @@
-#include "pagesnoop/symbols/packed_symbols.h"
+#include "symbols/packed_symbols.h"
 
 #include <lzma.h>
 #include <sys/mman.h>

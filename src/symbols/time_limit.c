@@ -1,4 +1,4 @@
-#include "pagesnoop/symbols/time_limit.h"
+#include "symbols/time_limit.h"
 
 #include "pagesnoop/base/clock.h"
 

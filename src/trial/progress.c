@@ -1,4 +1,4 @@
-#include "pagesnoop/trial/progress.h"
+#include "trial/progress.h"
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"

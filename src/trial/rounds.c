@@ -2,7 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/trial/progress.h"
+#include "trial/progress.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,11 +1,11 @@
 #include "pagesnoop/trial/switcher.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/host/collapse.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/pagemap.h"
 #include "pagesnoop/host/proc.h"
+#include "pagesnoop/pages/collapse.h"
+#include "pagesnoop/pages/pagemap.h"
 
 #include <poll.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "pagesnoop/types/candidates.h"
+#include "types/candidates.h"
 
 enum {
     MOST_VIEWS = 12

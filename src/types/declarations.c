@@ -1,6 +1,6 @@
-#include "pagesnoop/types/declarations.h"
+#include "types/declarations.h"
 
-#include "pagesnoop/types/member_path.h"
+#include "types/member_path.h"
 
 // Besides the time, an entry costs memory.
 enum {

@@ -1,4 +1,4 @@
-#include "pagesnoop/types/dies.h"
+#include "types/dies.h"
 
 const char *die_name(Dwarf_Die *die)
 {

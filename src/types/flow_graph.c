@@ -1,4 +1,4 @@
-#include "pagesnoop/types/flow_graph.h"
+#include "types/flow_graph.h"
 
 #define LARGEST_FUNCTION MIB
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/types/machine_state.h"
+#include "types/machine_state.h"
 
 void machine_state_init(struct machine_state *state)
 {

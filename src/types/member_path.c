@@ -1,4 +1,4 @@
-#include "pagesnoop/types/member_path.h"
+#include "types/member_path.h"
 
 #include "pagesnoop/symbols/demangle.h"
 

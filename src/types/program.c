@@ -1,4 +1,4 @@
-#include "pagesnoop/types/program.h"
+#include "types/program.h"
 
 #include <gelf.h>
 

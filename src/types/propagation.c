@@ -1,7 +1,7 @@
-#include "pagesnoop/types/propagation.h"
+#include "types/propagation.h"
 
-#include "pagesnoop/types/candidates.h"
-#include "pagesnoop/types/flow_graph.h"
+#include "types/candidates.h"
+#include "types/flow_graph.h"
 
 enum {
     // Until then each pass starts afresh, so that a type seen late in a loop is not lost.

@@ -1,9 +1,9 @@
 #include "pagesnoop/types/type_finder.h"
 
 #include "pagesnoop/symbols/demangle.h"
-#include "pagesnoop/types/member_path.h"
-#include "pagesnoop/types/propagation.h"
-#include "pagesnoop/types/type_names.h"
+#include "types/member_path.h"
+#include "types/propagation.h"
+#include "types/type_names.h"
 
 #include <string.h>
 

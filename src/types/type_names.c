@@ -1,4 +1,4 @@
-#include "pagesnoop/types/type_names.h"
+#include "types/type_names.h"
 
 #include "pagesnoop/symbols/demangle.h"
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/types/unit_index.h"
+#include "types/unit_index.h"
 
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/base/vector.h"

@@ -1,6 +1,6 @@
-#include "pagesnoop/types/value.h"
+#include "types/value.h"
 
-#include "pagesnoop/types/member_path.h"
+#include "types/member_path.h"
 
 // Offsets stay far from overflow.
 #define FARTHEST (INT64_C(1) << 48)

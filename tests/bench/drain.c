@@ -1,9 +1,9 @@
 // What the recorder sustains on a large host. Real samples of this program are replayed into 256
 // rings in memory, as 256 busy CPUs at 4 kHz would fill them, and the CPU time of the drain and of
 // the worker's stages is measured apart.
+#include "capture/live_inspector.h"
+#include "capture/rings.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/capture/live_inspector.h"
-#include "pagesnoop/capture/rings.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/pipeline/pipeline.h"
 #include "pagesnoop/store/writer.h"

@@ -1,9 +1,9 @@
 // The recording reader, and the views and printers that trust it. The last byte picks the view.
 #include "pagesnoop/output/report_text.h"
 #include "pagesnoop/query/collector.h"
-#include "pagesnoop/query/unaddressed_sites.h"
-#include "pagesnoop/store/format.h"
 #include "pagesnoop/store/reader.h"
+#include "pagesnoop/tally/unaddressed_sites.h"
+#include "store/format.h"
 
 // Mutations would otherwise stop at the checksums.
 static struct buffer with_right_checksums(const uint8_t *data, size_t size)

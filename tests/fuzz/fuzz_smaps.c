@@ -1,9 +1,9 @@
 // The text that snapshots are made from: smaps, mountinfo, cgroup membership, status and sysfs.
+#include "pages/smaps.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/memory_limits.h"
-#include "pagesnoop/host/runtimes.h"
 #include "pagesnoop/host/settings.h"
-#include "pagesnoop/host/smaps.h"
+#include "pagesnoop/pages/runtimes.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Address recovery on arbitrary code and registers. The input is a byte of switches, one byte for
 // each register, two for the flags, and the code, which is sampled at many of its offsets.
 #include "pagesnoop/base/cursor.h"
-#include "pagesnoop/source/x86/length_decoder.h"
+#include "source/x86/length_decoder.h"
 #include "support/x86_target.h"
 
 enum {

@@ -1,7 +1,7 @@
 // A made-up process for the address recovery: some code, and mappings at fixed addresses.
 #pragma once
 
-#include "pagesnoop/source/recovery/recovery.h"
+#include "source/recovery/recovery.h"
 
 // Each is FAKE_SIZE long, with nothing mapped in between.
 #define FAKE_CODE UINT64_C(0x555500010000)

@@ -1,7 +1,7 @@
 // x86 code in a made-up process.
 #pragma once
 
-#include "pagesnoop/source/x86/registers.h"
+#include "source/x86/registers.h"
 #include "support/fake_target.h"
 
 #define REGISTERS_32(...) ((struct registers){.values = {__VA_ARGS__}, .bits = 32})

@@ -4,7 +4,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/source/arm64/instruction.h"
-#include "pagesnoop/source/recovery/formula.h"
+#include "source/recovery/formula.h"
 #include "support/check.h"
 #include "support/fake_target.h"
 #include "support/tools.h"

@@ -1,6 +1,6 @@
 // The hash map and the record queue, against naive models, with fixed seeds.
 #include "pagesnoop/base/map.h"
-#include "pagesnoop/pipeline/order.h"
+#include "pipeline/order.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

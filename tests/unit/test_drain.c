@@ -1,6 +1,6 @@
 // The start of sampling and the poll loop, on real events of this process.
+#include "capture/drain.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/capture/drain.h"
 #include "pagesnoop/host/machine.h"
 #include "support/check.h"
 

@@ -2,7 +2,7 @@
 // format unnoticed. The manual pins them.
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/store/rules.h"
+#include "store/rules.h"
 #include "support/check.h"
 
 #define MANUAL FIXTURES_DIR "/../../man/pagesnoop.data.5"

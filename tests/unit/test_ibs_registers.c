@@ -2,7 +2,7 @@
 #include "support/check.h"
 #include "support/perf_file.h"
 
-#include "pagesnoop/source/ibs_registers.h"
+#include "source/ibs_registers.h"
 
 enum {
     ZEN2 = 0x3ff,

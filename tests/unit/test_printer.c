@@ -1,6 +1,6 @@
+#include "output/short_names.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
-#include "pagesnoop/output/short_names.h"
 #include "pagesnoop/query/keys.h"
 #include "support/check.h"
 

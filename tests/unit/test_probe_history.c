@@ -1,6 +1,6 @@
 // When the addresses that breakpoints saw may stand in for time.
 #include "pagesnoop/base/map.h"
-#include "pagesnoop/pipeline/probe_history.h"
+#include "pipeline/probe_history.h"
 #include "support/check.h"
 
 struct memory {

@@ -1,10 +1,10 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/model/snapshot.h"
-#include "pagesnoop/store/facts.h"
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
 #include "pagesnoop/store/writer.h"
+#include "store/facts.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 

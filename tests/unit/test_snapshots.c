@@ -1,13 +1,13 @@
 // Taking snapshots, and keeping what they say.
+#include "capture/snapshots.h"
+#include "pages/smaps.h"
 #include "pagesnoop/advice/snapshot_index.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
-#include "pagesnoop/capture/snapshots.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/memory.h"
 #include "pagesnoop/host/memory_limits.h"
-#include "pagesnoop/host/memory_scan.h"
-#include "pagesnoop/host/smaps.h"
+#include "pagesnoop/pages/memory.h"
+#include "pagesnoop/pages/memory_scan.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 

@@ -6,9 +6,9 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/query/collector.h"
-#include "pagesnoop/query/heatmap.h"
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
+#include "pagesnoop/tally/heatmap.h"
 
 #include <sys/mman.h>
 

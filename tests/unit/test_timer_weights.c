@@ -1,5 +1,5 @@
 // The weights of timer samples while the period changes.
-#include "pagesnoop/pipeline/timer_weights.h"
+#include "pipeline/timer_weights.h"
 #include "support/check.h"
 
 enum {

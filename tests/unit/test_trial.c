@@ -1,8 +1,8 @@
 // The statistics of a trial on simulated rounds, and the reading of its measures.
 #include "pagesnoop/perf/event.h"
 #include "pagesnoop/trial/counters.h"
-#include "pagesnoop/trial/progress.h"
 #include "pagesnoop/trial/speedup.h"
+#include "trial/progress.h"
 
 #include "support/check.h"
 #include "support/kept_stream.h"

@@ -1,10 +1,10 @@
 // Single-steps real library code, takes every step as a sample, and compares each recovered address
 // with the one that Zydis computes from the registers of the step before.
 #include "pagesnoop/base/map.h"
-#include "pagesnoop/source/recovery/recovery.h"
 #include "pagesnoop/source/x86/instruction.h"
-#include "pagesnoop/source/x86/registers.h"
 #include "pagesnoop/symbols/binary.h"
+#include "source/recovery/recovery.h"
+#include "source/x86/registers.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

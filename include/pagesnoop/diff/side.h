@@ -7,7 +7,7 @@
 #include "pagesnoop/query/lookup.h"
 #include "pagesnoop/query/row_table.h"
 #include "pagesnoop/query/selection.h"
-#include "pagesnoop/query/unaddressed_sites.h"
+#include "pagesnoop/tally/unaddressed_sites.h"
 
 struct side_event {
     const char *name;

@@ -3,8 +3,8 @@
 
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/output/printer.h"
-#include "pagesnoop/query/remarks.h"
 #include "pagesnoop/query/summary.h"
+#include "pagesnoop/tally/remarks.h"
 
 // What was sampled, and how much of it was on huge pages. `selection` describes the part of the
 // recording that the advice is on, or is NULL.

@@ -3,11 +3,11 @@
 // The page of `report`.
 
 #include "pagesnoop/advice/advice.h"
-#include "pagesnoop/query/call_tree.h"
-#include "pagesnoop/query/heatmap.h"
 #include "pagesnoop/query/view.h"
+#include "pagesnoop/tally/call_tree.h"
+#include "pagesnoop/tally/heatmap.h"
 
-#include "pagesnoop/query/remarks.h"
+#include "pagesnoop/tally/remarks.h"
 #include <stdio.h>
 
 enum {

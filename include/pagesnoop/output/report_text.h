@@ -2,8 +2,8 @@
 #pragma once
 
 #include "pagesnoop/output/printer.h"
-#include "pagesnoop/query/remarks.h"
 #include "pagesnoop/query/view.h"
+#include "pagesnoop/tally/remarks.h"
 
 // Below this number, shares are called rough.
 enum {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "pagesnoop/query/stack_profile.h"
+#include "pagesnoop/tally/stack_profile.h"
 
 // One "root;...;leaf WEIGHT" line a stack. With several events, the event is the root.
 void write_folded(const struct stack_profile *profile, FILE *file);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pagesnoop/host/cgroups.h"
-#include "pagesnoop/host/page_sizes.h"
+#include "pagesnoop/pages/page_sizes.h"
 #include "pagesnoop/pipeline/process.h"
 
 // What was seen of one sample's address. The stream runs some milliseconds behind the process, so

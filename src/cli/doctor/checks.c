@@ -1,4 +1,4 @@
-#include "pagesnoop/cli/doctor/checks.h"
+#include "cli/doctor/checks.h"
 
 enum {
     CHECK,

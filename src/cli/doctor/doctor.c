@@ -1,9 +1,9 @@
 // pagesnoop doctor: what this machine lets us do, and what to change where it does not.
-#include "pagesnoop/cli/doctor/checks.h"
+#include "cli/doctor/checks.h"
 
-#include "pagesnoop/cli/command.h"
-#include "pagesnoop/cli/output.h"
-#include "pagesnoop/cli/ui.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/ui.h"
 
 enum {
     KEY_SELFTEST = KEYS_COMMAND

@@ -1,12 +1,12 @@
 // doctor's checks of the machine, its huge pages and its cgroups.
+#include "cli/doctor/checks.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/doctor/checks.h"
 #include "pagesnoop/host/cgroups.h"
-#include "pagesnoop/host/huge_text.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/pagemap.h"
 #include "pagesnoop/host/settings.h"
+#include "pagesnoop/pages/huge_text.h"
+#include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/perf/cpu_model.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 // doctor's checks of sources, permissions and PMUs. They open events but sample no other process,
 // except where IBS cannot follow a task.
+#include "cli/doctor/checks.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/cli/doctor/checks.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/perf/access.h"
 #include "pagesnoop/perf/counter_page.h"

@@ -1,8 +1,8 @@
 // Records the known workload as `record -p` would, and compares the samples with the truth.
+#include "cli/doctor/checks.h"
+#include "cli/doctor/workload.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/capture.h"
-#include "pagesnoop/cli/doctor/checks.h"
-#include "pagesnoop/cli/doctor/workload.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "pagesnoop/cli/doctor/workload.h"
+#include "cli/doctor/workload.h"
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/machine.h"

@@ -1,7 +1,7 @@
+#include "output/html/blocks.h"
+#include "output/formats.h"
+#include "output/text_layout.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/output/formats.h"
-#include "pagesnoop/output/html_blocks.h"
-#include "pagesnoop/output/text_layout.h"
 
 enum {
     LONGEST_TEXT = 1200,     // characters

@@ -1,6 +1,6 @@
-#include "pagesnoop/output/html_blocks.h"
-#include "pagesnoop/output/html_flame.h"
-#include "pagesnoop/output/short_names.h"
+#include "output/html/flame.h"
+#include "output/html/blocks.h"
+#include "output/short_names.h"
 
 enum {
     WIDEST_NAME = 60

@@ -1,6 +1,6 @@
+#include "output/html/heat.h"
+#include "output/html/blocks.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/output/html_blocks.h"
-#include "pagesnoop/output/html_heat.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
+#include "output/html/blocks.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/html.h"
-#include "pagesnoop/output/html_blocks.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
+#include "output/html/blocks.h"
+#include "output/html/flame.h"
+#include "output/html/heat.h"
+#include "output/type_text.h"
 #include "pagesnoop/advice/time_window.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/html.h"
-#include "pagesnoop/output/html_blocks.h"
-#include "pagesnoop/output/html_flame.h"
-#include "pagesnoop/output/html_heat.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
-#include "pagesnoop/output/type_text.h"
 
 #include <string.h>
 

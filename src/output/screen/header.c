@@ -1,10 +1,10 @@
+#include "output/screen/parts.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/output/report_header.h"
-#include "pagesnoop/output/screen_parts.h"
-#include "pagesnoop/query/unaddressed_sites.h"
+#include "pagesnoop/tally/unaddressed_sites.h"
 
 #include <curses.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
+#include "output/screen/parts.h"
+#include "output/short_names.h"
+#include "output/text_layout.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/printer.h"
-#include "pagesnoop/output/screen_parts.h"
-#include "pagesnoop/output/short_names.h"
-#include "pagesnoop/output/text_layout.h"
 
 #include <curses.h>
 #include <math.h>

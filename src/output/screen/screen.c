@@ -1,4 +1,4 @@
-#include "pagesnoop/output/screen_parts.h"
+#include "output/screen/parts.h"
 
 #include <curses.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 // Loads and stores of general and floating-point registers.
-#include "pagesnoop/source/arm64/encoding.h"
+#include "source/arm64/encoding.h"
 
 enum {
     TAG_GRANULE = 16

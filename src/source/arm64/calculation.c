@@ -1,6 +1,6 @@
 // Integer arithmetic. Only what compilers build addresses and branches with gets an operation; of
 // the rest it is enough to know which register it writes.
-#include "pagesnoop/source/arm64/encoding.h"
+#include "source/arm64/encoding.h"
 
 static unsigned bits_of(uint32_t word)
 {

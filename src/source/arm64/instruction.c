@@ -1,5 +1,5 @@
 // Sorts instructions into their groups, and decodes branches and system instructions.
-#include "pagesnoop/source/arm64/encoding.h"
+#include "source/arm64/encoding.h"
 
 #include <endian.h>
 

@@ -1,6 +1,6 @@
 #include "pagesnoop/source/recovery/isa.h"
 
-#include "pagesnoop/source/arm64/semantics.h"
+#include "source/arm64/semantics.h"
 
 static bool decode_at(const struct listing *listing, size_t offset,
                       struct arm64_instruction *instruction)

@@ -1,4 +1,4 @@
-#include "pagesnoop/source/arm64/semantics.h"
+#include "source/arm64/semantics.h"
 
 enum {
     ADRP_PAGE = 4096,

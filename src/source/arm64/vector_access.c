@@ -1,5 +1,5 @@
 // Loads and stores of SIMD structures and of SVE vectors.
-#include "pagesnoop/source/arm64/encoding.h"
+#include "source/arm64/encoding.h"
 
 // By the log2 of the element's size.
 static const char *const element_names[] = {"b", "h", "s", "d"};

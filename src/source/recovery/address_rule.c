@@ -1,7 +1,7 @@
 // Builds address rules.
-#include "pagesnoop/source/recovery/address_rule.h"
+#include "source/recovery/address_rule.h"
 
-#include "pagesnoop/source/recovery/basic_block.h"
+#include "source/recovery/basic_block.h"
 
 enum {
     MOST_SUMMANDS = 8,

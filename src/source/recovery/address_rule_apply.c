@@ -1,5 +1,5 @@
 // Applies an address rule to one sample.
-#include "pagesnoop/source/recovery/address_rule.h"
+#include "source/recovery/address_rule.h"
 
 #include <sys/mman.h>
 

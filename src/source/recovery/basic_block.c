@@ -1,4 +1,4 @@
-#include "pagesnoop/source/recovery/basic_block.h"
+#include "source/recovery/basic_block.h"
 
 void basic_block_collect(const struct listing *listing, size_t offset, size_t most,
                          struct basic_block *block)

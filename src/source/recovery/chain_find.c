@@ -1,5 +1,5 @@
 // Proves that a load feeds its own next address.
-#include "pagesnoop/source/recovery/chain.h"
+#include "source/recovery/chain.h"
 
 enum {
     MOST_VISITS = 96

@@ -1,5 +1,5 @@
 // Decides whether a chain's next link may stand in, by following a few links in the target.
-#include "pagesnoop/source/recovery/chain.h"
+#include "source/recovery/chain.h"
 
 #include <sys/mman.h>
 

@@ -1,8 +1,8 @@
 // Reads the code around samples, and caches its listings and address rules.
-#include "pagesnoop/source/recovery/recovery.h"
+#include "source/recovery/recovery.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/source/recovery/address_rule.h"
+#include "source/recovery/address_rule.h"
 
 enum {
     MOST_SITE_BYTES = 6 << 20,

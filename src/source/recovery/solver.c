@@ -1,4 +1,4 @@
-#include "pagesnoop/source/recovery/formula.h"
+#include "source/recovery/formula.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // The accesses whose stall shows only after a later instruction.
-#include "pagesnoop/source/x86/accessor.h"
+#include "source/x86/accessor.h"
 
-#include "pagesnoop/source/x86/listing.h"
+#include "source/x86/listing.h"
 
 // Those that take one cycle, so that they never stall by themselves.
 static bool is_quick_sse_arithmetic(const struct instruction *instruction)

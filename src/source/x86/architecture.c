@@ -2,7 +2,7 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/source/x86/instruction.h"
-#include "pagesnoop/source/x86/registers.h"
+#include "source/x86/registers.h"
 
 #include <asm/perf_regs.h>
 

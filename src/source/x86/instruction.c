@@ -1,6 +1,6 @@
 #include "pagesnoop/source/x86/instruction.h"
 
-#include "pagesnoop/source/x86/registers.h"
+#include "source/x86/registers.h"
 
 ZydisDecoder decoder_for(unsigned bits)
 {

@@ -1,8 +1,8 @@
 #include "pagesnoop/source/recovery/isa.h"
 
-#include "pagesnoop/source/x86/accessor.h"
-#include "pagesnoop/source/x86/listing.h"
-#include "pagesnoop/source/x86/trace.h"
+#include "source/x86/accessor.h"
+#include "source/x86/listing.h"
+#include "source/x86/trace.h"
 
 static void *create_decoder(unsigned bits)
 {

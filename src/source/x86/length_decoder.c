@@ -1,6 +1,6 @@
-#include "pagesnoop/source/x86/length_decoder.h"
+#include "source/x86/length_decoder.h"
 
-#include "pagesnoop/source/x86/registers.h"
+#include "source/x86/registers.h"
 
 #include <string.h>
 

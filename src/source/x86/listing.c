@@ -1,4 +1,4 @@
-#include "pagesnoop/source/x86/listing.h"
+#include "source/x86/listing.h"
 
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/source/recovery/isa.h"

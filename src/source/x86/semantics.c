@@ -1,6 +1,6 @@
 // What instructions do to the general registers. Only the arithmetic that compilers build
 // addresses with is modelled; any other instruction makes what it writes opaque.
-#include "pagesnoop/source/x86/trace.h"
+#include "source/x86/trace.h"
 
 static term_id opaque(struct trace *trace)
 {

@@ -1,5 +1,5 @@
 // Registers and addresses. What each instruction does to them is in semantics.c.
-#include "pagesnoop/source/x86/trace.h"
+#include "source/x86/trace.h"
 
 static bool is_high_byte(ZydisRegister name)
 {

@@ -1,9 +1,0 @@
-// `report --format folded` and `--format pprof`.
-#pragma once
-
-#include "pagesnoop/cli/output.h"
-#include "pagesnoop/query/view.h"
-
-// Of the view, only the filter may be set.
-MUST_CHECK struct error *report_stacks(const char *input_path, const struct view_spec *spec,
-                                       struct output *output);

@@ -1,0 +1,93 @@
+// The perf events of one capture. They are opened for "roots": a thread, whose events its
+// descendants may inherit; a cgroup; or the whole machine.
+#pragma once
+
+#include "capture/rings.h"
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/source/source.h"
+
+enum event_role {
+    EVENT_SIDEBAND,
+    EVENT_SAMPLING,
+    EVENT_ORIGINS,
+    EVENT_LEADER,
+    EVENT_LIFELINE,
+    EVENT_CPU_TIME,
+    EVENT_FAULTS,
+    EVENT_DTLB_MISSES,
+    EVENT_ROLE_COUNT
+};
+
+struct open_event {
+    int fd;
+    enum event_role role;
+    unsigned planned; // the plan's index, for a sampling event
+    unsigned root;
+    int ring_fd; // -1 for a counter
+    uint64_t id; // for an event that writes to a ring
+    uint64_t read_format;
+    struct perf_count at_start;
+};
+
+// Who inherits a thread's events. The side band always passes to new threads, since their mappings
+// are the thread's own.
+enum inheritance {
+    INHERIT_NONE,
+    INHERIT_THREADS,
+    INHERIT_ALL
+};
+
+// A root whose events cannot be opened for a CPU while that is offline: all but a thread.
+struct wide_root {
+    struct perf_target where;
+    unsigned number, set;
+};
+
+struct events {
+    // Set these first.
+    const struct sampling_plan *plan;
+    struct rings *rings;
+    struct cpu_list cpus;         // where to sample and count; empty for everywhere
+    struct cpu_list first_online; // before any was opened
+    enum inheritance inheritance;
+    bool start_on_exec;
+    bool count_kernel;
+    bool lacks_dtlb_counter; // also set where it cannot be opened
+
+    VECTOR(struct open_event) all;
+    VECTOR(int) lifelines; // for each thread, an event that hangs up when it and its heirs are gone
+    VECTOR(struct wide_root) wide_roots;
+    unsigned roots;
+    bool started;
+};
+
+enum event_set {
+    OPEN_SIDEBAND = 1,
+    OPEN_SAMPLING = 2,
+    OPEN_COUNTERS = 4,
+    OPEN_LIFELINE = 8, // for a thread; it needs the side band
+    OPEN_ALL = 15
+};
+
+// Opens a set of events for one more root, on every CPU. Only the side band starts at once. On
+// failure nothing of this root stays open; errnum is ESRCH if the thread has exited.
+MUST_CHECK struct error *events_add_root(struct events *events, struct perf_target where,
+                                         unsigned set);
+// Appends and starts the events of the wide roots on a CPU that has come online.
+MUST_CHECK struct error *events_add_cpu(struct events *events, unsigned cpu);
+// Samples and counts are kept from the one call to the other.
+MUST_CHECK struct error *events_start(struct events *events);
+void events_stop(const struct events *events);
+// For the timers of the roots themselves and of the threads that are born from now on.
+void events_set_period(const struct events *events, uint64_t period);
+void events_deinit(struct events *events);
+
+// The sum of one role's counters, without the roots that `skipped` has as keys.
+struct optional events_count(const struct events *events, enum event_role role,
+                             const struct map *skipped);
+// Sets both if hardware events were noticeably less on a CPU than they should have been. Those of
+// tasks should have been for the target's CPU time.
+void events_running_times(const struct events *events, struct optional cpu_time,
+                          struct optional *enabled, struct optional *running);
+// The records that the events of one role have lost, where the kernel counts them.
+struct optional events_lost(const struct events *events, enum event_role role);

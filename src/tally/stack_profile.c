@@ -1,0 +1,66 @@
+#include "pagesnoop/tally/stack_profile.h"
+
+#include "pagesnoop/model/owner.h"
+
+#define COLUMNS                                                                       \
+    (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_SITE) | \
+     SAMPLE_BIT(SAMPLE_STACK) | SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | SAMPLE_BIT(SAMPLE_PAGE_KIND))
+
+enum {
+    MOST_ROWS = 4 << 20
+};
+
+static struct error *add_samples(struct sink *sink, const struct batch *batch)
+{
+    struct stack_profile *profile = CONTAINER_OF(sink, struct stack_profile, adder);
+    size_t count = 0;
+    const uint32_t *selected = selector_run(profile->selector, batch, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct sample sample = batch_sample(batch, selected[i]);
+        const struct mapping *mapping = catalog_mapping(profile->catalog, sample.mapping);
+        struct stack_row key = {
+            sample.event,     sample.site,
+            sample.stack,     sample.page_shift,
+            sample.page_kind, .owner = mapping ? mapping_owner(mapping) : OWNER_UNKNOWN};
+        uint64_t *index =
+            &map_slot(&profile->indexes,
+                      key.site << 24 | key.owner << 16 | key.page_shift << 8 | key.page_kind,
+                      key.stack << 16 | key.event)
+                 ->number;
+        if (!*index) {
+            VECTOR_PUSH(&profile->rows, key);
+            *index = profile->rows.count;
+        }
+        profile->rows.items[*index - 1].samples++;
+        profile->rows.items[*index - 1].weight += max_u64(sample.period, 1);
+    }
+    if (profile->rows.count > MOST_ROWS)
+        return error_hint(error_new("there are more stacks than the limit of %d", MOST_ROWS),
+                          "select fewer samples with --time or --where");
+    return NULL;
+}
+
+static void sweep_selector(struct sink *sink, struct sweep *sweep)
+{
+    (void)sweep;
+    selector_sweep(CONTAINER_OF(sink, struct stack_profile, adder)->selector);
+}
+
+void stack_profile_init(struct stack_profile *profile, struct collector *collector,
+                        const struct filter *filter)
+{
+    *profile = (struct stack_profile){
+        .catalog = &collector->catalog,
+        .adder = {.columns = COLUMNS | SAMPLE_BIT(SAMPLE_MAPPING) | filter_columns(filter),
+                  .samples = add_samples},
+        .selector = selector_create(filter, &collector->catalog)};
+    collector_chain(collector, &profile->adder);
+    collector_add_sweeper(collector, (struct sweeper){sweep_selector, &profile->adder});
+}
+
+void stack_profile_deinit(struct stack_profile *profile)
+{
+    selector_destroy(profile->selector);
+    map_deinit(&profile->indexes);
+    VECTOR_FREE(&profile->rows);
+}

@@ -1,0 +1,112 @@
+#include "pagesnoop/tally/unaddressed_sites.h"
+
+#include "pagesnoop/base/buffer.h"
+#include "pagesnoop/query/batch_scan.h"
+#include "pagesnoop/query/lookup.h"
+
+#include <string.h>
+
+enum {
+    TOLERATED_PERCENT = 5,
+    FEWEST_SAMPLES = 3, // one or two say nothing about the code
+    MOST_NAMED = 3,
+};
+
+struct function_count {
+    char *name;
+    uint64_t samples;
+};
+
+static struct error *count_samples(struct sink *sink, const struct batch *batch)
+{
+    struct unaddressed_sites *unaddressed = CONTAINER_OF(sink, struct unaddressed_sites, sink);
+    if (column_is_zero(batch, SAMPLE_CAUSE))
+        return NULL;
+    const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
+    for (size_t i = 0; i < batch->count; i++)
+        if (causes[i] != CAUSE_NONE && causes[i] != CAUSE_NO_ACCESS)
+            map_slot(&unaddressed->sites, batch->columns[SAMPLE_SITE][i], 0)->number++;
+    return NULL;
+}
+
+void unaddressed_sites_init(struct unaddressed_sites *unaddressed)
+{
+    *unaddressed = (struct unaddressed_sites){
+        .sink = {.columns = SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_SITE),
+                 .samples = count_samples}};
+}
+
+void unaddressed_sites_deinit(struct unaddressed_sites *unaddressed)
+{
+    map_deinit(&unaddressed->sites);
+}
+
+static char *describe_site(const struct catalog *catalog, uint64_t id)
+{
+    AUTO_FREE char *function = site_function_name(catalog, id);
+    if (!function)
+        return xstrdup("unknown code");
+    const struct object *object = catalog_object(catalog, catalog_site(catalog, id)->object);
+    const char *file = object ? path_basename(object->path) : "";
+    if (starts_with(function, file) && (!*file || function[strlen(file)] == '+'))
+        return TAKE(function);
+    return xasprintf("%s of %s", function, file);
+}
+
+DEFINE_ORDER(by_name, struct function_count, strcmp(a->name, b->name))
+DEFINE_ORDER(by_samples, struct function_count, COMPARE(b->samples, a->samples) ?: by_name(a, b))
+
+char *unaddressed_sites_describe(const struct summary *summary)
+{
+    uint64_t unrecovered = summary_unrecovered(summary);
+    if (unrecovered < FEWEST_SAMPLES || unrecovered * 100 <= summary->samples * TOLERATED_PERCENT)
+        return NULL;
+    return xasprintf("%.1f%% of the samples are accesses whose address could not be recovered",
+                     100 * (double)unrecovered / (double)summary->samples);
+}
+
+void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
+                            const struct summary *summary, struct catalog *catalog)
+{
+    if (summary->unsampled_time.value) {
+        AUTO_FREE char *text = xasprintf("up to %.0f%% of the user time was not sampled, so its "
+                                         "memory is missing from the shares",
+                                         100 * (double)summary->unsampled_time.value /
+                                             (double)summary->totals.user_time.value);
+        catalog_add(catalog, FACT_WARNING, &(struct warning){.text = text});
+    }
+    AUTO_FREE char *sentence = unaddressed_sites_describe(summary);
+    if (!sentence)
+        return;
+
+    VECTOR(struct function_count) functions = {0};
+    MAP_FOR_EACH(entry, &unaddressed->sites)
+        VECTOR_PUSH(&functions, (struct function_count){describe_site(catalog, entry->key),
+                                                        entry->value.number});
+    VECTOR_SORT(&functions, by_name);
+    for (size_t i = 1; i < functions.count; i++) {
+        if (!by_name(&functions.items[i - 1], &functions.items[i])) {
+            functions.items[i].samples += functions.items[i - 1].samples;
+            functions.items[i - 1].samples = 0;
+        }
+    }
+    VECTOR_SORT(&functions, by_samples);
+
+    double scale = 100 / (double)summary->samples;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "%s, so their memory may rank too low", sentence);
+    for (size_t i = 0; i < min_u64(functions.count, MOST_NAMED); i++)
+        if (!i || functions.items[i].samples * 20 >= summary_unrecovered(summary))
+            buffer_printf(&text, "%s %.1f%% in %s", i ? "," : ":",
+                          (double)functions.items[i].samples * scale, functions.items[i].name);
+    enum cause commonest = CAUSE_MAPPING_ONLY;
+    for (enum cause cause = commonest; cause < CAUSE_COUNT; cause++)
+        commonest =
+            summary->unaddressed[cause] > summary->unaddressed[commonest] ? cause : commonest;
+    buffer_printf(&text, "; mostly %s. --unaddressed shows the instructions",
+                  cause_explanation(commonest));
+    VECTOR_FOR_EACH(function, &functions)
+        free(function->name);
+    VECTOR_FREE(&functions);
+    catalog_add(catalog, FACT_WARNING, &(struct warning){.text = buffer_text(&text)});
+}

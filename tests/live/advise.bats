@@ -13,6 +13,7 @@ verdict() {
     pagesnoop advise -q -i run.data --format json | jq -r .summary.verdict
 }
 
+# bats test_tags=accuracy
 @test "advise finds 64 scattered hot blocks in 2 GiB, and not the decoy with more samples" {
     start_ready "$WORKLOADS/hot_blocks"
     pagesnoop record -q -p "$PID" --duration 5s -o run.data
@@ -161,6 +162,7 @@ verdict() {
     [[ ! -e result ]]
 }
 
+# bats test_tags=accuracy
 @test "--time leaves a warm-up out of the ranking and of the ceiling" {
     # shellcheck disable=SC2016
     pagesnoop record -q -F 4000 -o run.data -- sh -c 'timeout 0.7 "$0" cold 0; exec timeout 0.9 "$0" warm 100' \

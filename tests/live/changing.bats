@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Threads and pages that do not last.
+# bats file_tags=accuracy
 
 load ../helpers
 load ../timer

@@ -42,6 +42,7 @@ assert_reason() {
     assert_contains "$(csv_cell rows.csv fix "reason~$1")" "$2"
 }
 
+# bats test_tags=accuracy
 @test "the hot blocks of 32M of text are named, and the overview tells of them" {
     install_cold "$BATS_FILE_TMPDIR/aligned" program
     advise_on ./program
@@ -148,6 +149,7 @@ node_huge_percent() {
     csv_cell rows.csv huge_percent "object=$PWD/node"
 }
 
+# bats test_tags=accuracy
 @test "Node's own code goes onto huge pages and keeps its names" {
     require_root
     require_tool node

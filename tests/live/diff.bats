@@ -17,6 +17,7 @@ record_faults() {
     pagesnoop record -q --source faults -o "$1" -- "$WORKLOADS/globals" 0
 }
 
+# bats test_tags=accuracy
 @test "malloc's move to huge pages is significant, and a repeated run is not" {
     require_x86
     grep -qs '\[madvise\]' /sys/kernel/mm/transparent_hugepage/enabled ||
@@ -44,6 +45,7 @@ record_postgres() {
     postgres_stop
 }
 
+# bats test_tags=accuracy
 @test "PostgreSQL's shared segment is one row that goes from 0 to 100% huge" {
     require_x86
     require_postgres

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Each printed fix, applied word for word to the real program.
+# bats file_tags=accuracy
 
 load ../helpers
 load ../advice

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The pages of report, diff and trial, opened in headless Chromium.
+# bats file_tags=accuracy
 
 load ../helpers
 

@@ -8,12 +8,14 @@ record_faults() {
     pagesnoop record -q --source faults -- "$@"
 }
 
+# bats test_tags=accuracy
 @test "three global arrays get their variable, function and line within 3 points" {
     require_x86
     pagesnoop record -q --source timer -F 4000 -- "$WORKLOADS/globals" 1.2 >answers
     assert_shares variable function line
 }
 
+# bats test_tags=accuracy
 @test "names and lines outlive a program's own mount and pid namespaces" {
     require_x86
     require_namespaces
@@ -27,6 +29,7 @@ record_faults() {
     assert_shares variable function line
 }
 
+# bats test_tags=accuracy
 @test "variables and functions outlive the binary" {
     require_x86
     cp "$WORKLOADS/globals" app
@@ -46,6 +49,7 @@ record_faults() {
     [[ $(csv_cell rows.csv line) == globals.c:* ]]
 }
 
+# bats test_tags=accuracy
 @test "function shares agree with perf report within 5 points" {
     require_x86
     require_tool perf
@@ -279,6 +283,7 @@ assert_generated_code_named() {
     assert_equal "$(csv_sum rows.csv samples 'function=void Cold.run()')" 100
 }
 
+# bats test_tags=accuracy
 @test "a JVM's compiled methods and its own C++ functions are named" {
     require_x86
     require_tool java javac

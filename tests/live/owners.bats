@@ -69,24 +69,28 @@ start_containers() {
     assert_between "$(($(csv_cell dump.csv offset variable=table 'function~.' | head -n 1)))" 0 $((65 * MIB))
 }
 
+# bats test_tags=accuracy
 @test "the Java heap" {
     require_tool java javac
     start_containers java-G1GC hash
     assert_owner java-heap "Java heap"
 }
 
+# bats test_tags=accuracy
 @test "the Go heap" {
     require_tool go
     start_containers go tree
     assert_owner go-heap "Go heap"
 }
 
+# bats test_tags=accuracy
 @test "Python's objects" {
     require_tool python3
     start_containers python tree
     assert_owner python-heap "Python objects"
 }
 
+# bats test_tags=accuracy
 @test "V8's small mappings roll up, and get no setting that cannot reach them" {
     require_tool node
     start_containers node tree
@@ -95,6 +99,7 @@ start_containers() {
     assert_contains "$(csv_cell advice.csv fix 'reason~unaligned' | head -n 1)" "mappings of 256K"
 }
 
+# bats test_tags=accuracy
 @test "PostgreSQL's segment is one owner across its processes" {
     require_postgres
     postgres_start shared_buffers=128MB huge_pages=off

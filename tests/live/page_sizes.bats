@@ -129,6 +129,7 @@ check_moves() {
     assert_size_never_wrong 100 2097152 thp
 }
 
+# bats test_tags=accuracy
 @test "a command that lives for one second has at most 2% of unknown page sizes" {
     require_x86
     pagesnoop record -q -- "$WORKLOADS/remapping" for-seconds 1 >regions

@@ -103,6 +103,7 @@ probed_share() {
     run ! has_exited "$target"
 }
 
+# bats test_tags=accuracy
 @test "a page that is hit seven times in eight is not blamed for the eighth" {
     local name
     for name in one-in-eight cached-runs; do
@@ -113,6 +114,7 @@ probed_share() {
     done
 }
 
+# bats test_tags=accuracy
 @test "a branch target after padding, or beside a way that is never taken, has its access" {
     local name
     for name in padded join; do
@@ -123,6 +125,7 @@ probed_share() {
     done
 }
 
+# bats test_tags=accuracy
 @test "a few small pages do not spoil a chase through huge ones" {
     require_thp
     habit mostly-huge 2500
@@ -131,6 +134,7 @@ probed_share() {
     pagesnoop report --require-huge 90
 }
 
+# bats test_tags=accuracy
 @test "a copy from cold memory into a cached page is mostly its source's" {
     habit copy 1500
     assert_near "$(sampled_share busy)" 75 5
@@ -143,6 +147,7 @@ probed_share() {
     assert_between "$(share_of addresses.json ".address == \"$(csv_cell truth.csv start name=busy)\"")" 90 100
 }
 
+# bats test_tags=accuracy
 @test "advise finds scattered hot blocks behind loads that overwrite their address" {
     require_thp
     start "$WORKLOADS/hot_blocks" 1024 overwriting >printed

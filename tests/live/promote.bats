@@ -23,6 +23,7 @@ watches_signals() {
     [[ $(readlink "/proc/$1"/fd/*) == *signalfd* ]]
 }
 
+# bats test_tags=accuracy
 @test "promote makes the hot blocks huge, within its budget" {
     require_root
     require_madvise_mode

@@ -64,6 +64,7 @@ assert_no_files() {
     assert_lacks "$output" "rounded"
 }
 
+# bats test_tags=accuracy
 @test "-F and -c set the timer's rate, and the totals agree with the samples" {
     require_x86
     pagesnoop record -q -s timer -F 2k -- "$WORKLOADS/remapping" for-seconds 0.6 >regions

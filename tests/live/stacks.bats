@@ -33,6 +33,7 @@ line_with() {
     echo "$1:$(grep -n "$2" "$PROGRAMS/$1" | cut -d: -f1)"
 }
 
+# bats test_tags=accuracy
 @test "two callers of one leaf get their shares, the inlined one too" {
     require_x86
     local busy
@@ -79,6 +80,7 @@ line_with() {
     run ! grep -qa -e correct- -e -staple inflated
 }
 
+# bats test_tags=accuracy
 @test "containers on one heap are told apart by origin, and their readers by own line" {
     require_x86
     require_tool g++
@@ -113,6 +115,7 @@ line_with() {
     assert_equal "$(csv_cell rows.csv origin)" touch_pages
 }
 
+# bats test_tags=accuracy
 @test "Rust's stacks reach the start of the thread" {
     require_x86
     require_tool rustc
@@ -123,6 +126,7 @@ line_with() {
     assert_between "$(csv_sum rows.csv percent own_line~^lookups.rs:)" 99 100
 }
 
+# bats test_tags=accuracy
 @test "a stripped Go program has its names, lines and stacks" {
     require_x86
     require_tool go
@@ -133,6 +137,7 @@ line_with() {
         "line=$(line_with lookups.go 'reads the table')")" 95 100
 }
 
+# bats test_tags=accuracy
 @test "Python's stacks reach its start" {
     require_x86
     record_stacks -- python3 -c 'import json
@@ -181,6 +186,7 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     assert_equal "$(csv_cell rows.csv page_size)" "$(getconf PAGESIZE)"
 }
 
+# bats test_tags=accuracy
 @test "PostgreSQL's stacks reach its start" {
     require_x86
     require_postgres
@@ -191,6 +197,7 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     assert_stacks_are_whole 95
 }
 
+# bats test_tags=accuracy
 @test "stacks pass through Node's generated code, which gets the option that names it" {
     require_x86
     require_tool node

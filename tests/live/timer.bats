@@ -52,6 +52,7 @@ setup() {
     assert_between "$(range_share "$range")" 80 100
 }
 
+# bats test_tags=accuracy
 @test "code that is rewritten is decoded afresh, or not at all" {
     record_regions "$WORKLOADS/x86_rewriter" 1000
     assert_between "$(sampled_share unread)" 0 3
@@ -72,36 +73,43 @@ check_containers() {
     done
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: C++" {
     require_tool g++
     check_containers c++-O2 95 hash tree
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: unoptimised C++" {
     require_tool g++
     check_containers c++-O0 90 hash tree
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: Rust" {
     require_tool rustc
     check_containers rust 95 hash tree
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: Go" {
     require_tool go
     check_containers go 95 hash array
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: Java" {
     require_tool java javac
     check_containers java-ZGC 95 hash buffer
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: Node" {
     require_tool node
     check_containers node 95 hash tree
 }
 
+# bats test_tags=accuracy
 @test "accesses to standard containers have addresses: Python" {
     require_tool python3
     check_containers python 95 hash array
@@ -121,10 +129,12 @@ check_java_table() {
     assert_equal "$(csv_count all.csv ip "ip=$ip")" "$(csv_count table.csv ip "ip=$ip")"
 }
 
+# bats test_tags=accuracy
 @test "loads from a HashMap's table never land on its entries: scaled pointers" {
     check_java_table scaled
 }
 
+# bats test_tags=accuracy
 @test "loads from a HashMap's table never land on its entries: unscaled pointers" {
     check_java_table unscaled
 }

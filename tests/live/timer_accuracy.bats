@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The timer source against workloads that time themselves.
+# bats file_tags=accuracy
 
 load ../helpers
 load ../timer

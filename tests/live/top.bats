@@ -30,6 +30,7 @@ metric() {
     grep -E "^pagesnoop_$2" "$1" | awk '{ sum += $NF } END { printf "%.0f\n", sum }'
 }
 
+# bats test_tags=accuracy
 @test "CSV has one header, a row for each interval and the right huge-page share" {
     subject mixed 70
     pagesnoop top -p "$PID" -F 4000 -d 0.5 -n 4 --format csv >top.csv
@@ -115,6 +116,7 @@ metric() {
     assert_equal "$(ls -A out)" top.csv
 }
 
+# bats test_tags=accuracy
 @test "Prometheus counters rise, pass promtool, and replace their file atomically" {
     require_tool promtool
     make_cgroup

@@ -46,6 +46,7 @@ BEGIN {
 AWK
 }
 
+# bats test_tags=accuracy
 @test "a trial finds a known gain, and leaves the data and the pages as they were" {
     start_counted
     write_rigged_counter 1.5
@@ -59,6 +60,7 @@ AWK
     assert_intact
 }
 
+# bats test_tags=accuracy
 @test "--keep leaves a winning change, and no other" {
     start_counted
     write_rigged_counter 0.5
@@ -72,6 +74,7 @@ AWK
     assert_equal "$(huge_bytes)" $((64 * MIB))
 }
 
+# bats test_tags=accuracy
 @test "--split warns, measures what huge pages are worth, and gives them back" {
     start_counted -k huge
     write_rigged_counter 2
@@ -82,6 +85,7 @@ AWK
     assert_intact
 }
 
+# bats test_tags=accuracy
 @test "it needs no help, and gives no figure that the profile cannot carry" {
     start_counted -a 100
     pagesnoop trial "${QUICK[@]}" -p "$TARGET" --format json >trial.json

@@ -18,6 +18,7 @@ changes_pages() {
     assert_between "$(csv_cell trial.csv huge_percent "variant=$1" rounds=3 measure=wall-time)" 30 100
 }
 
+# bats test_tags=accuracy
 @test "an ordinary user finds the better setting, as a line to paste" {
     become_unprivileged "$WORKLOADS/counted"
     # shellcheck disable=SC2016
@@ -31,6 +32,7 @@ changes_pages() {
     assert_between "$(pagesnoop report --format json | jq .summary.huge_percent)" 30 100
 }
 
+# bats test_tags=accuracy
 @test "jemalloc and mimalloc get their own settings" {
     local allocator library
     for allocator in jemalloc mimalloc; do

@@ -25,6 +25,7 @@ assert_field_shares() {
     done < <(tail -n 3 answers)
 }
 
+# bats test_tags=accuracy
 @test "three structs mixed on every page get their shares by field, from gcc and clang" {
     require_x86
     for compiler in gcc clang; do
@@ -57,6 +58,7 @@ assert_field_shares() {
     assert_between "$(csv_cell diff.csv percent_after field=order.next)" 25 75
 }
 
+# bats test_tags=accuracy
 @test "types come from a separate debug file, and without one the report says why there are none" {
     require_x86
     build_structs cc -Wl,--build-id

@@ -17,6 +17,7 @@ record_kind() {
     pagesnoop record -q -s timer -p "$PID" -F 3999 --duration 1 "${@:2}"
 }
 
+# bats test_tags=accuracy
 @test "--require-huge passes a well-sampled huge program, and not a few samples of it" {
     record_kind huge --duration 3
     run -0 pagesnoop report --require-huge 90
@@ -25,6 +26,7 @@ record_kind() {
     assert_contains "$output" "cannot be told"
 }
 
+# bats test_tags=accuracy
 @test "--require-huge is not met by the few samples that gathers leave" {
     grep -qw avx2 /proc/cpuinfo || skip "needs AVX2"
     record_kind gathers
@@ -33,6 +35,7 @@ record_kind() {
     assert_lacks "$output" "Nothing to gain"
 }
 
+# bats test_tags=accuracy
 @test "a heap that comes in small pieces is large, and its ranges are no larger than it" {
     record_kind pieces
     assert_between "$(report_json | jq .summary.huge_percent_large)" 20 65
@@ -46,6 +49,7 @@ record_kind() {
     assert_equal "$(pagesnoop advise --format json | jq -r .summary.verdict)" promote
 }
 
+# bats test_tags=accuracy
 @test "evenly used blocks claim their true share, and each has its reason" {
     record_kind even -F 9999 --duration 3
     pagesnoop advise --budget 256M --format json >advice.json

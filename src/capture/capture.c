@@ -3,6 +3,7 @@
 #include "capture/worker.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/host/descriptor_limit.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/proc.h"
 #include "pagesnoop/pages/pagemap.h"
@@ -78,15 +79,6 @@ static struct error *open_rings(struct capture *capture)
     return NULL;
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit))
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static struct error *open_events(struct capture *capture)
 {
     const struct capture_options *options = capture->options;
@@ -114,7 +106,7 @@ static struct error *prepare(struct capture *capture)
     TRY(sampling_plan_init(&capture->plan, &options->sampling, capture->attachment.scope));
     if (options->target.command)
         TRY(launch_prepare(&capture->launch, &options->target));
-    raise_descriptor_limit();
+    descriptor_limit_raise();
     capture->worker.ended_fd = eventfd(0, EFD_CLOEXEC);
     if (capture->worker.ended_fd < 0)
         return error_errno(errno, "cannot prepare the capture");

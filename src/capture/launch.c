@@ -1,4 +1,5 @@
 #include "pagesnoop/capture/launch.h"
+#include "pagesnoop/host/descriptor_limit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,6 +34,7 @@ static _Noreturn void become_command(const struct target *target, int gate)
     while (got < 0 && errno == EINTR);
     if (got == sizeof(go)) {
         redirect(target);
+        descriptor_limit_restore();
         for (char *const *word = target->command_environment; word && *word; word++)
             putenv(*word);
         if (target->command_disables_thp)

@@ -1,10 +1,11 @@
-#include "cli/advisor.h"
 #include "cli/command.h"
 #include "cli/input.h"
+#include "cli/options/budget.h"
 #include "cli/options/capture.h"
 #include "cli/options/code.h"
 #include "cli/output.h"
 #include "cli/ui.h"
+#include "pagesnoop/actions/advisor.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/advice_text.h"
 
@@ -18,7 +19,7 @@ struct advise_options {
     struct filter filter;
     struct budget_options budget;
     const char *input;
-    struct capture_options capture;
+    struct session_options session;
     struct output_options output;
 };
 
@@ -32,10 +33,10 @@ static bool asks_for_sampling(const struct capture_options *capture)
 
 static struct error *check_options(const struct advise_options *options)
 {
-    bool live = target_is_set(&options->capture.target);
+    bool live = target_is_set(&options->session.capture.target);
     if (live && options->input)
         return error_usage("-i reads a recording, so it cannot be combined with a target");
-    if (!live && asks_for_sampling(&options->capture))
+    if (!live && asks_for_sampling(&options->session.capture))
         return error_hint(error_usage("sampling options and --duration need a target"),
                           "add -p PID, --cgroup NAME or -- COMMAND");
     return live ? NULL : input_protect(options->input, options->output.path);
@@ -50,7 +51,7 @@ static bool is_data_file(const char *word)
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct advise_options *options = state->input;
-    if (key == ARGP_KEY_ARG && !state->quoted && !target_is_set(&options->capture.target) &&
+    if (key == ARGP_KEY_ARG && !state->quoted && !target_is_set(&options->session.capture.target) &&
         is_data_file(text)) {
         input_take_argument(&options->input, text, state);
         return 0;
@@ -61,8 +62,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     }
     if (key != ARGP_KEY_INIT)
         return ARGP_ERR_UNKNOWN;
-    void *inputs[] = {&options->budget,  &options->input,   &options->output,
-                      &options->capture, &options->capture, &options->capture};
+    void *inputs[] = {&options->budget,          &options->input,
+                      &options->output,          &options->session.capture,
+                      &options->session.capture, &options->session.capture,
+                      &options->session.of_code};
     for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
         state->child_inputs[i] = inputs[i];
     return 0;
@@ -107,36 +110,35 @@ static void print_result(struct printer *printer, const struct advisor *advisor,
     table_limit(&table, limit);
     print_table(printer, &table);
     if (printer->format == FORMAT_CSV)
-        advisor_note_verdict(advisor);
+        ui_note_verdict(advice);
 }
 
-static int consult(const struct advise_options *options, struct printer *printer)
+static struct error *read_recording(const struct advise_options *options, struct advisor *advisor)
 {
-    AUTO_ADVISOR struct advisor advisor;
-    advisor_init_within(&advisor, &options->filter);
-    bool live = target_is_set(&options->capture.target);
-    if (!live)
-        collector_forget_retired(&advisor.collector);
-    int status = live
-                     ? advisor_sample(&advisor, &options->capture)
-                     : ui_status(input_read(options->input, INPUT_LATE_SYMBOLS | INPUT_ORIGIN_LINES,
-                                            &advisor.collector.sink));
-    if (status != STATUS_OK)
-        return status;
-    if (!live)
-        input_warn(options->input, &advisor.collector.catalog);
-    uint64_t duration = advisor.collector.catalog.duration;
-    if (advisor.window.first > duration)
-        return ui_status(error_hint(error_usage("--time starts after the samples end, at %s",
-                                                format_duration(duration).text),
-                                    "times count from the start of sampling"));
-    advisor_conclude(&advisor, &(struct advice_options){.budget = options->budget.budget,
-                                                        .still_runs = process_still_runs});
-    AUTO_FREE char *caveat = live ? NULL : advice_caveat(&advisor.advice);
+    collector_forget_retired(&advisor->collector);
+    TRY(input_read(&(struct input_options){options->input, options->session.of_code},
+                   INPUT_LATE_SYMBOLS | INPUT_ORIGIN_LINES, &advisor->collector.sink));
+    input_warn(options->input, &advisor->collector.catalog);
+    return NULL;
+}
+
+static struct error *consult(const struct advise_options *options, struct advisor *advisor,
+                             struct printer *printer)
+{
+    bool live = target_is_set(&options->session.capture.target);
+    TRY(live ? advisor_sample(advisor, &options->session) : read_recording(options, advisor));
+    uint64_t duration = advisor->collector.catalog.duration;
+    if (advisor->window.first > duration)
+        return error_hint(error_usage("--time starts after the samples end, at %s",
+                                      format_duration(duration).text),
+                          "times count from the start of sampling");
+    advisor_conclude(advisor, &(struct advice_options){.budget = options->budget.budget,
+                                                       .still_runs = process_still_runs});
+    AUTO_FREE char *caveat = live ? NULL : advice_caveat(&advisor->advice);
     if (caveat)
         ui_warn("%s", caveat);
-    print_result(printer, &advisor, options);
-    return STATUS_OK;
+    print_result(printer, advisor, options);
+    return NULL;
 }
 
 // What is skipped does not count against it.
@@ -151,19 +153,23 @@ static uint64_t default_duration(const struct filter *filter)
 
 static int run_advise(const struct command *command, int argc, char **argv)
 {
-    struct advise_options options = {0};
+    struct advise_options options = {.session.listener = &ui_listener};
     command_parse(command, argc, argv, &options);
-    options.capture.counts_dtlb_misses = true;
+    options.session.capture.counts_dtlb_misses = true;
     option_check(NULL, check_options(&options));
-    struct target *target = &options.capture.target;
-    if (!options.capture.duration && !target->command)
-        options.capture.duration = default_duration(&options.filter);
+    struct target *target = &options.session.capture.target;
+    if (!options.session.capture.duration && !target->command)
+        options.session.capture.duration = default_duration(&options.filter);
     target->command_output_to_stderr = true;
 
     struct output output;
-    int status = ui_status(output_open(&output, &options.output));
-    if (status == STATUS_OK)
-        status = advisor_close_output(&output, consult(&options, &output.printer));
+    struct advisor advisor;
+    advisor_init_within(&advisor, &options.filter);
+    struct error *error =
+        output_open(&output, &options.output)
+            ?: output_close(&output, consult(&options, &advisor, &output.printer));
+    int status = ui_launch_status(error, advisor.command_errno);
+    advisor_deinit(&advisor);
     target_deinit(target);
     filter_deinit(&options.filter);
     return status;

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/input.h"
+#include "cli/options/code.h"
 #include "cli/options/view.h"
 #include "cli/output.h"
 #include "cli/ui.h"
@@ -9,7 +10,6 @@
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/html_report.h"
 
-#include "cli/options/code.h"
 #include <string.h>
 
 enum {
@@ -18,6 +18,7 @@ enum {
 
 struct diff_options {
     const char *paths[2];
+    bool of_code;
     struct view_spec spec;
     struct filter filter;
     struct output_options output;
@@ -54,6 +55,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         state->child_inputs[0] = &options->spec;
         state->child_inputs[1] = &options->filter;
         state->child_inputs[2] = &options->output;
+        state->child_inputs[3] = &options->of_code;
         return 0;
     case ARGP_KEY_ARG:
         if (options->paths[1])
@@ -87,9 +89,10 @@ static const struct argp diff_argp = {
     .children = children,
 };
 
-static struct error *read_side(const char *path, struct diff_side *side)
+static struct error *read_side(const char *path, bool of_code, struct diff_side *side)
 {
-    TRY(input_read(path, view_input_flags(&side->spec), &side->collector.sink));
+    TRY(input_read(&(struct input_options){path, of_code}, view_input_flags(&side->spec),
+                   &side->collector.sink));
     diff_side_finish(side);
     input_warn(path, &side->collector.catalog);
     return NULL;
@@ -157,7 +160,7 @@ static int run(const struct command *command, int argc, char **argv)
     for (size_t i = 0; i < 2; i++) {
         diff_side_init(&sides[i], &options.spec);
         if (!error)
-            error = read_side(options.paths[i], &sides[i]);
+            error = read_side(options.paths[i], options.of_code, &sides[i]);
     }
     if (!error)
         error = print_diff(&options, sides);

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/input.h"
+#include "cli/options/code.h"
 #include "cli/options/view.h"
 #include "cli/output.h"
 #include "cli/ui.h"
@@ -9,11 +10,10 @@
 #include "pagesnoop/query/selection.h"
 #include "pagesnoop/source/source.h"
 
-#include "cli/options/code.h"
 #include <string.h>
 
 struct dump_options {
-    const char *input;
+    struct input_options input;
     struct filter filter;
     struct output_options output;
 };
@@ -163,9 +163,9 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     collector_forget_retired(&collector);
 
     unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW | INPUT_FUNCTIONS;
-    struct error *error = input_read(options->input, flags, &collector.sink);
+    struct error *error = input_read(&options->input, flags, &collector.sink);
     if (!error)
-        error = finish(&dump, totals, options->input);
+        error = finish(&dump, totals, options->input.path);
     selector_destroy(dump.selector);
     free(dump.input.text);
     table_deinit(&dump.table);
@@ -174,7 +174,7 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
 
 static struct error *write_dump(const struct dump_options *options)
 {
-    TRY(input_protect(options->input, options->output.path));
+    TRY(input_protect(options->input.path, options->output.path));
     struct output output;
     TRY(output_open(&output, &options->output));
     return output_close(&output, write_rows(options, &output));
@@ -184,11 +184,12 @@ static error_t parse_dump(int key, char *argument, struct argp_state *state)
 {
     struct dump_options *options = state->input;
     if (key == ARGP_KEY_INIT) {
-        state->child_inputs[0] = (void *)&options->input;
+        state->child_inputs[0] = (void *)&options->input.path;
         state->child_inputs[1] = &options->filter;
         state->child_inputs[2] = &options->output;
+        state->child_inputs[3] = &options->input.of_code;
     } else if (key == ARGP_KEY_ARG) {
-        input_take_argument(&options->input, argument, state);
+        input_take_argument(&options->input.path, argument, state);
     } else {
         return ARGP_ERR_UNKNOWN;
     }

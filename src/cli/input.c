@@ -4,12 +4,12 @@
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/code/site_resolver.h"
+#include "pagesnoop/model/code_view.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/perf_data/reader.h"
 #include "pagesnoop/store/names_first.h"
 #include "pagesnoop/store/reader.h"
 
-#include "cli/options/code.h"
 #include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -21,7 +21,7 @@ struct input {
     size_t magic_size;
 };
 
-static const struct argp_option input_options[] = {
+static const struct argp_option input_option_list[] = {
     {"input", 'i', "FILE", 0,
      "Read this recording or perf.data file; - is standard input (default: " DEFAULT_RECORDING ")",
      0},
@@ -36,7 +36,7 @@ static error_t parse_input(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-const struct argp input_argp = {.options = input_options, .parser = parse_input};
+const struct argp input_argp = {.options = input_option_list, .parser = parse_input};
 
 void input_take_argument(const char **path, const char *argument, struct argp_state *state)
 {
@@ -156,8 +156,9 @@ static struct error *refuse(const struct input *input)
     return error_hint(error, "make one with 'pagesnoop record' or 'perf mem record'");
 }
 
-struct error *input_read(const char *path, unsigned flags, struct sink *sink)
+struct error *input_read(const struct input_options *options, unsigned flags, struct sink *sink)
 {
+    const char *path = options->path;
     AUTO_CLOSE int fd = -1;
     TRY(open_input(path, &fd));
     struct input input = {.name = input_name(path), .fd = fd};
@@ -169,8 +170,8 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
     if (!is_perf_data && !recording_has_magic(input.magic, input.magic_size))
         return refuse(&input);
 
-    AUTO_CODE_VIEW struct sink *code_view = NULL;
-    sink = code_option_apply(sink, &code_view);
+    if (options->of_code)
+        sink = code_view_create(sink);
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
     details |= flags & INPUT_ORIGIN_LINES ? RESOLVE_ORIGIN_LINES : 0;
     details |= flags & INPUT_TYPES ? RESOLVE_TYPES : 0;
@@ -186,6 +187,8 @@ struct error *input_read(const char *path, unsigned flags, struct sink *sink)
             : error_context(read_recording(&input, flags, first), "%s", input.name);
     if (details)
         site_resolver_destroy(first);
+    if (options->of_code)
+        code_view_destroy(sink);
     return error;
 }
 

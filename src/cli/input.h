@@ -10,6 +10,11 @@
 #define SYMBOL_COLUMNS \
     (SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_VARIABLE) | SAMPLE_BIT(SAMPLE_ORIGIN_BELOW))
 
+struct input_options {
+    const char *path; // NULL is the default recording and "-" standard input
+    bool of_code;     // stream each sample's instruction in the place of its data
+};
+
 // -i. Its input is a `const char *`, which stays NULL without the option.
 extern const struct argp input_argp;
 
@@ -26,10 +31,11 @@ enum input_flag {
     INPUT_TYPES = 1 << 6,         // work out the type of each site that is sampled
 };
 
-// Streams the file to the sink. NULL is the default recording and "-" standard input. A recording
-// that was cut off is no error: its stream just has no end fact. For a sink that wants sites or
-// variables, symbols come with their final names from the start.
-MUST_CHECK struct error *input_read(const char *path, unsigned flags, struct sink *sink);
+// Streams the file to the sink. A recording that was cut off is no error: its stream just has no
+// end fact. For a sink that wants sites or variables, symbols come with their final names from the
+// start.
+MUST_CHECK struct error *input_read(const struct input_options *options, unsigned flags,
+                                    struct sink *sink);
 
 // A usage error if writing to `output_path`, which may be NULL, would replace the input.
 MUST_CHECK struct error *input_protect(const char *path, const char *output_path);

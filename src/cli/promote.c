@@ -1,15 +1,12 @@
-#include "cli/advisor.h"
 #include "cli/command.h"
+#include "cli/options/budget.h"
 #include "cli/options/capture.h"
-#include "cli/promoter.h"
-#include "cli/ui.h"
-#include "pagesnoop/base/clock.h"
-#include "pagesnoop/base/units.h"
-#include "pagesnoop/host/tasks.h"
-#include "pagesnoop/output/promotion_text.h"
-
 #include "cli/options/code.h"
-#include <string.h>
+#include "cli/output.h"
+#include "cli/ui.h"
+#include "pagesnoop/actions/promoter.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/output/promotion_text.h"
 
 #define DEFAULT_DURATION (5 * SECOND)
 
@@ -20,7 +17,7 @@ enum {
 
 struct promote_options {
     struct budget_options budget;
-    struct capture_options capture;
+    struct session_options session;
     struct output_options output;
     bool dry_run;
 };
@@ -35,12 +32,13 @@ static const struct argp_option promote_option_list[] = {
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct promote_options *options = state->input;
-    struct target *target = &options->capture.target;
+    struct target *target = &options->session.capture.target;
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->budget;
         state->child_inputs[1] = &options->output;
-        state->child_inputs[2] = state->child_inputs[3] = &options->capture;
+        state->child_inputs[2] = state->child_inputs[3] = &options->session.capture;
+        state->child_inputs[4] = &options->session.of_code;
         break;
     case ARGP_KEY_ARG: // what an unquoted $(pidof NAME) leaves after the first
         if (!target->pids.count)
@@ -91,77 +89,33 @@ static void print_result(struct printer *printer, const struct promotion *promot
     print_table(printer, &table);
 }
 
-static bool changed_anything(const struct promotion *promotion)
+static struct error *promote_and_print(struct promote_options *options)
 {
-    return promotion_bytes(promotion, OUTCOME_PROMOTED) ||
-           promotion_bytes(promotion, OUTCOME_UNVERIFIED);
-}
-
-static struct error *judge(const struct promotion *promotion)
-{
-    for (enum outcome outcome = OUTCOME_NO_HUGE_PAGE; outcome < OUTCOME_COUNT; outcome++)
-        if (promotion_bytes(promotion, outcome) && !changed_anything(promotion))
-            return error_new("no block could be collapsed: %s", outcome_infos[outcome].meaning);
-    return NULL;
-}
-
-// `failure` is for a run that has a result to show and yet failed.
-static int promote(const struct promote_options *options, struct printer *printer,
-                   struct error **failure)
-{
-    struct advice_options plan = {.budget = options->budget.budget, .to_collapse = true};
-    AUTO_ADVISOR struct advisor before;
-    advisor_init(&before);
-    int status = advisor_sample(&before, &options->capture);
-    if (status != STATUS_OK)
-        return status;
-    if (before.interrupted && !options->dry_run)
-        return ui_status(error_new("interrupted: nothing was changed"));
-    advisor_conclude(&before, &plan);
-    if (before.advice.verdict == VERDICT_FIRST_TOUCHES)
-        return ui_status(error_hint(
-            error_new("only page faults can be sampled here, and they say nothing of heat"),
-            "pagesnoop advise and pagesnoop maps still give reasons; nothing was changed"));
-
-    AUTO(promotion_deinit)
-    struct promotion promotion = {&before.advice, options->dry_run,
-                                  .before = &before.overview.summary};
-    bool interrupted = promote_ranges(&promotion, &options->capture.target);
-
-    AUTO_ADVISOR struct advisor after;
-    advisor_init(&after);
-    after.repeats = true;
-    if (changed_anything(&promotion) && !interrupted &&
-        advisor_sample(&after, &options->capture) == STATUS_OK) {
-        advisor_conclude(&after, &plan);
-        promotion.after = &after.overview.summary;
-    }
-    print_result(printer, &promotion, promotion.after ? &after.advice : NULL,
-                 options->budget.limit);
-    if (printer->format == FORMAT_CSV)
-        advisor_note_verdict(&before);
-    *failure = judge(&promotion);
-    return STATUS_OK;
+    TRY(check_collapse_rights(&options->session.capture.target, options->dry_run, &ui_listener));
+    struct output output;
+    TRY(output_open(&output, &options->output));
+    AUTO(promote_run_deinit) struct promote_run run;
+    promote_run_init(&run, options->dry_run);
+    struct error *error = promote(&options->session, options->budget.budget, &run);
+    if (!error)
+        print_result(&output.printer, &run.promotion,
+                     run.promotion.after ? &run.after.advice : NULL, options->budget.limit);
+    if (!error && output.printer.format == FORMAT_CSV)
+        ui_note_verdict(&run.before.advice);
+    return output_close(&output, error) ?: promotion_judge(&run.promotion);
 }
 
 static int run_promote(const struct command *command, int argc, char **argv)
 {
-    struct promote_options options = {0};
+    struct promote_options options = {.session.listener = &ui_listener};
+    struct capture_options *capture = &options.session.capture;
     command_parse(command, argc, argv, &options);
-    options.capture.counts_dtlb_misses = true;
-    option_check(NULL, check_collapse_options("promote", &options.capture, options.budget.budget));
-    if (!options.capture.duration)
-        options.capture.duration = DEFAULT_DURATION;
-
-    struct output output;
-    struct error *failure = check_collapse_rights(&options.capture.target, options.dry_run);
-    if (!failure)
-        failure = output_open(&output, &options.output);
-    int status = STATUS_OK;
-    if (!failure)
-        status = advisor_close_output(&output, promote(&options, &output.printer, &failure));
-    target_deinit(&options.capture.target);
-    return failure ? ui_status(failure) : status;
+    option_check(NULL, check_collapse_options("promote", capture, options.budget.budget));
+    capture->counts_dtlb_misses = true;
+    capture->duration = capture->duration ?: DEFAULT_DURATION;
+    int status = ui_status(promote_and_print(&options));
+    target_deinit(&capture->target);
+    return status;
 }
 
 const struct command command_promote = {

@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/options/capture.h"
-#include "cli/session.h"
 #include "cli/ui.h"
+#include "pagesnoop/actions/session.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/host/output_file.h"
 #include "pagesnoop/store/writer.h"
@@ -16,14 +16,14 @@ enum {
 };
 
 struct record_options {
-    struct capture_options capture;
+    struct session_options session;
     const char *output;
     bool all_lines;
 };
 
 static struct error *check_options(const struct record_options *options)
 {
-    if (!target_is_set(&options->capture.target))
+    if (!target_is_set(&options->session.capture.target))
         return error_hint(error_usage("nothing to record"),
                           "give -p PID, -G CGROUP, -a, or a command: pagesnoop record -- COMMAND");
     return NULL;
@@ -34,7 +34,7 @@ static struct error *check_output(const struct output_file *file, struct record_
 {
     struct stat ours;
     struct stat standard;
-    options->capture.target.command_output_to_stderr =
+    options->session.capture.target.command_output_to_stderr =
         !strcmp(options->output, "-") ||
         (!fstat(file->fd, &ours) && !S_ISCHR(ours.st_mode) && !fstat(STDOUT_FILENO, &standard) &&
          ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino);
@@ -57,7 +57,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         for (size_t i = 0; children[i].argp; i++)
-            state->child_inputs[i] = &options->capture;
+            state->child_inputs[i] = &options->session.capture;
         return 0;
     case 'o':
         options->output = argument;
@@ -102,15 +102,14 @@ static int command_status(const struct session *session)
 static int record(const struct record_options *options, struct output_file *file)
 {
     struct session session;
-    int status = session_open(&session, &options->capture);
-    if (status)
-        return status;
+    struct error *error = session_open(&session, &options->session);
+    if (error)
+        return ui_launch_status(error, session.command_errno);
     struct writer *writer = writer_create(file->fd, file->path);
     writer_sink(writer)->all_lines = options->all_lines;
     // Only now that sampling has started may the last recording make way.
-    status = ui_status(output_file_commit(file, true));
-    if (!status)
-        status = session_run(&session, writer_sink(writer));
+    int status =
+        ui_status(output_file_commit(file, true) ?: session_run(&session, writer_sink(writer)));
     session_close(&session);
     if (!status) {
         summarize(&session.result.progress, file, writer_size(writer));
@@ -122,9 +121,9 @@ static int record(const struct record_options *options, struct output_file *file
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    struct record_options options = {.output = DEFAULT_RECORDING};
+    struct record_options options = {.session.listener = &ui_listener, .output = DEFAULT_RECORDING};
     command_parse(command, argc, argv, &options);
-    options.capture.counts_dtlb_misses = true;
+    options.session.capture.counts_dtlb_misses = true;
     struct output_file file;
     int status = ui_status(output_file_init(&file, options.output, S_IRUSR | S_IWUSR));
     if (!status) {
@@ -132,7 +131,7 @@ static int run(const struct command *command, int argc, char **argv)
             status = record(&options, &file);
         output_file_deinit(&file);
     }
-    target_deinit(&options.capture.target);
+    target_deinit(&options.session.capture.target);
     return status;
 }
 

@@ -31,7 +31,7 @@ enum {
 };
 
 struct report_options {
-    const char *input;
+    struct input_options input;
     struct view_spec view;
     struct filter filter;
     struct output_options output;
@@ -61,10 +61,11 @@ static error_t parse_report(int key, char *argument, struct argp_state *state)
     struct report_options *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = (void *)&options->input;
+        state->child_inputs[0] = (void *)&options->input.path;
         state->child_inputs[1] = &options->view;
         state->child_inputs[2] = &options->filter;
         state->child_inputs[3] = &options->output;
+        state->child_inputs[4] = &options->input.of_code;
         return 0;
     case OPTION_INTERVAL:
         option_check("--interval", parse_interval(argument, &options->view.interval));
@@ -74,7 +75,7 @@ static error_t parse_report(int key, char *argument, struct argp_state *state)
         options->requires_huge = true;
         return 0;
     case ARGP_KEY_ARG:
-        input_take_argument(&options->input, argument, state);
+        input_take_argument(&options->input.path, argument, state);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -213,7 +214,7 @@ static void print_results(const struct report_options *options, struct printer *
             table_limit(&results[1].table, OVERVIEW_ROWS - sizes);
         print_report(printer, catalog, &options->filter, results, count, remarks);
         if (count == MOST_VIEWS)
-            print_next_command(printer, options->input, catalog->header->is_of_code, results);
+            print_next_command(printer, options->input.path, catalog->header->is_of_code, results);
         return;
     }
     AUTO_FREE char *emptiness = report_why_empty(catalog, &results->summary);
@@ -248,7 +249,7 @@ static struct error *write_tables(const struct report_options *options,
     } else if (flags & INPUT_TYPES) {
         type_tally_init(&remarks.types, &collector, &options->filter);
     }
-    TRY(input_read(options->input, flags, &collector.sink));
+    TRY(input_read(&options->input, flags, &collector.sink));
     struct catalog *catalog = &collector.catalog;
     type_tally_finish(&remarks.types);
     hot_types_resolve(catalog, &remarks.types.weights);
@@ -268,7 +269,7 @@ static struct error *write_tables(const struct report_options *options,
     TRY(error);
     // Warnings come last, where a terminal leaves them in sight.
     TRY(output_check(output));
-    input_warn(options->input, catalog);
+    input_warn(options->input.path, catalog);
     return NULL;
 }
 
@@ -288,12 +289,12 @@ static struct error *write_report(const struct report_options *options, struct j
     size_t count = plan_views(options, specs);
     for (size_t i = 0; i < count; i++)
         TRY(error_context(view_check(&specs[i]), "--sort"));
-    TRY(input_protect(options->input, options->output.path));
+    TRY(input_protect(options->input.path, options->output.path));
     struct output output;
     TRY(output_open(&output, &options->output));
     if (is_stacks)
-        return output_close(&output, report_stacks(options->input, &options->view, &output));
-    return output_close(&output, is_html ? report_html(options->input, specs, output.printer.file)
+        return output_close(&output, report_stacks(&options->input, &options->view, &output));
+    return output_close(&output, is_html ? report_html(&options->input, specs, output.printer.file)
                                          : write_tables(options, specs, count, &output, judgement));
 }
 

@@ -1,8 +1,7 @@
 #include "cli/report_html.h"
 
-#include "cli/advisor.h"
-#include "cli/input.h"
 #include "cli/options/view.h"
+#include "pagesnoop/actions/advisor.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/code/hot_types.h"
 #include "pagesnoop/output/html_report.h"
@@ -65,7 +64,8 @@ static void add_views(struct collector *collector, const struct view_spec *chose
     }
 }
 
-struct error *report_html(const char *input_path, const struct view_spec *spec, FILE *out)
+struct error *report_html(const struct input_options *input, const struct view_spec *spec,
+                          FILE *out)
 {
     if (spec->sort)
         return error_hint(error_usage("--sort does not go with --format html"),
@@ -99,7 +99,7 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
 
     unsigned flags =
         (view_input_flags(spec) & ~INPUT_LATE_SYMBOLS) | INPUT_MAPPING_NAMES | INPUT_ORIGIN_LINES;
-    struct error *error = input_read(input_path, flags, &collector->sink);
+    struct error *error = input_read(input, flags, &collector->sink);
     if (!error) {
         for (int table = 0; table < HTML_TABLE_COUNT; table++)
             if (views[table])
@@ -111,7 +111,7 @@ struct error *report_html(const char *input_path, const struct view_spec *spec, 
         type_tally_finish(&advisor.remarks.types);
         hot_types_resolve(&collector->catalog, &advisor.remarks.types.weights);
         html_report_write(out, &report);
-        input_warn(input_path, &collector->catalog);
+        input_warn(input->path, &collector->catalog);
     }
     for (int table = 0; table < HTML_TABLE_COUNT; table++)
         view_result_deinit(&report.results[table]);

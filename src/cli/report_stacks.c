@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "cli/input.h"
 #include "cli/ui.h"
 #include "pagesnoop/output/stack_formats.h"
 
@@ -22,7 +21,7 @@ static struct error *check_options(const struct view_spec *spec, const struct pr
     return NULL;
 }
 
-struct error *report_stacks(const char *input_path, const struct view_spec *spec,
+struct error *report_stacks(const struct input_options *input, const struct view_spec *spec,
                             struct output *output)
 {
     TRY(check_options(spec, &output->printer));
@@ -30,7 +29,7 @@ struct error *report_stacks(const char *input_path, const struct view_spec *spec
     collector_init(&collector);
     AUTO(stack_profile_deinit) struct stack_profile profile;
     stack_profile_init(&profile, &collector, spec->filter);
-    TRY(input_read(input_path, INPUT_LINES | INPUT_MAPPING_NAMES, &collector.sink));
+    TRY(input_read(input, INPUT_LINES | INPUT_MAPPING_NAMES, &collector.sink));
     (output->printer.format == FORMAT_PPROF ? write_pprof : write_folded)(&profile,
                                                                           output->printer.file);
     TRY(output_check(output));
@@ -40,7 +39,7 @@ struct error *report_stacks(const char *input_path, const struct view_spec *spec
     else if (!catalog->last_id[FACT_FRAME])
         ui_note(
             "%s has no call stacks, so each sample shows its own function alone; record with -g",
-            input_name(input_path));
-    input_warn(input_path, catalog);
+            input_name(input->path));
+    input_warn(input->path, catalog);
     return NULL;
 }

@@ -1,10 +1,11 @@
-#include "cli/trial.h"
-
+#include "pagesnoop/actions/trial.h"
 #include "cli/command.h"
+#include "cli/options/budget.h"
 #include "cli/options/capture.h"
 #include "cli/options/code.h"
-#include "cli/promoter.h"
+#include "cli/output.h"
 #include "cli/ui.h"
+#include "pagesnoop/actions/promoter.h"
 #include "pagesnoop/advice/fix.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
@@ -27,6 +28,11 @@ enum {
     OPTION_RUNS
 };
 
+struct trial_arguments {
+    struct trial_options trial;
+    struct output_options output;
+};
+
 static const struct argp_option trial_option_list[] = {
     {"pid", 'p', "PID,...", 0, "These processes and their descendants", 0},
     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the descendants", 0},
@@ -41,14 +47,14 @@ static const struct argp_option trial_option_list[] = {
 
 static struct error *check_command_options(const struct trial_options *options)
 {
-    const char *misplaced = options->budget.budget                ? "--budget"
-                            : options->progress                   ? "--progress"
-                            : options->keep                       ? "--keep"
-                            : options->split                      ? "--split"
-                            : code_option_is_set()                ? "--code"
-                            : options->capture.duration           ? "--duration"
-                            : options->capture.target.no_children ? "--no-children"
-                                                                  : NULL;
+    const char *misplaced = options->budget                               ? "--budget"
+                            : options->progress                           ? "--progress"
+                            : options->keep                               ? "--keep"
+                            : options->split                              ? "--split"
+                            : options->session.of_code                    ? "--code"
+                            : options->session.capture.duration           ? "--duration"
+                            : options->session.capture.target.no_children ? "--no-children"
+                                                                          : NULL;
     if (misplaced)
         return error_hint(error_usage("%s is for a running process, not for a COMMAND", misplaced),
                           "leave it out, or name the process with -p PID");
@@ -57,7 +63,7 @@ static struct error *check_command_options(const struct trial_options *options)
 
 static struct error *check_options(const struct trial_options *options)
 {
-    const struct target *target = &options->capture.target;
+    const struct target *target = &options->session.capture.target;
     if (!target->command == !target->pids.count)
         return error_hint(
             error_usage("trial needs either a process or a command"),
@@ -72,7 +78,7 @@ static struct error *check_options(const struct trial_options *options)
             "--keep cannot be combined with --split, which always puts the huge pages back");
     if (options->progress && !options->progress[strspn(options->progress, " \t\n")])
         return error_usage("--progress needs a command");
-    return check_collapse_options("trial", &options->capture, options->budget.budget);
+    return check_collapse_options("trial", &options->session.capture, options->budget);
 }
 
 static struct error *parse_runs(const char *text, uint64_t *runs)
@@ -86,12 +92,14 @@ static struct error *parse_runs(const char *text, uint64_t *runs)
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-    struct trial_options *options = state->input;
-    struct target *target = &options->capture.target;
+    struct trial_arguments *arguments = state->input;
+    struct trial_options *options = &arguments->trial;
+    struct target *target = &options->session.capture.target;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &options->output;
-        state->child_inputs[1] = state->child_inputs[2] = &options->capture;
+        state->child_inputs[0] = &arguments->output;
+        state->child_inputs[1] = state->child_inputs[2] = &options->session.capture;
+        state->child_inputs[3] = &options->session.of_code;
         break;
     case ARGP_KEY_ARG:
         if (state->quoted || !target->pids.count) {
@@ -109,7 +117,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         target->no_children = true;
         break;
     case OPTION_BUDGET:
-        option_check("--budget", parse_budget(text, &options->budget.budget));
+        option_check("--budget", parse_budget(text, &options->budget));
         break;
     case OPTION_PROGRESS:
         options->progress = text;
@@ -151,7 +159,7 @@ static const struct argp trial_argp = {
 static void print_trial(struct printer *printer, const struct trial_options *options,
                         const struct trial_result *result, const struct advice *advice)
 {
-    if (options->capture.target.command)
+    if (options->session.capture.target.command)
         print_command_trial(printer, result);
     else
         print_process_trial(printer, result, advice);
@@ -160,7 +168,7 @@ static void print_trial(struct printer *printer, const struct trial_options *opt
 static void write_page(FILE *file, const struct trial_options *options,
                        const struct trial_result *result, const struct advice *advice)
 {
-    char **command = options->capture.target.command;
+    char **command = options->session.capture.target.command;
     const struct header *header = command ? NULL : advice->catalog->header;
     AUTO_BUFFER struct buffer title = {0};
     buffer_printf(&title, "Trial of%s%s", header ? " " : "", header ? header->target : "");
@@ -174,47 +182,50 @@ static void write_page(FILE *file, const struct trial_options *options,
     html_page_write(&page, file);
 }
 
-static int run_and_print(const struct trial_options *options, struct printer *printer)
+static struct error *run_and_print(const struct trial_options *options, struct advisor *advisor,
+                                   struct printer *printer)
 {
     AUTO_TRIAL_RESULT struct trial_result result = {0};
-    AUTO_ADVISOR struct advisor advisor;
-    advisor_init(&advisor);
-    bool of_command = options->capture.target.command;
-    int status = of_command ? trial_of_command(options, &result)
-                            : trial_of_process(options, &advisor, &result);
-    if (status != STATUS_OK)
-        return status;
+    struct error *error = options->session.capture.target.command
+                              ? trial_of_command(options, advisor, &result)
+                              : trial_of_process(options, advisor, &result);
+    if (error && !verdict_is_ranked(advisor->advice.verdict))
+        ui_note_verdict(&advisor->advice);
+    TRY(error);
     if (printer->format == FORMAT_TEXT) {
-        print_trial(printer, options, &result, &advisor.advice);
+        print_trial(printer, options, &result, &advisor->advice);
     } else if (printer->format == FORMAT_HTML) {
-        write_page(printer->file, options, &result, &advisor.advice);
+        write_page(printer->file, options, &result, &advisor->advice);
     } else {
         AUTO_TABLE struct table table = {0};
         trial_tabulate(&result, &table);
         print_table(printer, &table);
         if (!result.variants.count)
-            advisor_note_verdict(&advisor);
+            ui_note_verdict(&advisor->advice);
         VECTOR_FOR_EACH(caution, &result.cautions)
             ui_warn("%s", *caution);
     }
-    return STATUS_OK;
+    return NULL;
 }
 
 static int run_trial(const struct command *command, int argc, char **argv)
 {
-    struct trial_options options = {0};
-    command_parse(command, argc, argv, &options);
-    option_check(NULL, check_options(&options));
-    options.capture.duration = options.capture.duration ?: DEFAULT_DURATION;
-    options.runs = options.runs ?: DEFAULT_RUNS;
+    struct trial_arguments arguments = {.trial.session.listener = &ui_listener};
+    struct trial_options *options = &arguments.trial;
+    struct capture_options *capture = &options->session.capture;
+    command_parse(command, argc, argv, &arguments);
+    option_check(NULL, check_options(options));
+    capture->duration = capture->duration ?: DEFAULT_DURATION;
+    options->runs = options->runs ?: DEFAULT_RUNS;
 
     struct output output;
-    int status = ui_status(check_collapse_rights(&options.capture.target, false));
-    if (status == STATUS_OK &&
-        (status = ui_status(output_open(&output, &options.output))) == STATUS_OK)
-        status = advisor_close_output(&output, run_and_print(&options, &output.printer));
-    target_deinit(&options.capture.target);
-    return status;
+    AUTO_ADVISOR struct advisor advisor;
+    advisor_init(&advisor);
+    struct error *error = check_collapse_rights(&capture->target, false, &ui_listener)
+        ?: output_open(&output, &arguments.output)
+        ?: output_close(&output, run_and_print(options, &advisor, &output.printer));
+    target_deinit(&capture->target);
+    return ui_launch_status(error, advisor.command_errno);
 }
 
 const struct command command_trial = {

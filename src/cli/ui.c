@@ -3,8 +3,11 @@
 #include "cli/command.h"
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/escape.h"
+#include "pagesnoop/output/report_header.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -63,7 +66,7 @@ static void append_harmless(struct buffer *out, const char *text, const char *in
     }
 }
 
-void ui_progress_clear(void)
+static void clear_progress(void)
 {
     if (progress_showing)
         (void)fputs("\r\033[K", stderr);
@@ -79,7 +82,7 @@ static void print_line(const char *prefix, const char *label, const char *color,
     else
         buffer_printf(&line, "%s%s", prefix, label);
     append_harmless(&line, text, indent);
-    ui_progress_clear();
+    clear_progress();
     (void)fprintf(stderr, "%s\n", buffer_text(&line));
 }
 
@@ -103,13 +106,12 @@ void ui_warn(const char *format, ...)
     print_line("pagesnoop: ", "warning: ", "1;33", text, NULL);
 }
 
-void ui_progress(const char *format, ...)
+static void show_progress(const char *text)
 {
     // A background job would write over whatever has the terminal.
     if (verbosity == VERBOSITY_QUIET || !is_capable_terminal(STDERR_FILENO) ||
         tcgetpgrp(STDERR_FILENO) != getpgrp())
         return;
-    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
     // The cursor goes back to the margin, so that the command's own output starts there.
     (void)fprintf(stderr, "\r%.*s\033[K\r", (int)ui_width(STDERR_FILENO) - 1, text);
     progress_showing = true;
@@ -126,3 +128,48 @@ int ui_status(struct error *error)
     error_destroy(error);
     return status;
 }
+
+int ui_launch_status(struct error *error, int command_errno)
+{
+    int status = ui_status(error);
+    if (command_errno)
+        return command_errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return status;
+}
+
+void ui_note_verdict(const struct advice *advice)
+{
+    if (verbosity != VERBOSITY_QUIET)
+        print_other_verdict(&(struct printer){.file = stderr, .format = FORMAT_TEXT}, advice);
+}
+
+static void print_notice(enum notice kind, const char *text)
+{
+    if (!text)
+        clear_progress();
+    else if (kind == NOTICE_PROGRESS)
+        show_progress(text);
+    else
+        (kind == NOTICE_WARNING ? ui_warn : kind == NOTICE_NOTE ? ui_note : ui_detail)("%s", text);
+}
+
+// A command may sample several times, and gives each warning once.
+static void warn_of_capture(const struct catalog *catalog)
+{
+    static struct buffer given;
+    for (size_t i = 0;; i++) {
+        AUTO_FREE char *warning = report_warning(catalog, i);
+        if (!warning)
+            return;
+        if (!strstr(buffer_text(&given), warning))
+            ui_warn("%s", warning);
+        buffer_printf(&given, "%s\n", warning);
+    }
+}
+
+static void abandon(struct error *error)
+{
+    _exit(ui_status(error));
+}
+
+const struct listener ui_listener = {print_notice, warn_of_capture, abandon};

@@ -94,9 +94,10 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
     }
     if (samples < 10) {
         print_item(printer, TONE_PLAIN, "", "%s",
-                   advice->catalog->duration < SECOND
-                       ? "Less than a second is too short to judge."
-                       : "The target hardly ran. Sample it while it is under load.");
+                   advice->catalog->duration < SECOND ? "Less than a second is too short to judge."
+                   : totals_show_sleep(&advice->catalog->totals)
+                       ? "The target hardly ran. Sample it while it is under load."
+                       : "Sample it for longer (--duration), or faster (-F).");
         return;
     }
     double seconds = (double)advice->catalog->duration / SECOND;

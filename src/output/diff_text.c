@@ -75,7 +75,7 @@ static void add_figure(struct table *table, const char *name, enum cell_type typ
 
 static struct cell huge_cell(const struct summary *summary, const struct huge_share *share)
 {
-    return report_share_is_open(summary) ? CELL_EMPTY : huge_share_percent(share);
+    return summary_share_is_open(summary) ? CELL_EMPTY : huge_share_percent(share);
 }
 
 static struct cell cpu_time(const struct totals *totals)

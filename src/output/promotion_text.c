@@ -84,7 +84,7 @@ static void add_run(struct table *table, const char *name, const struct advice *
                     const struct summary *summary)
 {
     const struct event_heat *heat = advice->heat;
-    bool sized = heat && !report_share_is_open(summary);
+    bool sized = heat && !summary_share_is_open(summary);
     struct cell *row = table_add_row(table);
     row[0] = cell_text(name);
     row[1] = cell_number(summary->samples);

@@ -97,19 +97,12 @@ char *report_meaning(const struct catalog *catalog)
                      second ? ": each event adds up to 100%" : "");
 }
 
-static uint64_t cpu_time_of(const struct totals *totals)
-{
-    if (totals->cpu_time.known)
-        return totals->cpu_time.value;
-    return totals->user_time.value + totals->system_time.value;
-}
-
 char *report_counts(const struct summary *summary)
 {
     struct buffer text = {0};
     buffer_printf(&text, "%s sample%s: %s with an address", format_count(summary->samples).text,
                   plural(summary->samples), format_count(summary->addressed).text);
-    uint64_t cpu_time = cpu_time_of(&summary->totals);
+    uint64_t cpu_time = totals_cpu_time(&summary->totals);
     // A cut-off file's totals are older than its last samples.
     if (summary->addressed_time && cpu_time && summary->totals.time * 1.02 >= summary->duration)
         buffer_printf(&text, " (%.0f%% of all CPU time)",
@@ -139,15 +132,8 @@ char *report_causes(const struct summary *summary)
     return text.size ? buffer_text(&text) : NULL;
 }
 
-// Below this coverage a share is given with its bounds, and below the second not at all.
+// Below this coverage a share is given with its bounds.
 #define GOOD_COVERAGE 95
-#define LEAST_COVERAGE 50
-
-bool report_share_is_open(const struct summary *summary)
-{
-    struct cell coverage = evidence_coverage(&summary->evidence);
-    return coverage.known && coverage.real < LEAST_COVERAGE;
-}
 
 bool report_coverage_is_good(const struct summary *summary)
 {
@@ -172,7 +158,7 @@ char *report_headline(const struct catalog *catalog, const struct summary *summa
     struct cell all = huge_share_percent(&summary->all);
     struct cell large = huge_share_percent(&summary->large);
     AUTO_FREE char *doubt = report_doubt(catalog, summary);
-    if (report_share_is_open(summary))
+    if (summary_share_is_open(summary))
         return xasprintf("How much went to huge pages cannot be told. %s", doubt);
     if (!all.known)
         return NULL;
@@ -198,17 +184,10 @@ char *report_headline(const struct catalog *catalog, const struct summary *summa
     return buffer_text(&text);
 }
 
-bool report_target_slept(const struct summary *summary)
-{
-    const struct totals *totals = &summary->totals;
-    return !totals->was_cut_off && (totals->cpu_time.known || totals->user_time.known) &&
-           cpu_time_of(totals) < totals->time / 20;
-}
-
 static char *explain_no_samples(const struct catalog *catalog, const struct summary *summary)
 {
     const struct totals *totals = &summary->totals;
-    uint64_t cpu_time = cpu_time_of(totals);
+    uint64_t cpu_time = totals_cpu_time(totals);
     bool counted = totals->cpu_time.known || totals->user_time.known;
     if (!summary->complete && !counted)
         return xstrdup("The recording was cut off before its first sample.");
@@ -220,7 +199,7 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
     if (totals->sampling_running.value < totals->sampling_enabled.value / 2)
         return xstrdup("The target ran, but another profiler held the CPU's sampling hardware. "
                        "Record when it has ended, or with --source timer.");
-    if (report_target_slept(summary))
+    if (totals_show_sleep(&summary->totals))
         return xasprintf("The target slept: it used %s of CPU time in %s, so there was nothing to "
                          "sample. Record while it is under load.",
                          format_duration(cpu_time).text, format_duration(summary->duration).text);
@@ -248,7 +227,7 @@ char *report_why_empty(const struct catalog *catalog, const struct summary *summ
         return explain_no_samples(catalog, summary);
     if (summary->addressed || summary->unaddressed[CAUSE_MAPPING_ONLY])
         return xstrdup("No sample passes the filters.");
-    if (report_target_slept(summary))
+    if (totals_show_sleep(&summary->totals))
         return xstrdup("The target slept nearly throughout, and none of its few samples has an "
                        "address. Record while it is under load.");
     return xstrdup("No sample has a data address, so there are no rows.");

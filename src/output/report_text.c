@@ -130,7 +130,8 @@ void print_report_conclusion(struct printer *printer, const struct catalog *cata
     print_paragraph(printer, emptiness ? TONE_WARN : TONE_BOLD, "%s", emptiness ?: headline);
     if (headline && summary->selected < FEW_SAMPLES)
         print_paragraph(printer, TONE_WARN, "%sWith so few samples, these shares are rough.",
-                        report_target_slept(summary) ? "The target slept nearly throughout. " : "");
+                        totals_show_sleep(&summary->totals) ? "The target slept nearly throughout. "
+                                                            : "");
 }
 
 void print_next_command(struct printer *printer, const char *path, bool is_of_code,

@@ -182,3 +182,25 @@ void summary_describe(const struct summary *summary, const struct catalog *catal
         VECTOR_PUSH(&table->warnings, text);
     }
 }
+
+uint64_t totals_cpu_time(const struct totals *totals)
+{
+    if (totals->cpu_time.known)
+        return totals->cpu_time.value;
+    return totals->user_time.value + totals->system_time.value;
+}
+
+// Below this coverage, the share on huge pages is not given.
+#define LEAST_COVERAGE 50
+
+bool summary_share_is_open(const struct summary *summary)
+{
+    struct cell coverage = evidence_coverage(&summary->evidence);
+    return coverage.known && coverage.real < LEAST_COVERAGE;
+}
+
+bool totals_show_sleep(const struct totals *totals)
+{
+    return !totals->was_cut_off && (totals->cpu_time.known || totals->user_time.known) &&
+           totals_cpu_time(totals) < totals->time / 20;
+}

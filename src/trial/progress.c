@@ -4,6 +4,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/util.h"
+#include "pagesnoop/host/descriptor_limit.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -11,7 +12,6 @@
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -23,6 +23,7 @@
 enum {
     PATIENCE_SECONDS = 10,
     LONGEST_OUTPUT = 4096,
+    STATUS_NO_SHELL = 127,
     TRIES = 5 // a file that is being rewritten is empty for a moment
 };
 
@@ -60,23 +61,21 @@ struct error *progress_parse(const char *output, double *count)
 
 static int spawn_shell(const char *command, int output, int errors, pid_t *pid)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
-    // In a group of its own, a whole pipeline can be ended.
-    posix_spawnattr_t attributes;
+    if ((*pid = fork()) < 0)
+        return errno;
+    // In a group of its own, a whole pipeline can be ended. Both set it, as either may run first.
+    setpgid(*pid, *pid);
+    if (*pid)
+        return 0;
     sigset_t none;
     sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    int errnum = posix_spawn(pid, "/bin/sh", &files, &attributes,
-                             (char *[]){"sh", "-c", (char *)command, NULL}, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return errnum;
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
+    descriptor_limit_restore();
+    execl("/bin/sh", "sh", "-c", command, NULL);
+    _exit(STATUS_NO_SHELL);
 }
 
 // A file that cannot grow, so that a command that never stops printing fails.

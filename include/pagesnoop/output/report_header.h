@@ -15,12 +15,8 @@ char *report_causes(const struct summary *summary);
 char *report_headline(const struct catalog *catalog, const struct summary *summary);
 // Whether next to all of the access time is accounted for, or there is none.
 bool report_coverage_is_good(const struct summary *summary);
-// Whether the evidence leaves the share on huge pages so open that it should not be given.
-bool report_share_is_open(const struct summary *summary);
 // How far that share may be off and why, if more is unknown than sampling noise; or NULL.
 char *report_doubt(const struct catalog *catalog, const struct summary *summary);
-// Whether the target is known to have used next to no CPU time.
-bool report_target_slept(const struct summary *summary);
 // Why nothing was selected, or NULL if something was.
 char *report_why_empty(const struct catalog *catalog, const struct summary *summary);
 

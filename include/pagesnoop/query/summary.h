@@ -63,6 +63,12 @@ static inline struct cell huge_share_percent(const struct huge_share *share)
 
 // What the share on huge pages may be, given the evidence: of `all`, or of `large`.
 struct bounds summary_huge_bounds(const struct summary *summary, const struct huge_share *share);
+// Whether the evidence leaves the share on huge pages so open that it should not be given.
+bool summary_share_is_open(const struct summary *summary);
+// 0 if it is not known.
+uint64_t totals_cpu_time(const struct totals *totals);
+// Whether the target is known to have used next to no CPU time.
+bool totals_show_sleep(const struct totals *totals);
 // Sets how much went unsampled, for each unit of weight that was sampled.
 void summary_set_unsampled(struct summary *summary, double ratio);
 

@@ -22,10 +22,10 @@ static bool run_selftests(struct table *table, unsigned usable)
     for (size_t i = 0; sources[i]; i++) {
         if (!(usable >> i & 1))
             continue;
-        ui_progress("testing the %s source", sources[i]->name);
+        notify(&ui_listener, NOTICE_PROGRESS, "testing the %s source", sources[i]->name);
         passed &= doctor_selftest(table, sources[i]);
     }
-    ui_progress_clear();
+    notify_progress_end(&ui_listener);
     return passed;
 }
 

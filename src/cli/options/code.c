@@ -1,20 +1,18 @@
 #include "cli/options/code.h"
 
 #include "cli/command.h"
-#include "pagesnoop/base/cleanup.h"
-#include "pagesnoop/model/code_view.h"
 
 enum {
     OPTION_CODE = KEYS_VIEW + 0x80
 };
 
-static bool is_set;
-
 static error_t parse_code(int key, char *argument, struct argp_state *state)
 {
-    (void)argument, (void)state;
-    is_set |= key == OPTION_CODE;
-    return key == OPTION_CODE ? 0 : ARGP_ERR_UNKNOWN;
+    (void)argument;
+    if (key != OPTION_CODE)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
 }
 
 static const struct argp_option code_options[] = {
@@ -23,18 +21,3 @@ static const struct argp_option code_options[] = {
 };
 
 const struct argp code_argp = {.options = code_options, .parser = parse_code};
-
-bool code_option_is_set(void)
-{
-    return is_set;
-}
-
-struct sink *code_option_apply(struct sink *sink, struct sink **view)
-{
-    return is_set ? *view = code_view_create(sink) : sink;
-}
-
-void code_option_end(struct sink **view)
-{
-    code_view_destroy(TAKE(*view));
-}

@@ -91,18 +91,18 @@ static struct error *write_interval(struct batch_run *run, struct interval *inte
     return output_flush(&run->output);
 }
 
-static struct error *write_intervals(struct batch_run *run, struct top_feed *feed)
+static struct error *write_intervals(struct batch_run *run, struct feed *feed)
 {
-    while (!top_feed_is_done(feed)) {
-        struct interval *interval = top_feed_next(feed);
+    while (!feed_is_done(feed)) {
+        struct interval *interval = feed_next(feed);
         if (interval) {
             struct error *error = write_interval(run, interval);
             interval_destroy(interval);
             TRY(error);
-        } else if (!top_feed_is_done(feed)) {
-            struct pollfd fds[TOP_FEED_FDS];
-            top_feed_watch(feed, fds);
-            poll(fds, TOP_FEED_FDS, -1);
+        } else if (!feed_is_done(feed)) {
+            struct pollfd fds[FEED_FDS];
+            feed_watch(feed, fds);
+            poll(fds, FEED_FDS, -1);
         }
     }
     return NULL;
@@ -139,17 +139,17 @@ int top_run_batch(struct top_options *options)
 {
     struct batch_run run = {.options = options,
                             .path = options->output.path ? options->output.path : "-"};
-    options->capture.target.command_output_to_stderr = !strcmp(run.path, "-");
+    options->session.capture.target.command_output_to_stderr = !strcmp(run.path, "-");
     struct error *error = open_output(&run);
     if (error)
         return ui_status(error);
 
-    struct top_feed feed;
+    struct feed feed;
     struct interval_options cutting = {
         .length = options->delay, .spec = batch_spec(options), .aggregator = run.metrics};
-    int status = top_feed_open(&feed, options, &cutting);
+    int status = top_open_feed(&feed, options, &cutting);
     if (status == STATUS_OK)
-        status = top_feed_close(&feed, write_intervals(&run, &feed));
+        status = ui_status(feed_close(&feed, write_intervals(&run, &feed)));
 
     // Every interval has been flushed. What is discarded is a file that never got one.
     output_discard(&run.output);

@@ -25,22 +25,22 @@ static struct cpu_meter read_cpu_meter(void)
 }
 
 // Returns whether there were any.
-static bool show_new_intervals(struct screen *screen, struct top_feed *feed)
+static bool show_new_intervals(struct screen *screen, struct feed *feed)
 {
     bool shown = false;
-    for (struct interval *interval; (interval = top_feed_next(feed)); shown = true)
+    for (struct interval *interval; (interval = feed_next(feed)); shown = true)
         screen_show(screen, interval);
     return shown;
 }
 
 // Returns whether the user left, by a key or by closing the terminal.
-static bool interact(struct screen *screen, struct top_feed *feed)
+static bool interact(struct screen *screen, struct feed *feed)
 {
     struct cpu_meter before = read_cpu_meter();
-    while (!top_feed_is_done(feed)) {
+    while (!feed_is_done(feed)) {
         screen_draw(screen);
-        struct pollfd fds[1 + TOP_FEED_FDS] = {{.fd = terminal_keyboard_fd(), .events = POLLIN}};
-        top_feed_watch(feed, fds + 1);
+        struct pollfd fds[1 + FEED_FDS] = {{.fd = terminal_keyboard_fd(), .events = POLLIN}};
+        feed_watch(feed, fds + 1);
         terminal_wait(fds, ARRAY_SIZE(fds));
         if (fds[0].revents & (POLLHUP | POLLERR | POLLNVAL) || !screen_read_keys(screen))
             return true;
@@ -59,8 +59,7 @@ static bool interact(struct screen *screen, struct top_feed *feed)
 static struct error *leave_behind(const struct top_options *options, struct interval *last,
                                   bool with_table)
 {
-    VECTOR_FOR_EACH(warning, &last->catalog.warnings)
-        ui_warn("%s", (*warning)->text);
+    ui_listener.sampled(&last->catalog);
     if (!with_table)
         return NULL;
     struct output output;
@@ -98,21 +97,22 @@ static void out_of_memory(void)
 
 int top_run_screen(struct top_options *options)
 {
-    AUTO_CLOSE int command_output = options->capture.target.command ? open_command_output() : -1;
-    options->capture.target.command_terminal_fd = command_output;
+    AUTO_CLOSE int command_output =
+        options->session.capture.target.command ? open_command_output() : -1;
+    options->session.capture.target.command_terminal_fd = command_output;
 
     struct interval_options cutting = {.length = options->delay,
                                        .spec = options->view,
                                        .kept_columns = browser_columns(&options->view),
                                        .most_kept = MOST_KEPT_SAMPLES};
     cutting.spec.limit = cutting.spec.limit ? cutting.spec.limit : TOP_TEXT_ROWS;
-    struct top_feed feed;
-    int status = top_feed_open(&feed, options, &cutting);
+    struct feed feed;
+    int status = top_open_feed(&feed, options, &cutting);
     if (status != STATUS_OK)
         return status;
     struct error *error = terminal_open(ui_wants_color(STDOUT_FILENO));
     if (error)
-        return top_feed_close(&feed, error);
+        return ui_status(feed_close(&feed, error));
 
     alloc_set_failure_handler(out_of_memory);
     AUTO(screen_deinit) struct screen screen;
@@ -121,5 +121,5 @@ int top_run_screen(struct top_options *options)
     terminal_close();
     replay_command_output(command_output);
     struct interval *last = screen.held ? screen.held : screen.browser.interval;
-    return top_feed_close(&feed, last ? leave_behind(options, last, !user_left) : NULL);
+    return ui_status(feed_close(&feed, last ? leave_behind(options, last, !user_left) : NULL));
 }

@@ -1,6 +1,7 @@
 #include "cli/top/top.h"
 
 #include "cli/command.h"
+#include "cli/input.h"
 #include "cli/options/capture.h"
 #include "cli/options/code.h"
 #include "cli/options/view.h"
@@ -56,11 +57,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     struct top_options *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &options->capture;
-        state->child_inputs[1] = &options->capture;
+        state->child_inputs[0] = &options->session.capture;
+        state->child_inputs[1] = &options->session.capture;
         state->child_inputs[2] = &options->view;
         state->child_inputs[3] = &options->filter;
         state->child_inputs[4] = &options->output;
+        state->child_inputs[5] = &options->session.of_code;
         return 0;
     case 'd':
         option_check("--delay", parse_delay(text, &options->delay));
@@ -116,28 +118,36 @@ static void choose_default_keys(struct top_options *options, bool screen)
     struct key_list *keys = &options->view.keys;
     if (keys->count)
         return;
-    const struct target *target = &options->capture.target;
+    const struct target *target = &options->session.capture.target;
     bool by_cgroup = target->rank_cgroups || target->cgroups.count;
     key_list_add(keys, by_cgroup ? KEY_CGROUP : KEY_PID);
     if (!by_cgroup && (!screen || options->view.sort))
         key_list_add(keys, KEY_COMM);
 }
 
+int top_open_feed(struct feed *feed, const struct top_options *options,
+                  const struct interval_options *cutting)
+{
+    struct error *error = feed_open(feed, &options->session, cutting, options->iterations,
+                                    view_input_flags(&cutting->spec) & INPUT_TYPES);
+    return ui_launch_status(error, feed->session.command_errno);
+}
+
 static int run_top(const struct command *command, int argc, char **argv)
 {
-    struct top_options options = {.delay = DEFAULT_DELAY};
+    struct top_options options = {.session.listener = &ui_listener, .delay = DEFAULT_DELAY};
     options.view.filter = &options.filter;
     command_parse(command, argc, argv, &options);
     option_check(NULL, check_options(&options));
-    if (!target_is_set(&options.capture.target))
-        options.capture.target.all_cpus = true;
+    if (!target_is_set(&options.session.capture.target))
+        options.session.capture.target.all_cpus = true;
     bool screen = wants_screen(&options);
     choose_default_keys(&options, screen);
     option_check("--sort", view_check(&options.view));
 
     int status = screen ? top_run_screen(&options) : top_run_batch(&options);
     filter_deinit(&options.filter);
-    target_deinit(&options.capture.target);
+    target_deinit(&options.session.capture.target);
     return status;
 }
 

@@ -125,7 +125,7 @@ static uint64_t put_figures(struct report_writer *writer, uint64_t event)
         total.sized_weight += row->sized_weight;
     }
     bool is_headline = event == summary->huge_event,
-         is_open = is_headline && report_share_is_open(summary);
+         is_open = is_headline && summary_share_is_open(summary);
     html_put_number(out, "samples", total.samples);
     json_cell(out, "rough", CELL_BOOLEAN, cell_number(total.samples < FEW_SAMPLES));
     json_cell(out, "hugePercent", CELL_PERCENT,

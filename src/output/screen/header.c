@@ -109,7 +109,7 @@ static void draw_sizes(const struct browser *browser)
                            "%s: ", catalog_event(catalog, totals.event)->name);
     const struct summary *summary = &browser->result.summary;
     struct cell coverage = evidence_coverage(&summary->evidence);
-    if (totals.sized_weight > 0 && !report_share_is_open(summary)) {
+    if (totals.sized_weight > 0 && !summary_share_is_open(summary)) {
         struct cell huge = cell_percent(totals.huge_weight, totals.sized_weight);
         x = terminal_print(SIZES_LINE, x, LOOK_BOLD, "%s huge  ", percent_text(huge).text);
     }

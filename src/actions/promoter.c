@@ -1,7 +1,5 @@
-#include "cli/promoter.h"
+#include "pagesnoop/actions/promoter.h"
 
-#include "cli/session.h"
-#include "cli/ui.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/tasks.h"
@@ -21,6 +19,7 @@ struct promoted_process {
 struct promoter {
     struct promotion *promotion;
     const struct target *target;
+    const struct listener *listener;
     struct memory_scanner *scanner;
     struct map targets; // by pid
     sigset_t signals;
@@ -108,8 +107,9 @@ static void promote_range(struct promoter *promoter, const struct advised_range 
     for (uint64_t address = range->start; address < range->end; address += size) {
         enum outcome outcome = promote_block(promoter, range, address);
         promotion_add(promotion, (struct attempt){range, address, address + size, outcome});
-        ui_progress("collapsing: %s of %s", format_size(promoter->done += size).text,
-                    format_size(promotion->advice->chosen.bytes).text);
+        notify(promoter->listener, NOTICE_PROGRESS, "collapsing: %s of %s",
+               format_size(promoter->done += size).text,
+               format_size(promotion->advice->chosen.bytes).text);
     }
 }
 
@@ -138,12 +138,14 @@ static void verify_by_totals(struct promoter *promoter, const struct promoted_pr
     map_deinit(&collapsed);
 }
 
+// Ties keep the order of the advice, which has the most sampled first.
 DEFINE_ORDER(best_first, struct advised_range *,
-             COMPARE((*b)->merit, (*a)->merit) ?: COMPARE(left, right))
+             COMPARE((*b)->merit, (*a)->merit) ?: COMPARE(*a, *b))
 
-bool promote_ranges(struct promotion *promotion, const struct target *target)
+bool promote_ranges(struct promotion *promotion, const struct session_options *options)
 {
-    struct promoter promoter = {promotion, target, .scanner = memory_scanner_create()};
+    struct promoter promoter = {promotion, &options->capture.target, options->listener,
+                                .scanner = memory_scanner_create()};
     // A signal must not cost the user the account of what has been changed.
     sigset_t previous;
     promoter.signals = ending_signals();
@@ -156,7 +158,7 @@ bool promote_ranges(struct promotion *promotion, const struct target *target)
     VECTOR_FOR_EACH(range, &order)
         promote_range(&promoter, *range);
     VECTOR_FREE(&order);
-    ui_progress_clear();
+    notify_progress_end(options->listener);
 
     MAP_FOR_EACH(entry, &promoter.targets) {
         struct promoted_process *process = entry->value.pointer;
@@ -174,27 +176,8 @@ bool promote_ranges(struct promotion *promotion, const struct target *target)
     return promoter.interrupted;
 }
 
-struct error *check_collapse_options(const char *command, const struct capture_options *capture,
-                                     uint64_t budget)
-{
-    const struct source *source = capture->sampling.source;
-    if (!capture->target.pids.count)
-        return error_hint(error_usage("%s needs a process", command),
-                          "try: pagesnoop %s -p PID --budget 128M", command);
-    if (!budget)
-        return error_hint(
-            error_usage("%s needs --budget, the most memory that it may collapse", command),
-            "pagesnoop advise shows what each budget buys");
-    if (budget < machine_pmd_size())
-        return error_usage("--budget is less than one huge page, %s",
-                           format_size(machine_pmd_size()).text);
-    if (source && source->meaning == MEANING_FAULT)
-        return error_usage("%s cannot use --source faults: first touches say nothing of heat",
-                           command);
-    return NULL;
-}
-
-struct error *check_collapse_rights(struct target *target, bool dry_run)
+struct error *check_collapse_rights(struct target *target, bool dry_run,
+                                    const struct listener *listener)
 {
     VECTOR_FOR_EACH(pid, &target->pids) {
         TRY(task_find_process(*pid, pid));
@@ -203,8 +186,66 @@ struct error *check_collapse_rights(struct target *target, bool dry_run)
         if (error && !dry_run)
             return TAKE(error);
         if (error)
-            ui_note("a real run would fail (%s): it takes CAP_SYS_NICE and Linux 6.1",
-                    error->message);
+            notify(listener, NOTICE_NOTE,
+                   "a real run would fail (%s): it takes CAP_SYS_NICE and Linux 6.1",
+                   error->message);
     }
+    return NULL;
+}
+
+static bool changed_anything(const struct promotion *promotion)
+{
+    return promotion_bytes(promotion, OUTCOME_PROMOTED) ||
+           promotion_bytes(promotion, OUTCOME_UNVERIFIED);
+}
+
+struct error *promotion_judge(const struct promotion *promotion)
+{
+    for (enum outcome outcome = OUTCOME_NO_HUGE_PAGE; outcome < OUTCOME_COUNT; outcome++)
+        if (promotion_bytes(promotion, outcome) && !changed_anything(promotion))
+            return error_new("no block could be collapsed: %s", outcome_infos[outcome].meaning);
+    return NULL;
+}
+
+void promote_run_init(struct promote_run *run, bool dry_run)
+{
+    advisor_init(&run->before);
+    advisor_init(&run->after);
+    run->promotion =
+        (struct promotion){&run->before.advice, dry_run, .before = &run->before.overview.summary};
+}
+
+void promote_run_deinit(struct promote_run *run)
+{
+    promotion_deinit(&run->promotion);
+    advisor_deinit(&run->after);
+    advisor_deinit(&run->before);
+}
+
+struct error *promote(const struct session_options *sampling, uint64_t budget,
+                      struct promote_run *run)
+{
+    struct advice_options plan = {.budget = budget, .to_collapse = true};
+    struct promotion *promotion = &run->promotion;
+    TRY(advisor_sample(&run->before, sampling));
+    if (run->before.interrupted && !promotion->dry_run)
+        return error_new("interrupted: nothing was changed");
+    advisor_conclude(&run->before, &plan);
+    if (run->before.advice.verdict == VERDICT_FIRST_TOUCHES)
+        return error_hint(
+            error_new("only page faults can be sampled here, and they say nothing of heat"),
+            "pagesnoop advise and pagesnoop maps still give reasons; nothing was changed");
+    if (promote_ranges(promotion, sampling) || !changed_anything(promotion))
+        return NULL;
+
+    struct session_options again = *sampling;
+    again.repeats = true;
+    AUTO_ERROR struct error *error = advisor_sample(&run->after, &again);
+    if (error) {
+        notify(sampling->listener, NOTICE_WARNING, "cannot sample again: %s", error->message);
+        return NULL;
+    }
+    advisor_conclude(&run->after, &plan);
+    promotion->after = &run->after.overview.summary;
     return NULL;
 }

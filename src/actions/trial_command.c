@@ -1,13 +1,9 @@
 // The trial of a command: each setting is profiled once, and those that change something are timed.
-#include "cli/command.h"
-#include "cli/session.h"
-#include "cli/trial.h"
-#include "cli/ui.h"
+#include "pagesnoop/actions/trial.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/launch.h"
-#include "pagesnoop/output/report_header.h"
 #include "pagesnoop/trial/settings.h"
 
 #include <errno.h>
@@ -32,6 +28,7 @@ struct runs {
 
 struct trial {
     const struct trial_options *options;
+    const struct listener *listener;
     struct trial_result *result;
     launch_settings settings; // one for each variant
     struct runs *runs;        // likewise
@@ -57,8 +54,9 @@ static struct error *open_streams(struct trial *trial)
     struct stat input = {0};
     fstat(STDIN_FILENO, &input);
     if (S_ISFIFO(input.st_mode))
-        ui_note("the command reads nothing, since a pipe cannot be read twice; redirect a file to "
-                "give it input");
+        notify(trial->listener, NOTICE_NOTE,
+               "the command reads nothing, since a pipe cannot be read twice; redirect a file to "
+               "give it input");
     trial->input = S_ISREG(input.st_mode) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                                           : open("/dev/null", O_RDONLY | O_CLOEXEC);
     trial->input_start = lseek(trial->input, 0, SEEK_CUR);
@@ -72,8 +70,8 @@ static struct target prepare_run(const struct trial *trial, const struct launch_
 {
     lseek(trial->input, trial->input_start, SEEK_SET);
     if (ftruncate(trial->output, 0))
-        ui_detail("the output of earlier runs could not be dropped");
-    return (struct target){.command = trial->options->capture.target.command,
+        notify(trial->listener, NOTICE_DETAIL, "the output of earlier runs could not be dropped");
+    return (struct target){.command = trial->options->session.capture.target.command,
                            .command_input_fd = trial->input,
                            .command_output_fd = trial->output,
                            .command_environment = setting->environment,
@@ -101,49 +99,44 @@ static struct error *check_status(const struct trial *trial, const struct launch
 }
 
 // Adds the setting's variant. The run also warms the caches for the timed ones.
-static int profile_run(struct trial *trial, const struct launch_setting *setting,
-                       struct advisor *advisor)
+static struct error *profile_run(struct trial *trial, const struct launch_setting *setting,
+                                 struct advisor *advisor)
 {
-    struct capture_options capture = {.target = prepare_run(trial, setting),
-                                      .sampling = trial->options->capture.sampling};
-    sample_densely(&capture.sampling);
-    int status = advisor_sample(advisor, &capture);
-    if (status != STATUS_OK)
-        return status;
+    struct session_options sampling = trial->options->session;
+    sampling.capture.target = prepare_run(trial, setting);
+    sampling.capture.duration = 0;
+    sampling.repeats = trial->result->variants.count;
+    sample_densely(&sampling.capture.sampling);
+    TRY(advisor_sample(advisor, &sampling));
     if (advisor->interrupted)
-        return ui_status(error_new("interrupted before there was a result"));
+        return error_new("interrupted before there was a result");
     view_finish(advisor->view, &advisor->overview);
     const struct summary *summary = &advisor->overview.summary;
-    bool is_told = summary->evidence.samples >= FEWEST_SAMPLES && !report_share_is_open(summary);
+    bool is_told = summary->evidence.samples >= FEWEST_SAMPLES && !summary_share_is_open(summary);
     VECTOR_PUSH(
         &trial->result->variants,
         (struct variant){.name = setting->name,
                          .huge_percent = is_told ? huge_share_percent(&summary->all) : CELL_EMPTY});
-    return ui_status(check_status(trial, setting, advisor->result.command_status));
+    return check_status(trial, setting, advisor->result.command_status);
 }
 
-static int survey(struct trial *trial)
+static struct error *survey(struct trial *trial, struct advisor *first)
 {
     struct trial_result *result = trial->result;
-    AUTO_ADVISOR struct advisor first;
-    advisor_init(&first);
-    int status = profile_run(trial, &(struct launch_setting){.name = "as-is"}, &first);
-    if (status != STATUS_OK)
-        return status;
+    TRY(profile_run(trial, &(struct launch_setting){.name = "as-is"}, first));
     struct cell as_is = result->variants.items[0].huge_percent;
-    launch_settings_find(&first.snapshots, as_is.real >= LEAST_CHANGE, &trial->settings);
+    launch_settings_find(&first->snapshots, as_is.real >= LEAST_CHANGE, &trial->settings);
     trial->runs = xcalloc(trial->settings.count, sizeof(*trial->runs));
     uint64_t most = trial->settings.count * (trial->options->runs + 1) - 1;
-    ui_note("one run took %s; up to %" PRIu64 " more follow, in about %s",
-            format_duration(first.result.progress.elapsed).text, most,
-            format_duration(most * first.result.progress.elapsed).text);
+    notify(trial->listener, NOTICE_NOTE,
+           "one run took %s; up to %" PRIu64 " more follow, in about %s",
+           format_duration(first->result.progress.elapsed).text, most,
+           format_duration(most * first->result.progress.elapsed).text);
 
-    for (size_t i = 1; i < trial->settings.count && status == STATUS_OK; i++) {
+    for (size_t i = 1; i < trial->settings.count; i++) {
         AUTO_ADVISOR struct advisor advisor;
         advisor_init(&advisor);
-        advisor.repeats = true;
-        if ((status = profile_run(trial, &trial->settings.items[i], &advisor)) != STATUS_OK)
-            break;
+        TRY(profile_run(trial, &trial->settings.items[i], &advisor));
         struct variant *variant = &result->variants.items[i];
         bool is_told = as_is.known && variant->huge_percent.known;
         variant->changes_nothing =
@@ -154,7 +147,7 @@ static int survey(struct trial *trial)
                 "Whether %s changed the page sizes is not known: too few of the samples tell.",
                 variant->name);
     }
-    return status;
+    return NULL;
 }
 
 // A signal is passed on to the command, and is then an error with the errnum EINTR.
@@ -174,7 +167,7 @@ static struct error *time_run(struct trial *trial, size_t variant)
     while (!error && (received == SIGCHLD || received < 0) && !launch_poll(&launch))
         received = sigwaitinfo(&awaited, NULL);
     uint64_t time = clock_now() - start;
-    // Ctrl-C reaches the command too, which may end first.
+    // Ctrl-C reaches the command too, which may end first->
     for (int next; (next = sigtimedwait(&awaited, NULL, &(struct timespec){0})) > 0;)
         received = next == SIGCHLD ? received : next;
     sigprocmask(SIG_SETMASK, &previous, NULL);
@@ -199,8 +192,9 @@ static struct error *run_rounds(struct trial *trial)
     for (uint64_t round = 0; round < trial->options->runs && count > 1; round++) {
         shuffle(order, count);
         for (size_t i = 0; i < count; i++) {
-            ui_progress("round %" PRIu64 " of %" PRIu64 ": %s (Ctrl-C ends)", round + 1,
-                        trial->options->runs, trial->settings.items[order[i]].name);
+            notify(trial->listener, NOTICE_PROGRESS,
+                   "round %" PRIu64 " of %" PRIu64 ": %s (Ctrl-C ends)", round + 1,
+                   trial->options->runs, trial->settings.items[order[i]].name);
             TRY(time_run(trial, order[i]));
         }
     }
@@ -230,7 +224,7 @@ static void conclude(struct trial *trial)
                              : (struct speedup){true, 1, 1, 1, SPEED_SAME, 0};
         if (i && !variant->changes_nothing)
             variant->fix = launch_setting_line(&trial->settings.items[i],
-                                               trial->options->capture.target.command);
+                                               trial->options->session.capture.target.command);
     }
     for (size_t i = 0; i < result->variants.count; i++) {
         struct variant *variant = &result->variants.items[i];
@@ -243,19 +237,21 @@ static void conclude(struct trial *trial)
     }
 }
 
-int trial_of_command(const struct trial_options *options, struct trial_result *result)
+struct error *trial_of_command(const struct trial_options *options, struct advisor *advisor,
+                               struct trial_result *result)
 {
-    AUTO(trial_deinit) struct trial trial = {options, result, .input = -1, .output = -1};
+    AUTO(trial_deinit)
+    struct trial trial = {options, options->session.listener, result, .input = -1, .output = -1};
     uint64_t start = clock_now();
     result->measure = MEASURE_WALL_TIME;
-    ui_note("the command will run many times: %" PRIu64
-            " as it is and for each setting; whatever it changes, it will change again",
-            options->runs + 1);
-    int status = ui_status(open_streams(&trial));
-    if (status != STATUS_OK || (status = survey(&trial)) != STATUS_OK)
-        return status;
+    notify(trial.listener, NOTICE_NOTE,
+           "the command will run many times: %" PRIu64
+           " as it is and for each setting; whatever it changes, it will change again",
+           options->runs + 1);
+    TRY(open_streams(&trial));
+    TRY(survey(&trial, advisor));
     struct error *error = run_rounds(&trial);
-    ui_progress_clear();
+    notify_progress_end(trial.listener);
     if (error && error->errnum == EINTR) {
         result->was_interrupted = true;
         error_destroy(error);
@@ -266,5 +262,5 @@ int trial_of_command(const struct trial_options *options, struct trial_result *r
     if (!error)
         conclude(&trial);
     result->duration = clock_now() - start;
-    return ui_status(error);
+    return error;
 }

@@ -1,10 +1,8 @@
-#include "cli/session.h"
+#include "pagesnoop/actions/session.h"
 
-#include "cli/command.h"
-#include "cli/options/code.h"
-#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/model/code_view.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -29,56 +27,48 @@ sigset_t ending_signals(void)
     return endings;
 }
 
-static int watch_signals(struct session *session)
+static struct error *watch_signals(struct session *session)
 {
     sigset_t endings = ending_signals();
     pthread_sigmask(SIG_BLOCK, &endings, &session->previous_mask);
     session->signal_fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
-    return session->signal_fd >= 0 ? STATUS_OK
-                                   : ui_status(error_errno(errno, "cannot watch for signals"));
+    return session->signal_fd >= 0 ? NULL : error_errno(errno, "cannot watch for signals");
 }
 
-static void describe(const struct capture *capture)
+static void describe(const struct capture *capture, const struct listener *listener)
 {
     const struct sampling_plan *plan = capture_plan(capture);
     if (plan->reason)
-        ui_note("%s", plan->reason);
+        listener->notice(NOTICE_NOTE, plan->reason);
     if (plan->caveat)
-        ui_note("%s", plan->caveat);
+        listener->notice(NOTICE_NOTE, plan->caveat);
     for (const char *const *note = capture_notes(capture); *note; note++)
-        ui_note("%s", *note);
-    ui_detail("%s", capture_details(capture));
+        listener->notice(NOTICE_NOTE, *note);
+    listener->notice(NOTICE_DETAIL, capture_details(capture));
 }
 
-static int begin(struct capture *capture)
+struct error *session_open(struct session *session, const struct session_options *options)
 {
-    int command_errno = 0;
-    int status = ui_status(capture_begin(capture, &command_errno));
-    if (command_errno)
-        return command_errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
-    return status;
-}
-
-int session_open(struct session *session, const struct capture_options *options)
-{
-    *session = (struct session){.signal_fd = -1, .duration = options->duration};
-    int status = ui_status(capture_create(options, &session->capture));
-    if (status)
-        return status;
-    describe(session->capture);
-    if ((status = watch_signals(session)) || (status = begin(session->capture)))
+    *session = (struct session){.options = options, .signal_fd = -1};
+    TRY(capture_create(&options->capture, &session->capture));
+    if (!options->repeats)
+        describe(session->capture, options->listener);
+    struct error *error =
+        watch_signals(session) ?: capture_begin(session->capture, &session->command_errno);
+    if (error)
         session_close(session);
-    return status;
+    return error;
 }
 
 static void show_progress(const struct session *session)
 {
     struct capture_progress progress = capture_progress(session->capture);
-    ui_progress("%s%s%s: %s samples, %s with an address, %s lost (Ctrl-C ends)",
-                format_duration(progress.elapsed).text, session->duration ? " of " : "",
-                session->duration ? format_duration(session->duration).text : "",
-                format_count(progress.samples).text, format_count(progress.addressed).text,
-                format_count(progress.lost).text);
+    uint64_t duration = session->options->capture.duration;
+    notify(session->options->listener, NOTICE_PROGRESS,
+           "%s%s%s: %s samples, %s with an address, %s lost (Ctrl-C ends)",
+           format_duration(progress.elapsed).text, duration ? " of " : "",
+           duration ? format_duration(duration).text : "", format_count(progress.samples).text,
+           format_count(progress.addressed).text, format_count(progress.lost).text);
 }
 
 // The first ends the recording. A later one means that the end does not come: the reader of our
@@ -93,25 +83,25 @@ static void obey_signal(struct session *session)
         session->interrupted_at = clock_now();
         capture_stop(session->capture);
     } else if (clock_now() > session->interrupted_at + SAME_SIGNAL_TIME) {
-        _exit(ui_status(error_new("interrupted again before all samples were delivered")));
+        session->options->listener->abandon(
+            error_new("interrupted again before all samples were delivered"));
     }
 }
 
 struct error *session_stream(struct session *session, struct sink *sink)
 {
-    return capture_stream(session->capture, code_option_apply(sink, &session->code_view));
+    if (session->options->of_code)
+        sink = session->code_view = code_view_create(sink);
+    return capture_stream(session->capture, sink);
 }
 
-int session_run(struct session *session, struct sink *sink)
+struct error *session_run(struct session *session, struct sink *sink)
 {
-    int status = ui_status(session_stream(session, sink));
-    if (status)
-        return status;
+    TRY(session_stream(session, sink));
     struct pollfd watched[] = {{.fd = session->signal_fd, .events = POLLIN},
                                {.fd = capture_ended_fd(session->capture), .events = POLLIN}};
-    int timeout = isatty(STDERR_FILENO) ? PROGRESS_INTERVAL_MS : -1;
     for (;;) {
-        if (poll(watched, ARRAY_SIZE(watched), timeout) <= 0)
+        if (poll(watched, ARRAY_SIZE(watched), PROGRESS_INTERVAL_MS) <= 0)
             show_progress(session);
         else if (watched[1].revents)
             break;
@@ -120,14 +110,14 @@ int session_run(struct session *session, struct sink *sink)
     }
     session->interrupted |= watched[0].revents != 0;
     struct error *error = capture_finish(session->capture, &session->result);
-    ui_progress_clear();
-    return ui_status(error);
+    notify_progress_end(session->options->listener);
+    return error;
 }
 
 void session_close(struct session *session)
 {
     capture_destroy(TAKE(session->capture));
-    code_option_end(&session->code_view);
+    code_view_destroy(TAKE(session->code_view));
     // These signals have been obeyed; left pending, they would kill us once unblocked.
     struct signalfd_siginfo signal;
     while (read(session->signal_fd, &signal, sizeof(signal)) > 0)

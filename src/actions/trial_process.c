@@ -1,14 +1,10 @@
 // The trial of a running process: choose, switch in rounds, put back.
-#include "cli/command.h"
-#include "cli/promoter.h"
-#include "cli/session.h"
-#include "cli/trial.h"
-#include "cli/ui.h"
+#include "pagesnoop/actions/promoter.h"
+#include "pagesnoop/actions/trial.h"
 #include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/output/report_header.h"
 #include "pagesnoop/trial/choice.h"
 #include "pagesnoop/trial/profile_limits.h"
 #include "pagesnoop/trial/rounds.h"
@@ -21,6 +17,7 @@
 
 struct trial {
     const struct trial_options *options;
+    const struct listener *listener;
     struct advice *advice;
     struct trial_result *result;
     uint64_t start;
@@ -41,7 +38,7 @@ static void trial_deinit(struct trial *trial)
 
 static struct error *choose_measure(struct trial *trial)
 {
-    const struct target *target = &trial->options->capture.target;
+    const struct target *target = &trial->options->session.capture.target;
     pid_vector family = {0};
     VECTOR_FOR_EACH(pid, &target->pids)
         VECTOR_PUSH(&family, *pid);
@@ -76,7 +73,7 @@ static struct error *collapse_first(struct trial *trial)
                 "try again when the child has ended");
     }
     AUTO(promotion_deinit) struct promotion promotion = {.advice = trial->advice};
-    bool interrupted = promote_ranges(&promotion, &trial->options->capture.target);
+    bool interrupted = promote_ranges(&promotion, &trial->options->session);
     switcher->is_huge = true;
     VECTOR_FOR_EACH(attempt, &promotion.attempts) {
         for (uint64_t address = attempt->start;
@@ -112,16 +109,17 @@ static void show_progress(const struct trial *trial)
     VECTOR_FREE(&rates);
     AUTO_FREE char *so_far = xasprintf(", %.2f times as fast so far (%.2f to %.2f)", speedup.value,
                                        speedup.low, speedup.high);
-    ui_progress("%s of %s: %zu pairs of rounds%s (Ctrl-C ends)",
-                format_duration(clock_now() - trial->start).text,
-                format_duration(trial->options->capture.duration).text, trial->rounds.pairs.count,
-                trial->rounds.pairs.count >= FEWEST_LIVE_PAIRS && speedup.known ? so_far : "");
+    notify(trial->listener, NOTICE_PROGRESS, "%s of %s: %zu pairs of rounds%s (Ctrl-C ends)",
+           format_duration(clock_now() - trial->start).text,
+           format_duration(trial->options->session.capture.duration).text,
+           trial->rounds.pairs.count,
+           trial->rounds.pairs.count >= FEWEST_LIVE_PAIRS && speedup.known ? so_far : "");
 }
 
 static struct error *run_rounds(struct trial *trial)
 {
     struct rounds *rounds = &trial->rounds;
-    ui_progress("measuring the target as it is");
+    notify(trial->listener, NOTICE_PROGRESS, "measuring the target as it is");
     TRY(rounds_begin(rounds));
     if (rounds->measure == MEASURE_PROFILE && !samples_time(trial))
         return error_hint(error_new("there is no way to measure this target's progress"),
@@ -130,7 +128,7 @@ static struct error *run_rounds(struct trial *trial)
         TRY(collapse_first(trial));
     trial->result->range_bytes = trial->switcher.active * machine_pmd_size();
     trial->holes = trial->result->range_bytes - switcher_resident(&trial->switcher, true);
-    uint64_t end = trial->start + trial->options->capture.duration;
+    uint64_t end = trial->start + trial->options->session.capture.duration;
     while (rounds->pairs.count < FEWEST_LIVE_PAIRS || clock_now() + rounds->length < end) {
         show_progress(trial);
         TRY(rounds_add_pair(rounds));
@@ -227,37 +225,41 @@ static void put_back(struct trial *trial)
             return;
         trial_caution(result, "The ranges could not be made huge again, so they were not kept.");
     }
-    ui_progress("putting the pages back");
+    notify(trial->listener, NOTICE_PROGRESS, "putting the pages back");
     struct leftovers left = switcher_restore(switcher);
     result->unrestored_bytes = left.changed;
     result->filled_bytes = left.filled;
     if (left.changed)
-        ui_warn("%s could not be put back, and stays on %s", format_size(left.changed).text,
-                switcher->starts_huge
-                    ? "base pages: no huge page was free, or it is shared now; khugepaged may "
-                      "collapse it later"
-                    : "huge pages: it is now shared with a child, locked or pinned");
+        notify(trial->listener, NOTICE_WARNING, "%s could not be put back, and stays on %s",
+               format_size(left.changed).text,
+               switcher->starts_huge
+                   ? "base pages: no huge page was free, or it is shared now; khugepaged may "
+                     "collapse it later"
+                   : "huge pages: it is now shared with a child, locked or pinned");
     if (left.filled >= machine_pmd_size())
-        ui_warn("%s more of the ranges is resident than before: the target has touched it, or this "
-                "kernel keeps the holes that a huge page filled (before Linux 6.12)",
-                format_size(left.filled).text);
+        notify(trial->listener, NOTICE_WARNING,
+               "%s more of the ranges is resident than before: the target has touched it, or this "
+               "kernel keeps the holes that a huge page filled (before Linux 6.12)",
+               format_size(left.filled).text);
+}
+
+static void do_nothing(int signal)
+{
+    (void)signal;
 }
 
 // Signals stay blocked from before the first change until all is put back.
-static int measure(struct trial *trial)
+static struct error *measure(struct trial *trial)
 {
-    struct capture_options capture = trial->options->capture;
-    capture.duration = 0;
+    struct session_options sampling = trial->options->session;
+    sampling.capture.duration = 0;
+    sampling.repeats = true;
     if (trial->rounds.measure == MEASURE_PROFILE)
-        sample_densely(&capture.sampling);
+        sample_densely(&sampling.capture.sampling);
     struct session session;
-    enum verbosity verbosity = ui_verbosity();
-    ui_set_verbosity(VERBOSITY_QUIET); // the notes were printed for the survey
-    int status = session_open(&session, &capture);
-    ui_set_verbosity(verbosity);
-    if (status != STATUS_OK)
-        return status;
-    sighandler_t on_closed_pipe = signal(SIGPIPE, SIG_IGN);
+    TRY(session_open(&session, &sampling));
+    // Unlike SIG_IGN, a handler does not pass to the progress command.
+    sighandler_t on_closed_pipe = signal(SIGPIPE, do_nothing);
 
     round_profile_init(&trial->profile, &trial->switcher, capture_start_time(session.capture));
     trial->rounds.cancel_fd = session.signal_fd;
@@ -266,6 +268,7 @@ static int measure(struct trial *trial)
     if (!error) {
         error = run_rounds(trial);
         error = error_first(capture_finish(session.capture, &session.result), error);
+        trial->listener->sampled(&trial->profile.collector.catalog);
     }
     if (error && error->errnum == EINTR) {
         trial->result->was_interrupted = true;
@@ -277,62 +280,58 @@ static int measure(struct trial *trial)
     if (!error)
         conclude(trial);
     put_back(trial);
-    ui_progress_clear();
+    notify_progress_end(trial->listener);
     trial->result->duration = clock_now() - trial->start;
     session_close(&session);
     (void)signal(SIGPIPE, on_closed_pipe);
-    return ui_status(error);
+    return error;
 }
 
-static int survey(const struct trial_options *options, struct advisor *advisor)
+static struct error *survey(const struct trial_options *options, struct advisor *advisor)
 {
-    struct capture_options capture = options->capture;
-    capture.duration = min_u64(max_u64(capture.duration / 10, SECOND), LONGEST_SURVEY);
-    sample_densely(&capture.sampling);
-    int status = advisor_sample(advisor, &capture);
-    if (status != STATUS_OK)
-        return status;
+    struct session_options sampling = options->session;
+    uint64_t duration = min_u64(max_u64(sampling.capture.duration / 10, SECOND), LONGEST_SURVEY);
+    sampling.capture.duration = duration;
+    sample_densely(&sampling.capture.sampling);
+    TRY(advisor_sample(advisor, &sampling));
     if (advisor->interrupted)
-        return ui_status(error_new("interrupted: nothing was changed"));
-    advisor_conclude(advisor, &(struct advice_options){.budget = options->budget.budget,
-                                                       .to_collapse = true,
-                                                       .to_undo = true});
-    if (advisor->result.progress.elapsed < capture.duration * 9 / 10)
-        return ui_status(
-            error_hint(error_new("the target exited before the trial began"),
-                       "for a program that runs to an end: pagesnoop trial -- COMMAND"));
+        return error_new("interrupted: nothing was changed");
+    advisor_conclude(advisor, &(struct advice_options){
+                                  .budget = options->budget, .to_collapse = true, .to_undo = true});
+    if (advisor->result.progress.elapsed < duration * 9 / 10)
+        return error_hint(error_new("the target exited before the trial began"),
+                          "for a program that runs to an end: pagesnoop trial -- COMMAND");
     if (verdict_is_ranked(advisor->advice.verdict))
-        return STATUS_OK;
-    advisor_note_verdict(advisor);
-    if (report_target_slept(&advisor->overview.summary))
-        return ui_status(
-            error_new("the target is idle, so there is nothing to try; nothing was changed"));
-    return ui_status(error_hint(
+        return NULL;
+    if (totals_show_sleep(&advisor->overview.summary.totals))
+        return error_new("the target is idle, so there is nothing to try; nothing was changed");
+    return error_hint(
         error_new("no ranges could be chosen (%s), so there is nothing to try; nothing was changed",
                   verdict_names[advisor->advice.verdict]),
-        "pagesnoop advise -p PID samples for longer, and says what is missing"));
+        "pagesnoop advise -p PID samples for longer, and says what is missing");
 }
 
-int trial_of_process(const struct trial_options *options, struct advisor *advisor,
-                     struct trial_result *result)
+struct error *trial_of_process(const struct trial_options *options, struct advisor *advisor,
+                               struct trial_result *result)
 {
     AUTO(trial_deinit)
-    struct trial trial = {options, &advisor->advice, result, clock_now(),
-                          .switcher.starts_huge = options->split};
+    struct trial trial = {options,          options->session.listener,
+                          &advisor->advice, result,
+                          clock_now(),      .switcher.starts_huge = options->split};
     trial.rounds = (struct rounds){
         &trial.switcher, &trial.profile, &trial.counters, .command = options->progress,
-        .length = min_u64(max_u64(options->capture.duration / 80, SHORTEST_ROUND), USUAL_ROUND)};
+        .length =
+            min_u64(max_u64(options->session.capture.duration / 80, SHORTEST_ROUND), USUAL_ROUND)};
     result->started_huge = options->split;
     if (options->split)
-        ui_warn("--split breaks up huge pages, and they may not come back if memory is short or "
-                "fragmented; Ctrl-C ends the trial");
-    int status = survey(options, advisor);
-    if (status != STATUS_OK || (!options->split && advisor->advice.verdict != VERDICT_PROMOTE))
-        return status;
-    struct error *error = options->split
-                              ? choose_huge_blocks(trial.advice, &trial.switcher)
-                              : choose_advised_blocks(trial.advice, &trial.switcher, result);
-    if (!error)
-        error = choose_measure(&trial);
-    return error ? ui_status(error) : measure(&trial);
+        notify(trial.listener, NOTICE_WARNING,
+               "--split breaks up huge pages, and they may not come back if memory is short or "
+               "fragmented; Ctrl-C ends the trial");
+    TRY(survey(options, advisor));
+    if (!options->split && advisor->advice.verdict != VERDICT_PROMOTE)
+        return NULL;
+    TRY(options->split ? choose_huge_blocks(trial.advice, &trial.switcher)
+                       : choose_advised_blocks(trial.advice, &trial.switcher, result));
+    TRY(choose_measure(&trial));
+    return measure(&trial);
 }

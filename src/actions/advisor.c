@@ -1,53 +1,13 @@
-#include "cli/advisor.h"
+#include "pagesnoop/actions/advisor.h"
 
-#include "cli/command.h"
-#include "cli/session.h"
-#include "cli/ui.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/base/units.h"
 #include "pagesnoop/host/tasks.h"
-#include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/pages/memory_scan.h"
 
 #include <string.h>
 #include <sys/utsname.h>
 
 #define CATCH_UP_TIME (3 * SECOND)
-
-enum {
-    OPTION_BUDGET = KEYS_COMMAND + 0x80,
-    OPTION_LIMIT
-};
-
-struct error *parse_budget(const char *text, uint64_t *budget)
-{
-    TRY(parse_size(text, budget));
-    if (*budget >= MIB)
-        return NULL;
-    return error_hint(error_usage("'%s' is less than any huge page", text),
-                      "give a size with its unit, such as 128M");
-}
-
-static error_t parse_option(int key, char *text, struct argp_state *state)
-{
-    struct budget_options *options = state->input;
-    if (key == OPTION_LIMIT) {
-        option_check("--limit", parse_count(text, &options->limit));
-    } else if (key == OPTION_BUDGET) {
-        option_check("--budget", parse_budget(text, &options->budget));
-    } else {
-        return ARGP_ERR_UNKNOWN;
-    }
-    return 0;
-}
-
-static const struct argp_option budget_option_list[] = {
-    {"budget", OPTION_BUDGET, "SIZE", 0, "The most that the ranges may add up to, such as 128M", 0},
-    {"limit", OPTION_LIMIT, "N", 0, "Print the first N rows", 0},
-    {0},
-};
-
-const struct argp budget_argp = {.options = budget_option_list, .parser = parse_option};
 
 static struct error *gather_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
@@ -155,22 +115,20 @@ static void catch_up(struct advisor *advisor)
     map_deinit(&due);
 }
 
-int advisor_sample(struct advisor *advisor, const struct capture_options *options)
+struct error *advisor_sample(struct advisor *advisor, const struct session_options *options)
 {
     struct session session;
-    enum verbosity verbosity = ui_verbosity();
-    ui_set_verbosity(advisor->repeats ? VERBOSITY_QUIET : verbosity);
-    int status = session_open(&session, options);
-    ui_set_verbosity(verbosity);
-    if (status != STATUS_OK)
-        return status;
-    status = session_run(&session, &advisor->collector.sink);
+    struct error *error = session_open(&session, options);
+    advisor->command_errno = session.command_errno;
+    TRY(error);
+    error = session_run(&session, &advisor->collector.sink);
     advisor->interrupted = session.interrupted;
     advisor->result = session.result;
     session_close(&session);
-    if (status == STATUS_OK)
-        catch_up(advisor);
-    return status;
+    TRY(error);
+    options->listener->sampled(&advisor->collector.catalog);
+    catch_up(advisor);
+    return NULL;
 }
 
 void advisor_conclude(struct advisor *advisor, const struct advice_options *options)
@@ -179,19 +137,4 @@ void advisor_conclude(struct advisor *advisor, const struct advice_options *opti
     advice_init(&advisor->advice, &advisor->heat,
                 time_window_catalog(&advisor->window, &advisor->collector.catalog),
                 &advisor->snapshots, options);
-}
-
-void advisor_note_verdict(const struct advisor *advisor)
-{
-    struct printer printer = {.file = stderr, .format = FORMAT_TEXT};
-    if (ui_verbosity() != VERBOSITY_QUIET)
-        print_other_verdict(&printer, &advisor->advice);
-}
-
-int advisor_close_output(struct output *output, int status)
-{
-    if (status == STATUS_OK)
-        return ui_status(output_close(output, NULL));
-    output_discard(output);
-    return status;
 }

@@ -1,9 +1,5 @@
-#include "cli/command.h"
-#include "cli/top/top.h"
-#include "cli/ui.h"
+#include "pagesnoop/actions/feed.h"
 
-#include "cli/input.h"
-#include "cli/options/view.h"
 #include "pagesnoop/code/site_resolver.h"
 #include <errno.h>
 #include <string.h>
@@ -18,7 +14,7 @@ enum {
 
 static bool has_room(struct interval_consumer *consumer)
 {
-    struct top_feed *feed = CONTAINER_OF(consumer, struct top_feed, consumer);
+    struct feed *feed = CONTAINER_OF(consumer, struct feed, consumer);
     pthread_mutex_lock(&feed->lock);
     bool room = feed->waiting.count < feed->room;
     pthread_mutex_unlock(&feed->lock);
@@ -27,58 +23,60 @@ static bool has_room(struct interval_consumer *consumer)
 
 static void take(struct interval_consumer *consumer, struct interval *interval)
 {
-    struct top_feed *feed = CONTAINER_OF(consumer, struct top_feed, consumer);
+    struct feed *feed = CONTAINER_OF(consumer, struct feed, consumer);
     pthread_mutex_lock(&feed->lock);
     VECTOR_PUSH(&feed->waiting, interval);
     pthread_mutex_unlock(&feed->lock);
     eventfd_write(feed->ready_fd, 1);
 }
 
-int top_feed_open(struct top_feed *feed, const struct top_options *options,
-                  const struct interval_options *cutting)
+struct error *feed_open(struct feed *feed, const struct session_options *options,
+                        const struct interval_options *cutting, uint64_t wanted, bool with_types)
 {
-    *feed = (struct top_feed){
+    *feed = (struct feed){
         .consumer = {.has_room = has_room, .take = take},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .room = cutting->kept_columns ? ROOM_WITH_SAMPLES : ROOM_WITHOUT_SAMPLES,
         .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .wanted = options->iterations ? options->iterations : UINT64_MAX,
+        .wanted = wanted ?: UINT64_MAX,
     };
     if (feed->ready_fd < 0)
-        return ui_status(error_errno(errno, "cannot create an event descriptor"));
-    int status = session_open(&feed->session, &options->capture);
-    if (status != STATUS_OK) {
+        return error_errno(errno, "cannot create an event descriptor");
+    struct error *error = session_open(&feed->session, options);
+    if (error) {
         close(feed->ready_fd);
-        return status;
+        return error;
     }
     feed->cutter = interval_cutter_create(cutting, &feed->consumer);
     struct sink *sink = interval_cutter_sink(feed->cutter);
-    if (view_input_flags(&cutting->spec) & INPUT_TYPES)
+    if (with_types)
         sink = feed->resolver = site_resolver_create(sink, RESOLVE_TYPES);
-    struct error *error = session_stream(&feed->session, sink);
+    error = session_stream(&feed->session, sink);
     feed->running = !error;
-    return error ? top_feed_close(feed, error) : STATUS_OK;
+    return error ? feed_close(feed, error) : NULL;
 }
 
-static void stop(struct top_feed *feed)
+static void stop(struct feed *feed)
 {
     if (feed->running)
         feed->error = capture_finish(feed->session.capture, &feed->session.result);
     feed->running = false;
 }
 
-static void report_command(const struct capture_result *result)
+static void report_command(const struct capture_result *result, const struct listener *listener)
 {
     if (result->command_exited && WIFSIGNALED(result->command_status))
-        ui_warn("the command was ended by signal %d", WTERMSIG(result->command_status));
+        notify(listener, NOTICE_WARNING, "the command was ended by signal %d",
+               WTERMSIG(result->command_status));
     else if (result->command_exited && WEXITSTATUS(result->command_status))
-        ui_warn("the command exited with status %d", WEXITSTATUS(result->command_status));
+        notify(listener, NOTICE_WARNING, "the command exited with status %d",
+               WEXITSTATUS(result->command_status));
 }
 
-int top_feed_close(struct top_feed *feed, struct error *error)
+struct error *feed_close(struct feed *feed, struct error *error)
 {
     stop(feed);
-    report_command(&feed->session.result);
+    report_command(&feed->session.result, feed->session.options->listener);
     session_close(&feed->session);
     site_resolver_destroy(feed->resolver);
     interval_cutter_destroy(feed->cutter);
@@ -86,23 +84,23 @@ int top_feed_close(struct top_feed *feed, struct error *error)
         interval_destroy(*interval);
     VECTOR_FREE(&feed->waiting);
     close(feed->ready_fd);
-    return ui_status(error_first(error, feed->error));
+    return error_first(error, feed->error);
 }
 
-void top_feed_watch(const struct top_feed *feed, struct pollfd fds[TOP_FEED_FDS])
+void feed_watch(const struct feed *feed, struct pollfd fds[FEED_FDS])
 {
     fds[0] = (struct pollfd){.fd = feed->session.signal_fd, .events = POLLIN};
     fds[1] = (struct pollfd){.fd = capture_ended_fd(feed->session.capture), .events = POLLIN};
     fds[2] = (struct pollfd){.fd = feed->ready_fd, .events = POLLIN};
 }
 
-struct interval *top_feed_next(struct top_feed *feed)
+struct interval *feed_next(struct feed *feed)
 {
     if (feed->running) {
-        struct pollfd fds[TOP_FEED_FDS];
-        top_feed_watch(feed, fds);
+        struct pollfd fds[FEED_FDS];
+        feed_watch(feed, fds);
         eventfd_read(feed->ready_fd, &(eventfd_t){0});
-        if (poll(fds, TOP_FEED_FDS, 0) > 0 && (fds[0].revents || fds[1].revents)) {
+        if (poll(fds, FEED_FDS, 0) > 0 && (fds[0].revents || fds[1].revents)) {
             feed->session.interrupted = fds[0].revents;
             stop(feed);
         }
@@ -118,7 +116,7 @@ struct interval *top_feed_next(struct top_feed *feed)
     return next;
 }
 
-bool top_feed_is_done(const struct top_feed *feed)
+bool feed_is_done(const struct feed *feed)
 {
     return feed->taken == feed->wanted || (!feed->running && !feed->waiting.count);
 }

@@ -1,0 +1,36 @@
+// Running a capture as every sampling command does: with its notes, its progress and signals.
+#pragma once
+
+#include "pagesnoop/actions/listener.h"
+#include "pagesnoop/capture/capture.h"
+
+struct session_options {
+    struct capture_options capture;
+    const struct listener *listener;
+    bool of_code; // stream each sample's instruction in the place of its data
+    bool repeats; // an earlier session has given the notes about the source
+};
+
+struct session {
+    const struct session_options *options;
+    struct capture *capture;
+    int signal_fd; // readable on the ending signals, which are blocked meanwhile
+    sigset_t previous_mask;
+    struct sink *code_view;
+    struct capture_result result;
+    int command_errno; // why the command could not be run
+    bool interrupted;
+    uint64_t interrupted_at;
+};
+
+// SIGINT, SIGTERM, and SIGHUP unless it is ignored, as under nohup.
+sigset_t ending_signals(void);
+// Opens the capture, says which source it uses, and starts the target. The options must outlive the
+// session. After success, call session_close.
+MUST_CHECK struct error *session_open(struct session *session,
+                                      const struct session_options *options);
+// Starts streaming to the sink.
+MUST_CHECK struct error *session_stream(struct session *session, struct sink *sink);
+// Streams to the sink until the capture ends or a signal arrives.
+MUST_CHECK struct error *session_run(struct session *session, struct sink *sink);
+void session_close(struct session *session);

@@ -67,3 +67,27 @@ tally() {
     [[ $(awk -W version 2>&1 </dev/null) != mawk* ]] || unbuffered=(-W interactive)
     awk "${unbuffered[@]}" -v expected="${EXPECTED_SKIPS-}" -f tests/support/tally.awk
 }
+
+# run_whole FOLDER COMMAND ARGUMENT: prints the command's TAP in one piece, under its times.
+run_whole() {
+    local log status=0 TIMEFORMAT='%1R s; of CPU, %1U s user and %1S s system'
+    log=$(mktemp -p "$1")
+    { time "$2" "$3" &>"$log" </dev/null || status=$?; } 2>"$log.time"
+    ((status == 0)) || grep -aq '^not ok' "$log" ||
+        echo "not ok - $3 ended with status $status" >>"$log"
+    {
+        flock 9
+        echo "# $3 ($(<"$log.time"))"
+        sed '/^1\.\.[0-9]*$/d' "$log"
+    } 9<"$1"
+}
+
+# side_by_side JOBS COMMAND: runs a program or an exported function on each line of standard input,
+# that many at a time. The shell's own background jobs would not do, as they ignore SIGINT.
+side_by_side() (
+    logs=$(mktemp -d)
+    trap 'rm -rf "$logs"' EXIT
+    export -f run_whole
+    xargs -rd '\n' -n 1 -P "$1" bash -c 'run_whole "$@"' - "$logs" "$2" ||
+        echo "not ok - a job was cut short"
+)

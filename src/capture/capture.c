@@ -87,7 +87,6 @@ static struct error *open_events(struct capture *capture)
                                       .cpus = options->target.cpus,
                                       .count_kernel = options->sampling.kernel,
                                       .lacks_dtlb_counter = !options->counts_dtlb_misses};
-    TRY(machine_online_cpus(&capture->events.first_online));
     int spare[SPARE_DESCRIPTORS];
     for (size_t i = 0; i < ARRAY_SIZE(spare); i++)
         spare[i] = fcntl(capture->worker.ended_fd, F_DUPFD_CLOEXEC, 0);

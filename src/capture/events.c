@@ -71,6 +71,7 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
     }
     attr.disabled = attr.enable_on_exec;
     event.root = events->roots;
+    event.cpu = where->scope == SCOPE_TASK ? -1 : where->cpu;
     event.ring_fd = ring ? ring->fd : -1;
     event.read_format = attr.read_format;
     event.fd = perf_open(&attr, where, group_fd);
@@ -220,6 +221,8 @@ static struct error *open_root(struct events *events, struct perf_target where, 
 struct error *events_add_root(struct events *events, struct perf_target where, unsigned set)
 {
     size_t first = events->all.count;
+    if (where.scope != SCOPE_TASK && !events->watch.cpus.count)
+        cpu_watch_init(&events->watch, &events->rings->cpus);
     struct error *error = open_root(events, where, set);
     if (error) {
         close_from(events, first);
@@ -240,6 +243,9 @@ struct error *events_add_cpu(struct events *events, unsigned cpu)
         ring++;
     if (ring == end)
         return error_new("it was added to the machine after the start");
+    VECTOR_FOR_EACH(event, &events->all) // they keep their counts
+        if (event->cpu == (int)cpu)
+            ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
     VECTOR_FOR_EACH(root, &events->wide_roots) {
         size_t first = events->all.count;
         root->where.cpu = (int)cpu;
@@ -286,6 +292,7 @@ void events_deinit(struct events *events)
         if (root->where.scope == SCOPE_CGROUP)
             close_fd(&root->where.cgroup_fd);
     VECTOR_FREE(&events->wide_roots);
+    cpu_watch_deinit(&events->watch);
 }
 
 struct optional events_count(const struct events *events, enum event_role role,

@@ -2,6 +2,7 @@
 // descendants may inherit; a cgroup; or the whole machine.
 #pragma once
 
+#include "capture/cpu_watch.h"
 #include "capture/rings.h"
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/source/source.h"
@@ -23,6 +24,7 @@ struct open_event {
     enum event_role role;
     unsigned planned; // the plan's index, for a sampling event
     unsigned root;
+    int cpu;     // of a wide root's event; otherwise -1
     int ring_fd; // -1 for a counter
     uint64_t id; // for an event that writes to a ring
     uint64_t read_format;
@@ -47,8 +49,7 @@ struct events {
     // Set these first.
     const struct sampling_plan *plan;
     struct rings *rings;
-    struct cpu_list cpus;         // where to sample and count; empty for everywhere
-    struct cpu_list first_online; // before any was opened
+    struct cpu_list cpus; // where to sample and count; empty for everywhere
     enum inheritance inheritance;
     bool start_on_exec;
     bool count_kernel;
@@ -57,6 +58,7 @@ struct events {
     VECTOR(struct open_event) all;
     VECTOR(int) lifelines; // for each thread, an event that hangs up when it and its heirs are gone
     VECTOR(struct wide_root) wide_roots;
+    struct cpu_watch watch; // for those
     unsigned roots;
     bool started;
 };
@@ -73,7 +75,8 @@ enum event_set {
 // failure nothing of this root stays open; errnum is ESRCH if the thread has exited.
 MUST_CHECK struct error *events_add_root(struct events *events, struct perf_target where,
                                          unsigned set);
-// Appends and starts the events of the wide roots on a CPU that has come online.
+// Appends and starts the events of the wide roots on a CPU that has come online, in the place
+// of any that it had.
 MUST_CHECK struct error *events_add_cpu(struct events *events, unsigned cpu);
 // Samples and counts are kept from the one call to the other.
 MUST_CHECK struct error *events_start(struct events *events);

@@ -8,7 +8,6 @@
 #include "pagesnoop/pipeline/pipeline.h"
 
 #include <malloc.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/utsname.h>
 
@@ -26,11 +25,10 @@ struct stream {
     struct live_inspector *live;
     struct pipeline *pipeline;
     struct buffer records;
-    struct cpu_list online;
     size_t known_events;
     uint64_t next_advance, next_totals;
     uint64_t silent_since, next_shrink;
-    struct rate_limiter totals_limiter, period_limiter;
+    struct rate_limiter totals_limiter, period_limiter, cpu_limiter;
     struct period_control periods;
     uint64_t set_period, shortest_period;
 };
@@ -97,7 +95,6 @@ static void open_stream(struct stream *stream)
                                                     event->description, event->shows_origins});
     }
     add_event_ids(stream);
-    stream->online = events->first_online;
 }
 
 static void feed(struct stream *stream, uint64_t complete_to)
@@ -157,23 +154,22 @@ static void warn_of_gaps(struct stream *stream, const struct totals *totals)
 static void follow_cpus(struct stream *stream)
 {
     struct drain *drain = stream->worker->drain;
-    struct cpu_list online;
-    AUTO_ERROR struct error *unread = machine_online_cpus(&online);
-    if (unread || !memcmp(&online, &stream->online, sizeof(online)))
+    struct cpu_list returned;
+    if (!rate_limiter_allows(&stream->cpu_limiter, TOTALS_SHARE))
         return;
-    if (drain->events->wide_roots.count)
+    uint64_t begun = rate_limiter_begin();
+    bool changed = cpu_watch_check(&drain->events->watch, &returned);
+    rate_limiter_charge(&stream->cpu_limiter, begun);
+    if (changed)
         publish_warning(&stream->publisher, "CPUs went offline or online during the recording; one "
-                                            "that came online may lack its first second");
-    CPU_LIST_FOR_EACH(cpu, &online) {
-        AUTO_ERROR struct error *error = cpu_list_has(&stream->online, (unsigned)cpu)
-                                             ? NULL
-                                             : drain_add_cpu(drain, (unsigned)cpu);
+                                            "that came online may lack its first moments");
+    CPU_LIST_FOR_EACH(cpu, &returned) {
+        AUTO_ERROR struct error *error = drain_add_cpu(drain, (unsigned)cpu);
         if (error)
             publish_warning(&stream->publisher, "CPU %d came online, and is not sampled: %s", cpu,
                             error->message);
     }
     add_event_ids(stream);
-    stream->online = online;
 }
 
 static struct totals read_totals(struct stream *stream, uint64_t time)
@@ -188,7 +184,6 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
         cpu_accounts_totals(worker->accounts, worker->drain->events, worker->filter);
     totals.time = time - stream->start_time;
     warn_of_gaps(stream, &totals);
-    follow_cpus(stream);
     rate_limiter_charge(&stream->totals_limiter, begun);
     // Sooner at first: a target that exits takes its accounts with it, and the last reading counts
     // only if it covers half of the CPU time.
@@ -228,6 +223,7 @@ static void advance(struct stream *stream, uint64_t complete_to)
         struct totals totals = read_totals(stream, delivered);
         publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     }
+    follow_cpus(stream);
     if (stream->live->snapshots)
         snapshots_publish(stream->live->snapshots, &stream->publisher, progress.exits_known);
     publish_advance(&stream->publisher, delivered - stream->start_time);
@@ -279,6 +275,7 @@ static void close_stream(struct stream *stream, uint64_t end_time)
             "the rate was raised to about %s Hz for threads that lived too briefly to be sampled; "
             "shares allow for that, and -F keeps the rate fixed",
             format_count(SECOND / stream->shortest_period).text);
+    follow_cpus(stream);
     struct totals totals = read_totals(stream, end_time);
     // The kernel announces a loss only before the next record, so the last one is never announced.
     totals.lost_samples = events_lost(drain->events, EVENT_SAMPLING);

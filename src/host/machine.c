@@ -9,7 +9,7 @@ uint64_t machine_base_page_size(void)
     return (uint64_t)getpagesize();
 }
 
-uint64_t machine_pmd_size(void)
+static uint64_t read_pmd_size(void)
 {
     int64_t size = 0;
     if (file_read_number(AT_FDCWD, "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", &size) &&
@@ -18,6 +18,14 @@ uint64_t machine_pmd_size(void)
     // Without THP the file is absent; a page table is one page of 8-byte entries.
     uint64_t page = machine_base_page_size();
     return page / sizeof(uint64_t) * page;
+}
+
+uint64_t machine_pmd_size(void)
+{
+    static _Atomic uint64_t size;
+    if (!size)
+        size = read_pmd_size();
+    return size;
 }
 
 uint64_t machine_cacheline_size(void)

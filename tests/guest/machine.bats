@@ -68,6 +68,31 @@ teardown() {
     assert_all 50 cpu=1
 }
 
+# check_cpu_returns OPTION...: the target must hold the cgroup `tenant`.
+check_cpu_returns() {
+    local online=/sys/devices/system/cpu/cpu1/online
+    start_recorder "$@"
+    echo 0 >$online
+    echo 1 >$online
+    wait_until sh -c 'pagesnoop report 2>&1 | grep -q "came online"'
+    wait_until is_sampled_on_cpu_1
+    kill -INT "$RECORDER"
+    finish_recorder
+}
+
+is_sampled_on_cpu_1() {
+    in_cgroup tenant taskset -c 1 dd if=/dev/zero of=/dev/null bs=1 count=20000 status=none
+    pagesnoop report -q --by cpu,comm --format csv >rows.csv 2>/dev/null
+    (($(samples cpu=1 comm=dd) > 0))
+}
+
+@test "a CPU that goes offline and comes back at once is sampled again" {
+    make_cgroups tenant
+    check_cpu_returns -s faults -a
+    check_cpu_returns -s timer -C 1
+    check_cpu_returns -s faults --cgroup "$TOP"
+}
+
 @test "without privilege, the message names the setting or the capability" {
     become_unprivileged
     run -1 "${AS_USER[@]}" ./pagesnoop record -a

@@ -3,6 +3,7 @@ project(pagesnoop VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Sample a program's memory accesses by data address and page size")
 
 include(CheckCCompilerFlag)
+include(CheckCSourceCompiles)
 include(CheckPIESupported)
 include(GNUInstallDirs)
 
@@ -46,8 +47,19 @@ if(PAGESNOOP_SANITIZE STREQUAL address)
 elseif(PAGESNOOP_SANITIZE STREQUAL thread)
     target_compile_options(safety INTERFACE -fsanitize=thread -O0 -g1)
     target_link_options(safety INTERFACE -fsanitize=thread)
-elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT CMAKE_C_FLAGS MATCHES _FORTIFY_SOURCE)
-    target_compile_options(safety INTERFACE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+else()
+    # A distribution's own level stands, whether it is in its flags or built into its compiler.
+    string(TOUPPER ${CMAKE_BUILD_TYPE} type)
+    set(CMAKE_REQUIRED_FLAGS ${CMAKE_C_FLAGS_${type}})
+    unset(LACKS_FORTIFY CACHE)
+    check_c_source_compiles("#if defined _FORTIFY_SOURCE || !defined __OPTIMIZE__
+                             #error
+                             #endif
+                             int main(void) { return 0; }" LACKS_FORTIFY)
+    if(LACKS_FORTIFY AND NOT "${CMAKE_C_FLAGS} ${CMAKE_REQUIRED_FLAGS}" MATCHES _FORTIFY_SOURCE)
+        target_compile_definitions(safety INTERFACE _FORTIFY_SOURCE=2)
+    endif()
+    unset(CMAKE_REQUIRED_FLAGS)
 endif()
 
 # --- The library and the program ---
@@ -74,40 +86,63 @@ foreach(asset ${assets})
     set_property(SOURCE ${neighbours} APPEND PROPERTY OBJECT_DEPENDS ${asset})
 endforeach()
 
-# Links the library to LIBRARY, or stops with the name of the package that provides it.
-function(require library header package)
+# A cross build takes its libraries from its sysroot, and never from this machine.
+if(CMAKE_SYSROOT AND NOT DEFINED ENV{PKG_CONFIG_LIBDIR})
+    set(folders lib/${CMAKE_LIBRARY_ARCHITECTURE} lib64 lib share)
+    list(TRANSFORM folders REPLACE ".+" "${CMAKE_SYSROOT}/usr/\\0/pkgconfig")
+    string(JOIN : folders ${folders})
+    set(ENV{PKG_CONFIG_LIBDIR} ${folders})
+    set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
+endif()
+
+function(stop_for_lack what package)
+    message(FATAL_ERROR "${what} is missing. On Debian and Ubuntu:\n"
+                        "  apt-get install ${package}\n${ARGN}")
+endfunction()
+
+function(require_module module package)
+    pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
+    if(NOT ${module}_FOUND)
+        stop_for_lack(${module} ${package})
+    endif()
+    target_link_libraries(core PUBLIC PkgConfig::${module})
+endfunction()
+
+# For the libraries that come without a file for pkg-config.
+function(require_library library header package)
     find_path(${library}_INCLUDE_DIR ${header})
     find_library(${library}_LIBRARY ${library})
     if(NOT ${library}_INCLUDE_DIR OR NOT ${library}_LIBRARY)
-        message(FATAL_ERROR "lib${library} or ${header} is missing. On Debian and Ubuntu:\n"
-                            "  apt-get install ${package}\n${ARGN}")
+        stop_for_lack("lib${library} or ${header}" ${package} ${ARGN})
     endif()
     target_include_directories(core SYSTEM PUBLIC ${${library}_INCLUDE_DIR})
     target_link_libraries(core PUBLIC ${${library}_LIBRARY})
 endfunction()
 
+find_package(PkgConfig)
+if(NOT PKG_CONFIG_FOUND)
+    stop_for_lack(pkg-config pkg-config)
+endif()
 find_package(Threads REQUIRED)
 target_link_libraries(core PUBLIC safety Threads::Threads m ${CMAKE_DL_LIBS})
-require(dw elfutils/libdw.h libdw-dev)
-require(elf libelf.h libelf-dev)
-require(z zlib.h zlib1g-dev)
-require(zstd zstd.h libzstd-dev)
-require(lzma lzma.h liblzma-dev)
-require(iberty libiberty/demangle.h libiberty-dev)
-require(ncursesw curses.h libncurses-dev)
+require_module(libdw libdw-dev)
+require_module(libelf libelf-dev)
+require_module(zlib zlib1g-dev)
+require_module(libzstd libzstd-dev)
+require_module(liblzma liblzma-dev)
+require_module(ncursesw libncurses-dev)
 target_compile_definitions(core PUBLIC NCURSES_WIDECHAR=1)
+require_library(iberty libiberty/demangle.h libiberty-dev)
 if(PAGESNOOP_HAVE_ZYDIS)
-    require(Zydis Zydis/Zydis.h libzydis-dev
-            "Or pass -DPAGESNOOP_ZYDIS=OFF to build without the timer source.")
+    require_library(Zydis Zydis/Zydis.h libzydis-dev
+                    "Or pass -DPAGESNOOP_ZYDIS=OFF to build without the timer source.")
 endif()
 
-# Some systems split these from ncurses and from the C library.
-foreach(library tinfo argp)
-    find_library(${library}_LIBRARY ${library})
-    if(${library}_LIBRARY)
-        target_link_libraries(core PUBLIC ${${library}_LIBRARY})
-    endif()
-endforeach()
+# Some C libraries leave this out.
+find_library(argp_LIBRARY argp)
+if(argp_LIBRARY)
+    target_link_libraries(core PUBLIC ${argp_LIBRARY})
+endif()
 
 add_executable(pagesnoop src/cli/main.c)
 target_link_libraries(pagesnoop PRIVATE core)

@@ -27,8 +27,34 @@ load ../helpers
     grep -E 'GNU_STACK.* RW ' <<<"$output"
 }
 
+configure() {
+    cmake -S "$SOURCE_DIR" -B build -DPAGESNOOP_TESTS=OFF -DPAGESNOOP_LTO=OFF "$@"
+}
+
 @test "a missing dependency names its package" {
-    run ! cmake -S "$SOURCE_DIR" -B build -DCMAKE_FIND_ROOT_PATH="$PWD" \
-        -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY
+    PKG_CONFIG_LIBDIR=$PWD PKG_CONFIG_PATH='' run ! configure
     assert_contains "$output" "apt-get install libdw-dev"
+    run ! configure -DCMAKE_FIND_ROOT_PATH="$PWD" -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY
+    assert_contains "$output" "apt-get install libiberty-dev"
+}
+
+# The level that the compiler ends up with, for the program's main file.
+fortify_level() {
+    local command
+    command=$(jq -r '.[] | select(.file | endswith("/main.c")).command' build/compile_commands.json)
+    sh -c "${command% -o *} -dM -E -xc /dev/null" | sed -n 's/^#define _FORTIFY_SOURCE //p'
+}
+
+@test "the build is fortified, at the level of the compiler or the flags if they have one" {
+    # shellcheck disable=SC2016
+    printf '#!/bin/sh\nexec cc -U_FORTIFY_SOURCE $BUILT_IN "$@"\n' >compiler
+    chmod +x compiler
+    export CC=$PWD/compiler CFLAGS='' BUILT_IN=''
+    configure
+    assert_equal "$(fortify_level)" 2
+    configure -DCMAKE_C_FLAGS=-D_FORTIFY_SOURCE=1
+    assert_equal "$(fortify_level)" 1
+    BUILT_IN=-D_FORTIFY_SOURCE=3
+    configure -DCMAKE_C_FLAGS=
+    assert_equal "$(fortify_level)" 3
 }

@@ -40,7 +40,8 @@ configure() {
     if [[ -f $directory/CMakeCache.txt ]] || ! command -v ninja >/dev/null; then
         generator=()
     fi
-    log=$(cmake -B "$directory" "${generator[@]}" \
+    mkdir -p "$directory"
+    log=$(flock "$directory" cmake -B "$directory" "${generator[@]}" \
         -DCMAKE_C_COMPILER_LAUNCHER="$(command -v ccache)" "$@" 2>&1) || die "$log"
 }
 
@@ -54,9 +55,9 @@ configure_for_tests() {
     configure "$PAGESNOOP_BUILD" "${options[@]}"
 }
 
-# build DIRECTORY [TARGET...]
+# build DIRECTORY [TARGET...]: commands that run side by side may share a directory.
 build() {
-    cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}" "${@:3}" >&2
+    flock "$1" cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}" "${@:3}" >&2
 }
 
 # Copies TAP from standard input, and closes with a count. If EXPECTED_SKIPS names a file, any

@@ -60,18 +60,10 @@ covered() {
         END { print count + 0 }'
 }
 
-# record_samples PID COUNT: records to run.data, for as long as it takes to get that many samples.
-# One stall of a virtual CPU leaves too much of a short recording unsampled for a verdict, so that
-# is made longer too.
+# record_samples PID COUNT: records to run.data, for the CPU time that is worth twice that many samples.
 record_samples() {
-    local seconds
-    for seconds in 0.5 1.5 5 20; do
-        pagesnoop record -q -p "$1" -F 8000 --duration $seconds -o run.data
-        pagesnoop report -i run.data --format json |
-            jq -e ".summary | .samples >= $2 and ($seconds >= 5 or (.unsampled_time // 0) == 0)" \
-                >/dev/null && return 0
-    done
-    fail "process $1 hardly runs"
+    record_for "$(($2 / 4))e-3" "$1" -F 8000 -o run.data
+    assert_between "$(pagesnoop report -q -i run.data --format json | jq .summary.samples)" "$2" 1e9
 }
 
 # once_ranked COMMAND...: an emulated guest misses timer ticks while its host is busy. Then pagesnoop
@@ -91,7 +83,7 @@ once_ranked() {
 
 # advise_on PID [OPTION...]: leaves run.data, and the advice in advice.csv.
 advise_on() {
-    record_samples "$1" 2000
+    record_samples "$1" "${SAMPLES:-2000}"
     pagesnoop advise -q -i run.data --format csv "${@:2}" >advice.csv
 }
 

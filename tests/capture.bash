@@ -73,10 +73,6 @@ record_released() {
     finish "$TARGET"
 }
 
-is_stopped() {
-    [[ $(<"/proc/$1/stat") == *") T "* ]]
-}
-
 # Sets CGROUP_MOUNT to the hierarchy that perf events follow.
 find_cgroup_mount() {
     CGROUP_MOUNT=$(awk '$3 == "cgroup" && $4 ~ /perf_event/ { v1 = $2 } $3 == "cgroup2" { v2 = $2 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Shared by every bats file: `load ../helpers`. Guests run this too, so it needs only bash, awk,
-# coreutils, grep, jq and setpriv.
+# coreutils, grep, jq and util-linux.
 
 bats_require_minimum_version 1.5.0
 
@@ -91,6 +91,24 @@ wait_for_line() {
     wait_until grep -Eqs -- "$1" "$2"
 }
 
+# record_for SECONDS PID [OPTION...]: records the process until it has had so much user time.
+record_for() {
+    pagesnoop record -q -p "$2" "${@:3}" -- "$WORKLOADS/await_cpu" "$1" "$2"
+}
+
+is_stopped() {
+    local task
+    for task in "/proc/$1/task"/*; do
+        [[ $(<"$task/stat") == *") T "* ]] || return
+    done
+}
+
+# suspend_process PID: returns once all its threads have stopped.
+suspend_process() {
+    kill -STOP "$1"
+    wait_until is_stopped "$1"
+}
+
 # become_unprivileged [FILE...]: moves to a folder that anyone may write, with copies of pagesnoop
 # and FILEs. Then `"${AS_USER[@]}" ./pagesnoop ...` runs as nobody if the tests run as root.
 # shellcheck disable=SC2034,SC2120
@@ -140,16 +158,21 @@ has_hugetlb() {
     [[ -d $pool ]] && (($(<"$pool/free_hugepages") - $(<"$pool/resv_hugepages") >= ${2:-1}))
 }
 
+# Tests that run side by side take turns at the pools: the lock lasts as long as a test's processes.
 require_hugetlb() {
+    if [[ -z ${POOL_LOCK-} && -d /sys/kernel/mm/hugepages ]] && ! in_guest; then
+        exec {POOL_LOCK}</sys/kernel/mm/hugepages
+        flock -w 300 "$POOL_LOCK" || fail "another test keeps the hugetlb pools" || return
+    fi
     has_hugetlb "$@" || skip "needs free $1 hugetlb pages"
 }
 
 # --- CSV ---
 
 # csv_cell FILE COLUMN [KEY=VALUE...]: prints the column's cell in each row that matches, one a
-# line. KEY~REGEX also selects. An unknown column is an error.
+# line. KEY~REGEX also selects. An unknown column is an error, and prints what no test expects.
 csv_cell() {
-    awk -f "$SOURCE_DIR/tests/support/csv.awk" -- "$@"
+    awk -f "$SOURCE_DIR/tests/support/csv.awk" -- "$@" || { echo "(unreadable)" && false; }
 }
 
 # csv_sum FILE COLUMN [KEY=VALUE...]: the sum of those cells; 0 if there are none. It has one
@@ -162,10 +185,9 @@ csv_sum() {
 
 # csv_count FILE COLUMN [KEY=VALUE...]: how many rows match.
 csv_count() {
-    (
-        set -o pipefail
-        csv_cell "$@" | wc -l
-    )
+    local cells
+    cells=$(csv_cell "$@" && echo .) || return
+    echo $(($(wc -l <<<"$cells") - 1))
 }
 
 # --- Assertions ---
@@ -180,8 +202,9 @@ assert_contains() {
     [[ $1 == *"$2"* ]] || fail "expected to find: $2" "in: $1"
 }
 
-# assert_lacks TEXT PART
+# assert_lacks TEXT PART: an empty text fails, since that is what a command leaves when it fails.
 assert_lacks() {
+    [[ -n $1 ]] || fail "no text in which to look for: $2" || return
     [[ $1 != *"$2"* ]] || fail "did not expect: $2" "in: $1"
 }
 

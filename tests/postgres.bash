@@ -39,7 +39,9 @@ postgres_create() {
     unset "${!PG@}"
     export PATH=$POSTGRES_BIN:$PATH PGHOST=$POSTGRES_DIR PGUSER=tester PGDATABASE=postgres
     as_postgres_owner initdb --pgdata=data --username=tester --auth=trust --no-sync --no-locale \
-        >/dev/null
+        >/dev/null || return
+    # By default it would take the hugetlb pages that another test counts on.
+    echo 'huge_pages = off' >>"$POSTGRES_DIR/data/postgresql.conf"
 }
 
 # postgres_start [SETTING=VALUE...]: returns once the server accepts connections.

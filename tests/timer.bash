@@ -71,7 +71,7 @@ record_when_ready() {
     rm -f output
     start "${@:2}" >output
     wait_for_line '^ready$' output
-    pagesnoop record -q -s timer -F 3999 -p "$PID" --duration "$1"
+    record_for "$1" "$PID" -s timer -F 3999
     stop "$PID"
 }
 

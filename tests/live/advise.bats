@@ -9,6 +9,11 @@ setup() {
     require_thp
 }
 
+# To say that there is nothing to gain takes a recording in which a stall of the machine is a trifle.
+advise_at_length() {
+    SAMPLES=12000 advise_on "$PID"
+}
+
 verdict() {
     pagesnoop advise -q -i run.data --format json | jq -r .summary.verdict
 }
@@ -16,7 +21,7 @@ verdict() {
 # bats test_tags=accuracy
 @test "advise finds 64 scattered hot blocks in 2 GiB, and not the decoy with more samples" {
     start_ready "$WORKLOADS/hot_blocks"
-    pagesnoop record -q -p "$PID" --duration 5s -o run.data
+    record_for 5 "$PID" -o run.data
     pagesnoop advise -i run.data --budget 128M --format csv >advice.csv
     local hot decoy
     hot=$(awk '$1 == "hot" { print $2 }' printed)
@@ -80,9 +85,10 @@ verdict() {
     assert_equal "$(fix_literals advice.csv)" "echo within_size > $THP/shmem_enabled"
 }
 
+# bats test_tags=accuracy
 @test "huge pages without samples are listed, and the sampled ones are not" {
     start_obstacle 128 advise use=32
-    advise_on "$PID"
+    advise_at_length
     assert_equal "$(csv_count advice.csv action action=promote)" 0
     assert_equal "$(csv_cell advice.csv bytes action=demote reason=cold "start=$REGION")" \
         $((96 * MIB))
@@ -91,16 +97,18 @@ verdict() {
     assert_contains "$output" "does not prove them unused"
 }
 
+# bats test_tags=accuracy
 @test "executable memory is never cold for want of data samples" {
     start_obstacle 128 advise executable use=32
-    advise_on "$PID"
+    advise_at_length
     assert_between "$(smaps_bytes "$PID" AnonHugePages)" $((96 * MIB)) 1e9
     assert_equal "$(verdict) $(csv_count advice.csv action)" "nothing-to-gain 0"
 }
 
+# bats test_tags=accuracy
 @test "memory that the TLB covers has nothing to gain" {
     start_obstacle 64 nohuge use=1
-    advise_on "$PID"
+    advise_at_length
     assert_equal "$(csv_count advice.csv action)" 0
     assert_equal "$(verdict)" nothing-to-gain
 }
@@ -165,16 +173,21 @@ verdict() {
 # bats test_tags=accuracy
 @test "--time leaves a warm-up out of the ranking and of the ceiling" {
     # shellcheck disable=SC2016
-    pagesnoop record -q -F 4000 -o run.data -- sh -c 'timeout 0.7 "$0" cold 0; exec timeout 0.9 "$0" warm 100' \
-        "$WORKLOADS/page_mix" >/dev/null || (($? == 124))
-    pagesnoop advise -i run.data --time=-0.6 --format json >early.json
+    pagesnoop record -q -F 4000 -o run.data -- sh -c '
+        "$0/page_mix" cold 0 & "$0/await_cpu" 0.7 $!; kill $!; wait
+        "$0/page_mix" warm 100 & "$0/await_cpu" 2.5 $!; kill $!' "$WORKLOADS" >/dev/null
+    local turn
+    pagesnoop dump -i run.data --where comm=warm --format csv >warm.csv
+    turn=$(csv_cell warm.csv time | sed -n 1p)
+    pagesnoop advise -i run.data --time="-$turn" --format json >early.json
     assert_equal "$(jq -r .summary.verdict early.json)" promote
     pagesnoop advise -i run.data --format json >whole.json
     assert_between "$(jq -s '.[0].summary.ceiling_percent - .[1].summary.ceiling_percent' early.json whole.json)" 10 100
-    run -0 pagesnoop advise -i run.data --time 1-
+    turn=$(jq -n "$turn + 1.1 | floor")
+    run -0 pagesnoop advise -i run.data --time "$turn-"
     assert_contains "$output" 'Nothing to gain here'
-    assert_contains "$output" 'by time 1-'
-    run -2 pagesnoop advise -i run.data --time 1m-
+    assert_contains "$output" "by time $turn-"
+    run -2 pagesnoop advise -i run.data --time 10m-
     assert_contains "$output" 'starts after the samples end'
 }
 

@@ -35,7 +35,8 @@ record_tenants() {
     assert_equal "$(samples "cgroup=$TOP/parent/child" page_size=2097152)" 10
     assert_equal "$(samples)" 310
     assert_near "$(csv_cell rows.csv percent page_size=2097152)" 3.23 0.01
-    run -1 grep -c sibling <(pagesnoop dump --format csv)
+    pagesnoop dump --format csv >dump.csv
+    run -1 grep -c sibling dump.csv
 }
 
 @test "--no-recursive drops the child" {

@@ -38,7 +38,7 @@ check_requests() {
 @test "a script's brief programs leave the rate alone" {
     pagesnoop record -q -s timer -- sh -c 'seq 1500 | xargs -n 1 /bin/true'
     report_json >report.json
-    assert_lacks "$(<warnings)" "the rate was raised"
+    run -1 grep "the rate was raised" warnings
 }
 
 @test "at a fixed rate, their time is reported as unsampled" {

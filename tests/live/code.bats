@@ -57,6 +57,7 @@ assert_reason() {
         assert_between "$(csv_cell rows.csv percent "block=$block" function=much_text page_size=4096)" 20 40
     done
     pagesnoop dump --code --format csv >rows.csv
+    assert_between "$(csv_count rows.csv ip)" 1000 1e6
     assert_equal "$(csv_cell rows.csv address)" "$(csv_cell rows.csv ip)"
 
     mv pagesnoop.data large.data
@@ -100,7 +101,7 @@ assert_reason() {
     loader=$(readelf -l program | sed -n 's/.*interpreter: \(.*\)]/\1/p')
     start "$loader" ./program 100 >hot 7>>program
     wait_for_line 0x hot
-    pagesnoop promote -q --code -p "$PID" --budget 6M --duration 0.5 -F 5000 --format csv >rows.csv
+    pagesnoop promote -q --code -p "$PID" --budget 6M --duration 1 -F 10000 --format csv >rows.csv
     if (($(csv_count rows.csv start result=promoted))); then
         assert_equal "$(csv_count rows.csv start reason~open-for-writing)" 0
     else
@@ -138,13 +139,13 @@ assert_reason() {
     require_madvise_mode
     start "$BATS_FILE_TMPDIR/aligned" --copy 100 >hot
     wait_for_line 0x hot
-    run -0 pagesnoop promote --code -p "$PID" --budget 6M --duration 0.6 -F 5000
+    run -0 pagesnoop promote --code -p "$PID" --budget 6M --duration 1 -F 10000
     assert_contains "$output" "Promoted 6M"
     assert_lacks "$output" "page cache"
 }
 
 node_huge_percent() {
-    pagesnoop record -q -s timer -F 3000 -p "$PID" --duration 0.7
+    record_for 0.7 "$PID" -s timer -F 3000
     report_by object --code
     csv_cell rows.csv huge_percent "object=$PWD/node"
 }
@@ -159,7 +160,7 @@ node_huge_percent() {
     start ./node "$FIXTURES/busy_compiler.js" >log
     wait_for_line ready log
     assert_between "$(node_huge_percent)" 0 20
-    run -0 pagesnoop promote --code -p "$PID" --budget 32M --duration 1 -F 3000
+    run -0 pagesnoop promote --code -p "$PID" --budget 32M --duration 1 -F 8000
     assert_contains "$output" "every process that runs the same file"
     assert_between "$(node_huge_percent)" 70 100
     report_by function --code --where "object=$PWD/node"
@@ -167,7 +168,7 @@ node_huge_percent() {
 
     start node --use-largepages=on "$FIXTURES/busy_compiler.js" >log2
     wait_for_line ready log2
-    pagesnoop record -q -s timer -p "$PID" --duration 0.5
+    record_for 0.5 "$PID" -s timer
     report_by function --code --where backing=anon
     assert_between "$(csv_sum rows.csv percent 'function~v8::|^Builtins_')" 50 100
 }

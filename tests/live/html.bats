@@ -79,11 +79,12 @@ words() {
 
 # assert_says VISIT: the page has each line of prose that is on standard input, however it is wrapped.
 assert_says() {
-    local page line
+    local page line prose
     page=$(seen text "$1" | words)
+    prose=$(grep -Ev '[^ ]  +[^ ].*  |^$|more rows?$') || fail "there is no prose" || return
     while read -r line; do
         assert_contains "$page" "$line" || return
-    done < <(grep -Ev '[^ ]  +[^ ].*  |^$|more rows?$' | tr -s ' ')
+    done < <(tr -s ' ' <<<"$prose")
 }
 
 @test "the page raises no error and asks for nothing" {

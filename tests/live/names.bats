@@ -192,7 +192,7 @@ EOF
         'mount -t tmpfs none inside; cp globals inside/brief; cp globals inside/lasting
          inside/lasting 0 release & read -r _ <go; inside/brief 0; echo over; wait' >log
     wait_until has_row variable initialised
-    kill -STOP "$PID"
+    suspend_process "$PID"
     echo >go
     wait_for_line over log
     kill -CONT "$PID"
@@ -217,7 +217,7 @@ EOF
     record_faults ./app 0
     rm app
     assert_faults_have_lines 2>errors
-    assert_lacks "$(<errors)" /app
+    run -1 grep /app errors
 
     build_large_globals app
     pagesnoop record -q --lines --source faults -- ./app 0 >/dev/null

@@ -32,10 +32,11 @@ build_two_versions() {
 @test "a binary that is overwritten before we could read it gives no names" {
     build_two_versions
     mkfifo go
+    # The pause outlasts a tick of the clock that stamps files.
     start pagesnoop record -q --source faults -m 1024 -- \
         sh -c 'echo ready; read -r _ <go; ./app 0; sleep 0.05; cat next >app; echo over' >log
     wait_for_line ready log
-    kill -STOP "$PID"
+    suspend_process "$PID"
     echo >go
     wait_for_line over log
     kill -CONT "$PID"

@@ -107,8 +107,7 @@ check_moves() {
     require_thp
     start_waiting "$WORKLOADS/remapping" collapse-afterwards
     start_recorder -s timer -p "$TARGET"
-    kill -STOP "$RECORDER"
-    wait_until is_stopped "$RECORDER"
+    suspend_process "$RECORDER"
     echo >gate
     wait_for_line '^collapsed' regions
     sleep 2.1

@@ -9,6 +9,14 @@ record_faults() {
         sh -c '"$0" 20000 30 >/dev/null' "$WORKLOADS/first_touches"
 }
 
+# At some sizes, perf 6.1 leaves out the end of its last block, which is here a second program's.
+record_compressed() {
+    # shellcheck disable=SC2016
+    perf record -q -N -B -m 1024 -e minor-faults:u -c 1 -d --data-page-size -z "$@" -- \
+        taskset -c "$(cut -d ' ' -f 39 /proc/self/stat)" \
+        sh -c '"$0" 20000 30; "$0" 5000 0' "$WORKLOADS/first_touches" >/dev/null
+}
+
 # matches_perf_report FILE: ours.csv has the counts that perf reports for the file.
 matches_perf_report() {
     perf report -i "$1" --mem-mode --sort data_page_size -n --stdio 2>/dev/null |
@@ -41,18 +49,14 @@ matches_perf_report() {
 
 @test "perf.data: so does a compressed file" {
     require_tool perf
-    # At some sizes, perf 6.1 leaves out the end of its last block.
-    for level in {1..10}; do
-        record_faults --data-page-size --compression-level="$level"
-        [[ $(pagesnoop report -i perf.data --format json | jq .summary.complete) != true ]] || break
-    done
+    record_compressed
     pagesnoop report -i perf.data --by page-size --format csv >ours.csv
     matches_perf_report perf.data
 }
 
 @test "perf.data: so does the directory of --threads" {
     require_tool perf
-    record_faults --data-page-size --threads -z
+    record_compressed --threads
     pagesnoop report -i perf.data --by page-size --format csv >ours.csv
     matches_perf_report perf.data
     run -1 pagesnoop report -i perf.data/data

@@ -43,7 +43,7 @@ probed_share() {
 
 @test "without probes, the report shows what is lost, where and why" {
     start_overwriting
-    pagesnoop record -q -s timer --no-probes -p "$PID" --duration 0.5
+    record_for 0.4 "$PID" -s timer --no-probes
     assert_equal "$(probed_share)" 0
     pagesnoop report --unaddressed --by cause,ip --format csv >lost.csv 2>warnings
     assert_between "$(csv_sum lost.csv percent cause=clobbered 'ip~^overwritten\+0x[0-9a-f]+$')" 80 100
@@ -58,9 +58,9 @@ probed_share() {
 }
 
 @test "probes work for an ordinary user, on a command" {
-    become_unprivileged "$WORKLOADS/x86_habits"
-    "${AS_USER[@]}" ./pagesnoop record -q -s timer --duration 1.5 -- \
-        timeout 2 ./x86_habits overwritten 60000 </dev/null >/dev/null 2>&1 3>&-
+    become_unprivileged "$WORKLOADS"/{x86_habits,await_cpu}
+    "${AS_USER[@]}" ./pagesnoop record -q -s timer -- \
+        sh -c './x86_habits overwritten 60000 2>/dev/null & ./await_cpu 1 $!; kill $!' 3>&-
     report_json --by accuracy --where function=overwritten >accuracy.json
     assert_between "$(jq '.rows[] | select(.accuracy == "probed").samples' accuracy.json)" 300 2000
 }
@@ -78,7 +78,7 @@ probed_share() {
 @test "probes leave a debugger two registers, and go without when it has all four" {
     start_overwriting
     local target=$PID
-    start pagesnoop record -q -s timer -p "$target" --duration 1
+    start pagesnoop record -q -s timer -p "$target" -- "$WORKLOADS/await_cpu" 0.8 "$target"
     until has_exited "$PID"; do
         "$WORKLOADS/x86_debugger" "$target" 2
     done
@@ -86,7 +86,7 @@ probed_share() {
 
     start "$WORKLOADS/x86_debugger" "$target" 4 hold >held
     wait_for_line ready held
-    pagesnoop record -q -s timer -p "$target" --duration 0.5
+    record_for 0.4 "$target" -s timer
     assert_equal "$(probed_share)" 0
     assert_between "$(jq '.summary | 100 * .unaddressed.clobbered / .samples' accuracy.json)" 80 100
 }
@@ -152,7 +152,7 @@ probed_share() {
     require_thp
     start "$WORKLOADS/hot_blocks" 1024 overwriting >printed
     wait_for_line '^ready' printed
-    pagesnoop record -q -p "$PID" --duration 6s
+    record_for 6 "$PID"
     pagesnoop report -q --by accuracy --format csv >accuracy.csv
     assert_between "$(csv_sum accuracy.csv percent accuracy=probed)" 50 100
     pagesnoop advise -i pagesnoop.data --budget 64M --format csv >advice.csv

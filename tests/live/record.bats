@@ -163,8 +163,7 @@ holds_samples() {
 @test "when the rings overflow, samples and losses account for every fault" {
     start_waiting "$WORKLOADS/family" faults-later 30000
     start_recorder -s faults -m 4 -p "$TARGET"
-    kill -STOP "$RECORDER"
-    wait_until is_stopped "$RECORDER"
+    suspend_process "$RECORDER"
     echo >gate
     finish "$TARGET"
     kill -CONT "$RECORDER"
@@ -180,8 +179,7 @@ holds_samples() {
     start_waiting sh -c 'echo ready; read -r x; "$0" faults 30000; echo lost; read -r x
         exec "$0" faults 30000' "$WORKLOADS/family"
     start_recorder -s faults -m 4 -p "$TARGET"
-    kill -STOP "$RECORDER"
-    wait_until is_stopped "$RECORDER"
+    suspend_process "$RECORDER"
     echo >gate
     wait_for_line '^lost' regions
     kill -CONT "$RECORDER"
@@ -198,8 +196,7 @@ holds_samples() {
     start_waiting sh -c 'echo ready; read -r x; for i in 1 2 3 4 5 6 7 8 9; do "$0" faults 1 >&2; done
         exec "$1" for-seconds 60' "$WORKLOADS/family" "$WORKLOADS/remapping"
     start_recorder -m 1 -p "$TARGET" --duration 60
-    kill -STOP "$RECORDER"
-    wait_until is_stopped "$RECORDER"
+    suspend_process "$RECORDER"
     echo >gate
     wait_for_line '^memory' regions
     kill -CONT "$RECORDER"

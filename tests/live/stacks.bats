@@ -104,7 +104,7 @@ line_with() {
     start ./containers 60
     # shellcheck disable=SC2016 # awk's own field
     wait_until awk '$14 > 50 { exit 0 } { exit 1 }' "/proc/$PID/stat"
-    pagesnoop record -q --origins -s timer -p "$PID" --duration 0.3
+    record_for 0.3 "$PID" --origins -s timer
     report_by own-line,origin --where function=read_prices
     assert_between "$(csv_cell rows.csv percent origin= "own_line=$(line_with containers.cc 'reads prices')")" 90 100
 }
@@ -171,7 +171,7 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
 @test "top groups by caller" {
     require_x86
     start "$WORKLOADS/callers" shares 60 >/dev/null
-    pagesnoop top -q -b -n 2 -d 400ms -g -s timer -p "$PID" --by caller --format csv >rows.csv
+    pagesnoop top -q -b -n 2 -d 400ms -F 4000 -g -s timer -p "$PID" --by caller --format csv >rows.csv
     assert_between "$(csv_cell rows.csv percent caller=busy_caller | tail -n 1)" 50 95
 }
 
@@ -193,7 +193,7 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     postgres_start
     postgres_fill 1
     start pgbench --select-only --no-vacuum -T 60 >/dev/null
-    record_stacks -p "$POSTGRES_PID" --duration 1.5
+    record_stacks -p "$POSTGRES_PID" -- "$WORKLOADS/await_cpu" 0.7 "$POSTGRES_PID"
     assert_stacks_are_whole 95
 }
 

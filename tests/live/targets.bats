@@ -179,8 +179,7 @@ second_thread() {
 
 @test "a stopped process stays stopped, and is sampled once it continues" {
     start_waiting "$WORKLOADS/family" threads 3
-    kill -STOP "$TARGET"
-    wait_until is_stopped "$TARGET"
+    suspend_process "$TARGET"
     pagesnoop record -q -p "$TARGET" --duration 100ms
     assert_equal "$(summary samples)" 0
     start_recorder -s faults -p "$TARGET"

@@ -55,7 +55,7 @@ terminal_is_plain() {
 @test "Enter drills down to functions and Escape comes back, also while paused" {
     subject mixed 75
     terminal_open 100 24
-    start_top pagesnoop top -p "$PID" --by cgroup -d 0.3
+    start_top pagesnoop top -p "$PID" --by cgroup -d 0.3 -F 4000
     wait_for_screen '^all by cgroup' '^▸ /' ' 4K .* 2M '
     press p
     wait_for_screen PAUSED
@@ -68,7 +68,7 @@ terminal_is_plain() {
     press Enter
     wait_for_screen 'by function' '^100.0% huge' '^▸ main '
     press Tab
-wait_for_screen 'by block' '^100.0% huge' "^. $HUGE_START " ' 1/4$'
+    wait_for_screen 'by block' '^100.0% huge' "^. $HUGE_START " ' 1/4$'
     press Escape
     wait_for_screen 'by mapping'
     press Down Enter

@@ -92,6 +92,6 @@ assert_field_shares() {
     require_x86
     start "$WORKLOADS/mixed_structs" 60 >answers
     wait_for_line ready answers
-    pagesnoop top -q -b -n 1 -d 300ms -s timer -p "$PID" --by field --format csv >rows.csv
+    pagesnoop top -q -b -n 1 -d 500ms -F 8000 -s timer -p "$PID" --by field --format csv >rows.csv
     assert_between "$(csv_cell rows.csv percent field=order.next)" 25 75
 }

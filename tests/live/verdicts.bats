@@ -10,26 +10,27 @@ setup() {
     common_setup
 }
 
-# record_kind KIND [OPTION...]
+# record_kind KIND SECONDS [OPTION...]
 record_kind() {
     start "$WORKLOADS/verdicts" "$1" >output
     wait_for_line ready output
-    pagesnoop record -q -s timer -p "$PID" -F 3999 --duration 1 "${@:2}"
+    record_for "$2" "$PID" -s timer -F 3999 "${@:3}"
 }
 
 # bats test_tags=accuracy
 @test "--require-huge passes a well-sampled huge program, and not a few samples of it" {
-    record_kind huge --duration 3
+    record_kind huge 3
     run -0 pagesnoop report --require-huge 90
     assert_between "$(report_json | jq .summary.coverage)" 95 100
-    run -3 pagesnoop report --require-huge 90 --time 500ms-502ms
+    pagesnoop dump --where page-kind=thp --format csv >dump.csv
+    run -3 pagesnoop report --require-huge 90 --time "$(csv_cell dump.csv time | sed -n '2000p; 2008p' | paste -sd-)"
     assert_contains "$output" "cannot be told"
 }
 
 # bats test_tags=accuracy
 @test "--require-huge is not met by the few samples that gathers leave" {
     grep -qw avx2 /proc/cpuinfo || skip "needs AVX2"
-    record_kind gathers
+    record_kind gathers 1
     run -3 pagesnoop report --require-huge 90
     run -0 pagesnoop advise
     assert_lacks "$output" "Nothing to gain"
@@ -37,7 +38,7 @@ record_kind() {
 
 # bats test_tags=accuracy
 @test "a heap that comes in small pieces is large, and its ranges are no larger than it" {
-    record_kind pieces
+    record_kind pieces 1
     assert_between "$(report_json | jq .summary.huge_percent_large)" 20 65
     run -3 pagesnoop report --require-huge 90
     pagesnoop advise --format csv >advice.csv
@@ -45,13 +46,13 @@ record_kind() {
 }
 
 @test "memory that was never written is judged by the pages touched" {
-    record_kind unwritten
+    record_kind unwritten 1
     assert_equal "$(pagesnoop advise --format json | jq -r .summary.verdict)" promote
 }
 
 # bats test_tags=accuracy
 @test "evenly used blocks claim their true share, and each has its reason" {
-    record_kind even -F 9999 --duration 3
+    record_kind even 3 -F 9999
     pagesnoop advise --budget 256M --format json >advice.json
     assert_near "$(jq .summary.small_page_percent advice.json)" 3.2 1.5
     pagesnoop advise --format csv >advice.csv
@@ -88,7 +89,7 @@ C
     echo 'void run_a(void), run_b(void); int main(void) { for (;;) run_a(), run_b(); }' >main.c
     cc -o main main.c -L. -la -lb -Wl,-rpath,"$PWD"
     start ./main
-    pagesnoop record -q -s timer -p "$PID" -F 3999 --duration 1
+    record_for 0.3 "$PID" -s timer -F 3999
 
     top_two() {
         "$@" --format csv --limit 2 2>/dev/null | tail -n +2 | cut -d, -f1 | sort | xargs
@@ -106,9 +107,9 @@ C
 }
 
 @test "diff leads with what changed overall" {
-    record_kind unwritten -o before.data
+    record_kind unwritten 0.4 -o before.data
     stop "$PID"
-    record_kind huge -o after.data
+    record_kind huge 0.4 -o after.data
     run -0 pagesnoop diff before.data after.data --by function
     [[ $output =~ on\ huge\ pages\ +(0\.0|\<0\.1)%\ +(9[0-9]|100).*CPU\ time.*kernel.*faults.*resident.*read_among ]] ||
         fail "$output"

@@ -33,6 +33,13 @@ foreach(source ${files})
     add_dependencies(workloads ${target})
 endforeach()
 
+# QEMU loads this plugin, and supplies the symbols that it lacks, but none that it has.
+file(GLOB files CONFIGURE_DEPENDS pmu/model/*.c)
+add_library(pmu_model MODULE EXCLUDE_FROM_ALL ${files})
+target_compile_options(pmu_model PRIVATE -O2 -fno-semantic-interposition -Wno-unused-parameter
+                       $<$<C_COMPILER_ID:GNU>:-flto>)
+target_link_options(pmu_model PRIVATE LINKER:-Bsymbolic $<$<C_COMPILER_ID:GNU>:-flto>)
+
 find_sources(files bench/*.c)
 foreach(source ${files})
     add_program(bench bench_ ${source} core)

@@ -65,13 +65,15 @@ make_kernel() {
     rm "$1"/*.deb
 }
 
-# make_userland PATH ARCH: an uncompressed initramfs, since the guest would be slow to inflate it.
+# make_userland PATH ARCH [PACKAGE...]: an uncompressed initramfs, since the guest would be slow to
+# inflate it.
 make_userland() {
-    local root=$1.root extra=()
-    [[ $2 != amd64 ]] || extra=(libzydis4.0)
+    local root=$1.root extra=("${@:3}")
+    [[ $2 != amd64 ]] || extra+=(libzydis4.0)
     rm -rf "$root"
     unpack "$root" "$2" "${GUEST_PROGRAMS[@]}" "${extra[@]}"
     rm -rf "$root"/usr/share/{doc,info,locale,man} "$root"/usr/lib/*/{gconv,perl-base}
+    rm -rf "$root"/usr/{share,lib/*}/perl "$root"/usr/{bin,lib}/python*
     ln -s mawk "$root/usr/bin/awk"
     ln -sf bash "$root/usr/bin/sh"
     pack "$root" >"$1"

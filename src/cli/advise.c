@@ -115,7 +115,7 @@ static void print_result(struct printer *printer, const struct advisor *advisor,
 
 static struct error *read_recording(const struct advise_options *options, struct advisor *advisor)
 {
-    collector_forget_retired(&advisor->collector);
+    advisor->collector.sink.retirements = true;
     TRY(input_read(&(struct input_options){options->input, options->session.of_code},
                    INPUT_LATE_SYMBOLS | INPUT_ORIGIN_LINES, &advisor->collector.sink));
     input_warn(options->input, &advisor->collector.catalog);

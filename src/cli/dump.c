@@ -160,7 +160,7 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     add_columns(&dump);
     collector_chain(&collector, &dump.sink);
     collector_add_sweeper(&collector, (struct sweeper){sweep_selector, &dump.sink});
-    collector_forget_retired(&collector);
+    collector.sink.retirements = true;
 
     unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW | INPUT_FUNCTIONS;
     struct error *error = input_read(&options->input, flags, &collector.sink);

@@ -232,7 +232,7 @@ static struct error *write_tables(const struct report_options *options,
 {
     AUTO(collector_deinit) struct collector collector;
     collector_init(&collector);
-    collector_forget_retired(&collector);
+    collector.sink.retirements = true;
     for (size_t i = 0; i < count; i++)
         collector_add_view(&collector, &specs[i]);
     if (options->output.format == FORMAT_TEXT && key_list_has(&specs[count - 1].keys, KEY_MAPPING))

@@ -95,7 +95,7 @@ struct error *report_html(const struct input_options *input, const struct view_s
     collector_add_sweeper(collector, (struct sweeper){sweep_heat, &heat.sink});
     AUTO(stack_profile_deinit) struct stack_profile stacks;
     stack_profile_init(&stacks, collector, spec->filter);
-    collector_forget_retired(collector);
+    collector->sink.retirements = true;
 
     unsigned flags =
         (view_input_flags(spec) & ~INPUT_LATE_SYMBOLS) | INPUT_MAPPING_NAMES | INPUT_ORIGIN_LINES;

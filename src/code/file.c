@@ -75,8 +75,7 @@ static void seek_debug_file(struct code_file *file, pid_t tid)
         binary_seek_debug_file(binary, file->path, SYSTEM_DEBUG_DIRECTORY, open_below, &root);
     const struct sink *sink = file->object.publisher->sink;
     const struct elf_file *source = binary_line_source(binary);
-    // A sink that retires ids shows its results as it goes, and has no use for lines at the end.
-    file->owes_lines = !sink->retire && source &&
+    file->owes_lines = !sink->is_live_view && source &&
                        (sink->all_lines || source->dwarf_size <= LARGEST_CHEAP_DWARF ||
                         !lines_are_at_hand(file, own_root, debug_file_is_ours));
 }
@@ -91,7 +90,7 @@ static bool is_unlinked(const struct elf_file *file)
 void code_file_publish_lines(struct code_file *file)
 {
     struct elf_file *source = file->binary ? binary_line_source(file->binary) : NULL;
-    if (!source || !file->object.sites.count || file->object.publisher->sink->retire ||
+    if (!source || !file->object.sites.count || file->object.publisher->sink->is_live_view ||
         !(file->owes_lines || is_unlinked(source)))
         return;
     if (source->dwarf_size > LARGEST_DWARF_WHILE_RECORDING &&

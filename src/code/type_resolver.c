@@ -89,6 +89,23 @@ static void explain_missing(struct type_resolver *resolver)
     }
 }
 
+static void destroy_site(struct known_site *site)
+{
+    if (site)
+        free(site->fact);
+    free(site);
+}
+
+static void forget(struct type_resolver *resolver, const struct retirement *retired)
+{
+    if (retired->kind == FACT_SITE) {
+        destroy_site(map_pointer(&resolver->sites, retired->id, 0));
+        map_remove(&resolver->sites, retired->id, 0);
+    } else if (retired->kind == FACT_OBJECT) {
+        known_objects_forget(resolver->objects, retired->id);
+    }
+}
+
 static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct type_resolver *resolver = unwrap(sink);
@@ -98,6 +115,8 @@ static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const voi
         take_type(resolver, *(const struct data_type *)fact);
     else if (kind == FACT_SITE)
         take_site(resolver, *(const struct site *)fact);
+    else if (kind == FACT_RETIREMENT)
+        forget(resolver, fact);
     else if (kind == FACT_END)
         explain_missing(resolver);
     TRY(publisher_take_error(&resolver->publisher));
@@ -122,25 +141,6 @@ static struct error *pass_samples(struct sink *sink, const struct batch *batch)
     return resolver->relay.next->samples(resolver->relay.next, batch);
 }
 
-static void destroy_site(struct known_site *site)
-{
-    if (site)
-        free(site->fact);
-    free(site);
-}
-
-static void pass_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    struct type_resolver *resolver = unwrap(sink);
-    if (kind == FACT_SITE) {
-        destroy_site(map_pointer(&resolver->sites, id, 0));
-        map_remove(&resolver->sites, id, 0);
-    } else if (kind == FACT_OBJECT) {
-        known_objects_forget(resolver->objects, id);
-    }
-    resolver->relay.next->retire(resolver->relay.next, kind, id);
-}
-
 struct sink *type_resolver_create(struct sink *next, struct known_objects *objects)
 {
     struct type_resolver *resolver = xmalloc(sizeof(*resolver));
@@ -148,7 +148,6 @@ struct sink *type_resolver_create(struct sink *next, struct known_objects *objec
     struct sink *sink = &resolver->relay.sink;
     sink->columns |= SAMPLE_BIT(SAMPLE_SITE) | SAMPLE_BIT(SAMPLE_CAUSE);
     sink->samples = pass_samples;
-    sink->retire = next->retire ? pass_retirement : NULL;
     publisher_init(&resolver->publisher, next);
     return sink;
 }

@@ -169,7 +169,7 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
         side->slicer.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
     collector_chain(&side->collector, &side->slicer);
     collector_add_sweeper(&side->collector, (struct sweeper){sweep_caches, &side->slicer});
-    collector_forget_retired(&side->collector);
+    side->collector.sink.retirements = true;
 }
 
 void diff_side_finish(struct diff_side *side)

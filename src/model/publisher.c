@@ -34,14 +34,19 @@ struct error *publisher_take_error(struct publisher *publisher)
     return TAKE(publisher->error);
 }
 
+static void send_fact(struct publisher *publisher, enum fact_kind kind, const void *fact)
+{
+    if (!publisher->closed)
+        publisher_fail(publisher,
+                       error_complete(publisher->sink->fact(publisher->sink, kind, fact)));
+}
+
 void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact)
 {
     uint64_t *id = fact;
     if (fact_schema(kind)->role == FACT_WITH_ID && !*id)
         *id = ++publisher->last_id[kind];
-    if (!publisher->closed)
-        publisher_fail(publisher,
-                       error_complete(publisher->sink->fact(publisher->sink, kind, fact)));
+    send_fact(publisher, kind, fact);
 }
 
 static void flush(struct publisher *publisher)
@@ -54,8 +59,8 @@ static void flush(struct publisher *publisher)
     VECTOR_FOR_EACH(retirement, &publisher->retiring) {
         if (retirement->after_samples > publisher->samples)
             publisher->retiring.items[waiting++] = *retirement;
-        else if (!publisher->closed)
-            sink->retire(sink, retirement->what.kind, retirement->what.id);
+        else
+            send_fact(publisher, FACT_RETIREMENT, &retirement->what);
     }
     publisher->retiring.count = waiting;
     if (!waiting)
@@ -90,7 +95,7 @@ void publish_warning(struct publisher *publisher, const char *format, ...)
 
 void publish_retirement(struct publisher *publisher, enum fact_kind kind, uint64_t id)
 {
-    if (id && publisher->sink->retire)
+    if (id && publisher->sink->retirements)
         VECTOR_PUSH(&publisher->retiring,
                     (struct due_retirement){{kind, id}, publisher->samples + publisher->held_back});
 }

@@ -11,22 +11,13 @@ static struct error *pass_advance(struct sink *sink, uint64_t time)
     return sink_advance(CONTAINER_OF(sink, struct relay, sink)->next, time);
 }
 
-static void pass_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    struct sink *next = CONTAINER_OF(sink, struct relay, sink)->next;
-    next->retire(next, kind, id);
-}
-
 struct relay relay_to(struct sink *next,
                       struct error *(*fact)(struct sink *sink, enum fact_kind kind,
                                             const void *fact))
 {
-    return (struct relay){.sink = {.columns = next->columns,
-                                   .snapshots = next->snapshots,
-                                   .all_lines = next->all_lines,
-                                   .fact = fact,
-                                   .samples = pass_samples,
-                                   .advance = pass_advance,
-                                   .retire = next->retire ? pass_retirement : NULL},
-                          .next = next};
+    struct relay relay = {*next, next};
+    relay.sink.fact = fact;
+    relay.sink.samples = pass_samples;
+    relay.sink.advance = pass_advance;
+    return relay;
 }

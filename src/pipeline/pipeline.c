@@ -51,9 +51,7 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     cgroup_ids_init(&pipeline->cgroups, inspector->cgroups);
     pipeline->code = code_library_create(options->publisher, inspector->has_files);
     placer_init(&pipeline->placer, options->publisher, options->header, inspector, pipeline->code);
-    // Only a live view can do with ids that last as long as the mappings.
-    pipeline->placer.mappings.keeps_shared =
-        !options->publisher->sink->retire || !inspector->observe;
+    pipeline->placer.mappings.keeps_shared = !options->publisher->sink->is_live_view;
     process_view_init(&pipeline->view, inspector, pipeline->code);
     stacks_init(&pipeline->stacks, options->publisher, inspector, pipeline->code);
     pipeline->probe_pool.attr = options->probe;

@@ -1,9 +1,26 @@
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/limits.h"
 
+// Names and stacks stay, since results are made of them at the end.
+static struct error *retire(struct collector *collector, const struct retirement *retired)
+{
+    struct sweep *sweep = &collector->sweep;
+    if (!fact_is_transient(retired->kind) || !sweep_retire(sweep, retired))
+        return NULL;
+    sweep_begin(sweep, &collector->catalog);
+    VECTOR_FOR_EACH(view, &collector->views)
+        view_sweep(*view, sweep);
+    VECTOR_FOR_EACH(sweeper, &collector->sweepers)
+        sweeper->sweep(sweeper->sink, sweep);
+    sweep_end(sweep);
+    return NULL;
+}
+
 static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    if (kind == FACT_RETIREMENT)
+        return retire(collector, fact);
     if (kind == FACT_WARNING && ((const struct warning *)fact)->is_about_sites &&
         !(sink->columns & ~collector->unshown_columns & SAMPLE_BIT(SAMPLE_SITE)))
         return NULL;
@@ -68,25 +85,6 @@ void collector_chain(struct collector *collector, struct sink *next)
     VECTOR_PUSH(&collector->chained, next);
     collector->sink.columns |= next->columns;
     collector->sink.snapshots |= next->snapshots;
-}
-
-static void retire(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
-    struct sweep *sweep = &collector->sweep;
-    if (!sweep_retire(sweep, kind, id))
-        return;
-    sweep_begin(sweep, &collector->catalog);
-    VECTOR_FOR_EACH(view, &collector->views)
-        view_sweep(*view, sweep);
-    VECTOR_FOR_EACH(sweeper, &collector->sweepers)
-        sweeper->sweep(sweeper->sink, sweep);
-    sweep_end(sweep);
-}
-
-void collector_forget_retired(struct collector *collector)
-{
-    collector->sink.retire = retire;
 }
 
 void collector_add_sweeper(struct collector *collector, struct sweeper sweeper)

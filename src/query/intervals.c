@@ -1,7 +1,6 @@
 #include "pagesnoop/query/intervals.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/model/publisher.h"
 
 #include <math.h>
 
@@ -10,7 +9,7 @@ struct interval_cutter {
     struct interval_options options;
     struct interval_consumer *consumer;
     struct catalog catalog;
-    VECTOR(struct retirement) retired;
+    struct sweep sweep;
     uint64_t draws; // counts up; its hash is the random number that thins samples
 
     struct summary_builder whole; // counts all the intervals' samples
@@ -83,9 +82,8 @@ static void end_interval(struct interval_cutter *cutter)
     if (cutter->options.aggregator)
         interval->rendering =
             cutter->options.aggregator->render(cutter->options.aggregator, interval);
-    VECTOR_FOR_EACH(retired, &cutter->retired)
-        catalog_forget(&cutter->catalog, retired->kind, retired->id);
-    VECTOR_FREE(&cutter->retired);
+    sweep_begin(&cutter->sweep, &cutter->catalog);
+    sweep_end(&cutter->sweep);
     begin_interval(cutter, interval->end);
     cutter->consumer->take(cutter->consumer, interval);
 }
@@ -182,7 +180,10 @@ static void end_stream(struct interval_cutter *cutter, uint64_t time)
 static struct error *on_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct interval_cutter *cutter = CONTAINER_OF(sink, struct interval_cutter, sink);
-    catalog_add(&cutter->catalog, kind, fact);
+    if (kind == FACT_RETIREMENT)
+        sweep_retire(&cutter->sweep, fact);
+    else
+        catalog_add(&cutter->catalog, kind, fact);
     cutter->has_news |= kind == FACT_LOSS;
     const struct summary *whole = &cutter->whole.counts;
     if (kind == FACT_TOTALS)
@@ -199,12 +200,6 @@ static struct error *on_advance(struct sink *sink, uint64_t time)
     return NULL;
 }
 
-static void on_retire(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    struct interval_cutter *cutter = CONTAINER_OF(sink, struct interval_cutter, sink);
-    VECTOR_PUSH(&cutter->retired, (struct retirement){kind, id});
-}
-
 struct interval_cutter *interval_cutter_create(const struct interval_options *options,
                                                struct interval_consumer *consumer)
 {
@@ -213,10 +208,11 @@ struct interval_cutter *interval_cutter_create(const struct interval_options *op
                          options->kept_columns |
                          (options->aggregator ? options->aggregator->columns : 0);
     *cutter = (struct interval_cutter){.sink = {.columns = columns,
+                                                .retirements = true,
+                                                .is_live_view = true,
                                                 .fact = on_fact,
                                                 .samples = on_samples,
-                                                .advance = on_advance,
-                                                .retire = on_retire},
+                                                .advance = on_advance},
                                        .options = *options,
                                        .consumer = consumer};
     begin_interval(cutter, 0);
@@ -229,7 +225,7 @@ void interval_cutter_destroy(struct interval_cutter *cutter)
         return;
     view_destroy(cutter->view);
     interval_destroy(cutter->current);
-    VECTOR_FREE(&cutter->retired);
+    sweep_deinit(&cutter->sweep);
     catalog_deinit(&cutter->catalog);
     free(cutter);
 }

@@ -18,10 +18,10 @@ void sweep_deinit(struct sweep *sweep)
     map_deinit(&sweep->retired);
 }
 
-bool sweep_retire(struct sweep *sweep, enum fact_kind kind, uint64_t id)
+bool sweep_retire(struct sweep *sweep, const struct retirement *retired)
 {
-    if (fact_is_transient(kind))
-        map_slot(&sweep->retired, kind, id);
+    sweep->kinds |= UINT64_C(1) << retired->kind;
+    map_slot(&sweep->retired, retired->kind, retired->id);
     return sweep->retired.count >= sweep->due_at + FEWEST_TO_SWEEP;
 }
 
@@ -32,7 +32,7 @@ static void mark_references(struct sweep *sweep, enum fact_kind kind, const void
 {
     const struct fact_schema *schema = fact_schema(kind);
     for (size_t i = 0; fact && i < schema->field_count; i++)
-        if (fact_is_transient(schema->fields[i].refers_to))
+        if (sweep->kinds >> schema->fields[i].refers_to & 1)
             mark(sweep, schema->fields[i].refers_to, fact_number(fact, &schema->fields[i]), state);
 }
 

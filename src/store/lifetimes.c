@@ -76,7 +76,7 @@ void lifetimes_finish(struct lifetimes *lifetimes)
         VECTOR_SORT(&lifetimes->groups[kind], by_last_use);
 }
 
-void lifetimes_retire(struct lifetimes *lifetimes, uint64_t chunks, struct sink *sink)
+struct error *lifetimes_retire(struct lifetimes *lifetimes, uint64_t chunks, struct sink *sink)
 {
     for (int kind = 0; kind < FACT_KIND_COUNT; kind++) {
         size_t *done = &lifetimes->retired[kind];
@@ -86,7 +86,8 @@ void lifetimes_retire(struct lifetimes *lifetimes, uint64_t chunks, struct sink 
             uint64_t first = (uint64_t)lifetimes->groups[kind].items[*done].number * GROUP_IDS + 1;
             for (uint64_t id = first; id < first + GROUP_IDS && id <= lifetimes->last_id[kind];
                  id++)
-                sink->retire(sink, kind, id);
+                TRY(sink->fact(sink, FACT_RETIREMENT, &(struct retirement){kind, id}));
         }
     }
+    return NULL;
 }

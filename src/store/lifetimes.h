@@ -26,4 +26,5 @@ void lifetimes_deinit(struct lifetimes *lifetimes);
 // Between the two readings.
 void lifetimes_finish(struct lifetimes *lifetimes);
 // Retires the transient ids that nothing names after this many chunks of samples.
-void lifetimes_retire(struct lifetimes *lifetimes, uint64_t chunks, struct sink *sink);
+MUST_CHECK struct error *lifetimes_retire(struct lifetimes *lifetimes, uint64_t chunks,
+                                          struct sink *sink);

@@ -7,8 +7,8 @@
 #include <string.h>
 
 struct names {
-    struct sink sink;
-    struct sink *next;
+    struct sink gatherer; // of the first pass
+    struct relay relay;
     struct catalog catalog;    // the names, and the mappings whose description changed
     struct catalog first_seen; // the other mappings, until they retire
 };
@@ -35,17 +35,15 @@ static void gather_mapping(struct names *names, const struct mapping *mapping)
 
 static struct error *gather(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    struct names *names = CONTAINER_OF(sink, struct names, sink);
-    if (kind == FACT_MAPPING)
+    struct names *names = CONTAINER_OF(sink, struct names, gatherer);
+    const struct retirement *retired = fact;
+    if (kind == FACT_RETIREMENT)
+        catalog_forget(&names->first_seen, retired->kind, retired->id);
+    else if (kind == FACT_MAPPING)
         gather_mapping(names, fact);
     else if (is_name(kind))
         catalog_add(&names->catalog, kind, fact);
     return NULL;
-}
-
-static void forget(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    catalog_forget(&CONTAINER_OF(sink, struct names, sink)->first_seen, kind, id);
 }
 
 static struct error *skip_samples(struct sink *sink, const struct batch *batch)
@@ -64,40 +62,23 @@ static struct error *pass_mapping(const struct names *names, struct mapping mapp
         mapping.owner = final->owner;
         mapping.hugetlb = final->hugetlb;
     }
-    return names->next->fact(names->next, FACT_MAPPING, &mapping);
+    return names->relay.next->fact(names->relay.next, FACT_MAPPING, &mapping);
 }
 
 static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    struct names *names = CONTAINER_OF(sink, struct names, sink);
+    struct names *names = CONTAINER_OF(sink, struct names, relay.sink);
+    struct sink *next = names->relay.next;
     if (kind == FACT_MAPPING)
         return pass_mapping(names, *(const struct mapping *)fact);
     // A file that is still being recorded can have more names the second time.
     if (is_name(kind) && *(const uint64_t *)fact <= names->catalog.last_id[kind])
         return NULL;
-    TRY(names->next->fact(names->next, kind, fact));
+    TRY(next->fact(next, kind, fact));
     for (size_t i = 0; kind == FACT_HEADER && i < ARRAY_SIZE(name_kinds); i++)
         for (uint64_t id = 1; id <= names->catalog.last_id[name_kinds[i]]; id++)
-            TRY(names->next->fact(names->next, name_kinds[i],
-                                  catalog_find(&names->catalog, name_kinds[i], id)));
+            TRY(next->fact(next, name_kinds[i], catalog_find(&names->catalog, name_kinds[i], id)));
     return NULL;
-}
-
-static struct error *pass_samples(struct sink *sink, const struct batch *batch)
-{
-    struct sink *next = CONTAINER_OF(sink, struct names, sink)->next;
-    return next->samples(next, batch);
-}
-
-static struct error *pass_advance(struct sink *sink, uint64_t time)
-{
-    return sink_advance(CONTAINER_OF(sink, struct names, sink)->next, time);
-}
-
-static void pass_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    struct sink *next = CONTAINER_OF(sink, struct names, sink)->next;
-    next->retire(next, kind, id);
 }
 
 static struct error *read_from(int fd, off_t start, struct sink *sink)
@@ -109,18 +90,14 @@ static struct error *read_from(int fd, off_t start, struct sink *sink)
 
 struct error *recording_read_names_first(int fd, off_t start, struct sink *sink)
 {
-    struct names names = {.sink = {.fact = gather, .samples = skip_samples, .retire = forget},
-                          .next = sink};
+    struct names names = {
+        .gatherer = {.retirements = true, .fact = gather, .samples = skip_samples},
+        .relay = relay_to(sink, pass_fact)};
     // The second pass meets the same damage, after it has delivered what comes before.
-    error_destroy(read_from(fd, start, &names.sink));
+    error_destroy(read_from(fd, start, &names.gatherer));
     catalog_deinit(&names.first_seen);
-    names.sink = (struct sink){.columns = sink->columns,
-                               .snapshots = sink->snapshots,
-                               .fact = pass_fact,
-                               .samples = pass_samples,
-                               .advance = pass_advance,
-                               .retire = sink->retire ? pass_retirement : NULL};
-    struct error *error = read_from(fd, start, &names.sink);
+
+    struct error *error = read_from(fd, start, &names.relay.sink);
     catalog_deinit(&names.catalog);
     return error;
 }

@@ -239,8 +239,7 @@ static struct error *retire_ids(struct reader *reader)
     for (int kind = 0; kind < FACT_KIND_COUNT && !reader->end; kind++)
         if (fact_is_transient(kind) && reader->rules.last_id[kind] > FEW_IDS)
             TRY(find_lifetimes(reader));
-    lifetimes_retire(&reader->lifetimes, reader->sample_chunks, reader->sink);
-    return NULL;
+    return lifetimes_retire(&reader->lifetimes, reader->sample_chunks, reader->sink);
 }
 
 static struct error *read_stream(struct reader *reader)
@@ -300,7 +299,7 @@ static struct error *read_all(struct reader *reader)
 struct error *recording_read(struct cursor prefix, int fd, struct sink *sink)
 {
     struct reader reader = {.fd = fd, .at_end = fd < 0, .sink = sink, .start = -1};
-    if (sink->retire && fd >= 0)
+    if (sink->retirements && fd >= 0)
         reader.start = lseek(fd, 0, SEEK_CUR) - (off_t)prefix.left;
     buffer_append(&reader.input, prefix.next, prefix.left);
     return read_all(&reader);

@@ -25,14 +25,14 @@ static char past_the_file[4 << 20];
 
 static struct error *remember(struct sink *sink, enum fact_kind kind, const void *fact)
 {
-    catalog_add(&self.catalog, kind, fact);
+    if (kind != FACT_RETIREMENT) {
+        catalog_add(&self.catalog, kind, fact);
+        return NULL;
+    }
+    const struct retirement *retired = fact;
+    assert_non_null(catalog_find(&self.catalog, retired->kind, retired->id));
+    catalog_forget(&self.catalog, retired->kind, retired->id);
     return NULL;
-}
-
-static void forget(struct sink *sink, enum fact_kind kind, uint64_t id)
-{
-    assert_non_null(catalog_find(&self.catalog, kind, id));
-    catalog_forget(&self.catalog, kind, id);
 }
 
 static void read_mappings(void)
@@ -46,7 +46,7 @@ static void read_mappings(void)
 
 static int set_up(void **state)
 {
-    self.sink = (struct sink){.fact = remember, .retire = forget};
+    self.sink = (struct sink){.retirements = true, .is_live_view = true, .fact = remember};
     publisher_init(&self.publisher, &self.sink);
     self.library = code_library_create(&self.publisher, true);
     self.owner = (struct code_owner){1, getpid(), getpid(), address_space_create()};

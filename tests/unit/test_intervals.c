@@ -100,6 +100,22 @@ static void a_retired_id_lasts_until_its_interval_ends(void **state)
     assert_null(catalog_thread(&stream.intervals.items[1]->catalog, sample.thread));
 }
 
+static void a_retired_id_lasts_while_another_leads_to_it(void **state)
+{
+    AUTO(toy_stream_deinit) struct toy_stream stream;
+    start(&stream, 100);
+    struct sample sample = toy_process(&stream.publisher, "/", 7, "seven");
+    uint64_t process = stream.publisher.last_id[FACT_PROCESS];
+    publish_retirement(&stream.publisher, FACT_PROCESS, process);
+    publish_advance(&stream.publisher, 2 * SECOND);
+    publish_retirement(&stream.publisher, FACT_THREAD, sample.thread);
+    publish_retirement(&stream.publisher, FACT_MAPPING, sample.mapping);
+    publish_advance(&stream.publisher, 4 * SECOND);
+
+    assert_non_null(catalog_process(&stream.intervals.items[1]->catalog, process));
+    assert_null(catalog_process(&stream.intervals.items[3]->catalog, process));
+}
+
 static void thinning_bounds_the_kept_samples_without_bias(void **state)
 {
     AUTO(toy_stream_deinit) struct toy_stream stream;
@@ -128,6 +144,7 @@ int main(void)
         cmocka_unit_test(a_slow_consumer_gets_a_longer_interval_and_loses_nothing),
         cmocka_unit_test(losses_are_counted_by_interval_and_in_all),
         cmocka_unit_test(a_retired_id_lasts_until_its_interval_ends),
+        cmocka_unit_test(a_retired_id_lasts_while_another_leads_to_it),
         cmocka_unit_test(thinning_bounds_the_kept_samples_without_bias),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

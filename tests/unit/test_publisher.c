@@ -14,16 +14,19 @@ static struct error *count_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-static void note_retirement(struct sink *sink, enum fact_kind kind, uint64_t id)
+static struct error *note_retirement(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct witness *witness = CONTAINER_OF(sink, struct witness, sink);
-    witness->retired = id;
+    assert_int_equal(kind, FACT_RETIREMENT);
+    witness->retired = ((const struct retirement *)fact)->id;
     witness->samples_at_retirement = witness->samples;
+    return NULL;
 }
 
 static void an_id_outlasts_the_samples_that_are_held_back(void **state)
 {
-    struct witness witness = {.sink = {.samples = count_samples, .retire = note_retirement}};
+    struct witness witness = {
+        .sink = {.retirements = true, .fact = note_retirement, .samples = count_samples}};
     struct publisher publisher;
     publisher_init(&publisher, &witness.sink);
     publisher.held_back = 2;

@@ -167,7 +167,7 @@ static void read_twice(struct reading both[2], size_t views,
             collector_add_view(&reading->collector, &specs[i]);
         collector_add_sweeper(&reading->collector, (struct sweeper){sweep, &reading->sink});
         if (reading > both)
-            collector_forget_retired(&reading->collector);
+            reading->collector.sink.retirements = true;
         assert_succeeds(recording_read_names_first(fd, 0, &reading->collector.sink));
     }
 }
@@ -261,7 +261,7 @@ static void what_a_recorder_adds_meanwhile_is_left_unread(void **state)
     AUTO(reading_deinit) struct reading reading;
     reading_init(&reading);
     collector_add_sweeper(&reading.collector, (struct sweeper){append_the_rest, NULL});
-    collector_forget_retired(&reading.collector);
+    reading.collector.sink.retirements = true;
     assert_succeeds(recording_read((struct cursor){0}, fd, &reading.collector.sink));
     assert_int_equal(lseek(fd, 0, SEEK_END), recording.size);
     assert_false(reading.collector.catalog.complete);

@@ -32,6 +32,7 @@ enum fact_kind {
     FACT_FRAME,
     FACT_DATA_TYPE,
     FACT_KIND_COUNT,
+    FACT_RETIREMENT, // never stored, and without a schema: only sinks that ask for it get it
 };
 
 // The first fact of every stream.
@@ -257,6 +258,12 @@ struct warning {
 // Closes a complete stream.
 struct end {
     uint64_t time;
+};
+
+// No later sample or fact will name this id, though an earlier fact may still lead to it.
+struct retirement {
+    enum fact_kind kind;
+    uint64_t id;
 };
 
 enum field_type {

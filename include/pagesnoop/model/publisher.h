@@ -5,11 +5,6 @@
 #include "pagesnoop/base/vector.h"
 #include "pagesnoop/model/sink.h"
 
-struct retirement {
-    enum fact_kind kind;
-    uint64_t id;
-};
-
 struct due_retirement {
     struct retirement what;
     uint64_t after_samples;

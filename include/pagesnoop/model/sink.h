@@ -13,6 +13,11 @@ struct sink {
     bool snapshots;
     // Whether it wants the source line of every site at the end, however long that takes.
     bool all_lines;
+    // Whether it wants retirements. A recording with many ids is then read twice.
+    bool retirements;
+    // Whether it shows results as it goes, and so has no use for lines at the end, or for a shared
+    // object's id once nothing maps it.
+    bool is_live_view;
 
     struct error *(*fact)(struct sink *sink, enum fact_kind kind, const void *fact);
     // Every id in the batch is defined and every enumerator in range.
@@ -20,9 +25,6 @@ struct sink {
     // Optional. The samples before `time` (nanoseconds) have been delivered. Live capture calls it
     // about ten times a second, also while nothing is sampled.
     struct error *(*advance)(struct sink *sink, uint64_t time);
-    // Optional. No later sample or fact will name this id, though an earlier fact may still lead to
-    // it.
-    void (*retire)(struct sink *sink, enum fact_kind kind, uint64_t id);
 };
 
 // `next` may be NULL.

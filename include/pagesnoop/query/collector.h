@@ -10,6 +10,8 @@ struct sweeper {
     struct sink *sink;
 };
 
+// With `sink.retirements` set, it forgets the transient ids that the stream retires. At the end,
+// only what the views show and what sweeps keep is then sure to be in the catalog.
 struct collector {
     struct sink sink;
     uint64_t unshown_columns; // read, but in no result, so warnings about them are left out
@@ -29,7 +31,4 @@ struct view *collector_add_view(struct collector *collector, const struct view_s
 // have seen it. That sink's `fact` may be NULL.
 void collector_chain(struct collector *collector, struct sink *next);
 
-// Has the collector forget what the stream retires. At the end, only what the views show and what
-// sweepers keep is sure to be in the catalog: a chained sink that holds transient ids needs one.
-void collector_forget_retired(struct collector *collector);
 void collector_add_sweeper(struct collector *collector, struct sweeper sweeper);

@@ -1,6 +1,6 @@
-// Forgetting the processes, threads, mappings and shared objects that a stream has retired, so that
-// a reader's memory follows what is alive at one time. It happens in sweeps. In each, the consumers
-// fold what they hold for ended ids into their sums, and keep the few that they will still show.
+// Forgetting the ids that a stream has retired, so that a sink's memory follows what is alive at
+// one time. It happens in sweeps. In each, the consumers fold what they hold for ended ids into
+// their sums, and keep the few that they will still show.
 #pragma once
 
 #include "pagesnoop/model/catalog.h"
@@ -9,13 +9,14 @@
 struct sweep {
     struct catalog *catalog; // set by sweep_begin
     struct map retired;      // (kind, id) to its state
+    uint64_t kinds;          // a bit for each that has had a retirement
     size_t due_at;           // a count of `retired`
     size_t work; // consumers add how many items they went through, which spaces the sweeps out
 };
 
 void sweep_deinit(struct sweep *sweep);
 // Returns whether a sweep is due.
-bool sweep_retire(struct sweep *sweep, enum fact_kind kind, uint64_t id);
+bool sweep_retire(struct sweep *sweep, const struct retirement *retired);
 
 void sweep_begin(struct sweep *sweep, struct catalog *catalog);
 // Whether no later sample can lead to this id, directly or through another. It stays so in later

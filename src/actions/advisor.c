@@ -9,25 +9,24 @@
 
 #define CATCH_UP_TIME (3 * SECOND)
 
-static struct error *gather_fact(struct sink *sink, enum fact_kind kind, const void *fact)
+static void gather_fact(struct tally *tally, enum fact_kind kind, const void *fact)
 {
-    struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
+    struct advisor *advisor = CONTAINER_OF(tally, struct advisor, gatherer);
     snapshot_index_add(&advisor->snapshots, kind, fact);
     if (kind == FACT_TOTALS)
         time_window_add_totals(&advisor->window, fact);
-    return NULL;
 }
 
-static struct error *gather_samples(struct sink *sink, const struct batch *batch)
+static struct error *gather_samples(struct tally *tally, const struct batch *batch)
 {
-    struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
+    struct advisor *advisor = CONTAINER_OF(tally, struct advisor, gatherer);
     time_window_add_samples(&advisor->window, &advisor->heat, &advisor->collector.catalog, batch);
     return heat_check_limits(&advisor->heat);
 }
 
-static void sweep_gathered(struct sink *sink, struct sweep *sweep)
+static void sweep_gathered(struct tally *tally, struct sweep *sweep)
 {
-    struct advisor *advisor = CONTAINER_OF(sink, struct advisor, gatherer);
+    struct advisor *advisor = CONTAINER_OF(tally, struct advisor, gatherer);
     heat_sweep(&advisor->heat, sweep);
     MAP_FOR_EACH(entry, &advisor->snapshots.processes)
         sweep_keep(sweep, FACT_PROCESS, entry->key);
@@ -44,19 +43,18 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
         .gatherer = {.columns = BLOCK_HEAT_COLUMNS,
                      .snapshots = true,
                      .fact = gather_fact,
-                     .samples = gather_samples},
+                     .samples = gather_samples,
+                     .sweep = sweep_gathered},
     };
     time_window_init(&advisor->window, filter);
     if (!time_window_is_whole(&advisor->window))
         advisor->gatherer.columns |= SAMPLE_BIT(SAMPLE_TIME);
     struct view_spec spec = {.filter = filter, .skip_pages = true};
     key_list_add(&spec.keys, KEY_PAGE_SIZE);
-    collector_init(&advisor->collector);
+    collector_init(&advisor->collector, filter);
     advisor->view = collector_add_view(&advisor->collector, &spec);
-    collector_chain(&advisor->collector, &advisor->gatherer);
-    remarks_init(&advisor->remarks, &advisor->collector, filter);
-    collector_add_sweeper(&advisor->collector,
-                          (struct sweeper){sweep_gathered, &advisor->gatherer});
+    collector_add_tally(&advisor->collector, &advisor->gatherer);
+    remarks_init(&advisor->remarks, &advisor->collector);
 }
 
 void advisor_deinit(struct advisor *advisor)

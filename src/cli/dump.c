@@ -7,7 +7,6 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/query/collector.h"
-#include "pagesnoop/query/selection.h"
 #include "pagesnoop/source/source.h"
 
 #include <string.h>
@@ -19,10 +18,9 @@ struct dump_options {
 };
 
 struct dump {
-    struct sink sink;
+    struct tally tally;
     bool unaddressed;
     struct key_input input;
-    struct selector *selector;
     struct table table;
     struct output *output;
 };
@@ -75,7 +73,7 @@ static void add_columns(struct dump *dump)
         column.width = field->width;
         column.flags = column.type == CELL_TIME ? COLUMN_PRECISE : 0;
         table_add_columns(&dump->table, &column, 1);
-        dump->sink.columns |=
+        dump->tally.columns |=
             field->own.name ? SAMPLE_BIT(field->from) : key_infos[field->key].needs;
     }
 }
@@ -101,21 +99,19 @@ static void add_row(struct dump *dump)
     }
 }
 
-static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
+static void take_fact(struct tally *tally, enum fact_kind kind, const void *fact)
 {
-    struct table *table = &CONTAINER_OF(sink, struct dump, sink)->table;
+    struct table *table = &CONTAINER_OF(tally, struct dump, tally)->table;
     const char *name = kind == FACT_HEADER ? ((const struct header *)fact)->source : NULL;
     const struct source *source = name ? source_named(name) : NULL;
     for (size_t i = 0; source && source->meaning != MEANING_ACCESS && i < table->columns.count; i++)
         table->columns.items[i].flags |= fields[i].from_hardware ? COLUMN_HIDDEN : 0;
-    return NULL;
 }
 
-static struct error *print_samples(struct sink *sink, const struct batch *batch)
+static struct error *print_samples(struct tally *tally, const struct batch *batch,
+                                   const uint32_t *indexes, size_t count)
 {
-    struct dump *dump = CONTAINER_OF(sink, struct dump, sink);
-    size_t count = 0;
-    const uint32_t *indexes = selector_run(dump->selector, batch, &count);
+    struct dump *dump = CONTAINER_OF(tally, struct dump, tally);
     for (size_t i = 0; i < count; i++) {
         dump->input.sample = batch_sample(batch, indexes[i]);
         if (dump->unaddressed || dump->input.sample.cause == CAUSE_NONE)
@@ -140,33 +136,24 @@ static struct error *finish(struct dump *dump, struct view *totals, const char *
     return NULL;
 }
 
-static void sweep_selector(struct sink *sink, struct sweep *sweep)
-{
-    (void)sweep;
-    selector_sweep(CONTAINER_OF(sink, struct dump, sink)->selector);
-}
-
 static struct error *write_rows(const struct dump_options *options, struct output *output)
 {
     AUTO(collector_deinit) struct collector collector;
-    collector_init(&collector);
+    collector_init(&collector, &options->filter);
     struct view_spec spec = {.filter = &options->filter, .skip_pages = true};
     struct view *totals = collector_add_view(&collector, &spec);
-    struct dump dump = {.sink = {.fact = take_fact, .samples = print_samples},
+    struct dump dump = {.tally = {.fact = take_fact, .selected = print_samples},
                         .unaddressed = options->filter.unaddressed,
                         .input = {.catalog = &collector.catalog, .interval = MICROSECOND},
-                        .selector = selector_create(&options->filter, &collector.catalog),
                         .output = output};
     add_columns(&dump);
-    collector_chain(&collector, &dump.sink);
-    collector_add_sweeper(&collector, (struct sweeper){sweep_selector, &dump.sink});
+    collector_add_tally(&collector, &dump.tally);
     collector.sink.retirements = true;
 
     unsigned flags = view_input_flags(&spec) | INPUT_MAPPING_NAMES | INPUT_FOLLOW | INPUT_FUNCTIONS;
     struct error *error = input_read(&options->input, flags, &collector.sink);
     if (!error)
         error = finish(&dump, totals, options->input.path);
-    selector_destroy(dump.selector);
     free(dump.input.text);
     table_deinit(&dump.table);
     return error;

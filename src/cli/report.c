@@ -231,7 +231,7 @@ static struct error *write_tables(const struct report_options *options,
                                   struct output *output, struct judgement *judgement)
 {
     AUTO(collector_deinit) struct collector collector;
-    collector_init(&collector);
+    collector_init(&collector, &options->filter);
     collector.sink.retirements = true;
     for (size_t i = 0; i < count; i++)
         collector_add_view(&collector, &specs[i]);
@@ -239,15 +239,14 @@ static struct error *write_tables(const struct report_options *options,
         collector.sink.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
     collector.unshown_columns = ~collector.sink.columns;
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
-    unaddressed_sites_init(&unaddressed);
-    collector_chain(&collector, &unaddressed.sink);
+    unaddressed_sites_init(&unaddressed, &collector);
     AUTO(remarks_deinit) struct remarks remarks = {0};
     unsigned flags = view_input_flags(&specs[0]);
     if (count == MOST_VIEWS) {
-        remarks_init(&remarks, &collector, &options->filter);
+        remarks_init(&remarks, &collector);
         flags |= INPUT_ORIGIN_LINES;
     } else if (flags & INPUT_TYPES) {
-        type_tally_init(&remarks.types, &collector, &options->filter);
+        type_tally_init(&remarks.types, &collector);
     }
     TRY(input_read(&options->input, flags, &collector.sink));
     struct catalog *catalog = &collector.catalog;

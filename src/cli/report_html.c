@@ -6,20 +6,17 @@
 #include "pagesnoop/code/hot_types.h"
 #include "pagesnoop/output/html_report.h"
 #include "pagesnoop/query/collector.h"
-#include "pagesnoop/query/selection.h"
 #include "pagesnoop/tally/unaddressed_sites.h"
 
-struct heat_sink {
-    struct sink sink;
-    struct selector *selector;
+struct heat_tally {
+    struct tally tally;
     struct html_report *report;
 };
 
-static struct error *add_samples(struct sink *sink, const struct batch *batch)
+static struct error *add_samples(struct tally *tally, const struct batch *batch,
+                                 const uint32_t *selected, size_t count)
 {
-    struct heat_sink *heat = CONTAINER_OF(sink, struct heat_sink, sink);
-    size_t count;
-    const uint32_t *selected = selector_run(heat->selector, batch, &count);
+    struct heat_tally *heat = CONTAINER_OF(tally, struct heat_tally, tally);
     for (size_t i = 0; i < count; i++) {
         struct sample sample = batch_sample(batch, selected[i]);
         heatmap_add(&heat->report->heatmap, heat->report->catalog, &sample);
@@ -27,11 +24,9 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-static void sweep_heat(struct sink *sink, struct sweep *sweep)
+static void sweep_heat(struct tally *tally, struct sweep *sweep)
 {
-    struct heat_sink *heat = CONTAINER_OF(sink, struct heat_sink, sink);
-    selector_sweep(heat->selector);
-    heatmap_sweep(&heat->report->heatmap, sweep);
+    heatmap_sweep(&CONTAINER_OF(tally, struct heat_tally, tally)->report->heatmap, sweep);
 }
 
 // The earliest time that the filter lets through, in microseconds.
@@ -84,17 +79,12 @@ struct error *report_html(const struct input_options *input, const struct view_s
                                  .row_limit = spec->limit ? spec->limit : HTML_ROWS};
     heatmap_init(&report.heatmap, earliest_time(spec->filter), HTML_HEAT_CELLS);
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
-    unaddressed_sites_init(&unaddressed);
-    struct heat_sink heat = {
-        .sink = {.columns = HEATMAP_SAMPLE_COLUMNS | filter_columns(spec->filter),
-                 .samples = add_samples},
-        .selector = selector_create(spec->filter, &collector->catalog),
-        .report = &report};
-    collector_chain(collector, &unaddressed.sink);
-    collector_chain(collector, &heat.sink);
-    collector_add_sweeper(collector, (struct sweeper){sweep_heat, &heat.sink});
+    unaddressed_sites_init(&unaddressed, collector);
+    struct heat_tally heat = {
+        {HEATMAP_SAMPLE_COLUMNS, .selected = add_samples, .sweep = sweep_heat}, &report};
+    collector_add_tally(collector, &heat.tally);
     AUTO(stack_profile_deinit) struct stack_profile stacks;
-    stack_profile_init(&stacks, collector, spec->filter);
+    stack_profile_init(&stacks, collector);
     collector->sink.retirements = true;
 
     unsigned flags =
@@ -115,7 +105,6 @@ struct error *report_html(const struct input_options *input, const struct view_s
     }
     for (int table = 0; table < HTML_TABLE_COUNT; table++)
         view_result_deinit(&report.results[table]);
-    selector_destroy(heat.selector);
     heatmap_deinit(&report.heatmap);
     call_tree_deinit(&report.calls);
     return error;

@@ -26,9 +26,9 @@ struct error *report_stacks(const struct input_options *input, const struct view
 {
     TRY(check_options(spec, &output->printer));
     AUTO(collector_deinit) struct collector collector;
-    collector_init(&collector);
+    collector_init(&collector, spec->filter);
     AUTO(stack_profile_deinit) struct stack_profile profile;
-    stack_profile_init(&profile, &collector, spec->filter);
+    stack_profile_init(&profile, &collector);
     TRY(input_read(input, INPUT_LINES | INPUT_MAPPING_NAMES, &collector.sink));
     (output->printer.format == FORMAT_PPROF ? write_pprof : write_folded)(&profile,
                                                                           output->printer.file);

@@ -108,36 +108,37 @@ static void add_samples(struct diff_side *side, const struct batch *batch, const
     }
 }
 
-static struct error *slice_samples(struct sink *sink, const struct batch *batch)
+// Slices are as long as the whole stream calls for, whatever is selected.
+static struct error *fit_slices(struct tally *tally, const struct batch *batch)
 {
-    struct diff_side *side = CONTAINER_OF(sink, struct diff_side, slicer);
-    // Slices are as long as the whole stream calls for, whatever is selected.
     for (size_t i = 0; i < batch->count; i++)
-        slice_at(side, batch->columns[SAMPLE_TIME][i]);
-    size_t count = 0;
-    const uint32_t *indexes = selector_run(side->selector, batch, &count);
-    for (size_t done = 0; done < count; done += SAMPLES_AT_A_TIME)
-        add_samples(side, batch, indexes + done, min_u64(SAMPLES_AT_A_TIME, count - done));
-    TRY(limit_check(side->rows.count, MOST_DIFF_ROWS, "rows to compare",
-                    "take a part of it with --where, or group by fewer or coarser keys"));
-    return side->unaddressed.sink.samples(&side->unaddressed.sink, batch);
+        slice_at(CONTAINER_OF(tally, struct diff_side, slicer), batch->columns[SAMPLE_TIME][i]);
+    return NULL;
 }
 
-static struct error *note_resident(struct sink *sink, enum fact_kind kind, const void *fact)
+static struct error *slice_samples(struct tally *tally, const struct batch *batch,
+                                   const uint32_t *indexes, size_t count)
+{
+    struct diff_side *side = CONTAINER_OF(tally, struct diff_side, slicer);
+    for (size_t done = 0; done < count; done += SAMPLES_AT_A_TIME)
+        add_samples(side, batch, indexes + done, min_u64(SAMPLES_AT_A_TIME, count - done));
+    return limit_check(side->rows.count, MOST_DIFF_ROWS, "rows to compare",
+                       "take a part of it with --where, or group by fewer or coarser keys");
+}
+
+static void note_resident(struct tally *tally, enum fact_kind kind, const void *fact)
 {
     const struct process_snapshot *process = fact;
     if (kind == FACT_PROCESS_SNAPSHOT) {
         union map_value *most =
-            map_slot(&CONTAINER_OF(sink, struct diff_side, slicer)->resident, process->process, 0);
+            map_slot(&CONTAINER_OF(tally, struct diff_side, slicer)->resident, process->process, 0);
         most->number = max_u64(most->number, process->resident);
     }
-    return NULL;
 }
 
-static void sweep_caches(struct sink *sink, struct sweep *sweep)
+static void sweep_caches(struct tally *tally, struct sweep *sweep)
 {
-    struct diff_side *side = CONTAINER_OF(sink, struct diff_side, slicer);
-    selector_sweep(side->selector);
+    struct diff_side *side = CONTAINER_OF(tally, struct diff_side, slicer);
     lookup_sweep(&side->lookup);
     MAP_KEEP_IF(entry, &side->label_words, entry->subkey); // those of labels, not of ids
     sweep->work += side->label_words.count;
@@ -154,21 +155,20 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     side->words.key_words = side->words.record_words = side->spec.keys.count;
     for (size_t i = 0; i < side->spec.keys.count; i++)
         table_add_columns(&side->keys, &key_infos[side->spec.keys.items[i]].column, 1);
-    collector_init(&side->collector);
+    collector_init(&side->collector, spec->filter);
     side->overall = collector_add_view(&side->collector, &overall);
-    side->selector = selector_create(spec->filter, &side->collector.catalog);
     side->lookup.input =
         (struct key_input){.catalog = &side->collector.catalog, .interval = SECOND};
-    unaddressed_sites_init(&side->unaddressed);
-    side->slicer = (struct sink){.columns = view_columns(&side->spec) | SAMPLE_BIT(SAMPLE_TIME) |
-                                            side->unaddressed.sink.columns,
-                                 .snapshots = true,
-                                 .fact = note_resident,
-                                 .samples = slice_samples};
+    unaddressed_sites_init(&side->unaddressed, &side->collector);
+    side->slicer = (struct tally){.columns = view_columns(&side->spec) | SAMPLE_BIT(SAMPLE_TIME),
+                                  .snapshots = true,
+                                  .fact = note_resident,
+                                  .samples = fit_slices,
+                                  .selected = slice_samples,
+                                  .sweep = sweep_caches};
     if (spec->by_label && key_list_has(&spec->keys, KEY_MAPPING))
         side->slicer.columns |= SAMPLE_BIT(SAMPLE_VARIABLE);
-    collector_chain(&side->collector, &side->slicer);
-    collector_add_sweeper(&side->collector, (struct sweeper){sweep_caches, &side->slicer});
+    collector_add_tally(&side->collector, &side->slicer);
     side->collector.sink.retirements = true;
 }
 
@@ -215,7 +215,6 @@ void diff_side_deinit(struct diff_side *side)
     map_deinit(&side->resident);
     map_deinit(&side->label_words);
     VECTOR_FREE(&side->labels);
-    selector_destroy(side->selector);
     lookup_deinit(&side->lookup);
     unaddressed_sites_deinit(&side->unaddressed);
     collector_deinit(&side->collector);

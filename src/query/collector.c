@@ -1,5 +1,6 @@
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/limits.h"
+#include "pagesnoop/query/selection.h"
 
 // Names and stacks stay, since results are made of them at the end.
 static struct error *retire(struct collector *collector, const struct retirement *retired)
@@ -10,8 +11,11 @@ static struct error *retire(struct collector *collector, const struct retirement
     sweep_begin(sweep, &collector->catalog);
     VECTOR_FOR_EACH(view, &collector->views)
         view_sweep(*view, sweep);
-    VECTOR_FOR_EACH(sweeper, &collector->sweepers)
-        sweeper->sweep(sweeper->sink, sweep);
+    if (collector->selector)
+        selector_sweep(collector->selector);
+    VECTOR_FOR_EACH(tally, &collector->tallies)
+        if ((*tally)->sweep)
+            (*tally)->sweep(*tally, sweep);
     sweep_end(sweep);
     return NULL;
 }
@@ -28,9 +32,9 @@ static struct error *take_fact(struct sink *sink, enum fact_kind kind, const voi
     TRY(limit_check(collector->catalog.described.count, MOST_DESCRIPTIONS,
                     "mappings, tasks and names held at one time",
                     "ask for fewer rows with --limit, and read it from a file and not a pipe"));
-    VECTOR_FOR_EACH(next, &collector->chained)
-        if ((*next)->fact)
-            TRY((*next)->fact(*next, kind, fact));
+    VECTOR_FOR_EACH(tally, &collector->tallies)
+        if ((*tally)->fact)
+            (*tally)->fact(*tally, kind, fact);
     return NULL;
 }
 
@@ -41,8 +45,15 @@ static struct error *take_samples(struct sink *sink, const struct batch *batch)
         view_add(*view, batch);
         TRY(view_check_limits(*view));
     }
-    VECTOR_FOR_EACH(next, &collector->chained)
-        TRY((*next)->samples(*next, batch));
+    size_t count = 0;
+    const uint32_t *indexes =
+        collector->selector ? selector_run(collector->selector, batch, &count) : NULL;
+    VECTOR_FOR_EACH(tally, &collector->tallies) {
+        if ((*tally)->samples)
+            TRY((*tally)->samples(*tally, batch));
+        if ((*tally)->selected)
+            TRY((*tally)->selected(*tally, batch, indexes, count));
+    }
     return NULL;
 }
 
@@ -50,15 +61,16 @@ static struct error *advance(struct sink *sink, uint64_t time)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     collector->catalog.duration = max_u64(collector->catalog.duration, time);
-    VECTOR_FOR_EACH(next, &collector->chained)
-        TRY(sink_advance(*next, time));
+    VECTOR_FOR_EACH(tally, &collector->tallies)
+        if ((*tally)->advance)
+            (*tally)->advance(*tally, time);
     return NULL;
 }
 
-void collector_init(struct collector *collector)
+void collector_init(struct collector *collector, const struct filter *filter)
 {
     *collector = (struct collector){
-        .sink = {.fact = take_fact, .samples = take_samples, .advance = advance}};
+        .sink = {.fact = take_fact, .samples = take_samples, .advance = advance}, .filter = filter};
 }
 
 void collector_deinit(struct collector *collector)
@@ -66,10 +78,10 @@ void collector_deinit(struct collector *collector)
     VECTOR_FOR_EACH(view, &collector->views)
         view_destroy(*view);
     VECTOR_FREE(&collector->views);
-    VECTOR_FREE(&collector->chained);
+    VECTOR_FREE(&collector->tallies);
+    selector_destroy(collector->selector);
     catalog_deinit(&collector->catalog);
     sweep_deinit(&collector->sweep);
-    VECTOR_FREE(&collector->sweepers);
 }
 
 struct view *collector_add_view(struct collector *collector, const struct view_spec *spec)
@@ -80,14 +92,13 @@ struct view *collector_add_view(struct collector *collector, const struct view_s
     return view;
 }
 
-void collector_chain(struct collector *collector, struct sink *next)
+void collector_add_tally(struct collector *collector, struct tally *tally)
 {
-    VECTOR_PUSH(&collector->chained, next);
-    collector->sink.columns |= next->columns;
-    collector->sink.snapshots |= next->snapshots;
-}
-
-void collector_add_sweeper(struct collector *collector, struct sweeper sweeper)
-{
-    VECTOR_PUSH(&collector->sweepers, sweeper);
+    VECTOR_PUSH(&collector->tallies, tally);
+    collector->sink.columns |= tally->columns;
+    collector->sink.snapshots |= tally->snapshots;
+    if (tally->selected && !collector->selector) {
+        collector->selector = selector_create(collector->filter, &collector->catalog);
+        collector->sink.columns |= filter_columns(collector->filter);
+    }
 }

@@ -21,15 +21,12 @@ struct builder {
 
 typedef VECTOR(struct builder) builder_vector;
 
-static struct error *add_samples(struct sink *sink, const struct batch *batch)
+static struct error *add_samples(struct tally *tally, const struct batch *batch,
+                                 const uint32_t *selected, size_t count)
 {
-    struct builders *builders = CONTAINER_OF(sink, struct builders, sink);
+    struct builders *builders = CONTAINER_OF(tally, struct builders, tally);
     uint64_t *const *columns = batch->columns;
-    size_t count = 0;
-    const uint32_t *selected = builders->catalog->header->has_origins
-                                   ? selector_run(builders->selector, batch, &count)
-                                   : NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && builders->catalog->header->has_origins; i++) {
         uint32_t at = selected[i];
         if (columns[SAMPLE_EVENT][at] != 1) // unlike events are never added
             continue;
@@ -44,28 +41,11 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-void builders_init(struct builders *builders, const struct catalog *catalog,
-                   const struct filter *filter)
+// Ended mappings of one label become one.
+static void sweep_mappings(struct tally *tally, struct sweep *sweep)
 {
-    column_set columns = SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_MAPPING) |
-                         SAMPLE_BIT(SAMPLE_PERIOD) | key_infos[KEY_ORIGIN].needs |
-                         filter_columns(filter);
-    *builders = (struct builders){{.columns = columns, .samples = add_samples},
-                                  catalog,
-                                  .selector = selector_create(filter, catalog)};
-}
-
-void builders_deinit(struct builders *builders)
-{
-    selector_destroy(builders->selector);
-    map_deinit(&builders->weights);
-}
-
-void builders_sweep(struct sink *sink, struct sweep *sweep)
-{
-    struct builders *builders = CONTAINER_OF(sink, struct builders, sink);
+    struct builders *builders = CONTAINER_OF(tally, struct builders, tally);
     struct map merged = {0}, first_by_label = {0};
-    selector_sweep(builders->selector);
     MAP_FOR_EACH(entry, &builders->weights) {
         uint64_t id = entry->key;
         if (sweep_has_ended(sweep, FACT_MAPPING, id)) {
@@ -80,6 +60,20 @@ void builders_sweep(struct sink *sink, struct sweep *sweep)
     map_deinit(&first_by_label);
     map_deinit(&builders->weights);
     builders->weights = merged;
+}
+
+void builders_init(struct builders *builders, struct collector *collector)
+{
+    column_set columns = SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_MAPPING) |
+                         SAMPLE_BIT(SAMPLE_PERIOD) | key_infos[KEY_ORIGIN].needs;
+    *builders = (struct builders){{columns, .selected = add_samples, .sweep = sweep_mappings},
+                                  .catalog = &collector->catalog};
+    collector_add_tally(collector, &builders->tally);
+}
+
+void builders_deinit(struct builders *builders)
+{
+    map_deinit(&builders->weights);
 }
 
 static int compare_builders(const struct builder *a, const struct builder *b)

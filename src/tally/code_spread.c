@@ -8,9 +8,9 @@ enum {
     MOST_PAGES = 256 << 10
 };
 
-static struct error *add_samples(struct sink *sink, const struct batch *batch)
+static struct error *add_samples(struct tally *tally, const struct batch *batch)
 {
-    struct code_spread *spread = CONTAINER_OF(sink, struct code_spread, sink);
+    struct code_spread *spread = CONTAINER_OF(tally, struct code_spread, tally);
     uint64_t *const *columns = batch->columns;
     const struct event *event = catalog_event(spread->catalog, 1);
     unsigned base_shift = log2_u64(spread->catalog->header->base_page_size);
@@ -31,12 +31,15 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-void code_spread_init(struct code_spread *spread, const struct catalog *catalog)
+void code_spread_init(struct code_spread *spread, struct collector *collector)
 {
     column_set columns = SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_IP) |
                          SAMPLE_BIT(SAMPLE_CODE_MAPPING) | SAMPLE_BIT(SAMPLE_CODE_PAGE_SHIFT);
     *spread =
-        (struct code_spread){{.columns = columns, .samples = add_samples}, .catalog = catalog};
+        (struct code_spread){{columns, .samples = add_samples}, .catalog = &collector->catalog};
+    // A filter selects accesses, and most samples of code are none.
+    if (!collector->filter || !collector->filter->description)
+        collector_add_tally(collector, &spread->tally);
 }
 
 void code_spread_deinit(struct code_spread *spread)

@@ -1,15 +1,10 @@
 #include "pagesnoop/tally/remarks.h"
 
-void remarks_init(struct remarks *remarks, struct collector *collector, const struct filter *filter)
+void remarks_init(struct remarks *remarks, struct collector *collector)
 {
-    builders_init(&remarks->builders, &collector->catalog, filter);
-    collector_chain(collector, &remarks->builders.sink);
-    collector_add_sweeper(collector, (struct sweeper){builders_sweep, &remarks->builders.sink});
-    type_tally_init(&remarks->types, collector, filter);
-    code_spread_init(&remarks->code, &collector->catalog);
-    // A filter selects accesses, and most samples of code are none.
-    if (!filter || !filter->description)
-        collector_chain(collector, &remarks->code.sink);
+    builders_init(&remarks->builders, collector);
+    type_tally_init(&remarks->types, collector);
+    code_spread_init(&remarks->code, collector);
 }
 
 void remarks_deinit(struct remarks *remarks)

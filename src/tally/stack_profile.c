@@ -10,11 +10,10 @@ enum {
     MOST_ROWS = 4 << 20
 };
 
-static struct error *add_samples(struct sink *sink, const struct batch *batch)
+static struct error *add_samples(struct tally *tally, const struct batch *batch,
+                                 const uint32_t *selected, size_t count)
 {
-    struct stack_profile *profile = CONTAINER_OF(sink, struct stack_profile, adder);
-    size_t count = 0;
-    const uint32_t *selected = selector_run(profile->selector, batch, &count);
+    struct stack_profile *profile = CONTAINER_OF(tally, struct stack_profile, tally);
     for (size_t i = 0; i < count; i++) {
         struct sample sample = batch_sample(batch, selected[i]);
         const struct mapping *mapping = catalog_mapping(profile->catalog, sample.mapping);
@@ -40,27 +39,16 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-static void sweep_selector(struct sink *sink, struct sweep *sweep)
-{
-    (void)sweep;
-    selector_sweep(CONTAINER_OF(sink, struct stack_profile, adder)->selector);
-}
-
-void stack_profile_init(struct stack_profile *profile, struct collector *collector,
-                        const struct filter *filter)
+void stack_profile_init(struct stack_profile *profile, struct collector *collector)
 {
     *profile = (struct stack_profile){
         .catalog = &collector->catalog,
-        .adder = {.columns = COLUMNS | SAMPLE_BIT(SAMPLE_MAPPING) | filter_columns(filter),
-                  .samples = add_samples},
-        .selector = selector_create(filter, &collector->catalog)};
-    collector_chain(collector, &profile->adder);
-    collector_add_sweeper(collector, (struct sweeper){sweep_selector, &profile->adder});
+        .tally = {COLUMNS | SAMPLE_BIT(SAMPLE_MAPPING), .selected = add_samples}};
+    collector_add_tally(collector, &profile->tally);
 }
 
 void stack_profile_deinit(struct stack_profile *profile)
 {
-    selector_destroy(profile->selector);
     map_deinit(&profile->indexes);
     VECTOR_FREE(&profile->rows);
 }

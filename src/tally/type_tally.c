@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-static struct error *add_samples(struct sink *sink, const struct batch *batch)
+static struct error *add_samples(struct tally *base, const struct batch *batch,
+                                 const uint32_t *selected, size_t count)
 {
-    struct type_tally *tally = CONTAINER_OF(sink, struct type_tally, sink);
+    struct type_tally *tally = CONTAINER_OF(base, struct type_tally, base);
     uint64_t *const *columns = batch->columns;
-    size_t count = 0;
-    const uint32_t *selected =
-        tally->catalog->header->is_of_code ? NULL : selector_run(tally->selector, batch, &count);
-    for (size_t i = 0, end; i < count; i = end) {
+    for (size_t i = 0, end; i < count && !tally->catalog->header->is_of_code; i = end) {
         uint64_t event = columns[SAMPLE_EVENT][selected[i]];
         for (end = i; end < count && columns[SAMPLE_EVENT][selected[end]] == event; end++) {
             uint32_t at = selected[end];
@@ -22,27 +20,17 @@ static struct error *add_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-static void sweep_selector(struct sink *sink, struct sweep *sweep)
+void type_tally_init(struct type_tally *tally, struct collector *collector)
 {
-    (void)sweep;
-    selector_sweep(CONTAINER_OF(sink, struct type_tally, sink)->selector);
-}
-
-void type_tally_init(struct type_tally *tally, struct collector *collector,
-                     const struct filter *filter)
-{
-    column_set columns = SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) |
-                         key_infos[KEY_TYPE].needs | filter_columns(filter);
-    *tally = (struct type_tally){{.columns = columns, .samples = add_samples},
-                                 &collector->catalog,
-                                 .selector = selector_create(filter, &collector->catalog)};
-    collector_chain(collector, &tally->sink);
-    collector_add_sweeper(collector, (struct sweeper){sweep_selector, &tally->sink});
+    column_set columns =
+        SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | key_infos[KEY_TYPE].needs;
+    *tally =
+        (struct type_tally){{columns, .selected = add_samples}, .catalog = &collector->catalog};
+    collector_add_tally(collector, &tally->base);
 }
 
 void type_tally_deinit(struct type_tally *tally)
 {
-    selector_destroy(tally->selector);
     map_deinit(&tally->all);
     map_deinit(&tally->counts);
     map_deinit(&tally->weights);

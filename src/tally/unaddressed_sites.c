@@ -17,9 +17,9 @@ struct function_count {
     uint64_t samples;
 };
 
-static struct error *count_samples(struct sink *sink, const struct batch *batch)
+static struct error *count_samples(struct tally *tally, const struct batch *batch)
 {
-    struct unaddressed_sites *unaddressed = CONTAINER_OF(sink, struct unaddressed_sites, sink);
+    struct unaddressed_sites *unaddressed = CONTAINER_OF(tally, struct unaddressed_sites, tally);
     if (column_is_zero(batch, SAMPLE_CAUSE))
         return NULL;
     const uint64_t *causes = batch->columns[SAMPLE_CAUSE];
@@ -29,11 +29,11 @@ static struct error *count_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-void unaddressed_sites_init(struct unaddressed_sites *unaddressed)
+void unaddressed_sites_init(struct unaddressed_sites *unaddressed, struct collector *collector)
 {
     *unaddressed = (struct unaddressed_sites){
-        .sink = {.columns = SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_SITE),
-                 .samples = count_samples}};
+        .tally = {SAMPLE_BIT(SAMPLE_CAUSE) | SAMPLE_BIT(SAMPLE_SITE), .samples = count_samples}};
+    collector_add_tally(collector, &unaddressed->tally);
 }
 
 void unaddressed_sites_deinit(struct unaddressed_sites *unaddressed)

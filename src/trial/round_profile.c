@@ -24,9 +24,9 @@ static void add_sample(const struct round_profile *profile, const struct sample 
     }
 }
 
-static struct error *sort_samples(struct sink *sink, const struct batch *batch)
+static struct error *sort_samples(struct tally *tally, const struct batch *batch)
 {
-    struct round_profile *profile = CONTAINER_OF(sink, struct round_profile, sorter);
+    struct round_profile *profile = CONTAINER_OF(tally, struct round_profile, sorter);
     pthread_mutex_lock(&profile->lock);
     for (size_t i = 0; i < batch->count; i++) {
         struct sample sample = batch_sample(batch, i);
@@ -39,13 +39,12 @@ static struct error *sort_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-static struct error *advance(struct sink *sink, uint64_t time)
+static void advance(struct tally *tally, uint64_t time)
 {
-    struct round_profile *profile = CONTAINER_OF(sink, struct round_profile, sorter);
+    struct round_profile *profile = CONTAINER_OF(tally, struct round_profile, sorter);
     pthread_mutex_lock(&profile->lock);
     profile->delivered = profile->start_time + time;
     pthread_mutex_unlock(&profile->lock);
-    return NULL;
 }
 
 void round_profile_init(struct round_profile *profile, const struct switcher *switcher,
@@ -62,8 +61,8 @@ void round_profile_init(struct round_profile *profile, const struct switcher *sw
         .start_time = start_time,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    collector_init(&profile->collector);
-    collector_chain(&profile->collector, &profile->sorter);
+    collector_init(&profile->collector, NULL);
+    collector_add_tally(&profile->collector, &profile->sorter);
 }
 
 void round_profile_deinit(struct round_profile *profile)

@@ -54,7 +54,7 @@ static void try_view(const char *text)
         spec.sort = NULL;
 
     AUTO(collector_deinit) struct collector collector;
-    collector_init(&collector);
+    collector_init(&collector, NULL);
     struct view *view = collector_add_view(&collector, &spec);
     error_destroy(kept_stream_play(&stream, 30, &collector.sink));
     AUTO(view_result_deinit) struct view_result result;

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         key_list_parse("page,mapping,function,comm,cgroup,level", &spec.keys))
         abort();
     struct collector collector;
-    collector_init(&collector);
+    collector_init(&collector, NULL);
     struct view *view = collector_add_view(&collector, &spec);
     AUTO_ERROR struct error *error = perf_data_read(0, fd, "input", NULL, 0, &collector.sink);
     if (!error) {

@@ -47,11 +47,10 @@ static void read_file(struct cursor file, unsigned choice)
     key_list_add(&spec.keys, choice % key_info_count);
     key_list_add(&spec.keys, choice / key_info_count);
     AUTO(collector_deinit) struct collector collector;
-    collector_init(&collector);
+    collector_init(&collector, NULL);
     struct view *view = collector_add_view(&collector, &spec);
     AUTO(unaddressed_sites_deinit) struct unaddressed_sites unaddressed;
-    unaddressed_sites_init(&unaddressed);
-    collector_chain(&collector, &unaddressed.sink);
+    unaddressed_sites_init(&unaddressed, &collector);
     collector.sink.snapshots = true;
     AUTO_ERROR struct error *error = recording_read(file, -1, &collector.sink);
     if (collector.catalog.header)

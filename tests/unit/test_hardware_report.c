@@ -69,7 +69,7 @@ static void rig_init(struct rig *rig, struct fake_kernel kernel, struct sampling
     assert_succeeds(sampling_plan_init(&rig->plan, &options, SCOPE_TASK));
     struct view_spec spec = {.sort = "samples"};
     assert_succeeds(key_list_parse(keys, &spec.keys));
-    collector_init(&rig->collector);
+    collector_init(&rig->collector, NULL);
     rig->view = collector_add_view(&rig->collector, &spec);
     publisher_init(&rig->publisher, &rig->collector.sink);
     rig->header.source = rig->plan.source->name;

@@ -19,7 +19,7 @@ struct fixture {
 
 static void fixture_init(struct fixture *fixture, size_t cell_limit)
 {
-    collector_init(&fixture->collector);
+    collector_init(&fixture->collector, NULL);
     for (size_t i = 0; i < HTML_TABLE_COUNT; i++)
         fixture->views[i] =
             collector_add_view(&fixture->collector, &(struct view_spec){.keys = html_table_keys[i],

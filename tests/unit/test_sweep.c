@@ -98,15 +98,15 @@ static const struct view_spec specs[] = {
 
 struct reading {
     struct collector collector;
-    struct sink sink;
+    struct tally tally;
     struct heatmap heatmap;
     struct heat heat;
     size_t most_described;
 };
 
-static struct error *take_samples(struct sink *sink, const struct batch *batch)
+static struct error *take_samples(struct tally *tally, const struct batch *batch)
 {
-    struct reading *reading = CONTAINER_OF(sink, struct reading, sink);
+    struct reading *reading = CONTAINER_OF(tally, struct reading, tally);
     const struct catalog *catalog = &reading->collector.catalog;
     heat_add(&reading->heat, catalog, batch);
     for (size_t i = 0; i < batch->count; i++) {
@@ -119,23 +119,23 @@ static struct error *take_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
-static void sweep_heatmap(struct sink *sink, struct sweep *sweep)
+static void sweep_heatmap(struct tally *tally, struct sweep *sweep)
 {
-    heatmap_sweep(&CONTAINER_OF(sink, struct reading, sink)->heatmap, sweep);
+    heatmap_sweep(&CONTAINER_OF(tally, struct reading, tally)->heatmap, sweep);
 }
 
-static void sweep_heat(struct sink *sink, struct sweep *sweep)
+static void sweep_heat(struct tally *tally, struct sweep *sweep)
 {
-    heat_sweep(&CONTAINER_OF(sink, struct reading, sink)->heat, sweep);
+    heat_sweep(&CONTAINER_OF(tally, struct reading, tally)->heat, sweep);
 }
 
 static void reading_init(struct reading *reading)
 {
     *reading =
-        (struct reading){.sink = {.columns = HEATMAP_SAMPLE_COLUMNS, .samples = take_samples}};
-    reading->sink.columns |= BLOCK_HEAT_COLUMNS;
-    collector_init(&reading->collector);
-    collector_chain(&reading->collector, &reading->sink);
+        (struct reading){.tally = {.columns = HEATMAP_SAMPLE_COLUMNS, .samples = take_samples}};
+    reading->tally.columns |= BLOCK_HEAT_COLUMNS;
+    collector_init(&reading->collector, NULL);
+    collector_add_tally(&reading->collector, &reading->tally);
     heatmap_init(&reading->heatmap, 0, SIZE_MAX);
 }
 
@@ -158,14 +158,14 @@ static int open_recording(size_t size)
 
 // The second reading forgets.
 static void read_twice(struct reading both[2], size_t views,
-                       void (*sweep)(struct sink *, struct sweep *))
+                       void (*sweep)(struct tally *, struct sweep *))
 {
     AUTO_CLOSE int fd = open_recording(recording.size);
     for (struct reading *reading = both; reading < both + 2; reading++) {
         reading_init(reading);
         for (size_t i = 0; i < views; i++)
             collector_add_view(&reading->collector, &specs[i]);
-        collector_add_sweeper(&reading->collector, (struct sweeper){sweep, &reading->sink});
+        reading->tally.sweep = sweep;
         if (reading > both)
             reading->collector.sink.retirements = true;
         assert_succeeds(recording_read_names_first(fd, 0, &reading->collector.sink));
@@ -248,7 +248,7 @@ static void merged_blocks_keep_their_samples_and_pages(void **state)
 
 static int growing;
 
-static void append_the_rest(struct sink *sink, struct sweep *sweep)
+static void append_the_rest(struct tally *tally, struct sweep *sweep)
 {
     size_t half = recording.size / 2, rest = recording.size - half;
     assert_int_equal(pwrite(growing, recording.bytes + half, rest, (off_t)half), rest);
@@ -260,7 +260,7 @@ static void what_a_recorder_adds_meanwhile_is_left_unread(void **state)
     AUTO_CLOSE int fd = growing = open_recording(recording.size / 2);
     AUTO(reading_deinit) struct reading reading;
     reading_init(&reading);
-    collector_add_sweeper(&reading.collector, (struct sweeper){append_the_rest, NULL});
+    reading.tally.sweep = append_the_rest;
     reading.collector.sink.retirements = true;
     assert_succeeds(recording_read((struct cursor){0}, fd, &reading.collector.sink));
     assert_int_equal(lseek(fd, 0, SEEK_END), recording.size);

@@ -289,7 +289,7 @@ static void views_agree_with_the_model(void **state)
         AUTO(model_deinit) struct model model;
         model_init(&model, &stream, seed);
         AUTO(collector_deinit) struct collector collector;
-        collector_init(&collector);
+        collector_init(&collector, NULL);
         struct view *view = collector_add_view(&collector, &model.spec);
         struct view_spec first_three = model.spec;
         first_three.limit = 3;

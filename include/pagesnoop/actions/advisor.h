@@ -11,7 +11,7 @@
 
 struct advisor {
     struct collector collector; // its sink takes the stream
-    struct sink gatherer;
+    struct tally gatherer;
     struct view *view;
     struct snapshot_index snapshots;
     struct heat heat;

@@ -33,13 +33,12 @@ struct diff_side {
     struct summary summary;
     struct map resident; // a process's id to the most that a snapshot saw
 
-    struct sink slicer;
+    struct tally slicer;
     struct unaddressed_sites unaddressed;
     struct view_spec spec;
     bool sliced;           // the user did not ask for the key `time`
     uint64_t slice_length; // microseconds
     struct view *overall;
-    struct selector *selector;
     struct lookup lookup;
     struct map label_words;      // a mapping's id, or the hash of a label, to its word
     VECTOR(const char *) labels; // by word, less 1

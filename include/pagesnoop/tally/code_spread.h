@@ -1,12 +1,10 @@
 // Over how many pages the running code is spread, and how much of it is on huge ones.
 #pragma once
 
-#include "pagesnoop/model/catalog.h"
-#include "pagesnoop/model/sink.h"
+#include "pagesnoop/query/collector.h"
 
-// Chain its sink to the collector of the catalog.
 struct code_spread {
-    struct sink sink;
+    struct tally tally;
     const struct catalog *catalog;
     struct map pages;  // (process, page) for each that was sampled
     struct map counts; // of those, by process
@@ -14,7 +12,7 @@ struct code_spread {
     double huge, sized;
 };
 
-void code_spread_init(struct code_spread *spread, const struct catalog *catalog);
+void code_spread_init(struct code_spread *spread, struct collector *collector);
 void code_spread_deinit(struct code_spread *spread);
 
 // A sentence, or NULL if every process's code fits an instruction TLB. Free it.

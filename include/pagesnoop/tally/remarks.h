@@ -13,8 +13,7 @@ struct remarks {
     struct type_tally types;
 };
 
-// Joins the collector's stream, and must not move afterwards. The filter may be NULL.
-void remarks_init(struct remarks *remarks, struct collector *collector,
-                  const struct filter *filter);
+// Joins the collector's stream, and must not move afterwards.
+void remarks_init(struct remarks *remarks, struct collector *collector);
 // All zeros needs none, but may have it.
 void remarks_deinit(struct remarks *remarks);

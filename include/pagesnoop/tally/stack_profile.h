@@ -2,7 +2,6 @@
 #pragma once
 
 #include "pagesnoop/query/collector.h"
-#include "pagesnoop/query/selection.h"
 
 struct stack_row {
     uint64_t event, site, stack, page_shift, page_kind, owner;
@@ -11,14 +10,12 @@ struct stack_row {
 
 struct stack_profile {
     const struct catalog *catalog;
-    struct sink adder;
-    struct selector *selector;
+    struct tally tally;
     struct map indexes; // a row's key to its index plus 1
     VECTOR(struct stack_row) rows;
 };
 
-// Chains it to the collector; it must not move afterwards. The stream must give mappings their
+// Joins the collector's stream, and must not move afterwards. The stream must give mappings their
 // final owners from the start.
-void stack_profile_init(struct stack_profile *profile, struct collector *collector,
-                        const struct filter *filter);
+void stack_profile_init(struct stack_profile *profile, struct collector *collector);
 void stack_profile_deinit(struct stack_profile *profile);

@@ -3,12 +3,10 @@
 
 #include "pagesnoop/model/untyped.h"
 #include "pagesnoop/query/collector.h"
-#include "pagesnoop/query/selection.h"
 
 struct type_tally {
-    struct sink sink;
+    struct tally base;
     const struct catalog *catalog;
-    struct selector *selector;
     struct map all;    // (site, event) to a weight
     struct map counts; // an event to its samples
 
@@ -18,9 +16,8 @@ struct type_tally {
     double total;
 };
 
-// Joins the collector's stream, and must not move afterwards. The filter may be NULL.
-void type_tally_init(struct type_tally *tally, struct collector *collector,
-                     const struct filter *filter);
+// Joins the collector's stream, and must not move afterwards.
+void type_tally_init(struct type_tally *tally, struct collector *collector);
 // All zeros needs none, but may have it.
 void type_tally_deinit(struct type_tally *tally);
 void type_tally_finish(struct type_tally *tally);

@@ -1,16 +1,15 @@
 // Finds the code whose accesses could not be given an address.
 #pragma once
 
-#include "pagesnoop/model/sink.h"
+#include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/summary.h"
 
-// Chain its sink to a collector.
 struct unaddressed_sites {
-    struct sink sink;
+    struct tally tally;
     struct map sites; // id to its unrecovered samples
 };
 
-void unaddressed_sites_init(struct unaddressed_sites *unaddressed);
+void unaddressed_sites_init(struct unaddressed_sites *unaddressed, struct collector *collector);
 void unaddressed_sites_deinit(struct unaddressed_sites *unaddressed);
 // A sentence if over 5% of all samples are such accesses, or else NULL.
 char *unaddressed_sites_describe(const struct summary *summary);

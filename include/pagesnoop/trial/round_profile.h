@@ -18,7 +18,7 @@ struct round_samples {
 // The sink runs in the capture's thread, and the functions below in another.
 struct round_profile {
     struct collector collector; // stream to its sink
-    struct sink sorter;
+    struct tally sorter;
     const struct switcher *switcher;
     uint64_t start_time;
     pthread_mutex_t lock;

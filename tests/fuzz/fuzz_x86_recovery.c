@@ -1,31 +1,11 @@
 // Address recovery on arbitrary code and registers. The input is a byte of switches, one byte for
 // each register, two for the flags, and the code, which is sampled at many of its offsets.
 #include "pagesnoop/base/cursor.h"
-#include "source/x86/length_decoder.h"
 #include "support/x86_target.h"
 
 enum {
     MOST_SAMPLES = 48
 };
-
-// What the skimmer remembers from one place must hold in every other.
-static void check_length_decoder(const uint8_t *code, size_t size, unsigned bits)
-{
-    AUTO(length_decoder_deinit) struct length_decoder lengths;
-    length_decoder_init(&lengths, bits);
-    ZydisDecoder decoder = decoder_for(bits);
-    for (; size; code++, size--) {
-        struct instruction_head head;
-        ZydisDecodedInstruction info;
-        bool valid = ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &info));
-        if (decode_length(&lengths, code, size, &head) != valid)
-            abort();
-        if (valid &&
-            (head.length != info.length || head.flow != instruction_flow(&info) ||
-             (info.raw.imm[0].is_relative && head_reach(&head, code) != info.raw.imm[0].value.s)))
-            abort();
-    }
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -43,7 +23,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     target.link = fake_register_value(switches);
     target.code_size = min_u64(in.left, sizeof(target.code));
     cursor_read(&in, target.code, target.code_size);
-    check_length_decoder(target.code, target.code_size, registers.bits);
 
     size_t stride = target.code_size / MOST_SAMPLES + 1;
     for (target.marked = 0; target.marked < target.code_size; target.marked += stride) {

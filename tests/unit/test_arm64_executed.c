@@ -240,7 +240,7 @@ static uint32_t random_comparison(void)
 static bool predict(const struct execution *start, size_t next, uint64_t *values, uint32_t *known)
 {
     struct listing *listing = listing_create(start->words, sizeof(start->words), 64);
-    isa_arm64.sweep(listing, NULL);
+    isa_arm64.sweep(listing);
     struct trace trace;
     trace_init_at_sample(&trace, listing, 0);
     isa_arm64.trace_run(&trace, listing, 0, ARM64_LENGTH, NULL);

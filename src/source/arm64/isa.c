@@ -14,9 +14,8 @@ static size_t target_of(const struct arm64_instruction *instruction, size_t offs
     return instruction->has_target ? offset + (size_t)instruction->reach : SIZE_MAX;
 }
 
-static void sweep_around(struct listing *listing, void *decoder, size_t known, bool from_start)
+static void sweep_around(struct listing *listing, size_t known, bool from_start)
 {
-    (void)decoder;
     listing->isa = &isa_arm64;
     if (from_start)
         listing_add_entry(listing, 0);
@@ -27,10 +26,10 @@ static void sweep_around(struct listing *listing, void *decoder, size_t known, b
                                     target_of(&instruction, offset));
 }
 
-static void sweep(struct listing *listing, void *decoder)
+static void sweep(struct listing *listing)
 {
     listing->is_function = true;
-    sweep_around(listing, decoder, 0, true);
+    sweep_around(listing, 0, true);
 }
 
 static struct plain_load plain_load_of(const struct arm64_access *access)

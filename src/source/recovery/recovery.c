@@ -33,7 +33,6 @@ struct recovery {
     struct map generated_sites; // by process and address
     struct map functions;       // listings, by file and offset
     size_t site_bytes, listing_bytes;
-    void *decoder_64, *decoder_32;
     struct sample_history history;
 };
 
@@ -43,7 +42,6 @@ struct sample_point {
     struct code_location location;
     uint64_t ip;
     unsigned bits;
-    void *decoder;
 };
 
 struct recovery *recovery_create(const struct isa *isa, enum landing landing)
@@ -51,10 +49,6 @@ struct recovery *recovery_create(const struct isa *isa, enum landing landing)
     struct recovery *recovery = xcalloc(1, sizeof(*recovery));
     recovery->isa = isa;
     recovery->landing = landing;
-    if (isa->create_decoder) {
-        recovery->decoder_64 = isa->create_decoder(64);
-        recovery->decoder_32 = isa->create_decoder(32);
-    }
     return recovery;
 }
 
@@ -89,10 +83,6 @@ void recovery_destroy(struct recovery *recovery)
         return;
     clear_sites(recovery);
     clear_listings(recovery);
-    if (recovery->isa->destroy_decoder) {
-        recovery->isa->destroy_decoder(recovery->decoder_64);
-        recovery->isa->destroy_decoder(recovery->decoder_32);
-    }
     chain_history_deinit(&recovery->history.chains);
     free(recovery);
 }
@@ -125,7 +115,7 @@ static const struct listing *function_listing(struct recovery *recovery,
     if (point->view->read_code(point->view, start, bytes, size) != size)
         return NULL;
     listing = listing_create(bytes, size, point->bits);
-    recovery->isa->sweep(listing, point->decoder);
+    recovery->isa->sweep(listing);
     map_slot(&recovery->functions, location->file, key)->pointer = listing;
     recovery->listing_bytes +=
         ENTRY_OVERHEAD + 2 * size + listing->jumps.capacity * sizeof(struct jump);
@@ -150,7 +140,7 @@ static void build_from_window(const struct recovery *recovery, const struct samp
         return;
 
     struct listing *listing = listing_create(bytes, size, point->bits);
-    recovery->isa->sweep_around(listing, point->decoder, before, point->ip - before == lowest);
+    recovery->isa->sweep_around(listing, before, point->ip - before == lowest);
     if (listing_has_instruction(listing, before)) {
         site->rule = address_rule_create(listing, before, recovery->landing);
         site->fingerprint = fingerprint(site->rule, bytes + before);
@@ -228,7 +218,6 @@ void recovery_run(struct recovery *recovery, const struct registers *registers, 
     sample->cause = CAUSE_UNDECODABLE;
     struct sample_point point = {
         .view = view, .ip = registers->values[REGISTER_IP], .bits = registers->bits};
-    point.decoder = point.bits == 64 ? recovery->decoder_64 : recovery->decoder_32;
     if (!view->find_code(view, point.ip, &point.location))
         return;
     const struct site_entry *site = find_site(recovery, &point);

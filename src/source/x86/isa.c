@@ -4,29 +4,6 @@
 #include "source/x86/listing.h"
 #include "source/x86/trace.h"
 
-static void *create_decoder(unsigned bits)
-{
-    struct length_decoder *lengths = xmalloc(sizeof(*lengths));
-    length_decoder_init(lengths, bits);
-    return lengths;
-}
-
-static void destroy_decoder(void *decoder)
-{
-    length_decoder_deinit(decoder);
-    free(decoder);
-}
-
-static void sweep(struct listing *listing, void *decoder)
-{
-    listing_sweep(listing, decoder);
-}
-
-static void sweep_around(struct listing *listing, void *decoder, size_t known, bool from_start)
-{
-    listing_vote(listing, decoder, known, from_start);
-}
-
 static void summarize_access(const struct instruction *instruction,
                              const ZydisDecodedOperand *access, struct instruction_summary *summary)
 {
@@ -123,10 +100,8 @@ static bool has_begun(const struct registers *registers, unsigned count_bits)
 const struct isa isa_x86 = {
     .general_count = X86_GENERAL_COUNT,
     .address_mask = UINT64_MAX,
-    .create_decoder = create_decoder,
-    .destroy_decoder = destroy_decoder,
-    .sweep = sweep,
-    .sweep_around = sweep_around,
+    .sweep = listing_sweep,
+    .sweep_around = listing_vote,
     .summarize = summarize,
     .earlier_accessor = x86_earlier_accessor,
     .trace_access = trace_access,

@@ -13,34 +13,41 @@ enum {
     START_WEIGHT = 64,
 };
 
-static bool decode_length_at(const struct listing *listing, struct length_decoder *lengths,
-                             size_t offset, struct instruction_head *head)
+// The minimal mode gives an instruction's length and flow, and skips its operands.
+static ZydisDecoder minimal_decoder(const struct listing *listing)
+{
+    ZydisDecoder decoder = decoder_for(listing->bits);
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+    return decoder;
+}
+
+static bool skim(const struct listing *listing, const ZydisDecoder *decoder, size_t offset,
+                 ZydisDecodedInstruction *info)
 {
     const uint8_t *bytes = listing->bytes + offset;
     size_t left = listing->size - offset;
     // Zero fill would decode as `add [rax], al`, which no compiler emits.
     if (!left || (left >= 2 && !bytes[0] && !bytes[1]))
         return false;
-    return decode_length(lengths, bytes, left, head);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(decoder, NULL, bytes, left, info));
 }
 
-static void sweep_from(struct listing *listing, struct length_decoder *lengths, size_t offset)
+static void sweep_from(struct listing *listing, size_t offset)
 {
     listing->isa = &isa_x86;
-    for (struct instruction_head head; decode_length_at(listing, lengths, offset, &head);
-         offset += head.length) {
-        size_t target = head.target_size
-                            ? offset + head.length + head_reach(&head, listing->bytes + offset)
-                            : SIZE_MAX;
-        listing_add_instruction(listing, offset, head.length, head.flow, target);
+    ZydisDecoder decoder = minimal_decoder(listing);
+    for (ZydisDecodedInstruction info; skim(listing, &decoder, offset, &info);
+         offset += info.length) {
+        size_t target = info.raw.imm[0].is_relative ? instruction_target(&info, offset) : SIZE_MAX;
+        listing_add_instruction(listing, offset, info.length, instruction_flow(&info), target);
     }
 }
 
-void listing_sweep(struct listing *listing, struct length_decoder *lengths)
+void listing_sweep(struct listing *listing)
 {
     listing->is_function = true;
     listing_add_entry(listing, 0);
-    sweep_from(listing, lengths, 0);
+    sweep_from(listing, 0);
 }
 
 // The sweeps that arrive at one offset.
@@ -68,21 +75,20 @@ static unsigned voter_weight(const struct listing *listing, size_t offset, size_
     return known - offset >= NEAREST_VOTER;
 }
 
-void listing_vote(struct listing *listing, struct length_decoder *lengths, size_t known,
-                  bool from_start)
+void listing_vote(struct listing *listing, size_t known, bool from_start)
 {
     AUTO_FREE struct vote_count *counts = xcalloc(known + 1, sizeof(*counts));
+    ZydisDecoder decoder = minimal_decoder(listing);
     for (size_t offset = 0; offset < known; offset++) {
         uint32_t votes = counts[offset].votes + voter_weight(listing, offset, known, from_start);
-        struct instruction_head head;
-        if (!votes || !decode_length_at(listing, lengths, offset, &head) ||
-            offset + head.length > known)
+        ZydisDecodedInstruction info;
+        if (!votes || !skim(listing, &decoder, offset, &info) || offset + info.length > known)
             continue;
-        struct vote_count *next = &counts[offset + head.length];
+        struct vote_count *next = &counts[offset + info.length];
         next->votes += votes;
         if (votes > next->best_votes) {
             next->best_votes = votes;
-            next->best_length = head.length;
+            next->best_length = info.length;
         }
     }
 
@@ -93,7 +99,7 @@ void listing_vote(struct listing *listing, struct length_decoder *lengths, size_
         listing_add_entry(listing, 0);
     if (follows_zero_fill(listing, first) && !counts[first].votes)
         listing_add_entry(listing, first);
-    sweep_from(listing, lengths, first);
+    sweep_from(listing, first);
 }
 
 bool listing_decode(const struct listing *listing, size_t offset, struct instruction *instruction)

@@ -45,14 +45,11 @@ struct isa {
     unsigned general_count;
     uint64_t address_mask; // leaves out the bits that the hardware ignores
 
-    // Optional: state for the two sweeps.
-    void *(*create_decoder)(unsigned bits);
-    void (*destroy_decoder)(void *decoder);
     // Marks the instructions of a whole function.
-    void (*sweep)(struct listing *listing, void *decoder);
+    void (*sweep)(struct listing *listing);
     // The same for code of which only `known` is sure to start an instruction. `from_start` says
     // that no code precedes the listing.
-    void (*sweep_around)(struct listing *listing, void *decoder, size_t known, bool from_start);
+    void (*sweep_around)(struct listing *listing, size_t known, bool from_start);
 
     // False if no valid instruction starts there.
     bool (*summarize)(const struct listing *listing, size_t offset,

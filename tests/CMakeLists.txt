@@ -45,15 +45,33 @@ foreach(source ${files})
     add_program(bench bench_ ${source} core)
 endforeach()
 
-find_library(cmocka_LIBRARY cmocka)
-if(NOT cmocka_LIBRARY)
+# `ctest` runs the quick live tests, and `ctest -C accuracy` the others too.
+find_program(BATS bats)
+find_sources(files live/*.bats)
+foreach(source ${files})
+    if(NOT BATS OR CMAKE_CROSSCOMPILING)
+        message(STATUS "Not adding the live tests: they need bats, and a build for this machine")
+        break()
+    endif()
+    get_filename_component(name ${source} NAME_WE)
+    set(run ${BATS} --tap --print-output-on-failure --filter-tags)
+    add_test(NAME live/${name} COMMAND ${run} !accuracy ${source})
+    add_test(NAME accuracy/${name} COMMAND ${run} accuracy ${source} CONFIGURATIONS accuracy)
+    set_tests_properties(live/${name} accuracy/${name} PROPERTIES
+                         ENVIRONMENT PAGESNOOP_BUILD=${PROJECT_BINARY_DIR}
+                         SKIP_REGULAR_EXPRESSION "^1\\.\\.0")
+    set_tests_properties(accuracy/${name} PROPERTIES RUN_SERIAL ON)
+endforeach()
+
+pkg_check_modules(cmocka QUIET IMPORTED_TARGET cmocka)
+if(NOT cmocka_FOUND)
     message(STATUS "Not building the unit tests: cmocka is missing (package libcmocka-dev)")
     return()
 endif()
 
 find_sources(files support/*.c)
 add_library(support STATIC ${files})
-target_link_libraries(support PUBLIC core ${cmocka_LIBRARY})
+target_link_libraries(support PUBLIC core PkgConfig::cmocka)
 
 find_sources(files unit/test_*.c)
 foreach(source ${files})

@@ -30,12 +30,8 @@ known_sizes() {
 record_sweep() {
     start "${AS_USER[@]}" "$WORKLOADS/page_kinds" sweep 600 "$@" >regions
     wait_for_line ready regions
-    # The command ends the recording, once the workload has had 0.3 s of CPU time for each region.
-    # shellcheck disable=SC2016
-    "${AS_USER[@]}" pagesnoop record --source timer -F 499 -p "$PID" -- bash -c '
-        ticks() { read -ra stat <"/proc/$1/stat"; now=${stat[13]}; }
-        ticks "$1"
-        for ((end = now + 30 * $2; now < end; )); do sleep 0.1; ticks "$1"; done' - "$PID" $#
+    "${AS_USER[@]}" pagesnoop record --source timer -F 499 -p "$PID" -- \
+        await_cpu "$((3 * $#))e-1" "$PID"
 }
 
 @test "an ordinary user's timer samples never have a wrong page size, and have no folio size" {

@@ -10,7 +10,14 @@ teardown() {
     remove_cgroups
     echo 1 >/sys/devices/system/cpu/cpu1/online
     echo 2 >/proc/sys/kernel/perf_event_paranoid
-    [[ ! -e v1/tasks ]] || umount v1
+    [[ ! -e v1/tasks ]] || leave_v1
+}
+
+# Unmounted with a cgroup still dying, the hierarchy would keep the controller for good.
+leave_v1() {
+    wait_until grep -Eq '^perf_event\s+[0-9]+\s+1\s' /proc/cgroups
+    umount v1
+    wait_until grep -Eq '^perf_event\s+0\s' /proc/cgroups
 }
 
 @test "-a samples everyone but pagesnoop and the idle task" {

@@ -4,8 +4,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 CACHE=${PAGESNOOP_CACHE:-${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/pagesnoop}
-# One compiler cache serves every clone.
-export CCACHE_DIR=$CACHE/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+# One compiler cache serves every clone. In depend mode, a miss costs no extra preprocessing.
+export CCACHE_DIR=$CACHE/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
 
 die() {
     echo "dev: $*" >&2

@@ -76,10 +76,8 @@ static void ranges_replace(snapshot_ranges *ranges, const struct snapshot_range 
 
 static void add_process(struct snapshot_index *snapshots, const struct process_snapshot *snapshot)
 {
-    union map_value *slot = map_slot(&snapshots->processes, snapshot->process, 0);
-    if (!slot->pointer)
-        slot->pointer = xcalloc(1, sizeof(struct process_snapshots));
-    struct process_snapshots *process = slot->pointer;
+    struct process_snapshots *process =
+        map_record(&snapshots->processes, snapshot->process, 0, sizeof(*process));
     free(process->snapshot);
     process->snapshot = fact_copy(FACT_PROCESS_SNAPSHOT, snapshot);
 }

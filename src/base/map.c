@@ -19,6 +19,11 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     return hash;
 }
 
+uint64_t hash_text(const char *text)
+{
+    return text ? hash_bytes(text, strlen(text)) : 0;
+}
+
 void map_deinit(struct map *map)
 {
     free(map->entries);
@@ -75,6 +80,14 @@ union map_value *map_slot(struct map *map, uint64_t key, uint64_t subkey)
         map->count++;
     }
     return &entry->value;
+}
+
+void *map_record(struct map *map, uint64_t key, uint64_t subkey, size_t size)
+{
+    union map_value *slot = map_slot(map, key, subkey);
+    if (!slot->pointer)
+        slot->pointer = xcalloc(1, size);
+    return slot->pointer;
 }
 
 bool map_remove(struct map *map, uint64_t key, uint64_t subkey)

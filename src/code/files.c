@@ -18,11 +18,6 @@ struct identity {
     uint64_t inode, rest;
 };
 
-static uint64_t hash_text(const char *text)
-{
-    return text ? hash_bytes(text, strlen(text)) : 0;
-}
-
 // With the name, because the subvolumes of btrfs repeat inode numbers on one device.
 static struct identity identity_of(const struct tracked_mapping *mapping, bool readable)
 {

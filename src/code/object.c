@@ -1,11 +1,5 @@
 #include "code/object.h"
 
-static uint64_t number_at(const struct map *map, uint64_t key, uint64_t subkey)
-{
-    const union map_value *value = map_find(map, key, subkey);
-    return value ? value->number : 0;
-}
-
 void code_object_publish(struct code_object *object, const char *path, const char *build_id)
 {
     if (object->id)
@@ -77,7 +71,7 @@ static uint64_t symbol_subkey(enum symbol_kind kind, struct extent extent)
 uint64_t code_object_symbol(const struct code_object *object, enum symbol_kind kind,
                             struct extent extent)
 {
-    return number_at(&object->symbols, extent.start, symbol_subkey(kind, extent));
+    return map_number(&object->symbols, extent.start, symbol_subkey(kind, extent));
 }
 
 uint64_t code_object_add_symbol(struct code_object *object, enum symbol_kind kind,

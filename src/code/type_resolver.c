@@ -53,8 +53,7 @@ static void take_site(struct type_resolver *resolver, struct site site)
 {
     if (site.type)
         site.type = map_slot(&resolver->stored_types, site.type, 0)->number;
-    union map_value *slot = map_slot(&resolver->sites, site.id, 0);
-    struct known_site *known = slot->pointer = slot->pointer ?: xcalloc(1, sizeof(*known));
+    struct known_site *known = map_record(&resolver->sites, site.id, 0, sizeof(*known));
     free(known->fact);
     known->fact = fact_copy(FACT_SITE, &site);
     if (known->samples)

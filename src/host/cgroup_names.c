@@ -74,11 +74,6 @@ static enum match judge(const char *path, const char *name)
     return strcasestr(leaf, last_part ? last_part + 1 : name) ? MATCH_RESEMBLES : MATCH_NONE;
 }
 
-static void forget_paths(struct search *search)
-{
-    VECTOR_FREE_ALL(&search->paths);
-}
-
 static void consider(const char *path, uint64_t id, void *context)
 {
     (void)id;
@@ -87,7 +82,7 @@ static void consider(const char *path, uint64_t id, void *context)
     if (match < search->best)
         return;
     if (match > search->best)
-        forget_paths(search);
+        VECTOR_FREE_ALL(&search->paths);
     search->best = match;
     // A pod's UID recurs in the names of the cgroups inside it.
     if (match == MATCH_ID_PREFIX && search->paths.count &&
@@ -166,7 +161,7 @@ static struct error *search_tree(const struct cgroup_hierarchy *hierarchy, const
                                 "give one of their paths:", &search);
     else
         *path = xstrdup(search.paths.items[0]);
-    forget_paths(&search);
+    VECTOR_FREE_ALL(&search.paths);
     return error;
 }
 

@@ -3,16 +3,12 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/string_table.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/stack_formats.h"
 #include "pagesnoop/query/stacks.h"
 
-struct folded_line {
-    char *text;
-    uint64_t weight;
-};
-
-DEFINE_ORDER(by_text, struct folded_line, strcmp(a->text, b->text))
+DEFINE_ORDER(by_text, struct counted_string, strcmp(a->text, b->text))
 
 static char *text_of(const struct catalog *catalog, const struct stack_row *row)
 {
@@ -28,16 +24,12 @@ static char *text_of(const struct catalog *catalog, const struct stack_row *row)
 
 void write_folded(const struct stack_profile *profile, FILE *file)
 {
-    VECTOR(struct folded_line) lines = {0};
-    VECTOR_FOR_EACH(row, &profile->rows)
-        VECTOR_PUSH(&lines, (struct folded_line){text_of(profile->catalog, row), row->weight});
-    VECTOR_SORT(&lines, by_text);
-    VECTOR_FOR_EACH(line, &lines) {
-        if (line + 1 < lines.items + lines.count && !by_text(line, line + 1))
-            line[1].weight += line->weight;
-        else
-            (void)fprintf(file, "%s %" PRIu64 "\n", line->text, line->weight);
-        free(line->text);
+    AUTO(string_table_deinit) struct string_table stacks = {0};
+    VECTOR_FOR_EACH(row, &profile->rows) {
+        AUTO_FREE char *text = text_of(profile->catalog, row);
+        string_table_add(&stacks, text, row->weight);
     }
-    VECTOR_FREE(&lines);
+    VECTOR_SORT(&stacks.strings, by_text);
+    VECTOR_FOR_EACH(stack, &stacks.strings)
+        (void)fprintf(file, "%s %" PRIu64 "\n", stack->text, stack->count);
 }

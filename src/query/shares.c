@@ -35,27 +35,19 @@ void shares_deinit(struct shares *shares)
     map_deinit(&shares->groups);
 }
 
-static void *record_at(struct map *map, uint64_t key, uint64_t subkey, size_t size)
-{
-    union map_value *slot = map_slot(map, key, subkey);
-    if (!slot->pointer)
-        slot->pointer = xcalloc(1, size);
-    return slot->pointer;
-}
-
 struct mapping_share *shares_of_mapping(struct shares *shares, uint64_t event, uint64_t mapping)
 {
-    return record_at(&shares->mappings, event, mapping, sizeof(struct mapping_share));
+    return map_record(&shares->mappings, event, mapping, sizeof(struct mapping_share));
 }
 
 static struct event_share *event_share(struct shares *shares, uint64_t event)
 {
-    return record_at(&shares->events, event, 0, sizeof(struct event_share));
+    return map_record(&shares->events, event, 0, sizeof(struct event_share));
 }
 
 static struct share_group *group_at(struct shares *shares, uint64_t space, uint64_t name_hash)
 {
-    return record_at(&shares->groups, space, name_hash, sizeof(struct share_group));
+    return map_record(&shares->groups, space, name_hash, sizeof(struct share_group));
 }
 
 static void add_share(struct huge_share *sum, const struct huge_share *part)
@@ -126,8 +118,8 @@ static void settle_share(struct settling *settling, uint64_t event, const struct
     } else if (map_find(&settling->large, mapping->id, 0)) {
         add_share(&sum->large, &share->user);
     } else if (is_piece(mapping)) {
-        struct share_group *group = group_at(settling->sums, mapping->process,
-                                             hash_bytes(mapping->name, strlen(mapping->name)));
+        struct share_group *group =
+            group_at(settling->sums, mapping->process, hash_text(mapping->name));
         uint64_t extent = mapping->end - mapping->start,
                  block = settling->catalog->header->pmd_size;
         group->bytes += extent < block ? extent : block / ASSUMED_PART;

@@ -87,11 +87,7 @@ const char *table_keep(struct table *table, const char *text)
 
 const char *table_printf(struct table *table, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = xvasprintf(format, arguments);
-    va_end(arguments);
-    return adopt(table, text);
+    return adopt(table, FORMAT_ARGUMENTS(format));
 }
 
 void table_summarize(struct table *table, const char *name, enum cell_type type, struct cell cell)

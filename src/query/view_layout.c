@@ -87,8 +87,7 @@ static struct shown_process row_process(const struct view *view, size_t row)
     if (!(space & SPACE_SHARED) || key_list_has_trait(&view->spec.keys, KEY_SPLITS_OBJECTS))
         return view_counts(view, row)->shown;
     // One object then has the same pid and extent in all its rows.
-    const union map_value *shown = map_find(&view->shown_by_space, space, 0);
-    uint64_t packed = shown ? shown->number : 0;
+    uint64_t packed = map_number(&view->shown_by_space, space, 0);
     return (struct shown_process){.mapping = (uint32_t)packed, .rank = (uint32_t)(packed >> 32)};
 }
 

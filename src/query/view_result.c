@@ -28,8 +28,7 @@ static uint32_t *choose_rows(struct layout *layout, size_t wanted)
 static char *row_mapping_label(const struct view *view, size_t row)
 {
     const struct mapping *mapping = view_row_mapping(view, row);
-    const union map_value *variable = map_find(&view->variables, mapping->id, 0);
-    return mapping_label_with(view->catalog, mapping, variable ? variable->number : 0);
+    return mapping_label_with(view->catalog, mapping, map_number(&view->variables, mapping->id, 0));
 }
 
 static void label_key(const struct view *view, size_t number, size_t row, struct table *table,

@@ -17,11 +17,8 @@ static bool row_has_ended(const struct view *view, const struct sweep *sweep, si
 
 static void note_dropped(struct view *view, size_t row)
 {
-    union map_value *slot =
-        map_slot(&view->dropped, row_table_record(&view->rows, row)[WORD_EVENT], 0);
-    if (!slot->pointer)
-        slot->pointer = xcalloc(1, sizeof(struct event_rows));
-    struct event_rows *dropped = slot->pointer;
+    struct event_rows *dropped = map_record(
+        &view->dropped, row_table_record(&view->rows, row)[WORD_EVENT], 0, sizeof(*dropped));
     dropped->count++;
     dropped->weight += view_counts(view, row)->weight;
 }

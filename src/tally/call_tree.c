@@ -4,33 +4,12 @@
 
 #include <string.h>
 
-struct builder {
-    struct call_tree *tree;
-    struct map names; // (hash, collisions before it) to an index plus 1
-    struct map nodes; // (parent plus 1, name), or (0, event) for a root, to an index plus 1
-};
-
 void call_tree_deinit(struct call_tree *tree)
 {
     VECTOR_FOR_EACH(node, &tree->nodes)
         VECTOR_FREE(&node->sizes);
     VECTOR_FREE(&tree->nodes);
-    VECTOR_FREE_ALL(&tree->names);
-}
-
-static size_t name_index(struct builder *builder, const char *name)
-{
-    struct call_tree *tree = builder->tree;
-    uint64_t hash = hash_bytes(name, strlen(name));
-    for (uint64_t collisions = 0;; collisions++) {
-        union map_value *index = map_slot(&builder->names, hash, collisions);
-        if (!index->number) {
-            VECTOR_PUSH(&tree->names, xstrdup(name));
-            index->number = tree->names.count;
-        }
-        if (!strcmp(tree->names.items[index->number - 1], name))
-            return index->number - 1;
-    }
+    string_table_deinit(&tree->names);
 }
 
 static void add_share(struct call_node *node, const struct size_share *share)
@@ -48,16 +27,15 @@ static void add_share(struct call_node *node, const struct size_share *share)
 }
 
 // Counts the samples in a callee of `parent`, or without a name in their event's root. Returns that
-// node.
-static size_t descend(struct builder *builder, size_t parent, const char *name,
+// node. `indexes` has each one's index plus 1, by (parent plus 1, name), or (0, event) for a root.
+static size_t descend(struct call_tree *tree, struct map *indexes, size_t parent, const char *name,
                       const struct stack_row *row)
 {
-    struct call_tree *tree = builder->tree;
     struct call_node node = {.event = row->event,
                              .parent = name ? parent : tree->nodes.count,
-                             .name = name_index(builder, name ?: "")};
+                             .name = string_table_add(&tree->names, name ?: "", 0)};
     union map_value *index =
-        map_slot(&builder->nodes, name ? parent + 1 : 0, name ? node.name : row->event);
+        map_slot(indexes, name ? parent + 1 : 0, name ? node.name : row->event);
     if (!index->number) {
         VECTOR_PUSH(&tree->nodes, node);
         index->number = tree->nodes.count;
@@ -77,16 +55,14 @@ void call_tree_init(struct call_tree *tree, const struct stack_profile *profile)
         has_stacks |= row->stack != 0;
     if (!has_stacks)
         return;
-    struct builder builder = {.tree = tree};
+    AUTO(map_deinit) struct map indexes = {0};
     VECTOR_FOR_EACH(row, &profile->rows) {
         AUTO(stack_deinit) struct stack stack;
         stack_init(&stack, profile->catalog, row->stack ? row->site : 0, row->stack);
-        size_t node = descend(&builder, 0, NULL, row);
+        size_t node = descend(tree, &indexes, 0, NULL, row);
         if (stack.is_cut || !stack.calls.count)
-            node = descend(&builder, node, stack.calls.count ? "[cut]" : "[no stack]", row);
+            node = descend(tree, &indexes, node, stack.calls.count ? "[cut]" : "[no stack]", row);
         for (size_t i = stack.calls.count; i-- > 0;)
-            node = descend(&builder, node, stack.calls.items[i].function, row);
+            node = descend(tree, &indexes, node, stack.calls.items[i].function, row);
     }
-    map_deinit(&builder.names);
-    map_deinit(&builder.nodes);
 }

@@ -81,8 +81,7 @@ static uint32_t scope_around(const struct unit *unit, Dwarf_Die *die)
     if (dwarf_hasattr(die, DW_AT_specification) &&
         die_reference(die, DW_AT_specification, &declaration))
         die = &declaration;
-    const union map_value *scope = map_find(&unit->scope_of, (uintptr_t)die->addr, 0);
-    return scope ? scope->number : 0;
+    return map_number(&unit->scope_of, (uintptr_t)die->addr, 0);
 }
 
 static uint32_t open_scope(struct unit *unit, uint32_t parent, const char *name, bool is_class)

@@ -45,6 +45,8 @@ static inline uint64_t hash_u64(uint64_t value)
 }
 
 uint64_t hash_bytes(const void *bytes, size_t size);
+// NULL gives 0.
+uint64_t hash_text(const char *text);
 
 void map_deinit(struct map *map);
 // The same for a map of pointers, which it frees too.
@@ -55,6 +57,8 @@ union map_value *map_find(const struct map *map, uint64_t key, uint64_t subkey);
 void map_reserve(struct map *map, size_t count);
 // Finds the value, or adds it as 0.
 union map_value *map_slot(struct map *map, uint64_t key, uint64_t subkey);
+// For a map of pointers: finds the record, or adds one of this size that is all zeros.
+void *map_record(struct map *map, uint64_t key, uint64_t subkey, size_t size);
 // Returns whether the key was there.
 bool map_remove(struct map *map, uint64_t key, uint64_t subkey);
 struct map_entry *map_next(const struct map *map, const struct map_entry *after);
@@ -63,6 +67,12 @@ static inline void *map_pointer(const struct map *map, uint64_t key, uint64_t su
 {
     union map_value *value = map_find(map, key, subkey);
     return value ? value->pointer : NULL;
+}
+
+static inline uint64_t map_number(const struct map *map, uint64_t key, uint64_t subkey)
+{
+    union map_value *value = map_find(map, key, subkey);
+    return value ? value->number : 0;
 }
 
 // As map_pointer, and faster where the same key comes many times in a row.

@@ -2,6 +2,7 @@
 
 // The samples' stacks merged from their roots, with the page sizes beneath each call.
 
+#include "pagesnoop/base/string_table.h"
 #include "pagesnoop/tally/stack_profile.h"
 
 // Its figures take in those of its callees. A parent comes before its children.
@@ -17,7 +18,7 @@ struct call_node {
 // All zeros is empty.
 struct call_tree {
     VECTOR(struct call_node) nodes;
-    VECTOR(char *) names;
+    struct string_table names;
 };
 
 // It stays empty unless some sample had a stack. Those that had none go under "[no stack]".

@@ -48,7 +48,7 @@ void html_put_flame(struct json *out, const struct call_tree *tree, uint64_t eve
         map_slot(&places, ranked.items[i].index, 0)->number = i;
         if (!map_find(&places, node->name, 1)) {
             map_slot(&places, node->name, 1)->number = names.row_count;
-            *table_add_row(&names) = cell_text(tree->names.items[node->name]);
+            *table_add_row(&names) = cell_text(tree->names.strings.items[node->name].text);
         }
         json_open(out, NULL, '[');
         html_put_number(out, NULL, map_slot(&places, node->parent, 0)->number);

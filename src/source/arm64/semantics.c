@@ -6,16 +6,6 @@ enum {
     ADDRESS_BITS = 48,
 };
 
-static term_id constant(struct trace *trace, uint64_t value)
-{
-    return trace_leaf(trace, TERM_CONSTANT, value);
-}
-
-static term_id opaque(struct trace *trace)
-{
-    return trace_leaf(trace, TERM_OPAQUE, 0);
-}
-
 // For the operations that 0 leaves alone.
 static term_id unless_zero(struct trace *trace, enum operation operation, term_id value,
                            uint64_t amount)
@@ -28,9 +18,9 @@ static term_id read_register(struct trace *trace, unsigned reg, size_t offset)
     if (reg < ARM64_GENERAL_COUNT)
         return trace->registers[reg];
     if (reg == ARM64_ZERO)
-        return constant(trace, 0);
+        return trace_constant(trace, 0);
     if (reg == ARM64_UNKNOWN)
-        return opaque(trace);
+        return trace_opaque(trace);
     term_id pc = unless_zero(trace, TERM_ADD, trace_leaf(trace, TERM_SAMPLED, REGISTER_IP),
                              offset - trace->sampled_offset);
     return reg == ARM64_PC ? pc : trace_with_constant(trace, TERM_AND, pc, -(uint64_t)ADRP_PAGE);
@@ -50,7 +40,7 @@ static term_id extend(struct trace *trace, term_id value, unsigned bits, bool is
 static term_id read_operand(struct trace *trace, const struct arm64_operand *operand, size_t offset)
 {
     if (operand->reg == ARM64_ZERO)
-        return constant(trace, (uint64_t)operand->constant - operand->is_inverted);
+        return trace_constant(trace, (uint64_t)operand->constant - operand->is_inverted);
     term_id value = read_register(trace, operand->reg, offset);
     value = unless_zero(trace, TERM_SHIFT_RIGHT, value, operand->from);
     value = extend(trace, value, operand->width, operand->is_signed);
@@ -108,7 +98,7 @@ static term_id condition_term(struct trace *trace, unsigned condition)
     };
     struct comparison compared = trace->comparison;
     if (condition >= ARM64_ALWAYS)
-        return constant(trace, 1);
+        return trace_constant(trace, 1);
     if (!compared.result)
         return 0;
     // Flipping the signs makes a signed comparison an unsigned one.
@@ -142,7 +132,7 @@ static term_id select_by(struct trace *trace, unsigned condition, term_id chosen
     term_id difference = trace_combine(trace, TERM_XOR, chosen, other);
     term_id change =
         trace_combine(trace, TERM_MULTIPLY, difference, condition_term(trace, condition));
-    return trace_combine(trace, TERM_XOR, other, change) ?: opaque(trace);
+    return trace_combine(trace, TERM_XOR, other, change) ?: trace_opaque(trace);
 }
 
 static term_id calculate(struct trace *trace, const struct arm64_instruction *instruction,
@@ -203,7 +193,7 @@ static void run_calculation(struct trace *trace, const struct arm64_instruction 
 static void forget(struct trace *trace, uint32_t registers)
 {
     for (; registers; registers &= registers - 1)
-        trace->registers[__builtin_ctz(registers)] = opaque(trace);
+        trace->registers[__builtin_ctz(registers)] = trace_opaque(trace);
 }
 
 // How wide a loaded value is helps to tell which way a sample came.
@@ -221,7 +211,7 @@ static void run_access(struct trace *trace, const struct arm64_instruction *inst
         const struct arm64_data *data = &access->data[i];
         if (data->bank != 'w' && data->bank != 'x')
             continue;
-        term_id value = extend(trace, opaque(trace), 8 * access->size, access->is_signed);
+        term_id value = extend(trace, trace_opaque(trace), 8 * access->size, access->is_signed);
         write_register(trace, data->number,
                        trace_truncate(trace, value, data->bank == 'w' ? 32 : 64));
     }

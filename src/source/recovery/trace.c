@@ -41,19 +41,29 @@ term_id trace_leaf(struct trace *trace, enum operation operation, uint64_t const
     return append(trace, (struct term){.operation = operation, .constant = constant});
 }
 
+term_id trace_opaque(struct trace *trace)
+{
+    return trace_leaf(trace, TERM_OPAQUE, 0);
+}
+
+term_id trace_constant(struct trace *trace, uint64_t value)
+{
+    return trace_leaf(trace, TERM_CONSTANT, value);
+}
+
 term_id trace_combine(struct trace *trace, enum operation operation, term_id left, term_id right)
 {
     if (!left || !right)
         return 0;
     if (left == right && (operation == TERM_XOR || operation == TERM_SUBTRACT))
-        return trace_leaf(trace, TERM_CONSTANT, 0);
+        return trace_constant(trace, 0);
     return append(trace, (struct term){.operation = operation, .left = left, .right = right});
 }
 
 term_id trace_with_constant(struct trace *trace, enum operation operation, term_id left,
                             uint64_t constant)
 {
-    return trace_combine(trace, operation, left, trace_leaf(trace, TERM_CONSTANT, constant));
+    return trace_combine(trace, operation, left, trace_constant(trace, constant));
 }
 
 term_id trace_truncate(struct trace *trace, term_id value, unsigned bits)

@@ -2,23 +2,13 @@
 // addresses with is modelled; any other instruction makes what it writes opaque.
 #include "source/x86/trace.h"
 
-static term_id opaque(struct trace *trace)
-{
-    return trace_leaf(trace, TERM_OPAQUE, 0);
-}
-
-static term_id constant(struct trace *trace, uint64_t value)
-{
-    return trace_leaf(trace, TERM_CONSTANT, value);
-}
-
 static term_id read_operand(struct trace *trace, const ZydisDecodedOperand *operand)
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return trace_read(trace, operand->reg.value);
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return constant(trace, operand->imm.value.u);
-    return trace_truncate(trace, opaque(trace), operand->size);
+        return trace_constant(trace, operand->imm.value.u);
+    return trace_truncate(trace, trace_opaque(trace), operand->size);
 }
 
 static void write_operand(struct trace *trace, const ZydisDecodedOperand *operand, term_id value)
@@ -35,7 +25,7 @@ static void run_arithmetic(struct trace *trace, const ZydisDecodedOperand *desti
     term_id result = trace_combine(trace, operation, left, right);
     write_operand(trace, destination, result);
     trace->result_flags =
-        trace_combine(trace, TERM_RESULT_FLAGS, result, constant(trace, destination->size));
+        trace_combine(trace, TERM_RESULT_FLAGS, result, trace_constant(trace, destination->size));
 }
 
 static void run_binary(struct trace *trace, const ZydisDecodedOperand *operands,
@@ -58,7 +48,7 @@ static void run_shift(struct trace *trace, const ZydisDecodedOperand *destinatio
         value = trace_sign_extend(trace, value, destination->size);
     unsigned count_bits = destination->size == 64 ? 6 : 5;
     term_id count = sources[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE
-                        ? constant(trace, low_bits(sources[1].imm.value.u, count_bits))
+                        ? trace_constant(trace, low_bits(sources[1].imm.value.u, count_bits))
                         : trace_truncate(trace, read_operand(trace, &sources[1]), count_bits);
     write_operand(trace, destination, trace_combine(trace, operation, value, count));
 }
@@ -88,17 +78,17 @@ static bool run_calculation(struct trace *trace, const struct instruction *instr
         return true;
     case ZYDIS_MNEMONIC_INC:
     case ZYDIS_MNEMONIC_DEC: {
-        term_id step = constant(trace, mnemonic == ZYDIS_MNEMONIC_INC ? 1 : UINT64_MAX);
+        term_id step = trace_constant(trace, mnemonic == ZYDIS_MNEMONIC_INC ? 1 : UINT64_MAX);
         run_arithmetic(trace, operands, TERM_ADD, read_operand(trace, operands), step);
         return true;
     }
     case ZYDIS_MNEMONIC_NEG: {
-        term_id zero = constant(trace, 0);
+        term_id zero = trace_constant(trace, 0);
         run_arithmetic(trace, operands, TERM_SUBTRACT, zero, read_operand(trace, operands));
         return true;
     }
     case ZYDIS_MNEMONIC_NOT: {
-        term_id ones = constant(trace, UINT64_MAX);
+        term_id ones = trace_constant(trace, UINT64_MAX);
         write_operand(trace, operands,
                       trace_combine(trace, TERM_XOR, read_operand(trace, operands), ones));
         return true;
@@ -178,14 +168,15 @@ static bool run_bounded(struct trace *trace, const struct instruction *instructi
 {
     unsigned bits = result_bits(instruction);
     if (bits)
-        write_operand(trace, instruction->operands, trace_truncate(trace, opaque(trace), bits));
+        write_operand(trace, instruction->operands,
+                      trace_truncate(trace, trace_opaque(trace), bits));
     return bits;
 }
 
 static void move_stack(struct trace *trace, enum operation operation, unsigned bits)
 {
     trace->registers[X86_SP] =
-        trace_combine(trace, operation, trace->registers[X86_SP], constant(trace, bits / 8));
+        trace_combine(trace, operation, trace->registers[X86_SP], trace_constant(trace, bits / 8));
 }
 
 static bool run_stack(struct trace *trace, const struct instruction *instruction)
@@ -197,12 +188,12 @@ static bool run_stack(struct trace *trace, const struct instruction *instruction
         return true;
     case ZYDIS_MNEMONIC_POP:
         move_stack(trace, TERM_ADD, bits);
-        write_operand(trace, instruction->operands, opaque(trace));
+        write_operand(trace, instruction->operands, trace_opaque(trace));
         return true;
     case ZYDIS_MNEMONIC_LEAVE:
         trace->registers[X86_SP] = trace->registers[X86_BP];
         move_stack(trace, TERM_ADD, bits);
-        trace->registers[X86_BP] = opaque(trace);
+        trace->registers[X86_BP] = trace_opaque(trace);
         return true;
     default:
         return false;
@@ -212,7 +203,7 @@ static bool run_stack(struct trace *trace, const struct instruction *instruction
 static void forget(struct trace *trace, int number)
 {
     if (number >= 0)
-        trace->registers[number] = opaque(trace);
+        trace->registers[number] = trace_opaque(trace);
 }
 
 static void run_unmodelled(struct trace *trace, const struct instruction *instruction)

@@ -15,7 +15,7 @@ term_id trace_read(struct trace *trace, ZydisRegister name)
 {
     int number = general_register(name);
     if (number < 0)
-        return trace_leaf(trace, TERM_OPAQUE, 0);
+        return trace_opaque(trace);
     term_id value = trace->registers[number];
     if (is_high_byte(name))
         value = trace_with_constant(trace, TERM_SHIFT_RIGHT, value, 8);
@@ -98,7 +98,7 @@ term_id trace_address(struct trace *trace, const struct instruction *instruction
     } else if (memory->base != ZYDIS_REGISTER_NONE) {
         address = trace_read(trace, memory->base);
     } else {
-        address = trace_leaf(trace, TERM_CONSTANT, displacement);
+        address = trace_constant(trace, displacement);
         displacement = 0;
     }
     if (memory->index != ZYDIS_REGISTER_NONE) {

@@ -73,6 +73,8 @@ void trace_init_at_sample(struct trace *trace, const struct listing *listing,
                           size_t sampled_offset);
 
 term_id trace_leaf(struct trace *trace, enum operation operation, uint64_t constant);
+term_id trace_opaque(struct trace *trace);
+term_id trace_constant(struct trace *trace, uint64_t value);
 term_id trace_combine(struct trace *trace, enum operation operation, term_id left, term_id right);
 term_id trace_with_constant(struct trace *trace, enum operation operation, term_id left,
                             uint64_t constant);

@@ -57,6 +57,12 @@ static void skip_branches(struct cursor *in, uint64_t branch_type)
     skip_array(in, count, BRANCH_ENTRY_SIZE + (branch_type & BRANCH_COUNTERS ? WORD : 0));
 }
 
+static struct cursor take_chain(struct cursor *in)
+{
+    uint64_t count = cursor_u64(in);
+    return cursor_slice(in, min_u64(count, UINT32_MAX) * WORD);
+}
+
 static void parse_registers(uint64_t mask, struct cursor *in, struct perf_sample *sample)
 {
     struct cursor words = *in; // a copy, which the stores below cannot alias
@@ -72,10 +78,8 @@ static void parse_variable_fields(const struct perf_event_attr *attr, struct cur
     uint64_t type = attr->sample_type;
     if (type & PERF_SAMPLE_READ)
         skip_counter_values(in, attr->read_format);
-    if (type & PERF_SAMPLE_CALLCHAIN) {
-        uint64_t count = cursor_u64(in);
-        sample->chain = cursor_slice(in, min_u64(count, UINT32_MAX) * WORD);
-    }
+    if (type & PERF_SAMPLE_CALLCHAIN)
+        sample->chain = take_chain(in);
     if (type & PERF_SAMPLE_RAW) {
         sample->raw_size = cursor_u32(in);
         sample->raw = cursor_take(in, sample->raw_size);
@@ -236,6 +240,10 @@ static bool parse_sideband(const struct perf_event_attr *attr, struct cursor in,
         break;
     case PERF_RECORD_LOST_SAMPLES:
         record->lost = cursor_u64(&in);
+        break;
+    case RECORD_DEFERRED_CHAIN:
+        record->deferred.cookie = cursor_u64(&in);
+        record->deferred.chain = take_chain(&in);
         break;
     default:
         break;

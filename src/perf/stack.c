@@ -45,10 +45,25 @@ void perf_attr_sample_stack(struct perf_event_attr *attr, uint32_t size)
     }
 }
 
+// The kernel's own chain is all that still starts at the interrupt's instruction.
+void perf_attr_sample_skid(struct perf_event_attr *attr)
+{
+    attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attr->exclude_callchain_user = 0;
+    attr->exclude_callchain_kernel = attr->exclude_kernel;
+    attr->sample_max_stack = attr->exclude_kernel ? 1 : 0;
+    // Kernels differ in whose user registers PEBS gives, unless these are asked for too.
+    if (attr->precise_ip) {
+        attr->sample_type |= PERF_SAMPLE_REGS_INTR;
+        attr->sample_regs_intr = 1ULL << SP;
+    }
+}
+
 bool perf_sample_stack_registers(const struct perf_sample *sample,
                                  struct perf_stack_registers *registers)
 {
     registers->machine = MACHINE;
+    registers->are_of_access = sample->sample_type & PERF_SAMPLE_REGS_INTR;
     return sample->register_abi == PERF_SAMPLE_REGS_ABI_64 &&
            perf_sample_register(sample, IP, &registers->ip) &&
            perf_sample_register(sample, SP, &registers->sp) &&

@@ -82,9 +82,13 @@ struct error *pipeline_push(struct pipeline *pipeline, const void *records, size
             return error_new("a perf record is cut short");
         size_t event = 0;
         TRY(stream_events_find(&pipeline->events, &header, bytes, &event));
+        const struct perf_event_attr *attr = &pipeline->events.all.items[event].given.attr;
+        struct perf_record record;
+        if (header.type == RECORD_DEFERRED_CHAIN &&
+            perf_record_parse(attr, bytes, header.size, &record))
+            deferred_chains_keep(&pipeline->stacks.deferred, &record);
         // A record without a time keeps its place behind the one before it.
-        uint64_t time =
-            perf_record_time(&pipeline->events.all.items[event].given.attr, bytes, header.size);
+        uint64_t time = perf_record_time(attr, bytes, header.size);
         pipeline->last_pushed = time && time != UINT64_MAX ? time : pipeline->last_pushed;
         order_push(&pipeline->order, pipeline->last_pushed, (uint32_t)event, bytes, header.size);
     }
@@ -274,6 +278,9 @@ static void take_record(void *context, const struct queued_record *queued, const
             break; // it skews no share
         pipeline->processes.losses += record.type == PERF_RECORD_LOST;
         losses_take(&pipeline->losses, &record, since_start(pipeline, record.time));
+        break;
+    case RECORD_DEFERRED_CHAIN:
+        deferred_chains_drop(&pipeline->stacks.deferred, &record);
         break;
     case PERF_RECORD_CGROUP:
         cgroup_ids_announce(&pipeline->cgroups, record.cgroup.id, record.cgroup.path, record.time);

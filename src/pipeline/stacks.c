@@ -5,6 +5,7 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/code/skid.h"
 #include "pagesnoop/perf/stack.h"
 #include "pagesnoop/pipeline/inspector.h"
 
@@ -63,38 +64,76 @@ void stacks_deinit(struct stacks *stacks)
 {
     map_deinit(&stacks->frames);
     free(stacks->verdicts);
+    control_flow_deinit(&stacks->code);
+    deferred_chains_deinit(&stacks->deferred);
 }
 
-// In each mode the chain starts where the thread was, and goes on with return addresses.
-static void read_chain(struct cursor chain, struct unwound_stack *stack)
+// In each mode the chain starts where the thread was, and goes on with return addresses. Returns
+// the cookie of a user part that was left for later, or 0.
+static uint64_t read_chain(struct cursor chain, struct unwound_stack *stack)
 {
     for (bool is_return = false; chain.left && stack->count < MOST_FRAMES;) {
         uint64_t address = cursor_u64(&chain);
+        if (address == CONTEXT_USER_DEFERRED)
+            return cursor_u64(&chain);
         if (address && address < (uint64_t)PERF_CONTEXT_MAX)
             stack->addresses[stack->count++] = address - is_return;
         is_return = address < (uint64_t)PERF_CONTEXT_MAX;
     }
+    return 0;
 }
 
-// Returns the kind of the outermost frame.
-static enum frame_kind find_addresses(struct stacks *stacks, const struct perf_sample *sample,
-                                      struct unwound_stack *stack)
+// For a record without a copy of the stack. Returns the kind of the outermost frame.
+static enum frame_kind trust_chain(struct stacks *stacks, const struct perf_record *record,
+                                   struct unwound_stack *stack)
 {
-    const struct tracked_process *process = stacks->view.process;
-    read_chain(sample->chain, stack);
-    if (!(sample->sample_type & PERF_SAMPLE_STACK_USER)) {
-        // The kernel follows frame pointers blindly: what lies past a stray address is not trusted.
-        for (size_t i = 1; i < stack->count; i++) {
-            const struct mapping_range *range =
-                address_space_find(process->owner.space, stack->addresses[i]);
-            if (!address_is_kernel(stack->addresses[i]) &&
-                (!range || !(range->protection & PROT_EXEC))) {
-                stack->count = i;
-                return FRAME_CUT;
-            }
+    uint64_t cookie = read_chain(record->sample.chain, stack);
+    struct cursor user_part = deferred_chains_find(&stacks->deferred, record->tid, cookie);
+    if (cookie && !user_part.left)
+        return FRAME_CUT;
+    read_chain(user_part, stack);
+    // The kernel follows frame pointers blindly: what lies past a stray address is not trusted.
+    for (size_t i = 1; i < stack->count; i++) {
+        const struct mapping_range *range =
+            address_space_find(stacks->view.process->owner.space, stack->addresses[i]);
+        if (!address_is_kernel(stack->addresses[i]) &&
+            (!range || !(range->protection & PROT_EXEC))) {
+            stack->count = i;
+            return FRAME_CUT;
         }
-        return FRAME_OTHER;
     }
+    return FRAME_OTHER;
+}
+
+// Where the hardware sampled `start->ip`, and the thread was interrupted later. In generated code
+// no function is known yet, so the stack stays the interrupt's and the report joins the two.
+static void unwind_after_skid(struct stacks *stacks, struct unwind_start *start,
+                              bool has_access_registers, uint64_t interrupt,
+                              struct unwound_stack *stack)
+{
+    control_flow_trim(&stacks->code);
+    stacks->code.set = instruction_set_find(start->machine);
+    struct skid skid = {&stacks->code, &stacks->view.view, start->ip, interrupt};
+    bool knows_function = function_at(skid.code, skid.view, skid.access).start;
+    start->ip = interrupt;
+    if (!has_access_registers || skid_fit_registers(&skid, start))
+        unwind(&stacks->target, start, stack);
+    if (knows_function) {
+        (has_access_registers ? skid_repair : skid_rewind)(&skid, stack);
+    } else if (has_access_registers) {
+        stack->addresses[0] = interrupt;
+    }
+}
+
+static enum frame_kind unwind_copy(struct stacks *stacks, const struct perf_sample *sample,
+                                   struct unwound_stack *stack)
+{
+    read_chain(sample->chain, stack);
+    size_t in_kernel = 0;
+    while (in_kernel < stack->count && address_is_kernel(stack->addresses[in_kernel]))
+        in_kernel++;
+    uint64_t interrupt = in_kernel < stack->count ? stack->addresses[in_kernel] : 0;
+    stack->count = address_is_kernel(sample->ip) ? in_kernel : 0;
     struct perf_stack_registers registers;
     if (!stacks->view.inspector->has_files) {
         publish_warning(stacks->publisher,
@@ -103,7 +142,10 @@ static enum frame_kind find_addresses(struct stacks *stacks, const struct perf_s
     } else if (perf_sample_stack_registers(sample, &registers)) {
         struct unwind_start start = {registers.machine, registers.ip,   registers.sp,
                                      registers.fp,      registers.link, sample->stack};
-        unwind(&stacks->target, &start, stack);
+        if (interrupt && !address_is_kernel(sample->ip))
+            unwind_after_skid(stacks, &start, registers.are_of_access, interrupt, stack);
+        else
+            unwind(&stacks->target, &start, stack);
     }
     return stack->is_complete ? FRAME_START : FRAME_CUT;
 }
@@ -119,13 +161,15 @@ static uint64_t frame_id(struct stacks *stacks, struct frame frame)
     return known->number;
 }
 
-static bool is_same_function(struct target_view *view, uint64_t ip, uint64_t interrupted)
+// If not, the report decides, when more functions have names.
+static bool is_same_function(struct target_view *view, const struct perf_sample *sample,
+                             uint64_t ip, uint64_t interrupted)
 {
     struct code_location location;
     if (ip == interrupted)
         return true;
     if (!view->find_code(view, ip, &location) || !location.function_end)
-        return interrupted - ip <= NEAR_INSTRUCTION;
+        return ip != sample->ip && interrupted - ip <= NEAR_INSTRUCTION;
     return interrupted >= location.function_start && interrupted < location.function_end;
 }
 
@@ -137,11 +181,13 @@ uint64_t stacks_take(struct stacks *stacks, struct tracked_process *process,
     struct target_view *view = process_view_of(&stacks->view, process);
     struct unwound_stack stack;
     stack.count = stack.is_complete = 0;
-    uint64_t id =
-        frame_id(stacks, (struct frame){.kind = find_addresses(stacks, &record->sample, &stack)});
+    enum frame_kind outermost = record->sample.sample_type & PERF_SAMPLE_STACK_USER
+                                    ? unwind_copy(stacks, &record->sample, &stack)
+                                    : trust_chain(stacks, record, &stack);
+    uint64_t id = frame_id(stacks, (struct frame){.kind = outermost});
     for (size_t i = stack.count; i-- > 0;) {
         uint64_t address = stack.addresses[i];
-        if (!i && ip && is_same_function(view, ip, address))
+        if (!i && ip && is_same_function(view, &record->sample, ip, address))
             break;
         uint64_t site =
             code_site(stacks->view.code, &process->owner,

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/code/control_flow.h"
 #include "pagesnoop/code/unwinder.h"
 #include "pagesnoop/model/publisher.h"
 #include "pagesnoop/perf/record.h"
+#include "pipeline/deferred_chains.h"
 #include "pipeline/process_view.h"
 
 enum {
@@ -22,6 +24,8 @@ struct stacks {
     struct process_view view;
     struct map frames; // (parent, site and kind) to an id
     struct prologue_verdict *verdicts;
+    struct control_flow code;
+    struct deferred_chains deferred;
 };
 
 void stacks_init(struct stacks *stacks, struct publisher *publisher, struct inspector *inspector,

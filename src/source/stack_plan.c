@@ -43,6 +43,9 @@ struct error *plan_stacks(struct sampling_plan *plan, const struct sampling_opti
         struct planned_event *event = &plan->events[i];
         perf_attr_sample_stack(&event->attr, takes_all ? SHALLOW_STACK : DEEP_STACK);
         event->shows_origins = has_faults && options->origins;
+        if (plan->source->meaning == MEANING_ACCESS)
+            perf_attr_sample_skid(&event->attr);
+        TRY(planned_event_error(event, plan->scope, planned_event_try(event, plan->scope)));
     }
     if (takes_all)
         plan_add_caveat(plan, "with the stack of every fault, a burst of them overflows the rings; "

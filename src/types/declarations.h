@@ -1,7 +1,7 @@
 // What the debug information says about one function: where its variables are, and what it calls.
 #pragma once
 
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 #include "types/value.h"
 
 // Stands for the canonical frame address.

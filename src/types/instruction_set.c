@@ -1,4 +1,4 @@
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 
 static const struct instruction_set *const instruction_sets[] = {
 #ifdef PAGESNOOP_HAVE_ZYDIS

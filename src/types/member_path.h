@@ -1,7 +1,7 @@
 // Which member of an object an access reaches.
 #pragma once
 
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 #include "types/value.h"
 
 enum {

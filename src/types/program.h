@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pagesnoop/symbols/debug_info.h"
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 #include "types/value.h"
 
 struct program {

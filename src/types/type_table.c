@@ -1,7 +1,7 @@
 #include "types/type_table.h"
 
 #include "pagesnoop/symbols/demangle.h"
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 
 #include <string.h>
 

@@ -52,6 +52,15 @@ struct perf_cgroup {
     const char *path;
 };
 
+struct perf_deferred_chain {
+    uint64_t cookie;
+    struct cursor chain; // in user mode, without a mark
+};
+
+// Older headers lack these two.
+#define RECORD_DEFERRED_CHAIN 22
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
+
 #define PERF_NO_CPU UINT32_MAX
 
 struct perf_record {
@@ -66,6 +75,7 @@ struct perf_record {
         struct perf_comm comm;
         struct perf_task task; // PERF_RECORD_FORK and PERF_RECORD_EXIT
         struct perf_cgroup cgroup;
+        struct perf_deferred_chain deferred;
         uint64_t lost; // PERF_RECORD_LOST and PERF_RECORD_LOST_SAMPLES
     };
 };

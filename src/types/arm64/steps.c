@@ -1,6 +1,6 @@
 // Reduces A64 instructions to steps. DWARF numbers the general registers as the decoder does.
 #include "pagesnoop/source/arm64/instruction.h"
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 
 #include <elf.h>
 

@@ -1,6 +1,6 @@
 // Reduces x86-64 instructions to steps.
 #include "pagesnoop/source/x86/instruction.h"
-#include "types/instruction_set.h"
+#include "pagesnoop/types/instruction_set.h"
 
 #include <elf.h>
 

@@ -82,6 +82,7 @@ const struct catalog *time_window_catalog(struct time_window *window, const stru
     window->catalog = *whole;
     window->catalog.duration = duration;
     window->catalog.lost = saturate_u64((double)whole->lost * of_samples);
+    window->catalog.dropped = saturate_u64((double)whole->dropped * of_samples);
     struct totals *totals = &window->catalog.totals;
     totals->time = duration;
     totals->lost_samples = scaled(whole->totals.lost_samples, of_samples);

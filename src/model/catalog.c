@@ -27,6 +27,7 @@ void catalog_add(struct catalog *catalog, enum fact_kind kind, const void *fact)
         break;
     case FACT_LOSS:
         catalog->lost += ((const struct loss *)fact)->lost;
+        catalog->dropped += ((const struct loss *)fact)->dropped;
         catalog->throttled += ((const struct loss *)fact)->throttled;
         break;
     case FACT_TOTALS:

@@ -59,7 +59,7 @@ static struct error *pass_samples(struct sink *sink, const struct batch *batch)
             continue;
         sample.address = sample.ip;
         sample.accuracy = sample.ip ? ACCURACY_EXACT : ACCURACY_NONE;
-        sample.cause = sample.ip ? CAUSE_NONE : CAUSE_UNDECODABLE;
+        sample.cause = sample.ip ? CAUSE_NONE : CAUSE_UNREPORTED;
         sample.mapping = sample.code_mapping;
         sample.page_shift = sample.code_page_shift;
         sample.page_kind = sample.code_page_kind;

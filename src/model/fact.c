@@ -67,13 +67,14 @@ FACT_SCHEMA(frame, FACT_WITH_ID, FACT_NUMBER(frame, id), FACT_REFERENCE(frame, p
             FACT_REFERENCE(frame, site, FACT_SITE), FACT_ENUM(frame, kind, FRAME_KIND_COUNT));
 
 FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
-            FACT_NUMBER(loss, throttled));
+            FACT_NUMBER(loss, throttled), FACT_NUMBER(loss, dropped));
 
 FACT_SCHEMA(totals, FACT_PLAIN, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals, cpu_time),
             FACT_OPTIONAL(totals, user_time), FACT_OPTIONAL(totals, system_time),
             FACT_OPTIONAL(totals, faults), FACT_OPTIONAL(totals, dtlb_misses),
             FACT_OPTIONAL(totals, lost_samples), FACT_OPTIONAL(totals, sampling_enabled),
-            FACT_OPTIONAL(totals, sampling_running), FACT_BOOLEAN(totals, was_cut_off));
+            FACT_OPTIONAL(totals, sampling_running), FACT_BOOLEAN(totals, was_cut_off),
+            FACT_OPTIONAL(totals, sampled_events), FACT_OPTIONAL(totals, unsampled_events));
 
 FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text), FACT_BOOLEAN(warning, is_about_sites));
 

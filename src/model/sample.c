@@ -4,13 +4,14 @@
 
 const char *const page_kind_names[PAGE_KIND_COUNT] = {NULL, "base", "thp", "hugetlb", "other"};
 const char *const op_names[OP_COUNT] = {NULL, "load", "store"};
-const char *const level_names[LEVEL_COUNT] = {
-    NULL, "l1", "lfb", "l2", "l3", "ram", "remote-cache", "remote-ram", "pmem", "cxl", "io"};
+const char *const level_names[LEVEL_L3_MISS + 1] = {
+    NULL,         "l1",   "lfb", "l2", "l3",      "ram",     "remote-cache",
+    "remote-ram", "pmem", "cxl", "io", "l1-miss", "l2-miss", "l3-miss"};
 const char *const tlb_names[TLB_COUNT] = {NULL, "hit", "miss"};
 const char *const accuracy_names[ACCURACY_PROBED + 1] = {NULL,       "exact",   "decoded",
                                                          "inferred", "mapping", "probed"};
-const char *const cause_names[CAUSE_COUNT] = {NULL,        "no_access", "mapping_only",
-                                              "clobbered", "segment",   "undecodable"};
+const char *const cause_names[CAUSE_COUNT] = {NULL,      "no_access",   "mapping_only", "clobbered",
+                                              "segment", "undecodable", "unreported"};
 
 void batch_init(struct batch *batch, column_set columns, size_t capacity)
 {

@@ -118,12 +118,10 @@ char *report_counts(const struct summary *summary)
 
 char *report_causes(const struct summary *summary)
 {
-    static const char *const phrases[CAUSE_COUNT] = {[CAUSE_NO_ACCESS] = "no memory access",
-                                                     [CAUSE_MAPPING_ONLY] =
-                                                         "only the mapping known",
-                                                     [CAUSE_CLOBBERED] = "register overwritten",
-                                                     [CAUSE_SEGMENT] = "thread-local",
-                                                     [CAUSE_UNDECODABLE] = "undecodable"};
+    static const char *const phrases[CAUSE_COUNT] = {
+        [CAUSE_NO_ACCESS] = "no memory access",     [CAUSE_MAPPING_ONLY] = "only the mapping known",
+        [CAUSE_CLOBBERED] = "register overwritten", [CAUSE_SEGMENT] = "thread-local",
+        [CAUSE_UNDECODABLE] = "undecodable",        [CAUSE_UNREPORTED] = "none given by the CPU"};
     struct buffer text = {0};
     for (int cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
         if (summary->unaddressed[cause])
@@ -191,7 +189,7 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
     bool counted = totals->cpu_time.known || totals->user_time.known;
     if (!summary->complete && !counted)
         return xstrdup("The recording was cut off before its first sample.");
-    if (summary->lost)
+    if (summary->lost > catalog->dropped)
         return xstrdup("Every sample was lost. Record again with larger rings (-m).");
     if (totals->was_cut_off)
         return xstrdup("The target ran, but the kernel stops sampling when a set-uid program "
@@ -233,12 +231,28 @@ char *report_why_empty(const struct catalog *catalog, const struct summary *summ
     return xstrdup("No sample has a data address, so there are no rows.");
 }
 
+static char *explain_losses(const struct catalog *catalog)
+{
+    struct buffer text = {0};
+    uint64_t overflowed = catalog->lost - min_u64(catalog->dropped, catalog->lost);
+    if (overflowed)
+        buffer_printf(&text,
+                      "%s records were lost because a ring overflowed, so shares may be skewed; "
+                      "record with larger rings (-m) or at a lower rate",
+                      format_count(overflowed).text);
+    if (catalog->dropped)
+        buffer_printf(&text,
+                      "%s CPU dropped %s sample%s that two events took at once; to avoid that, "
+                      "record one event at a time",
+                      overflowed ? ". The" : "the", format_count(catalog->dropped).text,
+                      plural(catalog->dropped));
+    return buffer_text(&text);
+}
+
 char *report_warning(const struct catalog *catalog, size_t index)
 {
     if (catalog->lost && !index--)
-        return xasprintf("%s records were lost because a ring overflowed, so shares may be skewed; "
-                         "record with larger rings (-m) or at a lower rate",
-                         format_count(catalog->lost).text);
+        return explain_losses(catalog);
     if (catalog->throttled && !index--)
         return xasprintf("the kernel throttled sampling %s time%s; record at a lower rate",
                          format_count(catalog->throttled).text, plural(catalog->throttled));

@@ -38,13 +38,16 @@ static struct perf_target choose_place(const struct pmu *pmu)
 
 struct error *counter_page_probe(const struct pmu *pmu, struct counter_page *page)
 {
-    struct perf_event_attr attr = {
-        .type = pmu->type, .size = sizeof(attr), .disabled = 1, .exclude_kernel = 1};
+    struct perf_event_attr attr = {.type = pmu->type,
+                                   .size = sizeof(attr),
+                                   .disabled = 1,
+                                   .exclude_kernel = 1,
+                                   .exclude_guest = 1};
     struct perf_target where = choose_place(pmu);
     choose_event(pmu, &attr);
     AUTO_CLOSE int fd = perf_open(&attr, &where, -1);
     if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP)) { // many cannot tell the modes apart
-        attr.exclude_kernel = 0;
+        attr.exclude_kernel = attr.exclude_guest = 0;
         fd = perf_open(&attr, &where, -1);
     }
     if (fd < 0)

@@ -50,6 +50,45 @@ void pmu_list(pmu_names *names)
     VECTOR_SORT(names, compare_names);
 }
 
+void core_pmus_open(struct core_pmus *pmus)
+{
+    static const char *const names[MOST_CORE_PMUS] = {"cpu", "cpu_core", "cpu_atom",
+                                                      "cpu_lowpower"};
+    pmus->count = 0;
+    for (size_t i = 0; i < MOST_CORE_PMUS; i++) {
+        struct pmu *pmu = &pmus->items[pmus->count];
+        if (!pmu_open(pmu, names[i]) || (pmu->has_cpus && !cpu_list_count(&pmu->cpus))) {
+            pmu_close(pmu);
+            continue;
+        }
+        pmus->count++;
+        if (!pmu->has_cpus) // it covers every CPU
+            break;
+    }
+}
+
+void core_pmus_close(struct core_pmus *pmus)
+{
+    while (pmus->count)
+        pmu_close(&pmus->items[--pmus->count]);
+}
+
+size_t core_pmus_spread(const struct perf_event_attr *attr,
+                        struct perf_event_attr copies[MOST_CORE_PMUS])
+{
+    enum {
+        PMU_TYPE_SHIFT = 32
+    };
+    AUTO_CORE_PMUS struct core_pmus pmus;
+    core_pmus_open(&pmus);
+    copies[0] = *attr;
+    for (size_t i = 0; i < pmus.count && pmus.items[i].has_cpus; i++) {
+        copies[i] = *attr;
+        copies[i].config |= (uint64_t)pmus.items[i].type << PMU_TYPE_SHIFT;
+    }
+    return pmus.count ?: 1;
+}
+
 bool pmu_has(const struct pmu *pmu, const char *file)
 {
     return faccessat(pmu->directory, file, F_OK, 0) == 0;

@@ -182,8 +182,9 @@ struct error *perf_data_feed_finish(struct perf_data_feed *feed, bool complete)
     uint64_t end = pipeline_finish(feed->pipeline);
     // A loss at the very end is in the totals alone.
     if (feed->totalled_losses > feed->announced_losses)
-        publish_fact(publisher, FACT_LOSS,
-                     &(struct loss){end, feed->totalled_losses - feed->announced_losses, 0});
+        publish_fact(
+            publisher, FACT_LOSS,
+            &(struct loss){.time = end, .lost = feed->totalled_losses - feed->announced_losses});
     publish_advance(publisher, end);
     if (!publisher->addressed && (publisher->samples || !perf_data_has_addresses(feed->file)))
         return no_address_error(publisher->samples);

@@ -5,6 +5,8 @@ static void add(struct losses *losses, struct loss loss)
     losses->unpublished.time = loss.time;
     losses->unpublished.lost += loss.lost;
     losses->unpublished.throttled += loss.throttled;
+    losses->unpublished.dropped += loss.dropped;
+    losses->total.dropped += loss.dropped;
     losses->total.lost += loss.lost;
     losses->total.throttled += loss.throttled;
 }
@@ -13,6 +15,8 @@ void losses_take(struct losses *losses, const struct perf_record *record, uint64
 {
     if (record->type == PERF_RECORD_THROTTLE)
         add(losses, (struct loss){.time = time, .throttled = 1});
+    else if (record->type == PERF_RECORD_LOST_SAMPLES)
+        add(losses, (struct loss){.time = time, .lost = record->lost, .dropped = record->lost});
     else
         add(losses, (struct loss){.time = time, .lost = record->lost});
     if (record->type == PERF_RECORD_LOST)

@@ -45,7 +45,8 @@ double evidence_unsampled_ratio(const struct catalog *catalog, uint64_t samples,
     const struct totals *totals = &catalog->totals;
     // Lost timer samples are part of the unsampled time, where that is known.
     double lost =
-        (double)(totals->lost_samples.known ? totals->lost_samples.value : catalog->lost) /
+        (double)(totals->lost_samples.known ? totals->lost_samples.value + catalog->dropped
+                                            : catalog->lost) /
         (double)max_u64(samples, 1);
     double missing = (double)evidence_unsampled_time(catalog, sampled_time).value /
                      (double)max_u64(sampled_time, 1);
@@ -54,7 +55,9 @@ double evidence_unsampled_ratio(const struct catalog *catalog, uint64_t samples,
                                    (double)max_u64(totals->sampling_running.value, 1) -
                                1
                          : 0;
-    return fmax(missing, (1 + lost) * (1 + stopped) - 1);
+    double brief =
+        (double)totals->unsampled_events.value / (double)max_u64(totals->sampled_events.value, 1);
+    return fmax(missing, (1 + lost) * (1 + stopped) * (1 + brief) - 1);
 }
 
 double evidence_unplaced(const struct evidence *evidence)
@@ -103,6 +106,7 @@ const char *cause_explanation(enum cause cause)
         [CAUSE_CLOBBERED] = "the instruction overwrote its address",
         [CAUSE_SEGMENT] = "the data is thread-local, and the thread's base is not known",
         [CAUSE_UNDECODABLE] = "it is not certain which instruction ran, or where it went",
+        [CAUSE_UNREPORTED] = "the CPU gave none",
     };
     return explanations[cause];
 }
@@ -116,6 +120,11 @@ static const char *why_unsampled(const struct catalog *catalog)
     if (totals->was_cut_off)
         return "the kernel stops sampling when a set-uid program starts. Attach to it with -p, as "
                "root";
+    if (totals->unsampled_events.known)
+        return "threads or programs lived for less than one period. Record with --cgroup, or at a "
+               "higher rate (-F)";
+    if (catalog->dropped > catalog->lost / 2)
+        return "the CPU dropped samples that two events took at once. Record one event at a time";
     if (catalog->lost)
         return "records were lost. Record with larger rings (-m)";
     if (catalog->throttled)

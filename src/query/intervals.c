@@ -56,6 +56,7 @@ static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bo
             catalog_add(copy, entry->key, entry->value.pointer);
     copy->totals = catalog->totals;
     copy->lost = catalog->lost;
+    copy->dropped = catalog->dropped;
     copy->throttled = catalog->throttled;
     copy->complete = true;
 }

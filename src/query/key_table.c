@@ -124,7 +124,7 @@ VALUE(cgroup, cell_text(FIELD(cgroup, SAMPLE.cgroup, path)))
 VALUE(cpu, less_one(SAMPLE.cpu))
 VALUE(node, less_one(SAMPLE.node))
 VALUE(op, cell_text(op_names[SAMPLE.op]))
-VALUE(level, cell_text(level_names[SAMPLE.level]))
+VALUE(level, cell_text(level_names[sample_level(&SAMPLE)]))
 VALUE(tlb, cell_text(tlb_names[SAMPLE.tlb]))
 VALUE(event, cell_text(FIELD(event, SAMPLE.event, name)))
 VALUE(accuracy, cell_text(accuracy_names[SAMPLE.probed ? ACCURACY_PROBED : SAMPLE.accuracy]))
@@ -323,7 +323,8 @@ const struct key_info key_infos[] = {
     [KEY_NODE] = {"node", "NUMA node of the page", KEY(node, NULL, CELL_ID, NEEDS(NODE))},
     [KEY_OP] = {"op", "load or store", KEY(op, NULL, CELL_TEXT, NEEDS(OP)), WORDS(op_names)},
     [KEY_LEVEL] = {"level", "cache or memory that served the access (IBS and PEBS)",
-        KEY(level, NULL, CELL_TEXT, NEEDS(LEVEL)), WORDS(level_names), .perf_names = "mem",
+        KEY(level, NULL, CELL_TEXT, NEEDS(LEVEL) | NEEDS(MISSED_CACHE)),
+        WORDS(level_names), .perf_names = "mem",
         .why_unknown = FROM_HARDWARE},
     [KEY_TLB] = {"tlb", "hit, or miss for a page walk (IBS and PEBS)",
         KEY(tlb, NULL, CELL_TEXT, NEEDS(TLB)), WORDS(tlb_names), .why_unknown = FROM_HARDWARE},

@@ -16,8 +16,11 @@ static bool perf_decode(struct decode_request *request, struct sample *sample)
     const struct perf_sample *record = &request->record->sample;
     sample_set_address(sample, record->address, record->data_page_size);
     hardware_describe_access(record, sample);
+    // Nothing is known of an event's instruction that came without an address.
+    if (sample->cause)
+        sample->cause = CAUSE_UNREPORTED;
     // Events that do not trace an access through the caches leave anything in the weight.
-    if (!sample->op || (!sample->level && !sample->tlb))
+    if (!sample->op || (!sample_level(sample) && !sample->tlb))
         sample->latency = 0;
     return true;
 }

@@ -30,6 +30,21 @@ struct error *hardware_absent(const char *feature, enum cpu_vendor vendor)
     return error;
 }
 
+struct error *hardware_use_whole_cpus(struct sampling_plan *plan, const char *why)
+{
+    AUTO_FREE char *caveat =
+        xasprintf("%s: all processes are interrupted, and only the %s's samples are kept", why,
+                  plan->scope == SCOPE_TASK ? "target" : "cgroup");
+    plan_add_caveat(plan, caveat);
+    plan->scope = SCOPE_CPU;
+    for (struct planned_event *event = plan->events; event < plan->events + plan->event_count;
+         event++) {
+        event->attr.inherit = event->leader.inherit = 0;
+        TRY(planned_event_error(event, SCOPE_CPU, planned_event_try(event, SCOPE_CPU)));
+    }
+    return NULL;
+}
+
 bool hardware_hides_mode(const struct decode_request *request, const struct sample *sample)
 {
     const struct hardware_state *state = request->state;
@@ -88,9 +103,6 @@ static enum level level_of(union perf_mem_data_src source)
         {PERF_MEM_LVL_REM_CCE1 | PERF_MEM_LVL_REM_CCE2, LEVEL_REMOTE_CACHE},
         {PERF_MEM_LVL_IO, LEVEL_IO},
     };
-    // "Missed L1" says where the data was not.
-    if ((source.mem_lvl & (PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS)
-        return LEVEL_UNKNOWN;
     // Before Skylake the kernel numbers remote RAM as a remote L3, and only the mask is right.
     enum level level = source.mem_lvl & (PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2) &&
                                source.mem_lvl_num == PERF_MEM_LVLNUM_L3
@@ -99,7 +111,11 @@ static enum level level_of(union perf_mem_data_src source)
     for (size_t i = 0; !level && i < ARRAY_SIZE(masks); i++)
         if (source.mem_lvl & masks[i].bits)
             level = masks[i].level;
-    return level;
+    // With "miss", that is where the data was not.
+    static const enum level misses[LEVEL_COUNT] = {
+        [LEVEL_L1] = LEVEL_L1_MISS, [LEVEL_L2] = LEVEL_L2_MISS, [LEVEL_L3] = LEVEL_L3_MISS};
+    bool missed = (source.mem_lvl & (PERF_MEM_LVL_HIT | PERF_MEM_LVL_MISS)) == PERF_MEM_LVL_MISS;
+    return missed ? misses[level] : level;
 }
 
 static enum tlb tlb_of(union perf_mem_data_src source)
@@ -119,7 +135,7 @@ void hardware_describe_access(const struct perf_sample *record, struct sample *s
         sample->op = OP_STORE;
     else if (source.mem_op & PERF_MEM_OP_LOAD)
         sample->op = OP_LOAD;
-    sample->level = level_of(source);
+    sample_set_level(sample, level_of(source));
     sample->tlb = tlb_of(source);
     sample->latency = record->weight;
 }
@@ -127,5 +143,5 @@ void hardware_describe_access(const struct perf_sample *record, struct sample *s
 void hardware_note_lost_address(struct sample *sample)
 {
     if (sample->op && sample->cause == CAUSE_NO_ACCESS)
-        sample->cause = CAUSE_UNDECODABLE;
+        sample->cause = CAUSE_UNREPORTED;
 }

@@ -25,15 +25,12 @@ void hardware_describe_access(const struct perf_sample *record, struct sample *s
 // A load or store that came without its address is not counted as touching no memory.
 void hardware_note_lost_address(struct sample *sample);
 
-// Settings under which a source's events give samples within a millisecond.
-struct loosening {
-    uint64_t period;
-    uint64_t latency_floor; // the most that config1 may hold
-    bool tells_tlb;         // samples with an address should then have the TLB's outcome
-};
+// Moves the plan's events from tasks or a cgroup to whole CPUs, and tells the user why.
+MUST_CHECK struct error *hardware_use_whole_cpus(struct sampling_plan *plan, const char *why);
 
-// Samples a short loop of our own with the plan's events, and fails unless a data address comes
-// out. Virtual machines can open an event that never gives one. It also finds out whether samples
-// tell the TLB's outcome.
-MUST_CHECK struct error *hardware_check_addresses(struct sampling_plan *plan,
-                                                  const struct loosening *loosening);
+// Samples a short loop of our own with the plan's events at this period, and fails unless a data
+// address comes out: virtual machines can open an event that never gives one. It also finds out
+// whether another profiler would keep the events off the CPU and, for a source that `tells_tlb`,
+// whether the kernel hides the TLB's outcome.
+MUST_CHECK struct error *hardware_check(struct sampling_plan *plan, uint64_t period,
+                                        bool tells_tlb);

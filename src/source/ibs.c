@@ -8,6 +8,7 @@
 enum {
     PERIOD_STEP = 16, // the hardware ignores the low four bits
     SHORTEST_PERIOD = 144,
+    CHECK_PERIOD = 16384,
 };
 
 static struct error *check_options(const struct sampling_options *options)
@@ -56,14 +57,7 @@ static struct error *settle_scope(struct sampling_plan *plan, struct planned_eve
     if (plan->scope == SCOPE_CGROUP && !perf_has(PERF_FEATURE_CGROUP))
         return error_hint(error_new("this kernel cannot tell which cgroup an IBS sample is from"),
                           "name the processes with --pid, or use --source timer");
-    plan_add_caveat(plan, plan->scope == SCOPE_TASK
-                              ? "this kernel runs IBS only on whole CPUs: all processes are "
-                                "interrupted, and only the target's samples are kept"
-                              : "this kernel runs IBS only on whole CPUs: all processes are "
-                                "interrupted, and only the cgroup's samples are kept");
-    plan->scope = SCOPE_CPU;
-    event->attr.inherit = 0;
-    return planned_event_error(event, SCOPE_CPU, planned_event_try(event, SCOPE_CPU));
+    return hardware_use_whole_cpus(plan, "this kernel runs IBS only on whole CPUs");
 }
 
 static struct error *ibs_plan(const struct sampling_options *options, enum perf_scope scope,
@@ -92,7 +86,7 @@ static struct error *ibs_plan(const struct sampling_options *options, enum perf_
         TRY(pmu_set_term(&pmu, "cnt_ctl", 1, &event->attr));
     TRY(set_mode_filter(&pmu, &event->attr));
     TRY(settle_scope(plan, event));
-    return hardware_check_addresses(plan, &(struct loosening){.period = 16384, .tells_tlb = true});
+    return hardware_check(plan, CHECK_PERIOD, true);
 }
 
 // The registers say more than the driver's summary, and say it alike on every kernel.
@@ -107,7 +101,7 @@ static void take_registers(const struct decode_request *request, const struct ib
     sample_set_address(sample, op->address, page_size);
     sample->ip = op->ip;
     sample->op = op->op;
-    sample->level = op->level;
+    sample_set_level(sample, op->level);
     sample->tlb = op->tlb;
     sample->latency = op->latency;
     sample->tlb_latency = op->tlb_latency;

@@ -78,7 +78,11 @@ static enum level serving_level(const struct registers *in, const struct cpu_mod
         if (bit(in->data3, LOAD))
             level = data_source(in);
     }
-    return !level && bit(in->data3, JOINED_EARLIER_MISS) ? LEVEL_LFB : level;
+    if (level)
+        return level;
+    if (bit(in->data3, JOINED_EARLIER_MISS))
+        return LEVEL_LFB;
+    return source_is_unreliable(in, cpu) ? LEVEL_L1_MISS : LEVEL_L2_MISS;
 }
 
 static uint64_t tlb_page_size(const struct registers *in, enum tlb outcome)

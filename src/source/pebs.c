@@ -14,9 +14,8 @@ enum {
     TLB_MISS_EVENT = 0xd0,
     TLB_MISS_LOADS = 0x11,
     TLB_MISS_STORES = 0x12,
+    CHECK_PERIOD = 211,
 };
-
-static const char *const core_pmus[] = {"cpu", "cpu_core", "cpu_atom", "cpu_lowpower"};
 
 static bool is_model(const struct cpu_model *cpu, const unsigned *models, size_t count)
 {
@@ -173,24 +172,20 @@ static struct error *pebs_plan(const struct sampling_options *options, enum perf
     struct cpu_model cpu = cpu_model_read();
     AUTO_ERROR struct error *first_error = NULL;
     plan->scope = scope;
+    AUTO_CORE_PMUS struct core_pmus pmus;
+    core_pmus_open(&pmus);
     // POWER also lists a mem-loads event, with other rules.
-    for (size_t i = 0; cpu.vendor == VENDOR_INTEL && i < ARRAY_SIZE(core_pmus); i++) {
-        AUTO_PMU struct pmu pmu;
-        if (!pmu_open(&pmu, core_pmus[i]) || (pmu.has_cpus && !cpu_list_count(&pmu.cpus)))
-            continue;
-        struct error *error = plan_pmu(&pmu, options, &cpu, plan);
+    for (size_t i = 0; cpu.vendor == VENDOR_INTEL && i < pmus.count; i++) {
+        struct error *error = plan_pmu(&pmus.items[i], options, &cpu, plan);
         if (error)
-            note_unsampled_cpus(plan, &pmu, error);
+            note_unsampled_cpus(plan, &pmus.items[i], error);
         first_error = error_first(first_error, error);
-        if (!pmu.has_cpus) // it covers every CPU
-            break;
     }
     if (!plan->event_count)
         return first_error ? TAKE(first_error) : hardware_absent("PEBS", VENDOR_INTEL);
     if (!has_exact_ips(plan))
         plan_add_flaw(plan, "this CPU reports the instruction after each access");
-    return hardware_check_addresses(
-        plan, &(struct loosening){.period = 503, .latency_floor = LOWEST_FLOOR});
+    return hardware_check(plan, CHECK_PERIOD, false);
 }
 
 static bool pebs_decode(struct decode_request *request, struct sample *sample)

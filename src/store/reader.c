@@ -131,6 +131,9 @@ static struct error *decode_batch(struct reader *reader, bool is_first, bool is_
             return error_new("column %s has the wrong number of values", column_name(column));
         TRY(rules_check_column(&reader->rules, column, batch->columns[column],
                                constant ? 1 : batch->count));
+        if (column == SAMPLE_CAUSE && !reader->rules.is_decoded)
+            causes_rename(batch->columns[column], batch->count, CAUSE_UNDECODABLE,
+                          CAUSE_UNREPORTED);
     }
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "store/format.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // In microseconds: small enough to be turned into nanoseconds and added to.
 #define TIME_LIMIT (UINT64_C(1) << 52)
@@ -24,7 +25,7 @@ static const struct {
     [SAMPLE_SITE] = {"site", .refers_to = FACT_SITE},
     [SAMPLE_ADDRESS] = {.name = "address"},
     [SAMPLE_ACCURACY] = {"accuracy", .limit = ACCURACY_COUNT},
-    [SAMPLE_CAUSE] = {"cause", .limit = CAUSE_COUNT},
+    [SAMPLE_CAUSE] = {"cause", .limit = CAUSE_UNREPORTED},
     [SAMPLE_MAPPING] = {"mapping", .refers_to = FACT_MAPPING},
     [SAMPLE_VARIABLE] = {"variable", .refers_to = FACT_SYMBOL},
     [SAMPLE_PAGE_SHIFT] = {"page_shift", .limit = 64},
@@ -43,11 +44,18 @@ static const struct {
     [SAMPLE_CODE_MAPPING] = {"code_mapping", .refers_to = FACT_MAPPING},
     [SAMPLE_CODE_PAGE_SHIFT] = {"code_page_shift", .limit = 64},
     [SAMPLE_CODE_PAGE_KIND] = {"code_page_kind", .limit = PAGE_KIND_COUNT},
+    [SAMPLE_MISSED_CACHE] = {"missed_cache", .limit = 4},
 };
 
 const char *column_name(enum sample_column column)
 {
     return column_rules[column].name;
+}
+
+void causes_rename(uint64_t *causes, size_t count, enum cause from, enum cause to)
+{
+    for (size_t i = 0; i < count; i++)
+        causes[i] = causes[i] == from ? to : causes[i];
 }
 
 enum fact_kind column_refers_to(enum sample_column column)
@@ -83,6 +91,7 @@ static struct error *check_kind(struct rules *rules, enum fact_kind kind, const 
     switch (kind) {
     case FACT_HEADER:
         rules->started = true;
+        rules->is_decoded = !strcmp(((const struct header *)fact)->source ?: "", "timer");
         return check_header(fact);
     case FACT_EVENT:
         if (((const struct event *)fact)->id > LIMIT_EVENTS)

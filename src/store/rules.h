@@ -9,6 +9,7 @@
 // All zeros is the start of a stream.
 struct rules {
     bool started, ended;
+    bool is_decoded; // the samples are the timer's
     uint64_t last_id[FACT_KIND_COUNT];
     uint64_t warnings;
 };
@@ -21,6 +22,9 @@ MUST_CHECK struct error *rules_check_open(const struct rules *rules);
 MUST_CHECK struct error *rules_check_column(const struct rules *rules, enum sample_column column,
                                             const uint64_t *values, size_t count);
 const char *column_name(enum sample_column column);
+
+// For CAUSE_UNREPORTED, which has no number of its own in a recording.
+void causes_rename(uint64_t *causes, size_t count, enum cause from, enum cause to);
 
 // The kind of fact whose ids the column holds, or 0.
 enum fact_kind column_refers_to(enum sample_column column);

@@ -115,24 +115,28 @@ static struct error *write_fact(struct sink *sink, enum fact_kind kind, const vo
     return urgent || facts->size >= FULL_FACTS_SIZE ? flush(writer) : NULL;
 }
 
-static struct error *check_samples(const struct writer *writer, const struct batch *batch)
+// Copies some samples behind those that wait, where they do not count yet.
+static struct error *stage_samples(struct writer *writer, const struct batch *batch, size_t first,
+                                   size_t count)
 {
     TRY(rules_check_open(&writer->rules));
-    for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
-        TRY(rules_check_column(&writer->rules, column, batch->columns[column], batch->count));
+    for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++) {
+        uint64_t *values = writer->samples.columns[column] + writer->samples.count;
+        memcpy(values, batch->columns[column] + first, count * sizeof(*values));
+        if (column == SAMPLE_CAUSE)
+            causes_rename(values, count, CAUSE_UNREPORTED, CAUSE_UNDECODABLE);
+        TRY(rules_check_column(&writer->rules, column, values, count));
+    }
     return NULL;
 }
 
 static struct error *write_samples(struct sink *sink, const struct batch *batch)
 {
     struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
-    TRY(error_context(check_samples(writer, batch), "cannot record a sample"));
     struct batch *samples = &writer->samples;
     for (size_t done = 0; done < batch->count;) {
         size_t count = min_u64(batch->count - done, samples->capacity - samples->count);
-        for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
-            memcpy(samples->columns[column] + samples->count, batch->columns[column] + done,
-                   count * sizeof(uint64_t));
+        TRY(error_context(stage_samples(writer, batch, done, count), "cannot record a sample"));
         samples->count += count;
         done += count;
         if (samples->count == samples->capacity)

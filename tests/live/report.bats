@@ -78,7 +78,8 @@ selected() {
     jq -e '.summary | .source == "timer" and .duration == 4 and .samples == 1000 and
         .addressed == 780 and .lost == 0 and .throttled == 0 and .complete and .user_time == 1 and
         .system_time == 0 and .faults == 7 and .dtlb_misses == null and
-        .unaddressed == {no_access: 160, mapping_only: 20, clobbered: 40, segment: 0, undecodable: 0}
+        .unaddressed == {no_access: 160, mapping_only: 20, clobbered: 40, segment: 0, undecodable: 0,
+            unreported: 0}
         and .huge_percent == 42.8571 and .huge_percent_large == 50' out.json
     jq -e '.rows[3] | .page_size == null and .samples == 100 and .huge_percent == null' out.json
 }

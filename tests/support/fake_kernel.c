@@ -2,16 +2,14 @@
 
 #include "support/perf_file.h"
 
-#include "pagesnoop/perf/pmu.h"
+#include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/cleanup.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
 enum {
     IBS_TYPE = 11,
-    ATOM_TYPE = 10,
-    LOAD_LATENCY = 0x1cd,
-    AUXILIARY = 0x8203,
     RING_PAGES = 4,
 };
 
@@ -45,47 +43,9 @@ static int refuse_ibs(const struct request *request)
 {
     const struct perf_event_attr *attr = request->attr;
     bool filters = kernel.generation >= LINUX_7_3 && attr->config2 & 1;
-    uint64_t floor = attr->config1 & 0xfff;
     if (request->scope != SCOPE_CPU && kernel.generation < LINUX_6_12)
         return EINVAL;
-    if (attr->exclude_guest || attr->exclude_host || attr->exclude_idle)
-        return EINVAL;
-    if ((attr->exclude_user || attr->exclude_kernel || attr->exclude_hv) && !filters)
-        return EINVAL;
-    if (attr->config & ~(uint64_t)(1 << 16 | 1 << 19) || !attr->sample_period)
-        return EINVAL;
-    if (kernel.generation >= LINUX_7_3 && !attr->freq && attr->sample_period < 144)
-        return EINVAL;
-    return kernel.generation >= LINUX_7_3 && floor && (floor < 128 || floor > 2048) ? EINVAL : 0;
-}
-
-static int refuse_intel(const struct request *request)
-{
-    const struct perf_event_attr *attr = request->attr;
-    AUTO_PMU struct pmu pmu;
-    if (!pmu_open(&pmu, attr->type == ATOM_TYPE ? "cpu_atom" : "cpu_core") &&
-        !pmu_open(&pmu, "cpu"))
-        return ENOENT;
-    if (pmu.has_cpus && request->cpu >= 0 && !cpu_list_has(&pmu.cpus, (unsigned)request->cpu))
-        return ENOENT;
-    if (attr->precise_ip > (kernel.max_precise ?: 3))
-        return EOPNOTSUPP;
-    if ((attr->precise_ip && !attr->sample_period) || attr->config1 > 0xffff)
-        return EINVAL;
-    if (attr->config != LOAD_LATENCY || !pmu_has(&pmu, "events/mem-loads-aux"))
-        return 0;
-    if (attr->sample_type & PERF_SAMPLE_DATA_SRC &&
-        (!request->leader || request->leader->config != AUXILIARY))
-        return ENODATA;
-    return attr->precise_ip == 3 ? EINVAL : 0;
-}
-
-static int refuse_group(const struct perf_event_attr *attr, const struct perf_event_attr *leader)
-{
-    return leader && (leader->inherit != attr->inherit || leader->clockid != attr->clockid ||
-                      leader->use_clockid != attr->use_clockid || leader->type != attr->type)
-               ? EINVAL
-               : 0;
+    return (attr->exclude_kernel || attr->exclude_hv) && !filters ? EINVAL : 0;
 }
 
 static int refuse_event(const struct request *request)
@@ -97,7 +57,9 @@ static int refuse_event(const struct request *request)
         return kernel.hardware_errno;
     if (attr->type == IBS_TYPE)
         return refuse_ibs(request);
-    return attr->type == PERF_TYPE_RAW || attr->type == ATOM_TYPE ? refuse_intel(request) : ENOENT;
+    if (attr->type != PERF_TYPE_RAW)
+        return ENOENT;
+    return attr->precise_ip > (kernel.max_precise ?: 3) ? EOPNOTSUPP : 0;
 }
 
 static void write_samples(struct perf_event_mmap_page *control, const struct perf_event_attr *attr)
@@ -133,6 +95,7 @@ static int open_imitation(const struct perf_event_attr *attr)
     if (attr->sample_period && !attr->disabled)
         write_samples(control, attr);
     munmap(control, size);
+    lseek(fd, 0, SEEK_END); // it has no count to read
     return take_fd(&fd);
 }
 
@@ -164,8 +127,7 @@ static int fake_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
                               .cpu = cpu,
                               .leader = group_fd < 0 ? NULL : &attrs_by_fd[group_fd]};
     int errnum = refuse_unknown_fields(attr)  ?: refuse_privilege(&request)
-                                              ?: refuse_event(&request)
-                                              ?: refuse_group(attr, request.leader);
+                                              ?: refuse_event(&request);
     if (!errnum && request.scope != SCOPE_TASK && cpu < 0)
         errnum = EINVAL;
     if (!errnum && request.leader && attr->inherit && kernel.real_task && pid == kernel.real_task &&

@@ -1,5 +1,5 @@
-// Stands in for perf_event_open on machines that we do not have. It refuses what each generation
-// of kernels refuses; what it accepts gets a ring that already holds some samples.
+// Stands in for perf_event_open on kernels and machines that no guest has. It refuses what
+// sets them apart; what it accepts gets a ring that already holds some samples.
 #pragma once
 
 #include "pagesnoop/perf/event.h"

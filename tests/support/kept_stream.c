@@ -185,6 +185,8 @@ static void invent_place(const struct catalog *catalog, uint64_t *state, struct 
         mapping->start + (seeded_below(state, mapping->end - mapping->start) & UINT64_C(0x743048));
     sample->accuracy = ACCURACY_EXACT + seeded_below(state, 3);
     sample->cause = seeded_below(state, 4) ? CAUSE_NONE : seeded_below(state, CAUSE_COUNT);
+    if (sample->cause == CAUSE_UNDECODABLE) // only the timer decodes
+        sample->cause = CAUSE_UNREPORTED;
     if (sample->cause) {
         bool located = sample->cause == CAUSE_MAPPING_ONLY;
         sample->address = 0;

@@ -57,7 +57,7 @@ static void published_store_to_a_2m_page(void **state)
                           0x13, 0x31960092,    0xff110008a5398920, 0x8a5398920};
     assert_op(decode_on(&genoa, raw),
               (struct ibs_op){0xffffffff8204aea7, 0xff110008a5398920, OP_STORE, false,
-                              LEVEL_UNKNOWN, TLB_HIT, 0, 0, 2 * MIB});
+                              LEVEL_L2_MISS, TLB_HIT, 0, 0, 2 * MIB});
     raw.data3 ^= BIT(0) | BIT(1);
     assert_int_equal(decode_on(&genoa, raw).level, LEVEL_REMOTE_RAM);
 }
@@ -138,10 +138,10 @@ static void data_sources_follow_the_generation(void **state)
     static const struct {
         uint64_t data2;
         enum level early, extended;
-    } cases[] = {{1, LEVEL_UNKNOWN, LEVEL_L3},           {2, LEVEL_L3, LEVEL_REMOTE_CACHE},
-                 {4, LEVEL_REMOTE_CACHE, LEVEL_UNKNOWN}, {5, LEVEL_UNKNOWN, LEVEL_REMOTE_CACHE},
-                 {6, LEVEL_UNKNOWN, LEVEL_PMEM},         {7, LEVEL_IO, LEVEL_IO},
-                 {0x40, LEVEL_UNKNOWN, LEVEL_CXL}};
+    } cases[] = {{1, LEVEL_L2_MISS, LEVEL_L3},           {2, LEVEL_L3, LEVEL_REMOTE_CACHE},
+                 {4, LEVEL_REMOTE_CACHE, LEVEL_L2_MISS}, {5, LEVEL_L2_MISS, LEVEL_REMOTE_CACHE},
+                 {6, LEVEL_L2_MISS, LEVEL_PMEM},         {7, LEVEL_IO, LEVEL_IO},
+                 {0x40, LEVEL_L2_MISS, LEVEL_CXL}};
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_int_equal(decode(ZEN2, cases[i].data2, LOAD | PAST_L2).level, cases[i].early);
         assert_int_equal(decode(ZEN4, cases[i].data2, LOAD | PAST_L2).level, cases[i].extended);
@@ -160,8 +160,8 @@ static void erratum_1293_hides_the_source_on_early_zen3(void **state)
     assert_int_equal(decode_on(&milan, raw).level, LEVEL_LFB);
     assert_int_equal(decode_on(&vermeer, raw).level, LEVEL_RAM);
     raw.data3 = LOAD | BIT(7) | BIT(21);
-    assert_int_equal(decode_on(&milan, raw).level, LEVEL_UNKNOWN);
-    assert_int_equal(decode_on(&(struct cpu_model){0}, raw).level, LEVEL_UNKNOWN);
+    assert_int_equal(decode_on(&milan, raw).level, LEVEL_L1_MISS);
+    assert_int_equal(decode_on(&(struct cpu_model){0}, raw).level, LEVEL_L1_MISS);
     assert_int_equal(decode_on(&vermeer, raw).level, LEVEL_L2);
 }
 

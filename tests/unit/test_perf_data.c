@@ -4,6 +4,7 @@
 #include "support/refusal.h"
 
 #include "pagesnoop/base/file.h"
+#include "pagesnoop/output/report_header.h"
 #include "pagesnoop/perf_data/reader.h"
 
 #include <errno.h>
@@ -192,7 +193,56 @@ static void perfs_totals_do_not_count_losses_twice(void **state)
         AUTO_KEPT_STREAM struct kept_stream stream;
         assert_succeeds(read_bytes(&stream, file.bytes, file.size));
         assert_int_equal(stream.catalog.lost, 100 + total);
+        assert_int_equal(stream.catalog.dropped, 100);
     }
+}
+
+static void samples_that_the_cpu_dropped_are_no_ring_overflow(void **state)
+{
+    AUTO_BUFFER struct buffer file = pipe_start(&faults);
+    put_fault(&file, 10, 4 * KIB);
+    put_loss(&file, &faults, at(12), PERF_RECORD_LOST_SAMPLES, 3);
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    assert_succeeds(read_bytes(&stream, file.bytes, file.size));
+    AUTO_FREE char *warning = report_warning(&stream.catalog, 0);
+    assert_mentions(warning, "the CPU dropped 3 samples");
+    assert_null(strstr(warning, "ring"));
+}
+
+static void put_words(struct buffer *out, uint32_t type, const uint64_t *words, size_t count)
+{
+    size_t start = begin_record(out, type, PERF_RECORD_MISC_USER);
+    buffer_append(out, words, count * sizeof(*words));
+    end_record(out, start);
+}
+
+static void deferred_call_chains_join_their_samples(void **state)
+{
+    const uint64_t kernel = 0xffffffff81000000, user = 0x400000, task = 42;
+    struct perf_event_attr attr = faults;
+    attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |
+                       PERF_SAMPLE_CALLCHAIN;
+    AUTO_BUFFER struct buffer file = pipe_start(&attr);
+    const uint64_t text[] = {
+        task | task << 32, user, MIB, 0, 0, 0, 0, PROT_EXEC | (uint64_t)MAP_PRIVATE << 32, 'x',
+        task | task << 32, 1};
+    put_words(&file, PERF_RECORD_MMAP2, text, ARRAY_SIZE(text));
+    for (uint64_t cookie = 1; cookie <= 2; cookie++) {
+        const uint64_t sample[] = {
+            kernel, task | task << 32,     1000 * cookie, REGION, 4, PERF_CONTEXT_KERNEL,
+            kernel, CONTEXT_USER_DEFERRED, cookie};
+        put_words(&file, PERF_RECORD_SAMPLE, sample, ARRAY_SIZE(sample));
+    }
+    put_round(&file);
+    const uint64_t chain[] = {1, 1, user, task | task << 32, 3000};
+    put_words(&file, RECORD_DEFERRED_CHAIN, chain, ARRAY_SIZE(chain));
+    AUTO_KEPT_STREAM struct kept_stream stream;
+    assert_succeeds(read_bytes(&stream, file.bytes, file.size));
+    assert_int_equal(stream.samples.count, 2);
+    assert_int_equal(catalog_frame(&stream.catalog, stream.samples.items[0].stack)->kind,
+                     FRAME_CALL);
+    assert_int_equal(catalog_frame(&stream.catalog, stream.samples.items[1].stack)->kind,
+                     FRAME_CUT);
 }
 
 static void only_like_events_share_a_name(void **state)
@@ -304,13 +354,13 @@ static void an_access_without_its_address_is_still_an_access(void **state)
     AUTO_KEPT_STREAM struct kept_stream pebs;
     struct sample sample =
         read_one(&pebs, INTEL, memory_event(PERF_TYPE_RAW, 0x1cd, 30), (struct sample_fields){0});
-    assert_int_equal(sample.cause, CAUSE_UNDECODABLE);
+    assert_int_equal(sample.cause, CAUSE_UNREPORTED);
     for (uint64_t op = PERF_MEM_OP_NA; op <= PERF_MEM_OP_LOAD; op++) {
         AUTO_KEPT_STREAM struct kept_stream ibs;
         struct perf_event_attr attr = memory_event(11, 0, 0);
         attr.sample_type |= PERF_SAMPLE_RAW;
         sample = read_one(&ibs, AMD, attr, (struct sample_fields){.data_source = op});
-        assert_int_equal(sample.cause, op == PERF_MEM_OP_NA ? CAUSE_NO_ACCESS : CAUSE_UNDECODABLE);
+        assert_int_equal(sample.cause, op == PERF_MEM_OP_NA ? CAUSE_NO_ACCESS : CAUSE_UNREPORTED);
     }
 }
 
@@ -600,6 +650,8 @@ int main(void)
         cmocka_unit_test(both_layouts_come_through_a_pipe_after_any_prefix),
         cmocka_unit_test(a_mapping_may_come_one_round_late),
         cmocka_unit_test(perfs_totals_do_not_count_losses_twice),
+        cmocka_unit_test(samples_that_the_cpu_dropped_are_no_ring_overflow),
+        cmocka_unit_test(deferred_call_chains_join_their_samples),
         cmocka_unit_test(only_like_events_share_a_name),
         cmocka_unit_test(raw_ibs_gives_addresses_and_known_page_sizes),
         cmocka_unit_test(only_timed_intel_events_have_a_latency),

@@ -1,18 +1,15 @@
-// The exact events planned for each machine and kernel, and every step down.
+// The events planned for machines and kernels that no guest has, and every step down.
 #include "support/fake_kernel.h"
 #include "support/refusal.h"
 
 #include "pagesnoop/source/source.h"
 
 #include <errno.h>
-#include <time.h>
 
 #define AUTO_PLAN AUTO(sampling_plan_deinit)
 #define OPTIONS(...) (&(struct sampling_options){__VA_ARGS__})
 #define INSTALL(name, ...) \
     fake_kernel_install((struct fake_kernel){.machine = (name), .generation = __VA_ARGS__})
-
-static const enum perf_scope scopes[] = {SCOPE_TASK, SCOPE_CPU, SCOPE_CGROUP};
 
 static struct sampling_plan plan_for(const struct sampling_options *options, enum perf_scope scope)
 {
@@ -27,141 +24,7 @@ static struct error *refusal_of(const struct sampling_options *options, enum per
     return sampling_plan_init(&plan, options, scope);
 }
 
-// What all hardware events have in common, at a period of 100,000.
 #define RUNNING_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
-
-static struct perf_event_attr common_attr(enum perf_scope scope)
-{
-    return (struct perf_event_attr){
-        .size = sizeof(struct perf_event_attr),
-        .sample_period = 100000,
-        .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
-                       PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_CPU | PERF_SAMPLE_WEIGHT |
-                       PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE,
-        .read_format = PERF_FORMAT_LOST | RUNNING_TIMES,
-        .disabled = 1,
-        .inherit = scope == SCOPE_TASK,
-        .sample_id_all = 1,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC};
-}
-
-static void amd_machines_get_the_exact_ibs_event(void **state)
-{
-    static const struct {
-        const char *machine;
-        enum kernel_generation generation;
-        bool whole_cpus, swfilt;
-    } cases[] = {{"zen2", LINUX_6_1, true, false},
-                 {"zen2", LINUX_6_12, false, false},
-                 {"zen4", LINUX_6_1, true, false},
-                 {"zen4", LINUX_6_12, false, false},
-                 {"zen5", LINUX_7_3, false, true}};
-    for (size_t i = 0; i < ARRAY_SIZE(cases) * ARRAY_SIZE(scopes); i++) {
-        __auto_type known = &cases[i / ARRAY_SIZE(scopes)];
-        enum perf_scope scope = scopes[i % ARRAY_SIZE(scopes)];
-        INSTALL(known->machine, known->generation);
-        AUTO_PLAN struct sampling_plan plan = plan_for(OPTIONS(.period = 100000), scope);
-        assert_ptr_equal(plan.source, &source_ibs);
-        assert_int_equal(plan.scope, known->whole_cpus ? SCOPE_CPU : scope);
-        if (plan.scope == scope)
-            assert_null(plan.caveat);
-        else
-            assert_mentions(plan.caveat, "only on whole CPUs");
-
-        struct perf_event_attr expected = common_attr(plan.scope);
-        expected.type = 11;
-        expected.config = 1 << 19;
-        expected.sample_type |= PERF_SAMPLE_RAW;
-        expected.config2 = expected.exclude_kernel = known->swfilt;
-        assert_int_equal(plan.event_count, 1);
-        assert_memory_equal(&plan.events[0].attr, &expected, sizeof(expected));
-        assert_string_equal(plan.events[0].description.name, "ibs-op");
-    }
-}
-
-struct intel_event {
-    uint32_t type;
-    uint64_t config, latency;
-    bool led;
-    const char *cpus;
-};
-
-static void check_intel_event(const struct planned_event *event, const struct intel_event *known,
-                              enum perf_scope scope)
-{
-    struct perf_event_attr expected = common_attr(scope);
-    expected.type = known->type;
-    expected.exclude_kernel = expected.exclude_hv = expected.exclude_guest = 1;
-    assert_int_equal(event->has_leader, known->led);
-    if (known->led) {
-        struct perf_event_attr leader = expected;
-        leader.config = 0x8203;
-        leader.sample_period = leader.read_format = 0;
-        leader.sample_type &=
-            PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
-        assert_memory_equal(&event->leader, &leader, sizeof(leader));
-    }
-    expected.config = known->config;
-    expected.config1 = known->latency;
-    expected.precise_ip = 2;
-    expected.disabled = !known->led;
-    assert_memory_equal(&event->attr, &expected, sizeof(expected));
-    AUTO_FREE char *cpus = cpu_list_format(&event->cpus);
-    assert_string_equal(cpus, known->cpus);
-}
-
-static void intel_machines_get_the_exact_pebs_events(void **state)
-{
-    static const struct {
-        const char *machine;
-        bool tlb_misses;
-        size_t count;
-        struct intel_event events[4];
-    } cases[] = {
-        {"skylake", false, 2, {{4, 0x1cd, 30, false, ""}, {4, 0x82d0, 0, false, ""}}},
-        {"sapphire-rapids", false, 2, {{4, 0x1cd, 30, true, ""}, {4, 0x2cd, 0, false, ""}}},
-        {"sierra-forest", false, 2, {{4, 0x5d0, 30, false, ""}, {4, 0x6d0, 0, false, ""}}},
-        {"sapphire-rapids", true, 2, {{4, 0x11d0, 0, false, ""}, {4, 0x12d0, 0, false, ""}}},
-        {"alder-lake",
-         false,
-         4,
-         {{4, 0x1cd, 30, true, "0-15"},
-          {4, 0x2cd, 0, false, "0-15"},
-          {10, 0x5d0, 30, false, "16-23"},
-          {10, 0x6d0, 0, false, "16-23"}}},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(cases) * ARRAY_SIZE(scopes); i++) {
-        __auto_type known = &cases[i / ARRAY_SIZE(scopes)];
-        enum perf_scope scope = scopes[i % ARRAY_SIZE(scopes)];
-        INSTALL(known->machine, LINUX_6_1);
-        AUTO_PLAN struct sampling_plan plan = plan_for(
-            OPTIONS(.period = 100000, .ops = OPS_BOTH, .tlb_misses = known->tlb_misses), scope);
-        assert_ptr_equal(plan.source, &source_pebs);
-        assert_int_equal(plan.scope, scope);
-        assert_null(plan.caveat);
-        assert_int_equal(plan.event_count, known->count);
-        for (size_t e = 0; e < known->count; e++) {
-            check_intel_event(&plan.events[e], &known->events[e], scope);
-            assert_string_equal(plan.events[e].description.name, e % 2 ? "stores" : "loads");
-        }
-    }
-}
-
-static void pebs_takes_loads_unless_told_otherwise(void **state)
-{
-    INSTALL("skylake", LINUX_6_12);
-    AUTO_PLAN struct sampling_plan loads = plan_for(OPTIONS(.min_latency = 250), SCOPE_TASK);
-    assert_int_equal(loads.event_count, 1);
-    assert_int_equal(loads.events[0].attr.config1, 250);
-    assert_true(loads.events[0].attr.freq);
-    assert_true(loads.events[0].attr.sample_type & PERF_SAMPLE_PERIOD);
-    AUTO_PLAN struct sampling_plan stores =
-        plan_for(OPTIONS(.ops = OPS_STORE, .kernel = true), SCOPE_TASK);
-    assert_int_equal(stores.event_count, 1);
-    assert_int_equal(stores.events[0].attr.config, 0x82d0);
-    assert_false(stores.events[0].attr.exclude_kernel);
-}
 
 static void pebs_steps_its_precision_down(void **state)
 {
@@ -207,7 +70,7 @@ static void old_kernels_get_only_the_fields_that_they_know(void **state)
     const struct source *tried[] = {&source_faults, &source_ibs, &source_pebs};
     for (size_t i = 0; i < 2 * ARRAY_SIZE(tried); i++) {
         bool has_cgroups = i % 2;
-        INSTALL(tried[i / 2] == &source_ibs ? "zen2" : "skylake",
+        INSTALL(tried[i / 2] == &source_ibs ? "zen2" : "ivy-bridge",
                 has_cgroups ? LINUX_5_10 : LINUX_5_4);
         AUTO_PLAN struct sampling_plan plan = plan_for(OPTIONS(.source = tried[i / 2]), SCOPE_TASK);
         const struct perf_event_attr *attr = &plan.events[0].attr;
@@ -258,21 +121,18 @@ static void auto_passes_over_hardware_that_does_not_deliver(void **state)
     check_auto_falls_back("hold no data address");
     assert_refused(refusal_of(OPTIONS(.source = &source_pebs), SCOPE_TASK), "no data address",
                    "timer");
-    INSTALL("zen4", LINUX_6_12, .samples = SAMPLES_NONE);
+    INSTALL("zen2", LINUX_6_12, .samples = SAMPLES_NONE);
     check_auto_falls_back("take no samples");
     INSTALL("sapphire-rapids", LINUX_6_12, .hardware_errno = ENXIO);
     check_auto_falls_back("hypervisor");
 }
 
-static void ordinary_users_get_ibs_only_with_swfilt(void **state)
+static void ordinary_users_get_ibs_with_swfilt(void **state)
 {
-    INSTALL("zen4", LINUX_6_12, .unprivileged = true, .paranoid = 2);
-    check_auto_falls_back("no permission to open the ibs-op event");
-    INSTALL("zen4", LINUX_6_1, .unprivileged = true, .paranoid = 1);
-    check_auto_falls_back("no permission to open the ibs-op event");
     INSTALL("zen5", LINUX_7_3, .unprivileged = true, .paranoid = 2);
     AUTO_PLAN struct sampling_plan plan = plan_for(OPTIONS(0), SCOPE_TASK);
     assert_ptr_equal(plan.source, &source_ibs);
+    assert_true(plan.events[0].attr.exclude_kernel && plan.events[0].attr.config2 == 1);
     assert_refused(refusal_of(OPTIONS(0), SCOPE_CGROUP), "no permission to open the faults", "");
 }
 
@@ -324,9 +184,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tlb_misses_are_refused_where_the_kernel_hides_them),
-        cmocka_unit_test(amd_machines_get_the_exact_ibs_event),
-        cmocka_unit_test(intel_machines_get_the_exact_pebs_events),
-        cmocka_unit_test(pebs_takes_loads_unless_told_otherwise),
         cmocka_unit_test(pebs_steps_its_precision_down),
         cmocka_unit_test(a_garbled_pmu_costs_only_its_own_cpus),
         cmocka_unit_test(ibs_leaves_the_hardwares_latency_filter_off),
@@ -334,7 +191,7 @@ int main(void)
         cmocka_unit_test(old_kernels_get_only_the_fields_that_they_know),
         cmocka_unit_test(faults_with_a_period_leave_the_period_field_out),
         cmocka_unit_test(auto_passes_over_hardware_that_does_not_deliver),
-        cmocka_unit_test(ordinary_users_get_ibs_only_with_swfilt),
+        cmocka_unit_test(ordinary_users_get_ibs_with_swfilt),
         cmocka_unit_test(with_faults_alone_auto_says_what_is_missed),
         cmocka_unit_test(options_that_cannot_be_honoured_name_the_source),
     };

@@ -8,7 +8,7 @@
 struct catalog {
     struct header *header; // NULL until the stream starts
     struct totals totals;
-    uint64_t lost, throttled;
+    uint64_t lost, throttled, dropped;
     uint64_t duration; // the latest time seen; the owner raises it as the stream advances
     bool complete;
     VECTOR(struct warning *) warnings;

@@ -236,6 +236,7 @@ struct loss {
     uint64_t time;
     uint64_t lost;      // records
     uint64_t throttled; // episodes
+    uint64_t dropped;   // the part of `lost` that never left the sampling hardware
 };
 
 // What the target did from the start to `time`. Each replaces the one before.
@@ -247,6 +248,9 @@ struct totals {
     // How long hardware events should have been on a CPU, and how long they were, if that was less.
     struct optional sampling_enabled, sampling_running;
     uint64_t was_cut_off; // boolean: the kernel ended the events while the command ran on
+    // Hardware events that the samples stand for, and those that threads took with them by ending
+    // before a period had passed. Both are known only if the second is noticeable.
+    struct optional sampled_events, unsampled_events;
 };
 
 // Something that a reader of the numbers should know.

@@ -33,7 +33,11 @@ enum level {
     LEVEL_PMEM,
     LEVEL_CXL,
     LEVEL_IO,
-    LEVEL_COUNT
+    LEVEL_COUNT,
+    // Only names: samples have no level then, but a `missed_cache`.
+    LEVEL_L1_MISS = LEVEL_COUNT,
+    LEVEL_L2_MISS,
+    LEVEL_L3_MISS,
 };
 
 enum tlb {
@@ -61,13 +65,16 @@ enum cause {
     CAUSE_CLOBBERED,
     CAUSE_SEGMENT,
     CAUSE_UNDECODABLE,
+    // The CPU or the kernel gave none. Recordings store it as undecodable, which only the timer's
+    // samples can be.
+    CAUSE_UNREPORTED,
     CAUSE_COUNT,
 };
 
 // Whether the sample's instruction is known to have made an access.
 static inline bool cause_leaves_access(enum cause cause)
 {
-    return cause != CAUSE_NO_ACCESS && cause != CAUSE_UNDECODABLE;
+    return cause != CAUSE_NO_ACCESS && cause != CAUSE_UNDECODABLE && cause != CAUSE_UNREPORTED;
 }
 
 enum cpu_mode {
@@ -80,7 +87,7 @@ enum cpu_mode {
 // The names that users see, by value; NULL for 0.
 extern const char *const page_kind_names[PAGE_KIND_COUNT];
 extern const char *const op_names[OP_COUNT];
-extern const char *const level_names[LEVEL_COUNT];
+extern const char *const level_names[LEVEL_L3_MISS + 1];
 extern const char *const tlb_names[TLB_COUNT];
 extern const char *const accuracy_names[ACCURACY_PROBED + 1];
 extern const char *const cause_names[CAUSE_COUNT];
@@ -117,6 +124,7 @@ enum sample_column {
     SAMPLE_CODE_MAPPING,
     SAMPLE_CODE_PAGE_SHIFT,
     SAMPLE_CODE_PAGE_KIND,
+    SAMPLE_MISSED_CACHE,
     SAMPLE_COLUMN_COUNT,
 };
 
@@ -156,13 +164,25 @@ struct sample {
             uint64_t origin_below, origin_above;
             // The same as mapping, page_shift and page_kind, for the instruction's address.
             uint64_t code_mapping, code_page_shift, code_page_kind;
+            uint64_t missed_cache; // without a level: the last one known to be missed, 1 to 3
         };
         uint64_t values[SAMPLE_COLUMN_COUNT];
     };
 };
 
-_Static_assert(offsetof(struct sample, code_page_kind) == SAMPLE_CODE_PAGE_KIND * sizeof(uint64_t),
+_Static_assert(offsetof(struct sample, missed_cache) == SAMPLE_MISSED_CACHE * sizeof(uint64_t),
                "fields and columns must agree");
+
+static inline void sample_set_level(struct sample *sample, enum level level)
+{
+    sample->level = level < LEVEL_COUNT ? level : LEVEL_UNKNOWN;
+    sample->missed_cache = level < LEVEL_COUNT ? 0 : level - LEVEL_L1_MISS + 1;
+}
+
+static inline enum level sample_level(const struct sample *sample)
+{
+    return sample->missed_cache ? LEVEL_L1_MISS + sample->missed_cache - 1 : sample->level;
+}
 
 // Samples in roughly rising time order. Columns outside `present` are NULL.
 struct batch {

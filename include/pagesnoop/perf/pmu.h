@@ -23,6 +23,26 @@ char *sysroot_path(const char *path);
 bool pmu_open(struct pmu *pmu, const char *name);
 void pmu_close(struct pmu *pmu);
 
+enum {
+    MOST_CORE_PMUS = 4
+};
+
+// The PMUs of an x86 CPU's cores: one, or on a hybrid CPU one for each kind of core.
+struct core_pmus {
+    struct pmu items[MOST_CORE_PMUS];
+    size_t count;
+};
+
+#define AUTO_CORE_PMUS AUTO(core_pmus_close)
+
+void core_pmus_open(struct core_pmus *pmus);
+void core_pmus_close(struct core_pmus *pmus);
+
+// One of the kernel's generic hardware events counts on a single kind of core. This makes a copy of
+// `attr` for each kind, and returns how many that is.
+size_t core_pmus_spread(const struct perf_event_attr *attr,
+                        struct perf_event_attr copies[MOST_CORE_PMUS]);
+
 typedef VECTOR(char *) pmu_names;
 // Appends the names of all PMUs, in order. Free each.
 void pmu_list(pmu_names *names);

@@ -17,7 +17,7 @@ BEGIN {
     may_use["perf_data"] = "base model perf source pipeline"
     may_use["store"] = "base model"
     may_use["query"] = "base model runtime"
-    may_use["tally"] = "base model query"
+    may_use["tally"] = "base model runtime query"
     may_use["diff"] = "base model query tally"
     may_use["advice"] = "base model runtime query"
     may_use["trial"] = "base model perf host runtime pages query advice"

@@ -1,10 +1,10 @@
-// The trial of a command: each setting is profiled once, and those that change something are timed.
+// The trial of a command: each variant is profiled once, and those that change something are timed.
 #include "pagesnoop/actions/trial.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/capture/launch.h"
-#include "pagesnoop/trial/settings.h"
+#include "pagesnoop/trial/variants.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,7 +30,7 @@ struct trial {
     const struct trial_options *options;
     const struct listener *listener;
     struct trial_result *result;
-    launch_settings settings; // one for each variant
+    launch_variants launches; // one for each variant
     struct runs *runs;        // likewise
     int input, output;
     off_t input_start;
@@ -38,12 +38,12 @@ struct trial {
 
 static void trial_deinit(struct trial *trial)
 {
-    for (size_t i = 0; trial->runs && i < trial->settings.count; i++) {
+    for (size_t i = 0; trial->runs && i < trial->launches.count; i++) {
         VECTOR_FREE(&trial->runs[i].times);
         VECTOR_FREE(&trial->runs[i].peaks);
     }
     free(trial->runs);
-    launch_settings_deinit(&trial->settings);
+    launch_variants_deinit(&trial->launches);
     close_fd(&trial->input);
     close_fd(&trial->output);
 }
@@ -66,7 +66,7 @@ static struct error *open_streams(struct trial *trial)
                : NULL;
 }
 
-static struct target prepare_run(const struct trial *trial, const struct launch_setting *setting)
+static struct target prepare_run(const struct trial *trial, const struct launch_variant *way)
 {
     lseek(trial->input, trial->input_start, SEEK_SET);
     if (ftruncate(trial->output, 0))
@@ -74,11 +74,11 @@ static struct target prepare_run(const struct trial *trial, const struct launch_
     return (struct target){.command = trial->options->session.capture.target.command,
                            .command_input_fd = trial->input,
                            .command_output_fd = trial->output,
-                           .command_environment = setting->environment,
-                           .command_disables_thp = setting->disables_thp};
+                           .command_environment = way->environment,
+                           .command_disables_thp = way->disables_thp};
 }
 
-static struct error *check_status(const struct trial *trial, const struct launch_setting *setting,
+static struct error *check_status(const struct trial *trial, const struct launch_variant *way,
                                   int status)
 {
     if (!status)
@@ -89,8 +89,8 @@ static struct error *check_status(const struct trial *trial, const struct launch
         pread(trial->output, tail, SHOWN_OUTPUT, size > SHOWN_OUTPUT ? size - SHOWN_OUTPUT : 0);
     struct error *error =
         WIFEXITED(status)
-            ? error_new("a run (%s) failed with status %d", setting->name, WEXITSTATUS(status))
-            : error_new("a run (%s) was ended by signal %d", setting->name, WTERMSIG(status));
+            ? error_new("a run (%s) failed with status %d", way->name, WEXITSTATUS(status))
+            : error_new("a run (%s) was ended by signal %d", way->name, WTERMSIG(status));
     if (length <= 0)
         return error_hint(error, "it printed nothing");
     return error_hint(error, "%s:\n%.*s",
@@ -98,12 +98,12 @@ static struct error *check_status(const struct trial *trial, const struct launch
                       (int)length - (tail[length - 1] == '\n'), tail);
 }
 
-// Adds the setting's variant. The run also warms the caches for the timed ones.
-static struct error *profile_run(struct trial *trial, const struct launch_setting *setting,
+// Adds the variant to the result. The run also warms the caches for the timed ones.
+static struct error *profile_run(struct trial *trial, const struct launch_variant *way,
                                  struct advisor *advisor)
 {
     struct session_options sampling = trial->options->session;
-    sampling.capture.target = prepare_run(trial, setting);
+    sampling.capture.target = prepare_run(trial, way);
     sampling.capture.duration = 0;
     sampling.repeats = trial->result->variants.count;
     sample_densely(&sampling.capture.sampling);
@@ -115,28 +115,28 @@ static struct error *profile_run(struct trial *trial, const struct launch_settin
     bool is_told = summary->evidence.samples >= FEWEST_SAMPLES && !summary_share_is_open(summary);
     VECTOR_PUSH(
         &trial->result->variants,
-        (struct variant){.name = setting->name,
+        (struct variant){.name = way->name,
                          .huge_percent = is_told ? huge_share_percent(&summary->all) : CELL_EMPTY});
-    return check_status(trial, setting, advisor->result.command_status);
+    return check_status(trial, way, advisor->result.command_status);
 }
 
 static struct error *survey(struct trial *trial, struct advisor *first)
 {
     struct trial_result *result = trial->result;
-    TRY(profile_run(trial, &(struct launch_setting){.name = "as-is"}, first));
+    TRY(profile_run(trial, &(struct launch_variant){.name = "as-is"}, first));
     struct cell as_is = result->variants.items[0].huge_percent;
-    launch_settings_find(&first->snapshots, as_is.real >= LEAST_CHANGE, &trial->settings);
-    trial->runs = xcalloc(trial->settings.count, sizeof(*trial->runs));
-    uint64_t most = trial->settings.count * (trial->options->runs + 1) - 1;
+    launch_variants_find(&first->snapshots, as_is.real >= LEAST_CHANGE, &trial->launches);
+    trial->runs = xcalloc(trial->launches.count, sizeof(*trial->runs));
+    uint64_t most = trial->launches.count * (trial->options->runs + 1) - 1;
     notify(trial->listener, NOTICE_NOTE,
            "one run took %s; up to %" PRIu64 " more follow, in about %s",
            format_duration(first->result.progress.elapsed).text, most,
            format_duration(most * first->result.progress.elapsed).text);
 
-    for (size_t i = 1; i < trial->settings.count; i++) {
+    for (size_t i = 1; i < trial->launches.count; i++) {
         AUTO_ADVISOR struct advisor advisor;
         advisor_init(&advisor);
-        TRY(profile_run(trial, &trial->settings.items[i], &advisor));
+        TRY(profile_run(trial, &trial->launches.items[i], &advisor));
         struct variant *variant = &result->variants.items[i];
         bool is_told = as_is.known && variant->huge_percent.known;
         variant->changes_nothing =
@@ -153,8 +153,8 @@ static struct error *survey(struct trial *trial, struct advisor *first)
 // A signal is passed on to the command, and is then an error with the errnum EINTR.
 static struct error *time_run(struct trial *trial, size_t variant)
 {
-    const struct launch_setting *setting = &trial->settings.items[variant];
-    struct target target = prepare_run(trial, setting);
+    const struct launch_variant *way = &trial->launches.items[variant];
+    struct target target = prepare_run(trial, way);
     AUTO(launch_deinit) struct launch launch = {0};
     TRY(launch_prepare(&launch, &target));
     sigset_t awaited = ending_signals(), previous;
@@ -176,7 +176,7 @@ static struct error *time_run(struct trial *trial, size_t variant)
             kill(launch.pid, received);
         error = error_errno(EINTR, "the trial was cut short");
     }
-    TRY(error ?: check_status(trial, setting, launch.status));
+    TRY(error ?: check_status(trial, way, launch.status));
     VECTOR_PUSH(&trial->runs[variant].times, time);
     VECTOR_PUSH(&trial->runs[variant].peaks, (uint64_t)launch.usage.ru_maxrss * KIB);
     return NULL;
@@ -184,9 +184,9 @@ static struct error *time_run(struct trial *trial, size_t variant)
 
 static struct error *run_rounds(struct trial *trial)
 {
-    AUTO_FREE size_t *order = xcalloc(trial->settings.count, sizeof(*order));
+    AUTO_FREE size_t *order = xcalloc(trial->launches.count, sizeof(*order));
     size_t count = 0;
-    for (size_t i = 0; i < trial->settings.count; i++)
+    for (size_t i = 0; i < trial->launches.count; i++)
         if (!trial->result->variants.items[i].changes_nothing)
             order[count++] = i;
     for (uint64_t round = 0; round < trial->options->runs && count > 1; round++) {
@@ -194,7 +194,7 @@ static struct error *run_rounds(struct trial *trial)
         for (size_t i = 0; i < count; i++) {
             notify(trial->listener, NOTICE_PROGRESS,
                    "round %" PRIu64 " of %" PRIu64 ": %s (Ctrl-C ends)", round + 1,
-                   trial->options->runs, trial->settings.items[order[i]].name);
+                   trial->options->runs, trial->launches.items[order[i]].name);
             TRY(time_run(trial, order[i]));
         }
     }
@@ -223,7 +223,7 @@ static void conclude(struct trial *trial)
         variant->speedup = i ? speedup_estimate(&variant->pairs, result->was_interrupted)
                              : (struct speedup){true, 1, 1, 1, SPEED_SAME, 0};
         if (i && !variant->changes_nothing)
-            variant->fix = launch_setting_line(&trial->settings.items[i],
+            variant->fix = launch_variant_line(&trial->launches.items[i],
                                                trial->options->session.capture.target.command);
     }
     for (size_t i = 0; i < result->variants.count; i++) {
@@ -246,7 +246,7 @@ struct error *trial_of_command(const struct trial_options *options, struct advis
     result->measure = MEASURE_WALL_TIME;
     notify(trial.listener, NOTICE_NOTE,
            "the command will run many times: %" PRIu64
-           " as it is and for each setting; whatever it changes, it will change again",
+           " as it is and for each variant; whatever it changes, it will change again",
            options->runs + 1);
     TRY(open_streams(&trial));
     TRY(survey(&trial, advisor));

@@ -1,5 +1,6 @@
 #include "advice/code_fixes.h"
 
+#include "advice/runtime_fixes.h"
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/units.h"
@@ -8,9 +9,11 @@
 
 #define NODE_OPTION "--use-largepages=on"
 
-static bool is_node(const struct subject *subject)
+static bool node_can_copy(const struct subject *subject)
 {
-    return subject_runs(subject, "node") &&
+    struct owner_evidence evidence = snapshot_evidence(subject->process, NULL);
+    return runtime_is_in(&runtime_v8, &evidence) &&
+           !word_list_has(evidence.runtimes, NODE_KEEPS_TEXT) &&
            !strcmp(subject->mapping->name, subject->process->executable);
 }
 
@@ -39,8 +42,7 @@ static void collapse_live(struct fix *fix, const struct subject *subject, uint64
 {
     struct subject later = *subject;
     later.has_exited |= fix->restart;
-    AUTO_FREE char *command =
-        budget_command("promote", &later, budget ?: 8 * subject->snapshots->pmd_size);
+    AUTO_FREE char *command = budget_command("promote", &later, budget);
     fix_add_step(fix, command, "%s root, collapse the hot blocks",
                  fix->restart ? "Restart it. Then as" : "As");
 }
@@ -61,7 +63,7 @@ static void fix_text(struct fix *fix, const struct subject *subject, unsigned re
                      uint64_t budget)
 {
     fix->runtime = "code in a file";
-    if (is_node(subject) && !subject_can_collapse(subject, reasons)) {
+    if (node_can_copy(subject) && !subject_can_collapse(subject, reasons)) {
         copy_node_text(fix, subject, reasons);
         return;
     }
@@ -84,7 +86,7 @@ static void fix_text(struct fix *fix, const struct subject *subject, unsigned re
         return;
     }
     collapse_live(fix, subject, budget);
-    fix->alternative = is_node(subject)
+    fix->alternative = node_can_copy(subject)
                            ? xstrdup("For it to last, restart node with " NODE_OPTION ".")
                            : xstrdup("For it to last, have the program call madvise(MADV_COLLAPSE) "
                                      "on its hot text when it starts.");
@@ -93,16 +95,15 @@ static void fix_text(struct fix *fix, const struct subject *subject, unsigned re
                  "The page cache is shared, so this affects every process that maps the file.");
 }
 
-static void fix_code_cache(struct fix *fix, const struct subject *subject, unsigned reasons)
+static void fix_code_cache(struct fix *fix, const struct subject *subject, unsigned reasons,
+                           uint64_t budget)
 {
     fix->runtime = "the JVM's code cache";
     if (reasons & BECAUSE(THP_OFF))
         fix_set_knob(fix, subject, subject_policy(subject).knob, "madvise",
                      "allow huge pages for programs that ask for them");
-    fix_add_step(fix, "-XX:+UseTransparentHugePages", "Restart the JVM with");
-    fix_add_undo(fix, "Take the option out.");
-    fix_add_risk(fix, "It puts the Java heap on huge pages too.");
-    fix->restart = true;
+    runtime_ask(fix, subject, reasons, budget);
+    fix_add_risk(fix, "A setting puts the Java heap on huge pages too.");
 }
 
 bool fix_code(struct fix *fix, const struct subject *subject, unsigned reasons, uint64_t budget)
@@ -112,8 +113,7 @@ bool fix_code(struct fix *fix, const struct subject *subject, unsigned reasons, 
         return false;
     if (subject_is_text(subject))
         fix_text(fix, subject, reasons, budget);
-    else if (strstr(subject->process->runtimes, "libjvm.") &&
-             !mapping_has_flag(subject->mapping, "hg"))
-        fix_code_cache(fix, subject, reasons);
+    else if (subject_runtime(subject) == &runtime_jvm && !mapping_has_flag(subject->mapping, "hg"))
+        fix_code_cache(fix, subject, reasons, budget);
     return fix->runtime;
 }

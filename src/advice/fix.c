@@ -57,7 +57,8 @@ char *budget_command(const char *command, const struct subject *subject, uint64_
     AUTO_FREE char *pid =
         subject->has_exited ? xstrdup("PID") : xasprintf("%" PRIu64, subject->pid);
     return xasprintf("pagesnoop %s%s -p %s --budget %" PRIu64 "M", command,
-                     subject->snapshots->is_of_code ? " --code" : "", pid, budget / MIB);
+                     subject->snapshots->is_of_code ? " --code" : "", pid,
+                     (budget ?: 8 * subject->snapshots->pmd_size) / MIB);
 }
 
 void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,
@@ -70,23 +71,6 @@ void fix_set_knob(struct fix *fix, const struct subject *subject, const char *kn
     AUTO_FREE char *before = shell_word(present);
     fix_add_step(fix, command, "As root, and again after each boot, %s", purpose);
     fix_add_undo(fix, "Write %s back to %s.", before, strrchr(knob, '/') + 1);
-}
-
-void fix_set_environment(struct fix *fix, const struct subject *subject, const char *assignments)
-{
-    const char *slash = strrchr(subject->process->cgroup, '/');
-    const char *suffix = slash ? strrchr(slash, '.') : NULL;
-    if (suffix && !strcmp(suffix, ".service")) {
-        AUTO_FREE char *unit = shell_word(slash + 1);
-        fix_add_step(fix, assignments,
-                     "Restart it with this in its environment (an Environment= line in systemctl "
-                     "edit %s)",
-                     unit);
-    } else {
-        fix_add_step(fix, assignments, "Restart it with this in its environment");
-    }
-    fix_add_undo(fix, "Restart it in its old environment.");
-    fix->restart = true;
 }
 
 char *fix_line(struct fix *fix)

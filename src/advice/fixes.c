@@ -1,8 +1,8 @@
 #include "pagesnoop/advice/fixes.h"
 
-#include "pagesnoop/advice/runtime_fixes.h"
-
 #include "advice/code_fixes.h"
+#include "advice/deployment.h"
+#include "advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
 
 #include <inttypes.h>
@@ -84,18 +84,47 @@ static void fix_populated(struct fix *fix, const struct subject *subject, uint64
     fix_add_undo(fix, "Take the change back and restart.");
 }
 
-static void fix_eligible(struct fix *fix, const struct subject *subject, uint64_t budget)
+// What keeps huge pages whole, by what broke them.
+static const char *lasting_cure(unsigned reasons)
+{
+    if (reasons & BECAUSE(MOVED))
+        return "No restart helps. For it to last, have the program allocate this memory at its "
+               "final size, or reserve the addresses first and grow in place.";
+    if (reasons & BECAUSE(SPLIT))
+        return "No restart helps. For it to last, have the program start others with posix_spawn "
+               "and not fork, or mark this memory MADV_DONTFORK; and release or protect only whole "
+               "huge pages.";
+    if (reasons & BECAUSE(SWAPPED))
+        return "For it to last, keep it out of swap: write 0 to its cgroup's memory.swap.max, or "
+               "have it lock this memory.";
+    return "If they were allowed too late, or none was free, a restart while huge pages are free "
+           "makes it last. None does if the program splits them itself, as realloc and a write "
+           "after fork do.";
+}
+
+static void fix_eligible(struct fix *fix, const struct subject *subject, unsigned reasons,
+                         uint64_t budget)
 {
     AUTO_FREE char *command = budget_command("promote", subject, budget);
     fix->runtime = "memory that is allowed huge pages";
     fix_add_step(fix, command,
                  "As root, collapse the blocks now, rather than wait for khugepaged to find them");
-    fix->alternative =
-        xstrdup("For it to last, restart the program while huge pages are free: these were allowed "
-                "too late, or none was free, or they were split.");
+    fix->alternative = xstrdup(lasting_cure(reasons));
     fix_add_undo(fix, "They stay huge until the program frees them or restarts.");
     fix_add_risk(fix, "A thread that touches a block waits while it is copied. If the program "
                       "releases or protects parts of a huge page, it splits again.");
+}
+
+static void fix_merged(struct fix *fix, const struct subject *subject)
+{
+    fix->runtime = "memory that KSM merges";
+    fix_add_step(fix, NULL,
+                 "Restart it without whatever offers this memory to KSM: madvise(MADV_MERGEABLE), "
+                 "MemoryKSM= in its unit, or for QEMU the default of -machine mem-merge");
+    fix->restart = true;
+    fix_add_undo(fix, "Take the change back and restart.");
+    fix_add_risk(fix, "Up to %s that is now shared takes up memory again.",
+                 format_size(subject->mapping->merged).text);
 }
 
 static void allow_shmem(struct fix *fix, const struct subject *subject, bool asks)
@@ -126,19 +155,31 @@ static void ask_for_whole_blocks(struct fix *fix, const struct subject *subject)
                  format_size(subject->snapshots->pmd_size).text);
 }
 
-static void clear_the_way(struct fix *fix, const struct subject *subject, unsigned reasons)
+static void undo_thp_switch(struct fix *fix, const struct subject *subject, bool is_off)
 {
-    struct short_text size = format_size(subject->snapshots->pmd_size);
-    if (reasons & BECAUSE(PROCESS_DISABLED))
+    const struct runtime *disabler = subject_thp_disabler(subject);
+    if (is_off && disabler->disables_thp.who)
+        fix_add_step(fix, disabler->disables_thp.literal, "%s", disabler->disables_thp.cure);
+    else if (deploy_unit_switch(fix, subject, "system"))
+        fix_add_risk(fix, "MemoryTHP= cannot undo what the program, or a script that starts it, "
+                          "does itself with PR_SET_THP_DISABLE.");
+    else if (is_off)
         fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
                      "Find who turns THP off: grep THP_enabled /proc/PID/status for %" PRIu64
                      " and its parents, since the switch survives fork and exec. Remove that "
                      "setting, or have the program call",
                      subject->pid);
-    if (subject_confines_itself(subject, reasons))
+    else
         fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
                      "Find who sets PR_THP_DISABLE_EXCEPT_ADVISED, in this process or a parent. "
                      "Remove that setting, or have the program call");
+}
+
+static void clear_the_way(struct fix *fix, const struct subject *subject, unsigned reasons)
+{
+    struct short_text size = format_size(subject->snapshots->pmd_size);
+    if ((reasons & BECAUSE(PROCESS_DISABLED)) || subject_confines_itself(subject, reasons))
+        undo_thp_switch(fix, subject, reasons & BECAUSE(PROCESS_DISABLED));
     if (reasons & BECAUSE(NOHUGEPAGE))
         fix_add_step(fix, NULL,
                      "Find out why the program or its allocator calls madvise(MADV_NOHUGEPAGE) "
@@ -174,8 +215,11 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
 }
 
 static void fix_by_policy(struct fix *fix, const struct subject *subject, unsigned reasons,
-                          const struct runtime *runtime)
+                          uint64_t budget)
 {
+    const struct runtime *runtime = subject_runtime(subject);
+    const struct runtime_setting *setting = subject_setting(subject);
+    bool never_asks = setting && setting->none;
     struct policy policy = subject_policy(subject);
     if (!policy.value) {
         fix_add_step(fix, NULL, "Boot a kernel that is built with CONFIG_TRANSPARENT_HUGEPAGE");
@@ -187,14 +231,17 @@ static void fix_by_policy(struct fix *fix, const struct subject *subject, unsign
                     (reasons & (BECAUSE(NOT_ADVISED) | BECAUSE(NOHUGEPAGE)) &&
                      strstr(policy.value, "advise")) ||
                     (reasons & BECAUSE(SHMEM_POLICY) && runtime->asks_for_shmem);
-    clear_the_way(fix, subject, reasons);
+    // Its users cannot change how such a runtime maps its memory.
+    clear_the_way(fix, subject, never_asks ? reasons & ~BECAUSE(UNALIGNED) : reasons);
     if (reasons & BECAUSE(SHMEM_POLICY))
         allow_shmem(fix, subject, asks || must_ask);
-    if ((reasons & BECAUSE(THP_OFF)) && (asks || !runtime->never_asks))
+    if ((reasons & BECAUSE(THP_OFF)) && (asks || !never_asks))
         fix_set_knob(fix, subject, policy.knob, "madvise",
                      "allow huge pages for programs that ask for them");
     if (must_ask && !asks)
-        runtime->ask(fix, subject);
+        runtime_ask(fix, subject, reasons, budget);
+    if (fix->is_whole)
+        return;
     if (!fix->restart) {
         fix_add_step(fix, NULL, "Restart it%s: pages that are there already keep their size",
                      *subject->mapping->mount_point ? ", with the file made anew" : "");
@@ -203,7 +250,17 @@ static void fix_by_policy(struct fix *fix, const struct subject *subject, unsign
     if (!fix->undo.size)
         fix_add_undo(fix, "Take the change back and restart.");
     add_bloat_risk(fix, subject);
-    add_stall_risk(fix, subject, asks || (must_ask && !runtime->never_asks));
+    add_stall_risk(fix, subject, asks || must_ask);
+}
+
+static void fix_own_way(struct fix *fix, const struct subject *subject, unsigned reasons,
+                        uint64_t budget)
+{
+    const struct runtime_setting *setting = subject_setting(subject);
+    runtime_ask(fix, subject, reasons, budget);
+    if ((reasons & BECAUSE(THP_OFF)) && setting && !setting->none && !setting->hugetlb_bytes)
+        fix_set_knob(fix, subject, subject_policy(subject).knob, "madvise",
+                     "and before that restart, allow huge pages for programs that ask for them");
 }
 
 // khugepaged makes a huge page of any allowed block that lacks at most this many pages.
@@ -217,7 +274,7 @@ static void offer_less_filling(struct fix *fix, const struct subject *subject)
                                      knob, pages);
 }
 
-static void fix_cold(struct fix *fix, const struct subject *subject, const struct runtime *runtime)
+static void fix_cold(struct fix *fix, const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
     if (mapping_has_flag(mapping, "ht")) {
@@ -226,9 +283,8 @@ static void fix_cold(struct fix *fix, const struct subject *subject, const struc
                      "If it stays unused under full load, configure the program to take less, and "
                      "shrink the pool to match");
         fix->restart = true;
-    } else if (runtime->refuse) {
-        runtime->refuse(fix, subject);
-    } else {
+    } else if (!runtime_refuse(fix, subject) &&
+               (mapping_has_flag(mapping, "hg") || !deploy_unit_switch(fix, subject, "madvise"))) {
         fix_add_step(fix, NULL, "%s, and compare resident memory and speed",
                      mapping_has_flag(mapping, "hg")
                          ? "Restart it without the setting or the madvise call that asks for huge "
@@ -270,24 +326,26 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
     if (!subject->mapping || !reasons || reasons & (BECAUSE(UNKNOWN) | BECAUSE(DEVICE)) ||
         fix_code(fix, subject, reasons, trial_budget))
         return;
-    const struct runtime *runtime =
-        reasons & BECAUSE(NOT_ADVISED) ? runtime_to_ask(subject) : runtime_of(subject);
-    bool has_asked = reasons & (BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY)) &&
-                     mapping_has_flag(subject->mapping, "hg");
-    fix->runtime = runtime->name;
+    const struct runtime *runtime = subject_runtime(subject);
+    bool has_asked = reasons & BECAUSE_OF_HISTORY && mapping_has_flag(subject->mapping, "hg");
+    bool has_own_way = has_asked ? subject_asks_in_vain(subject) && subject_setting(subject)
+                                 : subject_has_own_way(subject);
+    fix->runtime = runtime->title;
     fix->caution = reasons & BECAUSE(COLD) ? NULL : runtime->caution;
     if (reasons & BECAUSE(COLD))
-        fix_cold(fix, subject, runtime);
+        fix_cold(fix, subject);
     else if (reasons & BECAUSE(FILE_BACKED))
         fix_file(fix, subject);
-    else if (runtime->has_own_way && !has_asked)
-        runtime->ask(fix, subject);
+    else if (has_own_way)
+        fix_own_way(fix, subject, reasons, trial_budget);
     else if (reasons & BECAUSE(POPULATED_EARLY))
         fix_populated(fix, subject, trial_budget);
-    else if (reasons & BECAUSE(ELIGIBLE))
-        fix_eligible(fix, subject, trial_budget);
+    else if (reasons & BECAUSE(MERGED))
+        fix_merged(fix, subject);
+    else if (reasons & BECAUSE_OF_HISTORY)
+        fix_eligible(fix, subject, reasons, trial_budget);
     else
-        fix_by_policy(fix, subject, reasons, runtime);
+        fix_by_policy(fix, subject, reasons, trial_budget);
     if (reasons & BECAUSE(UNALIGNED) &&
         !(reasons & (BECAUSE(PROCESS_DISABLED) | BECAUSE(NOHUGEPAGE))) &&
         subject->mapping->backing == BACKING_ANON && !fix->alternative)

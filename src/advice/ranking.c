@@ -2,7 +2,6 @@
 
 #include "advice/merit.h"
 #include "pagesnoop/advice/fixes.h"
-#include "pagesnoop/advice/runtime_fixes.h"
 
 #include <math.h>
 #include <string.h>
@@ -32,7 +31,8 @@ struct ranker {
 static struct family *family_of(struct ranker *ranker, const struct sampled_mapping *sampled)
 {
     const char *name = sampled->mapping->name;
-    const struct runtime *runtime = sampled->subject.mapping ? runtime_of(&sampled->subject) : NULL;
+    const struct runtime *runtime =
+        sampled->subject.mapping ? subject_runtime(&sampled->subject) : NULL;
     uint64_t kind =
         hash_bytes(name, strlen(name)) ^ hash_u64(hash_u64((uintptr_t)runtime) + sampled->reasons);
     union map_value *slot = map_slot(&ranker->families, mapping_holder(sampled->mapping), kind);

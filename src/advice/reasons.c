@@ -1,7 +1,6 @@
 #include "pagesnoop/advice/reasons.h"
 
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/model/owner.h"
 
 #include <string.h>
 
@@ -17,6 +16,10 @@ const char *const reason_names[REASON_COUNT] = {"not-advised",
                                                 "userfaultfd",
                                                 "guard-regions",
                                                 "populated-early",
+                                                "moved",
+                                                "split",
+                                                "swapped",
+                                                "merged",
                                                 "unwritten-since-fork",
                                                 "small-segment",
                                                 "text-unsupported",
@@ -25,8 +28,6 @@ const char *const reason_names[REASON_COUNT] = {"not-advised",
                                                 "eligible",
                                                 "cold",
                                                 "unknown"};
-
-#define OTHER_MARIADB_BUFFERS (320 * MIB)
 
 static bool is(const char *value, const char *word)
 {
@@ -43,9 +44,31 @@ static bool forbids(const char *policy)
     return is(policy, "never") || is(policy, "deny");
 }
 
-enum owner subject_owner(const struct subject *subject)
+const struct runtime *subject_thp_disabler(const struct subject *subject)
 {
-    return subject->variable ? OWNER_STATIC : snapshot_owner(subject->process, subject->mapping);
+    struct owner_evidence evidence = snapshot_evidence(subject->process, NULL);
+    for (size_t i = 0; i < RUNTIME_COUNT; i++)
+        if (runtimes[i]->disables_thp.who && runtime_is_in(runtimes[i], &evidence))
+            return runtimes[i];
+    return &runtime_unknown;
+}
+
+const struct runtime *subject_runtime(const struct subject *subject)
+{
+    struct owner_evidence evidence = snapshot_evidence(subject->process, subject->mapping);
+    return subject->variable ? &runtime_static : runtime_managing(&evidence);
+}
+
+const struct runtime_setting *subject_setting(const struct subject *subject)
+{
+    struct owner_evidence evidence = snapshot_evidence(subject->process, subject->mapping);
+    return runtime_setting_for(subject_runtime(subject), &evidence);
+}
+
+bool subject_has_own_way(const struct subject *subject)
+{
+    const struct runtime_setting *setting = subject_setting(subject);
+    return setting && (setting->hugetlb_bytes || subject_runtime(subject)->has_own_way);
 }
 
 // SysV memory ignores the setting for each size.
@@ -65,21 +88,24 @@ struct policy subject_policy(const struct subject *subject)
     return (struct policy){setting->last, setting->name};
 }
 
-bool subject_runs(const struct subject *subject, const char *prefix)
-{
-    const char *slash = strrchr(subject->process->executable, '/');
-    return slash && starts_with(slash + 1, prefix);
-}
-
+// The setting covers all of the runtime's mappings, and not only this one.
 uint64_t subject_hugetlb_need(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
-    uint64_t size = mapping->end - mapping->start;
-    uint64_t page = subject->snapshots->pmd_size;
-    enum owner owner = size >= page ? subject_owner(subject) : OWNER_UNKNOWN;
-    // MariaDB's key, page and log buffers come out of the pool first.
-    size += owner == OWNER_INNODB ? OTHER_MARIADB_BUFFERS : 0;
-    return owner == OWNER_POSTGRESQL || owner == OWNER_INNODB ? align_up(size, page) / page : 0;
+    uint64_t page = subject->snapshots->pmd_size, mapped = 0;
+    const struct runtime_setting *setting =
+        mapping->end - mapping->start >= page ? subject_setting(subject) : NULL;
+    if (!setting || !setting->hugetlb_bytes)
+        return 0;
+    VECTOR_FOR_EACH(range,
+                    &snapshot_index_process(subject->snapshots, mapping->process)->mappings) {
+        struct subject other = {subject->snapshots, subject->pid, subject->process,
+                                .mapping = range->mapping};
+        if (range->end - range->start >= page && !mapping_has_flag(range->mapping, "ht") &&
+            subject_setting(&other) == setting)
+            mapped += range->end - range->start;
+    }
+    return align_up(setting->hugetlb_bytes(mapped, subject->process->resident), page) / page;
 }
 
 static bool holds_a_block(const struct subject *subject)
@@ -148,14 +174,38 @@ static bool was_populated_early(const struct subject *subject)
             (fallbacks.known && fallbacks.value < small / subject->snapshots->pmd_size));
 }
 
+const char *subject_asks_in_vain(const struct subject *subject)
+{
+    struct owner_evidence evidence = snapshot_evidence(subject->process, subject->mapping);
+    return mapping_has_flag(subject->mapping, "hg") ? owner_identify(&evidence)->asks_in_vain
+                                                    : NULL;
+}
+
 static unsigned hole_reasons(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
     bool is_fenced = mapping->guarded && !mapping->role && !holds_a_block(subject);
-    return (mapping_has_flag(mapping, "um") && mapping->resident < mapping->end - mapping->start
-                ? BECAUSE(USERFAULTFD)
-                : 0) |
+    bool is_served =
+        mapping_has_flag(mapping, "uw") || mapping_has_flag(mapping, "ui") ||
+        (mapping_has_flag(mapping, "um") && mapping->resident < mapping->end - mapping->start);
+    return (is_served ? BECAUSE(USERFAULTFD) : 0) |
            (is_fenced || mapping_has_flag(mapping, "gu") ? BECAUSE(GUARD_REGIONS) : 0);
+}
+
+// One page that is swapped or merged costs its block the huge page.
+static unsigned history_reason(const struct subject *subject)
+{
+    const struct mapping_snapshot *mapping = subject->mapping;
+    uint64_t blocks = (mapping->resident - mapping->huge) / subject->snapshots->pmd_size;
+    uint64_t one_page_each = max_u64(blocks, 1) * subject->snapshots->base_page_size;
+    if (mapping->merged >= one_page_each)
+        return BECAUSE(MERGED);
+    if (mapping->broken)
+        return mapping->broken == BROKEN_BY_MOVE ? BECAUSE(MOVED) : BECAUSE(SPLIT);
+    if (mapping->swapped >= one_page_each)
+        return BECAUSE(SWAPPED);
+    return subject_asks_in_vain(subject) || was_populated_early(subject) ? BECAUSE(POPULATED_EARLY)
+                                                                         : BECAUSE(ELIGIBLE);
 }
 
 // Where no setting and no layout is in the way.
@@ -163,7 +213,7 @@ static unsigned remaining_reason(const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
     if (!mapping->eligible.known || mapping->eligible.value || subject_is_text(subject))
-        return was_populated_early(subject) ? BECAUSE(POPULATED_EARLY) : BECAUSE(ELIGIBLE);
+        return history_reason(subject);
     // PR_THP_DISABLE_EXCEPT_ADVISED shows nowhere but in the kernel's verdict on each mapping.
     return mapping_has_flag(mapping, "hg") ? BECAUSE(UNKNOWN) : BECAUSE(NOT_ADVISED);
 }
@@ -209,7 +259,7 @@ bool subject_confines_itself(const struct subject *subject, unsigned reasons)
 bool subject_can_collapse(const struct subject *subject, unsigned reasons)
 {
     unsigned overridden = BECAUSE(NOT_ADVISED) | BECAUSE(THP_OFF) | BECAUSE(SHMEM_POLICY) |
-                          BECAUSE(HUGETLB_POOL) | BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) |
+                          BECAUSE(HUGETLB_POOL) | (BECAUSE_OF_HISTORY & ~BECAUSE(MERGED)) |
                           BECAUSE(NOT_WRITTEN_BACK);
     if (!reasons || (reasons & ~overridden))
         return false;
@@ -286,10 +336,16 @@ char *reason_explain(const struct subject *subject, enum reason reason)
     static const char *const plain[REASON_COUNT] = {
         [REASON_NOHUGEPAGE] = "it is marked MADV_NOHUGEPAGE",
         [REASON_PROCESS_DISABLED] = "the process, or whatever started it, set PR_SET_THP_DISABLE",
+        [REASON_MOVED] = ("these were huge pages until mremap, as realloc calls it, moved them by "
+                          "a distance that is no multiple of their size"),
+        [REASON_SPLIT] = ("these were huge pages until a part of each was written after a fork, or "
+                          "was released or protected"),
+        [REASON_SWAPPED] = "it has been swapped out, and comes back in base pages",
+        [REASON_MERGED] = "KSM splits huge pages to merge the equal pages in them",
         [REASON_FILE_BACKED] =
             "it maps a file, which has huge pages only where the file system read it in that size",
-        [REASON_USERFAULTFD] =
-            "userfaultfd serves it page by page, and the kernel may not fill its holes",
+        [REASON_USERFAULTFD] = "userfaultfd serves it page by page, and the kernel may not fill "
+                               "its holes or lift its protection",
         [REASON_GUARD_REGIONS] = "the program's guard pages split its blocks",
         [REASON_POPULATED_EARLY] =
             ("it was filled or locked before the program asked for huge pages, or in "
@@ -308,6 +364,13 @@ char *reason_explain(const struct subject *subject, enum reason reason)
                              "before that or when none was free, or have been split since"),
         [REASON_COLD] = "no sample fell on these huge pages",
     };
+    const char *own = !subject->mapping                  ? NULL
+                      : reason == REASON_POPULATED_EARLY ? subject_asks_in_vain(subject)
+                      : reason == REASON_PROCESS_DISABLED
+                          ? subject_thp_disabler(subject)->disables_thp.who
+                          : NULL;
+    if (own)
+        return xstrdup(own);
     if (plain[reason])
         return xstrdup(plain[reason]);
     if (reason == REASON_UNKNOWN)

@@ -219,7 +219,7 @@ static struct sampled_mapping *fragments_for(struct builder *builder,
     // Snapshots leave out the smallest mappings, so any that they do describe speaks for the rest.
     if (!sampled->mapping || (location->range && !sampled->subject.mapping)) {
         describe(sampled, builder, location);
-        sampled->reasons &= ~(BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) | BECAUSE(UNKNOWN));
+        sampled->reasons &= ~(BECAUSE_OF_HISTORY | BECAUSE(UNKNOWN));
         if (!(sampled->reasons & BECAUSE(SMALL_SEGMENT)))
             sampled->reasons |= BECAUSE(UNALIGNED);
     }

@@ -126,7 +126,7 @@ static uint64_t thread_pointer(struct inspector *inspector, struct tracked_proce
 
 // Looking takes at most a small share of the time, however many mappings there are.
 static bool find_owner(struct inspector *inspector, struct tracked_process *process,
-                       const struct mapping *mapping, enum owner *owner)
+                       const struct mapping *mapping, const char **owner)
 {
     enum {
         TIME_SHARE = 100

@@ -57,13 +57,13 @@ static void offer_conditions(struct partial_word word)
     AUTO_FREE char *name = xstrndup(typed, strcspn(typed, "!=~"));
     enum key key = 0;
     AUTO_ERROR struct error *error = key_parse(name, &key);
-    if (error || !key_infos[key].words)
+    size_t count = 0;
+    const char *const *words = error ? NULL : key_words(&key_infos[key], &count);
+    if (!words)
         return;
     word.fixed = (size_t)(equals + 1 - word.text);
-    for (size_t i = 0; i < key_infos[key].word_count; i++) {
-        const char *value = key_infos[key].words[i];
-        candidate_offer(last_item(word), value ? value : "unknown", "", NULL);
-    }
+    for (size_t i = 0; i < count; i++)
+        candidate_offer(last_item(word), words[i] ?: "unknown", "", NULL);
 }
 
 static void offer_columns(const struct command *command, struct partial_word word)

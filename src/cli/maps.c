@@ -177,7 +177,7 @@ static struct error *gather(const struct selection *selection, struct snapshot_i
         if (snapshot_index_process(snapshots, pid) || (i >= selection->named && pid == getpid()))
             continue;
         AUTO_MEMORY_SCAN struct memory_scan scan = {0};
-        struct memory_scan_request request = {.pid = pid, .process = pid, .every_mapping = true};
+        struct memory_scan_request request = {.pid = pid, .process = pid, .is_survey = true};
         AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
         if (!error) {
             memory_scan_visit(&scan, keep_fact, snapshots);

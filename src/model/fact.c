@@ -36,14 +36,36 @@ FACT_SCHEMA(cgroup, FACT_WITH_ID, FACT_NUMBER(cgroup, id), FACT_STRING(cgroup, p
 FACT_SCHEMA(shared, FACT_WITH_ID, FACT_NUMBER(shared, id), FACT_NUMBER(shared, device),
             FACT_NUMBER(shared, inode), FACT_STRING(shared, name));
 
+static const char *const numbered_owners[] = {NULL,
+                                              "stack",
+                                              "static",
+                                              "file",
+                                              "java-heap",
+                                              "go-heap",
+                                              "v8-heap",
+                                              "python-heap",
+                                              "postgresql-shared",
+                                              "innodb-buffer-pool",
+                                              "jemalloc",
+                                              "mimalloc",
+                                              "tcmalloc",
+                                              "glibc-malloc"};
+
+const char *mapping_recorded_owner(const struct mapping *mapping)
+{
+    return mapping->owner && *mapping->owner ? mapping->owner
+                                             : numbered_owners[mapping->owner_number];
+}
+
 FACT_SCHEMA(mapping, FACT_WITH_ID, FACT_NUMBER(mapping, id),
             FACT_REFERENCE(mapping, process, FACT_PROCESS), FACT_NUMBER(mapping, start),
             FACT_NUMBER(mapping, end), FACT_STRING(mapping, name),
             FACT_ENUM(mapping, backing, BACKING_COUNT),
             FACT_REFERENCE(mapping, shared, FACT_SHARED), FACT_NUMBER(mapping, offset),
             FACT_BOOLEAN(mapping, hugetlb), FACT_ENUM(mapping, role, ROLE_COUNT),
-            FACT_ENUM(mapping, bulk, BULK_COUNT), FACT_ENUM(mapping, owner, OWNER_COUNT),
-            FACT_BOOLEAN(mapping, is_code));
+            FACT_ENUM(mapping, bulk, BULK_COUNT),
+            FACT_ENUM(mapping, owner_number, ARRAY_SIZE(numbered_owners)),
+            FACT_BOOLEAN(mapping, is_code), FACT_STRING(mapping, owner));
 
 FACT_SCHEMA(object, FACT_WITH_ID, FACT_NUMBER(object, id), FACT_STRING(object, path),
             FACT_STRING(object, build_id));

@@ -13,7 +13,8 @@ FACT_SCHEMA(process_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(process_snapshot, ti
             FACT_STRING(process_snapshot, executable), FACT_STRING(process_snapshot, runtimes),
             FACT_STRING(process_snapshot, cgroup), FACT_OPTIONAL(process_snapshot, memory_limit),
             FACT_OPTIONAL(process_snapshot, memory_used),
-            FACT_OPTIONAL(process_snapshot, hugetlb_limit));
+            FACT_OPTIONAL(process_snapshot, hugetlb_limit),
+            FACT_STRING(process_snapshot, configured));
 
 FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, time),
             FACT_REFERENCE(mapping_snapshot, process, FACT_PROCESS),
@@ -27,11 +28,13 @@ FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, ti
             FACT_NUMBER(mapping_snapshot, multiply_mapped), FACT_NUMBER(mapping_snapshot, swapped),
             FACT_OPTIONAL(mapping_snapshot, eligible), FACT_STRING(mapping_snapshot, mount_point),
             FACT_STRING(mapping_snapshot, mount_policy),
-            FACT_ENUM(mapping_snapshot, origin, ORIGIN_COUNT),
+            FACT_ENUM(mapping_snapshot, layout, LAYOUT_COUNT),
             FACT_ENUM(mapping_snapshot, role, ROLE_COUNT), FACT_BOOLEAN(mapping_snapshot, guarded),
             FACT_ENUM(mapping_snapshot, text_support, TEXT_SUPPORT_COUNT),
             FACT_BOOLEAN(mapping_snapshot, text_is_dirty),
-            FACT_BOOLEAN(mapping_snapshot, is_write_protected));
+            FACT_BOOLEAN(mapping_snapshot, is_write_protected),
+            FACT_ENUM(mapping_snapshot, broken, BROKEN_COUNT),
+            FACT_NUMBER(mapping_snapshot, merged));
 
 FACT_SCHEMA(residency, FACT_OF_SNAPSHOT, FACT_NUMBER(residency, time),
             FACT_REFERENCE(residency, process, FACT_PROCESS), FACT_NUMBER(residency, start),

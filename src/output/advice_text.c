@@ -1,7 +1,6 @@
 #include "pagesnoop/output/advice_text.h"
 
 #include "output/fix_text.h"
-#include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/report_header.h"

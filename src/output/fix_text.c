@@ -1,8 +1,6 @@
 #include "output/fix_text.h"
 
-#include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/model/owner.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/query/keys.h"
 
@@ -16,12 +14,13 @@ enum {
 char *subject_label(const struct subject *subject)
 {
     const struct mapping_snapshot *seen = subject->mapping;
+    struct owner_evidence evidence = snapshot_evidence(subject->process, seen);
     return mapping_label(&(struct mapping){
         .start = seen->start,
         .end = seen->end,
         .name = seen->role == ROLE_BSS ? subject->process->executable : seen->name,
         .role = seen->role,
-        .owner = snapshot_owner(subject->process, seen),
+        .owner = owner_identify(&evidence)->owner,
         .backing = seen->backing,
         .shared = seen->shared,
         .hugetlb = mapping_has_flag(seen, "ht")});
@@ -31,7 +30,8 @@ char *sampled_mapping_label(const struct sampled_mapping *sampled)
 {
     const struct mapping_snapshot *seen = sampled->subject.mapping;
     bool says_more =
-        seen && (seen->role == ROLE_BSS || (!sampled->mapping->owner && !sampled->mapping->role));
+        seen && (seen->role == ROLE_BSS ||
+                 (!mapping_recorded_owner(sampled->mapping) && !sampled->mapping->role));
     return says_more ? subject_label(&sampled->subject) : mapping_label(sampled->mapping);
 }
 
@@ -59,7 +59,7 @@ void print_runtime_cautions(struct printer *printer, const struct advice *advice
     struct map said = {0};
     VECTOR_FOR_EACH(range, &advice->ranges) {
         const struct subject *subject = &range->sampled->subject;
-        const char *caution = subject->mapping ? runtime_of(subject)->caution : NULL;
+        const char *caution = subject->mapping ? subject_runtime(subject)->caution : NULL;
         if (caution && !map_slot(&said, (uintptr_t)caution, 0)->number++)
             print_item(printer, TONE_WARN, "Caution: ", "%s", caution);
     }
@@ -142,7 +142,7 @@ static void print_group(struct printer *printer, const struct fix_group *group)
     print_fix(printer, &fix);
     // A setting cannot keep to the ranges, as a collapse does.
     uint64_t noticeable = group->range_holes / 10 + sampled->subject.snapshots->pmd_size;
-    if (fix.restart && !(reasons & BECAUSE(FILE_BACKED)) &&
+    if (fix.restart && !fix.is_whole && !(reasons & BECAUSE(FILE_BACKED)) &&
         group->mapping_holes > group->range_holes + noticeable)
         print_item(printer, TONE_PLAIN, "  Adds: ",
                    "Up to %s of resident memory, as it covers whole mappings and not only the "

@@ -8,11 +8,11 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/model/owner.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/stack_formats.h"
 #include "pagesnoop/query/keys.h"
 #include "pagesnoop/query/stacks.h"
+#include "pagesnoop/runtime/runtime.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -148,7 +148,7 @@ static void put_sample(struct pprof *pprof, const struct stack_row *row)
     put_label(pprof, &sample, "page_size",
               row->page_shift ? format_size(shift_size(row->page_shift)).text : NULL);
     put_label(pprof, &sample, "page_kind", page_kind_names[row->page_kind]);
-    put_label(pprof, &sample, "owner", owner_names[row->owner]);
+    put_label(pprof, &sample, "owner", row->owner);
     put_bytes(&pprof->out, PROFILE_SAMPLE, sample.bytes, sample.size);
 }
 

@@ -1,7 +1,6 @@
 #include "pagesnoop/output/promotion_text.h"
 
 #include "output/fix_text.h"
-#include "pagesnoop/advice/runtime_fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/report_header.h"
@@ -128,7 +127,7 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
 // Also where a collapse works but the program has a better way, or a reason against it.
 static bool needs_its_fix(const struct advised_range *range)
 {
-    return !range->collapsible || runtime_of(&range->sampled->subject)->has_own_way;
+    return !range->collapsible || subject_has_own_way(&range->sampled->subject);
 }
 
 static bool changes_page_cache(const struct promotion *promotion)

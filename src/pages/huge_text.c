@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
@@ -30,23 +29,10 @@ static int collapse_text(int fd, uint64_t size)
     return errnum;
 }
 
-// A lease is refused exactly then. If a writer comes during it, the signal is one that we ignore.
-static bool is_open_for_writing(int fd)
-{
-    if (fcntl(fd, F_SETSIG, SIGURG))
-        return false;
-    if (fcntl(fd, F_SETLEASE, F_RDLCK))
-        return errno == EAGAIN;
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
-}
-
-enum text_support huge_text_support(int fd, bool may_have_writers)
+enum text_support huge_text_support(int fd)
 {
     int errnum = collapse_text(fd, machine_base_page_size());
-    if (errnum != EINVAL)
-        return errnum ? TEXT_UNKNOWN : TEXT_ALLOWED;
-    return may_have_writers && is_open_for_writing(fd) ? TEXT_OPEN_FOR_WRITING : TEXT_REFUSED;
+    return errnum == EINVAL ? TEXT_REFUSED : errnum ? TEXT_UNKNOWN : TEXT_ALLOWED;
 }
 
 struct error *huge_text_try(const char *directory, enum text_support *support)

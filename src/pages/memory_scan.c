@@ -10,19 +10,23 @@
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/host/tasks.h"
 #include "pagesnoop/pages/collapse.h"
+#include "pagesnoop/pages/folios.h"
+#include "pagesnoop/pages/heap_probe.h"
 #include "pagesnoop/pages/huge_text.h"
 #include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/pages/residency.h"
-#include "pagesnoop/pages/runtimes.h"
+#include "pagesnoop/runtime/recognition.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 enum {
     ALWAYS_READ = 2048, // mappings; a longer list gives way to a deadline
-    MOST_ORIGIN_PROBES = 64,
+    MOST_HEAP_PROBES = 64,
+    BREAKAGE_LOOKS = 16,
     LARGEST_GUARD = 64 * 1024,
     LEAST_PAGES = 64, // of a mapping that is smaller than a block
     RUNS_PER_FACT = 256,
@@ -102,7 +106,7 @@ DEFINE_ORDER(by_resident, struct mapping_snapshot *,
 
 static bool is_wanted(const struct reading *reading, const struct smaps_entry *entry)
 {
-    if (reading->request->every_mapping)
+    if (reading->request->is_survey)
         return entry->resident || entry->vma.shared;
     if (entry->vma.end - entry->vma.start < machine_pmd_size())
         return entry->resident >= LEAST_PAGES * machine_base_page_size();
@@ -142,17 +146,26 @@ static bool is_text(const struct vma *vma)
     return (vma->protection & PROT_EXEC) && !vma->hugetlb && vma_backing(vma) == BACKING_FILE;
 }
 
+// The kernel lets nobody write to a running program. So where it accepts the program and refuses
+// another file of that file system, that one is open for writing. A lease would tell, but would
+// hold up whoever opens the file next.
 static enum text_support text_support_of(const struct reading *reading, const struct vma *vma)
 {
-    if (!is_text(vma) || vma->end - vma->start < machine_pmd_size() ||
+    pid_t tid = reading->scan->footprint.tid;
+    if (reading->request->is_survey || !is_text(vma) ||
+        vma->end - vma->start < machine_pmd_size() ||
         reading->scan->footprint.thp_switch == THP_SWITCH_OFF)
         return TEXT_UNKNOWN;
     struct mapping_range range = {vma->start, vma->end, .mapping = tracked_mapping_create(vma)};
-    AUTO_CLOSE int fd = target_mapped_file_open(reading->scan->footprint.tid, &range);
+    AUTO_CLOSE int fd = target_mapped_file_open(tid, &range);
     mapping_release(range.mapping);
-    // The kernel lets nobody write to a running program.
-    return fd < 0 ? TEXT_UNKNOWN
-                  : huge_text_support(fd, strcmp(vma->name, reading->executable) != 0);
+    enum text_support support = fd < 0 ? TEXT_UNKNOWN : huge_text_support(fd);
+    AUTO_CLOSE int program = support == TEXT_REFUSED ? proc_open(tid, "exe") : -1;
+    struct stat file, other;
+    return program >= 0 && !fstat(fd, &file) && !fstat(program, &other) &&
+                   file.st_dev == other.st_dev && huge_text_support(program) == TEXT_ALLOWED
+               ? TEXT_OPEN_FOR_WRITING
+               : support;
 }
 
 // A write gives the process a page of its own, and one such page lets its block be collapsed. With
@@ -193,6 +206,7 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .anonymous = entry->anonymous,
         .multiply_mapped = entry->multiply_mapped,
         .swapped = entry->swapped,
+        .merged = entry->merged,
         .eligible = entry->eligible,
         .role = role_of(reading, entry),
         .guarded = follows_guard(reading, vma) && reading->before[1].is_anonymous &&
@@ -206,11 +220,18 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
     VECTOR_PUSH(&scan->mappings, fact_copy(FACT_MAPPING_SNAPSHOT, &mapping));
 }
 
+static void add_runtimes(struct reading *reading, const struct vma *vma)
+{
+    struct mapping_range range = {vma->start, vma->end, .mapping = tracked_mapping_create(vma)};
+    runtimes_add_file(&reading->runtimes, reading->scan->footprint.tid, &range);
+    mapping_release(range.mapping);
+}
+
 static void take_entry(struct smaps_entry *entry, void *context)
 {
     struct reading *reading = context;
     if (entry->vma.inode && (entry->vma.protection & PROT_EXEC))
-        runtimes_add_library(&reading->runtimes, entry->vma.name);
+        add_runtimes(reading, &entry->vma);
     if (is_wanted(reading, entry))
         add_mapping(reading, entry);
     const struct vma *vma = &entry->vma;
@@ -250,27 +271,60 @@ static struct error *read_mappings(struct reading *reading)
 }
 
 // Of the most resident mappings that are still on base pages, which must come first.
-static void add_origins(struct memory_scan *scan, int pagemap)
+static void add_layouts(struct reading *reading, int pagemap)
 {
+    struct memory_scan *scan = reading->scan;
     size_t probes = 0;
     VECTOR_FOR_EACH(item, &scan->mappings) {
         struct mapping_snapshot *mapping = *item;
         if (!strcmp(mapping->name, "[heap]"))
-            mapping->origin = ORIGIN_MALLOC;
+            mapping->layout = LAYOUT_MALLOC;
         else if (mapping->backing == BACKING_ANON && pagemap >= 0 &&
                  mapping->resident - mapping->huge >= machine_pmd_size() &&
-                 probes++ < MOST_ORIGIN_PROBES)
-            mapping->origin =
-                origin_probe(scan->footprint.tid, pagemap, mapping->start, mapping->end);
+                 probes++ < MOST_HEAP_PROBES)
+            mapping->layout =
+                heap_probe(scan->footprint.tid, pagemap, mapping->start, mapping->end);
+        runtimes_add_layout(&reading->runtimes, mapping->layout);
     }
 }
 
-static void add_residency(struct memory_scan *scan, const struct mapping_snapshot *mapping,
-                          int pagemap)
+// Looks at the folios behind some of the blocks on base pages, evenly spread.
+static enum breakage breakage_of(const struct mapping_snapshot *mapping, const block_runs *runs,
+                                 int pagemap)
+{
+    uint64_t block = machine_pmd_size(), pages = block / machine_base_page_size();
+    uint64_t small = (mapping->resident - mapping->huge) / block, passed = 0;
+    if (mapping->backing != BACKING_ANON || !mapping->eligible.value || small < 2)
+        return BROKEN_NOT_SEEN;
+    AUTO(folio_reader_deinit) struct folio_reader folios;
+    folio_reader_init(&folios);
+    unsigned looks = 0, moved = 0, in_place = 0;
+    uint64_t address = align_up(mapping->start, block);
+    for (size_t i = 0; i < runs->count && folios.fd >= 0; i++) {
+        const struct block_run *run = &runs->items[i];
+        bool is_small = run->state == BLOCK_FULL || (run->state == BLOCK_SMALL && run->pages);
+        for (uint64_t j = 0; is_small && j < run->count && looks < 2 * BREAKAGE_LOOKS; j++) {
+            if (passed++ % (small / BREAKAGE_LOOKS + 1))
+                continue;
+            uint64_t frame = pagemap_frame(pagemap, address + j * block + block / 2);
+            bool was_huge = folio_pages(&folios, frame) == pages;
+            looks++;
+            moved += was_huge && frame % pages != pages / 2;
+            in_place += was_huge && frame % pages == pages / 2 && run->state == BLOCK_SMALL;
+        }
+        address += run->count * block;
+    }
+    if (3 * (moved + in_place) <= looks)
+        return BROKEN_NOT_SEEN;
+    return moved >= in_place ? BROKEN_BY_MOVE : BROKEN_IN_PLACE;
+}
+
+static void add_residency(struct memory_scan *scan, struct mapping_snapshot *mapping, int pagemap)
 {
     block_runs runs = {0};
     if (mapping_has_flag(mapping, "ht") || !residency_measure(pagemap, mapping, &runs))
         runs.count = 0;
+    mapping->broken = breakage_of(mapping, &runs, pagemap);
     uint64_t address = align_up(mapping->start, machine_pmd_size());
     for (size_t next = 0; next < runs.count;) {
         struct residency residency = {mapping->time, mapping->process, address, NULL};
@@ -288,7 +342,6 @@ static void add_residency(struct memory_scan *scan, const struct mapping_snapsho
 static void add_process(struct reading *reading)
 {
     const struct footprint *footprint = &reading->scan->footprint;
-    runtimes_add_language(&reading->runtimes, footprint->tid);
     AUTO(memory_limits_deinit) struct memory_limits limits = {0};
     memory_limits_read(&reading->scanner->mounts, footprint->tid, &limits);
 
@@ -305,6 +358,9 @@ static void add_process(struct reading *reading)
         .memory_used = limits.used,
         .hugetlb_limit = limits.hugetlb_limit,
     };
+    AUTO_BUFFER struct buffer configured = {0};
+    configured_add(&configured, footprint->tid, &process);
+    process.configured = buffer_text(&configured);
     reading->scan->process = fact_copy(FACT_PROCESS_SNAPSHOT, &process);
 }
 
@@ -324,11 +380,11 @@ struct error *memory_scan_take(struct memory_scanner *scanner,
     struct reading reading = {.scanner = scanner, .request = request, .scan = scan};
     proc_executable(scan->footprint.tid, reading.executable);
     TRY(read_mappings(&reading));
-    add_process(&reading);
 
     AUTO_CLOSE int pagemap = pagemap_open(scan->footprint.tid);
     VECTOR_SORT(&scan->mappings, by_resident);
-    add_origins(scan, pagemap);
+    add_layouts(&reading, pagemap);
+    add_process(&reading);
     VECTOR_SORT(&scan->mappings, by_address);
     VECTOR_FOR_EACH(mapping, &scan->mappings)
         add_residency(scan, *mapping, pagemap);

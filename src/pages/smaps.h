@@ -10,7 +10,7 @@ struct smaps_entry {
     struct vma vma;
     const char *flags;
     uint64_t page_size;
-    uint64_t resident, huge, anonymous, multiply_mapped, swapped;
+    uint64_t resident, huge, anonymous, multiply_mapped, swapped, merged;
     uint64_t dirty;
     struct optional eligible;
     bool last; // the visitor sets it to stop the reading

@@ -134,7 +134,7 @@ void mappings_set_bulk(struct mappings *mappings, struct published_mapping *publ
 }
 
 void mappings_set_owner(struct mappings *mappings, struct published_mapping *published,
-                        enum owner owner)
+                        const char *owner)
 {
     if (owner == published->fact.owner)
         return;

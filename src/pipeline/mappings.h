@@ -36,7 +36,7 @@ struct published_mapping *mappings_sampled(struct mappings *mappings,
 void mappings_set_bulk(struct mappings *mappings, struct published_mapping *published,
                        enum mapping_bulk bulk);
 void mappings_set_owner(struct mappings *mappings, struct published_mapping *published,
-                        enum owner owner);
+                        const char *owner);
 // The id of the one mapping that stands for all kernel addresses.
 uint64_t mappings_kernel(struct mappings *mappings);
 // Retires the process's mappings: all of them, or those that no address space holds any more.

@@ -177,7 +177,7 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
 static void check_owner(struct placer *placer, const struct held_sample *held,
                         struct published_mapping *published)
 {
-    enum owner owner = OWNER_UNKNOWN;
+    const char *owner = NULL;
     if (published->fact.owner || held->time < published->next_owner_check ||
         !HOST_ASK(placer->inspector, find_owner, false, held->process, &published->fact, &owner))
         return;

@@ -198,11 +198,12 @@ static struct error *parse_value(const struct key_info *info, const char *text,
         value->name = unescape(text);
         return NULL;
     }
-    if (!info->words)
+    size_t index = 0, count = 0;
+    const char *const *words = key_words(info, &count);
+    if (!words)
         return parse_number(info, word, value);
-    size_t index = 0;
-    TRY(words_find(info->name, word, info->words, info->word_count, &index));
-    value->name = xstrdup(info->words[index]);
+    TRY(words_find(info->name, word, words, count, &index));
+    value->name = xstrdup(words[index]);
     return NULL;
 }
 

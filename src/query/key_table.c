@@ -2,9 +2,9 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/words.h"
-#include "pagesnoop/model/owner.h"
 #include "pagesnoop/query/keys.h"
 #include "pagesnoop/query/stacks.h"
+#include "pagesnoop/runtime/runtime.h"
 
 #include <string.h>
 
@@ -56,7 +56,7 @@ static struct cell pid_value(struct key_input *in)
 static struct cell owner_value(struct key_input *in)
 {
     const struct mapping *mapping = catalog_mapping(in->catalog, SAMPLE.mapping);
-    return cell_text(mapping ? owner_names[mapping_owner(mapping)] : NULL);
+    return cell_text(mapping ? mapping_owner(mapping)->owner : NULL);
 }
 
 static struct cell stack_value(struct key_input *in)
@@ -181,18 +181,16 @@ static char *mapping_name_label(const struct key_input *in, const struct cell *c
 static char *owner_name_label(const struct key_input *in, const struct cell *cell)
 {
     (void)in;
-    for (enum owner owner = OWNER_UNKNOWN + 1; owner < OWNER_COUNT; owner++)
-        if (owner_label(owner) && !strcmp(cell->text, owner_names[owner]))
-            return xstrdup(owner_label(owner));
-    return NULL;
+    const char *label = owner_named(cell->text)->label;
+    return label ? xstrdup(label) : NULL;
 }
 
 // People type what text shows.
 static const char *owner_synonym(const char *word)
 {
-    for (enum owner owner = OWNER_UNKNOWN + 1; owner < OWNER_COUNT; owner++)
-        if (owner_label(owner) && !strcasecmp(word, owner_label(owner)))
-            return owner_names[owner];
+    for (size_t i = 0; i < RUNTIME_COUNT; i++)
+        if (runtimes[i]->label && !strcasecmp(word, runtimes[i]->label))
+            return runtimes[i]->owner;
     return NULL;
 }
 
@@ -340,7 +338,7 @@ const struct key_info key_infos[] = {
         KEY(cause, NULL, CELL_TEXT, NEEDS(CAUSE)), WORDS(cause_names),
         .why_unknown = "These samples all have an address: add --unaddressed to see the others."},
     [KEY_OWNER] = {"owner", "what the memory is: java-heap, glibc-malloc, static, ...",
-        KEY(owner, NULL, CELL_TEXT, NEEDS(MAPPING)), .traits = KEY_IS_RENAMED, WORDS(owner_names),
+        KEY(owner, NULL, CELL_TEXT, NEEDS(MAPPING)), .traits = KEY_IS_RENAMED, .list_words = owner_names,
         .label = owner_name_label, .synonym = owner_synonym,
         .why_unknown = "Nothing showed whose memory this is: try --by mapping."},
     [KEY_STACK] = {"stack", "functions from the root to the access (record -g)",

@@ -1,5 +1,5 @@
-#include "pagesnoop/model/owner.h"
 #include "pagesnoop/query/keys.h"
+#include "pagesnoop/runtime/runtime.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -61,8 +61,9 @@ char *mapping_plain_label(const struct mapping *mapping)
 // A name that the program gave its memory is its own best label.
 char *mapping_label(const struct mapping *mapping)
 {
-    const char *label = owner_label(mapping_owner(mapping));
-    if (!label || (starts_with(mapping->name, "[anon:") && mapping->owner != OWNER_GO))
+    const struct runtime *owner = mapping_owner(mapping);
+    const char *label = owner->label;
+    if (!label || (starts_with(mapping->name, "[anon:") && !owner->mapping_name))
         return mapping_plain_label(mapping);
     return xasprintf("%s%s", label, mapping->hugetlb ? " (hugetlb)" : "");
 }

@@ -22,13 +22,18 @@ static bool is_name(enum fact_kind kind)
            kind == FACT_SITE;
 }
 
+static bool owners_match(const struct mapping *one, const struct mapping *other)
+{
+    return !strcmp(mapping_recorded_owner(one) ?: "", mapping_recorded_owner(other) ?: "");
+}
+
 static void gather_mapping(struct names *names, const struct mapping *mapping)
 {
     const struct mapping *first = catalog_mapping(&names->first_seen, mapping->id);
     if (!first)
         catalog_add(&names->first_seen, FACT_MAPPING, mapping);
     else if (strcmp(first->name, mapping->name) != 0 || first->role != mapping->role ||
-             first->owner != mapping->owner || first->hugetlb != mapping->hugetlb ||
+             !owners_match(first, mapping) || first->hugetlb != mapping->hugetlb ||
              catalog_mapping(&names->catalog, mapping->id))
         catalog_add(&names->catalog, FACT_MAPPING, mapping);
 }
@@ -60,6 +65,7 @@ static struct error *pass_mapping(const struct names *names, struct mapping mapp
         mapping.name = final->name;
         mapping.role = final->role;
         mapping.owner = final->owner;
+        mapping.owner_number = final->owner_number;
         mapping.hugetlb = final->hugetlb;
     }
     return names->relay.next->fact(names->relay.next, FACT_MAPPING, &mapping);

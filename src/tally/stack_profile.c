@@ -1,6 +1,6 @@
 #include "pagesnoop/tally/stack_profile.h"
 
-#include "pagesnoop/model/owner.h"
+#include "pagesnoop/runtime/runtime.h"
 
 #define COLUMNS                                                                       \
     (SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | SAMPLE_BIT(SAMPLE_SITE) | \
@@ -20,12 +20,12 @@ static struct error *add_samples(struct tally *tally, const struct batch *batch,
         struct stack_row key = {
             sample.event,     sample.site,
             sample.stack,     sample.page_shift,
-            sample.page_kind, .owner = mapping ? mapping_owner(mapping) : OWNER_UNKNOWN};
-        uint64_t *index =
-            &map_slot(&profile->indexes,
-                      key.site << 24 | key.owner << 16 | key.page_shift << 8 | key.page_kind,
-                      key.stack << 16 | key.event)
-                 ->number;
+            sample.page_kind, .owner = mapping ? mapping_owner(mapping)->owner : NULL};
+        uint64_t *index = &map_slot(&profile->indexes,
+                                    (key.site << 16 | key.page_shift << 8 | key.page_kind) ^
+                                        hash_u64((uintptr_t)key.owner),
+                                    key.stack << 16 | key.event)
+                               ->number;
         if (!*index) {
             VECTOR_PUSH(&profile->rows, key);
             *index = profile->rows.count;

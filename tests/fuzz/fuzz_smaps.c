@@ -3,24 +3,22 @@
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/memory_limits.h"
 #include "pagesnoop/host/settings.h"
-#include "pagesnoop/pages/runtimes.h"
 
 #include <string.h>
 
-static void check_entry(struct smaps_entry *entry, void *runtimes)
+static void check_entry(struct smaps_entry *entry, void *context)
 {
+    (void)context;
     if (entry->huge > entry->resident || entry->resident > entry->vma.end - entry->vma.start)
         abort();
-    runtimes_add_library(runtimes, entry->vma.name);
     word_list_has(entry->flags, "hg");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FCLOSE FILE *file = size ? fmemopen((void *)data, size, "r") : NULL;
-    AUTO_BUFFER struct buffer runtimes = {0};
     if (file)
-        smaps_parse(file, check_entry, &runtimes);
+        smaps_parse(file, check_entry, NULL);
 
     AUTO_FREE char *text = xstrndup((const char *)data, size);
     AUTO_MOUNTS struct mounts mounts;

@@ -145,7 +145,7 @@ start_in_cgroup() {
     advise_from_faults lookups 18
     kill -KILL "${STARTED_PIDS[-1]}"
     assert_equal "$REASON $(tail -n 1 literals)" "not-advised echo always > $THP/enabled"
-    bash literals
+    grep '^echo' literals | bash
     start_ready lookups 18
     echo 511 >"$THP/khugepaged/max_ptes_none"
     echo 1 >"$THP/use_zero_page"

@@ -109,8 +109,8 @@ start_java() {
     require_tool java javac
     start_java -XX:+UseG1GC
     take_fix not-advised
-    assert_equal "${LITERALS[*]}" -XX:+UseTransparentHugePages
-    start_java -XX:+UseG1GC "${LITERALS[@]}"
+    assert_equal "${LITERALS[*]}" JAVA_TOOL_OPTIONS=-XX:+UseTransparentHugePages
+    JAVA_TOOL_OPTIONS=${LITERALS#*=} start_java -XX:+UseG1GC
     assert_cured --where backing=anon
 }
 
@@ -119,16 +119,16 @@ start_java() {
     require_shmem_never
     start_java -XX:+UseZGC
     take_fix shmem-policy
-    assert_equal "${LITERALS[*]}" "echo advise > $THP/shmem_enabled -XX:+UseTransparentHugePages"
+    assert_equal "${LITERALS[*]}" "echo advise > $THP/shmem_enabled JAVA_TOOL_OPTIONS=-XX:+UseTransparentHugePages"
 }
 
 # The fix itself changes the whole machine, so a guest applies it.
-@test "Go gets the machine's settings, as it has no switch of its own" {
+@test "Go gets a collapse, and last the machine's settings, as it has no switch of its own" {
     require_tool go
     GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o lookups "$FIXTURES/runtimes/lookups.go"
     start_ready ./lookups
     take_fix not-advised
-    assert_contains "${LITERALS[*]}" "echo always > $THP/enabled"
+    [[ ${LITERALS[*]} == "pagesnoop promote -p "*" echo always > $THP/enabled" ]]
 }
 
 start_redis() {
@@ -144,7 +144,7 @@ start_redis() {
     require_tool redis-server redis-benchmark
     start_redis redis-server
     take_fix not-advised
-    assert_contains "$(csv_cell advice.csv fix)" "forks to save"
+    assert_contains "$(csv_cell advice.csv fix)" "fork to save"
     assert_equal "${LITERALS[*]}" "disable-thp no MALLOC_CONF=thp:always"
     start_redis env "${LITERALS[2]}" redis-server "--${LITERALS[0]}" "${LITERALS[1]}"
     record_samples "$PID" 2000

@@ -96,3 +96,10 @@ capped() {
     pagesnoop report -i "$golden/demo.data" --format json |
         jq -e --slurpfile expected "$golden/summary.json" '.summary | . == . * $expected[0]'
 }
+
+@test "a recording that stores its owners by number keeps them" {
+    local golden=$FIXTURES/numbered-owners
+    pagesnoop report -q -i "$golden/owners.data" --by owner --format csv | cut -d, -f 1-3 >out
+    cut -d, -f 1-3 "$golden/by-owner.csv" | diff - out
+    assert_contains "$(pagesnoop report -q -i "$golden/owners.data" --where owner=v8-heap)" "V8 heap"
+}

@@ -634,7 +634,7 @@ static void postgres_gets_its_pool_and_limits_worked_out(void **state)
     world->mapping.resident = GIB;
     assert_fix_has(world, "`sysctl -w vm.nr_hugepages=607`");
     assert_fix_has(world, "takes 537 pages");
-    assert_fix_has(world, "1. Raise its cgroup's hugetlb limit from 1G to 1074M");
+    assert_fix_has(world, "2. Raise its cgroup's hugetlb limit from 1G to 1074M");
     assert_fix_has(world, "from everything else, and");
     world->mapping.name = "/SYSV0052e2c1";
     assert_fix_has(world, "`shared_memory_type = mmap`");
@@ -653,16 +653,68 @@ static void the_fix_follows_the_runtime(void **state)
 
     world->process.runtimes = "libc.so.6 libjvm.so";
     world->process.cgroup = "/system.slice/shop.service";
-    world->mapping.origin = ORIGIN_OTHER;
+    world->mapping.layout = LAYOUT_OTHER;
     assert_fix_has(world, "UseTransparentHugePages");
-    world->mapping.origin = ORIGIN_MALLOC;
-    assert_fix_has(world, "systemctl edit shop.service): `GLIBC_TUNABLES");
+    world->mapping.layout = LAYOUT_MALLOC;
+    assert_fix_has(world, "systemctl edit shop.service,");
+    assert_fix_has(world, "`Environment=GLIBC_TUNABLES=glibc.malloc.hugetlb=1`");
     world->process.runtimes = "libc-2.31.so";
     assert_fix_has(world, "MADV_HUGEPAGE");
 
     world->process.runtimes = "libc.so.6";
     set(world, SETTING_THP "enabled", "never");
     assert_fix_has(world, "`echo madvise > /sys/kernel/mm/transparent_hugepage/enabled`. 2. ");
+}
+
+static void the_fix_has_the_form_of_the_deployment(void **state)
+{
+    struct world *world = *state;
+    world->process.runtimes = "libc.so.6";
+    world->mapping.layout = LAYOUT_PYTHON;
+    world->process.cgroup = "/user.slice/user-7.slice/user@7.service/app.slice/it's.service";
+    assert_fix_has(world, "systemctl --user edit 'it'\\''s.service',");
+    assert_fix_has(world,
+                   "`Environment=PYTHONMALLOC=malloc GLIBC_TUNABLES=glibc.malloc.hugetlb=1`");
+    world->process.cgroup = "/system.slice/docker-5e1f.scope";
+    assert_fix_has(world, "`-e PYTHONMALLOC=malloc -e GLIBC_TUNABLES=glibc.malloc.hugetlb=1`");
+    world->process.cgroup = "/kubepods.slice/kubepods-pod1.slice/docker-5e1f.scope";
+    assert_fix_has(world, "`env: [{name: PYTHONMALLOC, value: \"malloc\"}, {name: GLIBC_TUNABLES, "
+                          "value: \"glibc.malloc.hugetlb=1\"}]`");
+
+    set(world, SETTING_THP "shmem_enabled", "never");
+    set(world, SETTING_POOLS "hugepages-2048kB/nr_hugepages", "0");
+    world->process.executable = "/bin/postgres";
+    world->process.hugetlb_limit = optional_of(0);
+    world->mapping.layout = LAYOUT_UNKNOWN;
+    world->mapping.backing = BACKING_SHMEM;
+    world->mapping.shared = true;
+    assert_fix_has(world, "`resources: {limits: {hugepages-2Mi: 2048Mi}}`");
+}
+
+static void a_unit_gets_its_own_switch_only_where_systemd_has_it(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "enabled", "always");
+    world->process.cgroup = "/system.slice/shop.service";
+    world->process.thp_switch = THP_SWITCH_OFF;
+    assert_fix_has(world, "1. Find who turns THP off");
+    world->process.configured = "MemoryTHP";
+    assert_fix_has(world, "restart the unit: `MemoryTHP=system`. Restart");
+}
+
+static void mysql_needs_pages_for_every_chunk_of_every_mapping(void **state)
+{
+    struct world *world = *state;
+    set(world, "meminfo/Hugepagesize", "2097152");
+    set(world, SETTING_POOLS "hugepages-2048kB/nr_hugepages", "0");
+    world->process.executable = "/usr/sbin/mysqld";
+    // 64 chunks, each of which takes 66 pages, in four mappings.
+    for (uint64_t i = 4; i--;) {
+        world->mapping.start = START + i * 4 * GIB;
+        world->mapping.end = world->mapping.start + UINT64_C(16) * 137207808;
+        snapshot(world, "");
+    }
+    assert_fix_has(world, "vm.nr_hugepages=4253`"); // 4,224 at the least
 }
 
 static void a_process_that_confines_huge_pages_to_advice_is_told_so(void **state)
@@ -705,6 +757,9 @@ int main(void)
         TEST(a_few_samples_each_of_many_processes_prove_nothing),
         TEST(postgres_gets_its_pool_and_limits_worked_out),
         TEST(the_fix_follows_the_runtime),
+        TEST(the_fix_has_the_form_of_the_deployment),
+        TEST(a_unit_gets_its_own_switch_only_where_systemd_has_it),
+        TEST(mysql_needs_pages_for_every_chunk_of_every_mapping),
         TEST(many_accesses_without_an_address_rule_out_nothing_to_gain),
         TEST(huge_pages_that_samples_without_an_address_may_have_hit_are_not_cold),
         TEST(a_small_mapping_with_its_own_fix_does_not_ride_on_a_hot_one),

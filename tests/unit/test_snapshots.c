@@ -190,7 +190,7 @@ static void reading_leaves_forked_pages_shared(void **state)
     close(held[1]);
     waitpid(child, NULL, 0);
     munmap(reserved, 3 * size);
-    assert_int_equal(first.origin, ORIGIN_OTHER);
+    assert_int_equal(first.layout, LAYOUT_OTHER);
     assert_int_equal(byte, 1);
     assert_int_equal(second.multiply_mapped, size);
 }

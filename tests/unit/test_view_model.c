@@ -1,7 +1,7 @@
 // Compares views with a model that groups and counts in the slowest, plainest way.
-#include "pagesnoop/model/owner.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/selection.h"
+#include "pagesnoop/runtime/runtime.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 
@@ -42,7 +42,7 @@ static char *value_of(const struct kept_stream *stream, const struct sample *sam
     case KEY_FOLIO_SIZE: return number_if(sample->folio_shift, UINT64_C(1) << sample->folio_shift);
     case KEY_PAGE_KIND: return text_or_unknown(page_kind_names[sample->page_kind]);
     case KEY_MAPPING: return text_or_unknown(mapping ? mapping->name : NULL);
-    case KEY_OWNER: return text_or_unknown(mapping ? owner_names[mapping_owner(mapping)] : NULL);
+    case KEY_OWNER: return text_or_unknown(mapping ? mapping_owner(mapping)->owner : NULL);
     case KEY_BACKING: return text_or_unknown(mapping ? backing_names[mapping->backing] : NULL);
     case KEY_VARIABLE: return text_or_unknown(sample->variable ? FACT(symbol, sample->variable)->name : NULL);
     case KEY_FUNCTION: return function_of(stream, site);

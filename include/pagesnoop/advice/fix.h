@@ -17,6 +17,7 @@ struct fix {
     VECTOR(struct fix_step) steps;
     char *alternative; // a sentence, or NULL
     bool restart;
+    bool is_whole;            // it says itself whether and when to restart
     struct buffer undo, risk; // whole sentences; may be empty
 };
 
@@ -38,5 +39,3 @@ void fix_add_risk(struct fix *fix, const char *format, ...) PRINTF_LIKE(2, 3);
 // A step that writes a file below /sys/kernel/mm, and its undoing; nothing if it has that value.
 void fix_set_knob(struct fix *fix, const struct subject *subject, const char *knob,
                   const char *value, const char *purpose);
-// A step that restarts the program with NAME=VALUE words in its environment, and its undoing.
-void fix_set_environment(struct fix *fix, const struct subject *subject, const char *assignments);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/advice/snapshot_index.h"
+#include "pagesnoop/runtime/runtime.h"
 
 // In the order that they are listed.
 enum reason {
@@ -17,6 +18,10 @@ enum reason {
     REASON_USERFAULTFD,
     REASON_GUARD_REGIONS,
     REASON_POPULATED_EARLY,
+    REASON_MOVED,
+    REASON_SPLIT,
+    REASON_SWAPPED,
+    REASON_MERGED,
     REASON_UNWRITTEN_SINCE_FORK,
     REASON_SMALL_SEGMENT,
     REASON_TEXT_UNSUPPORTED,
@@ -30,6 +35,10 @@ enum reason {
 
 // Reasons are passed around as sets of these.
 #define BECAUSE(name) (1U << REASON_##name)
+// Those of memory that is allowed huge pages, and has none for what happened to it.
+#define BECAUSE_OF_HISTORY                                                            \
+    (BECAUSE(ELIGIBLE) | BECAUSE(POPULATED_EARLY) | BECAUSE(MOVED) | BECAUSE(SPLIT) | \
+     BECAUSE(SWAPPED) | BECAUSE(MERGED))
 
 extern const char *const reason_names[REASON_COUNT];
 
@@ -49,8 +58,16 @@ static inline bool subject_is_text(const struct subject *subject)
     return subject->snapshots->is_of_code && subject->mapping->backing == BACKING_FILE;
 }
 
-// Only for one that a snapshot describes.
-enum owner subject_owner(const struct subject *subject);
+// Only for one that a snapshot describes: the runtime whose fix it needs, and that one's setting
+// for it or NULL.
+const struct runtime *subject_runtime(const struct subject *subject);
+const struct runtime_setting *subject_setting(const struct subject *subject);
+// Whether that setting is the whole fix, whatever the reasons.
+bool subject_has_own_way(const struct subject *subject);
+// Why its owner's own advice leaves it small, as a clause; or NULL.
+const char *subject_asks_in_vain(const struct subject *subject);
+// The runtime that is known to turn THP off in its process, or runtime_unknown.
+const struct runtime *subject_thp_disabler(const struct subject *subject);
 
 // The setting that governs a mapping.
 struct policy {
@@ -71,8 +88,6 @@ bool subject_can_collapse(const struct subject *subject, unsigned reasons);
 
 // Why a huge page there could not be split from outside, as a phrase; or NULL.
 const char *subject_split_obstacle(const struct subject *subject);
-// Whether the process's executable has a file name that starts like this.
-bool subject_runs(const struct subject *subject, const char *prefix);
 // The hugetlb pages of the PMD size that the program would take for this mapping if it could, or 0.
 uint64_t subject_hugetlb_need(const struct subject *subject);
 

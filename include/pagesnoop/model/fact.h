@@ -130,41 +130,26 @@ enum mapping_bulk {
     BULK_COUNT
 };
 
-// The numbers are stored in recordings.
-enum owner {
-    OWNER_UNKNOWN,
-    OWNER_STACK,
-    OWNER_STATIC,
-    OWNER_FILE,
-    OWNER_JAVA,
-    OWNER_GO,
-    OWNER_V8,
-    OWNER_PYTHON,
-    OWNER_POSTGRESQL,
-    OWNER_INNODB,
-    OWNER_JEMALLOC,
-    OWNER_MIMALLOC,
-    OWNER_TCMALLOC,
-    OWNER_GLIBC,
-    OWNER_COUNT
-};
-
 // Sent again when its extent or bulk grows, or its owner becomes known. Kernel addresses share one
 // mapping with no process.
 struct mapping {
     uint64_t id;
     uint64_t process;
-    uint64_t start, end; // its widest extent
-    const char *name;    // a path, [heap], [stack], [anon], [anon:NAME], [shared anon], [kernel]
-    uint64_t backing;    // enum backing
-    uint64_t shared;     // id, for a shared mapping
-    uint64_t offset;     // of `start` within the file or shared object
-    uint64_t hugetlb;    // boolean
-    uint64_t role;       // enum mapping_role
-    uint64_t bulk;       // enum mapping_bulk
-    uint64_t owner;      // enum owner
-    uint64_t is_code;    // boolean: it stands for the samples' instructions, not for their data
+    uint64_t start, end;   // its widest extent
+    const char *name;      // a path, [heap], [stack], [anon], [anon:NAME], [shared anon], [kernel]
+    uint64_t backing;      // enum backing
+    uint64_t shared;       // id, for a shared mapping
+    uint64_t offset;       // of `start` within the file or shared object
+    uint64_t hugetlb;      // boolean
+    uint64_t role;         // enum mapping_role
+    uint64_t bulk;         // enum mapping_bulk
+    uint64_t owner_number; // in place of `owner`, in recordings of earlier releases
+    uint64_t is_code;      // boolean: it stands for the samples' instructions, not for their data
+    const char *owner;     // as struct runtime spells it; NULL or empty if unknown
 };
+
+// The name of the owner that a stream gave it, or NULL.
+const char *mapping_recorded_owner(const struct mapping *mapping);
 
 // Added to an address of a struct mapping or mapping_snapshot, this gives the position within its
 // file or shared object.

@@ -1,6 +1,6 @@
 // The facts that explain why memory is or is not on huge pages. They have no ids: each holds from
 // its `time` until a later one describes the same thing, and only changes are sent. None holds
-// environment, command-line or memory contents.
+// memory contents, and of an environment or a command line only which of our own fixes are in it.
 #pragma once
 
 #include "pagesnoop/base/buffer.h"
@@ -30,22 +30,31 @@ struct process_snapshot {
     uint64_t page_tables;
     uint64_t thp_switch;    // enum thp_switch
     const char *executable; // its path
-    const char *runtimes;   // words: "go", and the file names of mapped allocators and runtimes
+    const char *runtimes;   // words: the names, libraries and traits of the runtimes in it
     const char *cgroup;     // below the mount of the memory controller
     // Of the enclosing cgroup with the least room, where one has a limit. Inactive page cache does
     // not count as used.
     struct optional memory_limit, memory_used;
     struct optional hugetlb_limit; // for pages of the PMD size
+    const char *configured;        // words: the runtimes' settings that it was started with
 };
 
-// Who made an anonymous mapping.
-enum origin {
-    ORIGIN_UNKNOWN,
-    ORIGIN_MALLOC,       // glibc: the brk heap, or large blocks with mappings of their own
-    ORIGIN_MALLOC_ARENA, // glibc: the heap of further threads
-    ORIGIN_OTHER,
-    ORIGIN_PYTHON, // pools of its allocator for small objects
-    ORIGIN_COUNT
+// What the headers in an anonymous mapping show.
+enum heap_layout {
+    LAYOUT_UNKNOWN,
+    LAYOUT_MALLOC,       // glibc: the brk heap, or large blocks with mappings of their own
+    LAYOUT_MALLOC_ARENA, // glibc: the heap of further threads
+    LAYOUT_OTHER,
+    LAYOUT_PYTHON, // pools of its allocator for small objects
+    LAYOUT_COUNT
+};
+
+// Whether many of a mapping's blocks of base pages lie in what is still a huge folio.
+enum breakage {
+    BROKEN_NOT_SEEN,
+    BROKEN_BY_MOVE, // the folio no longer starts where a block does
+    BROKEN_IN_PLACE,
+    BROKEN_COUNT
 };
 
 // Whether the kernel would put a file's text on huge pages, where it is aligned.
@@ -77,13 +86,15 @@ struct mapping_snapshot {
     struct optional eligible; // THPeligible
     const char *mount_point;  // of a tmpfs file; "" for the kernel's own shmem mount
     const char *mount_policy; // that mount's huge= option; "never" if it has none
-    uint64_t origin;          // enum origin
+    uint64_t layout;          // enum heap_layout
     uint64_t role;            // enum mapping_role
     uint64_t guarded; // boolean: a few inaccessible pages come right before it, and like memory
                       // before those
     uint64_t text_support;       // enum text_support
     uint64_t text_is_dirty;      // boolean: some of it has not been written back to its file
     uint64_t is_write_protected; // boolean: by a fork, on a kernel that then refuses to collapse it
+    uint64_t broken;             // enum breakage; only root can tell
+    uint64_t merged;             // the part that KSM has merged
 };
 
 // What backs each aligned PMD-size block from `start` on; it replaces what was known of them. Only

@@ -22,8 +22,9 @@ bool footprint_read(pid_t pid, struct footprint *footprint);
 struct memory_scan_request {
     pid_t pid;
     uint64_t process, time; // copied into the facts
-    // Every shared or resident mapping, where the default is those that advice can concern.
-    bool every_mapping;
+    // Every shared or resident mapping, where the default is those that advice can concern; and no
+    // file of the process is mapped to ask the kernel about it.
+    bool is_survey;
     // Optional, and another thread may lower it: the clock_now() after which a process with many
     // thousands of mappings is given up on.
     const _Atomic uint64_t *deadline;

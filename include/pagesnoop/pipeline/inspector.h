@@ -50,7 +50,7 @@ struct inspector {
                           const struct mapping_range *range, uint64_t address);
     // False if there is no time for it now.
     bool (*find_owner)(struct inspector *inspector, struct tracked_process *process,
-                       const struct mapping *mapping, enum owner *owner);
+                       const struct mapping *mapping, const char **owner);
     // Of the thread that was sampled last.
     uint64_t (*thread_pointer)(struct inspector *inspector, struct tracked_process *process);
     size_t (*read)(struct inspector *inspector, struct tracked_process *process, uint64_t address,

@@ -84,6 +84,7 @@ struct key_info {
     unsigned traits;
     const char *const *words; // its fixed vocabulary; the first is NULL
     size_t word_count;
+    const char *const *(*list_words)(size_t *count); // for one that no constant holds
     // For a key that groups addresses: the bytes that it takes as one, or 0 if that is not known.
     uint64_t (*span)(const struct header *header, uint64_t page_shift);
     // Whether a known value passes --where. An equal name always does; without this, so does a
@@ -99,6 +100,13 @@ struct key_info {
     const char *perf_names;  // what perf calls it, split by spaces
     const char *to_compare;  // what diff takes instead, if values differ from run to run
 };
+
+// Its vocabulary, or NULL.
+static inline const char *const *key_words(const struct key_info *info, size_t *count)
+{
+    *count = info->word_count;
+    return info->list_words ? info->list_words(count) : info->words;
+}
 
 extern const struct key_info key_infos[];
 extern const size_t key_info_count;

@@ -4,7 +4,8 @@
 #include "pagesnoop/query/collector.h"
 
 struct stack_row {
-    uint64_t event, site, stack, page_shift, page_kind, owner;
+    uint64_t event, site, stack, page_shift, page_kind;
+    const char *owner; // or NULL
     uint64_t samples, weight;
 };
 

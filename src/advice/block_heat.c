@@ -218,6 +218,7 @@ static void complete_evidence(struct event_heat *heat, const struct catalog *cat
 {
     struct evidence *evidence = &heat->evidence;
     evidence->unsized = heat->unsized.weight;
+    evidence->burst_noise = duty_noise(&catalog->duty, catalog->duration);
     evidence->unsampled = evidence_unsampled_ratio(catalog, (uint64_t)heat->all.samples,
                                                    saturate_u64(heat->all.weight)) *
                           heat->all.weight;

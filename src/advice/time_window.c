@@ -81,6 +81,11 @@ const struct catalog *time_window_catalog(struct time_window *window, const stru
 
     window->catalog = *whole;
     window->catalog.duration = duration;
+    // The window has its share of the bursts.
+    struct duty *duty = &window->catalog.duty;
+    duty->time_off = saturate_u64(duty_share_off(&whole->duty, whole->duration) * (double)duration);
+    duty->off_since.known = false;
+    duty->squared_weight *= (double)whole->duration / (double)max_u64(duration, 1);
     window->catalog.lost = saturate_u64((double)whole->lost * of_samples);
     window->catalog.dropped = saturate_u64((double)whole->dropped * of_samples);
     struct totals *totals = &window->catalog.totals;

@@ -32,14 +32,6 @@ enum perf_scope target_scope(const struct target *target)
     return target->all_cpus ? SCOPE_CPU : SCOPE_TASK;
 }
 
-static bool contains(const pid_vector *ids, pid_t id)
-{
-    VECTOR_FOR_EACH(known, ids)
-        if (*known == id)
-            return true;
-    return false;
-}
-
 static struct error *find_tasks(struct attachment *attachment, const struct target *target,
                                 struct buffer *description)
 {
@@ -53,8 +45,7 @@ static struct error *find_tasks(struct attachment *attachment, const struct targ
             return error_hint(
                 error_usage("%d is pagesnoop itself", ids->items[i]),
                 "pgrep -f also matches the command line that it is used in; try pgrep -x");
-        if (!contains(&attachment->processes, pid))
-            VECTOR_PUSH(&attachment->processes, pid);
+        family_add(&attachment->family, pid);
         pid_t shown = threads ? ids->items[i] : pid;
         task_stat_read(pid, shown, &stat);
         if (i < MOST_NAMED)
@@ -112,6 +103,8 @@ struct error *attachment_init(struct attachment *attachment, const struct target
 {
     AUTO_BUFFER struct buffer description = {0};
     *attachment = (struct attachment){.scope = target_scope(target)};
+    attachment->family.adopts_children =
+        attachment->scope == SCOPE_TASK && !target->tids.count && !target->no_children;
     filter->self = getpid();
     TRY(check_cpus(&target->cpus));
     if (attachment->scope == SCOPE_CGROUP)
@@ -131,7 +124,8 @@ struct error *attachment_init(struct attachment *attachment, const struct target
 void attachment_deinit(struct attachment *attachment)
 {
     free(attachment->description);
-    VECTOR_FREE(&attachment->processes);
+    family_deinit(&attachment->family);
+    VECTOR_FREE(&attachment->threads);
     cgroup_hierarchy_deinit(&attachment->hierarchy);
     VECTOR_FREE_ALL(&attachment->cgroups);
 }
@@ -140,8 +134,9 @@ struct thread_attach {
     struct events *events;
     struct target_filter *filter;
     unsigned set;
-    bool was_refused; // by a thread that is not required
-    pid_vector fresh; // the threads that were new to the last look
+    struct thread_choice *choice; // for a burst
+    bool was_refused;             // by a thread that is not required
+    pid_vector fresh;             // the threads that were new to the last look
 };
 
 static struct error *too_many_threads(const struct events *events, size_t threads)
@@ -180,29 +175,64 @@ static struct error *attach_threads(struct thread_attach *attach, const pid_vect
     return NULL;
 }
 
-static struct error *attach_processes(struct thread_attach *attach, pid_vector *processes,
-                                      bool descendants)
+// All are listed before any is opened: then none of the first look can have inherited. Returns how
+// many of the threads belong to the first `named` processes.
+static size_t list_threads(struct attachment *attachment, size_t named)
 {
-    struct error *error = NULL;
-    size_t named = processes->count;
+    size_t required = 0;
+    attachment->threads.count = 0;
+    for (size_t i = 0; i < attachment->family.members.count; i++) {
+        tasks_list_threads(attachment->family.members.items[i], &attachment->threads);
+        required = i < named ? attachment->threads.count : required;
+    }
+    return required;
+}
+
+static struct error *attach_processes(struct thread_attach *attach, struct attachment *attachment,
+                                      size_t named)
+{
     uint64_t patience = LONGEST_FORK_WAIT;
-    for (unsigned look = 0; look < MOST_LOOKS && (!look || attach->fresh.count) && !error; look++) {
+    for (unsigned look = 0; look < MOST_LOOKS && (!look || attach->fresh.count); look++) {
         uint64_t began = clock_now();
         wait_for_forks(&attach->fresh, began + patience);
         patience -= min_u64(patience, clock_now() - began);
-        // All are listed before any is opened: then none of the first look can have inherited.
-        pid_vector tids = {0};
-        if (descendants)
-            tasks_add_descendants(processes);
-        size_t required = 0;
-        for (size_t i = 0; i < processes->count; i++) {
-            tasks_list_threads(processes->items[i], &tids);
-            required = i < named ? tids.count : required;
-        }
-        error = attach_threads(attach, &tids, required, look > 0);
-        VECTOR_FREE(&tids);
+        if (attachment->family.adopts_children || !named)
+            family_search(&attachment->family);
+        size_t required = list_threads(attachment, named);
+        TRY(attach_threads(attach, &attachment->threads, required, look > 0));
     }
+    return NULL;
+}
+
+static struct error *attach_chosen(struct thread_attach *attach, const pid_vector *tids)
+{
+    pid_vector chosen = {0};
+    VECTOR_FOR_EACH(tid, tids)
+        VECTOR_PUSH(&chosen, *tid);
+    thread_choice_make(attach->choice, &chosen);
+    struct error *error = attach_threads(attach, &chosen, 0, false);
+    VECTOR_FREE(&chosen);
     return error;
+}
+
+// Brief threads are born between the listing and the opening in numbers that matter, so a second
+// look follows. It would spoil the chances of a choice, and needs the burst's own side band.
+static struct error *attach_burst(struct thread_attach *attach, struct attachment *attachment)
+{
+    struct family *family = &attachment->family;
+    bool forks = false;
+    if (family_may_have_grown(family) || !attachment->threads.count) {
+        forks = family_search(family);
+        list_threads(attachment, 0);
+    }
+    TRY(attach_chosen(attach, &attachment->threads));
+    if (attachment->threads.count > attach->choice->most ||
+        !attach->events->plan->events[0].attr.task || !family_may_have_grown(family))
+        return NULL;
+    if (forks)
+        family_search(family);
+    list_threads(attachment, 0);
+    return attach_threads(attach, &attachment->threads, 0, true);
 }
 
 // What they map, the named threads use. Where that cannot be watched, /proc shows most of it.
@@ -210,7 +240,7 @@ static void watch_other_threads(const struct attachment *attachment, struct even
                                 const struct target_filter *filter)
 {
     pid_vector tids = {0};
-    VECTOR_FOR_EACH(pid, &attachment->processes)
+    VECTOR_FOR_EACH(pid, &attachment->family.members)
         tasks_list_threads(*pid, &tids);
     VECTOR_FOR_EACH(tid, &tids)
         if (!map_find(&filter->members, (uint64_t)*tid, 0))
@@ -219,41 +249,76 @@ static void watch_other_threads(const struct attachment *attachment, struct even
     VECTOR_FREE(&tids);
 }
 
-static struct error *open_tasks(struct attachment *attachment, const struct target *target,
-                                struct events *events, struct target_filter *filter, unsigned set)
+static enum inheritance inheritance_of(const struct target *target)
 {
-    events->start_on_exec = target_is_command(target);
-    events->inheritance = INHERIT_ALL;
     if (target->tids.count)
-        events->inheritance = INHERIT_NONE;
-    else if (target->no_children && perf_has(PERF_FEATURE_INHERIT_THREAD))
-        events->inheritance = INHERIT_THREADS;
-    attachment->counts_too_much = target->no_children && events->inheritance == INHERIT_ALL;
+        return INHERIT_NONE;
+    return target->no_children && perf_has(PERF_FEATURE_INHERIT_THREAD) ? INHERIT_THREADS
+                                                                        : INHERIT_ALL;
+}
 
-    struct thread_attach attach = {.events = events, .filter = filter, .set = set};
-    const pid_vector *tids = target->tids.count ? &target->tids : &attachment->processes;
-    struct error *error =
-        target->pids.count ? attach_processes(&attach, &attachment->processes, !target->no_children)
-                           : attach_threads(&attach, tids, tids->count, false);
+// Only the first attach fails for a named task that refuses it.
+static struct error *attach_target(struct thread_attach *attach, struct attachment *attachment,
+                                   const struct target *target, bool is_first)
+{
+    const pid_vector *tids = target->tids.count ? &target->tids : &attachment->family.members;
+    if (attach->choice)
+        return target->tids.count ? attach_chosen(attach, tids) : attach_burst(attach, attachment);
+    if (target->tids.count || attach->events->start_on_exec)
+        return attach_threads(attach, tids, is_first ? tids->count : 0, false);
+    return attach_processes(attach, attachment, is_first ? tids->count : 0);
+}
+
+static struct error *open_tasks(struct thread_attach attach, struct attachment *attachment,
+                                const struct target *target, bool is_first)
+{
+    struct events *events = attach.events;
+    struct target_filter *filter = attach.filter;
+    events->inheritance = inheritance_of(target);
+    struct error *error = attach_target(&attach, attachment, target, is_first);
     VECTOR_FREE(&attach.fresh);
     TRY(error);
-    attachment->lacks_descendants = attach.was_refused;
-    if (!events->roots)
+    attachment->lacks_descendants |= attach.was_refused;
+    if (!events->roots) {
+        error = error_new("%s has already exited", attachment->description);
+        error->errnum = ESRCH;
         return error_hint(
-            error_new("%s has already exited", attachment->description),
+            error,
             "to record a short-lived program, let pagesnoop start it: pagesnoop record -- COMMAND");
-    filter->by_thread = attachment->counts_too_much || !(set & OPEN_SAMPLING);
+    }
+    filter->by_thread = attachment->counts_too_much || !(attach.set & OPEN_SAMPLING);
     filter->follow_threads = !target->tids.count;
     filter->follow_forks = filter->follow_threads && !target->no_children;
-    if (target->tids.count)
-        watch_other_threads(attachment, events, filter);
-    else
-        VECTOR_FOR_EACH(pid, &attachment->processes)
+    if (!target->tids.count)
+        VECTOR_FOR_EACH(pid, &attachment->family.members)
             map_slot(&filter->first_processes, (uint64_t)*pid, 0);
+    else if (!attach.choice)
+        watch_other_threads(attachment, events, filter);
     if (filter->root_of_thread.count)
         VECTOR_FOR_EACH(event, &events->all)
             map_slot(&filter->root_of_event, event->id, 0)->number = event->root;
     return NULL;
+}
+
+static struct error *open_first_tasks(struct attachment *attachment, const struct target *target,
+                                      struct events *events, struct target_filter *filter,
+                                      unsigned set)
+{
+    events->start_on_exec = target_is_command(target);
+    attachment->counts_too_much = target->no_children && inheritance_of(target) == INHERIT_ALL;
+    return open_tasks((struct thread_attach){.events = events, .filter = filter, .set = set},
+                      attachment, target, true);
+}
+
+struct error *attachment_reopen(struct attachment *attachment, const struct target *target,
+                                struct events *events, struct target_filter *filter,
+                                struct thread_choice *choice)
+{
+    struct thread_attach attach = {.events = events,
+                                   .filter = filter,
+                                   .set = choice ? OPEN_SAMPLING : OPEN_ALL & ~events->closed_set,
+                                   .choice = choice};
+    return open_tasks(attach, attachment, target, false);
 }
 
 static struct error *open_cgroups(struct attachment *attachment, const struct target *target,
@@ -288,20 +353,21 @@ struct error *attachment_open(struct attachment *attachment, const struct target
                               pid_t command, struct events *events, struct target_filter *filter)
 {
     if (target_is_command(target)) {
-        VECTOR_PUSH(&attachment->processes, command);
+        family_add(&attachment->family, command);
         char *description = xasprintf("%s (pid %d)", attachment->description, command);
         free(attachment->description);
         attachment->description = description;
     }
     // Where the source can only sample whole CPUs, the rest still follows the target.
     bool whole_cpus = events->plan->scope == SCOPE_CPU;
-    unsigned set = whole_cpus ? OPEN_ALL & ~OPEN_SAMPLING : OPEN_ALL;
+    unsigned set = whole_cpus ? OPEN_ALL & ~(OPEN_SAMPLING | OPEN_ORIGINS) : OPEN_ALL;
     if (attachment->scope == SCOPE_TASK)
-        TRY(open_tasks(attachment, target, events, filter, set));
+        TRY(open_first_tasks(attachment, target, events, filter, set));
     else if (attachment->scope == SCOPE_CGROUP)
         TRY(open_cgroups(attachment, target, events, filter, set));
     if (!whole_cpus)
         return NULL;
     return events_add_root(events, (struct perf_target){.scope = SCOPE_CPU},
-                           attachment->scope == SCOPE_CPU ? OPEN_ALL : OPEN_SAMPLING);
+                           attachment->scope == SCOPE_CPU ? OPEN_ALL
+                                                          : OPEN_SAMPLING | OPEN_ORIGINS);
 }

@@ -1,19 +1,22 @@
 // Finds what a target stands for, and opens its events.
 #pragma once
 
+#include "capture/bursts/choice.h"
 #include "capture/events.h"
 #include "pagesnoop/capture/capture.h"
 #include "pagesnoop/host/cgroups.h"
+#include "pagesnoop/host/family.h"
 #include "pagesnoop/pipeline/target_filter.h"
 
 struct attachment {
     enum perf_scope scope;
     char *description;    // for people
-    pid_vector processes; // those of a task target, as the attach found them
+    struct family family; // the processes of a task target
+    pid_vector threads;   // theirs, as last listed
     struct cgroup_hierarchy hierarchy;
-    VECTOR(char *) cgroups; // the outermost of those named, as paths below the mount
-    bool lacks_descendants; // some may not be sampled by this user
-    bool counts_too_much;   // the counters cover more than the target
+    VECTOR(char *) cgroups;         // the outermost of those named, as paths below the mount
+    _Atomic bool lacks_descendants; // some may not be sampled by this user
+    bool counts_too_much;           // the counters cover more than the target
 };
 
 enum perf_scope target_scope(const struct target *target);
@@ -27,4 +30,10 @@ MUST_CHECK struct error *attachment_init(struct attachment *attachment, const st
 MUST_CHECK struct error *attachment_open(struct attachment *attachment, const struct target *target,
                                          pid_t command, struct events *events,
                                          struct target_filter *filter);
+// Opens events on a task target once more, after a pause: with `choice` those of a burst. `filter`
+// starts as zeros. The error's errnum is ESRCH if none of the threads that it tried is left.
+MUST_CHECK struct error *attachment_reopen(struct attachment *attachment,
+                                           const struct target *target, struct events *events,
+                                           struct target_filter *filter,
+                                           struct thread_choice *choice);
 void attachment_deinit(struct attachment *attachment);

@@ -34,6 +34,7 @@ struct capture {
     struct rings rings;
     struct events events;
     struct cpu_accounts accounts;
+    struct bursts bursts;
     struct drain drain;
     struct worker worker;
     pthread_t worker_thread;
@@ -142,10 +143,12 @@ void capture_destroy(struct capture *capture)
         return;
     struct capture_result ignored;
     error_destroy(capture_finish(capture, &ignored));
+    bursts_deinit(&capture->bursts);
     cpu_accounts_deinit(&capture->accounts);
     events_deinit(&capture->events);
     rings_deinit(&capture->rings);
     close_fd(&capture->worker.ended_fd);
+    VECTOR_FREE(&capture->worker.new_ids);
     launch_deinit(&capture->launch);
     attachment_deinit(&capture->attachment);
     target_filter_deinit(&capture->filter);
@@ -181,6 +184,15 @@ struct error *capture_begin(struct capture *capture, int *command_errno)
                             .follows_threads = !target_is_command(&options->target),
                             .start_time = clock_now()};
     drain->deadline = options->duration ? drain->start_time + options->duration : 0;
+    if (capture->plan.adapts_period) {
+        drain->bursts = &capture->bursts;
+        capture->bursts = (struct bursts){.target = &options->target,
+                                          .attachment = &capture->attachment,
+                                          .events = &capture->events,
+                                          .events_lock = &drain->events_lock};
+        bursts_init(&capture->bursts, drain->start_time);
+    }
+    events_take_ids(&capture->events, &capture->worker.new_ids);
     TRY(events_start(&capture->events));
     if (options->target.command)
         TRY(launch_run(&capture->launch, options->target.command[0], command_errno));

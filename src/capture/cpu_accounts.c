@@ -67,7 +67,7 @@ void cpu_accounts_init(struct cpu_accounts *accounts, const struct target *targe
         open_account(accounts, 0);
     for (size_t i = 0; i < attachment->cgroups.count; i++)
         open_account(accounts, i);
-    VECTOR_FOR_EACH(id, target->tids.count ? &target->tids : &attachment->processes)
+    VECTOR_FOR_EACH(id, target->tids.count ? &target->tids : &attachment->family.members)
         open_account(accounts, (uint64_t)*id);
     read_accounts(accounts);
     MAP_FOR_EACH(entry, &accounts->by_id) {
@@ -106,14 +106,30 @@ static struct cpu_time sum_accounts(const struct cpu_accounts *accounts)
     MAP_FOR_EACH(entry, &accounts->by_id) {
         const struct account *account = entry->value.pointer;
         first.user += account->first.user;
+        first.faults += account->first.faults;
+        last.faults += account->last.faults;
         first.system += account->first.system;
         last.user += account->last.user;
         last.system += account->last.system;
         last.known |= account->last.known;
     }
     bool sound = last.known && last.user >= first.user && last.system >= first.system;
-    return sound ? (struct cpu_time){true, last.user - first.user, last.system - first.system}
+    return sound ? (struct cpu_time){true, last.user - first.user, last.system - first.system,
+                                     last.faults - min_u64(first.faults, last.faults)}
                  : (struct cpu_time){0};
+}
+
+// Counters cost the target at every switch, so after the first pause there are none.
+static struct totals totals_without_counters(const struct cpu_accounts *accounts)
+{
+    struct cpu_time time = sum_accounts(accounts);
+    enum perf_scope scope = accounts->attachment->scope;
+    if (!time.known || (scope != SCOPE_CPU && cpu_list_count(&accounts->target->cpus)))
+        return (struct totals){0};
+    return (struct totals){.cpu_time = optional_of(time.user + time.system),
+                           .user_time = optional_of(time.user),
+                           .system_time = optional_of(time.system),
+                           .faults = {.value = time.faults, .known = scope == SCOPE_TASK}};
 }
 
 struct totals cpu_accounts_totals(const struct cpu_accounts *accounts, const struct events *events,
@@ -122,6 +138,8 @@ struct totals cpu_accounts_totals(const struct cpu_accounts *accounts, const str
     struct totals totals = {0};
     if (accounts->attachment->counts_too_much)
         return totals;
+    if (events->closed_set)
+        return totals_without_counters(accounts);
     totals.cpu_time = events_count(events, EVENT_CPU_TIME, &filter->doubled_roots);
     totals.faults = events_count(events, EVENT_FAULTS, &filter->doubled_roots);
     totals.dtlb_misses = events_count(events, EVENT_DTLB_MISSES, &filter->doubled_roots);

@@ -1,6 +1,7 @@
 #include "capture/cpu_watch.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/perf/event.h"
 
 static const struct perf_event_attr idle_attr = {.size = sizeof(idle_attr),
@@ -30,13 +31,21 @@ void cpu_watch_deinit(struct cpu_watch *watch)
     VECTOR_FREE(&watch->cpus);
 }
 
-static bool has_stopped(struct watched_cpu *watched)
+static uint64_t time_enabled(const struct watched_cpu *watched)
 {
     struct perf_count count = {0};
-    uint64_t before = watched->time_enabled;
     perf_read(watched->fd, idle_attr.read_format, &count);
-    watched->time_enabled = count.time_enabled;
-    return count.time_enabled <= before;
+    return count.time_enabled;
+}
+
+// The clock may be coarse, so one that seems to stand is given a tick.
+static bool has_stopped(const struct watched_cpu *watched)
+{
+    uint64_t before = time_enabled(watched);
+    if (time_enabled(watched) != before)
+        return false;
+    nanosleep(&(struct timespec){.tv_nsec = 10 * MILLISECOND}, NULL);
+    return time_enabled(watched) == before;
 }
 
 bool cpu_watch_check(struct cpu_watch *watch, struct cpu_list *returned)

@@ -9,7 +9,6 @@
 struct watched_cpu {
     unsigned cpu;
     int fd; // -1 while it is offline
-    uint64_t time_enabled;
 };
 
 // All zeros watches nothing.
@@ -21,5 +20,4 @@ struct cpu_watch {
 void cpu_watch_init(struct cpu_watch *watch, const struct cpu_list *cpus);
 void cpu_watch_deinit(struct cpu_watch *watch);
 // Returns whether any CPU has gone or come. `returned` gets those that need their events again.
-// Leave some milliseconds between calls, for a coarse clock.
 bool cpu_watch_check(struct cpu_watch *watch, struct cpu_list *returned);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
 // Page sizes are looked up after the drain, so the pace bounds how much of a mapping's last
 // moments goes unknown. It is fastest as a command starts, since that may be short. Waking up with
@@ -24,7 +25,7 @@
 enum {
     WATCH_STOP,
     WATCH_LIFELINE,
-    WATCH_FIRST_RING
+    WATCH_COMMAND
 };
 
 struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -47,30 +48,89 @@ static int living_lifeline(struct drain *drain)
         if (poll(&lifeline, 1, 0) <= 0)
             return lifeline.fd;
     }
-    drain->abandoned_at = events->lifelines.count ? clock_now() : 0;
+    if (events->lifelines.count && !drain->abandoned_at)
+        drain->abandoned_at = clock_now();
     return -1;
 }
 
-// While the queue is full the rings fill, and the kernel counts what they lose.
-static void enqueue(struct drain *drain, bool last, uint64_t *last_call)
+static bool is_paused(const struct drain *drain)
 {
-    size_t drained = 0;
-    uint64_t previous = drain->complete_to;
-    pthread_mutex_lock(&drain->lock);
-    if (last || drain->queue.size < max_u64(SMALLEST_QUEUE, rings_total_size(drain->rings))) {
-        drain->complete_to = clock_now();
-        drained = rings_drain(drain->rings, &drain->queue);
-    }
-    drain->ended = last;
-    if (drained * (SECOND / BUSY_BYTES_A_SECOND) > drain->complete_to - previous)
-        drain->last_busy = drain->complete_to;
-    bool call = last || drained || drain->complete_to > *last_call + LONGEST_SILENCE;
+    return drain->bursts && drain->bursts->is_paused;
+}
+
+static bool has_room(const struct drain *drain)
+{
+    return drain->queue.records.size < max_u64(SMALLEST_QUEUE, rings_total_size(drain->rings));
+}
+
+// Ends a hold of the lock.
+static void release(struct drain *drain, bool has_news)
+{
+    bool call = has_news || drain->queue.complete_to > drain->last_call + LONGEST_SILENCE;
     if (call)
-        *last_call = drain->complete_to;
+        drain->last_call = drain->queue.complete_to;
     drain->ready |= call;
     pthread_mutex_unlock(&drain->lock);
     if (call)
         pthread_cond_signal(&drain->filled);
+}
+
+// Returns whether sampling must pause.
+static bool copy_rings(struct drain *drain)
+{
+    struct round *queue = &drain->queue;
+    uint64_t previous = queue->complete_to;
+    size_t before = queue->records.size;
+    queue->complete_to = clock_now();
+    size_t drained = rings_drain(drain->rings, &queue->records);
+    if (drained * (SECOND / BUSY_BYTES_A_SECOND) > queue->complete_to - previous)
+        drain->last_busy = queue->complete_to;
+    return drain->bursts &&
+           bursts_measure(drain->bursts, &queue->records, before, queue->complete_to);
+}
+
+static void begin_span(struct drain *drain, struct span *span)
+{
+    struct round *queue = &drain->queue;
+    VECTOR_PUSH(&queue->spans, (struct span_start){queue->records.size, queue->complete_to, span});
+    drain->dead_lifelines = 0;
+    drain->has_new_events = true;
+}
+
+// While the queue is full the rings fill, and the kernel counts what they lose.
+static void enqueue(struct drain *drain)
+{
+    pthread_mutex_lock(&drain->lock);
+    size_t before = drain->queue.records.size;
+    if (has_room(drain) && copy_rings(drain)) {
+        struct span *pause = bursts_pause(drain->bursts);
+        copy_rings(drain);
+        begin_span(drain, pause);
+    }
+    release(drain, drain->queue.records.size > before);
+}
+
+static void enqueue_burst(struct drain *drain)
+{
+    pthread_mutex_lock(&drain->lock);
+    bool may_run = has_room(drain);
+    if (may_run)
+        copy_rings(drain);
+    pthread_mutex_unlock(&drain->lock);
+    if (!may_run) {
+        drain->bursts->next.time = clock_now() + PACE;
+        return;
+    }
+    AUTO_BUFFER struct buffer records = {0};
+    struct span *span = bursts_run(drain->bursts, &records);
+    pthread_mutex_lock(&drain->lock);
+    begin_span(drain, span);
+    buffer_append(&drain->queue.records, records.bytes, records.size);
+    if (is_paused(drain))
+        drain->queue.complete_to = span->end;
+    if (drain->bursts->target_is_gone && !drain->abandoned_at)
+        drain->abandoned_at = clock_now();
+    release(drain, true);
 }
 
 static struct timespec next_pause(const struct drain *drain, uint64_t now)
@@ -79,8 +139,13 @@ static struct timespec next_pause(const struct drain *drain, uint64_t now)
     uint64_t pause = PACE;
     if (now > restless + CALM_AFTER)
         pause = now > restless + STILL_AFTER ? STILL_PACE : CALM_PACE;
-    if (drain->events->start_on_exec && now < drain->start_time + EARLY_PERIOD)
+    if (!drain->follows_threads && now < drain->start_time + EARLY_PERIOD)
         pause = EARLY_PACE;
+    if (is_paused(drain)) {
+        uint64_t due = drain->bursts->next.time;
+        pause = min_u64(due - min_u64(now, due),
+                        drain->events->plan->origin_event ? pause : STILL_PACE);
+    }
     if (drain->abandoned_at && now < drain->abandoned_at + PACE) // the command's status is due
         pause = MILLISECOND / 4;
     if (drain->deadline)
@@ -94,33 +159,69 @@ static bool has_ended(struct drain *drain, uint64_t now)
            (drain->follows_threads && drain->abandoned_at) || launch_poll(drain->launch);
 }
 
+// On a busy CPU, a short slice lets us end a burst in time. Older kernels ignore it.
+static void ask_for_short_slice(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attr = {0};
+    if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+        return;
+    attr.runtime = 100 * MICROSECOND;
+    syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+typedef VECTOR(struct pollfd) poll_set;
+
+static void watch_events(struct drain *drain, int command_fd, poll_set *watched)
+{
+    watched->count = 0;
+    VECTOR_PUSH(watched, (struct pollfd){.fd = drain->stop_fd, .events = POLLIN});
+    // Polling it clears the wake-up of the ring that it shares, so it must report that too.
+    VECTOR_PUSH(watched, (struct pollfd){.fd = living_lifeline(drain), .events = POLLIN});
+    VECTOR_PUSH(watched, (struct pollfd){.fd = command_fd, .events = POLLIN});
+    VECTOR_FOR_EACH(ring, &drain->rings->all)
+        VECTOR_PUSH(watched, (struct pollfd){.fd = ring->fd, .events = POLLIN});
+    drain->has_new_events = false;
+}
+
 static void *run(void *argument)
 {
     struct drain *drain = argument;
-    size_t count = WATCH_FIRST_RING + drain->rings->all.count;
-    AUTO_FREE struct pollfd *watched = xcalloc(count, sizeof(*watched));
-    watched[WATCH_STOP] = (struct pollfd){.fd = drain->stop_fd, .events = POLLIN};
-    // Polling it clears the wake-up of the ring that it shares, so it must report that too.
-    watched[WATCH_LIFELINE] = (struct pollfd){.fd = living_lifeline(drain), .events = POLLIN};
-    for (size_t i = WATCH_FIRST_RING; i < count; i++)
-        watched[i] = (struct pollfd){.fd = drain->rings->all.items[i - WATCH_FIRST_RING].fd,
-                                     .events = POLLIN};
-
-    uint64_t last_call = 0;
+    AUTO_CLOSE int command_fd =
+        drain->launch->pid ? (int)syscall(SYS_pidfd_open, drain->launch->pid, 0) : -1;
+    poll_set watched = {0};
+    if (drain->bursts)
+        ask_for_short_slice();
     for (uint64_t now = clock_now(); !has_ended(drain, now); now = clock_now()) {
-        enqueue(drain, false, &last_call);
-        struct timespec pause = next_pause(drain, now);
-        if (ppoll(watched, count, &pause, NULL) <= 0)
+        if (is_paused(drain) && now >= drain->bursts->next.time)
+            enqueue_burst(drain);
+        else
+            enqueue(drain);
+        if (!watched.count || drain->has_new_events)
+            watch_events(drain, command_fd, &watched);
+        struct timespec pause = next_pause(drain, clock_now());
+        if (ppoll(watched.items, watched.count, &pause, NULL) <= 0)
             continue;
-        if (watched[WATCH_STOP].revents)
+        if (watched.items[WATCH_STOP].revents)
             break;
-        if (watched[WATCH_LIFELINE].revents & ~POLLIN)
-            watched[WATCH_LIFELINE].fd = living_lifeline(drain);
+        if (watched.items[WATCH_LIFELINE].revents & ~POLLIN)
+            watched.items[WATCH_LIFELINE].fd = living_lifeline(drain);
+        if (watched.items[WATCH_COMMAND].revents)
+            watched.items[WATCH_COMMAND].fd = -1;
     }
-    pthread_mutex_lock(&drain->lock);
+    VECTOR_FREE(&watched);
+    pthread_mutex_lock(&drain->events_lock);
     events_stop(drain->events);
-    pthread_mutex_unlock(&drain->lock);
-    enqueue(drain, true, &last_call);
+    pthread_mutex_unlock(&drain->events_lock);
+    pthread_mutex_lock(&drain->lock);
+    copy_rings(drain);
+    drain->ended = true;
+    release(drain, true);
     return NULL;
 }
 
@@ -129,6 +230,7 @@ struct error *drain_start(struct drain *drain)
     drain->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (drain->stop_fd < 0)
         return error_errno(errno, "cannot start the poll loop");
+    pthread_mutex_init(&drain->events_lock, NULL);
     pthread_mutex_init(&drain->lock, NULL);
     pthread_cond_init(&drain->filled, NULL);
     struct error *error = thread_start(&drain->thread, run, drain);
@@ -138,34 +240,34 @@ struct error *drain_start(struct drain *drain)
     return error;
 }
 
-struct error *drain_add_cpu(struct drain *drain, unsigned cpu)
-{
-    pthread_mutex_lock(&drain->lock);
-    struct error *error = drain->ended ? NULL : events_add_cpu(drain->events, cpu);
-    pthread_mutex_unlock(&drain->lock);
-    return error;
-}
-
 void drain_stop(struct drain *drain)
 {
     if (drain->running)
         eventfd_write(drain->stop_fd, 1);
 }
 
-bool drain_take(struct drain *drain, struct buffer *records, uint64_t *complete_to)
+bool drain_take(struct drain *drain, struct round *round)
 {
-    struct buffer emptied = *records;
-    emptied.size = 0;
+    struct round emptied = *round;
+    emptied.records.size = emptied.spans.count = 0;
     pthread_mutex_lock(&drain->lock);
     while (!drain->ready)
         pthread_cond_wait(&drain->filled, &drain->lock);
-    *records = drain->queue;
+    *round = drain->queue;
     drain->queue = emptied;
+    drain->queue.complete_to = round->complete_to;
     drain->ready = false;
-    *complete_to = drain->complete_to;
     bool more = !drain->ended;
     pthread_mutex_unlock(&drain->lock);
     return more;
+}
+
+void round_deinit(struct round *round)
+{
+    buffer_deinit(&round->records);
+    VECTOR_FOR_EACH(start, &round->spans)
+        span_destroy(start->span);
+    VECTOR_FREE(&round->spans);
 }
 
 void drain_deinit(struct drain *drain)
@@ -176,7 +278,8 @@ void drain_deinit(struct drain *drain)
     pthread_join(drain->thread, NULL);
     drain->running = false;
     close_fd(&drain->stop_fd);
-    buffer_deinit(&drain->queue);
+    round_deinit(&drain->queue);
     pthread_cond_destroy(&drain->filled);
     pthread_mutex_destroy(&drain->lock);
+    pthread_mutex_destroy(&drain->events_lock);
 }

@@ -1,33 +1,48 @@
-// The poll loop. Its thread does nothing but copy the rings into a bounded queue and watch for the
-// end, so that no slow step elsewhere can make a ring overflow.
+// The poll loop. Its thread does nothing but copy the rings into a bounded queue, time the bursts
+// and watch for the end, so that no slow step elsewhere can make a ring overflow or a burst last.
 #pragma once
 
-#include "capture/events.h"
+#include "capture/bursts/bursts.h"
 #include "pagesnoop/capture/launch.h"
 
-#include <pthread.h>
+// A span begins at this place in a round's records. Every record before it is older than `time`.
+struct span_start {
+    size_t offset;
+    uint64_t time;
+    struct span *span;
+};
+
+// What the drain hands over at once. All zeros is empty.
+struct round {
+    struct buffer records;
+    VECTOR(struct span_start) spans; // the taker destroys them
+    uint64_t complete_to;            // every record older than this has been handed over
+};
 
 struct drain {
     // Set these first.
     struct rings *rings;
-    struct events *events; // the worker adds to them, under the lock
+    struct events *events;
     struct launch *launch;
-    bool follows_threads; // it ends when the events' threads and their heirs have exited
+    struct bursts *bursts; // or NULL to sample all the time
+    bool follows_threads;  // it ends when the events' threads and their heirs have exited
     uint64_t start_time, deadline;
 
+    pthread_mutex_t events_lock;  // the worker reads them, and adds those of a CPU
     _Atomic uint64_t last_change; // the worker keeps this at the time of the last side-band record
 
     int stop_fd;
     pthread_t thread;
     bool running;
-    uint64_t last_busy; // when the rings last filled fast
+    uint64_t last_busy;  // when the rings last filled fast
+    uint64_t last_call;  // of the worker
+    bool has_new_events; // to poll
     size_t dead_lifelines;
     uint64_t abandoned_at; // when the last lifeline hung up
 
     pthread_mutex_t lock;
     pthread_cond_t filled;
-    struct buffer queue;
-    uint64_t complete_to; // every record older than this has been queued
+    struct round queue;
     bool ready, ended;
 };
 
@@ -35,12 +50,12 @@ struct drain {
 MUST_CHECK struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 MUST_CHECK struct error *drain_start(struct drain *drain);
-// As events_add_cpu, for the worker.
-MUST_CHECK struct error *drain_add_cpu(struct drain *drain, unsigned cpu);
 // Asks the loop to end. Safe from any thread.
 void drain_stop(struct drain *drain);
-// Waits for records, or for a tenth of a second to pass, and swaps them into the emptied `records`.
-// False with the last ones: sampling has then stopped, at `complete_to`.
-bool drain_take(struct drain *drain, struct buffer *records, uint64_t *complete_to);
+// Waits for records, or for a tenth of a second to pass, and swaps them into the emptied `round`.
+// False with the last ones: sampling has then stopped.
+bool drain_take(struct drain *drain, struct round *round);
 // Waits for the thread.
 void drain_deinit(struct drain *drain);
+
+void round_deinit(struct round *round);

@@ -36,11 +36,15 @@ static struct perf_event_attr counter_attr(enum event_role role)
 // A task that is being forked while its parent's events are enabled can inherit them disabled, and
 // pass that on. So events run from their opening, and start by getting their ring: all copies share
 // it. What they have counted until then is taken off.
-static struct error *start_one(struct open_event *event)
+static struct error *start_one(const struct events *events, struct open_event *event)
 {
+    if (event->is_started)
+        return NULL;
+    event->is_started = true;
     if (event->ring_fd >= 0 && ioctl(event->fd, PERF_EVENT_IOC_SET_OUTPUT, event->ring_fd))
         return error_errno(errno, "cannot send a perf event to its ring");
-    perf_read(event->fd, event->read_format, &event->at_start);
+    if (!events->is_burst)
+        perf_read(event->fd, event->read_format, &event->at_start);
     return NULL;
 }
 
@@ -49,6 +53,7 @@ static bool read_since_start(const struct open_event *event, struct perf_count *
     if (!perf_read(event->fd, event->read_format, count))
         return false;
     count->value -= event->at_start.value;
+    count->lost.value -= event->at_start.lost.value;
     count->time_enabled -= event->at_start.time_enabled;
     count->time_running -= event->at_start.time_running;
     return true;
@@ -71,6 +76,7 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
     }
     attr.disabled = attr.enable_on_exec;
     event.root = events->roots;
+    event.tid = where->tid;
     event.cpu = where->scope == SCOPE_TASK ? -1 : where->cpu;
     event.ring_fd = ring ? ring->fd : -1;
     event.read_format = attr.read_format;
@@ -84,11 +90,12 @@ static struct error *open_one(struct events *events, struct perf_event_attr attr
         error->errnum = reason;
         return error;
     }
+    event.opened_at = clock_now();
     VECTOR_PUSH(&events->all, event);
     struct open_event *kept = &events->all.items[events->all.count - 1];
     if (ring && ioctl(kept->fd, PERF_EVENT_IOC_ID, &kept->id))
         return error_errno(errno, "cannot identify a perf event");
-    return events->started || kept->role == EVENT_SIDEBAND ? start_one(kept) : NULL;
+    return events->started || kept->role == EVENT_SIDEBAND ? start_one(events, kept) : NULL;
 }
 
 static int last_fd(const struct events *events)
@@ -154,6 +161,12 @@ static struct error *open_sampling(struct events *events, const struct perf_targ
     for (unsigned i = 0; i < events->plan->event_count; i++)
         if (samples_on(&events->plan->events[i].cpus, ring->cpu))
             TRY(open_group(events, where, ring, i));
+    return NULL;
+}
+
+static struct error *open_origins(struct events *events, const struct perf_target *where,
+                                  const struct cpu_ring *ring)
+{
     unsigned origins = events->plan->origin_event;
     return origins ? open_one(events, events->plan->events[origins].attr, where, -1,
                               (struct open_event){.role = EVENT_ORIGINS, .planned = origins}, ring)
@@ -177,24 +190,27 @@ static struct error *open_on_cpu(struct events *events, const struct perf_target
         TRY(open_counters(events, where));
     if ((set & OPEN_SAMPLING) && sampled)
         TRY(open_sampling(events, where, ring));
+    if ((set & OPEN_ORIGINS) && sampled)
+        TRY(open_origins(events, where, ring));
     return set & OPEN_SIDEBAND ? open_sideband(events, where, ring) : NULL;
+}
+
+static struct error *open_uninherited(struct events *events, struct perf_target where,
+                                      const struct cpu_ring *ring)
+{
+    struct perf_event_attr attr;
+    perf_attr_init_idle(&attr);
+    where.cpu = ring ? (int)ring->cpu : -1;
+    return open_one(events, attr, &where, -1, (struct open_event){.role = EVENT_LIFELINE}, ring);
 }
 
 // The side band serves as one, unless it outlives the thread in heirs that are no target.
 static struct error *open_lifeline(struct events *events, struct perf_target where,
                                    const struct cpu_ring *ring)
 {
-    int sideband = last_fd(events);
-    // An event that is not inherited also keeps the kernel from swapping the thread's events with a
-    // child's copies. They would end with that child, and their period could no longer be set.
-    if (events->inheritance == INHERIT_NONE || events->plan->adapts_period) {
-        struct perf_event_attr attr;
-        perf_attr_init_idle(&attr);
-        where.cpu = (int)ring->cpu;
-        TRY(open_one(events, attr, &where, -1, (struct open_event){.role = EVENT_LIFELINE}, ring));
-    }
-    VECTOR_PUSH(&events->lifelines,
-                events->inheritance == INHERIT_NONE ? last_fd(events) : sideband);
+    if (events->inheritance == INHERIT_NONE)
+        TRY(open_uninherited(events, where, ring));
+    VECTOR_PUSH(&events->lifelines, last_fd(events));
     return NULL;
 }
 
@@ -205,6 +221,9 @@ static struct error *open_root(struct events *events, struct perf_target where, 
         TRY(open_counters(events, &where));
         set &= ~(unsigned)OPEN_COUNTERS;
     }
+    // Otherwise the kernel would swap a thread's timers with its child's, and blur whose they are.
+    if (events->is_burst && where.scope == SCOPE_TASK && events->inheritance != INHERIT_NONE)
+        TRY(open_uninherited(events, where, NULL));
     const struct cpu_ring *rings =
         rings_of_thread(events->rings, where.scope == SCOPE_TASK ? events->roots : 0);
     for (const struct cpu_ring *ring = rings; ring < rings + events->rings->set_size; ring++) {
@@ -224,8 +243,11 @@ struct error *events_add_root(struct events *events, struct perf_target where, u
     if (where.scope != SCOPE_TASK && !events->watch.cpus.count)
         cpu_watch_init(&events->watch, &events->rings->cpus);
     struct error *error = open_root(events, where, set);
+    // A burst's first events may have written samples before the failure.
+    if (error && error->errnum == ESRCH && events->is_burst && events->all.count > first)
+        error_destroy(TAKE(error));
     if (error) {
-        close_from(events, first);
+        close_from(events, events->is_burst ? events->all.count : first);
         return error;
     }
     if (where.scope == SCOPE_CGROUP)
@@ -248,8 +270,9 @@ struct error *events_add_cpu(struct events *events, unsigned cpu)
             ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
     VECTOR_FOR_EACH(root, &events->wide_roots) {
         size_t first = events->all.count;
-        root->where.cpu = (int)cpu;
-        struct error *error = open_on_cpu(events, &root->where, ring, root->set);
+        struct perf_target where = root->where;
+        where.cpu = (int)cpu;
+        struct error *error = open_on_cpu(events, &where, ring, root->set & ~events->closed_set);
         if (error) {
             close_from(events, first);
             return error;
@@ -264,8 +287,7 @@ struct error *events_start(struct events *events)
 {
     events->started = true;
     VECTOR_FOR_EACH(event, &events->all)
-        if (event->role != EVENT_SIDEBAND)
-            TRY(start_one(event));
+        TRY(start_one(events, event));
     return NULL;
 }
 
@@ -276,11 +298,48 @@ void events_stop(const struct events *events)
             ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void events_set_period(const struct events *events, uint64_t period)
+void events_take_ids(struct events *events, event_ids *ids)
 {
-    VECTOR_FOR_EACH(event, &events->all)
-        if (event->role == EVENT_SAMPLING)
-            ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period);
+    VECTOR_FOR_EACH(event, &events->all) {
+        if (!event->is_taken && (event->role == EVENT_SAMPLING || event->role == EVENT_ORIGINS))
+            VECTOR_PUSH(ids, (struct event_id){event->id, event->planned});
+        event->is_taken = true;
+    }
+}
+
+void events_pause(struct events *events)
+{
+    bool keeps_origins = events->plan->origin_event;
+    for (enum event_role role = EVENT_SIDEBAND; role <= EVENT_SAMPLING; role++)
+        if (role == EVENT_SAMPLING || !keeps_origins)
+            events->lost_by_closed[role] = events_lost(events, role).value;
+    size_t kept = 0;
+    VECTOR_FOR_EACH(event, &events->all) {
+        if (keeps_origins && event->role != EVENT_SAMPLING && event->role < EVENT_CPU_TIME)
+            events->all.items[kept++] = *event;
+        else
+            close_fd(&event->fd);
+    }
+    events->all.count = kept;
+    events->closed_set = keeps_origins ? OPEN_SAMPLING | OPEN_COUNTERS : OPEN_ALL;
+    if (!keeps_origins)
+        events->lifelines.count = events->roots = 0;
+}
+
+struct error *events_resume(struct events *events)
+{
+    events->closed_set = OPEN_COUNTERS;
+    events->started = events->start_on_exec = false;
+    VECTOR_FOR_EACH(root, &events->wide_roots)
+        TRY(open_root(events, root->where, root->set & ~events->closed_set));
+    return NULL;
+}
+
+struct error *events_copy_wide_roots(struct events *events, const struct events *other)
+{
+    VECTOR_FOR_EACH(root, &other->wide_roots)
+        TRY(open_root(events, root->where, OPEN_SAMPLING));
+    return NULL;
 }
 
 void events_deinit(struct events *events)
@@ -349,7 +408,7 @@ void events_running_times(const struct events *events, struct optional cpu_time,
 
 struct optional events_lost(const struct events *events, enum event_role role)
 {
-    uint64_t lost = 0;
+    uint64_t lost = events->lost_by_closed[role];
     VECTOR_FOR_EACH(event, &events->all) {
         struct perf_count count;
         if (event->role != role)
@@ -358,5 +417,5 @@ struct optional events_lost(const struct events *events, enum event_role role)
             return (struct optional){0};
         lost += count.lost.value;
     }
-    return optional_of(lost);
+    return perf_has(PERF_FEATURE_LOST_COUNT) ? optional_of(lost) : (struct optional){0};
 }

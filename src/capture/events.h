@@ -24,12 +24,23 @@ struct open_event {
     enum event_role role;
     unsigned planned; // the plan's index, for a sampling event
     unsigned root;
-    int cpu;     // of a wide root's event; otherwise -1
+    pid_t tid; // of a thread's event
+    int cpu;   // of a wide root's event; otherwise -1
+    uint64_t opened_at;
+    bool is_started, is_taken;
     int ring_fd; // -1 for a counter
     uint64_t id; // for an event that writes to a ring
     uint64_t read_format;
     struct perf_count at_start;
 };
+
+// An event whose samples the pipeline must know, and its index in the plan.
+struct event_id {
+    uint64_t id;
+    unsigned planned;
+};
+
+typedef VECTOR(struct event_id) event_ids;
 
 // Who inherits a thread's events. The side band always passes to new threads, since their mappings
 // are the thread's own.
@@ -52,6 +63,7 @@ struct events {
     struct cpu_list cpus; // where to sample and count; empty for everywhere
     enum inheritance inheritance;
     bool start_on_exec;
+    bool is_burst; // they last for moments, and are never read
     bool count_kernel;
     bool lacks_dtlb_counter; // also set where it cannot be opened
 
@@ -61,6 +73,8 @@ struct events {
     struct cpu_watch watch; // for those
     unsigned roots;
     bool started;
+    unsigned closed_set; // of enum event_set, since a pause
+    uint64_t lost_by_closed[EVENT_ROLE_COUNT];
 };
 
 enum event_set {
@@ -68,7 +82,8 @@ enum event_set {
     OPEN_SAMPLING = 2,
     OPEN_COUNTERS = 4,
     OPEN_LIFELINE = 8, // for a thread; it needs the side band
-    OPEN_ALL = 15
+    OPEN_ORIGINS = 16,
+    OPEN_ALL = 31
 };
 
 // Opens a set of events for one more root, on every CPU. Only the side band starts at once. On
@@ -81,8 +96,14 @@ MUST_CHECK struct error *events_add_cpu(struct events *events, unsigned cpu);
 // Samples and counts are kept from the one call to the other.
 MUST_CHECK struct error *events_start(struct events *events);
 void events_stop(const struct events *events);
-// For the timers of the roots themselves and of the threads that are born from now on.
-void events_set_period(const struct events *events, uint64_t period);
+// Appends those that no earlier call gave.
+void events_take_ids(struct events *events, event_ids *ids);
+// Closes all but the origins and the side band that they need. The counters never come back.
+void events_pause(struct events *events);
+// Opens those of the wide roots again, to be started. Threads must be added anew.
+MUST_CHECK struct error *events_resume(struct events *events);
+// Opens the sampling events of the other's wide roots.
+MUST_CHECK struct error *events_copy_wide_roots(struct events *events, const struct events *other);
 void events_deinit(struct events *events);
 
 // The sum of one role's counters, without the roots that `skipped` has as keys.

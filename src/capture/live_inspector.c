@@ -5,6 +5,12 @@
 #include <errno.h>
 #include <signal.h>
 
+#define LONGEST_UNLISTED (2 * SECOND)
+
+enum {
+    LISTING_SHARE = 400
+};
+
 #define LIVE(pointer) CONTAINER_OF(pointer, struct live_inspector, inspector)
 
 static bool accepts(struct inspector *inspector, const struct perf_record *record)
@@ -15,6 +21,15 @@ static bool accepts(struct inspector *inspector, const struct perf_record *recor
 static bool accepts_cgroup(struct inspector *inspector, const char *path)
 {
     return target_filter_accepts_cgroup(LIVE(inspector)->filter, path);
+}
+
+static uint64_t weigh(struct inspector *inspector, const struct perf_record *sample)
+{
+    const struct map *weights = LIVE(inspector)->weights;
+    const union map_value *weight =
+        weights ? map_find(weights, sample->id, sample->tid) ?: map_find(weights, sample->id, 0)
+                : NULL;
+    return weight ? weight->number : sample->sample.period;
 }
 
 static bool read_thread(struct inspector *inspector, pid_t pid, pid_t tid, struct task_stat *stat)
@@ -54,6 +69,39 @@ static bool list_mappings(struct inspector *inspector, struct tracked_process *p
     process->listed_ranges = address_space_range_count(process->owner.space);
     process->knows_mappings |= listed;
     return permitted;
+}
+
+// An exec moves the stack. If that was not yet known, it mostly moves the code too.
+static bool runs_another_program(struct tracked_process *process, const struct task_stat *stat)
+{
+    if (!stat->stack_start || !process->knows_mappings)
+        return false;
+    return process->stack_start ? process->stack_start != stat->stack_start
+                                : !address_space_find(process->owner.space, stat->code_start);
+}
+
+static bool catch_up(struct inspector *inspector, struct tracked_process *process)
+{
+    struct live_inspector *live = LIVE(inspector);
+    struct task_stat stat;
+    if (!task_stat_read(process->owner.pid, (pid_t)process->running_tid, &stat) &&
+        !task_stat_read(process->owner.pid, process->owner.tid, &stat))
+        return true;
+    if (runs_another_program(process, &stat))
+        return false;
+    if (!process->stack_start)
+        memory_destroy(TAKE(process->memory));
+    process->stack_start = stat.stack_start;
+    // Each sample's own mapping is checked anyway, so a listing can wait for its turn.
+    bool is_due = stat.virtual_size != process->virtual_size ||
+                  clock_now() > process->listed_at + LONGEST_UNLISTED;
+    if (is_due && rate_limiter_allows(&live->listings, LISTING_SHARE)) {
+        uint64_t begun = rate_limiter_begin();
+        process->virtual_size = stat.virtual_size;
+        list_mappings(inspector, process);
+        rate_limiter_charge(&live->listings, begun);
+    }
+    return true;
 }
 
 // Its other threads may outlive the main one, and we may never have heard of them.
@@ -162,7 +210,9 @@ struct live_inspector *live_inspector_create(struct target_filter *filter, colum
                                          .tidy_interval = SECOND,
                                          .accepts = accepts,
                                          .accepts_cgroup = accepts_cgroup,
+                                         .weigh = weigh,
                                          .read_thread = read_thread,
+                                         .catch_up = catch_up,
                                          .list_mappings = list_mappings,
                                          .classify = classify,
                                          .gone_at = gone_at,

@@ -16,12 +16,13 @@ struct known_thread {
 struct live_inspector {
     struct inspector inspector;
     struct target_filter *filter;
+    const struct map *weights; // as in struct span, or NULL
     struct cgroup_hierarchy hierarchy;
     struct filesystems *filesystems;
     struct snapshots *snapshots; // or NULL; the inspector destroys it
     struct page_lookup *pages;
     struct owner_lookup owners;
-    struct rate_limiter owner_time;
+    struct rate_limiter owner_time, listings;
     struct known_thread threads[256];
 };
 

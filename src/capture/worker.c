@@ -1,7 +1,6 @@
 #include "capture/worker.h"
 
 #include "capture/live_inspector.h"
-#include "capture/period_control.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/pages/pagemap.h"
@@ -12,6 +11,7 @@
 #include <sys/utsname.h>
 
 #define ADVANCE_INTERVAL (90 * MILLISECOND)
+#define LONGEST_PROBING (4 * MILLISECOND)
 #define FIRST_SHRINK_AFTER (250 * MILLISECOND)
 
 enum {
@@ -24,23 +24,17 @@ struct stream {
     struct publisher publisher;
     struct live_inspector *live;
     struct pipeline *pipeline;
-    struct buffer records;
-    size_t known_events;
+    struct round round;
+    struct span *span; // the latest; NULL while the first events last
     uint64_t next_advance, next_totals;
     uint64_t silent_since, next_shrink;
-    struct rate_limiter totals_limiter, period_limiter, cpu_limiter;
-    struct period_control periods;
-    uint64_t set_period, shortest_period;
+    struct rate_limiter totals_limiter, cpu_limiter;
 };
 
-static void add_event_ids(struct stream *stream)
+static void add_event_ids(struct stream *stream, const event_ids *ids)
 {
-    const struct events *events = stream->worker->drain->events;
-    for (; stream->known_events < events->all.count; stream->known_events++) {
-        const struct open_event *event = &events->all.items[stream->known_events];
-        if (event->role == EVENT_SAMPLING || event->role == EVENT_ORIGINS)
-            pipeline_add_id(stream->pipeline, event->id, 1 + event->planned);
-    }
+    VECTOR_FOR_EACH(event, ids)
+        pipeline_add_id(stream->pipeline, event->id, 1 + event->planned);
 }
 
 static void open_stream(struct stream *stream)
@@ -73,16 +67,12 @@ static void open_stream(struct stream *stream)
     stream->live = live_inspector_create(worker->filter, worker->sink->columns);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
-    uint64_t usual = plan->adapts_period ? SECOND / plan->events[0].description.frequency : 0;
-    stream->periods = (struct period_control){.usual = usual, .period = usual};
-    stream->set_period = stream->shortest_period = usual;
     stream->pipeline =
         pipeline_create(&(struct pipeline_options){.publisher = &stream->publisher,
                                                    .header = &header,
                                                    .start_time = stream->start_time,
                                                    .inspector = &stream->live->inspector,
-                                                   .probe = plan->probe,
-                                                   .usual_period = usual});
+                                                   .probe = plan->probe});
 
     struct pipeline_event sideband = {0};
     perf_attr_init_sideband(&sideband.attr, plan->scope);
@@ -94,20 +84,71 @@ static void open_stream(struct stream *stream)
                                                     i < plan->event_count ? plan->source : NULL,
                                                     event->description, event->shows_origins});
     }
-    add_event_ids(stream);
+    add_event_ids(stream, &worker->new_ids);
 }
 
-static void feed(struct stream *stream, uint64_t complete_to)
+static void feed(struct stream *stream, size_t from, size_t to, uint64_t complete_to)
 {
     struct worker *worker = stream->worker;
     struct publisher *publisher = &stream->publisher;
-    publisher_fail(publisher,
-                   pipeline_push(stream->pipeline, stream->records.bytes, stream->records.size));
+    if (from < to)
+        publisher_fail(publisher, pipeline_push(stream->pipeline,
+                                                stream->round.records.bytes + from, to - from));
     pipeline_release(stream->pipeline, complete_to);
     worker->drain->last_change = max_u64(pipeline_progress(stream->pipeline).last_change,
                                          page_lookup_last_change(stream->live->pages));
     if (publisher->error)
         drain_stop(worker->drain);
+}
+
+static void begin_span(struct stream *stream, struct span *span)
+{
+    if (stream->span)
+        VECTOR_FOR_EACH(event, &stream->span->timer_ids)
+            pipeline_remove_id(stream->pipeline, event->id);
+    span_destroy(stream->span);
+    stream->span = span;
+    add_event_ids(stream, &span->timer_ids);
+    stream->live->filter = span->filter ?: stream->worker->filter;
+    stream->live->weights = &span->weights;
+    bool keeps_sideband = stream->worker->drain->events->plan->origin_event;
+    if (!keeps_sideband)
+        pipeline_note_gap(stream->pipeline, span->end);
+    pipeline_allow_probes(stream->pipeline, span->timer_ids.count);
+    if (span->failure)
+        publish_warning(&stream->publisher, "a burst of sampling failed: %s", span->failure);
+    struct burst fact = span->fact;
+    fact.time -= stream->start_time;
+    publish_fact(&stream->publisher, FACT_BURST, &fact);
+}
+
+// A breakpoint costs its thread at every switch, as the timer does. So those that a burst's samples
+// have called for last about as long as the burst.
+static void end_probes(struct stream *stream)
+{
+    pipeline_allow_probes(stream->pipeline, false);
+    if (!pipeline_progress(stream->pipeline).probes_set)
+        return;
+    uint64_t time = min_u64(stream->span->fact.length.value / 2, LONGEST_PROBING);
+    nanosleep(&(struct timespec){.tv_nsec = (long)time}, NULL);
+    stream->worker->drain->bursts->probed_time += 2 * time;
+    pipeline_release(stream->pipeline, stream->round.complete_to);
+}
+
+static void take_round(struct stream *stream)
+{
+    struct round *round = &stream->round;
+    size_t from = 0;
+    VECTOR_FOR_EACH(start, &round->spans) {
+        if (from < start->offset || !stream->span || stream->span->end == UINT64_MAX ||
+            stream->worker->drain->events->plan->origin_event)
+            feed(stream, from, start->offset, start->time);
+        begin_span(stream, TAKE(start->span));
+        from = start->offset;
+    }
+    feed(stream, from, round->records.size, round->complete_to);
+    if (round->spans.count && stream->span->end != UINT64_MAX)
+        end_probes(stream);
 }
 
 static void show_progress(struct stream *stream, uint64_t time)
@@ -155,21 +196,24 @@ static void follow_cpus(struct stream *stream)
 {
     struct drain *drain = stream->worker->drain;
     struct cpu_list returned;
-    if (!rate_limiter_allows(&stream->cpu_limiter, TOTALS_SHARE))
-        return;
     uint64_t begun = rate_limiter_begin();
     bool changed = cpu_watch_check(&drain->events->watch, &returned);
     rate_limiter_charge(&stream->cpu_limiter, begun);
     if (changed)
         publish_warning(&stream->publisher, "CPUs went offline or online during the recording; one "
                                             "that came online may lack its first moments");
+    event_ids *ids = &stream->worker->new_ids;
+    ids->count = 0;
     CPU_LIST_FOR_EACH(cpu, &returned) {
-        AUTO_ERROR struct error *error = drain_add_cpu(drain, (unsigned)cpu);
+        pthread_mutex_lock(&drain->events_lock);
+        AUTO_ERROR struct error *error = events_add_cpu(drain->events, (unsigned)cpu);
+        events_take_ids(drain->events, ids);
+        pthread_mutex_unlock(&drain->events_lock);
         if (error)
             publish_warning(&stream->publisher, "CPU %d came online, and is not sampled: %s", cpu,
                             error->message);
     }
-    add_event_ids(stream);
+    add_event_ids(stream, ids);
 }
 
 static struct totals read_totals(struct stream *stream, uint64_t time)
@@ -180,8 +224,10 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     pipeline_list_processes(stream->pipeline, &processes);
     cpu_accounts_update(worker->accounts, &processes);
     VECTOR_FREE(&processes);
+    pthread_mutex_lock(&worker->drain->events_lock);
     struct totals totals =
         cpu_accounts_totals(worker->accounts, worker->drain->events, worker->filter);
+    pthread_mutex_unlock(&worker->drain->events_lock);
     totals.time = time - stream->start_time;
     warn_of_gaps(stream, &totals);
     rate_limiter_charge(&stream->totals_limiter, begun);
@@ -189,28 +235,6 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     // only if it covers half of the CPU time.
     stream->next_totals = time + min_u64(totals.time / 4, SECOND);
     return totals;
-}
-
-static void adapt_period(struct stream *stream, uint64_t time)
-{
-    struct pipeline_progress progress = pipeline_progress(stream->pipeline);
-    struct period_evidence now = {time - stream->start_time, 0, progress.sampled_weight,
-                                  progress.exits, progress.unsampled_exits};
-    if (period_control_is_due(&stream->periods, &now)) {
-        struct totals totals = read_totals(stream, time);
-        // Where it cannot be counted, the unsampled threads may have run for their whole periods.
-        now.user_time = totals.user_time.known
-                            ? totals.user_time.value
-                            : now.sampled_time + now.unsampled_exits * stream->periods.period;
-        period_control_update(&stream->periods, &now);
-        stream->shortest_period = min_u64(stream->shortest_period, stream->periods.period);
-    }
-    uint64_t period = period_control_draw(&stream->periods), begun = rate_limiter_begin();
-    if (period == stream->set_period || !rate_limiter_allows(&stream->period_limiter, TOTALS_SHARE))
-        return;
-    pipeline_set_period(stream->pipeline, period, clock_now());
-    events_set_period(stream->worker->drain->events, stream->set_period = period);
-    rate_limiter_charge(&stream->period_limiter, begun);
 }
 
 static void advance(struct stream *stream, uint64_t complete_to)
@@ -223,7 +247,8 @@ static void advance(struct stream *stream, uint64_t complete_to)
         struct totals totals = read_totals(stream, delivered);
         publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     }
-    follow_cpus(stream);
+    if (rate_limiter_allows(&stream->cpu_limiter, TOTALS_SHARE))
+        follow_cpus(stream);
     if (stream->live->snapshots)
         snapshots_publish(stream->live->snapshots, &stream->publisher, progress.exits_known);
     publish_advance(&stream->publisher, delivered - stream->start_time);
@@ -231,16 +256,16 @@ static void advance(struct stream *stream, uint64_t complete_to)
     stream->next_advance = complete_to + ADVANCE_INTERVAL;
 }
 
-// A burst leaves queues and the heap at their largest. In a silence they shrink, at ever longer
-// intervals, since the processes of the burst are let go of only later.
+// A flood leaves queues and the heap at their largest. In a silence they shrink, at ever longer
+// intervals, since the processes of the flood are let go of only later.
 static void shrink_when_silent(struct stream *stream, uint64_t now)
 {
-    if (stream->records.size) {
+    if (stream->round.records.size) {
         stream->silent_since = now;
         stream->next_shrink = now + FIRST_SHRINK_AFTER;
         return;
     }
-    buffer_deinit(&stream->records); // every time: it takes turns with the drain's
+    round_deinit(&stream->round); // every time: it takes turns with the drain's
     if (now < stream->next_shrink)
         return;
     stream->next_shrink = now + (now - stream->silent_since);
@@ -258,23 +283,20 @@ static void close_stream(struct stream *stream, uint64_t end_time)
     const struct worker *worker = stream->worker;
     struct drain *drain = worker->drain;
     // The side band is still on, and tells whether the last looks were at the right memory.
-    stream->records.size = 0;
+    struct buffer *records = &stream->round.records;
+    records->size = 0;
     uint64_t complete_to = clock_now();
-    rings_drain(drain->rings, &stream->records);
-    feed(stream, complete_to);
+    rings_drain(drain->rings, records);
+    feed(stream, 0, records->size, complete_to);
     pipeline_finish(stream->pipeline);
 
     const struct launch *launch = drain->launch;
     if (target_is_command(worker->accounts->target) && launch->exited)
-        cpu_accounts_settle(worker->accounts, launch->pid,
-                            (struct cpu_time){true, nanoseconds(launch->usage.ru_utime),
-                                              nanoseconds(launch->usage.ru_stime)});
-    if (stream->shortest_period < stream->periods.usual)
-        publish_warning(
-            &stream->publisher,
-            "the rate was raised to about %s Hz for threads that lived too briefly to be sampled; "
-            "shares allow for that, and -F keeps the rate fixed",
-            format_count(SECOND / stream->shortest_period).text);
+        cpu_accounts_settle(
+            worker->accounts, launch->pid,
+            (struct cpu_time){true, nanoseconds(launch->usage.ru_utime),
+                              nanoseconds(launch->usage.ru_stime),
+                              (uint64_t)(launch->usage.ru_minflt + launch->usage.ru_majflt)});
     follow_cpus(stream);
     struct totals totals = read_totals(stream, end_time);
     // The kernel announces a loss only before the next record, so the last one is never announced.
@@ -300,10 +322,9 @@ void *worker_run(void *worker)
     open_stream(&stream);
     uint64_t complete_to = 0;
     for (bool more = true; more;) {
-        more = drain_take(stream.worker->drain, &stream.records, &complete_to);
-        feed(&stream, complete_to);
-        if (more && stream.periods.usual)
-            adapt_period(&stream, complete_to);
+        more = drain_take(stream.worker->drain, &stream.round);
+        complete_to = stream.round.complete_to;
+        take_round(&stream);
         if (more && complete_to >= stream.next_advance)
             advance(&stream, complete_to);
         shrink_when_silent(&stream, complete_to);
@@ -314,7 +335,8 @@ void *worker_run(void *worker)
     pipeline_destroy(stream.pipeline);
     live_inspector_destroy(stream.live);
     publisher_deinit(&stream.publisher);
-    buffer_deinit(&stream.records);
+    round_deinit(&stream.round);
+    span_destroy(stream.span);
     eventfd_write(stream.worker->ended_fd, 1);
     return NULL;
 }

@@ -13,7 +13,8 @@ struct worker {
     struct drain *drain;
     struct cpu_accounts *accounts;
     struct target_filter *filter;
-    int ended_fd; // an eventfd, raised after the last call of the sink
+    event_ids new_ids; // that the pipeline is yet to learn
+    int ended_fd;      // an eventfd, raised after the last call of the sink
 
     _Atomic uint64_t elapsed, samples, addressed, lost, throttled;
     struct error *error; // read it after joining the thread

@@ -163,6 +163,27 @@ struct judgement {
     char *text;
 };
 
+// As they would be if the same shares had been recorded for so many times as long.
+static struct bounds bounds_after(const struct summary *summary, double times)
+{
+    struct summary longer = {.evidence = summary->evidence};
+    longer.evidence.samples *= times;
+    longer.evidence.burst_noise /= times;
+    return summary_huge_bounds(&longer, &summary->large);
+}
+
+static char *time_to_settle(const struct summary *summary, double required)
+{
+    if (required >= 100)
+        return xstrdup(", and require 99, since no number of samples proves 100");
+    for (unsigned times = 2; times <= 64; times *= 2) {
+        struct bounds bounds = bounds_after(summary, times);
+        if (100 * bounds.low >= required || 100 * bounds.high < required)
+            return xasprintf(" (--duration %.0fs)", ceil(times * (double)summary->duration / 1e9));
+    }
+    return xstrdup("");
+}
+
 static struct judgement judge(const struct summary *summary, const struct catalog *catalog,
                               double required)
 {
@@ -187,16 +208,13 @@ static struct judgement judge(const struct summary *summary, const struct catalo
                                                    share.text, large->unknown > 0 ? unknown : "")};
     }
     // More samples help only if the share would pass without their noise.
-    struct evidence endless = summary->evidence;
-    endless.samples = 1e18;
-    struct summary exact = {.evidence = endless};
-    struct bounds without_noise = summary_huge_bounds(&exact, large);
+    struct bounds without_noise = bounds_after(summary, 1e15);
     bool is_noise =
         !missing || 100 * without_noise.low >= required || 100 * without_noise.high < required;
+    AUTO_FREE char *how_long = time_to_settle(summary, required);
     AUTO_FREE char *few =
         xasprintf("%s samples cannot settle it: record for longer%s.",
-                  format_count((uint64_t)summary->evidence.samples).text,
-                  required >= 100 ? ", and require 99, since no number of samples proves 100" : "");
+                  format_count((uint64_t)summary->evidence.samples).text, how_long);
     return (struct judgement){
         false, xasprintf("is not met, since it cannot be told: from %.1f%% to %.1f%% of the "
                          "accesses to large mappings are on huge pages. %s",

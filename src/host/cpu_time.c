@@ -14,7 +14,8 @@ struct cpu_time cpu_time_of_task(pid_t pid, pid_t tid, bool children, pid_t *par
         return (struct cpu_time){0};
     *parent = stat.parent;
     return (struct cpu_time){true, stat.user_time + (children ? stat.children_user_time : 0),
-                             stat.system_time + (children ? stat.children_system_time : 0)};
+                             stat.system_time + (children ? stat.children_system_time : 0),
+                             stat.faults + (children ? stat.children_faults : 0)};
 }
 
 struct cpu_time cpu_time_of_cgroup(const struct cgroup_hierarchy *hierarchy, const char *path)
@@ -23,8 +24,9 @@ struct cpu_time cpu_time_of_cgroup(const struct cgroup_hierarchy *hierarchy, con
     AUTO_FREE char *text = file_read(AT_FDCWD, file, NULL);
     struct optional user = field_in_text(text, "user_usec");
     struct optional system = field_in_text(text, "system_usec");
-    return (struct cpu_time){user.known && system.known, user.value * MICROSECOND,
-                             system.value * MICROSECOND};
+    return (struct cpu_time){.known = user.known && system.known,
+                             .user = user.value * MICROSECOND,
+                             .system = system.value * MICROSECOND};
 }
 
 struct cpu_time cpu_time_of_cpus(const struct cpu_list *cpus)

@@ -1,7 +1,6 @@
 #include "pagesnoop/host/tasks.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/base/map.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/proc.h"
 
@@ -14,11 +13,18 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
     // Field numbers as in proc(5).
     enum {
         PARENT = 4,
-        USER = 14,
+        MINOR_FAULTS = 10,
+        CHILDREN_MINOR_FAULTS,
+        MAJOR_FAULTS,
+        CHILDREN_MAJOR_FAULTS,
+        USER,
         SYSTEM,
         CHILDREN_USER,
         CHILDREN_SYSTEM,
-        START = 22
+        START = 22,
+        VIRTUAL_SIZE,
+        CODE_START = 26,
+        STACK_START = 28
     };
     // The name may itself hold parentheses and spaces.
     const char *open = strchr(text, '(');
@@ -26,12 +32,12 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
     if (!open || !close || close < open || close[1] != ' ' || !close[2])
         return false;
 
-    uint64_t fields[START + 1] = {0};
+    uint64_t fields[STACK_START + 1] = {0};
     const char *rest = close + 3;
-    for (size_t i = PARENT; i <= START; i++) {
+    for (size_t i = PARENT; i <= STACK_START; i++) {
         char *end = NULL;
         fields[i] = strtoull(rest, &end, 10);
-        if (end == rest)
+        if (end == rest && i <= START)
             return false;
         rest = end;
     }
@@ -44,6 +50,11 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
         .system_time = fields[SYSTEM] * tick,
         .children_user_time = fields[CHILDREN_USER] * tick,
         .children_system_time = fields[CHILDREN_SYSTEM] * tick,
+        .faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
+        .children_faults = fields[CHILDREN_MINOR_FAULTS] + fields[CHILDREN_MAJOR_FAULTS],
+        .virtual_size = fields[VIRTUAL_SIZE],
+        .code_start = fields[CODE_START],
+        .stack_start = fields[STACK_START],
     };
     memcpy(stat->comm, open + 1, min_u64((size_t)(close - open - 1), sizeof(stat->comm) - 1));
     return true;
@@ -93,36 +104,13 @@ void tasks_list_threads(pid_t pid, pid_vector *tids)
     list_numbered_entries(path, tids);
 }
 
-struct kinship {
-    pid_t child, parent;
-};
-
-void tasks_add_descendants(pid_vector *pids)
+void tasks_list_processes(pid_vector *pids)
 {
-    // The per-thread children files are optional in the kernel, and costly with many threads.
-    pid_vector everyone = {0};
-    VECTOR(struct kinship) family = {0};
-    list_numbered_entries("/proc", &everyone);
-    VECTOR_FOR_EACH(pid, &everyone) {
-        struct task_stat stat;
-        if (*pid != getpid() && task_stat_read(*pid, *pid, &stat))
-            VECTOR_PUSH(&family, (struct kinship){*pid, stat.parent});
-    }
+    list_numbered_entries("/proc", pids);
+}
 
-    struct map listed = {0};
-    VECTOR_FOR_EACH(pid, pids)
-        map_slot(&listed, (uint64_t)*pid, 0);
-    for (size_t before = 0; before != pids->count;) {
-        before = pids->count;
-        VECTOR_FOR_EACH(kin, &family) {
-            if (!map_find(&listed, (uint64_t)kin->parent, 0) ||
-                map_find(&listed, (uint64_t)kin->child, 0))
-                continue;
-            map_slot(&listed, (uint64_t)kin->child, 0);
-            VECTOR_PUSH(pids, kin->child);
-        }
-    }
-    map_deinit(&listed);
-    VECTOR_FREE(&family);
-    VECTOR_FREE(&everyone);
+bool task_is_traced(pid_t tid)
+{
+    AUTO_FREE char *status = proc_read(tid, "status");
+    return field_in_text(status, "TracerPid").value;
 }

@@ -30,6 +30,9 @@ void catalog_add(struct catalog *catalog, enum fact_kind kind, const void *fact)
         catalog->dropped += ((const struct loss *)fact)->dropped;
         catalog->throttled += ((const struct loss *)fact)->throttled;
         break;
+    case FACT_BURST:
+        duty_add(&catalog->duty, fact);
+        break;
     case FACT_TOTALS:
         catalog->totals = *(const struct totals *)fact;
         catalog->duration = max_u64(catalog->duration, catalog->totals.time);

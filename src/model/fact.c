@@ -91,6 +91,9 @@ FACT_SCHEMA(frame, FACT_WITH_ID, FACT_NUMBER(frame, id), FACT_REFERENCE(frame, p
 FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
             FACT_NUMBER(loss, throttled), FACT_NUMBER(loss, dropped));
 
+FACT_SCHEMA(burst, FACT_PLAIN, FACT_NUMBER(burst, time), FACT_OPTIONAL(burst, length),
+            FACT_NUMBER(burst, slot), FACT_NUMBER(burst, run_time), FACT_NUMBER(burst, unsampled));
+
 FACT_SCHEMA(totals, FACT_PLAIN, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals, cpu_time),
             FACT_OPTIONAL(totals, user_time), FACT_OPTIONAL(totals, system_time),
             FACT_OPTIONAL(totals, faults), FACT_OPTIONAL(totals, dtlb_misses),
@@ -130,6 +133,7 @@ const struct fact_schema *fact_schema(uint64_t kind)
         [FACT_RESIDENCY] = &residency_schema,
         [FACT_FRAME] = &frame_schema,
         [FACT_DATA_TYPE] = &data_type_schema,
+        [FACT_BURST] = &burst_schema,
     };
     return kind < FACT_KIND_COUNT ? schemas[kind] : NULL;
 }

@@ -74,12 +74,16 @@ static void print_nothing_to_gain(struct printer *printer, const struct advice *
 static void print_too_few(struct printer *printer, const struct advice *advice)
 {
     double samples = advice->heat ? advice->heat->all.samples : 0;
+    double seconds = (double)advice->catalog->duration / SECOND;
+    // -F would end the bursts, and slow the target.
+    const char *faster = advice->catalog->duty.bursts ? "" : ", or faster (-F)";
     if (samples >= LEAST_SAMPLES_TO_ADVISE) {
         print_item(printer, TONE_WARN, "",
                    "More samples are needed: these are too few for the misses that may matter, or "
                    "spread too thinly over processes and mappings.");
         print_item(printer, TONE_PLAIN, "",
-                   "Sample for longer, or faster (-F), or fewer processes.");
+                   "Sample for longer (--duration %.0fs)%s, or fewer processes.", 1 + 4 * seconds,
+                   faster);
         return;
     }
     print_item(printer, TONE_WARN, "",
@@ -91,7 +95,7 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
                    "as root.");
         return;
     }
-    if (samples < 10) {
+    if (samples < 10 && !(samples > 0 && advice->catalog->duty.bursts)) {
         print_item(printer, TONE_PLAIN, "", "%s",
                    advice->catalog->duration < SECOND ? "Less than a second is too short to judge."
                    : totals_show_sleep(&advice->catalog->totals)
@@ -99,10 +103,9 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
                        : "Sample it for longer (--duration), or faster (-F).");
         return;
     }
-    double seconds = (double)advice->catalog->duration / SECOND;
     print_item(printer, TONE_PLAIN, "",
-               "Sample it under more load, or for longer (--duration %.0fs), or faster (-F).",
-               1 + 4 * seconds * LEAST_SAMPLES_TO_ADVISE / samples);
+               "Sample it under more load, or for longer (--duration %.0fs)%s.",
+               1 + 4 * seconds * LEAST_SAMPLES_TO_ADVISE / samples, faster);
 }
 
 static void print_unplaced(struct printer *printer, const struct advice *advice)

@@ -34,6 +34,14 @@ static void append_rate(struct buffer *out, const struct event *event)
                                                                               : event->period_unit);
 }
 
+struct short_text report_duty(const struct summary *summary)
+{
+    struct short_text duty;
+    (void)snprintf(duty.text, sizeof(duty.text), "in bursts, %.1f%% of the time",
+                   100 * (1 - summary->share_off));
+    return duty;
+}
+
 char *report_title(const struct catalog *catalog, const struct summary *summary)
 {
     const struct header *header = catalog->header;
@@ -48,7 +56,10 @@ char *report_title(const struct catalog *catalog, const struct summary *summary)
     buffer_printf(&text, "%s, %s", format_duration(summary->duration).text,
                   strcmp(header->source, "perf") != 0 || !*event->name ? header->source
                                                                        : event->name);
-    append_rate(&text, event);
+    if (summary->share_off > 0)
+        buffer_printf(&text, " %s", report_duty(summary).text);
+    else
+        append_rate(&text, event);
     if (event->kernel)
         buffer_printf(&text, ", kernel mode included");
     return buffer_text(&text);
@@ -104,7 +115,9 @@ char *report_counts(const struct summary *summary)
                   plural(summary->samples), format_count(summary->addressed).text);
     uint64_t cpu_time = totals_cpu_time(&summary->totals);
     // A cut-off file's totals are older than its last samples.
-    if (summary->addressed_time && cpu_time && summary->totals.time * 1.02 >= summary->duration)
+    // Bursts slow the target while they last, so their weights are no exact measure of its time.
+    if (summary->addressed_time && cpu_time && summary->share_off < 0.05 &&
+        summary->totals.time * 1.02 >= summary->duration)
         buffer_printf(&text, " (%.0f%% of all CPU time)",
                       100 * (double)min_u64(summary->addressed_time, cpu_time) / (double)cpu_time);
     buffer_printf(&text, ", %s without, %s lost",
@@ -187,6 +200,11 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
     const struct totals *totals = &summary->totals;
     uint64_t cpu_time = totals_cpu_time(totals);
     bool counted = totals->cpu_time.known || totals->user_time.known;
+    if (summary->share_off > 0.5 && !totals_show_sleep(totals))
+        return xstrdup(
+            summary->bursts
+                ? "The bursts found the target asleep or in the kernel. Sample for longer."
+                : "No burst of sampling fell in this time. Take a longer one.");
     if (!summary->complete && !counted)
         return xstrdup("The recording was cut off before its first sample.");
     if (summary->lost > catalog->dropped)

@@ -107,6 +107,11 @@ void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope
     attr->config = PERF_COUNT_SW_DUMMY;
     attr->sample_period = 1;
     attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
+    perf_attr_add_sideband(attr);
+}
+
+void perf_attr_add_sideband(struct perf_event_attr *attr)
+{
     // mmap2 only picks the format; the other two switch the records on.
     attr->mmap = attr->mmap_data = attr->mmap2 = 1;
     attr->comm = attr->comm_exec = attr->task = 1;

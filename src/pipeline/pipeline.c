@@ -12,7 +12,6 @@
 #include "pipeline/probes.h"
 #include "pipeline/process_view.h"
 #include "pipeline/stacks.h"
-#include "pipeline/timer_weights.h"
 #include "pipeline/way_probes.h"
 
 #define SWEEP_INTERVAL (100 * MILLISECOND)
@@ -36,8 +35,7 @@ struct pipeline {
     uint64_t next_sweep, next_tidy;
     unsigned unchecked;
     struct losses losses;
-    struct timer_weights weights;
-    uint64_t exits_known, sampled_weight;
+    uint64_t exits_known;
     struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
 
@@ -46,7 +44,6 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
     struct inspector *inspector = options->inspector;
     pipeline->options = *options;
-    timer_weights_init(&pipeline->weights, options->usual_period);
     processes_init(&pipeline->processes, options->publisher, inspector);
     cgroup_ids_init(&pipeline->cgroups, inspector->cgroups);
     pipeline->code = code_library_create(options->publisher, inspector->has_files);
@@ -177,10 +174,8 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     struct decode_request *request = &decoding.request;
     if (!event->given.source->decode(request, &sample))
         return;
-    bool is_first = false;
-    sample.thread = processes_sampled(&pipeline->processes, process, record->time, &is_first);
-    sample.period = timer_weights_of(&pipeline->weights, record, is_first);
-    pipeline->sampled_weight += sample.period;
+    sample.thread = processes_sampled(&pipeline->processes, process, record->time);
+    sample.period = HOST_ASK(inspector, weigh, record->sample.period, record);
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
     HOST_TELL(inspector, watch, process, record->time);
     if (sample.ip && publisher_wants(publisher, SAMPLE_STACK))
@@ -351,17 +346,26 @@ uint64_t pipeline_finish(struct pipeline *pipeline)
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
 {
-    return (struct pipeline_progress){.exits = pipeline->processes.exits,
-                                      .unsampled_exits = pipeline->processes.unsampled_exits,
-                                      .sampled_weight = pipeline->sampled_weight,
-                                      .exits_known = pipeline->exits_known,
+    return (struct pipeline_progress){.exits_known = pipeline->exits_known,
+                                      .probes_set = pipeline->probe_pool.set,
                                       .last_change = pipeline->last_change,
                                       .losses = pipeline->losses.total};
 }
 
-void pipeline_set_period(struct pipeline *pipeline, uint64_t period, uint64_t time)
+void pipeline_remove_id(struct pipeline *pipeline, uint64_t id)
 {
-    timer_weights_change(&pipeline->weights, period, time);
+    map_remove(&pipeline->events.index_of_id, id, 0);
+}
+
+void pipeline_note_gap(struct pipeline *pipeline, uint64_t watched_until)
+{
+    pipeline->processes.gaps++;
+    pipeline->placer.watched_until = watched_until;
+}
+
+void pipeline_allow_probes(struct pipeline *pipeline, bool allowed)
+{
+    pipeline->probe_pool.is_closed = !allowed;
 }
 
 uint64_t pipeline_oldest_held(const struct pipeline *pipeline)
@@ -412,7 +416,6 @@ void pipeline_destroy(struct pipeline *pipeline)
     stacks_deinit(&pipeline->stacks);
     cgroup_ids_deinit(&pipeline->cgroups);
     stream_events_deinit(&pipeline->events);
-    timer_weights_deinit(&pipeline->weights);
     order_deinit(&pipeline->order);
     free(pipeline);
 }

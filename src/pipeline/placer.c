@@ -25,6 +25,7 @@ void placer_init(struct placer *placer, struct publisher *publisher, const struc
         .mappings = {.publisher = publisher, .pmd_size = header->pmd_size},
         .base_page_size = header->base_page_size,
         .pmd_size = header->pmd_size,
+        .watched_until = UINT64_MAX,
     };
     process_view_init(&placer->view, inspector, library);
 }

@@ -29,6 +29,7 @@ struct placer {
     uint64_t base_page_size, pmd_size;
     VECTOR(struct held_sample) held;
     size_t first_held;
+    uint64_t watched_until; // records tell of no change after this
 };
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/cursor.h"
+#include "pagesnoop/host/tasks.h"
 
 #define LONGEST_PROBE (100 * MILLISECOND)
 
@@ -31,11 +32,13 @@ enum probe_start probe_start(struct probe_pool *pool, struct probe *probe, size_
     size_t affordable = (MOST_DEBT - min_u64(pool->debt + PROBE_COST, MOST_DEBT)) / HIT_COST;
     size_t hits = min_u64(min_u64(max_u64(least, most), BREAKPOINT_MOST_HITS), affordable);
     const union map_value *of_thread = map_find(&pool->set_by_thread, probe->tid, 0);
-    if (!hits || hits < least || pool->set == MOST_BREAKPOINTS ||
+    if (pool->is_closed || !hits || hits < least || pool->set == MOST_BREAKPOINTS ||
         (of_thread && of_thread->number == BREAKPOINTS_A_THREAD))
         return PROBE_MUST_WAIT;
     pool->debt += PROBE_COST;
-    if (!breakpoint_init(&probe->breakpoint, &pool->attr, (pid_t)probe->tid, probe->ip, hits))
+    // A debugger needs the same few registers, and expects to have them all.
+    if (task_is_traced((pid_t)probe->tid) ||
+        !breakpoint_init(&probe->breakpoint, &pool->attr, (pid_t)probe->tid, probe->ip, hits))
         return PROBE_REFUSED;
     pool->debt += hits * HIT_COST;
     pool->set++;
@@ -65,7 +68,8 @@ void probe_collect(struct probe_pool *pool, struct probe *probe, bool last)
     cursor_take(&in, before);
     for (const uint8_t *bytes; probe->hits_due && next_record(&in, &bytes);)
         probe->hits_due--;
-    if (probe->hits_due && !last && clock_now() < probe->set_at + LONGEST_PROBE)
+    if (probe->hits_due && !last && !pool->is_closed &&
+        clock_now() < probe->set_at + LONGEST_PROBE && !task_is_traced((pid_t)probe->tid))
         return;
     repay(pool, probe->hits_due * HIT_COST);
     probe->hits_due = 0;

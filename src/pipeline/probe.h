@@ -12,6 +12,7 @@ struct probe_pool {
     struct map set_by_thread;
     size_t set;
     unsigned debt;
+    bool is_closed; // no breakpoint may be set or stay
 };
 
 // Some hits of one instruction in one thread. Set the first two; the rest start as zeros.

@@ -12,6 +12,11 @@ enum {
     FORK_WITHOUT_MAPPINGS = 1 << 13
 };
 
+// A thread that goes unsampled through so many gaps has probably exited in one.
+enum {
+    GAPS_TO_OUTLAST = 256
+};
+
 #define RELISTING_INTERVAL SECOND
 
 void processes_init(struct processes *processes, struct publisher *publisher,
@@ -81,6 +86,7 @@ static struct tracked_process *add_process(struct processes *processes, uint32_t
                                          .space = space ? space : address_space_create()};
     process->fact = (struct process){.pid = pid, .start_time = time, .name = process->name};
     process->losses = processes->losses;
+    process->gaps = processes->gaps;
     map_slot(&processes->by_pid, pid, 0)->pointer = process;
     return process;
 }
@@ -97,6 +103,7 @@ static struct tracked_thread *find_or_add_thread(struct processes *processes,
     struct tracked_thread *thread = map_pointer_again(&process->threads, tid, 0);
     if (!thread) {
         map_slot(&process->threads, tid, 0)->pointer = thread = xcalloc(1, sizeof(*thread));
+        thread->gaps = processes->gaps;
         processes->thread_count++;
     }
     return thread;
@@ -150,25 +157,47 @@ static void learn(struct processes *processes, struct tracked_process *process, 
                         "mappings and page sizes can be missing; run as their user or as root");
 }
 
-struct tracked_process *processes_enter(struct processes *processes,
-                                        const struct perf_record *sample)
+static struct tracked_process *add_program(struct processes *processes,
+                                           const struct tracked_process *earlier, uint64_t time)
 {
-    struct tracked_process *process = find_or_add(processes, sample->pid, sample->time);
-    tracked_process_run(process, sample->tid);
-    learn(processes, process, sample->time);
+    struct process before = earlier->fact;
+    struct tracked_process *process = add_process(processes, before.pid, NULL, time);
+    process->fact.start_time = before.start_time;
+    process->fact.exec_count = before.exec_count + 1;
     return process;
 }
 
+static struct tracked_process *enter(struct processes *processes, uint32_t pid, uint32_t tid,
+                                     uint64_t time)
+{
+    struct tracked_process *process = find_or_add(processes, pid, time);
+    tracked_process_run(process, tid);
+    if (process->gaps != processes->gaps) {
+        process->gaps = processes->gaps;
+        if (!HOST_ASK(processes->inspector, catch_up, true, process)) {
+            process = add_program(processes, process, time);
+            tracked_process_run(process, tid);
+        }
+    }
+    learn(processes, process, time);
+    return process;
+}
+
+struct tracked_process *processes_enter(struct processes *processes,
+                                        const struct perf_record *sample)
+{
+    return enter(processes, sample->pid, sample->tid, sample->time);
+}
+
 uint64_t processes_sampled(struct processes *processes, struct tracked_process *process,
-                           uint64_t time, bool *is_first)
+                           uint64_t time)
 {
     uint32_t tid = process->running_tid;
     process->sampled_at = time;
     if (tid == UINT32_MAX) // the last steps of an exit, after the task has given up its number
         return 0;
     struct tracked_thread *thread = named_thread(processes, process, tid);
-    *is_first = thread->is_new;
-    thread->is_new = false;
+    thread->gaps = processes->gaps;
     if (!process->fact.id) {
         if (!*process->name)
             named_thread(processes, process, (uint32_t)process->owner.pid);
@@ -185,13 +214,14 @@ uint64_t processes_sampled(struct processes *processes, struct tracked_process *
 static void apply_fork(struct processes *processes, const struct perf_record *record)
 {
     const struct perf_task *task = &record->task;
-    struct tracked_process *parent = find_or_add(processes, task->parent_pid, record->time);
+    bool is_thread = task->pid == task->parent_pid;
+    struct tracked_process *parent =
+        is_thread ? find_or_add(processes, task->parent_pid, record->time)
+                  : enter(processes, task->parent_pid, task->parent_tid, record->time);
     char comm[COMM_SIZE];
     copy_comm(comm, named_thread(processes, parent, task->parent_tid)->comm);
     struct tracked_process *child = parent;
-    if (task->pid != task->parent_pid) {
-        tracked_process_run(parent, task->parent_tid);
-        learn(processes, parent, record->time);
+    if (!is_thread) {
         bool inherits = !(record->misc & FORK_WITHOUT_MAPPINGS);
         child =
             add_process(processes, task->pid,
@@ -200,7 +230,7 @@ static void apply_fork(struct processes *processes, const struct perf_record *re
         child->losses = parent->losses;
         child->listed_ranges = parent->listed_ranges;
     }
-    find_or_add_thread(processes, child, task->tid)->is_new = true;
+    find_or_add_thread(processes, child, task->tid);
     if (*comm)
         name_thread(processes, child, task->tid, comm);
 }
@@ -209,12 +239,7 @@ static void apply_comm(struct processes *processes, const struct perf_record *re
 {
     struct tracked_process *process = find_or_add(processes, record->comm.pid, record->time);
     if (record->comm.exec) {
-        // Its thread no longer counts as new, so brief programs do not raise the timer's rate: a
-        // server that the same script starts would inherit that rate for life.
-        struct process before = process->fact;
-        process = add_process(processes, record->comm.pid, NULL, record->time);
-        process->fact.start_time = before.start_time;
-        process->fact.exec_count = before.exec_count + 1;
+        process = add_program(processes, process, record->time);
         process->knows_mappings = true;
     }
     name_thread(processes, process, record->comm.tid, record->comm.name);
@@ -226,8 +251,6 @@ static void apply_exit(struct processes *processes, const struct perf_record *re
     if (!process)
         return;
     struct tracked_thread *thread = map_pointer(&process->threads, record->task.tid, 0);
-    processes->exits++;
-    processes->unsampled_exits += thread && thread->is_new;
     // The main thread keeps its name: kernel mode can be sampled after this record.
     bool is_main = record->task.tid == record->task.pid;
     if (thread && !is_main) {
@@ -294,6 +317,18 @@ size_t processes_footprint(const struct processes *processes)
            address_spaces_footprint();
 }
 
+// Returns whether to keep it. Gaps hide exits and new names.
+static bool sweep_thread(struct processes *processes, struct tracked_thread *thread, bool is_main)
+{
+    thread->named = false;
+    if (is_main || thread->gaps + GAPS_TO_OUTLAST > processes->gaps)
+        return true;
+    retire_thread(processes, thread);
+    free(thread);
+    processes->thread_count--;
+    return false;
+}
+
 // Returns whether it has departed. Its samples may still be in the rings when we find it gone.
 static bool sweep_one(struct processes *processes, struct tracked_process *process, uint64_t time)
 {
@@ -321,6 +356,10 @@ void processes_sweep(struct processes *processes, uint64_t time, bool thorough)
     MAP_FOR_EACH(entry, &processes->by_pid)
         VECTOR_PUSH(&all, entry->value.pointer);
     VECTOR_FOR_EACH(process, &all)
-        sweep_one(processes, *process, time);
+        if (!sweep_one(processes, *process, time) && processes->swept_gaps != processes->gaps)
+            MAP_KEEP_IF(
+                entry, &(*process)->threads,
+                sweep_thread(processes, entry->value.pointer, entry->key == (*process)->fact.pid));
+    processes->swept_gaps = processes->gaps;
     VECTOR_FREE(&all);
 }

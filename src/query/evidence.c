@@ -23,6 +23,7 @@ void evidence_add(struct evidence *sum, const struct evidence *more)
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sum->unplaced[cause] += more->unplaced[cause];
     sum->unsampled += more->unsampled;
+    sum->burst_noise = fmax(sum->burst_noise, more->burst_noise);
 }
 
 struct optional evidence_unsampled_time(const struct catalog *catalog, uint64_t sampled_time)
@@ -32,6 +33,11 @@ struct optional evidence_unsampled_time(const struct catalog *catalog, uint64_t 
     if (!event || event->meaning != MEANING_CPU_TIME || !totals->user_time.known)
         return (struct optional){0};
     double user = (double)totals->user_time.value, system = (double)totals->system_time.value;
+    // Bursts slow the target while they last, so their weights need not add up to its time.
+    if (duty_share_off(&catalog->duty, catalog->duration) > TIMER_SLACK) {
+        double ratio = duty_unsampled_ratio(&catalog->duty, catalog->duration);
+        return optional_of(ratio > TIMER_SLACK ? saturate_u64(user * ratio / (1 + ratio)) : 0);
+    }
     double error = 2 * TICK + TIMER_SLACK * user +
                    (user > 0 ? 3 * sqrt(TICK * user * system / (user + system)) : 0);
     double lead = catalog->complete ? 0 : user * TOTALS_LEAD / (double)max_u64(totals->time, 1);
@@ -50,6 +56,8 @@ double evidence_unsampled_ratio(const struct catalog *catalog, uint64_t samples,
         (double)max_u64(samples, 1);
     double missing = (double)evidence_unsampled_time(catalog, sampled_time).value /
                      (double)max_u64(sampled_time, 1);
+    if (duty_share_off(&catalog->duty, catalog->duration) > TIMER_SLACK)
+        missing = duty_unsampled_ratio(&catalog->duty, catalog->duration);
     double stopped = totals->sampling_enabled.value > totals->sampling_running.value
                          ? (double)totals->sampling_enabled.value /
                                    (double)max_u64(totals->sampling_running.value, 1) -
@@ -95,6 +103,7 @@ struct bounds evidence_bounds(const struct evidence *evidence, double part, doub
     double samples = sampled > 0 ? evidence->samples * fmin(whole / sampled, 1) : 0;
     if (whole <= 0 || samples <= 0)
         return (struct bounds){0, 1};
+    samples = 1 / (1 / samples + evidence->burst_noise);
     return (struct bounds){part > 0 ? with_noise(part / whole, samples, -ERRORS) : 0,
                            with_noise(fmin((part + unknown) / whole, 1), samples, ERRORS)};
 }
@@ -129,6 +138,9 @@ static const char *why_unsampled(const struct catalog *catalog)
         return "records were lost. Record with larger rings (-m)";
     if (catalog->throttled)
         return "the kernel throttled sampling. Record at a lower rate (-F)";
+    if (catalog->duty.bursts)
+        return "threads ran for too short a time in each burst. Record with --cgroup, or with "
+               "-F 999 to sample all the time";
     return "threads or programs lived for less than one period, or the machine held back the "
            "timer. Record with --cgroup; for threads, it is enough to leave out -F and -c";
 }

@@ -15,9 +15,12 @@ struct interval_cutter {
     struct summary_builder whole; // counts all the intervals' samples
     double unsampled_ratio;       // as of the latest totals
 
+    VECTOR(struct burst) bursts; // that no interval has taken: they come ahead of their samples
+
     // The interval being gathered:
     struct interval *current;
     struct view *view;
+    struct duty duty;
     uint64_t lost_before, throttled_before;
     bool has_news; // samples or losses
 };
@@ -41,6 +44,7 @@ static void begin_interval(struct interval_cutter *cutter, uint64_t start)
                                          .samples.present = cutter->options.kept_columns,
                                          .thinning = 1};
     cutter->view = view_create(&cutter->options.spec, &cutter->catalog);
+    cutter->duty = duty_from(&cutter->duty, start);
     cutter->has_news = false;
     cutter->lost_before = cutter->catalog.lost;
     cutter->throttled_before = cutter->catalog.throttled;
@@ -61,6 +65,18 @@ static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bo
     copy->complete = true;
 }
 
+static void take_bursts(struct interval_cutter *cutter, uint64_t end)
+{
+    size_t kept = 0;
+    VECTOR_FOR_EACH(burst, &cutter->bursts) {
+        if (burst->time < end)
+            duty_add(&cutter->duty, burst);
+        else
+            cutter->bursts.items[kept++] = *burst;
+    }
+    cutter->bursts.count = kept;
+}
+
 // Hands the current interval over and begins the next.
 static void end_interval(struct interval_cutter *cutter)
 {
@@ -74,6 +90,8 @@ static void end_interval(struct interval_cutter *cutter)
     summary->lost = cutter->catalog.lost - cutter->lost_before;
     summary->throttled = cutter->catalog.throttled - cutter->throttled_before;
     summary->complete = true;
+    take_bursts(cutter, interval->end);
+    summary_set_duty(summary, &cutter->duty, interval->end);
     summary->totals = (struct totals){0}; // they are not read at the interval's ends
     summary->unsampled_time = (struct optional){0};
     interval->unsampled_ratio =
@@ -190,6 +208,8 @@ static struct error *on_fact(struct sink *sink, enum fact_kind kind, const void 
     if (kind == FACT_TOTALS)
         cutter->unsampled_ratio =
             evidence_unsampled_ratio(&cutter->catalog, whole->samples, whole->sampled_time);
+    if (kind == FACT_BURST)
+        VECTOR_PUSH(&cutter->bursts, *(const struct burst *)fact);
     if (kind == FACT_END)
         end_stream(cutter, ((const struct end *)fact)->time);
     return NULL;
@@ -227,6 +247,7 @@ void interval_cutter_destroy(struct interval_cutter *cutter)
     view_destroy(cutter->view);
     interval_destroy(cutter->current);
     sweep_deinit(&cutter->sweep);
+    VECTOR_FREE(&cutter->bursts);
     catalog_deinit(&cutter->catalog);
     free(cutter);
 }

@@ -108,10 +108,18 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
     const struct evidence *unplaced = map_pointer(&builder->unplaced, summary.huge_event, 0);
     if (unplaced)
         evidence_add(&summary.evidence, unplaced);
+    summary_set_duty(&summary, &catalog->duty, catalog->duration);
     summary.unsampled_time = evidence_unsampled_time(catalog, summary.sampled_time);
     summary_set_unsampled(&summary,
                           evidence_unsampled_ratio(catalog, summary.samples, summary.sampled_time));
     return summary;
+}
+
+void summary_set_duty(struct summary *summary, const struct duty *duty, uint64_t end)
+{
+    summary->bursts = duty->bursts;
+    summary->share_off = duty_share_off(duty, end);
+    summary->evidence.burst_noise = duty_noise(duty, end);
 }
 
 void summary_set_unsampled(struct summary *summary, double ratio)
@@ -177,6 +185,7 @@ void summary_describe(const struct summary *summary, const struct catalog *catal
     describe_text(table, "architecture", header->architecture);
     table_summarize(table, "base_page_size", CELL_SIZE, cell_nonzero(header->base_page_size));
     table_summarize(table, "pmd_size", CELL_SIZE, cell_nonzero(header->pmd_size));
+    table_summarize(table, "duty", CELL_PERCENT, cell_percent(1 - summary->share_off, 1));
     VECTOR_FOR_EACH(warning, &catalog->warnings) {
         const char *text = table_keep(table, (*warning)->text);
         VECTOR_PUSH(&table->warnings, text);

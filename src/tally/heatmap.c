@@ -1,6 +1,7 @@
 #include "pagesnoop/tally/heatmap.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
 
 enum {
     FINEST_SHIFT = 12,
@@ -205,7 +206,9 @@ void heatmap_add(struct heatmap *heatmap, const struct catalog *catalog,
     if (!addressed && sample->cause != CAUSE_MAPPING_ONLY)
         return;
     uint64_t time = sample->time - min_u64(sample->time, heatmap->start);
-    while (time / heatmap->column_time >= HEAT_COLUMNS)
+    // A column that is narrower than a burst's slot would be empty by chance.
+    while (time / heatmap->column_time >= HEAT_COLUMNS ||
+           heatmap->column_time < catalog->duty.longest_slot / MICROSECOND)
         widen_columns(heatmap);
 
     uint64_t position;

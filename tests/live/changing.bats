@@ -21,24 +21,18 @@ record_changing() {
 }
 
 check_requests() {
-    record_changing "$1" 3
+    record_changing "$1" 8
     report_json >report.json
-    assert_near "$(jq .summary.huge_percent_large report.json)" "$(sed -n 's/^huge //p' output)" 5
-    assert_contains "$(<warnings)" "the rate was raised"
+    assert_near "$(jq .summary.huge_percent_large report.json)" "$(sed -n 's/^huge //p' output)" 3
+    assert_between "$(jq .summary.duty report.json)" 0.3 30
 }
 
 @test "threads that live for less than a period get their share" {
     check_requests requests
 }
 
-@test "a lasting thread weighs no more when the rate is raised a little" {
+@test "so do threads that live for nearly a period" {
     check_requests long-requests
-}
-
-@test "a script's brief programs leave the rate alone" {
-    pagesnoop record -q -s timer -- sh -c 'seq 1500 | xargs -n 1 /bin/true'
-    report_json >report.json
-    run -1 grep "the rate was raised" warnings
 }
 
 @test "at a fixed rate, their time is reported as unsampled" {

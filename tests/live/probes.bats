@@ -91,6 +91,18 @@ probed_share() {
     assert_between "$(jq '.summary | 100 * .unaddressed.clobbered / .samples' accuracy.json)" 80 100
 }
 
+@test "probes stay away while a debugger is attached, so that it has all four registers" {
+    require_tool gdb
+    start_overwriting
+    local target=$PID
+    start gdb -nx -batch -iex 'set debuginfod enabled off' -p "$target" -ex 'shell echo ready >attached' \
+        -ex continue >gdb.log 2>&1
+    wait_for_line ready attached
+    record_for 0.4 "$target" -s timer
+    assert_equal "$(probed_share)" 0
+    assert_between "$(jq '.summary | 100 * .unaddressed.clobbered / .samples' accuracy.json)" 80 100
+}
+
 @test "a recorder that is killed among its probes leaves the target running, with no breakpoint" {
     start_overwriting
     local target=$PID

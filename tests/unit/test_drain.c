@@ -61,10 +61,9 @@ static void take_faults(size_t count)
 
 static uint64_t wait_for_a_round(struct rig *rig)
 {
-    AUTO_BUFFER struct buffer records = {0};
-    uint64_t complete_to;
-    drain_take(&rig->drain, &records, &complete_to);
-    return complete_to;
+    AUTO(round_deinit) struct round round = {0};
+    drain_take(&rig->drain, &round);
+    return round.complete_to;
 }
 
 static uint64_t faults_counted(const struct rig *rig)

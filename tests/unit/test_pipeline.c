@@ -9,7 +9,7 @@ static void shrinking_keeps_the_records_that_wait(void **state)
     struct header header = {0};
     struct inspector inspector = {0};
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_options){
-        .publisher = &publisher, .header = &header, .inspector = &inspector, .usual_period = 1000});
+        .publisher = &publisher, .header = &header, .inspector = &inspector});
     pipeline_add_event(pipeline, &(struct pipeline_event){0});
     struct perf_event_header record = {.type = PERF_RECORD_SWITCH, .size = sizeof(record)};
     assert_null(pipeline_push(pipeline, &record, sizeof(record)));
@@ -17,8 +17,6 @@ static void shrinking_keeps_the_records_that_wait(void **state)
     assert_true(queued > 0);
     pipeline_shrink(pipeline);
     assert_int_equal(pipeline_queued(pipeline), queued);
-    // For the leak checker: no sample comes to use this up.
-    pipeline_set_period(pipeline, 100, 1);
     pipeline_destroy(pipeline);
 }
 

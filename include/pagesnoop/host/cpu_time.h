@@ -7,6 +7,7 @@
 struct cpu_time {
     bool known;
     uint64_t user, system; // nanoseconds
+    uint64_t faults;       // of tasks only
 };
 
 // Of one thread, or with tid 0 of a process, with or without the children that it has waited for.

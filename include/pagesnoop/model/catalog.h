@@ -3,12 +3,13 @@
 
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/base/vector.h"
-#include "pagesnoop/model/fact.h"
+#include "pagesnoop/model/duty.h"
 
 struct catalog {
     struct header *header; // NULL until the stream starts
     struct totals totals;
     uint64_t lost, throttled, dropped;
+    struct duty duty;
     uint64_t duration; // the latest time seen; the owner raises it as the stream advances
     bool complete;
     VECTOR(struct warning *) warnings;

@@ -31,6 +31,7 @@ enum fact_kind {
     FACT_RESIDENCY,
     FACT_FRAME,
     FACT_DATA_TYPE,
+    FACT_BURST,
     FACT_KIND_COUNT,
     FACT_RETIREMENT, // never stored, and without a schema: only sinks that ask for it get it
 };
@@ -222,6 +223,16 @@ struct loss {
     uint64_t lost;      // records
     uint64_t throttled; // episodes
     uint64_t dropped;   // the part of `lost` that never left the sampling hardware
+};
+
+// A stream begins with sampling on. From `time`, it is on for `length` and then off until the next
+// of these; without a length it stays on. The samples' periods already allow for the time off.
+struct burst {
+    uint64_t time;
+    struct optional length;
+    uint64_t slot; // bursts come about this far apart; 0 where sampling only stops or resumes
+    // The target's time on CPUs in it, and the part in threads that ran too little for a sample.
+    uint64_t run_time, unsampled;
 };
 
 // What the target did from the start to `time`. Each replaces the one before.

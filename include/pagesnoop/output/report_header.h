@@ -1,10 +1,13 @@
 // The sentences that frame a report. Each returns text that is not yet escaped. Free it.
 #pragma once
 
+#include "pagesnoop/base/units.h"
 #include "pagesnoop/query/summary.h"
 
 // "myserver (pid 4121), 10.0 s, timer at 999 Hz"
 char *report_title(const struct catalog *catalog, const struct summary *summary);
+// "in bursts, 2.1% of the time".
+struct short_text report_duty(const struct summary *summary);
 // "shares are of the CPU time spent on memory accesses"
 char *report_meaning(const struct catalog *catalog);
 // "9,874 samples: 8,412 with an address (81% of all CPU time), 1,462 without, 0 lost"

@@ -41,6 +41,8 @@ void perf_attr_init(struct perf_event_attr *attr, enum perf_scope scope);
 void perf_attr_init_idle(struct perf_event_attr *attr);
 // The event that reports mappings, names, forks, exits and new cgroups, and takes no samples.
 void perf_attr_init_sideband(struct perf_event_attr *attr, enum perf_scope scope);
+// Makes any event report the same.
+void perf_attr_add_sideband(struct perf_event_attr *attr);
 
 // Returns a close-on-exec descriptor, or -1 with errno set. `group_fd` is -1 for none.
 int perf_open(const struct perf_event_attr *attr, const struct perf_target *where, int group_fd);

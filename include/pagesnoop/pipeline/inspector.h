@@ -29,9 +29,13 @@ struct inspector {
     // Whether it belongs to the target. Records come in time order.
     bool (*accepts)(struct inspector *inspector, const struct perf_record *record);
     bool (*accepts_cgroup)(struct inspector *inspector, const char *path);
+    uint64_t (*weigh)(struct inspector *inspector, const struct perf_record *sample);
     bool (*read_thread)(struct inspector *inspector, pid_t pid, pid_t tid, struct task_stat *stat);
     // Corrects the process's table. False if that is not permitted.
     bool (*list_mappings)(struct inspector *inspector, struct tracked_process *process);
+    // After a gap in the records, brings the process's table up to date. False if it now runs
+    // another program.
+    bool (*catch_up)(struct inspector *inspector, struct tracked_process *process);
     // Tells hugetlb and tmpfs, which records do not always show.
     void (*classify)(struct inspector *inspector, pid_t tid, struct vma *vma);
     // A time before which the process has exited, or 0 if it lives.

@@ -17,8 +17,6 @@ struct pipeline_options {
     uint64_t start_time;
     struct inspector *inspector;
     struct perf_event_attr probe; // as in struct sampling_plan
-    // If not 0, the period that a timer starts with, and that the caller may shorten.
-    uint64_t usual_period;
 };
 
 struct pipeline *pipeline_create(const struct pipeline_options *options);
@@ -44,20 +42,22 @@ uint64_t pipeline_finish(struct pipeline *pipeline);
 
 // In record times.
 struct pipeline_progress {
-    uint64_t exits_known;            // snapshots have been told of every exec before this
-    uint64_t last_change;            // of a task or a mapping, or when a sample waited for a probe
-    uint64_t exits, unsampled_exits; // of threads
-    uint64_t sampled_weight;
+    uint64_t exits_known; // snapshots have been told of every exec before this
+    uint64_t last_change; // of a task or a mapping, or when a sample waited for a probe
+    size_t probes_set;
     struct loss losses;
 };
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
-// The timers that the caller opened have this period from `time` on.
-void pipeline_set_period(struct pipeline *pipeline, uint64_t period, uint64_t time);
+void pipeline_remove_id(struct pipeline *pipeline, uint64_t id);
+// The side band was off before the records that come next, and is again from `watched_until`.
+void pipeline_note_gap(struct pipeline *pipeline, uint64_t watched_until);
+// While they are not allowed none is set, and the next release ends those that are.
+void pipeline_allow_probes(struct pipeline *pipeline, bool allowed);
 // Every released sample before this record time has been published.
 uint64_t pipeline_oldest_held(const struct pipeline *pipeline);
 // The rings have lost this many records in all: publishes those that no record announced.
 void pipeline_account_for(struct pipeline *pipeline, uint64_t lost, uint64_t time);
-// Frees the room that a burst of records needed, if nothing waits in it.
+// Frees the room that a flood of records needed, if nothing waits in it.
 void pipeline_shrink(struct pipeline *pipeline);
 void pipeline_list_processes(const struct pipeline *pipeline, pid_vector *pids);

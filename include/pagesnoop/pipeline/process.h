@@ -20,7 +20,7 @@ struct memory;
 struct tracked_thread {
     uint64_t id; // 0 until it is sampled under this name
     bool named;
-    bool is_new; // it was born during the stream, and has not been sampled
+    uint64_t gaps; // how many the stream had seen at its last sample
     char comm[COMM_SIZE];
 };
 
@@ -36,6 +36,8 @@ struct tracked_process {
     struct memory *memory;
     bool knows_mappings; // from its exec, its parent or /proc
     uint64_t losses;     // how many the stream had seen when this was last read afresh
+    uint64_t gaps;       // and how many gaps
+    uint64_t stack_start, virtual_size; // as seen after a gap, or 0
     bool main_thread_exited;
     size_t listed_ranges;
     // Record times, or 0.
@@ -56,8 +58,9 @@ struct processes {
     struct map by_pid;
     uint64_t last_serial;
     uint64_t losses; // of records: after each, a process is read afresh when it is next sampled
+    uint64_t gaps;   // in which there were no records, and a process may have done anything
+    uint64_t swept_gaps;
     size_t thread_count;
-    uint64_t exits, unsampled_exits;             // of threads
     VECTOR(uint32_t) exiting;                    // pids whose known threads have all exited
     VECTOR(struct tracked_process *) departures; // the stream is done with them
 };
@@ -77,10 +80,9 @@ static inline void tracked_process_run(struct tracked_process *process, uint32_t
 // The process that a sample came from, learning about it if it is new.
 struct tracked_process *processes_enter(struct processes *processes,
                                         const struct perf_record *sample);
-// Publishes the process and thread if need be, and returns the thread's id. `is_first` is set for
-// the first sample of a thread that was seen being born.
+// Publishes the process and thread if need be, and returns the thread's id.
 uint64_t processes_sampled(struct processes *processes, struct tracked_process *process,
-                           uint64_t time, bool *is_first);
+                           uint64_t time);
 // Applies a fork, exit, comm or mmap record.
 void processes_apply(struct processes *processes, const struct perf_record *record);
 // Lets the processes depart that exited before `time`; with `thorough` also those whose exit we

@@ -12,7 +12,8 @@ struct evidence {
     double known;   // memory and page size
     double unsized; // only the address
     double unplaced[CAUSE_COUNT];
-    double unsampled; // time that took no sample, or whose samples were lost
+    double unsampled;   // time that took no sample, or whose samples were lost
+    double burst_noise; // see duty_noise
 };
 
 // A share lies between these fractions.

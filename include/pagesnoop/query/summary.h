@@ -29,6 +29,8 @@ struct summary {
 
     // From the catalog. Whoever shows one interval of a stream overwrites these.
     uint64_t duration, lost, throttled;
+    uint64_t bursts;
+    double share_off; // of the time, between bursts
     bool complete;
     struct totals totals;
 };
@@ -69,6 +71,8 @@ bool summary_share_is_open(const struct summary *summary);
 uint64_t totals_cpu_time(const struct totals *totals);
 // Whether the target is known to have used next to no CPU time.
 bool totals_show_sleep(const struct totals *totals);
+// For the stream, or the part of it, that ends at `end`.
+void summary_set_duty(struct summary *summary, const struct duty *duty, uint64_t end);
 // Sets how much went unsampled, for each unit of weight that was sampled.
 void summary_set_unsampled(struct summary *summary, double ratio);
 

@@ -78,7 +78,9 @@ static void draw_sampling(const struct interval *interval)
     const struct summary *summary = &interval->result.summary;
     const struct event *event = catalog_event(catalog, 1);
     int x = terminal_print(SAMPLING_LINE, 0, LOOK_BOLD, "%s", catalog->header->source);
-    if (event && event->frequency)
+    if (summary->share_off > 0)
+        x = terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, " %s", report_duty(summary).text);
+    else if (event && event->frequency)
         x = terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, " at %s Hz",
                            format_count(event->frequency).text);
     else if (event && event->period > 1)

@@ -28,6 +28,7 @@ enum {
     FEWEST_MAPPINGS = 4,
     MOST_VIEWS = OVERVIEW_VIEWS,
     EXTRA_ROWS = 5,
+    BURSTS_AN_INTERVAL = 4,
 };
 
 struct report_options {
@@ -287,6 +288,10 @@ static struct error *write_tables(const struct report_options *options,
     // Warnings come last, where a terminal leaves them in sight.
     TRY(output_check(output));
     input_warn(options->input.path, catalog);
+    uint64_t slot = catalog->duty.longest_slot, interval = specs[0].interval ?: SECOND;
+    if (key_list_has(&specs[0].keys, KEY_TIME) && interval < BURSTS_AN_INTERVAL * slot)
+        ui_warn("bursts came up to %s apart, so intervals under %s can be empty or rough by chance",
+                format_duration(slot).text, format_duration(BURSTS_AN_INTERVAL * slot).text);
     return NULL;
 }
 

@@ -11,6 +11,7 @@ from measure import BUILD
 from reading import churn, growth, report
 from recording import exits, faults, probes, rate, resident, stacks, start, timer
 from rows import row
+from servers import postgres, redis, switching, threads
 
 
 def script(path, purpose):
@@ -28,6 +29,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(report, growth, churn, start, faults, timer, rate, probes, stacks, exits, resident),
+        *(switching, threads, redis, postgres),
         script("build/tests/bench/drain", "the rate that one thread takes from 256 rings"),
         script("tests/bench/accuracy", "the timer source's error, and its yield on real programs"),
         script("tests/bench/types", "the share of real programs' samples that get a type"),

@@ -54,8 +54,8 @@ region_share() {
     assert_between "$(summary user_time)" 0.01 5
     in_region usual page-size,page-kind
     assert_size_never_wrong 3 4096 base
-    pagesnoop report -q --interval 1s --format json >intervals.json
-    assert_between "$(jq -s '.[1].summary.duty' intervals.json)" 0.1 15
+    run -0 pagesnoop report --interval 10ms
+    assert_contains "$output" "bursts came up to"
 }
 
 @test "-F, and a target that does not switch, are sampled all the time" {

@@ -76,12 +76,13 @@ bool schedule_must_pause(struct schedule *schedule, const struct load *load, uin
     schedule->sampled_time += load->run_time;
     rate_limiter_postpone(&schedule->brief_threads, SAVINGS + schedule->sampled_time,
                           missed_in_brief_threads(schedule, load) * UNSAMPLED_SHARE, SAVINGS / 4);
-    if (schedule->switching.since <= now &&
-        schedule->brief_threads.since <= SAVINGS + schedule->sampled_time)
+    bool misses_threads = schedule->brief_threads.since > SAVINGS + schedule->sampled_time;
+    if (schedule->switching.since <= now && !misses_threads)
         return false;
 
-    // A calm that did not last was misjudged.
-    bool was_brief = schedule->resumed_at && now < schedule->resumed_at + SAVINGS;
+    // A calm that did not last was misjudged. Rare brief threads take long to show that.
+    bool was_brief = schedule->resumed_at &&
+                     now < schedule->resumed_at + (misses_threads ? 30 * SAVINGS : SAVINGS);
     schedule->calm_bursts_needed = was_brief
                                        ? min_u64(2 * schedule->calm_bursts_needed, MOST_CALM_BURSTS)
                                        : FEWEST_CALM_BURSTS;

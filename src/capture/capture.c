@@ -201,6 +201,7 @@ struct error *capture_begin(struct capture *capture, int *command_errno)
 
 struct error *capture_stream(struct capture *capture, struct sink *sink)
 {
+    capture->worker.clock = &system_clock;
     capture->worker.sink = sink;
     capture->worker.drain = &capture->drain;
     capture->worker.accounts = &capture->accounts;

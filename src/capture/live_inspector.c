@@ -56,7 +56,7 @@ static bool list_mappings(struct inspector *inspector, struct tracked_process *p
         listed = maps_listing_read(&listing, process->owner.tid);
         permitted = listed || (errno != EACCES && errno != EPERM);
     }
-    uint64_t now = clock_now(), previous_end = 0;
+    uint64_t now = inspector->clock->now(), previous_end = 0;
     bool prune = address_space_range_count(process->owner.space) > STALE_RANGE_ALLOWANCE;
     VECTOR_FOR_EACH(vma, &listing.vmas) {
         classify(inspector, process->owner.tid, vma);
@@ -94,12 +94,12 @@ static bool catch_up(struct inspector *inspector, struct tracked_process *proces
     process->stack_start = stat.stack_start;
     // Each sample's own mapping is checked anyway, so a listing can wait for its turn.
     bool is_due = stat.virtual_size != process->virtual_size ||
-                  clock_now() > process->listed_at + LONGEST_UNLISTED;
-    if (is_due && rate_limiter_allows(&live->listings, LISTING_SHARE)) {
-        uint64_t begun = rate_limiter_begin();
+                  inspector->clock->now() > process->listed_at + LONGEST_UNLISTED;
+    if (is_due && rate_limiter_allows(&live->listings, inspector->clock->now())) {
+        uint64_t begun = inspector->clock->cpu_time();
         process->virtual_size = stat.virtual_size;
         list_mappings(inspector, process);
-        rate_limiter_charge(&live->listings, begun);
+        rate_limiter_charge_cpu(&live->listings, inspector->clock, begun, LISTING_SHARE);
     }
     return true;
 }
@@ -107,15 +107,14 @@ static bool catch_up(struct inspector *inspector, struct tracked_process *proces
 // Its other threads may outlive the main one, and we may never have heard of them.
 static uint64_t gone_at(struct inspector *inspector, const struct tracked_process *process)
 {
-    (void)inspector;
     if (kill(process->owner.pid, 0) && errno == ESRCH)
-        return clock_now();
+        return inspector->clock->now();
     pid_vector threads = {0};
     if (process->main_thread_exited)
         tasks_list_threads(process->owner.pid, &threads);
     bool finished = process->main_thread_exited && threads.count <= 1;
     VECTOR_FREE(&threads);
-    return finished ? clock_now() : 0;
+    return finished ? inspector->clock->now() : 0;
 }
 
 static void watch(struct inspector *inspector, struct tracked_process *process, uint64_t time)
@@ -134,10 +133,9 @@ static void forget(struct inspector *inspector, const struct tracked_process *pr
                          process->replaced_at ? process->replaced_at : process->gone_at);
 }
 
-static void begin_round(struct inspector *inspector, uint64_t time)
+static void begin_round(struct inspector *inspector, uint64_t now)
 {
-    (void)time;
-    page_lookup_begin_round(LIVE(inspector)->pages);
+    page_lookup_begin_round(LIVE(inspector)->pages, now);
 }
 
 static void observe(struct inspector *inspector, struct tracked_process *process,
@@ -164,7 +162,7 @@ static uint64_t thread_pointer(struct inspector *inspector, struct tracked_proce
     pid_t tid = (pid_t)process->running_tid;
     struct known_thread *known =
         &LIVE(inspector)->threads[process->running_tid % ARRAY_SIZE(LIVE(inspector)->threads)];
-    uint64_t now = clock_now();
+    uint64_t now = inspector->clock->now();
     if (known->process != process->owner.serial || known->tid != tid || known->until < now)
         *known = (struct known_thread){
             process->owner.serial, now + SECOND, tid,
@@ -180,14 +178,13 @@ static bool find_owner(struct inspector *inspector, struct tracked_process *proc
         TIME_SHARE = 100
     };
     struct live_inspector *live = LIVE(inspector);
-    uint64_t start = clock_now(), cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    if (live->owner_time.since > start)
+    uint64_t start = inspector->clock->now(), cpu_time = inspector->clock->cpu_time();
+    if (!rate_limiter_allows(&live->owner_time, start))
         return false;
     *owner = owner_lookup_find(&live->owners, process, mapping,
                                page_lookup_memory(live->pages, process)->page_sizes.tables.pagemap);
-    rate_limiter_postpone(&live->owner_time, start,
-                          TIME_SHARE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time),
-                          10 * SECOND);
+    rate_limiter_charge(&live->owner_time, start,
+                        TIME_SHARE * (inspector->clock->cpu_time() - cpu_time), 10 * SECOND);
     return true;
 }
 
@@ -200,11 +197,13 @@ static uint64_t find_only_node(void)
     return cpu_list_count(&nodes) == 1 ? 1 + cpu_list_next(&nodes, 0) : 0;
 }
 
-struct live_inspector *live_inspector_create(struct target_filter *filter, column_set columns)
+struct live_inspector *live_inspector_create(const struct clock *clock,
+                                             struct target_filter *filter, column_set columns)
 {
     struct live_inspector *live = xcalloc(1, sizeof(*live));
     error_destroy(cgroup_hierarchy_init(&live->hierarchy)); // then samples have no cgroup
-    live->inspector = (struct inspector){.cgroups = live->hierarchy.mount ? &live->hierarchy : NULL,
+    live->inspector = (struct inspector){.clock = clock,
+                                         .cgroups = live->hierarchy.mount ? &live->hierarchy : NULL,
                                          .has_files = true,
                                          .only_node = find_only_node(),
                                          .tidy_interval = SECOND,
@@ -226,9 +225,9 @@ struct live_inspector *live_inspector_create(struct target_filter *filter, colum
                                          .find_owner = find_owner};
     live->filter = filter;
     live->filesystems = filesystems_create();
-    live->pages = page_lookup_create(live->filesystems, live->inspector.only_node
-                                                            ? columns & ~SAMPLE_BIT(SAMPLE_NODE)
-                                                            : columns);
+    live->pages = page_lookup_create(clock, live->filesystems,
+                                     live->inspector.only_node ? columns & ~SAMPLE_BIT(SAMPLE_NODE)
+                                                               : columns);
     return live;
 }
 

@@ -27,5 +27,6 @@ struct live_inspector {
 };
 
 // `columns` are those that the sink wants.
-struct live_inspector *live_inspector_create(struct target_filter *filter, column_set columns);
+struct live_inspector *live_inspector_create(const struct clock *clock,
+                                             struct target_filter *filter, column_set columns);
 void live_inspector_destroy(struct live_inspector *live);

@@ -1,18 +1,16 @@
 #include "capture/page_lookup.h"
 
-#include "pagesnoop/base/rate_limiter.h"
+#include "capture/page_memory.h"
+#include "pagesnoop/base/file.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/pages/folios.h"
 #include "pagesnoop/pages/pagemap.h"
 
-// How long a block's leaf stands in for a page that has since been unmapped.
-#define PAGE_CLASS_MEMORY (250 * MILLISECOND)
-// How long the answer of a walk over a whole mapping is used at most.
+#include <inttypes.h>
+#include <string.h>
+
+// How long the answer of a walk over a whole mapping is used in any case.
 #define WALK_MEMORY SECOND
-// mremap, MADV_DONTNEED, collapses and splits leave no record. Where a mapping's pages keep
-// changing size, a look counts only if another agreed with it this shortly before the sample.
-#define NEAREST_LOOK (25 * MILLISECOND)
-#define CHANGE_MEMORY SECOND
 // Folios and nodes cost system calls for every page. They get one look in this much time, and may
 // save up for this long, so that they never put the worker behind.
 #define PAGE_LOOK_SPACING (25 * MICROSECOND)
@@ -20,28 +18,11 @@
 
 enum {
     MAPPING_WALK_SHARE = 200,
-    KNOWN_CLASSES = 4096,
     KNOWN_PAGES = 256,
-    KNOWN_MAPPINGS = 256,
-    // Of 64 looks. A few blocks change in any heap, and a promotion changes none to base pages.
-    MANY_CHANGES = 4,
-};
-
-struct known_class {
-    uint64_t process, start;
-    uint64_t round, seen_at;
-    enum page_class page_class;
-    // The look before that one.
-    uint64_t earlier_at;
-    enum page_class earlier_class;
-    bool is_counted; // in its mapping's changes
-};
-
-// The latest repeated looks at one mapping's blocks, a bit each: those that found it changed.
-struct size_changes {
-    uint64_t mapping;
-    uint64_t to_base, to_huge;
-    uint64_t changing_until;
+    // Reading the THP counters costs as much as looking at so many blocks.
+    BLOCKS_A_READING = 24,
+    // After so many single pages where nothing larger is to be expected, one in so many is checked.
+    FOLIOS_TO_TRUST = 64,
 };
 
 struct known_page {
@@ -52,28 +33,45 @@ struct known_page {
 };
 
 struct page_lookup {
+    const struct clock *clock;
     struct filesystems *filesystems;
     column_set columns;
     struct folio_reader folios;
     uint64_t base_page_size, pmd_size;
-    bool can_query;
-    uint64_t round, round_start, last_change;
+    bool can_query, has_multi_size_thp;
     struct map checked_ranges;
-    struct known_class known_classes[KNOWN_CLASSES];
     struct known_page known_pages[KNOWN_PAGES];
-    struct size_changes changes[KNOWN_MAPPINGS];
     struct rate_limiter mapping_walks, page_looks;
+
+    struct thp_changes counted;                 // as of the latest reading
+    unsigned blocks_asked, blocks_asked_before; // in this round and the last
+    struct page_memory memory;
 };
 
-struct page_lookup *page_lookup_create(struct filesystems *filesystems, column_set columns)
+static bool has_multi_size_thp(void)
+{
+    for (uint64_t size = 2 * machine_base_page_size(); size < machine_pmd_size(); size *= 2) {
+        AUTO_FREE char *path = xasprintf(
+            "/sys/kernel/mm/transparent_hugepage/hugepages-%" PRIu64 "kB/enabled", size / KIB);
+        AUTO_FREE char *text = file_read(AT_FDCWD, path, NULL);
+        if (text && !strstr(text, "[never]"))
+            return true;
+    }
+    return false;
+}
+
+struct page_lookup *page_lookup_create(const struct clock *clock, struct filesystems *filesystems,
+                                       column_set columns)
 {
     struct page_lookup *lookup = xcalloc(1, sizeof(*lookup));
+    lookup->clock = clock;
     lookup->filesystems = filesystems;
-    lookup->columns = columns;
     folio_reader_init(&lookup->folios);
+    lookup->columns = lookup->folios.fd < 0 ? columns & ~SAMPLE_BIT(SAMPLE_FOLIO_SHIFT) : columns;
     lookup->base_page_size = machine_base_page_size();
     lookup->pmd_size = machine_pmd_size();
     lookup->can_query = maps_can_query();
+    lookup->has_multi_size_thp = lookup->folios.fd >= 0 && has_multi_size_thp();
     return lookup;
 }
 
@@ -84,10 +82,11 @@ void page_lookup_destroy(struct page_lookup *lookup)
     free(lookup);
 }
 
-void page_lookup_begin_round(struct page_lookup *lookup)
+void page_lookup_begin_round(struct page_lookup *lookup, uint64_t now)
 {
-    lookup->round++;
-    lookup->round_start = clock_now();
+    lookup->memory.round = max_u64(now, lookup->memory.round + 1);
+    lookup->blocks_asked_before = lookup->blocks_asked ?: lookup->blocks_asked_before;
+    lookup->blocks_asked = 0;
     map_deinit(&lookup->checked_ranges);
     folio_reader_forget(&lookup->folios);
 }
@@ -99,26 +98,34 @@ struct memory *page_lookup_memory(struct page_lookup *lookup, struct tracked_pro
         process->memory->page_sizes.tables.tid != process->owner.tid)
         memory_destroy(TAKE(process->memory));
     if (!process->memory)
-        process->memory = memory_create(process->owner.tid, lookup->pmd_size, lookup->can_query);
+        process->memory = memory_create(lookup->clock, process->owner.tid, lookup->can_query);
     process->memory->page_sizes.tables.tid = process->owner.tid;
     return process->memory;
 }
 
-// Keyed by a block's start, or by a mapping's start plus 1.
-static struct known_class *known_class(struct page_lookup *lookup,
-                                       const struct tracked_process *process, uint64_t start)
+uint64_t page_lookup_last_change(const struct page_lookup *lookup)
 {
-    struct known_class *known =
-        &lookup->known_classes[hash_u64(start + (process->owner.serial << 48)) % KNOWN_CLASSES];
-    if (known->process != process->owner.serial || known->start != start)
-        *known = (struct known_class){.process = process->owner.serial, .start = start};
-    return known;
+    return lookup->memory.last_change;
+}
+
+// Before the round's first look. Without a reading, anything may have changed.
+static void count_block(struct page_lookup *lookup)
+{
+    struct page_memory *memory = &lookup->memory;
+    if (lookup->blocks_asked++)
+        return;
+    thp_changes_update(&memory->changes, NULL, memory->round);
+    if (lookup->blocks_asked_before < BLOCKS_A_READING && pagemap_can_scan())
+        return;
+    AUTO_FREE char *vmstat = file_read(AT_FDCWD, "/proc/vmstat", NULL);
+    thp_changes_update(&lookup->counted, vmstat, memory->round);
+    memory->changes = lookup->counted;
 }
 
 static struct page_size_query query_about(const struct page_lookup *lookup,
                                           const struct mapping_range *range, uint64_t address)
 {
-    struct page_size_query query = {.address = address, .since = lookup->round_start};
+    struct page_size_query query = {.address = address, .changes = &lookup->memory.changes};
     if (range) {
         query.start = range->start;
         query.end = range->end;
@@ -127,123 +134,91 @@ static struct page_size_query query_about(const struct page_lookup *lookup,
     return query;
 }
 
-uint64_t page_lookup_last_change(const struct page_lookup *lookup)
+static enum page_class read_page_class(struct page_lookup *lookup, struct tracked_process *process,
+                                       const struct mapping_range *range, uint64_t address)
 {
-    return lookup->last_change;
+    struct page_size_query query = query_about(lookup, range, address);
+    return page_class_at(&page_lookup_memory(lookup, process)->page_sizes, &query);
 }
 
-static void remember_page_class(const struct page_lookup *lookup, struct known_class *known,
-                                enum page_class page_class)
+static bool is_present(const struct tracked_process *process, uint64_t address)
 {
-    if (known->round != lookup->round) {
-        known->earlier_class = known->page_class;
-        known->earlier_at = known->seen_at;
-        known->is_counted = false;
-    }
-    known->page_class = page_class;
-    known->round = lookup->round;
-    known->seen_at = lookup->round_start;
+    uint64_t entry = 0;
+    return pagemap_read(process->memory->page_sizes.tables.pagemap, address, &entry, 1) &&
+           (entry & PAGEMAP_PRESENT);
 }
 
-// Whether the page may have had another size at `time` than the latest look at it found.
-static bool may_be_stale(struct page_lookup *lookup, const struct mapping_range *range,
-                         struct known_class *look, uint64_t time)
+static struct block_place find_block(struct page_lookup *lookup,
+                                     const struct tracked_process *process,
+                                     const struct mapping_range *range, uint64_t address)
 {
-    bool is_repeated = look->earlier_class && look->earlier_at > range->replaced;
-    bool changed = is_repeated && look->earlier_class != look->page_class;
-    struct size_changes *changes = &lookup->changes[range->mapping->serial % KNOWN_MAPPINGS];
-    if (changed && changes->mapping != range->mapping->serial)
-        *changes = (struct size_changes){.mapping = range->mapping->serial};
-    if (changes->mapping != range->mapping->serial)
-        return false;
-    if (is_repeated && !look->is_counted) {
-        look->is_counted = true;
-        changes->to_base = changes->to_base << 1 | (changed && look->page_class == PAGE_CLASS_BASE);
-        changes->to_huge = changes->to_huge << 1 | (changed && look->page_class == PAGE_CLASS_HUGE);
-        if (changed)
-            lookup->last_change = lookup->round_start;
-    }
-    bool came_after = look->seen_at > time;
-    uint64_t before = came_after ? is_repeated * look->earlier_at : look->seen_at;
-    if (changes->to_base &&
-        __builtin_popcountll(changes->to_base | changes->to_huge) >= MANY_CHANGES)
-        changes->changing_until = lookup->round_start + CHANGE_MEMORY;
-    bool keeps_changing = time < changes->changing_until;
-    return (changed && came_after) ||
-           (keeps_changing && (!came_after || before + NEAREST_LOOK < time));
+    return page_memory_find(&lookup->memory, process->owner.serial, range,
+                            address >> log2_u64(lookup->pmd_size));
 }
 
 // One leaf or one table of base pages maps a whole block, so any page answers for all of it.
-static enum page_class page_class_of_block(struct page_lookup *lookup,
-                                           struct tracked_process *process,
-                                           const struct mapping_range *range, uint64_t address)
+static struct look look_at_block(struct page_lookup *lookup, struct tracked_process *process,
+                                 const struct block_place *place, uint64_t address)
 {
-    struct known_class *known = known_class(lookup, process, align_down(address, lookup->pmd_size));
-    if (known->round == lookup->round)
-        return known->page_class;
-    struct page_size_query query = query_about(lookup, range, address);
-    enum page_class page_class =
-        page_class_at(&page_lookup_memory(lookup, process)->page_sizes, &query);
+    struct page_memory *memory = &lookup->memory;
+    if (place->block->held_at != memory->round)
+        count_block(lookup);
+    if (page_memory_recall(memory, place))
+        return page_memory_look(memory, place);
+    enum page_class page_class = read_page_class(lookup, process, place->range, address);
     if (page_class)
-        remember_page_class(lookup, known, page_class);
-    return page_class;
+        page_memory_note(memory, place, page_class);
+    // The last look stands in for a page that is gone, but not for one that cannot be judged.
+    else if (place->block->held_at <= place->range->perhaps_replaced ||
+             is_present(process, address))
+        return (struct look){.time = memory->round};
+    return page_memory_look(memory, place);
 }
 
 uint64_t page_lookup_size(struct page_lookup *lookup, struct tracked_process *process,
                           const struct mapping_range *range, uint64_t address)
 {
+    if (range->mapping->hugetlb)
+        return range->mapping->page_size;
     const uint64_t sizes[] = {
         [PAGE_CLASS_BASE] = lookup->base_page_size, [PAGE_CLASS_HUGE] = lookup->pmd_size};
-    return range->mapping->hugetlb ? range->mapping->page_size
-                                   : sizes[page_class_of_block(lookup, process, range, address)];
-}
-
-static void observe_page_class(struct page_lookup *lookup, struct tracked_process *process,
-                               const struct mapping_range *range, uint64_t address, uint64_t time,
-                               struct observation *seen)
-{
-    seen->page_class = page_class_of_block(lookup, process, range, address);
-    if (!range)
-        return;
-    struct known_class *known = known_class(lookup, process, align_down(address, lookup->pmd_size));
-    // Only for a page that is gone: one that is there but cannot be judged may have changed.
-    uint64_t entry = 0;
-    if (!seen->page_class &&
-        (known->seen_at + PAGE_CLASS_MEMORY < time ||
-         known->seen_at < max_u64(range->replaced, range->perhaps_replaced) ||
-         (pagemap_read(process->memory->page_sizes.tables.pagemap, address, &entry, 1) &&
-          (entry & PAGEMAP_PRESENT))))
-        return;
-    seen->is_stale = may_be_stale(lookup, range, known, time);
-    seen->page_class = seen->is_stale ? PAGE_CLASS_UNKNOWN : known->page_class;
+    struct block_place place = find_block(lookup, process, range, address);
+    struct look look = look_at_block(lookup, process, &place, address);
+    return look.time == lookup->memory.round ? sizes[look.page_class] : 0;
 }
 
 // Walks are rare, so the block of the surviving base shows in each round whether one still holds.
-static enum page_class page_class_of_mapping(struct page_lookup *lookup,
-                                             struct tracked_process *process,
-                                             const struct mapping_range *range, uint64_t base,
-                                             uint64_t time)
+static struct look look_at_mapping(struct page_lookup *lookup, struct tracked_process *process,
+                                   const struct mapping_range *range, uint64_t base, uint64_t time)
 {
-    struct observation block = {0};
-    observe_page_class(lookup, process, range, base, time, &block);
-    if (block.is_stale)
-        return PAGE_CLASS_UNKNOWN;
-    struct known_class *known = known_class(lookup, process, range->start + 1);
-    bool is_outdated =
-        known->page_class && block.page_class && known->page_class != block.page_class;
-    if (is_outdated || known->seen_at <= range->announced ||
-        known->seen_at + WALK_MEMORY <= lookup->round_start) {
-        if (!rate_limiter_allows(&lookup->mapping_walks, MAPPING_WALK_SHARE))
-            return PAGE_CLASS_UNKNOWN;
-        uint64_t begun = rate_limiter_begin();
+    struct page_memory *memory = &lookup->memory;
+    struct block_place place = find_block(lookup, process, range, base);
+    struct look look = look_at_block(lookup, process, &place, base);
+    // The whole range is remembered as one more block.
+    place = page_memory_find(memory, process->owner.serial, range, ~hash_u64(range->start));
+    struct known_block *whole = place.block;
+    bool is_outdated = whole->page_class && look.page_class && whole->page_class != look.page_class;
+    bool is_recent =
+        whole->seen_at > range->announced && whole->seen_at + WALK_MEMORY > memory->round;
+    if (is_outdated || !(is_recent || page_memory_recall(memory, &place))) {
+        if (!rate_limiter_allows(&lookup->mapping_walks, memory->round))
+            return (struct look){0};
+        uint64_t begun = lookup->clock->cpu_time();
         struct page_size_query query = query_about(lookup, range, range->start);
-        remember_page_class(
-            lookup, known,
+        page_memory_note(
+            memory, &place,
             page_class_throughout(&page_lookup_memory(lookup, process)->page_sizes, &query));
-        rate_limiter_charge(&lookup->mapping_walks, begun);
+        rate_limiter_charge_cpu(&lookup->mapping_walks, lookup->clock, begun, MAPPING_WALK_SHARE);
     }
-    return known->page_class && !may_be_stale(lookup, range, known, time) ? known->page_class
-                                                                          : PAGE_CLASS_UNKNOWN;
+    struct look walk = page_memory_look(memory, &place);
+    if (walk.time > time && walk.earlier_class && walk.earlier_class != walk.page_class)
+        return walk;
+    if (look.page_class && walk.page_class == look.page_class)
+        return look;
+    return (struct look){.page_class = look.page_class ? PAGE_CLASS_UNKNOWN : walk.page_class,
+                         .time = memory->round,
+                         .is_usual = walk.is_usual,
+                         .is_restless = walk.is_restless};
 }
 
 static void check_mapping(struct page_lookup *lookup, struct tracked_process *process,
@@ -279,10 +254,10 @@ static void check_mapping(struct page_lookup *lookup, struct tracked_process *pr
 
 static bool may_look_at_page(struct page_lookup *lookup)
 {
-    if (lookup->page_looks.since >= lookup->round_start)
+    if (!rate_limiter_allows(&lookup->page_looks, lookup->memory.round))
         return false;
-    rate_limiter_postpone(&lookup->page_looks, lookup->round_start, PAGE_LOOK_SPACING,
-                          PAGE_LOOK_SAVINGS);
+    rate_limiter_charge(&lookup->page_looks, lookup->memory.round, PAGE_LOOK_SPACING,
+                        PAGE_LOOK_SAVINGS);
     return true;
 }
 
@@ -291,9 +266,9 @@ static struct known_page *known_page(struct page_lookup *lookup,
 {
     uint64_t serial = process->owner.serial;
     struct known_page *known = &lookup->known_pages[hash_u64(start + serial) % KNOWN_PAGES];
-    if (known->round != lookup->round || known->process != serial || known->start != start)
+    if (known->round != lookup->memory.round || known->process != serial || known->start != start)
         *known = (struct known_page){
-            .process = serial, .start = start, .round = lookup->round, .node = -1};
+            .process = serial, .start = start, .round = lookup->memory.round, .node = -1};
     return known;
 }
 
@@ -321,15 +296,23 @@ static int node_at(struct page_lookup *lookup, struct tracked_process *process, 
     return known->node;
 }
 
-// A small folio rules a huge leaf out, which saves asking for the leaf as well.
-static void infer_page_class_from_folio(struct page_lookup *lookup, struct tracked_process *process,
-                                        uint64_t address)
+// Without multi-size THP, the only large folios in anonymous memory are huge pages, which may have
+// been split into page-table entries. So a mapping that shows neither is taken to have none.
+static uint64_t folio_size_in(struct page_lookup *lookup, struct tracked_process *process,
+                              const struct block_place *place, uint64_t address)
 {
-    struct known_class *known = known_class(lookup, process, align_down(address, lookup->pmd_size));
-    uint64_t folio_size =
-        known->page_class == PAGE_CLASS_HUGE ? 0 : folio_size_at(lookup, process, address);
-    if (folio_size && folio_size < lookup->pmd_size)
-        remember_page_class(lookup, known, PAGE_CLASS_BASE);
+    struct known_mapping *mapping = place->mapping;
+    if (!mapping)
+        return folio_size_at(lookup, process, address);
+    bool may_be_large = lookup->has_multi_size_thp || mapping->has_large_folios ||
+                        place->range->mapping->backing != BACKING_ANON;
+    if (!may_be_large && mapping->single_folios >= FOLIOS_TO_TRUST &&
+        ++mapping->single_folios % FOLIOS_TO_TRUST)
+        return lookup->base_page_size;
+    uint64_t size = folio_size_at(lookup, process, address);
+    mapping->single_folios += size == lookup->base_page_size;
+    mapping->has_large_folios |= size > lookup->base_page_size;
+    return size;
 }
 
 // The size of a leaf that is sure to map exactly one folio, or 0. A file may be on a device.
@@ -342,8 +325,8 @@ static uint64_t whole_folio_size(const struct page_lookup *lookup,
     const struct tracked_mapping *mapping = range->mapping;
     if (mapping->hugetlb)
         return mapping->page_size;
-    bool huge =
-        seen->page_class == PAGE_CLASS_HUGE || sample->page_shift == log2_u64(lookup->pmd_size);
+    bool huge = seen->look.page_class == PAGE_CLASS_HUGE ||
+                sample->page_shift == log2_u64(lookup->pmd_size);
     bool in_memory = mapping->backing == BACKING_ANON || mapping->backing == BACKING_SHMEM;
     return huge && in_memory ? lookup->pmd_size : 0;
 }
@@ -356,22 +339,29 @@ void page_lookup_observe(struct page_lookup *lookup, struct tracked_process *pro
     check_mapping(lookup, process, range, address, time, seen);
     bool size_is_known =
         sample->page_shift || (range && range->mapping->hugetlb && !seen->corrects);
+    seen->look.time = lookup->memory.round;
     if (sample->accuracy == ACCURACY_MAPPING) {
         if (range && !size_is_known)
-            seen->page_class = page_class_of_mapping(lookup, process, range, address, time);
+            seen->look = look_at_mapping(lookup, process, range, address, time);
         return;
     }
-    bool wants_folio = (lookup->columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT)) && lookup->folios.fd >= 0;
-    if (!size_is_known) {
-        if (wants_folio)
-            infer_page_class_from_folio(lookup, process, address);
-        observe_page_class(lookup, process, range, address, time, seen);
+    bool wants_folio = lookup->columns & SAMPLE_BIT(SAMPLE_FOLIO_SHIFT);
+    struct block_place place = {0};
+    if (range && (wants_folio || !size_is_known))
+        place = find_block(lookup, process, range, address);
+    if (!size_is_known && range) {
+        if (seen->corrects) // nothing that is remembered may be recalled
+            place.mapping->changed_at = lookup->memory.round;
+        seen->look = look_at_block(lookup, process, &place, address);
+    } else if (!size_is_known) {
+        count_block(lookup);
+        seen->look.page_class = read_page_class(lookup, process, NULL, address);
     }
-    if (seen->is_stale)
-        return;
     uint64_t whole = whole_folio_size(lookup, range, sample, seen);
+    if (wants_folio && whole)
+        place.mapping->has_large_folios = true;
     if (wants_folio)
-        seen->folio_size = whole ? whole : folio_size_at(lookup, process, address);
+        seen->folio_size = whole ? whole : folio_size_in(lookup, process, &place, address);
     if (lookup->columns & SAMPLE_BIT(SAMPLE_NODE))
         seen->node = 1 + node_at(lookup, process, address, whole ? whole : lookup->base_page_size);
 }

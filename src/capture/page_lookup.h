@@ -1,5 +1,6 @@
 // Looks up what is at sampled addresses now: the mapping, and the page's size, folio and node.
-// Within one round, one look serves every sample, since all were taken before it.
+// Within one round, one look serves every sample, since all were taken before it. page_memory.h
+// says when a look of an earlier round does too.
 #pragma once
 
 #include "pagesnoop/pages/memory.h"
@@ -8,9 +9,10 @@
 struct page_lookup;
 
 // Folios and nodes are looked up only if they are among `columns`.
-struct page_lookup *page_lookup_create(struct filesystems *filesystems, column_set columns);
+struct page_lookup *page_lookup_create(const struct clock *clock, struct filesystems *filesystems,
+                                       column_set columns);
 void page_lookup_destroy(struct page_lookup *lookup);
-void page_lookup_begin_round(struct page_lookup *lookup);
+void page_lookup_begin_round(struct page_lookup *lookup, uint64_t now);
 
 // When pages were last found to keep changing size, which calls for quick rounds; or 0.
 uint64_t page_lookup_last_change(const struct page_lookup *lookup);

@@ -212,16 +212,16 @@ static void *run(void *argument)
     pthread_setname_np(pthread_self(), "snapshots");
     // The first credit is a head start, since the machine may not have been up for that long.
     const uint64_t head_start = FIRST_CREDIT * TIME_SHARE;
-    struct rate_limiter limiter = {.since = clock_now()};
+    struct rate_limiter limiter = {clock_now()};
     uint64_t charged = 0;
     pthread_mutex_lock(&snapshots->lock);
     while (!snapshots->stopping) {
         uint64_t now = clock_now();
         uint64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID);
-        rate_limiter_postpone(&limiter, now + head_start, (used - charged) * TIME_SHARE,
-                              MOST_CREDIT * TIME_SHARE);
+        rate_limiter_charge(&limiter, now + head_start, (used - charged) * TIME_SHARE,
+                            MOST_CREDIT * TIME_SHARE);
         charged = used;
-        int64_t credit = (int64_t)(now + head_start - limiter.since) / TIME_SHARE;
+        int64_t credit = (int64_t)(now + head_start - limiter.ready_at) / TIME_SHARE;
         struct watched *watched = next_to_examine(snapshots, UINT64_MAX);
         // Debt is for following a few large processes, not for reading hundreds.
         bool may_borrow = watched && (watched->scanned || watched->sightings > 1);

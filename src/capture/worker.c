@@ -15,7 +15,8 @@
 #define FIRST_SHRINK_AFTER (250 * MILLISECOND)
 
 enum {
-    TOTALS_SHARE = 500
+    TOTALS_SHARE = 500,
+    CPU_WATCH_SHARE = 2000
 };
 
 struct stream {
@@ -50,7 +51,7 @@ static void open_stream(struct stream *stream)
         .base_page_size = machine_base_page_size(),
         .pmd_size = machine_pmd_size(),
         .cacheline_size = machine_cacheline_size(),
-        .start_time = clock_read(CLOCK_REALTIME) - (clock_now() - stream->start_time),
+        .start_time = clock_read(CLOCK_REALTIME) - (worker->clock->now() - stream->start_time),
         .source = plan->source->name,
         .target = worker->accounts->attachment->description,
         .hostname = names.nodename,
@@ -64,7 +65,7 @@ static void open_stream(struct stream *stream)
     publish_fact(&stream->publisher, FACT_HEADER, &header);
     if (plan->flaw)
         publish_warning(&stream->publisher, "%s", plan->flaw);
-    stream->live = live_inspector_create(worker->filter, worker->sink->columns);
+    stream->live = live_inspector_create(worker->clock, worker->filter, worker->sink->columns);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
     stream->pipeline =
@@ -113,7 +114,7 @@ static void begin_span(struct stream *stream, struct span *span)
     stream->live->weights = &span->weights;
     bool keeps_sideband = stream->worker->drain->events->plan->origin_event;
     if (!keeps_sideband)
-        pipeline_note_gap(stream->pipeline, span->end);
+        pipeline_note_gap(stream->pipeline, span->end == UINT64_MAX);
     pipeline_allow_probes(stream->pipeline, span->timer_ids.count);
     if (span->failure)
         publish_warning(&stream->publisher, "a burst of sampling failed: %s", span->failure);
@@ -196,9 +197,9 @@ static void follow_cpus(struct stream *stream)
 {
     struct drain *drain = stream->worker->drain;
     struct cpu_list returned;
-    uint64_t begun = rate_limiter_begin();
+    uint64_t begun = stream->worker->clock->cpu_time();
     bool changed = cpu_watch_check(&drain->events->watch, &returned);
-    rate_limiter_charge(&stream->cpu_limiter, begun);
+    rate_limiter_charge_cpu(&stream->cpu_limiter, stream->worker->clock, begun, CPU_WATCH_SHARE);
     if (changed)
         publish_warning(&stream->publisher, "CPUs went offline or online during the recording; one "
                                             "that came online may lack its first moments");
@@ -219,7 +220,7 @@ static void follow_cpus(struct stream *stream)
 static struct totals read_totals(struct stream *stream, uint64_t time)
 {
     const struct worker *worker = stream->worker;
-    uint64_t begun = rate_limiter_begin();
+    uint64_t begun = stream->worker->clock->cpu_time();
     pid_vector processes = {0};
     pipeline_list_processes(stream->pipeline, &processes);
     cpu_accounts_update(worker->accounts, &processes);
@@ -230,7 +231,7 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     pthread_mutex_unlock(&worker->drain->events_lock);
     totals.time = time - stream->start_time;
     warn_of_gaps(stream, &totals);
-    rate_limiter_charge(&stream->totals_limiter, begun);
+    rate_limiter_charge_cpu(&stream->totals_limiter, worker->clock, begun, TOTALS_SHARE);
     // Sooner at first: a target that exits takes its accounts with it, and the last reading counts
     // only if it covers half of the CPU time.
     stream->next_totals = time + min_u64(totals.time / 4, SECOND);
@@ -243,11 +244,11 @@ static void advance(struct stream *stream, uint64_t complete_to)
     uint64_t delivered =
         max_u64(min_u64(pipeline_oldest_held(stream->pipeline), complete_to), stream->start_time);
     if (complete_to >= stream->next_totals &&
-        rate_limiter_allows(&stream->totals_limiter, TOTALS_SHARE)) {
+        rate_limiter_allows(&stream->totals_limiter, complete_to)) {
         struct totals totals = read_totals(stream, delivered);
         publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     }
-    if (rate_limiter_allows(&stream->cpu_limiter, TOTALS_SHARE))
+    if (rate_limiter_allows(&stream->cpu_limiter, complete_to))
         follow_cpus(stream);
     if (stream->live->snapshots)
         snapshots_publish(stream->live->snapshots, &stream->publisher, progress.exits_known);
@@ -285,7 +286,7 @@ static void close_stream(struct stream *stream, uint64_t end_time)
     // The side band is still on, and tells whether the last looks were at the right memory.
     struct buffer *records = &stream->round.records;
     records->size = 0;
-    uint64_t complete_to = clock_now();
+    uint64_t complete_to = worker->clock->now();
     rings_drain(drain->rings, records);
     feed(stream, 0, records->size, complete_to);
     pipeline_finish(stream->pipeline);

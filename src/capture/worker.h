@@ -9,6 +9,7 @@
 
 struct worker {
     // Set these first.
+    const struct clock *clock;
     struct sink *sink;
     struct drain *drain;
     struct cpu_accounts *accounts;

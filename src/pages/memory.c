@@ -8,16 +8,16 @@
 
 enum {
     URGENT_LISTING_SHARE = 20,
-    ROUTINE_LISTING_SHARE = 1000
+    ROUTINE_LISTING_SHARE = 500
 };
 
 // Reading pagemap costs as much for a hole as for a page.
 #define FARTHEST_READ (64 * MIB)
 
-struct memory *memory_create(pid_t tid, uint64_t pmd_size, bool can_query)
+struct memory *memory_create(const struct clock *clock, pid_t tid, bool can_query)
 {
     struct memory memory = {
-        .page_sizes.tables = {.tid = tid, .pagemap = pagemap_open(tid), .pmd_size = pmd_size},
+        .page_sizes.tables = {clock, tid, pagemap_open(tid), machine_pmd_size()},
         .maps = can_query ? proc_open(tid, "maps") : -1,
         .contents = -1,
         .can_query = can_query};
@@ -38,15 +38,16 @@ void memory_destroy(struct memory *memory)
 
 static bool refresh_listing(struct memory *memory, bool urgent)
 {
-    bool overdue = clock_now() > memory->listed_at + SECOND &&
-                   rate_limiter_allows(&memory->listing_limiter, 10 * URGENT_LISTING_SHARE);
-    if (!overdue && !rate_limiter_allows(&memory->listing_limiter,
-                                         urgent ? URGENT_LISTING_SHARE : ROUTINE_LISTING_SHARE))
+    const struct clock *clock = memory->page_sizes.tables.clock;
+    uint64_t now = clock->now();
+    if (!rate_limiter_allows(urgent ? &memory->urgent_listings : &memory->routine_listings, now))
         return false;
-    uint64_t begun = rate_limiter_begin();
-    memory->listed_at = clock_now();
+    uint64_t begun = clock->cpu_time();
+    memory->listed_at = now;
     maps_listing_read(&memory->listing, memory->page_sizes.tables.tid);
-    rate_limiter_charge(&memory->listing_limiter, begun);
+    rate_limiter_charge_cpu(&memory->urgent_listings, clock, begun, URGENT_LISTING_SHARE);
+    memory->routine_listings = (struct rate_limiter){0};
+    rate_limiter_charge_cpu(&memory->routine_listings, clock, begun, ROUTINE_LISTING_SHARE);
     return true;
 }
 

@@ -1,8 +1,6 @@
 #include "pagesnoop/pages/page_size_fallback.h"
 
 #include "pages/smaps.h"
-#include "pagesnoop/base/file.h"
-#include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/proc.h"
 #include "pagesnoop/pages/pagemap.h"
@@ -57,19 +55,6 @@ void page_size_fallback_deinit(struct page_size_fallback *fallback)
 {
     VECTOR_FREE(&fallback->ranges);
     map_deinit(&fallback->verdicts);
-}
-
-static void count_events(struct page_size_fallback *fallback)
-{
-    fallback->counted_at = clock_now();
-    AUTO_FREE char *text = file_read(AT_FDCWD, "/proc/vmstat", NULL);
-    fallback->events = (struct thp_events){
-        .collapses = field_in_text(text, "thp_collapse_alloc").value,
-        .huge_faults = field_in_text(text, "thp_fault_alloc").value +
-                       field_in_text(text, "thp_file_mapped").value,
-        .demotions = field_in_text(text, "thp_split_pmd").value +
-                     field_in_text(text, "thp_fault_fallback").value,
-    };
 }
 
 static void find_candidates(struct page_size_fallback *fallback, const struct page_tables *tables,
@@ -165,8 +150,8 @@ static void judge(struct page_size_fallback *fallback, const struct page_tables 
 // The target runs on, so the candidates are sought both before and after smaps is read.
 static void study(struct page_size_fallback *fallback, const struct page_tables *tables)
 {
-    uint64_t begun = rate_limiter_begin();
-    fallback->studied_at = clock_now();
+    uint64_t begun = tables->clock->cpu_time();
+    fallback->studied_at = tables->clock->now();
     size_t kept = 0;
     VECTOR_FOR_EACH(range, &fallback->ranges)
         if (range->asked_at + RANGE_LIFETIME > fallback->studied_at)
@@ -174,8 +159,6 @@ static void study(struct page_size_fallback *fallback, const struct page_tables 
                 range->start, range->end, range->asked_at, PAGE_CLASS_UNKNOWN};
     fallback->ranges.count = kept;
     map_deinit(&fallback->verdicts);
-    count_events(fallback);
-    fallback->studied_events = fallback->events;
 
     struct smaps_totals totals = {.fallback = fallback};
     find_candidates(fallback, tables, SEEN_BEFORE_SMAPS);
@@ -184,13 +167,15 @@ static void study(struct page_size_fallback *fallback, const struct page_tables 
     VECTOR_FOR_EACH(total, &totals.wanted)
         judge(fallback, tables, total);
     VECTOR_FREE(&totals.wanted);
-    rate_limiter_charge(&fallback->limiter, begun);
+    rate_limiter_charge_cpu(&fallback->urgent, tables->clock, begun, URGENT_SHARE);
+    fallback->routine = (struct rate_limiter){0};
+    rate_limiter_charge_cpu(&fallback->routine, tables->clock, begun, ROUTINE_SHARE);
 }
 
 static struct studied_range *remember_range(struct page_size_fallback *fallback,
-                                            const struct page_size_query *query)
+                                            const struct page_size_query *query, uint64_t now)
 {
-    struct studied_range asked = {query->start, query->end, clock_now(), PAGE_CLASS_UNKNOWN};
+    struct studied_range asked = {query->start, query->end, now, PAGE_CLASS_UNKNOWN};
     VECTOR_FOR_EACH(range, &fallback->ranges) {
         if (range->start >= asked.end || asked.start >= range->end)
             continue;
@@ -204,21 +189,15 @@ static struct studied_range *remember_range(struct page_size_fallback *fallback,
 }
 
 // With frames, a block that was replaced or collapsed already misses its old verdict.
-static bool still_holds(struct page_size_fallback *fallback, const struct page_size_query *query,
-                        uint64_t verdict, bool by_frame)
+static uint64_t last_threat(const struct page_size_query *query, uint64_t verdict, bool by_frame)
 {
-    if (fallback->studied_at < query->mapped_at)
-        return false;
-    if (fallback->studied_at >= query->since || (by_frame && (verdict & IS_BASE)))
-        return true;
-    if (fallback->counted_at < query->since)
-        count_events(fallback);
-    const struct thp_events *then = &fallback->studied_events;
-    const struct thp_events *now = &fallback->events;
-    if (verdict & IS_HUGE)
-        return then->demotions == now->demotions;
-    return then->collapses == now->collapses &&
-           (then->huge_faults == now->huge_faults || (verdict & NEVER_FAULTS_HUGE));
+    const uint64_t *times = query->changes->times;
+    uint64_t counted = verdict & IS_HUGE ? times[THP_DEMOTION]
+                       : by_frame        ? 0
+                       : verdict & NEVER_FAULTS_HUGE
+                           ? times[THP_COLLAPSE]
+                           : max_u64(times[THP_COLLAPSE], times[THP_HUGE_FAULT]);
+    return max_u64(counted, query->mapped_at);
 }
 
 // `block` is NULL to ask about the whole mapping.
@@ -226,14 +205,15 @@ static enum page_class recall(struct page_size_fallback *fallback, const struct 
                               const struct page_size_query *query, const struct block *block)
 {
     const uint64_t of_page_class[] = {[PAGE_CLASS_BASE] = IS_BASE, [PAGE_CLASS_HUGE] = IS_HUGE};
-    uint64_t verdict = of_page_class[remember_range(fallback, query)->throughout];
+    uint64_t verdict =
+        of_page_class[remember_range(fallback, query, tables->clock->now())->throughout];
     if (block) {
         const union map_value *kept = map_find(
             &fallback->verdicts, align_down(query->address, tables->pmd_size), block->first_frame);
         verdict = kept ? kept->number : 0;
     }
     if (!(verdict & (IS_BASE | IS_HUGE)) ||
-        !still_holds(fallback, query, verdict, block && block->first_frame))
+        fallback->studied_at < last_threat(query, verdict, block && block->first_frame))
         return PAGE_CLASS_UNKNOWN;
     return verdict & IS_HUGE ? PAGE_CLASS_HUGE : PAGE_CLASS_BASE;
 }
@@ -242,9 +222,10 @@ static enum page_class deduce(struct page_size_fallback *fallback, const struct 
                               const struct page_size_query *query, const struct block *block)
 {
     enum page_class page_class = recall(fallback, tables, query, block);
-    bool old = clock_now() > fallback->studied_at + VERDICT_LIFETIME;
+    uint64_t now = tables->clock->now();
+    bool old = now > fallback->studied_at + VERDICT_LIFETIME;
     if ((page_class && !old) ||
-        !rate_limiter_allows(&fallback->limiter, page_class ? ROUTINE_SHARE : URGENT_SHARE))
+        !rate_limiter_allows(page_class ? &fallback->routine : &fallback->urgent, now))
         return page_class;
     study(fallback, tables);
     return recall(fallback, tables, query, block);

@@ -10,9 +10,11 @@ enum {
     ROOT_ID = 1
 };
 
-void cgroup_ids_init(struct cgroup_ids *cgroups, const struct cgroup_hierarchy *hierarchy)
+void cgroup_ids_init(struct cgroup_ids *cgroups, const struct cgroup_hierarchy *hierarchy,
+                     const struct clock *clock)
 {
     *cgroups = (struct cgroup_ids){.hierarchy = hierarchy,
+                                   .clock = clock,
                                    .samples_may_be_blind =
                                        hierarchy && cgroup_hierarchy_is_bare(hierarchy)};
 }
@@ -43,7 +45,8 @@ static struct tracked_cgroup *find_or_add(struct cgroup_ids *cgroups, uint64_t k
 
 static void learn_path(const char *path, uint64_t kernel_id, void *context)
 {
-    struct tracked_cgroup *cgroup = find_or_add(context, kernel_id, clock_now());
+    struct cgroup_ids *cgroups = context;
+    struct tracked_cgroup *cgroup = find_or_add(cgroups, kernel_id, cgroups->clock->now());
     if (!cgroup->path)
         cgroup->path = xstrdup(path);
 }
@@ -71,13 +74,14 @@ size_t cgroup_ids_footprint(const struct cgroup_ids *cgroups)
 
 static void search(struct cgroup_ids *cgroups, uint64_t kernel_id, pid_t tid)
 {
-    uint64_t begun = rate_limiter_begin();
+    uint64_t begun = cgroups->clock->cpu_time();
     AUTO_FREE char *path = cgroup_of_task(cgroups->hierarchy, tid);
     if (path && cgroup_id(cgroups->hierarchy, path) == kernel_id) {
         learn_path(path, kernel_id, cgroups);
-    } else if (rate_limiter_allows(&cgroups->walks, WALK_SHARE)) { // the task has moved or exited
+    } else if (rate_limiter_allows(&cgroups->walks,
+                                   cgroups->clock->now())) { // the task has moved or exited
         cgroup_walk(cgroups->hierarchy, "/", learn_path, cgroups);
-        rate_limiter_charge(&cgroups->walks, begun);
+        rate_limiter_charge_cpu(&cgroups->walks, cgroups->clock, begun, WALK_SHARE);
     }
 }
 
@@ -107,7 +111,7 @@ struct tracked_cgroup *cgroup_ids_find(struct cgroup_ids *cgroups, uint64_t kern
     cgroup->seen_at = time;
     if (!cgroup->path && cgroups->hierarchy && time >= cgroup->next_search) {
         search(cgroups, kernel_id, tid);
-        cgroup->next_search = clock_now();
+        cgroup->next_search = cgroups->clock->now();
     }
     return cgroup->path ? cgroup : NULL;
 }

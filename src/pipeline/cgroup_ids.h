@@ -14,6 +14,7 @@ struct tracked_cgroup {
 
 struct cgroup_ids {
     const struct cgroup_hierarchy *hierarchy; // NULL where only records can name a cgroup
+    const struct clock *clock;
     struct map by_kernel_id;
     struct rate_limiter walks;
     uint64_t next_sweep;
@@ -25,7 +26,8 @@ struct cgroup_ids {
     uint64_t threads_expire;
 };
 
-void cgroup_ids_init(struct cgroup_ids *cgroups, const struct cgroup_hierarchy *hierarchy);
+void cgroup_ids_init(struct cgroup_ids *cgroups, const struct cgroup_hierarchy *hierarchy,
+                     const struct clock *clock);
 
 void cgroup_ids_deinit(struct cgroup_ids *cgroups);
 // Applies a PERF_RECORD_CGROUP.

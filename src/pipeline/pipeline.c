@@ -45,13 +45,14 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     struct inspector *inspector = options->inspector;
     pipeline->options = *options;
     processes_init(&pipeline->processes, options->publisher, inspector);
-    cgroup_ids_init(&pipeline->cgroups, inspector->cgroups);
+    cgroup_ids_init(&pipeline->cgroups, inspector->cgroups, inspector->clock);
     pipeline->code = code_library_create(options->publisher, inspector->has_files);
     placer_init(&pipeline->placer, options->publisher, options->header, inspector, pipeline->code);
     pipeline->placer.mappings.keeps_shared = !options->publisher->sink->is_live_view;
     process_view_init(&pipeline->view, inspector, pipeline->code);
     stacks_init(&pipeline->stacks, options->publisher, inspector, pipeline->code);
     pipeline->probe_pool.attr = options->probe;
+    pipeline->probe_pool.clock = inspector->clock;
     pipeline->ways.pool = &pipeline->probe_pool;
     pipeline->probes = probes_create(&pipeline->probe_pool, &pipeline->placer);
     return pipeline;
@@ -295,6 +296,12 @@ static void take_record(void *context, const struct queued_record *queued, const
     }
 }
 
+static uint64_t now(const struct pipeline *pipeline)
+{
+    const struct clock *clock = pipeline->options.inspector->clock;
+    return clock ? clock->now() : 0;
+}
+
 static void tidy(struct pipeline *pipeline, uint64_t time)
 {
     MAP_FOR_EACH(entry, &pipeline->processes.by_pid) {
@@ -313,14 +320,14 @@ static void tidy(struct pipeline *pipeline, uint64_t time)
 void pipeline_release(struct pipeline *pipeline, uint64_t time)
 {
     struct inspector *inspector = pipeline->options.inspector;
-    HOST_TELL(inspector, begin_round, time);
+    HOST_TELL(inspector, begin_round, now(pipeline));
     order_release(&pipeline->order, time, take_record, pipeline);
     placer_settle(&pipeline->placer, time);
     probes_end_round(pipeline->probes, time);
     way_probes_end_round(&pipeline->ways, time);
     if (probes_oldest(pipeline->probes) != UINT64_MAX)
         pipeline->last_change = time;
-    placer_end_round(&pipeline->placer);
+    placer_end_round(&pipeline->placer, now(pipeline));
     losses_publish(&pipeline->losses, pipeline->options.publisher);
     if (time < pipeline->next_sweep || time == UINT64_MAX)
         return;
@@ -357,10 +364,10 @@ void pipeline_remove_id(struct pipeline *pipeline, uint64_t id)
     map_remove(&pipeline->events.index_of_id, id, 0);
 }
 
-void pipeline_note_gap(struct pipeline *pipeline, uint64_t watched_until)
+void pipeline_note_gap(struct pipeline *pipeline, bool is_watched)
 {
     pipeline->processes.gaps++;
-    pipeline->placer.watched_until = watched_until;
+    pipeline->placer.is_watched = is_watched;
 }
 
 void pipeline_allow_probes(struct pipeline *pipeline, bool allowed)
@@ -405,7 +412,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     probes_destroy(pipeline->probes);
     way_probes_deinit(&pipeline->ways);
     map_deinit(&pipeline->probe_pool.set_by_thread);
-    placer_end_round(&pipeline->placer);
+    placer_end_round(&pipeline->placer, now(pipeline));
     placer_settle(&pipeline->placer, UINT64_MAX);
     processes_sweep(&pipeline->processes, UINT64_MAX, true);
     dismiss_departed(pipeline);

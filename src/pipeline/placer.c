@@ -2,6 +2,7 @@
 
 #include "pagesnoop/pages/memory.h"
 #include "pipeline/naming.h"
+#include "pipeline/staleness.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -11,9 +12,6 @@ enum {
     MOST_HELD = 131072
 };
 
-// Collapses and splits leave no record, so a look this long after its sample says nothing of the
-// page. That happens when we were stopped, or the output blocked.
-#define LATEST_LOOK (2 * SECOND)
 #define FIRST_BULK_CHECK_INTERVAL (5 * MILLISECOND)
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
@@ -25,7 +23,7 @@ void placer_init(struct placer *placer, struct publisher *publisher, const struc
         .mappings = {.publisher = publisher, .pmd_size = header->pmd_size},
         .base_page_size = header->base_page_size,
         .pmd_size = header->pmd_size,
-        .watched_until = UINT64_MAX,
+        .is_watched = true,
     };
     process_view_init(&placer->view, inspector, library);
 }
@@ -103,12 +101,6 @@ static void check_bulk(struct placer *placer, const struct held_sample *held,
     }
 }
 
-enum trust {
-    TRUST_NONE,
-    TRUST_IF_USUAL,
-    TRUST_FULL
-};
-
 // Whether the look came before any exec.
 static bool is_same_program(const struct held_sample *held)
 {
@@ -116,46 +108,50 @@ static bool is_same_program(const struct held_sample *held)
     return held->observed_at && (!replaced_at || replaced_at > held->observed_at);
 }
 
-// Brings the table and the held range up to date with the look, and says how far it applies.
-static enum trust reconcile(struct held_sample *held)
+// `now` is what the table has at the address once the stream has caught up with the look.
+static struct sample_history history_of(const struct held_sample *held,
+                                        const struct mapping_range *now)
 {
-    struct tracked_process *process = held->process;
-    if (!is_same_program(held))
-        return TRUST_NONE;
-    const struct mapping_range *now =
-        address_space_find(process->owner.space, held->sample.address);
-    if (now && now->recorded > held->time) {
-        if (!held->range.mapping || now->replaced > held->time)
-            return TRUST_NONE;
-        return now->perhaps_replaced > held->time ? TRUST_IF_USUAL : TRUST_FULL;
-    }
+    return (struct sample_history){.time = held->time,
+                                   .looked_by = held->observed_at,
+                                   .replaced = !is_same_program(held) ? UINT64_MAX
+                                               : now                  ? now->replaced
+                                                                      : 0,
+                                   .perhaps_replaced = now ? now->perhaps_replaced : 0,
+                                   .is_watched = held->is_watched};
+}
+
+// Brings the table and the held range up to date with the look, unless a record came in between.
+static struct sample_history reconcile(struct held_sample *held)
+{
+    struct address_space *space = held->process->owner.space;
+    const struct mapping_range *now = address_space_find(space, held->sample.address);
+    struct sample_history history = history_of(held, now);
+    bool has_news = now && now->recorded > held->time;
+    if (has_news && !held->range.mapping)
+        history.replaced = now->recorded;
+    if (has_news || !is_same_program(held))
+        return history;
     if (held->seen.corrects) {
-        address_space_correct(process->owner.space, held->sample.address, held->seen.correction,
+        address_space_correct(space, held->sample.address, held->seen.correction,
                               held->observed_at);
-        now = address_space_find(process->owner.space, held->sample.address);
+        now = address_space_find(space, held->sample.address);
     }
     if (now) {
         mapping_retain(now->mapping);
         mapping_release(held->range.mapping);
         held->range = *now;
     }
-    return TRUST_FULL;
+    return history;
 }
 
 static void apply_observation(const struct placer *placer, struct held_sample *held,
-                              struct published_mapping *published, enum trust trust)
+                              struct sample_history history)
 {
     struct sample *sample = &held->sample;
     const struct observation *seen = &held->seen;
-    if (held->range.replaced > published->classes_seen_since) {
-        published->classes_seen = 0;
-        published->classes_seen_since = held->range.replaced;
-    }
-    // Whether it grew or was replaced, the answer stands if the mapping has never given another.
-    if (trust == TRUST_IF_USUAL && seen->page_class && published->classes_seen == seen->page_class)
-        trust = TRUST_FULL;
-    enum page_class page_class = trust == TRUST_FULL ? seen->page_class : PAGE_CLASS_UNKNOWN;
-    published->classes_seen |= page_class;
+    bool applies = look_applies(&seen->look, &history);
+    enum page_class page_class = applies ? seen->look.page_class : PAGE_CLASS_UNKNOWN;
     if (!sample->page_shift && !held->range.mapping->hugetlb) {
         bool is_one_block = sample->accuracy != ACCURACY_MAPPING ||
                             held->range.end - held->range.start < placer->pmd_size;
@@ -166,12 +162,13 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
                                                      &held->range, sample->address)))
             sample->page_shift = log2_u64(placer->base_page_size);
     }
-    if (trust == TRUST_FULL && seen->folio_size >= UINT64_C(1) << sample->page_shift)
+    if (applies && seen->folio_size >= UINT64_C(1) << sample->page_shift)
         sample->folio_shift = log2_u64(seen->folio_size);
-    if (trust != TRUST_NONE)
-        sample->node = seen->node;
+    history.perhaps_replaced = 0; // a growing mapping keeps its policy
     if (placer->inspector->only_node)
         sample->node = placer->inspector->only_node;
+    else if (seen->node && look_applies(&seen->look, &history))
+        sample->node = seen->node;
 }
 
 // A young mapping may not yet hold what shows its owner.
@@ -188,7 +185,8 @@ static void check_owner(struct placer *placer, const struct held_sample *held,
     mappings_set_owner(&placer->mappings, published, owner);
 }
 
-static void describe_page(struct placer *placer, struct held_sample *held, enum trust trust)
+static void describe_page(struct placer *placer, struct held_sample *held,
+                          const struct sample_history *history)
 {
     struct sample *sample = &held->sample;
     struct tracked_mapping *mapping = held->range.mapping;
@@ -198,7 +196,7 @@ static void describe_page(struct placer *placer, struct held_sample *held, enum 
     if (!mapping->anchor)
         mapping->anchor = sample->address;
     if (placer->inspector->observe)
-        apply_observation(placer, held, published, trust);
+        apply_observation(placer, held, *history);
     check_bulk(placer, held, published, sample->address, sample->page_shift);
     check_owner(placer, held, published);
     if (!sample->page_shift)
@@ -228,11 +226,12 @@ static void describe_code_page(struct placer *placer, struct held_sample *held)
     struct published_mapping *published =
         mappings_sampled(&placer->mappings, held->process, &held->code, true);
     sample->code_mapping = published->fact.id;
-    if (held->seen_code_page_size && is_same_program(held) &&
-        held->observed_at <= held->time + LATEST_LOOK) {
+    if (held->seen_code_page_size) {
         const struct mapping_range *now =
             address_space_find(held->process->owner.space, sample->ip);
-        if (now && now->replaced <= held->time)
+        struct sample_history history = history_of(held, now);
+        if (now &&
+            look_applies(&(struct look){.time = held->observed_at, .is_usual = true}, &history))
             sample->code_page_shift = log2_u64(held->seen_code_page_size);
     }
     check_bulk(placer, held, published, sample->ip, sample->code_page_shift);
@@ -243,9 +242,9 @@ static void place(struct placer *placer, struct held_sample *held)
 {
     struct tracked_process *process = held->process;
     struct sample *sample = &held->sample;
-    enum trust trust = has_user_address(sample) ? reconcile(held) : TRUST_NONE;
-    if (held->observed_at > held->time + LATEST_LOOK)
-        trust = TRUST_NONE;
+    struct sample_history history = {0};
+    if (has_user_address(sample))
+        history = reconcile(held);
     // The table was read from /proc after an exec, and is the next program's.
     bool misread = process->replaced_at && process->listed_at > process->replaced_at;
     const struct mapping_range *range = held->range.mapping && !misread ? &held->range : NULL;
@@ -262,7 +261,7 @@ static void place(struct placer *placer, struct held_sample *held)
                     held->code.mapping ? &held->code : NULL, range, sample);
     if (range) {
         recognise_stack(&process->owner, range, sample->address, held->stack_pointer);
-        describe_page(placer, held, trust);
+        describe_page(placer, held, &history);
     } else if (address_is_kernel(sample->address)) {
         sample->mapping = mappings_kernel(&placer->mappings);
     }
@@ -315,6 +314,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     held->time = time;
     held->stack_pointer = stack_pointer;
     held->observed_at = 0;
+    held->is_watched = placer->is_watched;
     held->seen = (struct observation){0};
     hold_range(&held->range, process, has_user_address(sample), sample->address);
     hold_range(&held->code, process,
@@ -338,9 +338,8 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     placer->held.count++;
 }
 
-void placer_end_round(struct placer *placer)
+void placer_end_round(struct placer *placer, uint64_t now)
 {
-    uint64_t now = clock_now();
     for (size_t i = placer->held.count;
          i > placer->first_held && !placer->held.items[i - 1].observed_at; i--)
         placer->held.items[i - 1].observed_at = now;

@@ -14,6 +14,7 @@ struct held_sample {
     struct tracked_process *process;
     uint64_t time, stack_pointer;
     uint64_t observed_at; // 0 until the round ends
+    bool is_watched;
     // Of its address and its instruction, at its time. Each holds a reference to its mapping, or
     // has none.
     struct mapping_range range, code;
@@ -29,7 +30,7 @@ struct placer {
     uint64_t base_page_size, pmd_size;
     VECTOR(struct held_sample) held;
     size_t first_held;
-    uint64_t watched_until; // records tell of no change after this
+    bool is_watched; // records keep coming after the present ones
 };
 
 void placer_init(struct placer *placer, struct publisher *publisher, const struct header *header,
@@ -40,8 +41,8 @@ void placer_deinit(struct placer *placer);
 // Takes a decoded sample. `time` is its record's.
 void placer_add(struct placer *placer, struct tracked_process *process, const struct sample *sample,
                 uint64_t stack_pointer, uint64_t time);
-// The looks for the samples added so far were all taken before now.
-void placer_end_round(struct placer *placer);
+// The looks for the samples added so far were all taken before `now`.
+void placer_end_round(struct placer *placer, uint64_t now);
 // The stream has reached `time`: publishes the samples whose looks were taken by then.
 void placer_settle(struct placer *placer, uint64_t time);
 // Frees the room for held samples, if there are none.

@@ -44,7 +44,7 @@ enum probe_start probe_start(struct probe_pool *pool, struct probe *probe, size_
     pool->set++;
     map_slot(&pool->set_by_thread, probe->tid, 0)->number++;
     probe->hits_due = hits;
-    probe->set_at = clock_now();
+    probe->set_at = pool->clock->now();
     return PROBE_STARTED;
 }
 
@@ -69,7 +69,7 @@ void probe_collect(struct probe_pool *pool, struct probe *probe, bool last)
     for (const uint8_t *bytes; probe->hits_due && next_record(&in, &bytes);)
         probe->hits_due--;
     if (probe->hits_due && !last && !pool->is_closed &&
-        clock_now() < probe->set_at + LONGEST_PROBE && !task_is_traced((pid_t)probe->tid))
+        pool->clock->now() < probe->set_at + LONGEST_PROBE && !task_is_traced((pid_t)probe->tid))
         return;
     repay(pool, probe->hits_due * HIT_COST);
     probe->hits_due = 0;

@@ -6,9 +6,10 @@
 #include "pagesnoop/pipeline/stream_events.h"
 #include "pipeline/process_view.h"
 
-// What all the probes of a stream share. Set `attr` to a plan's probe; the rest start as zeros.
+// What all the probes of a stream share. Set the first two; the rest start as zeros.
 struct probe_pool {
-    struct perf_event_attr attr;
+    struct perf_event_attr attr; // a plan's probe
+    const struct clock *clock;
     struct map set_by_thread;
     size_t set;
     unsigned debt;

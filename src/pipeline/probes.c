@@ -128,10 +128,10 @@ bool probes_take(struct probes *probes, const struct stream_event *event,
     return site->is_active = true;
 }
 
-static void pause_site(struct probe_site *site)
+static void pause_site(const struct probes *probes, struct probe_site *site)
 {
-    site->paused_until =
-        clock_now() + (FIRST_PAUSE << min_u64(site->failures++, MOST_PAUSE_DOUBLINGS));
+    site->paused_until = probes->pool->clock->now() +
+                         (FIRST_PAUSE << min_u64(site->failures++, MOST_PAUSE_DOUBLINGS));
 }
 
 static void add_hit(const struct decode_request *hit, const struct sample *seen, void *history)
@@ -204,12 +204,12 @@ static void serve(struct probes *probes, struct probe_site *site, uint64_t give_
     }
     site->waiting.count = kept;
     if (is_useless)
-        pause_site(site);
+        pause_site(probes, site);
 }
 
 static void fetch_hits(struct probes *probes, struct probe_site *site)
 {
-    uint64_t now = clock_now();
+    uint64_t now = probes->pool->clock->now();
     // One sample is no reason to expect another.
     size_t expected = max_u64(max_u64(site->demand, site->earlier_demand), 1) - 1;
     size_t unused = probe_history_unused(&site->history, now - FARTHEST_HIT + DEMAND_PERIOD);
@@ -219,7 +219,7 @@ static void fetch_hits(struct probes *probes, struct probe_site *site)
     size_t least = FEWEST_PROBES_TO_JUDGE - min_u64(site->history.added, FEWEST_PROBES_TO_JUDGE);
     if (probe_start(probes->pool, &site->probe, least, site->waiting.count + expected) ==
         PROBE_REFUSED) {
-        pause_site(site);
+        pause_site(probes, site);
         serve(probes, site, UINT64_MAX);
     }
 }

@@ -120,7 +120,7 @@ void way_probes_end_round(struct way_probes *probes, uint64_t time)
     VECTOR_FOR_EACH(item, &probes->watched) {
         struct way *way = *item;
         if (way->probe.hits_due)
-            way->checked_until = clock_now();
+            way->checked_until = probes->pool->clock->now();
         probe_collect(probes->pool, &way->probe, time == UINT64_MAX);
         if (way->probe.hits_due)
             probes->watched.items[kept++] = way;

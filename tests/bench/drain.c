@@ -48,7 +48,7 @@ static void sample_ourselves(const struct perf_event_attr *planned, const uint64
                    : ring_map(&ring, fd, RING_PAGES));
     ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
     uint64_t index = 0;
-    for (uint64_t end = rate_limiter_begin() + 2 * SECOND; rate_limiter_begin() < end;
+    for (uint64_t end = clock_cpu_time() + 2 * SECOND; clock_cpu_time() < end;
          ring_drain(&ring, records))
         for (unsigned i = 0; i < 100000; i++)
             index =
@@ -117,7 +117,8 @@ int main(void)
     publish_fact(&publisher, FACT_HEADER, &header);
     uint64_t start = clock_now();
     struct target_filter filter = {0};
-    struct live_inspector *live = live_inspector_create(&filter, publisher.sink->columns);
+    struct live_inspector *live =
+        live_inspector_create(&system_clock, &filter, publisher.sink->columns);
     struct pipeline *pipeline =
         pipeline_create(&(struct pipeline_options){.publisher = &publisher,
                                                    .header = &header,
@@ -137,15 +138,15 @@ int main(void)
         VECTOR_FOR_EACH(ring, &rings.all)
             for (uint64_t i = 0; i < SAMPLES_A_ROUND; i++)
                 replay(&ring->ring, &recorded, &next, now + i * CPUS + hash_u64(ring->cpu) % CPUS);
-        uint64_t begun = rate_limiter_begin();
+        uint64_t begun = clock_cpu_time();
         queue.size = 0;
         rings_drain(&rings, &queue);
-        uint64_t drained = rate_limiter_begin();
+        uint64_t drained = clock_cpu_time();
         require(pipeline_push(pipeline, queue.bytes, queue.size));
         pipeline_release(pipeline, clock_now());
         publish_advance(&publisher, now - start);
         drain_time += drained - begun;
-        worker_time += rate_limiter_begin() - drained;
+        worker_time += clock_cpu_time() - drained;
     }
     require(publisher.error);
     report("drain thread", publisher.samples, drain_time);

@@ -181,7 +181,7 @@ static void reading_leaves_forked_pages_shared(void **state)
         _exit(close(held[1]) || read(held[0], region, 1));
 
     struct mapping_snapshot first = surveyed_at(child, region);
-    struct memory *memory = memory_create(child, machine_pmd_size(), false);
+    struct memory *memory = memory_create(&system_clock, child, false);
     char byte = 0;
     memory_read(memory, (uintptr_t)region + size - 1, &byte, 1);
     memory_destroy(memory);

@@ -20,3 +20,16 @@ static inline uint64_t clock_now(void)
 {
     return clock_read(CLOCK_MONOTONIC);
 }
+
+static inline uint64_t clock_cpu_time(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+// The live path reads the time only from the clock that it is handed, so a test can replay it.
+struct clock {
+    uint64_t (*now)(void);
+    uint64_t (*cpu_time)(void); // of the calling thread
+};
+
+static const struct clock system_clock = {clock_now, clock_cpu_time};

@@ -13,11 +13,11 @@ struct memory {
     // Where single addresses cannot be queried.
     struct maps_listing listing;
     uint64_t listed_at;
-    struct rate_limiter listing_limiter;
+    struct rate_limiter urgent_listings, routine_listings;
 };
 
 // What cannot be opened gives unknown answers.
-struct memory *memory_create(pid_t tid, uint64_t pmd_size, bool can_query);
+struct memory *memory_create(const struct clock *clock, pid_t tid, bool can_query);
 void memory_destroy(struct memory *memory);
 
 // The mapping at an address, as seen no earlier than `since`. On a kernel that can only list them

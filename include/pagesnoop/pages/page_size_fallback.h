@@ -6,6 +6,7 @@
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/base/rate_limiter.h"
 #include "pagesnoop/base/vector.h"
+#include "pagesnoop/pages/thp_changes.h"
 
 #include <sys/types.h>
 
@@ -16,6 +17,7 @@ enum page_class {
 };
 
 struct page_tables {
+    const struct clock *clock;
     pid_t tid;
     int pagemap;
     uint64_t pmd_size;
@@ -25,12 +27,7 @@ struct page_size_query {
     uint64_t address;
     uint64_t start, end; // its mapping, as far as we know
     uint64_t mapped_at;  // whatever was seen before this may be of another mapping
-    uint64_t since;      // the answer must hold at this time or later
-};
-
-// The machine's counts of the events that change a leaf and leave its pages present.
-struct thp_events {
-    uint64_t collapses, huge_faults, demotions;
+    const struct thp_changes *changes;
 };
 
 struct studied_range {
@@ -43,9 +40,8 @@ struct studied_range {
 struct page_size_fallback {
     VECTOR(struct studied_range) ranges;
     struct map verdicts; // by a block's address and first frame
-    struct rate_limiter limiter;
-    uint64_t studied_at, counted_at;
-    struct thp_events studied_events, events;
+    struct rate_limiter urgent, routine;
+    uint64_t studied_at;
 };
 
 void page_size_fallback_deinit(struct page_size_fallback *fallback);

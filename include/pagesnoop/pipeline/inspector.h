@@ -6,11 +6,18 @@
 #include "pagesnoop/pages/page_sizes.h"
 #include "pagesnoop/pipeline/process.h"
 
-// What was seen of one sample's address. The stream runs some milliseconds behind the process, so
-// pipeline/placer.h decides whether it still applies.
+// What is known of a block's page size. The stream runs some milliseconds behind the process, so
+// pipeline/staleness.h decides whether that applies to a sample.
+struct look {
+    enum page_class page_class, earlier_class; // the second is of the look before, if any
+    uint64_t time, earlier_time;
+    bool is_usual;    // the mapping has shown this size before, and never another
+    bool is_restless; // its pages keep changing size
+};
+
+// What was seen of one sample's address.
 struct observation {
-    enum page_class page_class;
-    bool is_stale; // the page may have changed since the sample, so nothing is said of it
+    struct look look;
     uint64_t folio_size;
     uint64_t node; // plus 1
     // /proc differs from the table: by this range, which the observation owns with its name, or by
@@ -20,6 +27,7 @@ struct observation {
 };
 
 struct inspector {
+    const struct clock *clock; // needed by `cgroups`, `observe` and probes
     const struct cgroup_hierarchy *cgroups;
     bool has_files;         // the processes' programs and libraries can be opened
     uint64_t only_node;     // plus 1, if there is just one
@@ -44,8 +52,8 @@ struct inspector {
     void (*watch)(struct inspector *inspector, struct tracked_process *process, uint64_t time);
     void (*forget)(struct inspector *inspector, const struct tracked_process *process);
 
-    // The samples of a round, up to `time`, were all taken before it begins.
-    void (*begin_round)(struct inspector *inspector, uint64_t time);
+    // The samples of a round were all taken before `now`.
+    void (*begin_round)(struct inspector *inspector, uint64_t now);
     // `range` is where the table puts the address, or NULL.
     void (*observe)(struct inspector *inspector, struct tracked_process *process,
                     const struct mapping_range *range, const struct sample *sample, uint64_t time,

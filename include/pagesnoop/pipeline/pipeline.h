@@ -50,8 +50,9 @@ struct pipeline_progress {
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);
 void pipeline_remove_id(struct pipeline *pipeline, uint64_t id);
-// The side band was off before the records that come next, and is again from `watched_until`.
-void pipeline_note_gap(struct pipeline *pipeline, uint64_t watched_until);
+// The side band was off before the records that come next, and is again after them unless
+// `is_watched`.
+void pipeline_note_gap(struct pipeline *pipeline, bool is_watched);
 // While they are not allowed none is set, and the next release ends those that are.
 void pipeline_allow_probes(struct pipeline *pipeline, bool allowed);
 // Every released sample before this record time has been published.

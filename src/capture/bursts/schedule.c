@@ -70,14 +70,15 @@ static uint64_t missed_in_brief_threads(const struct schedule *schedule, const s
 bool schedule_must_pause(struct schedule *schedule, const struct load *load, uint64_t now)
 {
     double loss = switching_loss(schedule, load);
-    rate_limiter_postpone(&schedule->switching, now,
-                          (uint64_t)(loss * (double)load->time * SWITCHING_SHARE), SAVINGS);
+    rate_limiter_charge(&schedule->switching, now,
+                        (uint64_t)(loss * (double)load->time * SWITCHING_SHARE), SAVINGS);
     // This one runs on the target's CPU time: brief threads matter also where it is mostly idle.
     schedule->sampled_time += load->run_time;
-    rate_limiter_postpone(&schedule->brief_threads, SAVINGS + schedule->sampled_time,
-                          missed_in_brief_threads(schedule, load) * UNSAMPLED_SHARE, SAVINGS / 4);
-    bool misses_threads = schedule->brief_threads.since > SAVINGS + schedule->sampled_time;
-    if (schedule->switching.since <= now && !misses_threads)
+    rate_limiter_charge(&schedule->brief_threads, SAVINGS + schedule->sampled_time,
+                        missed_in_brief_threads(schedule, load) * UNSAMPLED_SHARE, SAVINGS / 4);
+    bool misses_threads =
+        !rate_limiter_allows(&schedule->brief_threads, SAVINGS + schedule->sampled_time);
+    if (rate_limiter_allows(&schedule->switching, now) && !misses_threads)
         return false;
 
     // A calm that did not last was misjudged. Rare brief threads take long to show that.

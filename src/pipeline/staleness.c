@@ -1,0 +1,24 @@
+#include "pipeline/staleness.h"
+
+// How far from its sample a look may be. Collapses, splits, mremap and MADV_DONTNEED leave no
+// record, so even with records there is a limit, for when we were stopped or the output blocked.
+#define WATCHED_REACH (2 * SECOND)
+#define UNWATCHED_REACH (250 * MILLISECOND)
+#define RESTLESS_REACH (25 * MILLISECOND)
+
+bool look_applies(const struct look *look, const struct sample_history *history)
+{
+    uint64_t time = history->time;
+    // Whether it grew or was replaced, the answer stands if the mapping has never given another.
+    if (history->replaced > time || (history->perhaps_replaced > time && !look->is_usual) ||
+        history->looked_by > time + WATCHED_REACH)
+        return false;
+    if (look->time <= time) // the page is gone, and this is the last that was seen of it
+        return !look->is_restless && look->time + UNWATCHED_REACH >= time;
+    if (look->earlier_class && look->earlier_class != look->page_class)
+        return false;
+    if (look->is_restless)
+        return look->earlier_class && look->earlier_time + RESTLESS_REACH >= time;
+    return history->is_watched || look->earlier_class ||
+           history->looked_by <= time + UNWATCHED_REACH;
+}

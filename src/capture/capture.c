@@ -184,7 +184,7 @@ struct error *capture_begin(struct capture *capture, int *command_errno)
                             .follows_threads = !target_is_command(&options->target),
                             .start_time = clock_now()};
     drain->deadline = options->duration ? drain->start_time + options->duration : 0;
-    if (capture->plan.adapts_period) {
+    if (capture->plan.may_burst) {
         drain->bursts = &capture->bursts;
         capture->bursts = (struct bursts){.target = &options->target,
                                           .attachment = &capture->attachment,

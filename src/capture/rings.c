@@ -90,8 +90,12 @@ const struct cpu_ring *rings_of_thread(struct rings *rings, size_t thread)
 size_t rings_drain(struct rings *rings, struct buffer *out)
 {
     size_t drained = 0;
-    VECTOR_FOR_EACH(ring, &rings->all)
-        drained += ring_drain(&ring->ring, out);
+    VECTOR_FOR_EACH(ring, &rings->all) {
+        size_t size = ring_drain(&ring->ring, out);
+        // A record's size has 16 bits.
+        rings->may_have_overflowed |= size + UINT16_MAX > ring->ring.control->data_size;
+        drained += size;
+    }
     return drained;
 }
 

@@ -18,6 +18,7 @@ struct rings {
     struct cpu_list cpus;
     size_t set_size;
     bool is_full; // no further set can be had
+    bool may_have_overflowed;
     size_t data_pages;
 };
 

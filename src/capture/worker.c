@@ -279,6 +279,23 @@ static uint64_t nanoseconds(struct timeval time)
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
 }
 
+// The kernel announces a loss only before the next record, so the last one is never announced.
+// Returns the sampling events' own part.
+static struct optional count_losses(struct stream *stream, uint64_t end_time)
+{
+    const struct events *events = stream->worker->drain->events;
+    struct optional lost = events_lost(events, EVENT_SAMPLING);
+    // Newer kernels also count the ticks that a timer was too late for. Those are no records, and
+    // show as unsampled time.
+    if (events->plan->source->meaning == MEANING_CPU_TIME && !events->rings->may_have_overflowed)
+        lost.value = 0;
+    pipeline_account_for(stream->pipeline,
+                         lost.value + events_lost(events, EVENT_SIDEBAND).value +
+                             events_lost(events, EVENT_ORIGINS).value,
+                         end_time);
+    return lost;
+}
+
 static void close_stream(struct stream *stream, uint64_t end_time)
 {
     const struct worker *worker = stream->worker;
@@ -300,13 +317,7 @@ static void close_stream(struct stream *stream, uint64_t end_time)
                               (uint64_t)(launch->usage.ru_minflt + launch->usage.ru_majflt)});
     follow_cpus(stream);
     struct totals totals = read_totals(stream, end_time);
-    // The kernel announces a loss only before the next record, so the last one is never announced.
-    totals.lost_samples = events_lost(drain->events, EVENT_SAMPLING);
-    pipeline_account_for(stream->pipeline,
-                         totals.lost_samples.value +
-                             events_lost(drain->events, EVENT_SIDEBAND).value +
-                             events_lost(drain->events, EVENT_ORIGINS).value,
-                         end_time);
+    totals.lost_samples = count_losses(stream, end_time);
     publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     if (stream->live->snapshots)
         snapshots_finish(stream->live->snapshots, &stream->publisher);

@@ -114,7 +114,7 @@ static bool parse_sample(const struct perf_event_attr *attr, struct cursor in,
     sample->address = take_if(&in, type & PERF_SAMPLE_ADDR);
     if (type & PERF_SAMPLE_ID)
         record->id = cursor_u64(&in);
-    sample->stream_id = take_if(&in, type & PERF_SAMPLE_STREAM_ID);
+    take_if(&in, type & PERF_SAMPLE_STREAM_ID);
     if (type & PERF_SAMPLE_CPU) {
         record->cpu = cursor_u32(&in);
         cursor_u32(&in);

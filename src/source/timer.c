@@ -77,9 +77,9 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     event->attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
     plan_set_rate(event, options, DEFAULT_FREQUENCY);
     event->attr.sample_regs_user = native_architecture->register_mask;
-    plan->adapts_period = !options->frequency && !options->period;
+    plan->may_burst = !options->frequency && !options->period;
     // Switches tell what the timer costs, and a whole CPU's does not feel them.
-    event->attr.context_switch = plan->adapts_period && scope != SCOPE_CPU;
+    event->attr.context_switch = plan->may_burst && scope != SCOPE_CPU;
     if (!options->no_probes) {
         struct perf_event_attr *probe = &plan->probe;
         perf_attr_init(probe, SCOPE_CPU); // which no task inherits

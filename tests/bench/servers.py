@@ -14,9 +14,9 @@ from rows import interval_text, row
 from tools import OUR_TIMER, PERF_TIMER, summary
 
 # Short turns, since the machine's speed drifts. A recorder stays for a whole turn.
-ROUNDS = int(os.environ.get("ROUNDS", 30))
-TURN_SECONDS = 1
-SETTLING_SECONDS = 0.2
+ROUNDS = int(os.environ.get("ROUNDS", 60))
+TURN_SECONDS = 0.4
+SETTLING_SECONDS = 0.15
 
 
 def output_of(*command):
@@ -86,8 +86,9 @@ def redis():
         while not socket.exists() and server.poll() is None:
             time.sleep(0.05)
         benchmark("set", 2000000, "-P", 100)
-        rate = benchmark("get", 100000)[0]
-        compare("Redis GET", server.pid, lambda seconds: benchmark("get", int(rate * seconds)))
+        rate = benchmark("get", 20000, "-c", 1)[0]
+        # With one client it sleeps after every request, which is its worst case.
+        compare("Redis", server.pid, lambda seconds: benchmark("get", int(rate * seconds), "-c", 1))
     finally:
         server.terminate()
         server.wait()

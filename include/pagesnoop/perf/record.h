@@ -10,9 +10,8 @@
 struct perf_sample {
     uint64_t sample_type;
     uint64_t ip, address;
-    uint64_t stream_id; // of the event or the inherited copy that took it, or 0
-    uint64_t period;    // the attr's own where the record has none
-    uint64_t weight;    // the access latency alone
+    uint64_t period; // the attr's own where the record has none
+    uint64_t weight; // the access latency alone
     uint64_t data_source;
     uint64_t cgroup;
     uint64_t data_page_size, code_page_size;

@@ -53,7 +53,7 @@ struct sampling_plan {
     size_t origin_event;
     // For breakpoints on instructions whose samples lack an address; its size is 0 for none.
     struct perf_event_attr probe;
-    bool adapts_period; // the first event's may be shortened for threads that live only briefly
+    bool may_burst;          // its one event is a timer, at a rate that the user did not choose
     const char *calibration; // as in struct header; not owned
     char *reason;            // one line: which source, and why
     char *caveat;            // NULL, or what was given up

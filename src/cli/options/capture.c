@@ -283,7 +283,7 @@ static error_t parse_sampling(int key, char *argument, struct argp_state *state)
 
 static const struct argp_option sampling_options[] = {
     {"source", 's', "SOURCE", 0, "auto (the default), ibs, pebs, timer or faults", 0},
-    {"freq", 'F', "HZ", 0, "Samples a second for each busy CPU", 0},
+    {"freq", 'F', "HZ", 0, "Samples a second for each busy CPU; for timer, without bursts", 0},
     {"period", 'c', "N", 0, "One sample for every N events; for timer, N nanoseconds", 0},
     {"mmap-pages", 'm', "N", 0, "Data pages in each CPU's ring, or a size such as 8M", 0},
     {"call-graph", 'g', NULL, 0, "Record each sample's stack", 0},

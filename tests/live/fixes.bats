@@ -339,3 +339,46 @@ for (let state = 1; ; )
     grep -qs '^VmFlags.* gu' "/proc/$PID/smaps" || skip "needs a kernel that shows guard markers"
     assert_equal "$(REGION=$(awk '{ print $2; exit }' printed) region_reason)" guard-regions
 }
+
+# broken_by REASON WORD: root can tell how huge pages were broken, and a collapse mends them.
+broken_by() {
+    require_root
+    start_obstacle 128 advise "$2"
+    advise_on "$PID"
+    assert_equal "$(csv_cell advice.csv reason action=promote | head -n 1)" "$1"
+    assert_contains "$(csv_cell advice.csv fix)" "No restart helps"
+}
+
+@test "huge pages that mremap moved are named, and the collapse mends them" {
+    broken_by moved moved
+    $(fix_literals advice.csv) -q -F 8000 --duration 1 >/dev/null
+    assert_between "$(smaps_bytes "$PID" AnonHugePages)" $((100 * MIB)) $((128 * MIB))
+}
+
+@test "huge pages that a write after fork split are named" {
+    broken_by split copied
+}
+
+@test "a setting that is there is not printed again, and one that is partly there is completed" {
+    require_tunable_malloc
+    start_ready env GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.hugetlb=0 SECRET=swordfish \
+        "$WORKLOADS/obstacle" 128 malloc
+    take_fix not-advised
+    assert_contains "$(csv_cell advice.csv fix)" "had no effect here"
+    assert_lacks "$(csv_cell advice.csv fix)" glibc.malloc.hugetlb
+    assert_lacks "$(python3 "$SOURCE_DIR/tests/support/inflate.py" run.data | tr -d '\0')" swordfish
+
+    local earlier=glibc.malloc.perturb=0:glibc.malloc.hugetlb=1
+    start_ready env GLIBC_TUNABLES=$earlier "$WORKLOADS/obstacle" 256 pieces thread
+    take_fix not-advised
+    assert_equal "${LITERALS[*]}" :glibc.malloc.top_pad=67108864
+    start_ready env "GLIBC_TUNABLES=$earlier${LITERALS[0]}" "$WORKLOADS/obstacle" 256 pieces thread
+    assert_cured --where owner=glibc-malloc
+}
+
+@test "jemalloc is recognised in a static, stripped program" {
+    local archive=/usr/lib/$HOSTTYPE-linux-gnu/libjemalloc.a
+    [[ -e $archive ]] || skip "needs libjemalloc-dev"
+    cc -O2 -static -s -D_GNU_SOURCE "$SOURCE_DIR/tests/workloads/obstacle.c" "$archive" -pthread -lm -o linked
+    cure_by_environment MALLOC_CONF=thp:always,metadata_thp:auto '[anon]' ./linked 256 pieces
+}

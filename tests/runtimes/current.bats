@@ -129,7 +129,7 @@ GLIBC=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
     cat - "$LOADS/rows.rb" <<<"${LITERALS[0]}" >rows.rb
     plain "$PREFIX/bin/ruby" rows.rb
     promote_as_printed "${LITERALS[1]}"
-    assert_between "$(huge_share)" 30 100
+    assert_between "$(huge_share)" 50 100
     print_row "none; \`prctl\` in the script, then \`promote\`" "$(huge_share)"
 }
 
@@ -175,7 +175,7 @@ start_java() {
 
 @test "Julia, arrays" {
     from_conda julia julia
-    prove glibc-malloc "$GLIBC:glibc.malloc.top_pad=67108864" plain "$PREFIX/bin/julia" "$LOADS/walk.jl" array
+    prove glibc-malloc $GLIBC plain "$PREFIX/bin/julia" "$LOADS/walk.jl" array
 }
 
 @test "Julia, small objects" {

@@ -82,6 +82,12 @@ static char *map_region(void)
     check(region != MAP_FAILED, "mmap");
     if (word("executable"))
         check(!mprotect(region, size, PROT_READ | PROT_WRITE | PROT_EXEC), "mprotect");
+    if (word("read-only")) {
+        static const char zeros[4096];
+        for (size_t done = 0; done < size; done += sizeof(zeros))
+            check(write(fd, zeros, sizeof(zeros)) == sizeof(zeros), "write");
+        check(!fsync(fd) && !mprotect(region, size, PROT_READ), "read-only");
+    }
     if (word("alias"))
         check(mmap(reserve(size), size, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) !=
                   MAP_FAILED,
@@ -115,9 +121,29 @@ static void serve_by_userfaultfd(const char *region)
           "userfaultfd");
 }
 
+// Huge pages, moved to where none of them starts on a block's boundary.
+static char *move_region(char *region)
+{
+    memset(region, 0, size);
+    region = mremap(region, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, reserve(size) + PIECE);
+    check(region != MAP_FAILED, "mremap");
+    return region;
+}
+
+static void write_beside_child(void)
+{
+    if (!fork()) {
+        prctl(PR_SET_PDEATHSIG, 9, 0, 0, 0);
+        pause();
+    }
+    for (size_t piece = 0; piece < piece_count; piece += BLOCK / PIECE)
+        *(volatile char *)pieces[piece] = 0;
+}
+
 static void *allocate(void *unused)
 {
     char *region = word("static")   ? static_region()
+                   : word("moved")  ? move_region(map_region())
                    : word("malloc") ? malloc(size)
                    : word("sysv")   ? attach_sysv()
                    : word("pieces") ? NULL
@@ -130,7 +156,7 @@ static void *allocate(void *unused)
             continue;
         char *piece = region ? region + offset : malloc(PIECE);
         check(piece, "malloc");
-        pieces[piece_count++] = memset(piece, 0, PIECE);
+        pieces[piece_count++] = word("read-only") ? piece : memset(piece, 0, PIECE);
     }
     if (word("late"))
         prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
@@ -221,13 +247,14 @@ static void *use_memory(void *unused)
 
 // Where the memory comes from; a private anonymous mapping unless one of these says otherwise:
 //   shared, memfd, file=PATH, hugetlb; malloc (one block), pieces (many), thread (from a thread);
-//   static, sysv
+//   static, sysv; with file: read-only (it is written page by page first)
 // What is done to it:
 //   advise, nohuge, disable (the prctl), late (first touched under the prctl), shifted (off the
 //   block boundary), fenced (split by mprotect), sparse (half of each block is touched), alias,
 //   anywhere (the kernel picks the address), populate (before the advice); with sparse: guarded
 //   (by mprotect), markers (MADV_GUARD_INSTALL), userfaultfd; executable, forked (by a child that
-//   exits), dotted (one byte of each block is not zero)
+//   exits), dotted (one byte of each block is not zero), moved (by mremap), copied (written beside
+//   a child that stays); of its first half: mergeable, paged-out
 // How it is used:
 //   idle, workers=N, stream[=read] (with string instructions), use=MIB (only so much is read),
 //   seconds=N (of CPU time, and then it exits), leaderless (the main thread exits)
@@ -254,6 +281,11 @@ int main(int argc, char **argv)
             _exit(0);
         wait(NULL);
     }
+    if (word("copied"))
+        write_beside_child();
+    if (word("mergeable") || word("paged-out"))
+        check(!madvise(pieces[0], size / 2, word("mergeable") ? MADV_MERGEABLE : MADV_PAGEOUT),
+              "madvise");
     const char *workers = word("workers");
     if (workers)
         fork_workers(strtol(workers, NULL, 10));

@@ -254,7 +254,7 @@ static void *use_memory(void *unused)
 //   anywhere (the kernel picks the address), populate (before the advice); with sparse: guarded
 //   (by mprotect), markers (MADV_GUARD_INSTALL), userfaultfd; executable, forked (by a child that
 //   exits), dotted (one byte of each block is not zero), moved (by mremap), copied (written beside
-//   a child that stays); of its first half: mergeable, paged-out
+//   a child that stays); with idle: mergeable
 // How it is used:
 //   idle, workers=N, stream[=read] (with string instructions), use=MIB (only so much is read),
 //   seconds=N (of CPU time, and then it exits), leaderless (the main thread exits)
@@ -283,9 +283,8 @@ int main(int argc, char **argv)
     }
     if (word("copied"))
         write_beside_child();
-    if (word("mergeable") || word("paged-out"))
-        check(!madvise(pieces[0], size / 2, word("mergeable") ? MADV_MERGEABLE : MADV_PAGEOUT),
-              "madvise");
+    if (word("mergeable")) // zeros would be dropped, and not merged
+        check(!madvise(memset(pieces[0], 1, size), size, MADV_MERGEABLE), "madvise");
     const char *workers = word("workers");
     if (workers)
         fork_workers(strtol(workers, NULL, 10));

@@ -1,5 +1,6 @@
 #include "pagesnoop/advice/advice.h"
 
+#include "advice/block_price.h"
 #include "advice/ranking.h"
 #include "pagesnoop/base/clock.h"
 
@@ -64,7 +65,8 @@ static void draw_curve(struct advice *advice, const candidate_list *candidates)
     for (size_t i = 0; i < candidates->count; i++) {
         const struct candidate *candidate = &candidates->items[i];
         struct advised_range block = range_of(candidate);
-        extend_point(&point, block.bytes, block.small_weight, candidate->holes);
+        extend_point(&point, block.bytes, block.small_weight,
+                     block_price(candidate->sampled, candidate->start));
         if (point.bytes < next && i + 1 < candidates->count)
             continue;
         VECTOR_PUSH(&advice->curve, point);
@@ -124,7 +126,7 @@ static void take_in(struct advised_range *range, uint64_t end)
     range->bytes += end - range->end;
     for (; range->end < end && range->extra.known;
          range->end += sampled->subject.snapshots->pmd_size)
-        range->extra = optional_sum(range->extra, sampled_mapping_block_holes(sampled, range->end));
+        range->extra = optional_sum(range->extra, block_price(sampled, range->end));
     range->end = end;
 }
 
@@ -184,7 +186,7 @@ static void add_ranges(struct advice *advice, const struct candidate *first,
         range->bytes += block.bytes;
         range->weight += block.weight;
         range->small_weight += block.small_weight;
-        range->extra = optional_sum(range->extra, next->holes);
+        range->extra = optional_sum(range->extra, block_price(next->sampled, next->start));
     }
     if (!range || !as_one || range->bytes == range->end - range->start)
         return;
@@ -333,32 +335,12 @@ static void set_trial_budgets(struct advice *advice)
     map_deinit(&budgets);
 }
 
-// Each shared object counts once, at the most that any process has of it.
 static void add_up_memory(struct advice *advice)
 {
-    struct map objects = {0};
-    MAP_FOR_EACH(entry, &advice->snapshots->processes) {
-        const struct process_snapshots *process = entry->value.pointer;
-        uint64_t listed = 0;
-        for (size_t i = 0; i < process->mappings.count; i++) {
-            const struct snapshot_range *range = &process->mappings.items[i];
-            const struct mapping_snapshot *mapping = range->mapping;
-            uint64_t resident = min_u64(mapping->resident, range->end - range->start);
-            uint64_t own = 0;
-            uint64_t *counted =
-                mapping->shared ? &map_slot(&objects, hash_u64(mapping->device) ^ mapping->offset,
-                                            mapping->inode)
-                                       ->number
-                                : &own;
-            listed += resident;
-            advice->resident += resident - min_u64(resident, *counted);
-            *counted = max_u64(*counted, resident);
-        }
-        advice->resident +=
-            process->snapshot->resident - min_u64(listed, process->snapshot->resident);
-        advice->page_tables += process->snapshot->page_tables;
-    }
-    map_deinit(&objects);
+    advice->resident = resident_sum_total(&advice->snapshots->resident).least;
+    MAP_FOR_EACH(entry, &advice->snapshots->processes)
+        advice->page_tables +=
+            ((const struct process_snapshots *)entry->value.pointer)->snapshot->page_tables;
 }
 
 static struct cell unexamined_percent(const struct advice *advice)

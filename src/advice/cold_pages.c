@@ -4,28 +4,24 @@
 
 // Of all samples. With more in a mapping that have no address, no part of it is known to be cold.
 #define MOST_ADDRESSLESS 0.01
+// The same for accesses that may lie in any mapping, or that took no sample.
+#define MOST_UNPLACED 0.1
+// The share of all accesses that memory without a sample may still have.
+#define MOST_UNSEEN 0.002
 
 struct usage {
-    struct subject subject; // of a shared object's mappings, that with the most huge memory
+    struct subject subject;
     double huge_samples, addressless_samples;
     uint64_t sampled_bytes;
+    uint64_t sampled_once; // blocks
 };
 
-// One entry for a shared object, and one for each private mapping.
 static struct usage *usage_of(struct map *usages, const struct mapping_snapshot *mapping)
 {
-    union map_value *slot = mapping->shared
-                                ? map_slot(usages, mapping->device << 1 | 1, mapping->inode)
-                                : map_slot(usages, mapping->process << 1, mapping->start);
+    union map_value *slot = map_slot(usages, mapping->process, mapping->start);
     if (!slot->pointer)
         slot->pointer = xcalloc(1, sizeof(struct usage));
     return slot->pointer;
-}
-
-static uint64_t huge_page_size(const struct subject *subject)
-{
-    bool hugetlb = mapping_has_flag(subject->mapping, "ht");
-    return max_u64(hugetlb ? subject->mapping->page_size : 0, subject->snapshots->pmd_size);
 }
 
 static void add_mappings(struct map *usages, const struct snapshot_index *snapshots,
@@ -34,29 +30,27 @@ static void add_mappings(struct map *usages, const struct snapshot_index *snapsh
     for (size_t i = 0; i < process->mappings.count; i++) {
         const struct snapshot_range *range = &process->mappings.items[i];
         const struct mapping_snapshot *mapping = range->mapping;
-        // Data samples say nothing of how much code is used.
-        if (!mapping->huge || mapping_has_flag(mapping, "ex") || range->start != mapping->start ||
+        // Data samples say nothing of how much code is used. Shared and hugetlb memory is a
+        // cache whose size somebody chose, and its worth is not in the time that it takes.
+        if (!mapping->huge || mapping->shared || mapping_has_flag(mapping, "ht") ||
+            mapping_has_flag(mapping, "ex") || range->start != mapping->start ||
             range->end != mapping->end)
             continue;
-        struct subject *best = &usage_of(usages, mapping)->subject;
-        if (!best->mapping || mapping->huge > best->mapping->huge ||
-            (mapping->huge == best->mapping->huge && pid < best->pid))
-            *best = (struct subject){snapshots, pid, process->snapshot, .mapping = mapping};
+        usage_of(usages, mapping)->subject =
+            (struct subject){snapshots, pid, process->snapshot, .mapping = mapping};
     }
 }
 
 static void add_samples(struct map *usages, const struct sampled_mapping *sampled)
 {
     struct usage *usage = usage_of(usages, sampled->subject.mapping);
-    uint64_t size = huge_page_size(&sampled->subject);
-    uint64_t last_page = UINT64_MAX;
     for (size_t i = 0; i < sampled->blocks.count; i++) {
         const struct block_heat *block = &sampled->blocks.items[i];
         if (!block->huge && block->small.samples == block->all.samples)
             continue; // a block of unknown size may be huge, so it counts as a sampled one
         usage->huge_samples += block->all.samples;
-        usage->sampled_bytes += block->address / size != last_page ? size : 0;
-        last_page = block->address / size;
+        usage->sampled_bytes += sampled->subject.snapshots->pmd_size;
+        usage->sampled_once += block->all.samples < 2;
     }
 }
 
@@ -74,10 +68,14 @@ static void add_addressless(struct map *usages, const struct snapshot_index *sna
         usage_of(usages, range->mapping)->addressless_samples += (double)samples;
 }
 
-static uint64_t cold_bytes(const struct usage *usage)
+static uint64_t cold_bytes(const struct usage *usage, double all_samples)
 {
+    // Blocks without a sample take about as many accesses as those with one (Good and Turing), and
+    // three more samples could have fallen anywhere by chance.
+    if ((double)usage->sampled_once + 3 > MOST_UNSEEN * all_samples)
+        return 0;
     double huge = (double)usage->subject.mapping->huge;
-    double size = (double)huge_page_size(&usage->subject);
+    double size = (double)usage->subject.snapshots->pmd_size;
     double unsampled = huge - (double)usage->sampled_bytes;
     // Evenly spread samples would miss this much; with none at all, nothing was spread.
     double by_chance = usage->huge_samples > 0 ? huge * exp(-usage->huge_samples * size / huge) : 0;
@@ -91,6 +89,8 @@ void find_cold_mappings(const struct sampled_mappings *sampled_mappings,
                         const struct event_heat *heat, const struct catalog *catalog,
                         const struct snapshot_index *snapshots, cold_list *cold)
 {
+    if (heat_unplaced(heat) > MOST_UNPLACED * heat_total(heat))
+        return;
     struct map usages = {0};
     MAP_FOR_EACH(entry, &snapshots->processes) {
         const struct process *process = catalog_process(catalog, entry->key);
@@ -105,7 +105,7 @@ void find_cold_mappings(const struct sampled_mappings *sampled_mappings,
                         entry->value.number);
     MAP_FOR_EACH(entry, &usages) {
         struct usage *usage = entry->value.pointer;
-        uint64_t bytes = usage->subject.mapping ? cold_bytes(usage) : 0;
+        uint64_t bytes = usage->subject.mapping ? cold_bytes(usage, heat->all.samples) : 0;
         if (bytes && usage->addressless_samples <= MOST_ADDRESSLESS * heat->all.samples)
             VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes});
         free(usage);

@@ -277,13 +277,7 @@ static void offer_less_filling(struct fix *fix, const struct subject *subject)
 static void fix_cold(struct fix *fix, const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
-    if (mapping_has_flag(mapping, "ht")) {
-        fix->runtime = "hugetlb memory";
-        fix_add_step(fix, NULL,
-                     "If it stays unused under full load, configure the program to take less, and "
-                     "shrink the pool to match");
-        fix->restart = true;
-    } else if (!runtime_refuse(fix, subject) &&
+    if (!runtime_refuse(fix, subject) &&
                (mapping_has_flag(mapping, "hg") || !deploy_unit_switch(fix, subject, "madvise"))) {
         fix_add_step(fix, NULL, "%s, and compare resident memory and speed",
                      mapping_has_flag(mapping, "hg")

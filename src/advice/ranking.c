@@ -95,8 +95,7 @@ static void add_candidate(struct ranker *ranker, const struct sampled_mapping *s
         (struct candidate){.sampled = sampled,
                            .block = block,
                            .start = start,
-                           .is_in_use = is_in_use(sampled, sampled_mapping_block(sampled, start)),
-                           .holes = sampled_mapping_block_holes(sampled, start)});
+                           .is_in_use = is_in_use(sampled, sampled_mapping_block(sampled, start))});
 }
 
 // Blocks that happened to get no sample are as good as their neighbours that got one, if they are

@@ -11,7 +11,6 @@ struct candidate {
     bool is_in_use;           // it would be a candidate without any sample
     double merit;             // the weight of TLB misses to expect there
     bool stands_out;          // otherwise the merit is that of its neighbourhood
-    struct optional holes;
 };
 
 typedef VECTOR(struct candidate) candidate_list;

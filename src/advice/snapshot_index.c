@@ -17,6 +17,7 @@ void snapshot_index_deinit(struct snapshot_index *snapshots)
     }
     map_deinit(&snapshots->processes);
     VECTOR_FREE_ALL(&snapshots->kept);
+    resident_sum_deinit(&snapshots->resident);
     settings_deinit(&snapshots->settings);
 }
 
@@ -130,6 +131,7 @@ static void add_header(struct snapshot_index *snapshots, const struct header *he
 void snapshot_index_add(struct snapshot_index *snapshots, enum fact_kind kind, const void *fact)
 {
     const struct setting *setting = fact;
+    resident_sum_add(&snapshots->resident, kind, fact);
     if (kind == FACT_HEADER)
         add_header(snapshots, fact);
     else if (kind == FACT_SETTING && setting->name && setting->value)

@@ -128,12 +128,7 @@ static struct error *slice_samples(struct tally *tally, const struct batch *batc
 
 static void note_resident(struct tally *tally, enum fact_kind kind, const void *fact)
 {
-    const struct process_snapshot *process = fact;
-    if (kind == FACT_PROCESS_SNAPSHOT) {
-        union map_value *most =
-            map_slot(&CONTAINER_OF(tally, struct diff_side, slicer)->resident, process->process, 0);
-        most->number = max_u64(most->number, process->resident);
-    }
+    resident_sum_add(&CONTAINER_OF(tally, struct diff_side, slicer)->resident, kind, fact);
 }
 
 static void sweep_caches(struct tally *tally, struct sweep *sweep)
@@ -204,15 +199,13 @@ void diff_sides_name_rows(struct diff_side *before, struct diff_side *after)
 
 struct cell diff_side_resident(const struct diff_side *side)
 {
-    uint64_t sum = 0;
-    MAP_FOR_EACH(process, &side->resident)
-        sum += process->value.number;
-    return cell_nonzero(sum);
+    struct resident_bounds bytes = resident_sum_total(&side->resident);
+    return bytes.most - bytes.least <= bytes.least / 10 ? cell_nonzero(bytes.least) : CELL_EMPTY;
 }
 
 void diff_side_deinit(struct diff_side *side)
 {
-    map_deinit(&side->resident);
+    resident_sum_deinit(&side->resident);
     map_deinit(&side->label_words);
     VECTOR_FREE(&side->labels);
     lookup_deinit(&side->lookup);

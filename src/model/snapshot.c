@@ -14,7 +14,7 @@ FACT_SCHEMA(process_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(process_snapshot, ti
             FACT_STRING(process_snapshot, cgroup), FACT_OPTIONAL(process_snapshot, memory_limit),
             FACT_OPTIONAL(process_snapshot, memory_used),
             FACT_OPTIONAL(process_snapshot, hugetlb_limit),
-            FACT_STRING(process_snapshot, configured));
+            FACT_STRING(process_snapshot, configured), FACT_NUMBER(process_snapshot, others_share));
 
 FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, time),
             FACT_REFERENCE(mapping_snapshot, process, FACT_PROCESS),
@@ -34,7 +34,7 @@ FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, ti
             FACT_BOOLEAN(mapping_snapshot, text_is_dirty),
             FACT_BOOLEAN(mapping_snapshot, is_write_protected),
             FACT_ENUM(mapping_snapshot, broken, BROKEN_COUNT),
-            FACT_NUMBER(mapping_snapshot, merged));
+            FACT_NUMBER(mapping_snapshot, merged), FACT_OPTIONAL(mapping_snapshot, object_bytes));
 
 FACT_SCHEMA(residency, FACT_OF_SNAPSHOT, FACT_NUMBER(residency, time),
             FACT_REFERENCE(residency, process, FACT_PROCESS), FACT_NUMBER(residency, start),

@@ -202,6 +202,33 @@ static struct cell share_of_resident(const struct advice *advice, uint64_t bytes
                : CELL_EMPTY;
 }
 
+static void print_price(struct printer *printer, const struct advice *advice)
+{
+    uint64_t extra = 0, unpriced = 0;
+    bool is_loose = false;
+    VECTOR_FOR_EACH(range, &advice->ranges) {
+        const struct mapping_snapshot *seen = range->sampled->subject.mapping;
+        extra += range->extra.value;
+        unpriced += range->extra.known ? 0 : range->bytes;
+        is_loose |= range->extra.value && seen && seen->shared && !seen->object_bytes.known;
+    }
+    AUTO_BUFFER struct buffer text = {0};
+    if (unpriced == advice->chosen.bytes)
+        buffer_printf(&text, "unknown, as no snapshot shows these ranges.");
+    else if (extra)
+        buffer_printf(&text,
+                      "up to %s more resident memory, to fill holes and copy what a fork shares.",
+                      format_size(extra).text);
+    else
+        buffer_printf(&text, "no more memory, as they have no holes to fill.");
+    if (unpriced && unpriced < advice->chosen.bytes)
+        buffer_printf(&text, " That leaves out %s that no snapshot shows.",
+                      format_size(unpriced).text);
+    if (is_loose)
+        buffer_printf(&text, " Shared memory may cost much less: only root can see what it holds.");
+    print_item(printer, TONE_PLAIN, "Price:   ", "%s", buffer_text(&text));
+}
+
 static void print_choice(struct printer *printer, const struct advice *advice)
 {
     const struct curve_point *chosen = &advice->chosen;
@@ -214,16 +241,7 @@ static void print_choice(struct printer *printer, const struct advice *advice)
         buffer_printf(&text, ", %.*f%% of resident memory,", share.real < 1, share.real);
     print_item(printer, TONE_BOLD, "", "%s take %.0f%% of the small-page samples.",
                buffer_text(&text), percent(chosen->small_weight, advice->heat->small.weight));
-    if (chosen->extra.known && !chosen->extra.value)
-        print_item(printer, TONE_PLAIN,
-                   "Price:   ", "no more memory, as they have no holes to fill.");
-    else if (chosen->extra.known)
-        print_item(printer, TONE_PLAIN,
-                   "Price:   ", "up to %s more resident memory, to fill holes.",
-                   format_size(chosen->extra.value).text);
-    else
-        print_item(printer, TONE_PLAIN,
-                   "Price:   ", "unknown, as no snapshot shows all of these ranges.");
+    print_price(printer, advice);
 }
 
 static void print_ceiling(struct printer *printer, const struct advice *advice)

@@ -113,8 +113,8 @@ static void print_overall(struct printer *printer, const struct diff *diff,
     add_figure(&table, "page faults", CELL_COUNT, cell_optional(before->totals.faults),
                cell_optional(after->totals.faults));
     add_figure(&table,
-               max_u64(sides[0].resident.count, sides[1].resident.count) > 1
-                   ? "resident, all processes added"
+               max_u64(sides[0].resident.processes.count, sides[1].resident.processes.count) > 1
+                   ? "resident, all processes"
                    : "resident memory",
                CELL_SIZE, diff_side_resident(&sides[0]), diff_side_resident(&sides[1]));
     if (!table.row_count)

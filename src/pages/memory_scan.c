@@ -16,6 +16,7 @@
 #include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/pages/residency.h"
 #include "pagesnoop/runtime/recognition.h"
+#include "pagesnoop/pages/shared_object.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -50,6 +51,7 @@ struct reading {
         unsigned protection;
         bool is_anonymous, is_own_data;
     } before[2]; // the nearest first
+    uint64_t others_share;
     size_t entries;
     bool given_up;
 };
@@ -234,6 +236,8 @@ static void take_entry(struct smaps_entry *entry, void *context)
         add_runtimes(reading, &entry->vma);
     if (is_wanted(reading, entry))
         add_mapping(reading, entry);
+    else
+        reading->others_share += entry->resident - min_u64(entry->resident, entry->proportional);
     const struct vma *vma = &entry->vma;
     reading->before[1] = reading->before[0];
     reading->before[0] = (struct neighbour){vma->start, vma->end, vma->protection, !vma->inode,
@@ -319,12 +323,26 @@ static enum breakage breakage_of(const struct mapping_snapshot *mapping, const b
     return moved >= in_place ? BROKEN_BY_MOVE : BROKEN_IN_PLACE;
 }
 
+// What the process has not touched of shared memory need not be a hole.
+static void look_at_object(pid_t tid, struct mapping_snapshot *mapping, block_runs *runs)
+{
+    AUTO(shared_object_close) struct shared_object object;
+    shared_object_open(&object, tid,
+                       &(struct vma){mapping->start, mapping->end, mapping->offset, mapping->device, mapping->inode,
+                                     .shared = true, .on_tmpfs = true, .name = mapping->name});
+    mapping->object_bytes = object.bytes;
+    if (object.view)
+        residency_take_object(&object, runs);
+}
+
 static void add_residency(struct memory_scan *scan, struct mapping_snapshot *mapping, int pagemap)
 {
     block_runs runs = {0};
     if (mapping_has_flag(mapping, "ht") || !residency_measure(pagemap, mapping, &runs))
         runs.count = 0;
     mapping->broken = breakage_of(mapping, &runs, pagemap);
+    if (runs.count && mapping->shared && mapping->backing == BACKING_SHMEM)
+        look_at_object(scan->footprint.tid, mapping, &runs);
     uint64_t address = align_up(mapping->start, machine_pmd_size());
     for (size_t next = 0; next < runs.count;) {
         struct residency residency = {mapping->time, mapping->process, address, NULL};
@@ -357,6 +375,7 @@ static void add_process(struct reading *reading)
         .memory_limit = limits.limit,
         .memory_used = limits.used,
         .hugetlb_limit = limits.hugetlb_limit,
+        .others_share = reading->others_share,
     };
     AUTO_BUFFER struct buffer configured = {0};
     configured_add(&configured, footprint->tid, &process);

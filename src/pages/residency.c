@@ -100,3 +100,19 @@ bool residency_measure(int pagemap, const struct mapping_snapshot *mapping, bloc
     }
     return true;
 }
+
+void residency_take_object(const struct shared_object *object, block_runs *runs)
+{
+    uint64_t size = machine_pmd_size(), page = machine_base_page_size();
+    uint64_t address = align_up(object->start, size);
+    block_runs mapped = *runs;
+    *runs = (block_runs){0};
+    VECTOR_FOR_EACH(run, &mapped) {
+        for (uint64_t i = 0; i < run->count; i++, address += size) {
+            bool has_gaps = run->state == BLOCK_SMALL && run->pages < size / page;
+            uint64_t held = has_gaps ? shared_object_resident(object, address, address + size).value : 0;
+            append(runs, run->state, max_u64(run->pages, held / page), 1);
+        }
+    }
+    VECTOR_FREE(&mapped);
+}

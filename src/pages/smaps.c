@@ -24,6 +24,8 @@ static void parse_field(const char *line, struct smaps_entry *entry)
     add_field(line, "Rss", &entry->resident);
     add_field(line, "Anonymous", &entry->anonymous);
     add_field(line, "KSM", &entry->merged);
+    add_field(line, "Pss", &entry->proportional);
+    add_field(line, "LazyFree", &entry->lazy);
     add_field(line, "Swap", &entry->swapped);
     add_field(line, "Shared_Clean", &entry->multiply_mapped);
     add_field(line, "Shared_Dirty", &entry->multiply_mapped);

@@ -11,7 +11,7 @@ struct smaps_entry {
     const char *flags;
     uint64_t page_size;
     uint64_t resident, huge, anonymous, multiply_mapped, swapped, merged;
-    uint64_t dirty;
+    uint64_t dirty, lazy, proportional;
     struct optional eligible;
     bool last; // the visitor sets it to stop the reading
 };

@@ -260,6 +260,21 @@ static void huge_pages_missed_by_chance_are_not_cold(void **state)
     assert_int_equal(world->advice.cold.items[0].bytes, 1792 * MIB);
 }
 
+static void missing_samples_never_make_a_cache_or_a_thinly_sampled_mapping_cold(void **state)
+{
+    struct world *world = *state;
+    world->mapping.huge = 2 * GIB;
+    snapshot(world, "h*1024");
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 16 * MIB, 2000);
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 2 * GIB, 100);
+    assert_int_equal(advise(world, 0)->cold.count, 0);
+    heat_deinit(&world->heat);
+    world->mapping.flags = "rd wr ht";
+    snapshot(world, "h*1024");
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 256 * MIB, 5000);
+    assert_int_equal(advise(world, 0)->cold.count, 0);
+}
+
 static void huge_pages_that_samples_without_an_address_may_have_hit_are_not_cold(void **state)
 {
     struct world *world = *state;
@@ -752,6 +767,7 @@ int main(void)
         TEST(the_price_is_the_holes_and_the_ceiling_a_share_of_all_cpu_time),
         TEST(growth_after_the_snapshot_keeps_its_reason_and_has_no_price),
         TEST(huge_pages_missed_by_chance_are_not_cold),
+        TEST(missing_samples_never_make_a_cache_or_a_thinly_sampled_mapping_cold),
         TEST(blocks_follow_the_recorded_machine),
         TEST(thousands_of_small_mappings_are_one_unaligned_range),
         TEST(a_few_samples_each_of_many_processes_prove_nothing),

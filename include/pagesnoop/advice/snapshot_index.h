@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pagesnoop/base/map.h"
+#include "pagesnoop/model/resident_sum.h"
 #include "pagesnoop/model/settings.h"
 
 // An address range, with the mapping there or with what backs each of its blocks.
@@ -21,12 +22,28 @@ struct process_snapshots {
     snapshot_ranges mappings, blocks;
 };
 
+// What mappings take up of one block.
+struct block_part {
+    uint64_t start, end;
+    uint64_t bytes; // less than the distance between them, where small mappings leave gaps
+};
+
+struct sampled_mapping;
+
+// Says what a huge page would add in a process that still runs; otherwise gives `recorded` back.
+struct live_prices {
+    struct optional (*look)(struct live_prices *live, const struct sampled_mapping *sampled,
+                            struct block_part part, struct optional recorded);
+};
+
 struct snapshot_index {
     uint64_t base_page_size, pmd_size; // from the header; 0 if they make no sense
     bool is_of_code;                   // likewise
     struct settings settings;
     struct map processes; // id to struct process_snapshots
     VECTOR(struct mapping_snapshot *) kept;
+    struct resident_sum resident;
+    struct live_prices *live_prices; // or NULL
 };
 
 void snapshot_index_deinit(struct snapshot_index *snapshots);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pagesnoop/diff/significance.h"
+#include "pagesnoop/model/resident_sum.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/query/lookup.h"
 #include "pagesnoop/query/row_table.h"
@@ -31,7 +32,7 @@ struct diff_side {
     VECTOR(struct side_row) rows;
     VECTOR(struct side_event) events;
     struct summary summary;
-    struct map resident; // a process's id to the most that a snapshot saw
+    struct resident_sum resident;
 
     struct tally slicer;
     struct unaddressed_sites unaddressed;
@@ -52,5 +53,5 @@ void diff_side_deinit(struct diff_side *side);
 void diff_side_finish(struct diff_side *side);
 // Once both are finished: fills in their keys, so that rows are spelled alike.
 void diff_sides_name_rows(struct diff_side *before, struct diff_side *after);
-// The most that each process had resident, added up.
+// As resident_sum_total counts it; empty where that leaves it open.
 struct cell diff_side_resident(const struct diff_side *side);

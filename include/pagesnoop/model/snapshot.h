@@ -37,6 +37,7 @@ struct process_snapshot {
     struct optional memory_limit, memory_used;
     struct optional hugetlb_limit; // for pages of the PMD size
     const char *configured;        // words: the runtimes' settings that it was started with
+    uint64_t others_share; // of `resident`: other processes' share of the mappings that are left out
 };
 
 // What the headers in an anonymous mapping show.
@@ -95,10 +96,12 @@ struct mapping_snapshot {
     uint64_t is_write_protected; // boolean: by a fork, on a kernel that then refuses to collapse it
     uint64_t broken;             // enum breakage; only root can tell
     uint64_t merged;             // the part that KSM has merged
+    struct optional object_bytes; // that a shared memory object holds, whoever maps them
 };
 
 // What backs each aligned PMD-size block from `start` on; it replaces what was known of them. Only
-// blocks that lie wholly within one mapping are described.
+// blocks that lie wholly within one mapping are described. Where a mapping has `object_bytes`, the
+// pages are the object's.
 struct residency {
     uint64_t time;
     uint64_t process;

@@ -66,21 +66,6 @@ record_samples() {
     assert_between "$(pagesnoop report -q -i run.data --format json | jq .summary.samples)" "$2" 1e9
 }
 
-# once_ranked COMMAND...: an emulated guest misses timer ticks while its host is busy. Then pagesnoop
-# rightly ranks nothing and changes nothing, so the command is run again.
-once_ranked() {
-    local attempts=8 status
-    while
-        status=0
-        "$@" >attempt.out 2>attempt.err || status=$?
-        ((--attempts)) &&
-            grep -qE '["(](unlocated|too-few-samples)|^(No ranking|More samples)' attempt.{out,err}
-    do :; done
-    cat attempt.out
-    cat attempt.err >&2
-    return $status
-}
-
 # advise_on PID [OPTION...]: leaves run.data, and the advice in advice.csv.
 advise_on() {
     record_samples "$1" "${SAMPLES:-2000}"

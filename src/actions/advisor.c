@@ -1,13 +1,14 @@
 #include "pagesnoop/actions/advisor.h"
 
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/host/tasks.h"
 #include "pagesnoop/pages/memory_scan.h"
 
-#include <string.h>
-#include <sys/utsname.h>
-
 #define CATCH_UP_TIME (3 * SECOND)
+
+enum {
+    SURVEY_SAMPLES = 2 * LEAST_SAMPLES_TO_ADVISE,
+    SURVEY_STRETCH = 8 // the most by which a survey is lengthened to get them
+};
 
 static void gather_fact(struct tally *tally, enum fact_kind kind, const void *fact)
 {
@@ -60,6 +61,7 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
 void advisor_deinit(struct advisor *advisor)
 {
     advice_deinit(&advisor->advice);
+    pricer_deinit(&advisor->pricer);
     view_result_deinit(&advisor->overview);
     heat_deinit(&advisor->heat);
     remarks_deinit(&advisor->remarks);
@@ -70,16 +72,6 @@ void advisor_deinit(struct advisor *advisor)
 static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
 {
     snapshot_index_add(snapshots, kind, fact);
-}
-
-bool process_still_runs(const struct catalog *catalog, uint64_t id)
-{
-    const struct process *process = catalog_process(catalog, id);
-    struct utsname machine;
-    struct task_stat stat;
-    return process && !uname(&machine) && !strcmp(machine.nodename, catalog->header->hostname) &&
-           task_stat_read((pid_t)process->pid, 0, &stat) && stat.state != 'Z' &&
-           !strcmp(stat.comm, process->name);
 }
 
 // The capture reads as few processes as its budget allows. With sampling over, the rest cost the
@@ -126,7 +118,28 @@ struct error *advisor_sample(struct advisor *advisor, const struct session_optio
     TRY(error);
     options->listener->sampled(&advisor->collector.catalog);
     catch_up(advisor);
+    pricer_init(&advisor->pricer, &advisor->collector.catalog);
+    advisor->snapshots.live_prices = &advisor->pricer.live;
     return NULL;
+}
+
+// A target that gets little of a busy machine needs longer, unless that would not help either.
+static bool has_surveyed(void *least_time, struct capture_progress progress)
+{
+    uint64_t least = *(uint64_t *)least_time;
+    return progress.elapsed >= least &&
+           (progress.samples >= SURVEY_SAMPLES ||
+            progress.samples * SURVEY_STRETCH < LEAST_SAMPLES_TO_ADVISE);
+}
+
+struct error *advisor_survey(struct advisor *advisor, const struct session_options *options)
+{
+    struct session_options longer = *options;
+    uint64_t least_time = options->capture.duration;
+    longer.capture.duration = SURVEY_STRETCH * min_u64(least_time, UINT64_MAX / SURVEY_STRETCH);
+    longer.should_stop = has_surveyed;
+    longer.context = &least_time;
+    return advisor_sample(advisor, &longer);
 }
 
 void advisor_conclude(struct advisor *advisor, const struct advice_options *options)
@@ -135,4 +148,5 @@ void advisor_conclude(struct advisor *advisor, const struct advice_options *opti
     advice_init(&advisor->advice, &advisor->heat,
                 time_window_catalog(&advisor->window, &advisor->collector.catalog),
                 &advisor->snapshots, options);
+    pricer_close(&advisor->pricer);
 }

@@ -1,67 +1,45 @@
 #include "pagesnoop/actions/promoter.h"
 
+#include "actions/block_order.h"
 #include "pagesnoop/base/units.h"
-#include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/tasks.h"
-#include "pagesnoop/pages/collapse.h"
 #include "pagesnoop/pages/memory_scan.h"
-
-#include <errno.h>
-#include <string.h>
-
-// A process as it is just before its first block is collapsed.
-struct promoted_process {
-    struct collapser collapser;
-    struct memory_scan scan;
-    enum outcome refusal; // OUTCOME_PROMOTED if there is none
-};
 
 struct promoter {
     struct promotion *promotion;
-    const struct target *target;
-    const struct listener *listener;
+    struct changer *changer;
+    bool to_undo;
     struct memory_scanner *scanner;
-    struct map targets; // by pid
-    sigset_t signals;
-    bool interrupted;
-    uint64_t done; // bytes
+    struct map scans; // by pid, each from just before its first block
+    planned_blocks blocks;
 };
 
-static bool belongs_to_target(const struct target *target, pid_t pid)
+static void promoter_deinit(struct promoter *promoter)
 {
-    pid_vector family = {0};
-    for (size_t i = 0; i < target->pids.count; i++)
-        VECTOR_PUSH(&family, target->pids.items[i]);
-    if (!target->no_children)
-        tasks_add_descendants(&family);
-    bool found = false;
-    VECTOR_FOR_EACH(member, &family)
-        found = found || *member == pid;
-    VECTOR_FREE(&family);
-    return found;
+    MAP_FOR_EACH(entry, &promoter->scans)
+        memory_scan_deinit(entry->value.pointer);
+    map_free_all(&promoter->scans);
+    memory_scanner_destroy(promoter->scanner);
+    VECTOR_FREE(&promoter->blocks);
 }
 
-static struct error *look_at(struct promoter *promoter, pid_t pid, struct memory_scan *scan)
+static pid_t pid_of(const struct planned_block *block)
 {
-    return memory_scan_take(promoter->scanner, &(struct memory_scan_request){.pid = pid}, scan);
+    return (pid_t)block->range->sampled->subject.pid;
 }
 
-static const struct promoted_process *open_target(struct promoter *promoter, pid_t pid)
+// The scan of a process that is gone has no mappings.
+static const struct memory_scan *scan_once(struct promoter *promoter, struct map *scans, pid_t pid)
 {
-    union map_value *slot = map_slot(&promoter->targets, pid, 0);
+    union map_value *slot = map_slot(scans, pid, 0);
     if (slot->pointer)
         return slot->pointer;
-    struct promoted_process *target = slot->pointer = xcalloc(1, sizeof(*target));
-    // The pidfd comes first: from then on the pid cannot stand for another process unnoticed.
-    AUTO_ERROR struct error *error = collapser_init(&target->collapser, pid);
-    if (!error)
-        error = look_at(promoter, pid, &target->scan);
+    slot->pointer = xcalloc(1, sizeof(struct memory_scan));
+    promoter->scanner = promoter->scanner ?: memory_scanner_create();
+    AUTO_ERROR struct error *error = memory_scan_take(
+        promoter->scanner, &(struct memory_scan_request){.pid = pid}, slot->pointer);
     if (error)
-        target->refusal =
-            error->errnum == EPERM || error->errnum == EACCES ? OUTCOME_DENIED : OUTCOME_GONE;
-    else if (!belongs_to_target(promoter->target, pid))
-        target->refusal = OUTCOME_GONE;
-    return target;
+        memory_scan_deinit(slot->pointer);
+    return slot->pointer;
 }
 
 static const struct mapping_snapshot *mapping_at(const struct memory_scan *scan, uint64_t address)
@@ -72,108 +50,142 @@ static const struct mapping_snapshot *mapping_at(const struct memory_scan *scan,
                : NULL;
 }
 
-static enum outcome promote_block(struct promoter *promoter, const struct advised_range *range,
-                                  uint64_t address)
+// Whether it is still the memory that was sampled, and can still be collapsed.
+static enum outcome check_mapping(struct promoter *promoter, const struct planned_block *block)
 {
-    promoter->interrupted =
-        promoter->interrupted || sigtimedwait(&promoter->signals, NULL, &(struct timespec){0}) > 0;
-    if (promoter->interrupted)
-        return OUTCOME_INTERRUPTED;
-    struct subject subject = range->sampled->subject;
-    const struct promoted_process *target = open_target(promoter, (pid_t)subject.pid);
-    if (target->refusal != OUTCOME_PROMOTED)
-        return target->refusal;
-
-    const struct mapping_snapshot *now = mapping_at(&target->scan, address);
+    struct subject subject = block->range->sampled->subject;
+    const struct memory_scan *scan = scan_once(promoter, &promoter->scans, pid_of(block));
+    const struct mapping_snapshot *now = mapping_at(scan, block->address);
     if (!now || now->inode != subject.mapping->inode || now->backing != subject.mapping->backing ||
-        strcmp(target->scan.process->executable, subject.process->executable) != 0)
+        strcmp(scan->process->executable, subject.process->executable) != 0)
         return OUTCOME_GONE;
-    subject.process = target->scan.process;
+    subject.process = scan->process;
     subject.mapping = now;
-    if (!subject_can_collapse(&subject, subject_reasons(&subject)))
-        return OUTCOME_REFUSED;
-    return collapse_block(&target->collapser, address);
+    return subject_can_collapse(&subject, subject_reasons(&subject)) ? NO_OBSTACLE
+                                                                     : OUTCOME_REFUSED;
 }
 
-static void promote_range(struct promoter *promoter, const struct advised_range *range)
+static struct change promote_block(struct promoter *promoter, const struct planned_block *block)
 {
-    struct promotion *promotion = promoter->promotion;
-    uint64_t size = promotion->advice->snapshots->pmd_size;
-    if (!range->collapsible || promotion->dry_run) {
-        enum outcome outcome = range->collapsible ? OUTCOME_DRY_RUN : OUTCOME_SKIPPED;
-        promotion_add(promotion, (struct attempt){range, range->start, range->end, outcome});
-        return;
-    }
-    for (uint64_t address = range->start; address < range->end; address += size) {
-        enum outcome outcome = promote_block(promoter, range, address);
-        promotion_add(promotion, (struct attempt){range, address, address + size, outcome});
-        notify(promoter->listener, NOTICE_PROGRESS, "collapsing: %s of %s",
-               format_size(promoter->done += size).text,
-               format_size(promotion->advice->chosen.bytes).text);
-    }
+    struct changed_process *process = changer_process(promoter->changer, pid_of(block));
+    enum outcome obstacle = process->refusal ?: check_mapping(promoter, block);
+    if (obstacle)
+        return (struct change){.outcome = obstacle};
+    if (!promoter->promotion->dry_run)
+        return changer_collapse(promoter->changer, process, block->address, promoter->to_undo);
+    struct change change =
+        changer_admit(promoter->changer, process, block->address, promoter->to_undo);
+    change.outcome = change.outcome ?: OUTCOME_DRY_RUN;
+    return change;
 }
 
 // Without a view of the page tables, smaps must show a mapping's huge memory to have grown by all
 // that was collapsed in it.
-static void verify_by_totals(struct promoter *promoter, const struct promoted_process *target)
+static void verify_by_totals(struct promoter *promoter)
 {
-    AUTO_MEMORY_SCAN struct memory_scan after = {0};
-    struct map collapsed = {0}; // a mapping's start to bytes
+    struct map later_scans = {0};
+    struct map collapsed = {0}; // (pid, a mapping's start) to bytes
     for (int pass = 0; pass < 2; pass++) {
-        VECTOR_FOR_EACH(attempt, &promoter->promotion->attempts) {
-            if (attempt->outcome != OUTCOME_UNVERIFIED ||
-                attempt->range->sampled->subject.pid != (uint64_t)target->collapser.pid)
+        VECTOR_FOR_EACH(block, &promoter->blocks) {
+            if (block->change.outcome != OUTCOME_UNVERIFIED)
                 continue;
-            const struct mapping_snapshot *then = mapping_at(&target->scan, attempt->start);
-            const struct mapping_snapshot *now = mapping_at(&after, attempt->start);
-            uint64_t *bytes = &map_slot(&collapsed, then->start, 0)->number;
+            pid_t pid = pid_of(block);
+            const struct mapping_snapshot *then =
+                mapping_at(scan_once(promoter, &promoter->scans, pid), block->address);
+            const struct mapping_snapshot *now =
+                mapping_at(scan_once(promoter, &later_scans, pid), block->address);
+            uint64_t *bytes = &map_slot(&collapsed, pid, then->start)->number;
             if (pass == 0)
-                *bytes += attempt->end - attempt->start;
+                *bytes += promoter->promotion->advice->snapshots->pmd_size;
             else if (now && now->huge >= then->huge + *bytes)
-                attempt->outcome = OUTCOME_PROMOTED;
+                block->change.outcome = OUTCOME_PROMOTED;
         }
-        if (pass == 0 && collapsed.count)
-            error_destroy(look_at(promoter, target->collapser.pid, &after));
     }
+    MAP_FOR_EACH(entry, &later_scans)
+        memory_scan_deinit(entry->value.pointer);
+    map_free_all(&later_scans);
     map_deinit(&collapsed);
 }
 
-// Ties keep the order of the advice, which has the most sampled first.
-DEFINE_ORDER(best_first, struct advised_range *,
-             COMPARE((*b)->merit, (*a)->merit) ?: COMPARE(*a, *b))
-
-bool promote_ranges(struct promotion *promotion, const struct session_options *options)
+static bool take_signals(const sigset_t *signals)
 {
-    struct promoter promoter = {promotion, &options->capture.target, options->listener,
-                                .scanner = memory_scanner_create()};
-    // A signal must not cost the user the account of what has been changed.
-    sigset_t previous;
-    promoter.signals = ending_signals();
-    sigprocmask(SIG_BLOCK, &promoter.signals, &previous);
+    bool any = false;
+    while (sigtimedwait(signals, NULL, &(struct timespec){0}) > 0)
+        any = true;
+    return any;
+}
 
-    VECTOR(const struct advised_range *) order = {0};
-    for (size_t i = 0; i < promotion->advice->ranges.count; i++)
-        VECTOR_PUSH(&order, &promotion->advice->ranges.items[i]);
-    VECTOR_SORT(&order, best_first);
-    VECTOR_FOR_EACH(range, &order)
-        promote_range(&promoter, *range);
-    VECTOR_FREE(&order);
-    notify_progress_end(options->listener);
-
-    MAP_FOR_EACH(entry, &promoter.targets) {
-        struct promoted_process *process = entry->value.pointer;
-        verify_by_totals(&promoter, process);
-        collapser_deinit(&process->collapser);
-        memory_scan_deinit(&process->scan);
-        free(process);
+// Returns whether a signal cut it short, which must not cost the user the account of the changes.
+static bool promote_blocks(struct promoter *promoter, const struct listener *listener)
+{
+    const struct advice *advice = promoter->promotion->advice;
+    // After SIGKILL there is no other account.
+    uint64_t most = promoter->changer->allowance.max_extra;
+    if (!promoter->promotion->dry_run && promoter->blocks.count && most &&
+        (advice->chosen.extra.value || !advice->chosen.extra.known))
+        notify(listener, NOTICE_NOTE, "collapsing; the target's memory may grow by up to %s",
+               format_size(most).text);
+    sigset_t signals = ending_signals(), previous;
+    sigprocmask(SIG_BLOCK, &signals, &previous);
+    bool interrupted = false;
+    uint64_t done = 0;
+    VECTOR_FOR_EACH(block, &promoter->blocks) {
+        interrupted = interrupted || take_signals(&signals);
+        block->change = interrupted ? (struct change){.outcome = OUTCOME_INTERRUPTED}
+                                    : promote_block(promoter, block);
+        notify(listener, NOTICE_PROGRESS, "collapsing: %s of %s",
+               format_size(done += advice->snapshots->pmd_size).text,
+               format_size(advice->chosen.bytes).text);
     }
-    map_deinit(&promoter.targets);
-    memory_scanner_destroy(promoter.scanner);
-    promotion_sort(promotion);
-    while (sigtimedwait(&promoter.signals, NULL, &(struct timespec){0}) > 0)
-        promoter.interrupted = true;
+    notify_progress_end(listener);
+    verify_by_totals(promoter);
+    interrupted |= take_signals(&signals);
     sigprocmask(SIG_SETMASK, &previous, NULL);
-    return promoter.interrupted;
+    return interrupted;
+}
+
+// Only a split that gives memory back is of any help.
+static void back_out(struct promoter *promoter)
+{
+    VECTOR_FOR_EACH(block, &promoter->blocks) {
+        struct change *change = &block->change;
+        if (outcome_is_change(change->outcome) && change->terms.returnable &&
+            changer_undo_collapse(changer_process(promoter->changer, pid_of(block)),
+                                  block->address))
+            change->outcome = OUTCOME_PRESSURE;
+    }
+}
+
+static void list_attempts(const struct promoter *promoter)
+{
+    struct promotion *promotion = promoter->promotion;
+    uint64_t size = promotion->advice->snapshots->pmd_size;
+    VECTOR_FOR_EACH(range, &promotion->advice->ranges)
+        if (!range->collapsible)
+            VECTOR_PUSH(&promotion->attempts, (struct attempt){range, range->start, range->end,
+                                                               OUTCOME_SKIPPED, range->extra});
+    VECTOR_FOR_EACH(block, &promoter->blocks) {
+        const struct change *change = &block->change;
+        bool was_seen = change->outcome < OUTCOME_INTERRUPTED || change->terms.extra;
+        VECTOR_PUSH(&promotion->attempts, (struct attempt){block->range,
+                                                           block->address,
+                                                           block->address + size,
+                                                           change->outcome,
+                                                           {was_seen, change->terms.extra}});
+    }
+    promotion_join(promotion);
+    promotion->max_extra = allowance_total(&promoter->changer->allowance);
+}
+
+void promotion_plan_trial(struct promotion *promotion, struct changer *changer)
+{
+    AUTO(promoter_deinit) struct promoter promoter = {promotion, changer, .to_undo = true};
+    promotion->dry_run = true;
+    order_blocks(promotion->advice, &promoter.blocks);
+    VECTOR_FOR_EACH(block, &promoter.blocks)
+        block->change = promote_block(&promoter, block);
+    list_attempts(&promoter);
+    changer->allowance.spent = 0;
 }
 
 struct error *check_collapse_rights(struct target *target, bool dry_run,
@@ -222,30 +234,59 @@ void promote_run_deinit(struct promote_run *run)
     advisor_deinit(&run->before);
 }
 
-struct error *promote(const struct session_options *sampling, uint64_t budget,
+static bool is_pressed(void *allowance, struct capture_progress progress)
+{
+    (void)progress;
+    return allowance_is_pressed(allowance);
+}
+
+// The pages have been changed by now, so a failure must not hide the result.
+static bool sample_again(struct promoter *promoter, struct session_options sampling,
+                         struct advisor *after)
+{
+    bool changed = false;
+    VECTOR_FOR_EACH(block, &promoter->blocks)
+        changed |= outcome_is_change(block->change.outcome);
+    if (!changed || promoter->changer->allowance.is_pressed)
+        return false;
+    sampling.repeats = true;
+    sampling.should_stop = is_pressed;
+    sampling.context = &promoter->changer->allowance;
+    AUTO_ERROR struct error *error = advisor_sample(after, &sampling);
+    if (error)
+        notify(sampling.listener, NOTICE_WARNING, "cannot sample again: %s", error->message);
+    return !error;
+}
+
+struct error *promote(const struct session_options *sampling, struct change_limits limits,
                       struct promote_run *run)
 {
-    struct advice_options plan = {.budget = budget, .to_collapse = true};
+    const struct target *target = &sampling->capture.target;
     struct promotion *promotion = &run->promotion;
-    TRY(advisor_sample(&run->before, sampling));
+    AUTO_CHANGER struct changer changer = {&target->pids, target->no_children,
+                                           .dry_run = promotion->dry_run};
+    TRY(changer_lock(&changer));
+    TRY(advisor_survey(&run->before, sampling));
     if (run->before.interrupted && !promotion->dry_run)
         return error_new("interrupted: nothing was changed");
+    struct advice_options plan = {.budget = limits.budget, .to_collapse = true};
     advisor_conclude(&run->before, &plan);
     if (run->before.advice.verdict == VERDICT_FIRST_TOUCHES)
         return error_hint(
             error_new("only page faults can be sampled here, and they say nothing of heat"),
             "pagesnoop advise and pagesnoop maps still give reasons; nothing was changed");
-    if (promote_ranges(promotion, sampling) || !changed_anything(promotion))
-        return NULL;
 
-    struct session_options again = *sampling;
-    again.repeats = true;
-    AUTO_ERROR struct error *error = advisor_sample(&run->after, &again);
-    if (error) {
-        notify(sampling->listener, NOTICE_WARNING, "cannot sample again: %s", error->message);
-        return NULL;
+    changer_allow(&changer, limits.max_extra, run->before.advice.resident);
+    AUTO(promoter_deinit) struct promoter promoter = {promotion, .changer = &changer};
+    order_blocks(promotion->advice, &promoter.blocks);
+    bool has_after = !promote_blocks(&promoter, sampling->listener) &&
+                     sample_again(&promoter, *sampling, &run->after);
+    if (changer.allowance.is_pressed) {
+        back_out(&promoter);
+    } else if (has_after) {
+        advisor_conclude(&run->after, &plan);
+        promotion->after = &run->after.overview.summary;
     }
-    advisor_conclude(&run->after, &plan);
-    promotion->after = &run->after.overview.summary;
+    list_attempts(&promoter);
     return NULL;
 }

@@ -9,7 +9,8 @@
 #include <sys/signalfd.h>
 
 enum {
-    PROGRESS_INTERVAL_MS = 250
+    PROGRESS_INTERVAL_MS = 250,
+    WATCH_INTERVAL_MS = 25
 };
 
 // sudo and timeout can deliver one signal twice.
@@ -100,13 +101,18 @@ struct error *session_run(struct session *session, struct sink *sink)
     TRY(session_stream(session, sink));
     struct pollfd watched[] = {{.fd = session->signal_fd, .events = POLLIN},
                                {.fd = capture_ended_fd(session->capture), .events = POLLIN}};
+    const struct session_options *options = session->options;
+    int timeout = options->should_stop ? WATCH_INTERVAL_MS : PROGRESS_INTERVAL_MS;
     for (;;) {
-        if (poll(watched, ARRAY_SIZE(watched), PROGRESS_INTERVAL_MS) <= 0)
+        if (poll(watched, ARRAY_SIZE(watched), timeout) <= 0)
             show_progress(session);
         else if (watched[1].revents)
             break;
         else
             obey_signal(session);
+        if (options->should_stop &&
+            options->should_stop(options->context, capture_progress(session->capture)))
+            break;
     }
     session->interrupted |= watched[0].revents != 0;
     struct error *error = capture_finish(session->capture, &session->result);

@@ -1,5 +1,5 @@
 // The trial of a running process: choose, switch in rounds, put back.
-#include "pagesnoop/actions/promoter.h"
+#include "actions/guardian.h"
 #include "pagesnoop/actions/trial.h"
 #include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/base/clock.h"
@@ -21,29 +21,30 @@ struct trial {
     struct advice *advice;
     struct trial_result *result;
     uint64_t start;
+    struct changer changer;
     struct switcher switcher;
+    struct restoration restoration;
+    struct guardian guardian;
     struct counters counters;
     struct round_profile profile;
     struct rounds rounds;
-    uint64_t holes; // bytes, in the blocks as they were found
 };
 
 static void trial_deinit(struct trial *trial)
 {
+    guardian_dismiss(&trial->guardian);
     rounds_deinit(&trial->rounds);
     round_profile_deinit(&trial->profile);
     counters_deinit(&trial->counters);
+    restoration_deinit(&trial->restoration);
     switcher_deinit(&trial->switcher);
+    changer_deinit(&trial->changer);
 }
 
 static struct error *choose_measure(struct trial *trial)
 {
-    const struct target *target = &trial->options->session.capture.target;
     pid_vector family = {0};
-    VECTOR_FOR_EACH(pid, &target->pids)
-        VECTOR_PUSH(&family, *pid);
-    if (!target->no_children)
-        tasks_add_descendants(&family);
+    changer_list_family(&trial->changer, &family);
     struct error *error = counters_init(&trial->counters, &family, !trial->options->progress);
     VECTOR_FREE(&family);
     trial->rounds.measure = trial->options->progress             ? MEASURE_COMMAND
@@ -56,49 +57,6 @@ static bool samples_time(const struct trial *trial)
 {
     return catalog_event(trial->advice->catalog, trial->advice->heat->event)->meaning ==
            MEANING_CPU_TIME;
-}
-
-// The first collapse is promote's, with all its checks. Only what that made huge takes part.
-static struct error *collapse_first(struct trial *trial)
-{
-    struct switcher *switcher = &trial->switcher;
-    VECTOR_FOR_EACH(range, &trial->advice->ranges) {
-        bool is_shared = false;
-        if (range->collapsible)
-            TRY(switcher_is_shared(switcher, (pid_t)range->sampled->subject.pid, range->start,
-                                   range->end, &is_shared));
-        if (is_shared)
-            return error_hint(
-                error_new("the target has just forked, and shares its memory; nothing was changed"),
-                "try again when the child has ended");
-    }
-    AUTO(promotion_deinit) struct promotion promotion = {.advice = trial->advice};
-    bool interrupted = promote_ranges(&promotion, &trial->options->session);
-    switcher->is_huge = true;
-    VECTOR_FOR_EACH(attempt, &promotion.attempts) {
-        for (uint64_t address = attempt->start;
-             attempt->range->collapsible && address < attempt->end; address += machine_pmd_size()) {
-            struct tried_block *block =
-                switcher_find(switcher, attempt->range->sampled->subject.pid, address);
-            block->is_changed = true;
-            if (attempt->outcome != OUTCOME_PROMOTED && attempt->outcome != OUTCOME_UNVERIFIED)
-                switcher_drop(switcher, block);
-        }
-    }
-    if (interrupted)
-        return error_errno(EINTR, "the trial was cut short");
-    for (enum outcome outcome = OUTCOME_MEMORY_LIMIT; outcome < OUTCOME_COUNT; outcome++) {
-        uint64_t bytes = promotion_bytes(&promotion, outcome);
-        if (bytes && !switcher->active)
-            return error_new("no block could be collapsed: %s", outcome_infos[outcome].meaning);
-        if (bytes)
-            trial_caution(trial->result, "%s took no part: %s.", format_size(bytes).text,
-                          outcome_infos[outcome].meaning);
-    }
-    return switcher->active
-               ? NULL
-               : error_new(
-                     "the ranges became huge by themselves; --split tells what that is worth");
 }
 
 static void show_progress(const struct trial *trial)
@@ -124,13 +82,10 @@ static struct error *run_rounds(struct trial *trial)
     if (rounds->measure == MEASURE_PROFILE && !samples_time(trial))
         return error_hint(error_new("there is no way to measure this target's progress"),
                           "give --progress, or --source timer");
-    if (!trial->options->split)
-        TRY(collapse_first(trial));
-    trial->result->range_bytes = trial->switcher.active * machine_pmd_size();
-    trial->holes = trial->result->range_bytes - switcher_resident(&trial->switcher, true);
     uint64_t end = trial->start + trial->options->session.capture.duration;
     while (rounds->pairs.count < FEWEST_LIVE_PAIRS || clock_now() + rounds->length < end) {
         show_progress(trial);
+        restoration_note_children(&trial->restoration);
         TRY(rounds_add_pair(rounds));
     }
     return NULL;
@@ -148,28 +103,29 @@ static char *lasting_fix(const struct advice *advice)
     return NULL;
 }
 
+static void name_omissions(struct trial *trial)
+{
+    for (enum outcome reason = 0; reason < OUTCOME_COUNT; reason++) {
+        struct omission omission = trial->switcher.omissions[reason];
+        if (!omission.bytes)
+            continue;
+        AUTO_FREE char *share = share_of_time(trial->advice, omission.weight);
+        trial_caution(trial->result, "%s (%s) was left out: %s.", format_size(omission.bytes).text,
+                      share, outcome_infos[reason].meaning);
+        trial->result->omitted_bytes += omission.bytes;
+    }
+}
+
 static void add_cautions(struct trial *trial)
 {
     struct trial_result *result = trial->result;
-    uint64_t dropped = result->range_bytes - trial->switcher.active * machine_pmd_size();
+    name_omissions(trial);
     if (trial->rounds.spoiled)
         trial_caution(result,
                       "Pairs of rounds that were left out, as the target rested, its count fell or "
                       "its pages did "
                       "not stay as they were set: %u.",
                       trial->rounds.spoiled);
-    if (dropped > result->range_bytes / 20)
-        trial_caution(result,
-                      "%s dropped out on the way, as the target freed it or the kernel changed its "
-                      "pages. The gain is that of the rest.",
-                      format_size(dropped).text);
-    uint64_t zeros = switcher_zeros(&trial->switcher);
-    if (zeros > result->range_bytes / 10)
-        trial_caution(result,
-                      "%s of the ranges holds only zeros, which the kernel gives up when it splits "
-                      "a huge page. If the target uses that memory, the speed on base pages is not "
-                      "its usual one. pagesnoop trial -- COMMAND measures without a split.",
-                      format_size(zeros).text);
     if (result->against_start.known)
         trial_caution(result,
                       "Switched back, the target ran %.2f times as fast as before the first "
@@ -186,10 +142,15 @@ static void conclude(struct trial *trial)
     struct trial_result *result = trial->result;
     const struct rounds *rounds = &trial->rounds;
     struct round_samples huge = rounds_samples(rounds, true), base = rounds_samples(rounds, false);
+    uint64_t extra = 0;
+    VECTOR_FOR_EACH(block, &trial->switcher.blocks) {
+        result->range_bytes += block->was_changed ? machine_pmd_size() : 0;
+        extra += block->extra;
+    }
     struct variant variant = {
         .name = "huge",
         .huge_percent = cell_percent(huge.tried + huge.huge, huge.tried + huge.huge + huge.base),
-        .extra_bytes = trial->options->split ? CELL_EMPTY : cell_number(trial->holes),
+        .extra_bytes = trial->options->split ? CELL_EMPTY : cell_number(extra),
         .fix = trial->options->split ? NULL : lasting_fix(trial->advice),
     };
     result->measure = rounds->measure;
@@ -226,21 +187,38 @@ static void put_back(struct trial *trial)
         trial_caution(result, "The ranges could not be made huge again, so they were not kept.");
     }
     notify(trial->listener, NOTICE_PROGRESS, "putting the pages back");
-    struct leftovers left = switcher_restore(switcher);
-    result->unrestored_bytes = left.changed;
-    result->filled_bytes = left.filled;
-    if (left.changed)
-        notify(trial->listener, NOTICE_WARNING, "%s could not be put back, and stays on %s",
-               format_size(left.changed).text,
-               switcher->starts_huge
-                   ? "base pages: no huge page was free, or it is shared now; khugepaged may "
-                     "collapse it later"
-                   : "huge pages: it is now shared with a child, locked or pinned");
-    if (left.filled >= machine_pmd_size())
-        notify(trial->listener, NOTICE_WARNING,
-               "%s more of the ranges is resident than before: the target has touched it, or this "
-               "kernel keeps the holes that a huge page filled (before Linux 6.12)",
-               format_size(left.filled).text);
+    result->aftermath = restoration_run(&trial->restoration);
+}
+
+static void tell_aftermath(const struct trial *trial, const char *lead)
+{
+    const struct aftermath *aftermath = &trial->result->aftermath;
+    AUTO_FREE char *text = aftermath_describe(aftermath, trial->options->split);
+    if (!aftermath->is_gone)
+        notify(trial->listener, aftermath_is_clean(aftermath) ? NOTICE_NOTE : NOTICE_WARNING,
+               "%s%s", lead, text);
+}
+
+static bool changed_anything(const struct trial *trial)
+{
+    VECTOR_FOR_EACH(block, &trial->switcher.blocks)
+        if (block->was_changed || block->is_changed)
+            return true;
+    return false;
+}
+
+static void watch_children(void *trial)
+{
+    restoration_note_children(&((struct trial *)trial)->restoration);
+}
+
+static void rescue(void *context)
+{
+    struct trial *trial = context;
+    if (!changed_anything(trial))
+        return;
+    trial->result->aftermath = restoration_run(&trial->restoration);
+    tell_aftermath(trial, "the trial was killed, and its guardian took over: ");
 }
 
 static void do_nothing(int signal)
@@ -280,6 +258,9 @@ static struct error *measure(struct trial *trial)
     if (!error)
         conclude(trial);
     put_back(trial);
+    guardian_dismiss(&trial->guardian);
+    if (error && changed_anything(trial))
+        tell_aftermath(trial, "");
     notify_progress_end(trial->listener);
     trial->result->duration = clock_now() - trial->start;
     session_close(&session);
@@ -293,11 +274,12 @@ static struct error *survey(const struct trial_options *options, struct advisor 
     uint64_t duration = min_u64(max_u64(sampling.capture.duration / 10, SECOND), LONGEST_SURVEY);
     sampling.capture.duration = duration;
     sample_densely(&sampling.capture.sampling);
-    TRY(advisor_sample(advisor, &sampling));
+    TRY(advisor_survey(advisor, &sampling));
     if (advisor->interrupted)
         return error_new("interrupted: nothing was changed");
-    advisor_conclude(advisor, &(struct advice_options){
-                                  .budget = options->budget, .to_collapse = true, .to_undo = true});
+    advisor_conclude(advisor, &(struct advice_options){.budget = options->limits.budget,
+                                                       .to_collapse = true,
+                                                       .to_undo = true});
     if (advisor->result.progress.elapsed < duration * 9 / 10)
         return error_hint(error_new("the target exited before the trial began"),
                           "for a program that runs to an end: pagesnoop trial -- COMMAND");
@@ -311,27 +293,41 @@ static struct error *survey(const struct trial_options *options, struct advisor 
         "pagesnoop advise -p PID samples for longer, and says what is missing");
 }
 
+static struct error *choose_blocks(struct trial *trial)
+{
+    changer_allow(&trial->changer, trial->options->limits.max_extra, trial->advice->resident);
+    if (trial->options->split)
+        return choose_huge_blocks(trial->advice, &trial->switcher);
+    AUTO(promotion_deinit) struct promotion plan = {.advice = trial->advice};
+    promotion_plan_trial(&plan, &trial->changer);
+    return choose_planned_blocks(&plan, &trial->switcher);
+}
+
 struct error *trial_of_process(const struct trial_options *options, struct advisor *advisor,
                                struct trial_result *result)
 {
+    const struct target *target = &options->session.capture.target;
     AUTO(trial_deinit)
-    struct trial trial = {options,          options->session.listener,
-                          &advisor->advice, result,
-                          clock_now(),      .switcher.starts_huge = options->split};
+    struct trial trial = {options,
+                          options->session.listener,
+                          &advisor->advice,
+                          result,
+                          clock_now(),
+                          .changer = {.roots = &target->pids, .no_children = target->no_children},
+                          .switcher = {&trial.changer, .starts_huge = options->split}};
     trial.rounds = (struct rounds){
         &trial.switcher, &trial.profile, &trial.counters, .command = options->progress,
         .length =
             min_u64(max_u64(options->session.capture.duration / 80, SHORTEST_ROUND), USUAL_ROUND)};
     result->started_huge = options->split;
-    if (options->split)
-        notify(trial.listener, NOTICE_WARNING,
-               "--split breaks up huge pages, and they may not come back if memory is short or "
-               "fragmented; Ctrl-C ends the trial");
+    TRY(changer_lock(&trial.changer));
     TRY(survey(options, advisor));
     if (!options->split && advisor->advice.verdict != VERDICT_PROMOTE)
         return NULL;
-    TRY(options->split ? choose_huge_blocks(trial.advice, &trial.switcher)
-                       : choose_advised_blocks(trial.advice, &trial.switcher, result));
+    TRY(choose_blocks(&trial));
+    TRY(switcher_seal(&trial.switcher));
+    restoration_init(&trial.restoration, &trial.switcher);
+    TRY(guardian_start(&trial.guardian, (struct guardian_duties){watch_children, rescue, &trial}));
     TRY(choose_measure(&trial));
     return measure(&trial);
 }

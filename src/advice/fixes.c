@@ -278,7 +278,7 @@ static void fix_cold(struct fix *fix, const struct subject *subject)
 {
     const struct mapping_snapshot *mapping = subject->mapping;
     if (!runtime_refuse(fix, subject) &&
-               (mapping_has_flag(mapping, "hg") || !deploy_unit_switch(fix, subject, "madvise"))) {
+        (mapping_has_flag(mapping, "hg") || !deploy_unit_switch(fix, subject, "madvise"))) {
         fix_add_step(fix, NULL, "%s, and compare resident memory and speed",
                      mapping_has_flag(mapping, "hg")
                          ? "Restart it without the setting or the madvise call that asks for huge "

@@ -6,17 +6,20 @@
 #include "cli/ui.h"
 #include "pagesnoop/actions/promoter.h"
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/units.h"
 #include "pagesnoop/output/promotion_text.h"
 
 #define DEFAULT_DURATION (5 * SECOND)
 
 enum {
     OPTION_NO_CHILDREN = KEYS_COMMAND,
-    OPTION_DRY_RUN
+    OPTION_DRY_RUN,
+    OPTION_LIMIT
 };
 
 struct promote_options {
-    struct budget_options budget;
+    struct change_limits limits;
+    uint64_t rows;
     struct session_options session;
     struct output_options output;
     bool dry_run;
@@ -26,6 +29,7 @@ static const struct argp_option promote_option_list[] = {
     {"pid", 'p', "PID,...", 0, "These processes and their descendants", 0},
     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the descendants", 0},
     {"dry-run", OPTION_DRY_RUN, NULL, 0, "Sample and choose, but change nothing", 0},
+    {"limit", OPTION_LIMIT, "N", 0, "Print the first N rows", 0},
     {0},
 };
 
@@ -35,7 +39,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     struct target *target = &options->session.capture.target;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &options->budget;
+        state->child_inputs[0] = &options->limits;
         state->child_inputs[1] = &options->output;
         state->child_inputs[2] = state->child_inputs[3] = &options->session.capture;
         state->child_inputs[4] = &options->session.of_code;
@@ -54,6 +58,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_DRY_RUN:
         options->dry_run = true;
         break;
+    case OPTION_LIMIT:
+        option_check("--limit", parse_count(text, &options->rows));
+        break;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -61,14 +68,14 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child promote_children[] = {
-    {&budget_argp, 0, NULL, 0},   {&output_argp, 0, NULL, 0}, {&duration_argp, 0, NULL, 0},
-    {&sampling_argp, 0, NULL, 0}, {&code_argp, 0, NULL, 0},   {0},
+    {&change_limits_argp, 0, NULL, 0}, {&output_argp, 0, NULL, 0}, {&duration_argp, 0, NULL, 0},
+    {&sampling_argp, 0, NULL, 0},      {&code_argp, 0, NULL, 0},   {0},
 };
 
 static const struct argp promote_argp = {
     .options = promote_option_list,
     .parser = parse_option,
-    .args_doc = "-p PID --budget SIZE",
+    .args_doc = "-p PID",
     .doc = "Put the hottest ranges of a running process on huge pages, with no restart. It samples "
            "before and after, for 5 s each unless --duration says otherwise. The change "
            "stays. It needs CAP_SYS_NICE.",
@@ -96,10 +103,10 @@ static struct error *promote_and_print(struct promote_options *options)
     TRY(output_open(&output, &options->output));
     AUTO(promote_run_deinit) struct promote_run run;
     promote_run_init(&run, options->dry_run);
-    struct error *error = promote(&options->session, options->budget.budget, &run);
+    struct error *error = promote(&options->session, options->limits, &run);
     if (!error)
         print_result(&output.printer, &run.promotion,
-                     run.promotion.after ? &run.after.advice : NULL, options->budget.limit);
+                     run.promotion.after ? &run.after.advice : NULL, options->rows);
     if (!error && output.printer.format == FORMAT_CSV)
         ui_note_verdict(&run.before.advice);
     return output_close(&output, error) ?: promotion_judge(&run.promotion);
@@ -110,7 +117,7 @@ static int run_promote(const struct command *command, int argc, char **argv)
     struct promote_options options = {.session.listener = &ui_listener};
     struct capture_options *capture = &options.session.capture;
     command_parse(command, argc, argv, &options);
-    option_check(NULL, check_collapse_options("promote", capture, options.budget.budget));
+    option_check(NULL, check_collapse_options("promote", capture, options.limits.budget));
     capture->counts_dtlb_misses = true;
     capture->duration = capture->duration ?: DEFAULT_DURATION;
     int status = ui_status(promote_and_print(&options));

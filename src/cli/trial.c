@@ -21,7 +21,6 @@ enum {
 
 enum {
     OPTION_NO_CHILDREN = KEYS_COMMAND,
-    OPTION_BUDGET,
     OPTION_PROGRESS,
     OPTION_KEEP,
     OPTION_SPLIT,
@@ -36,7 +35,6 @@ struct trial_arguments {
 static const struct argp_option trial_option_list[] = {
     {"pid", 'p', "PID,...", 0, "These processes and their descendants", 0},
     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the descendants", 0},
-    {"budget", OPTION_BUDGET, "SIZE", 0, "The most memory to switch, such as 512M", 0},
     {"progress", OPTION_PROGRESS, "COMMAND", 0,
      "A shell command that prints a growing count of work done", 0},
     {"keep", OPTION_KEEP, NULL, 0, "Leave the ranges huge if that is faster", 0},
@@ -47,7 +45,8 @@ static const struct argp_option trial_option_list[] = {
 
 static struct error *check_command_options(const struct trial_options *options)
 {
-    const char *misplaced = options->budget                               ? "--budget"
+    const char *misplaced = options->limits.budget                        ? "--budget"
+                            : options->limits.max_extra.known             ? "--max-extra"
                             : options->progress                           ? "--progress"
                             : options->keep                               ? "--keep"
                             : options->split                              ? "--split"
@@ -65,9 +64,8 @@ static struct error *check_options(const struct trial_options *options)
 {
     const struct target *target = &options->session.capture.target;
     if (!target->command == !target->pids.count)
-        return error_hint(
-            error_usage("trial needs either a process or a command"),
-            "try: pagesnoop trial -p PID --budget 512M\nor:  pagesnoop trial -- COMMAND...");
+        return error_hint(error_usage("trial needs either a process or a command"),
+                          "try: pagesnoop trial -p PID\nor:  pagesnoop trial -- COMMAND...");
     if (target->command)
         return check_command_options(options);
     if (options->runs)
@@ -78,7 +76,7 @@ static struct error *check_options(const struct trial_options *options)
             "--keep cannot be combined with --split, which always puts the huge pages back");
     if (options->progress && !options->progress[strspn(options->progress, " \t\n")])
         return error_usage("--progress needs a command");
-    return check_collapse_options("trial", &options->session.capture, options->budget);
+    return check_collapse_options("trial", &options->session.capture, options->limits.budget);
 }
 
 static struct error *parse_runs(const char *text, uint64_t *runs)
@@ -100,6 +98,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         state->child_inputs[0] = &arguments->output;
         state->child_inputs[1] = state->child_inputs[2] = &options->session.capture;
         state->child_inputs[3] = &options->session.of_code;
+        state->child_inputs[4] = &options->limits;
         break;
     case ARGP_KEY_ARG:
         if (state->quoted || !target->pids.count) {
@@ -115,9 +114,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_NO_CHILDREN:
         target->no_children = true;
-        break;
-    case OPTION_BUDGET:
-        option_check("--budget", parse_budget(text, &options->budget));
         break;
     case OPTION_PROGRESS:
         options->progress = text;
@@ -138,17 +134,15 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child trial_children[] = {
-    {&html_output_argp, 0, NULL, 0},
-    {&duration_argp, 0, NULL, 0},
-    {&sampling_argp, 0, NULL, 0},
-    {&code_argp, 0, NULL, 0},
-    {0},
+    {&html_output_argp, 0, NULL, 0},   {&duration_argp, 0, NULL, 0},
+    {&sampling_argp, 0, NULL, 0},      {&code_argp, 0, NULL, 0},
+    {&change_limits_argp, 0, NULL, 0}, {0},
 };
 
 static const struct argp trial_argp = {
     .options = trial_option_list,
     .parser = parse_option,
-    .args_doc = "-p PID --budget SIZE\n-- COMMAND...",
+    .args_doc = "-p PID\n-- COMMAND...",
     .doc = "Measure how much faster a program runs on huge pages. A running process has its "
            "hottest ranges switched back and forth for a minute, and is then left as it was; that "
            "needs CAP_SYS_NICE. A COMMAND is run many times, with each setting that gives it other "
@@ -192,6 +186,11 @@ static struct error *run_and_print(const struct trial_options *options, struct a
     if (error && !verdict_is_ranked(advisor->advice.verdict))
         ui_note_verdict(&advisor->advice);
     TRY(error);
+    // Text says it anyway.
+    if (printer->format != FORMAT_TEXT && !aftermath_is_clean(&result.aftermath)) {
+        AUTO_FREE char *end = aftermath_describe(&result.aftermath, result.started_huge);
+        ui_warn("%s", end);
+    }
     if (printer->format == FORMAT_TEXT) {
         print_trial(printer, options, &result, &advisor->advice);
     } else if (printer->format == FORMAT_HTML) {

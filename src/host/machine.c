@@ -1,5 +1,6 @@
 #include "pagesnoop/host/machine.h"
 
+#include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/file.h"
 
 #include <unistd.h>
@@ -45,4 +46,14 @@ struct error *machine_online_cpus(struct cpu_list *cpus)
 struct error *machine_present_cpus(struct cpu_list *cpus)
 {
     return cpu_list_read("/sys/devices/system/cpu/present", cpus);
+}
+
+bool machine_has_several_nodes(void)
+{
+    static _Atomic int answer; // 1 for no, 2 for yes
+    if (!answer) {
+        AUTO_FREE char *nodes = file_read(AT_FDCWD, "/sys/devices/system/node/has_memory", NULL);
+        answer = nodes && strpbrk(nodes, ",-") ? 2 : 1;
+    }
+    return answer == 2;
 }

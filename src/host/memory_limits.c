@@ -1,6 +1,7 @@
 #include "pagesnoop/host/memory_limits.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/host/cgroups.h"
 #include "pagesnoop/host/fields.h"
@@ -9,6 +10,12 @@
 
 #include <inttypes.h>
 #include <string.h>
+
+#define MACHINE_RESERVE (256 * MIB)
+
+enum {
+    RESERVE_DIVISOR = 20 // this part of a limit is never ours to use
+};
 
 // A process's cgroup in the hierarchy that holds one controller.
 struct cgroup_folder {
@@ -73,22 +80,36 @@ static uint64_t room(uint64_t limit, uint64_t used)
     return limit - min_u64(used, limit);
 }
 
-static void weigh_memory_limit(const struct cgroup_folder *cgroup, struct memory_limits *limits)
+// Of one cgroup with a limit, in bytes and without its inactive page cache.
+struct usage {
+    uint64_t limit, used, peak;
+};
+
+static bool read_usage(const struct cgroup_folder *cgroup, struct usage *usage)
 {
     bool old = cgroup->version1;
     struct optional limit =
         old ? read_bytes(cgroup, "memory.limit_in_bytes")
             : lower(read_bytes(cgroup, "memory.max"), read_bytes(cgroup, "memory.high"));
     if (!limit.known)
-        return;
+        return false;
     uint64_t used = read_bytes(cgroup, old ? "memory.usage_in_bytes" : "memory.current").value;
+    uint64_t peak = read_bytes(cgroup, old ? "memory.max_usage_in_bytes" : "memory.peak").value;
     AUTO_FREE char *path = xasprintf("%s/memory.stat", cgroup->folder);
     AUTO_FREE char *stat = file_read(AT_FDCWD, path, NULL);
-    used = room(used, field_in_text(stat, old ? "total_inactive_file" : "inactive_file").value);
-    if (!limits->limit.known ||
-        room(limit.value, used) < room(limits->limit.value, limits->used.value)) {
-        limits->limit = limit;
-        limits->used = optional_of(used);
+    uint64_t cache = field_in_text(stat, old ? "total_inactive_file" : "inactive_file").value;
+    *usage = (struct usage){limit.value, room(used, cache), room(peak, cache)};
+    return true;
+}
+
+static void weigh_memory_limit(const struct cgroup_folder *cgroup, struct memory_limits *limits)
+{
+    struct usage usage;
+    if (read_usage(cgroup, &usage) &&
+        (!limits->limit.known ||
+         room(usage.limit, usage.used) < room(limits->limit.value, limits->used.value))) {
+        limits->limit = optional_of(usage.limit);
+        limits->used = optional_of(usage.used);
     }
 }
 
@@ -119,4 +140,43 @@ void memory_limits_read(const struct mounts *mounts, pid_t tid, struct memory_li
 void memory_limits_deinit(struct memory_limits *limits)
 {
     free(TAKE(limits->cgroup));
+}
+
+static void narrow(struct headroom *headroom, struct usage usage, uint64_t reserve, uint64_t swing)
+{
+    int64_t now = (int64_t)(usage.limit - reserve) - (int64_t)usage.used;
+    int64_t at_peak = now - (int64_t)max_u64(room(usage.peak, usage.used), swing);
+    headroom->now = now < headroom->now ? now : headroom->now;
+    headroom->at_peak = at_peak < headroom->at_peak ? at_peak : headroom->at_peak;
+}
+
+struct headroom headroom_find(const struct mounts *mounts, const char *membership, uint64_t swing)
+{
+    struct headroom headroom = {INT64_MAX, INT64_MAX};
+    AUTO_FREE char *meminfo = file_read(AT_FDCWD, "/proc/meminfo", NULL);
+    struct usage usage = {.limit = field_in_text(meminfo, "MemTotal").value};
+    usage.used = room(usage.limit, field_in_text(meminfo, "MemAvailable").value);
+    narrow(&headroom, usage, min_u64(usage.limit / RESERVE_DIVISOR, MACHINE_RESERVE), swing);
+
+    AUTO(cgroup_folder_deinit)
+    struct cgroup_folder memory = find_folder(mounts, membership, "memory");
+    for (bool more = memory.folder; more; more = go_up(&memory))
+        if (read_usage(&memory, &usage))
+            narrow(&headroom, usage, usage.limit / RESERVE_DIVISOR, swing);
+    return headroom;
+}
+
+struct memory_stalls memory_stalls_find(const struct mounts *mounts, const char *membership)
+{
+    AUTO(cgroup_folder_deinit)
+    struct cgroup_folder memory = find_folder(mounts, membership, "memory");
+    AUTO_FREE char *path = memory.folder ? xasprintf("%s/memory.pressure", memory.folder) : NULL;
+    AUTO_FREE char *own = path ? file_read(AT_FDCWD, path, NULL) : NULL;
+    AUTO_FREE char *text = TAKE(own) ?: file_read(AT_FDCWD, "/proc/pressure/memory", NULL);
+    const char *recent = text ? strstr(text, "avg10=") : NULL;
+    const char *total = text ? strstr(text, "total=") : NULL;
+    if (!recent || !total)
+        return (struct memory_stalls){0};
+    return (struct memory_stalls){strtoull(strchr(total, '=') + 1, NULL, 10) * MICROSECOND,
+                                  strtod(strchr(recent, '=') + 1, NULL) / 100};
 }

@@ -30,7 +30,8 @@ static void add_process(struct resident_sum *sum, const struct process_snapshot 
     process->largest = max_u64(process->largest, snapshot->resident);
     process->is_near_largest = snapshot->resident >= process->largest - process->largest / 16;
     if (process->is_near_largest)
-        process->resident = snapshot->resident - min_u64(snapshot->resident, snapshot->others_share);
+        process->resident =
+            snapshot->resident - min_u64(snapshot->resident, snapshot->others_share);
 }
 
 // Relatives have their private mappings at the same addresses.

@@ -15,50 +15,48 @@ static enum tone outcome_tone(enum outcome outcome)
 }
 
 // Resident memory before and after would not tell: the program grows and shrinks meanwhile.
-static void print_price(struct printer *printer, const struct promotion *promotion,
-                        enum outcome outcome)
+static void print_done(struct printer *printer, const struct promotion *promotion,
+                       struct advised_range done)
 {
-    double weight = 0;
-    struct optional extra = optional_of(0);
-    VECTOR_FOR_EACH(attempt, &promotion->attempts) {
-        if (attempt->outcome != outcome)
-            continue;
-        struct advised_range part =
-            advised_range_part(attempt->range, attempt->start, attempt->end);
-        weight += part.small_weight;
-        extra = optional_sum(extra, part.extra);
-    }
-    AUTO_FREE char *price = extra.value ? xasprintf("; filling their holes takes at most %s",
-                                                    format_size(extra.value).text)
-                                        : xstrdup(extra.known ? ", and had no holes to fill" : "");
-    print_item(printer, TONE_PLAIN, "", "These blocks took %.0f%% of the small-page samples%s.",
-               cell_percent(weight, promotion->advice->heat->small.weight).real, price);
+    const struct advice *advice = promotion->advice;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "%s", format_size(done.bytes).text);
+    if (advice->options.budget)
+        buffer_printf(&text, " of a budget of %s", format_size(advice->options.budget).text);
+    print_item(printer, TONE_BOLD, "",
+               promotion->dry_run ? "Would promote %s. Nothing was changed."
+                                  : "Promoted %s, and saw each block huge.",
+               buffer_text(&text));
+    AUTO_FREE char *price =
+        done.extra.value
+            ? xasprintf("at most %s more memory, of the %s allowed",
+                        format_size(done.extra.value).text, format_size(promotion->max_extra).text)
+            : xstrdup("no more memory");
+    print_item(printer, TONE_PLAIN, "",
+               "These blocks took %.0f%% of the small-page samples, and cost %s.",
+               cell_percent(done.small_weight, advice->heat->small.weight).real, price);
 }
 
 static void print_outcomes(struct printer *printer, const struct promotion *promotion)
 {
-    const struct advice *advice = promotion->advice;
     enum outcome aim = promotion->dry_run ? OUTCOME_DRY_RUN : OUTCOME_PROMOTED;
-    struct short_text budget = format_size(advice->options.budget);
-    uint64_t bytes = promotion_bytes(promotion, aim);
-    if (!bytes)
+    struct advised_range done = promotion_sum(promotion, aim);
+    if (done.bytes)
+        print_done(printer, promotion, done);
+    else
         print_item(printer, TONE_BOLD, "", "Nothing %s promoted.",
                    promotion->dry_run ? "would be" : "was");
-    else if (promotion->dry_run)
-        print_item(printer, TONE_BOLD, "",
-                   "Would promote %s of a budget of %s. Nothing was changed.",
-                   format_size(bytes).text, budget.text);
-    else
-        print_item(printer, TONE_BOLD, "",
-                   "Promoted %s of a budget of %s, and saw each block huge.",
-                   format_size(bytes).text, budget.text);
-    if (bytes)
-        print_price(printer, promotion, aim);
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-        bytes = promotion_bytes(promotion, outcome);
-        if (bytes && outcome != aim)
-            print_item(printer, outcome_tone(outcome), "  ", "%s %s: %s.", format_size(bytes).text,
-                       outcome_infos[outcome].name, outcome_infos[outcome].meaning);
+        struct advised_range rest = promotion_sum(promotion, outcome);
+        if (!rest.bytes || outcome == aim)
+            continue;
+        AUTO_FREE char *share = share_of_time(promotion->advice, rest.small_weight);
+        AUTO_FREE char *cure = outcome == OUTCOME_MAX_EXTRA
+                                   ? max_extra_advice(done.extra.value + rest.extra.value)
+                                   : NULL;
+        print_item(printer, outcome_tone(outcome), "  ", "%s %s (%s): %s%s%s.",
+                   format_size(rest.bytes).text, outcome_infos[outcome].name, share,
+                   outcome_infos[outcome].meaning, cure ? "; " : "", cure ?: "");
     }
 }
 
@@ -69,8 +67,7 @@ static void print_attempts(struct printer *printer, const struct promotion *prom
     table_add_columns(&table, &(struct column){.name = "result", .type = CELL_TEXT}, 1);
     for (size_t i = 0; i < promotion->attempts.count; i++) {
         const struct attempt *attempt = &promotion->attempts.items[i];
-        struct advised_range part =
-            advised_range_part(attempt->range, attempt->start, attempt->end);
+        struct advised_range part = attempt_part(attempt);
         struct cell *result =
             range_text_add_row(&table, promotion->advice, &part) + RANGE_TEXT_COLUMNS;
         *result = cell_text(outcome_infos[attempt->outcome].name);

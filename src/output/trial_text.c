@@ -147,15 +147,13 @@ void print_process_trial(struct printer *printer, const struct trial_result *res
     print_blank_line(printer);
     print_item(printer, TONE_PLAIN, "Measure: ", "%s", measure_limits[result->measure]);
     print_cautions(printer, result);
+    AUTO_FREE char *end = aftermath_describe(&result->aftermath, result->started_huge);
     if (result->was_kept)
         print_item(printer, TONE_PLAIN, "Now:     ",
                    "the ranges stay huge, until the memory is freed or the program restarts.");
-    else if (result->unrestored_bytes)
-        print_item(printer, TONE_BAD, "Now:     ", "%s could not be put back.",
-                   format_size(result->unrestored_bytes).text);
     else
-        print_item(printer, TONE_PLAIN, "Now:     ", "the ranges are back on %s pages.",
-                   result->started_huge ? "huge" : "base");
+        print_item(printer, aftermath_is_clean(&result->aftermath) ? TONE_PLAIN : TONE_WARN,
+                   "Now:     ", "%s.", end);
     if (variant->speedup.verdict != SPEED_FASTER || result->started_huge)
         return;
     print_runtime_cautions(printer, advice);

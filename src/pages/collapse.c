@@ -2,10 +2,10 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/memory_limits.h"
-#include "pagesnoop/pages/pagemap.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -15,9 +15,9 @@
 enum {
     ATTEMPTS = 4,
     SPLIT_ATTEMPTS = 400,
-
     RETRY_MICROSECONDS = 2000,
-    RESERVE_DIVISOR = 20 // this part of a cgroup's limit is left to the process
+    SCATTERED_PAGES = 16,
+    MOST_NODES = 1024
 };
 
 static int advise(int pidfd, uint64_t address, uint64_t size, int advice)
@@ -65,7 +65,6 @@ struct error *collapser_init(struct collapser *collapser, pid_t pid)
     collapser->pagemap = pagemap_open(pid);
     if (collapser->pagemap < 0)
         return explain(pid, errno);
-    mounts_read(0, &collapser->mounts);
     return NULL;
 }
 
@@ -73,7 +72,6 @@ void collapser_deinit(struct collapser *collapser)
 {
     close_fd(&collapser->pidfd);
     close_fd(&collapser->pagemap);
-    mounts_deinit(&collapser->mounts);
 }
 
 static bool keep_run(const struct page_run *run, void *kept)
@@ -90,23 +88,6 @@ static bool is_huge(const struct collapser *collapser, uint64_t address)
     return run.huge && !run.zero;
 }
 
-// The huge page is charged before the base pages are freed, so even a full block needs room.
-static bool has_room(const struct collapser *collapser)
-{
-    AUTO(memory_limits_deinit) struct memory_limits limits = {0};
-    memory_limits_read(&collapser->mounts, collapser->pid, &limits);
-    uint64_t reserve = limits.limit.value / RESERVE_DIVISOR;
-    return !limits.limit.known ||
-           limits.used.value + machine_pmd_size() + reserve <= limits.limit.value;
-}
-
-static bool has_limit(const struct collapser *collapser)
-{
-    AUTO(memory_limits_deinit) struct memory_limits limits = {0};
-    memory_limits_read(&collapser->mounts, collapser->pid, &limits);
-    return limits.limit.known;
-}
-
 static bool is_mapped(const struct collapser *collapser, uint64_t address)
 {
     struct page_run run = {0};
@@ -121,13 +102,50 @@ static bool is_refused(char *block, uint64_t size)
     return madvise(block, size, MADV_COLLAPSE) && errno == EINVAL;
 }
 
-static void try_read_only_block(void)
+// An untouched, aligned block with a mapping of its own.
+static char *map_block(void)
 {
     uint64_t size = machine_pmd_size();
     char *room = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
+        return NULL;
+    size_t head = -(uintptr_t)room & (size - 1);
+    munmap(room, head);
+    munmap(room + head + size, size - head);
+    madvise(room + head, size, MADV_DONTFORK);
+    return room + head;
+}
+
+void *own_huge_page_create(int node)
+{
+    char *block = map_block();
+    if (!block)
+        return NULL;
+    if (node >= 0 && node < MOST_NODES) {
+        unsigned long nodes[MOST_NODES / LONG_WIDTH] = {0};
+        nodes[node / LONG_WIDTH] = 1UL << node % LONG_WIDTH;
+        syscall(SYS_mbind, block, machine_pmd_size(), MPOL_PREFERRED, nodes, MOST_NODES, 0);
+    }
+    *(volatile char *)block = 1;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++)
+        if (!madvise(block, machine_pmd_size(), MADV_COLLAPSE))
+            return block;
+    own_huge_page_destroy(block);
+    return NULL;
+}
+
+void own_huge_page_destroy(void *page)
+{
+    if (page)
+        munmap(page, machine_pmd_size());
+}
+
+static void try_read_only_block(void)
+{
+    uint64_t size = machine_pmd_size();
+    char *block = map_block();
+    if (!block)
         return;
-    char *block = room + (-(uintptr_t)room & (size - 1));
     // The first touch must get a base page, whatever the THP setting.
     madvise(block, size, MADV_NOHUGEPAGE);
     *(volatile char *)block = 1;
@@ -137,7 +155,7 @@ static void try_read_only_block(void)
         *(volatile char *)block = 2;
         needs_a_write = !is_refused(block, size);
     }
-    munmap(room, 2 * size);
+    munmap(block, size);
 }
 
 bool collapse_needs_a_write(void)
@@ -147,27 +165,22 @@ bool collapse_needs_a_write(void)
     return needs_a_write;
 }
 
-// The bytes of a block that no other process maps, which rules out the zero page, leaving out pages
-// with one of the `excluded` flags. Unknown once the process is gone.
-static struct optional exclusive_bytes(const struct collapser *collapser, uint64_t address,
-                                       uint64_t excluded)
+// Private pages that no other process maps, which rules out the zero page.
+static bool has_own_pages(const struct collapser *collapser, uint64_t address)
 {
     const uint64_t wanted = PAGEMAP_PRESENT | PAGEMAP_EXCLUSIVE;
-    size_t count = machine_pmd_size() / machine_base_page_size(), pages = 0;
+    size_t count = machine_pmd_size() / machine_base_page_size();
     AUTO_FREE uint64_t *entries = xcalloc(count, sizeof(*entries));
     if (!pagemap_read(collapser->pagemap, address, entries, count))
-        return (struct optional){0};
+        return false;
     for (size_t i = 0; i < count; i++)
-        pages += (entries[i] & (wanted | excluded)) == wanted;
-    return optional_of(pages * machine_base_page_size());
+        if ((entries[i] & (wanted | PAGEMAP_FILE)) == wanted)
+            return true;
+    return false;
 }
 
 enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
 {
-    if (is_huge(collapser, address))
-        return OUTCOME_ALREADY_HUGE;
-    if (!has_room(collapser))
-        return OUTCOME_MEMORY_LIMIT;
     int errnum = advise_collapse(collapser->pidfd, address, machine_pmd_size());
     for (int attempt = 1; errnum == EAGAIN && attempt < ATTEMPTS; attempt++) {
         usleep(RETRY_MICROSECONDS);
@@ -180,12 +193,12 @@ enum outcome collapse_block(const struct collapser *collapser, uint64_t address)
         return is_huge(collapser, address) ? OUTCOME_PROMOTED : OUTCOME_NOT_HUGE;
     case ENOMEM: // also the answer for a range that is not mapped
         return is_mapped(collapser, address) ? OUTCOME_NO_HUGE_PAGE : OUTCOME_GONE;
-    case EBUSY: // also the answer for a hole that userfaultfd must fill
-        return has_limit(collapser) ? OUTCOME_MEMORY_LIMIT : OUTCOME_REFUSED;
+    case EBUSY:
+        return OUTCOME_MEMORY_LIMIT;
     case EAGAIN:
         return OUTCOME_BUSY;
     case EINVAL:
-        return exclusive_bytes(collapser, address, PAGEMAP_FILE).value && collapse_needs_a_write()
+        return has_own_pages(collapser, address) && collapse_needs_a_write()
                    ? OUTCOME_WRITE_PROTECTED
                    : OUTCOME_REFUSED;
     case ESRCH:
@@ -216,31 +229,65 @@ struct block_look look_at_block(const struct collapser *collapser, uint64_t addr
     return look;
 }
 
-// To age a part of a huge page, the kernel must split it. A file's page is unmapped first, and
-// stays whole if the process faults on it meanwhile. That shows only once it is mapped again.
-bool split_block(const struct collapser *collapser, uint64_t address)
+// To age a part of a huge page, the kernel must split it.
+bool split_page(const struct collapser *collapser, uint64_t address)
 {
-    uint64_t entry = 0;
-    bool is_file = pagemap_read(collapser->pagemap, address, &entry, 1) && entry & PAGEMAP_FILE;
-    for (int attempt = 0; attempt < (is_file ? SPLIT_ATTEMPTS : 1); attempt++) {
+    advise(collapser->pidfd, address, machine_base_page_size(), MADV_COLD);
+    return !is_huge(collapser, address);
+}
+
+// A file's page is unmapped first, and stays whole if the process faults on it meanwhile. That
+// shows only once it is mapped again.
+static bool split_file_block(const struct collapser *collapser, uint64_t address)
+{
+    for (int attempt = 0; attempt < SPLIT_ATTEMPTS; attempt++) {
         char byte;
         struct iovec here = {&byte, 1}, there = {(void *)(uintptr_t)address, 1};
         if (attempt)
             usleep(RETRY_MICROSECONDS / 10);
-        advise(collapser->pidfd, address, machine_base_page_size(), MADV_COLD);
-        if (is_file && process_vm_readv(collapser->pid, &here, 1, &there, 1, 0) != 1)
+        split_page(collapser, address);
+        if (process_vm_readv(collapser->pid, &here, 1, &there, 1, 0) != 1)
             return false;
-        if (!look_at_block(collapser, address).is_huge)
+        if (!is_huge(collapser, address))
             return true;
     }
     return false;
 }
 
-// The zero page is not exclusive either. Where it cannot be told apart, it counts as shared.
-bool block_is_shared(const struct collapser *collapser, uint64_t address)
+bool split_block(const struct collapser *collapser, uint64_t address)
 {
-    uint64_t resident = look_at_block(collapser, address).resident;
-    struct optional own = exclusive_bytes(collapser, address, 0);
-    // The process runs on, so a page that is freed between the two looks must not count.
-    return own.known && own.value < min_u64(resident, look_at_block(collapser, address).resident);
+    uint64_t entry = 0;
+    if (pagemap_read(collapser->pagemap, address, &entry, 1) && entry & PAGEMAP_FILE)
+        return split_file_block(collapser, address);
+    if (is_huge(collapser, address))
+        return split_page(collapser, address);
+    // A write after a fork leaves the huge page whole, but mapped by base pages, and not by all.
+    uint64_t step = machine_pmd_size() / SCATTERED_PAGES - machine_base_page_size();
+    for (int i = 0; i < SCATTERED_PAGES; i++)
+        split_page(collapser, address + i * step);
+    return true;
+}
+
+static bool frees_zeros;
+
+static void try_split(void)
+{
+    char *block = own_huge_page_create(-1);
+    AUTO_CLOSE int pagemap = pagemap_open(getpid());
+    if (!block)
+        return;
+    for (int attempt = 0; attempt < ATTEMPTS && !frees_zeros; attempt++) {
+        madvise(block, machine_base_page_size(), MADV_COLD);
+        struct block_look look =
+            look_at_block(&(struct collapser){.pagemap = pagemap}, (uintptr_t)block);
+        frees_zeros = !look.is_gone && look.resident < machine_pmd_size();
+    }
+    own_huge_page_destroy(block);
+}
+
+bool split_frees_zeros(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, try_split);
+    return frees_zeros;
 }

@@ -15,8 +15,8 @@
 #include "pagesnoop/pages/huge_text.h"
 #include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/pages/residency.h"
-#include "pagesnoop/runtime/recognition.h"
 #include "pagesnoop/pages/shared_object.h"
+#include "pagesnoop/runtime/recognition.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -328,8 +328,9 @@ static void look_at_object(pid_t tid, struct mapping_snapshot *mapping, block_ru
 {
     AUTO(shared_object_close) struct shared_object object;
     shared_object_open(&object, tid,
-                       &(struct vma){mapping->start, mapping->end, mapping->offset, mapping->device, mapping->inode,
-                                     .shared = true, .on_tmpfs = true, .name = mapping->name});
+                       &(struct vma){mapping->start, mapping->end, mapping->offset, mapping->device,
+                                     mapping->inode, .shared = true, .on_tmpfs = true,
+                                     .name = mapping->name});
     mapping->object_bytes = object.bytes;
     if (object.view)
         residency_take_object(&object, runs);

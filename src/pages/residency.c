@@ -110,7 +110,8 @@ void residency_take_object(const struct shared_object *object, block_runs *runs)
     VECTOR_FOR_EACH(run, &mapped) {
         for (uint64_t i = 0; i < run->count; i++, address += size) {
             bool has_gaps = run->state == BLOCK_SMALL && run->pages < size / page;
-            uint64_t held = has_gaps ? shared_object_resident(object, address, address + size).value : 0;
+            uint64_t held =
+                has_gaps ? shared_object_resident(object, address, address + size).value : 0;
             append(runs, run->state, max_u64(run->pages, held / page), 1);
         }
     }

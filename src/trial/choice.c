@@ -1,24 +1,11 @@
 #include "pagesnoop/trial/choice.h"
-
-static const char *who_shares(const struct subject *subject)
-{
-    return subject_is_text(subject) ? "code that is mapped more than once, as by another process"
-                                    : "shared with a child or a parent";
-}
-
-static const char *why_left_out(const struct advised_range *range)
-{
-    const struct subject *subject = &range->sampled->subject;
-    return subject_can_collapse(subject, range->reasons)
-               ? subject_split_obstacle(subject) ?: who_shares(subject)
-               : NULL;
-}
+#include "pagesnoop/base/units.h"
 
 static struct error *refusal(const struct advised_range *range)
 {
-    const char *obstacle = why_left_out(range);
+    const struct subject *subject = &range->sampled->subject;
     AUTO_FREE char *reasons = reasons_join(range->reasons);
-    if (!obstacle)
+    if (!subject_can_collapse(subject, range->reasons))
         return error_hint(error_new("the hottest memory cannot be made huge while the process runs "
                                     "(%s); nothing was changed",
                                     reasons),
@@ -27,43 +14,64 @@ static struct error *refusal(const struct advised_range *range)
     return error_hint(
         error_new("the hottest memory is %s, so a huge page there could not be split again; "
                   "nothing was changed",
-                  obstacle),
+                  subject_split_obstacle(subject)),
         "pagesnoop promote collapses it for good; pagesnoop advise gives the lasting fix");
 }
 
-struct error *choose_advised_blocks(struct advice *advice, struct switcher *switcher,
-                                    struct trial_result *result)
+static enum outcome main_omission(const struct switcher *switcher)
 {
-    const struct advised_range *hottest_left = NULL;
+    const struct omission *all = switcher->omissions, *most = all;
+    for (const struct omission *next = all; next < all + OUTCOME_COUNT; next++)
+        if (next->bytes && (!most->bytes || next->weight > most->weight))
+            most = next;
+    return (enum outcome)(most - all);
+}
+
+struct error *nothing_to_switch(const struct switcher *switcher)
+{
+    enum outcome reason = main_omission(switcher);
+    if (reason == OUTCOME_ALREADY_HUGE)
+        return error_new("the ranges became huge by themselves; --split tells what that is worth");
+    return error_new("the hottest memory cannot be switched: %s", outcome_infos[reason].meaning);
+}
+
+static struct error *refuse_plan(const struct promotion *plan, const struct switcher *switcher)
+{
+    enum outcome reason = main_omission(switcher);
+    VECTOR_FOR_EACH(attempt, &plan->attempts)
+        if (reason == OUTCOME_SKIPPED && attempt->outcome == reason)
+            return refusal(attempt->range);
+    struct error *error = error_context(nothing_to_switch(switcher), "nothing was changed");
+    if (reason != OUTCOME_MAX_EXTRA)
+        return error_hint(
+            error, "pagesnoop trial -- COMMAND tries settings by restarts, and switches nothing");
+    AUTO_FREE char *cure = max_extra_advice(promotion_sum(plan, OUTCOME_DRY_RUN).extra.value +
+                                            promotion_sum(plan, reason).extra.value);
+    return error_hint(error, "%s is allowed; %s, if there is room",
+                      format_size(plan->max_extra).text, cure);
+}
+
+struct error *choose_planned_blocks(const struct promotion *plan, struct switcher *switcher)
+{
+    uint64_t size = plan->advice->snapshots->pmd_size;
     double tried = 0, left = 0;
-    VECTOR_FOR_EACH(range, &advice->ranges) {
-        pid_t pid = (pid_t)range->sampled->subject.pid;
-        bool is_shared = false;
-        if (range->collapsible)
-            TRY(switcher_is_shared(switcher, pid, range->start, range->end, &is_shared));
-        range->collapsible &= !is_shared;
-        for (uint64_t address = range->start; range->collapsible && address < range->end;
-             address += advice->snapshots->pmd_size)
-            TRY(switcher_add(switcher, pid, address));
-        *(range->collapsible ? &tried : &left) += range->small_weight;
-        if (!range->collapsible && !hottest_left)
-            hottest_left = range;
+    VECTOR_FOR_EACH(attempt, &plan->attempts) {
+        struct advised_range part = attempt_part(attempt);
+        bool is_admitted = attempt->outcome == OUTCOME_DRY_RUN;
+        *(is_admitted ? &tried : &left) += part.small_weight;
+        if (!is_admitted)
+            switcher_omit(switcher, attempt->outcome, part.bytes, part.small_weight);
+        for (uint64_t at = part.start; is_admitted && at < part.end; at += size)
+            switcher_add(switcher, (pid_t)part.sampled->subject.pid, at,
+                         advised_range_part(attempt->range, at, at + size).small_weight);
     }
-    if (hottest_left && (left > tried || !switcher->blocks.count))
-        return refusal(hottest_left);
-    if (left > 0.05 * advice->heat->small.weight)
-        trial_caution(result,
-                      "Memory with %.0f%% of the small-page samples was left out, as it cannot be "
-                      "switched in a running process. pagesnoop advise has its fix.",
-                      100 * left / advice->heat->small.weight);
-    return NULL;
+    return left > tried || !switcher->blocks.count ? refuse_plan(plan, switcher) : NULL;
 }
 
 struct huge_block {
     pid_t pid;
     uint64_t address;
     double weight;
-    const char *sharers;
 };
 
 DEFINE_ORDER(hottest_first, struct huge_block,
@@ -86,25 +94,26 @@ struct error *choose_huge_blocks(const struct advice *advice, struct switcher *s
             obstacle = obstacle ?: why;
             if (!why)
                 VECTOR_PUSH(&blocks, (struct huge_block){(pid_t)subject->pid, block->address,
-                                                         block->all.weight, who_shares(subject)});
+                                                         block->all.weight});
         }
     }
     VECTOR_SORT(&blocks, hottest_first);
-    struct error *error = NULL;
-    for (size_t i = 0; i < blocks.count && !error &&
-                       (switcher->blocks.count + 1) * size <= advice->options.budget;
-         i++) {
+    uint64_t budget = advice->options.budget ?: UINT64_MAX;
+    for (size_t i = 0; i < blocks.count && (switcher->blocks.count + 1) * size <= budget; i++) {
         const struct huge_block *block = &blocks.items[i];
-        bool is_shared = false;
-        error = switcher_is_shared(switcher, block->pid, block->address, block->address + size,
-                                   &is_shared);
-        obstacle = is_shared ? block->sharers : obstacle;
-        if (!error && !is_shared)
-            error = switcher_add(switcher, block->pid, block->address);
+        enum outcome reason = changer_admit_split(
+            switcher->changer, changer_process(switcher->changer, block->pid), block->address);
+        if (reason)
+            switcher_omit(switcher, reason, size, block->weight);
+        else
+            switcher_add(switcher, block->pid, block->address, block->weight);
     }
+    bool had_candidates = blocks.count;
     VECTOR_FREE(&blocks);
-    if (error || switcher->blocks.count)
-        return error;
+    if (switcher->blocks.count)
+        return NULL;
+    if (had_candidates)
+        return error_context(nothing_to_switch(switcher), "nothing was changed");
     if (obstacle)
         return error_new("the memory on huge pages is %s, so it cannot be split and put back; "
                          "nothing was changed",

@@ -28,12 +28,27 @@ static struct cell ratio_cell(const struct speedup *speedup, double ratio)
 static void summarize_process(const struct trial_result *result, struct table *table)
 {
     const struct speedup *profile = &result->by_profile;
+    const struct aftermath *end = &result->aftermath;
     table_summarize(table, "range_bytes", CELL_SIZE, cell_number(result->range_bytes));
     table_summarize(table, "kept", CELL_BOOLEAN, cell_number(result->was_kept));
-    table_summarize(table, "unrestored_bytes", CELL_SIZE, cell_number(result->unrestored_bytes));
-    table_summarize(table, "filled_bytes", CELL_SIZE, cell_number(result->filled_bytes));
+    table_summarize(table, "unrestored_bytes", CELL_SIZE, cell_number(end->unrestored));
+    table_summarize(table, "filled_bytes", CELL_SIZE, cell_number(end->filled));
     table_summarize(table, "profile_speedup", CELL_REAL, ratio_cell(profile, profile->value));
     table_summarize(table, "against_start", CELL_REAL, result->against_start);
+    table_summarize(table, "omitted_bytes", CELL_SIZE, cell_number(result->omitted_bytes));
+    table_summarize(table, "restored", CELL_BOOLEAN,
+                    cell_number(!result->was_kept && aftermath_is_clean(end)));
+    const struct {
+        const char *name;
+        uint64_t bytes;
+    } measured[] = {{"private_before", end->before.resident},
+                    {"private_after", end->after.resident},
+                    {"huge_before", end->before.huge},
+                    {"huge_after", end->after.huge},
+                    {"moved_bytes", census_moved(&end->before, &end->after)}};
+    for (size_t i = 0; i < ARRAY_SIZE(measured); i++)
+        table_summarize(table, measured[i].name, CELL_SIZE,
+                        end->before.resident ? cell_number(measured[i].bytes) : CELL_EMPTY);
 }
 
 void trial_tabulate(const struct trial_result *result, struct table *table)

@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/trial/choice.h"
 #include "trial/progress.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 
 // Caches refill after a switch, and a service works off what queued up meanwhile.
 #define SETTLING_TIME (30 * MILLISECOND)
+#define PRESSURE_INTERVAL (20 * MILLISECOND)
 #define POLLING_PAUSE (5 * MILLISECOND)
 #define LONGEST_STANDSTILL (10 * SECOND)
 #define SPOILED_PAUSE (500 * MILLISECOND)
@@ -41,8 +43,14 @@ static struct error *pause_for(const struct rounds *rounds, uint64_t time)
 {
     struct pollfd watched[] = {{.fd = rounds->cancel_fd, .events = POLLIN},
                                {.fd = rounds->ended_fd, .events = POLLIN}};
-    ppoll(watched, ARRAY_SIZE(watched),
-          &(struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)}, NULL);
+    for (uint64_t end = clock_now() + time;; time = end - min_u64(end, clock_now())) {
+        if (allowance_is_pressed(&rounds->switcher->changer->allowance))
+            return error_hint(error_new("memory became short, so the trial backed out"),
+                              "try again when the target and the machine have more room");
+        struct timespec pause = {.tv_nsec = (long)min_u64(time, PRESSURE_INTERVAL)};
+        if (ppoll(watched, ARRAY_SIZE(watched), &pause, NULL) > 0 || time <= PRESSURE_INTERVAL)
+            break;
+    }
     if (watched[0].revents)
         return error_errno(EINTR, "the trial was cut short");
     if (watched[1].revents || rounds->switcher->target_is_gone)
@@ -178,10 +186,11 @@ struct error *rounds_begin(struct rounds *rounds)
 
 static struct error *stuck_error(const struct switcher *switcher, bool huge)
 {
-    if (huge && switcher_was_emptied(switcher))
-        return error_hint(error_new("the ranges hold only zeros, which the kernel gives up when it "
-                                    "splits a huge page"),
-                          "try again once they hold data, or use pagesnoop trial -- COMMAND");
+    if (!switcher->active)
+        return nothing_to_switch(switcher);
+    if (switcher->obstacle)
+        return error_new("the ranges could not be kept on %s pages: %s", huge ? "huge" : "base",
+                         outcome_infos[switcher->obstacle].meaning);
     return huge ? error_hint(error_new("the ranges could not be kept on huge pages"),
                              "free memory may be short or fragmented, or the target forks, frees "
                              "or splits them")

@@ -1,63 +1,66 @@
 #include "pagesnoop/trial/switcher.h"
 
-#include "pagesnoop/base/clock.h"
-#include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
-#include "pagesnoop/host/proc.h"
-#include "pagesnoop/pages/collapse.h"
-#include "pagesnoop/pages/pagemap.h"
+#include "pagesnoop/pages/census.h"
 
+#include <errno.h>
 #include <poll.h>
-#include <unistd.h>
-
-#define RESTORE_TIME (5 * SECOND)
 
 enum {
-    TOLERATED_PART = 20,
-    RETRY_MICROSECONDS = 50000
+    TOLERATED_PART = 20
 };
 
-struct tried_process {
-    struct collapser collapser;
-    uint64_t huge_at_start; // bytes; for kernels that cannot show single blocks
-};
-
-static uint64_t huge_bytes_of(const struct tried_process *process)
+static uint64_t owners_huge_bytes(const struct switcher *switcher)
 {
-    AUTO_FREE char *text = proc_read(process->collapser.pid, "smaps_rollup");
-    return field_in_text(text, "AnonHugePages").value + field_in_text(text, "FilePmdMapped").value;
-}
-
-static struct error *open_process(struct switcher *switcher, pid_t pid,
-                                  struct tried_process **process)
-{
-    if ((*process = map_pointer(&switcher->processes, pid, 0)))
-        return NULL;
-    *process = map_slot(&switcher->processes, pid, 0)->pointer = xcalloc(1, sizeof(**process));
-    TRY(collapser_init(&(*process)->collapser, pid));
-    (*process)->huge_at_start = pagemap_can_scan() ? 0 : huge_bytes_of(*process);
-    return NULL;
+    struct census census = {0};
+    VECTOR_FOR_EACH(pid, &switcher->owners)
+        census_add(&census, *pid);
+    return census.huge;
 }
 
 void switcher_deinit(struct switcher *switcher)
 {
-    MAP_FOR_EACH(entry, &switcher->processes)
-        collapser_deinit(&((struct tried_process *)entry->value.pointer)->collapser);
-    map_free_all(&switcher->processes);
-    map_deinit(&switcher->indexes);
+    if (switcher->is_shared)
+        munmap(TAKE(switcher->blocks.items), switcher->blocks.count * sizeof(struct tried_block));
     VECTOR_FREE(&switcher->blocks);
+    VECTOR_FREE(&switcher->owners);
+    map_deinit(&switcher->indexes);
 }
 
-struct error *switcher_add(struct switcher *switcher, pid_t pid, uint64_t address)
+void switcher_add(struct switcher *switcher, pid_t pid, uint64_t address, double weight)
 {
-    struct tried_block block = {.address = address};
-    TRY(open_process(switcher, pid, &block.process));
-    block.resident = look_at_block(&block.process->collapser, address).resident;
-    VECTOR_PUSH(&switcher->blocks, block);
+    struct changed_process *process = changer_process(switcher->changer, pid);
+    VECTOR_PUSH(
+        &switcher->blocks,
+        (struct tried_block){process, address, weight,
+                             .resident = look_at_block(&process->collapser, address).resident});
     map_slot(&switcher->indexes, pid, address / machine_pmd_size())->number =
         switcher->blocks.count;
     switcher->active++;
+    VECTOR_FOR_EACH(owner, &switcher->owners)
+        if (*owner == pid)
+            return;
+    VECTOR_PUSH(&switcher->owners, pid);
+}
+
+void switcher_omit(struct switcher *switcher, enum outcome reason, uint64_t bytes, double weight)
+{
+    switcher->omissions[reason].bytes += bytes;
+    switcher->omissions[reason].weight += weight;
+}
+
+struct error *switcher_seal(struct switcher *switcher)
+{
+    size_t size = switcher->blocks.count * sizeof(struct tried_block);
+    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return error_errno(errno, "cannot make the list of blocks");
+    memcpy(shared, switcher->blocks.items, size);
+    free(switcher->blocks.items);
+    switcher->blocks.items = shared;
+    switcher->is_shared = true;
     switcher->is_huge = switcher->starts_huge;
+    switcher->huge_at_start = pagemap_can_scan() ? 0 : owners_huge_bytes(switcher);
     return NULL;
 }
 
@@ -67,81 +70,88 @@ struct tried_block *switcher_find(const struct switcher *switcher, uint64_t pid,
     return index ? &switcher->blocks.items[index->number - 1] : NULL;
 }
 
-struct error *switcher_is_shared(struct switcher *switcher, pid_t pid, uint64_t start, uint64_t end,
-                                 bool *is_shared)
+static void drop(struct switcher *switcher, struct tried_block *block, enum outcome reason)
 {
-    struct tried_process *process = NULL;
-    TRY(open_process(switcher, pid, &process));
-    for (*is_shared = false; start < end && !*is_shared; start += machine_pmd_size())
-        *is_shared = block_is_shared(&process->collapser, start);
-    return NULL;
-}
-
-void switcher_drop(struct switcher *switcher, struct tried_block *block)
-{
-    switcher->active -= !block->is_dropped;
+    switcher_omit(switcher, reason, machine_pmd_size(), block->weight);
+    switcher->active--;
     block->is_dropped = true;
-    block->is_changed = false;
 }
 
-// Returns whether it is now as asked for, as far as the kernel shows.
-static bool move_block(const struct tried_block *block, bool huge)
+// A child may exit, and memory come free.
+static bool may_pass(enum outcome obstacle)
 {
-    const struct collapser *collapser = &block->process->collapser;
-    if (huge)
-        return collapse_block(collapser, block->address) <= OUTCOME_UNVERIFIED;
-    if (!pagemap_can_scan() && block_is_shared(collapser, block->address))
-        return false;
-    return split_block(collapser, block->address);
+    return obstacle == OUTCOME_SHARED || obstacle == OUTCOME_WRITE_PROTECTED ||
+           obstacle == OUTCOME_BUSY || obstacle == OUTCOME_NO_HUGE_PAGE ||
+           obstacle == OUTCOME_MEMORY_LIMIT;
 }
 
-static void set_block(struct switcher *switcher, struct tried_block *block, bool huge)
+static void change_block(struct switcher *switcher, struct tried_block *block)
 {
-    const struct collapser *collapser = &block->process->collapser;
-    struct block_look look = look_at_block(collapser, block->address);
-    bool is_a_change = huge != switcher->starts_huge;
-    switcher->target_is_gone |= look.is_gone;
-    if (look.is_gone || (!look.resident && !block->is_changed && block->resident) ||
-        (is_a_change && pagemap_can_scan() && look.is_huge == huge))
-        switcher_drop(switcher, block);
-    else if (!is_a_change)
-        block->is_changed = !move_block(block, huge);
-    else if (!block_is_shared(collapser, block->address))
-        block->is_changed = move_block(block, huge);
-    if (!huge && look.is_huge && !block->is_dropped) {
-        look = look_at_block(collapser, block->address);
-        block->zeros = look.is_gone ? 0 : block->resident - min_u64(block->resident, look.resident);
+    block->is_changed = true;
+    struct change change =
+        switcher->starts_huge
+            ? (struct change){.outcome =
+                                  changer_split(switcher->changer, block->process, block->address)}
+            : changer_collapse(switcher->changer, block->process, block->address, true);
+    if (outcome_is_change(change.outcome)) {
+        block->was_changed = true;
+        block->extra = change.terms.extra;
+        return;
     }
+    block->is_changed = false;
+    switcher->obstacle = change.outcome;
+    if (!block->was_changed || !may_pass(change.outcome))
+        drop(switcher, block, change.outcome);
+}
+
+static void revert_block(struct switcher *switcher, struct tried_block *block)
+{
+    struct block_look look = look_at_block(&block->process->collapser, block->address);
+    switcher->target_is_gone |= look.is_gone;
+    enum outcome outcome = OUTCOME_GONE;
+    if (look.resident && switcher->starts_huge)
+        outcome = changer_undo_split(switcher->changer, block->process, block->address);
+    else if (look.resident)
+        outcome =
+            changer_undo_collapse(block->process, block->address) ? NO_OBSTACLE : OUTCOME_SHARED;
+    block->is_astray |= outcome == OUTCOME_GONE || (!switcher->starts_huge && !look.is_huge);
+    if (outcome == OUTCOME_GONE) {
+        drop(switcher, block, outcome);
+    } else if (outcome > OUTCOME_UNVERIFIED) {
+        switcher->obstacle = outcome;
+        return;
+    }
+    block->is_changed = false;
+    struct allowance *allowance = &switcher->changer->allowance;
+    allowance->spent -= min_u64(allowance->spent, block->extra);
 }
 
 void switcher_set(struct switcher *switcher, bool huge, int cancel_fd)
 {
+    bool is_a_change = huge != switcher->starts_huge;
     switcher->is_huge = huge;
+    switcher->obstacle = NO_OBSTACLE;
     VECTOR_FOR_EACH(block, &switcher->blocks) {
-        if (poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1, 0) > 0)
+        if (poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1, 0) > 0 ||
+            switcher->obstacle == OUTCOME_PRESSURE)
             return;
-        if (!block->is_dropped && block->is_changed != (huge != switcher->starts_huge))
-            set_block(switcher, block, huge);
+        if (!block->is_dropped && block->is_changed != is_a_change)
+            (is_a_change ? change_block : revert_block)(switcher, block);
     }
 }
 
 // How many of the blocks are on the other page size than they were found on.
 static size_t count_changed(struct switcher *switcher)
 {
-    int64_t growth = 0, changed = 0;
+    int64_t changed = 0;
     VECTOR_FOR_EACH(block, &switcher->blocks) {
-        if (block->is_dropped)
-            continue;
         struct block_look look = look_at_block(&block->process->collapser, block->address);
         switcher->target_is_gone |= look.is_gone;
-        changed += !look.is_gone && look.is_huge != switcher->starts_huge;
+        changed += !block->is_dropped && !look.is_gone && look.is_huge != switcher->starts_huge;
     }
     if (pagemap_can_scan() || switcher->target_is_gone)
         return (size_t)changed;
-    MAP_FOR_EACH(entry, &switcher->processes) {
-        const struct tried_process *process = entry->value.pointer;
-        growth += (int64_t)(huge_bytes_of(process) - process->huge_at_start);
-    }
+    int64_t growth = (int64_t)(owners_huge_bytes(switcher) - switcher->huge_at_start);
     changed = (switcher->starts_huge ? -growth : growth) / (int64_t)machine_pmd_size();
     return changed < 0 ? 0 : min_u64((uint64_t)changed, switcher->active);
 }
@@ -152,48 +162,4 @@ bool switcher_holds(struct switcher *switcher)
     size_t wrong =
         switcher->is_huge == switcher->starts_huge ? changed : switcher->active - changed;
     return switcher->active && wrong * TOLERATED_PART <= switcher->active;
-}
-
-uint64_t switcher_resident(const struct switcher *switcher, bool as_found)
-{
-    uint64_t bytes = 0;
-    VECTOR_FOR_EACH(block, &switcher->blocks)
-        if (!block->is_dropped)
-            bytes += as_found ? block->resident
-                              : look_at_block(&block->process->collapser, block->address).resident;
-    return bytes;
-}
-
-uint64_t switcher_zeros(const struct switcher *switcher)
-{
-    uint64_t bytes = 0;
-    VECTOR_FOR_EACH(block, &switcher->blocks)
-        bytes += block->zeros;
-    return bytes;
-}
-
-bool switcher_was_emptied(const struct switcher *switcher)
-{
-    size_t emptied = 0;
-    VECTOR_FOR_EACH(block, &switcher->blocks)
-        emptied += block->zeros && block->zeros == block->resident;
-    return 2 * emptied > switcher->blocks.count;
-}
-
-struct leftovers switcher_restore(struct switcher *switcher)
-{
-    struct leftovers left = {0};
-    for (uint64_t deadline = clock_now() + RESTORE_TIME;; usleep(RETRY_MICROSECONDS)) {
-        switcher_set(switcher, switcher->starts_huge, -1);
-        left.changed = 0;
-        VECTOR_FOR_EACH(block, &switcher->blocks)
-            left.changed += block->is_changed ? machine_pmd_size() : 0;
-        if (!left.changed || clock_now() > deadline)
-            break;
-    }
-    if (!pagemap_can_scan() && !switcher->target_is_gone)
-        left.changed = max_u64(left.changed, count_changed(switcher) * machine_pmd_size());
-    uint64_t now = switcher_resident(switcher, false), before = switcher_resident(switcher, true);
-    left.filled = now - min_u64(now, before);
-    return left;
 }

@@ -119,27 +119,6 @@ start_in_cgroup() {
     assert_equal "$(csv_cell maps.csv resident 'mapping=[shared anon]' processes=3)" $((8 * MIB))
 }
 
-@test "promote verifies its work, and stops short of the cgroup's memory limit" {
-    start_in_cgroup 64 sparse stream
-    echo $((48 * MIB)) >$CGROUP/memory.max
-    once_ranked pagesnoop promote -q -p "$PID" --budget 64M --duration 3 --format json >done.json
-    assert_equal "$(jq -c '[.rows[].result] | unique' done.json)" '["memory-limit","promoted"]'
-    assert_equal "$(jq .summary.promoted_bytes done.json)" "$(smaps_bytes "$PID" AnonHugePages)"
-    assert_between "$(<$CGROUP/memory.peak)" $((38 * MIB)) $((46 * MIB))
-    grep -qx 'max 0' $CGROUP/memory.events
-}
-
-@test "a trial puts the pages back, and reports the holes that stay filled" {
-    start_obstacle 32 sparse stream
-    local before
-    before=$(smaps_bytes "$PID" Anonymous)
-    once_ranked pagesnoop trial -q -p "$PID" --budget 64M --duration 12 -F 999 \
-        --format json --progress "cut -d ' ' -f 1 /proc/$PID/schedstat" >trial.json
-    jq -e '.rows[0].rounds >= 5 and .summary.unrestored_bytes == 0' trial.json
-    assert_equal "$(smaps_bytes "$PID" AnonHugePages)" 0
-    assert_near $(($(smaps_bytes "$PID" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"
-}
-
 @test "Go's fix puts its heap on huge pages" {
     require_tool lookups
     advise_from_faults lookups 18

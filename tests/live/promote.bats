@@ -55,10 +55,10 @@ watches_signals() {
     start_obstacle 64 sparse
     local before
     before=$(smaps_bytes "$PID" Anonymous)
-    run -0 pagesnoop promote "${QUICK[@]:1}" -p "$PID" --budget 33M
+    run -0 pagesnoop promote "${QUICK[@]:1}" -p "$PID" --budget 33M --max-extra 16M
     assert_equal "$(grep -c 'using the' <<<"$output")" 1
     assert_contains "$output" "Promoted 32M of a budget of 33M"
-    assert_contains "$output" "takes at most 16M"
+    assert_contains "$output" "cost at most 16M"
     assert_equal "$(($(smaps_bytes "$PID" Anonymous) - before))" $((16 * MIB))
     assert_between "$(awk '$1 == "before" { print $3 + 0 }' <<<"$output")" 0 1
     assert_between "$(awk '$1 == "after" { print $3 + 0 }' <<<"$output")" 20 70
@@ -127,9 +127,7 @@ watches_signals() {
     assert_equal "$(smaps_bytes "$target" AnonHugePages)" 0
 }
 
-@test "promote needs a process, a budget and a source that shows heat" {
-    run -2 pagesnoop promote -p $$
-    assert_contains "$output" "--budget"
+@test "promote needs a process, whole huge pages and a source that shows heat" {
     run -2 pagesnoop promote --budget 2M
     run -2 pagesnoop promote -p $$ --budget 1M
     run -2 pagesnoop promote -p $$ --budget 2M --source faults
@@ -152,7 +150,7 @@ watches_signals() {
     local reason
     reason=$(region_reason)
     start_obstacle 32 forked stream=read
-    run once_ranked pagesnoop promote -q -p "$PID" --budget 32M --duration 3
+    run pagesnoop promote -q -p "$PID" --max-extra 32M -F 300 --duration 1
     # The guests' kernels are old enough to refuse.
     if in_guest || [[ $reason != not-advised ]]; then
         assert_equal "$reason $(smaps_bytes "$PID" AnonHugePages)" "not-advised+unwritten-since-fork 0"
@@ -160,4 +158,30 @@ watches_signals() {
     else
         assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((32 * MIB))
     fi
+}
+
+@test "live commands give the capture's warnings, and blame no busy target for a low rate" {
+    start_obstacle 64
+    local command
+    for command in advise "promote --dry-run"; do
+        # shellcheck disable=SC2086
+        run -0 pagesnoop $command -q -p "$PID" -F 5 --duration 1.1
+        assert_contains "$output" "faster (-F)"
+        assert_lacks "$output" "hardly ran"
+    done
+    # A ring of one page overflows while we are stopped.
+    local target=$PID
+    for command in "advise --duration 1h" "promote --dry-run --duration 1h" "top -d 1h --format csv"; do
+        # shellcheck disable=SC2086
+        start pagesnoop $command -q -p "$target" -F 10000 -m 1 >/dev/null 2>errors
+        wait_until watches_signals "$PID"
+        "$WORKLOADS/await_cpu" 0.1 "$target"
+        suspend_process "$PID"
+        "$WORKLOADS/await_cpu" 0.1 "$target"
+        kill -CONT "$PID"
+        "$WORKLOADS/await_cpu" 0.1 "$target"
+        kill -INT "$PID"
+        finish "$PID"
+        grep -E 'warning: .*records (were )?lost' errors
+    done
 }

@@ -3,6 +3,7 @@
 
 load ../helpers
 load ../advice
+load ../harm
 
 setup() {
     common_setup
@@ -17,14 +18,6 @@ COUNTED=(--progress "cat count")
 start_counted() {
     start_ready "$WORKLOADS/counted" -m 64 "$@" count
     TARGET=$PID
-}
-
-huge_bytes() {
-    smaps_bytes "$TARGET" AnonHugePages
-}
-
-is_huge() {
-    (($(huge_bytes) > 0))
 }
 
 assert_intact() {
@@ -75,11 +68,10 @@ AWK
 }
 
 # bats test_tags=accuracy
-@test "--split warns, measures what huge pages are worth, and gives them back" {
+@test "--split measures what huge pages are worth, and gives them back" {
     start_counted -k huge
     write_rigged_counter 2
-    pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --split --format csv >trial.csv 2>errors
-    assert_contains "$(<errors)" "may not come back"
+    pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --split --format csv >trial.csv
     assert_near "$(csv_cell trial.csv speedup verdict=faster)" 2 0.2
     assert_equal "$(huge_bytes)" $((64 * MIB))
     assert_intact
@@ -89,7 +81,10 @@ AWK
 @test "it needs no help, and gives no figure that the profile cannot carry" {
     start_counted -a 100
     pagesnoop trial "${QUICK[@]}" -p "$TARGET" --format json >trial.json
-    jq -e '.rows[0] | .rounds >= 5 and .speedup > 0 and (.measure | test("profile|instructions"))' trial.json
+    # Much of its time goes to arithmetic, which no page size changes.
+    assert_between "$(jq '.rows[0].speedup' trial.json)" 0.75 2.5
+    jq -e '.rows[0] | .rounds >= 5 and .speedup_low < .speedup and .speedup < .speedup_high' trial.json
+    jq -e '.rows[0].measure == "instructions" or .rows[0].speedup == .summary.profile_speedup' trial.json
     stop "$TARGET"
     [[ $(jq -r '.rows[0].measure' trial.json) == profile ]] || return 0
 
@@ -99,46 +94,15 @@ AWK
     assert_contains "$(<errors)" "Give --progress"
 }
 
-@test "holes are the price, and are given back or reported" {
+@test "holes are the price, and are given back" {
+    require_split_to_free_zeros
     start_counted -k holes -s 0.05
     local before
     before=$(smaps_bytes "$TARGET" Anonymous)
-    pagesnoop trial "${QUICK[@]}" -p "$TARGET" "${COUNTED[@]}" --format json >trial.json
+    pagesnoop trial "${QUICK[@]}" -p "$TARGET" "${COUNTED[@]}" --max-extra 16M --format json >trial.json
     assert_equal "$(jq '.rows[0].extra_bytes' trial.json)" $((16 * MIB))
-    assert_near $(($(smaps_bytes "$TARGET" Anonymous) - before)) "$(jq .summary.filled_bytes trial.json)" "$MIB"
-    assert_intact
-}
-
-@test "zeros that a split gives up are named, exactly where the kernel does that" {
-    local kind before
-    for kind in "" dotted; do
-        start_obstacle 32 late use=30 $kind
-        before=$(smaps_bytes "$PID" Anonymous)
-        run pagesnoop trial "${QUICK[@]}" -p "$PID" --progress "cut -d ' ' -f 1 /proc/$PID/schedstat"
-        if (($(smaps_bytes "$PID" Anonymous) > before / 2)); then
-            assert_equal "$status" 0
-            assert_lacks "$output" zeros
-        elif [[ $kind ]]; then
-            assert_equal "$status" 0
-            assert_contains "$output" "of the ranges holds only zeros"
-        else
-            assert_equal "$status" 1
-            assert_contains "$output" "error: the ranges hold only zeros"
-        fi
-        stop "$PID"
-    done
-}
-
-@test "a signal puts the pages back, and kill -9 leaves the target correct" {
-    start_counted
-    local signal
-    for signal in INT TERM HUP KILL; do
-        start pagesnoop trial "${QUICK[@]}" --duration 10 -p "$TARGET" "${COUNTED[@]}" >/dev/null 2>&1
-        wait_until is_huge
-        kill -"$signal" "$PID"
-        finish "$PID" 2>/dev/null
-        [[ $signal == KILL ]] || assert_equal "$(huge_bytes)" 0
-    done
+    assert_near $(($(smaps_bytes "$TARGET" Anonymous) - before)) 0 $((MIB / 4))
+    jq -e '.summary | .restored and .filled_bytes == 0 and .huge_after == 0' trial.json
     assert_intact
 }
 
@@ -165,16 +129,19 @@ fails_with() {
 }
 
 @test "a bad progress command gets its message, and no number" {
+    # These two take the trial's whole patience, so they run meanwhile, each on a target of its own.
     start_counted
-    # These two take the trial's whole patience, so they run meanwhile.
     start pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "sleep 100" >hangs 2>&1
-    local hanging=$PID
+    local hanging=$PID standing
+    start_counted
     start pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "echo 7" >stands 2>&1
+    standing=$PID
+    start_counted
     fails_with "failed with status 3: sorry" --progress "echo sorry >&2; exit 3"
     fails_with "printed no number: 'many'" --progress "echo many"
     # shellcheck disable=SC2016
-    fails_with "count fell" --progress 'echo $((1000000000 - $(cat count)))'
-    finish "$PID"
+    fails_with "count fell" --progress 'echo $((9000000000000 - $(date +%s%3N)))'
+    finish "$standing"
     assert_contains "$status $(<stands)" "1 pagesnoop: error: the progress command's count does not grow"
     finish "$hanging"
     assert_contains "$status $(<hangs)" "1 pagesnoop: error: the progress command did not end"
@@ -195,15 +162,23 @@ fails_with() {
 
 @test "a survey that ranks nothing says why, even with -q" {
     start_counted
-    fails_with "no ranges could be chosen (too-few-samples)" -F 99
+    fails_with "no ranges could be chosen (too-few-samples)" -F 29
 }
 
 @test "options that do not fit are refused" {
     run -2 pagesnoop trial
-    run -2 pagesnoop trial -p $$
+    run -2 pagesnoop trial -p $$ --max-extra 64
+    run -2 pagesnoop trial --max-extra 2M -- true
     run -2 pagesnoop trial -p $$ --budget 2M --keep --split
     run -2 pagesnoop trial -p $$ --budget 2M --runs 5
     run -2 pagesnoop trial -p $$ --budget 2M -- true
     run -2 pagesnoop trial --budget 2M -- true
     run -2 pagesnoop trial --runs 2 -- true
+}
+
+@test "the progress command gets the user's descriptor limit and SIGPIPE" {
+    start_counted
+    ulimit -S -n 500
+    local piped="sh -c 'kill -PIPE \$\$' && echo ignored || echo fatal"
+    fails_with "status 3: 500 $(sh -c "$piped")" --progress "echo \$(ulimit -n) \$($piped) >&2; exit 3"
 }

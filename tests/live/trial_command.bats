@@ -58,3 +58,10 @@ changes_pages() {
     assert_equal "$(xargs <seen)" "input input input input"
     run -127 pagesnoop trial -q -- no-such-command
 }
+
+@test "every run gets the user's descriptor limit" {
+    ulimit -S -n 500
+    pagesnoop trial -q --runs 3 -- sh -c 'ulimit -n >>limits'
+    assert_between "$(wc -l <limits)" 5 20
+    assert_equal "$(sort -u limits)" 500
+}

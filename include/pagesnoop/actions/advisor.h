@@ -1,6 +1,7 @@
 // One stream turned into advice: what `advise`, `promote` and `trial` have in common.
 #pragma once
 
+#include "pagesnoop/actions/pricer.h"
 #include "pagesnoop/actions/session.h"
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/advice/time_window.h"
@@ -17,6 +18,7 @@ struct advisor {
     struct heat heat;
     struct time_window window;
     struct remarks remarks;
+    struct pricer pricer;
 
     // After advisor_sample, as in a session:
     int command_errno;
@@ -36,6 +38,7 @@ void advisor_deinit(struct advisor *advisor);
 
 MUST_CHECK struct error *advisor_sample(struct advisor *advisor,
                                         const struct session_options *options);
+// The same, but it goes on past the duration while that promises enough samples for a ranking.
+MUST_CHECK struct error *advisor_survey(struct advisor *advisor,
+                                        const struct session_options *options);
 void advisor_conclude(struct advisor *advisor, const struct advice_options *options);
-// By its pid and name, on the machine that recorded it.
-bool process_still_runs(const struct catalog *catalog, uint64_t id);

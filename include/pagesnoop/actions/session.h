@@ -9,6 +9,9 @@ struct session_options {
     const struct listener *listener;
     bool of_code; // stream each sample's instruction in the place of its data
     bool repeats; // an earlier session has given the notes about the source
+    // Optional: asked many times a second whether session_run should end early.
+    bool (*should_stop)(void *context, struct capture_progress progress);
+    void *context;
 };
 
 struct session {

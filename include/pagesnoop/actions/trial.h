@@ -1,12 +1,12 @@
 // The two kinds of trial.
 #pragma once
 
-#include "pagesnoop/actions/advisor.h"
+#include "pagesnoop/actions/promoter.h"
 #include "pagesnoop/trial/result.h"
 
 struct trial_options {
     struct session_options session;
-    uint64_t budget;
+    struct change_limits limits;
     const char *progress;
     uint64_t runs;
     bool keep, split;

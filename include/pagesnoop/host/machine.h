@@ -6,6 +6,7 @@
 uint64_t machine_base_page_size(void);
 uint64_t machine_pmd_size(void);
 uint64_t machine_cacheline_size(void);
+bool machine_has_several_nodes(void);
 MUST_CHECK struct error *machine_online_cpus(struct cpu_list *cpus);
 // The online ones, and those that could come online without a change of hardware.
 MUST_CHECK struct error *machine_present_cpus(struct cpu_list *cpus);

@@ -37,7 +37,8 @@ struct process_snapshot {
     struct optional memory_limit, memory_used;
     struct optional hugetlb_limit; // for pages of the PMD size
     const char *configured;        // words: the runtimes' settings that it was started with
-    uint64_t others_share; // of `resident`: other processes' share of the mappings that are left out
+    uint64_t
+        others_share; // of `resident`: other processes' share of the mappings that are left out
 };
 
 // What the headers in an anonymous mapping show.

@@ -27,6 +27,7 @@ bool pagemap_walk(int fd, uint64_t start, uint64_t end, uint64_t most_pages,
 struct optional pagemap_resident(int fd, uint64_t start, uint64_t end, uint64_t most_pages);
 
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
 #define PAGEMAP_FILE (UINT64_C(1) << 61)
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
 #define PAGEMAP_FRAME ((UINT64_C(1) << 55) - 1)

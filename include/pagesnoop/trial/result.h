@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/query/table.h"
+#include "pagesnoop/trial/restoration.h"
 #include "pagesnoop/trial/speedup.h"
 
 #define AUTO_TRIAL_RESULT AUTO(trial_result_deinit)
@@ -35,11 +36,11 @@ struct trial_result {
     VECTOR(char *) cautions; // sentences
 
     // Of a running process:
-    uint64_t range_bytes;
+    uint64_t range_bytes, omitted_bytes;
     bool started_huge, was_kept;
-    uint64_t unrestored_bytes, filled_bytes;
-    struct speedup by_profile; // whatever the measure
-    struct cell against_start; // the rate on switched-back pages, over that on untouched ones
+    struct aftermath aftermath; // unless it was kept
+    struct speedup by_profile;  // whatever the measure
+    struct cell against_start;  // the rate on switched-back pages, over that on untouched ones
 };
 
 void trial_result_deinit(struct trial_result *result);

@@ -1,57 +1,52 @@
-// The blocks of a trial, which it moves between huge and base pages and puts back at the end.
+// The blocks of a trial, which it moves between huge and base pages.
 #pragma once
 
-#include "pagesnoop/base/error.h"
-#include "pagesnoop/base/map.h"
-#include "pagesnoop/base/vector.h"
-
-#include <sys/types.h>
+#include "pagesnoop/pages/changer.h"
 
 struct tried_block {
-    struct tried_process *process;
+    struct changed_process *process;
     uint64_t address;
+    double weight;     // of the survey's samples there
     uint64_t resident; // bytes, as it was found
-    uint64_t zeros;    // bytes of those that the kernel gave up at the last split
-    bool is_changed;   // by us, from how it was found
+    uint64_t extra;    // bytes that its last collapse added
+    bool is_changed;   // by us, from how it was found; set before the change begins
+    bool was_changed;  // at least once
+    bool is_astray;    // it was not as we had left it, so its pages may be elsewhere now
     bool is_dropped;   // it no longer takes part
 };
 
-// Set `starts_huge`; the rest start as zeros.
+// What takes no part, for one reason.
+struct omission {
+    uint64_t bytes;
+    double weight;
+};
+
+// Set the first two; the rest start as zeros.
 struct switcher {
+    struct changer *changer;
     bool starts_huge;
     bool is_huge; // the state that was last asked for
     VECTOR(struct tried_block) blocks;
-    struct map processes; // by pid
-    struct map indexes;   // (pid, block number) to an index plus 1
-    size_t active;        // blocks that are not dropped
+    bool is_shared;     // the blocks are in memory that a fork shares
+    struct map indexes; // (pid, block number) to an index plus 1
+    pid_vector owners;
+    uint64_t huge_at_start; // the owners' bytes, for kernels that cannot show single blocks
+    size_t active;          // blocks that are not dropped
+    struct omission omissions[OUTCOME_COUNT];
+    enum outcome obstacle; // the last that kept a block from moving in the last switch
     bool target_is_gone;
-};
-
-// What could not be put back, in bytes.
-struct leftovers {
-    uint64_t changed; // still on the other page size
-    uint64_t filled;  // holes that stay resident
 };
 
 // Changes nothing in the target.
 void switcher_deinit(struct switcher *switcher);
-MUST_CHECK struct error *switcher_add(struct switcher *switcher, pid_t pid, uint64_t address);
+void switcher_add(struct switcher *switcher, pid_t pid, uint64_t address, double weight);
+void switcher_omit(struct switcher *switcher, enum outcome reason, uint64_t bytes, double weight);
+// Ends the adding. A process that is forked afterwards sees which blocks are changed.
+MUST_CHECK struct error *switcher_seal(struct switcher *switcher);
 // NULL if the address is in no block.
 struct tried_block *switcher_find(const struct switcher *switcher, uint64_t pid, uint64_t address);
-// Whether another process maps pages of the range. Then a change could not be undone.
-MUST_CHECK struct error *switcher_is_shared(struct switcher *switcher, pid_t pid, uint64_t start,
-                                            uint64_t end, bool *is_shared);
-void switcher_drop(struct switcher *switcher, struct tried_block *block);
-// Moves the blocks, unless `cancel_fd` becomes readable. A block that the target or the kernel has
-// moved by itself is dropped.
+// Moves the blocks, unless `cancel_fd` becomes readable. A block that can no longer be put back, or
+// that the target or the kernel has moved, is dropped.
 void switcher_set(struct switcher *switcher, bool huge, int cancel_fd);
 // Whether nearly all blocks are as was last asked for.
 bool switcher_holds(struct switcher *switcher);
-// The bytes of the blocks that are resident now, and as they were found.
-uint64_t switcher_resident(const struct switcher *switcher, bool as_found);
-// The bytes that splits gave up because they held only zeros, in dropped blocks too.
-uint64_t switcher_zeros(const struct switcher *switcher);
-// Whether that was all that most blocks held.
-bool switcher_was_emptied(const struct switcher *switcher);
-// Tries for some seconds, as a child of the target may hold the pages meanwhile.
-struct leftovers switcher_restore(struct switcher *switcher);

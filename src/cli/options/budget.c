@@ -6,10 +6,11 @@
 
 enum {
     OPTION_BUDGET = KEYS_COMMAND + 0x80,
-    OPTION_LIMIT
+    OPTION_LIMIT,
+    OPTION_MAX_EXTRA
 };
 
-struct error *parse_budget(const char *text, uint64_t *budget)
+static struct error *parse_budget(const char *text, uint64_t *budget)
 {
     TRY(parse_size(text, budget));
     if (*budget >= MIB)
@@ -39,18 +40,46 @@ static const struct argp_option budget_option_list[] = {
 
 const struct argp budget_argp = {.options = budget_option_list, .parser = parse_option};
 
+static struct error *parse_max_extra(const char *text, struct optional *max_extra)
+{
+    TRY(parse_size(text, &max_extra->value));
+    max_extra->known = true;
+    if (!max_extra->value || max_extra->value >= machine_base_page_size())
+        return NULL;
+    return error_hint(error_usage("'%s' is less than a page", text),
+                      "give a size with its unit, such as 64M, or 0");
+}
+
+static error_t parse_limit(int key, char *text, struct argp_state *state)
+{
+    struct change_limits *limits = state->input;
+    if (key == OPTION_BUDGET)
+        option_check("--budget", parse_budget(text, &limits->budget));
+    else if (key == OPTION_MAX_EXTRA)
+        option_check("--max-extra", parse_max_extra(text, &limits->max_extra));
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp_option limit_options[] = {
+    {"budget", OPTION_BUDGET, "SIZE", 0,
+     "Change at most this much memory, not all that advise names", 0},
+    {"max-extra", OPTION_MAX_EXTRA, "SIZE", 0,
+     "The most that the target's memory may grow (a tenth)", 0},
+    {0},
+};
+
+const struct argp change_limits_argp = {.options = limit_options, .parser = parse_limit};
+
 struct error *check_collapse_options(const char *command, const struct capture_options *capture,
                                      uint64_t budget)
 {
     const struct source *source = capture->sampling.source;
     if (!capture->target.pids.count)
-        return error_hint(error_usage("%s needs a process", command),
-                          "try: pagesnoop %s -p PID --budget 128M", command);
-    if (!budget)
-        return error_hint(
-            error_usage("%s needs --budget, the most memory that it may collapse", command),
-            "pagesnoop advise shows what each budget buys");
-    if (budget < machine_pmd_size())
+        return error_hint(error_usage("%s needs a process", command), "try: pagesnoop %s -p PID",
+                          command);
+    if (budget && budget < machine_pmd_size())
         return error_usage("--budget is less than one huge page, %s",
                            format_size(machine_pmd_size()).text);
     if (source && source->meaning == MEANING_FAULT)

@@ -1,0 +1,41 @@
+// How much a target's memory may grow by our doing, and when that must be taken back.
+#pragma once
+
+#include "pagesnoop/host/mounts.h"
+#include "pagesnoop/host/tasks.h"
+#include "pagesnoop/model/outcome.h"
+
+struct watched_cgroup {
+    char *membership;    // as /proc/PID/cgroup has it
+    double usual_stalls; // the share of the time, before any change
+    uint64_t stall_time; // as read at the window's start
+};
+
+// Sizes are bytes. All zeros can be deinitialised.
+struct allowance {
+    uint64_t max_extra;
+    bool is_default; // then it takes only half of the room
+    uint64_t swing;  // how far the target is below its peak
+    uint64_t room;   // between the peak and the tightest limit
+    uint64_t spent;
+
+    struct mounts mounts;
+    VECTOR(struct watched_cgroup) cgroups;
+    uint64_t window_start;
+    uint64_t own_time; // that our collapses took in the window: they count as stalls too
+    bool is_pressed;
+};
+
+// Without `max_extra` it is a tenth of `resident`.
+void allowance_init(struct allowance *allowance, struct optional max_extra, uint64_t resident,
+                    const pid_vector *family);
+void allowance_deinit(struct allowance *allowance);
+// Takes in the limits of a process, before it is changed.
+void allowance_cover(struct allowance *allowance, pid_t pid);
+// The most that can be spent in all.
+uint64_t allowance_total(const struct allowance *allowance);
+// Adds to `spent`, or says why not. Even a block that costs nothing needs room for its copy.
+enum outcome allowance_spend(struct allowance *allowance, uint64_t extra);
+// Whether the target has outgrown the room that was judged by, or waits for memory more than it
+// did. Once true, it stays so.
+bool allowance_is_pressed(struct allowance *allowance);

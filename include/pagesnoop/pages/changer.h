@@ -1,0 +1,66 @@
+// The one way by which a block of another process changes its page size: under the process's lock,
+// after a fresh look at the block, and within the allowance.
+#pragma once
+
+#include "pagesnoop/base/map.h"
+#include "pagesnoop/pages/allowance.h"
+#include "pagesnoop/pages/collapse.h"
+#include "pagesnoop/pages/precondition.h"
+
+#define AUTO_CHANGER AUTO(changer_deinit)
+
+struct changed_process {
+    struct collapser collapser;
+    struct examiner examiner;
+    enum outcome refusal;
+};
+
+// Set the first three; the rest start as zeros.
+struct changer {
+    const pid_vector *roots;
+    bool no_children;
+    bool dry_run; // it only admits, which needs neither the lock nor privilege
+    struct allowance allowance;
+    struct map locks;     // pid to a descriptor
+    struct map processes; // by pid
+    struct map spares;    // node to a huge page of our own
+};
+
+struct change {
+    enum outcome outcome;
+    struct block_terms terms;
+};
+
+// Takes the locks of the whole family. It is an error if another run holds one.
+MUST_CHECK struct error *changer_lock(struct changer *changer);
+// Sets the allowance, as allowance_init does. Call it before the functions below.
+void changer_allow(struct changer *changer, struct optional max_extra, uint64_t resident);
+void changer_deinit(struct changer *changer);
+
+// Appends the roots and their descendants, as they are now.
+void changer_list_family(const struct changer *changer, pid_vector *family);
+// It lasts as long as the changer. A process that has left the family is refused.
+struct changed_process *changer_process(struct changer *changer, pid_t pid);
+
+// Decides on a collapse, and spends its price if the outcome is NO_OBSTACLE.
+struct change changer_admit(struct changer *changer, struct changed_process *process,
+                            uint64_t address, bool to_undo);
+// The same, and carries it out.
+struct change changer_collapse(struct changer *changer, struct changed_process *process,
+                               uint64_t address, bool to_undo);
+// Splits a block that we collapsed, and returns whether that could be done.
+bool changer_undo_collapse(struct changed_process *process, uint64_t address);
+
+// Whether a huge page could be split and made again.
+enum outcome changer_admit_split(struct changer *changer, struct changed_process *process,
+                                 uint64_t address);
+// The same, and splits it.
+enum outcome changer_split(struct changer *changer, struct changed_process *process,
+                           uint64_t address);
+// Collapses a block that we split, unless that would now cost memory.
+enum outcome changer_undo_split(struct changer *changer, struct changed_process *process,
+                                uint64_t address);
+
+// Outside the family and without the lock, for a process that inherited changed blocks.
+void changed_process_init(struct changed_process *process, pid_t pid);
+void changed_process_deinit(struct changed_process *process);

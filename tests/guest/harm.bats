@@ -1,0 +1,141 @@
+#!/usr/bin/env bats
+# What trial and promote must not do, where that takes two nodes, cgroup v2 or a system setting.
+# HARM_SEEDS="1 200" runs the random test on those seeds.
+# shellcheck disable=SC2030,SC2031
+
+load ../helpers
+load ../advice
+load ../harm
+
+FOLIOS=$THP/hugepages-64kB/enabled
+
+setup() {
+    common_setup
+    in_guest || skip "needs a guest"
+}
+
+teardown() {
+    harm_teardown
+    ! in_guest || [[ ! -e $FOLIOS ]] || echo never >"$FOLIOS"
+}
+
+@test "an interleaved table stays on its nodes" {
+    start_delicate -m 32 -k interleaved
+    refuses "several NUMA nodes"
+    promote --format csv >done.csv
+    assert_equal "$(csv_cell done.csv result | sort -u)" several-nodes
+    assert_contains "$(<"/proc/$TARGET/numa_maps")" "N0=4096 N1=4096"
+}
+
+@test "multi-size huge pages are never tried" {
+    [[ -e $FOLIOS ]] || skip "needs a kernel with mTHP"
+    echo always >"$FOLIOS"
+    start_delicate -m 32
+    refuses "multi-size"
+}
+
+@test "promote verifies its work, and stops short of memory.high" {
+    limit_memory $((48 * MIB)) memory.high
+    start_delicate -e 2
+    promote --max-extra 1G --format json >done.json
+    assert_equal "$(jq -c '[.rows[].result] | unique' done.json)" '["memory-limit","promoted"]'
+    assert_equal "$(jq .summary.promoted_bytes done.json)" "$(huge_bytes)"
+    assert_between "$(<"$LIMIT_CGROUP/memory.peak")" $((38 * MIB)) $((48 * MIB))
+    grep -qx 'high 0' "$LIMIT_CGROUP/memory.events"
+}
+
+@test "a trial fills holes only where a split gives them back" {
+    start_delicate -m 32 -e 2
+    if [[ -e $THP/shrink_underused ]]; then
+        try --max-extra 1G --format json >trial.json
+        jq -e '.rows[0].extra_bytes > 8e6 and .summary.restored' trial.json
+    else
+        refuses "keeps filled" --max-extra 1G
+    fi
+    assert_unharmed
+}
+
+# pick WORD...: sets PICKED.
+pick() {
+    local words=("$@")
+    PICKED=${words[RANDOM % $#]}
+}
+
+# The limit leaves from 4M to 19M above the target's peak, which its first burst shows: a quarter
+# more pages, and a child's copy of them all.
+start_random_target() {
+    pick 1 2 2
+    local every=$PICKED peak=$((24 * 5 / 2 / PICKED + 2))
+    limit_memory $(((peak + 4 + RANDOM % 16) * MIB))
+    pick plain plain plain plain plain plain interleaved zeros
+    start_delicate -m 24 -e "$every" -k "$PICKED" -b $((peak - 24 / every)) -r "$1"
+}
+
+# A signal comes within a second of the first change, unless the command ends without one.
+run_with_signal() {
+    local deadline
+    start "$@" >said 2>&1
+    until has_exited "$PID" || grep -qs 'AnonHugePages: *[1-9]' "/proc/$TARGET/smaps_rollup"; do
+        sleep 0.1
+    done
+    sleep "0.$((RANDOM % 10))"
+    pick INT TERM HUP QUIT USR1 SEGV KILL KILL
+    kill -"$PICKED" "$PID" 2>/dev/null || true
+    finish "$PID" 2>/dev/null
+    deadline=$((SECONDS + 60))
+    while grep -qs "^[0-9]*: FLOCK.*:$LOCK_INODE " /proc/locks; do
+        ((SECONDS < deadline)) || fail "the guardian does not end"
+        sleep 0.1
+    done
+}
+
+# The bytes by which the output says that the target may have grown.
+admitted_growth() {
+    local size
+    size=$(sed -n 's/.*may grow by up to //p' said)
+    if grep -q "could not be put back" said || { grep -q "not as it was" said && grep -q forked printed; }; then
+        size=1G
+    fi
+    numfmt --from=iec "${size:-0}"
+}
+
+run_seed() {
+    RANDOM=$1
+    mkdir "$1" && cd "$1" || return
+    trap harm_teardown EXIT
+    start_random_target "$1"
+    exec {held}<"/proc/$TARGET/personality"
+    LOCK_INODE=$(stat -L -c %i "/proc/self/fd/$held")
+    local command word expected actual
+    pick trial trial promote
+    command=(pagesnoop "$PICKED" -p "$TARGET" -F 300)
+    [[ $PICKED == trial ]] && command+=(--duration 4) || command+=(--duration 1)
+    ((RANDOM % 3 == 0)) || command+=(--max-extra 1G)
+    run_with_signal "${command[@]}"
+    kill -TERM "$TARGET" 2>/dev/null || true
+    finish "$TARGET"
+    read -r word expected actual < <(tail -n 1 printed)
+    echo "# seed $1: ${command[1]}, $PICKED, $((actual - expected)) bytes off:" \
+        "$(grep -Eo -m 1 'Promoted|back on base|could not be put|not as it was|may grow|error: .{40}' said | head -n 1)"
+    assert_equal "$status $word" "0 intact"
+    grep -qx 'oom_kill 0' "$LIMIT_CGROUP/memory.events"
+    assert_between "$actual" $((expected * 99 / 100)) $((expected * 101 / 100 + $(admitted_growth))) ||
+        fail "$(cat said printed)"
+}
+
+@test "random targets come to no harm, whenever a signal comes" {
+    ulimit -c 0
+    local seed job failed=0 jobs=()
+    # shellcheck disable=SC2086
+    for seed in $(seq ${HARM_SEEDS-1 4}); do
+        run_seed "$seed" >&3 2>&1 &
+        jobs+=($!)
+        ((${#jobs[@]} < 2)) && continue
+        wait "${jobs[0]}" || failed=1
+        jobs=("${jobs[@]:1}")
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || failed=1
+    done
+    ((!failed))
+}

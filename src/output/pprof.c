@@ -7,6 +7,7 @@
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/string_table.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
 #include "pagesnoop/output/stack_formats.h"
@@ -31,7 +32,8 @@ enum {
 struct pprof {
     const struct catalog *catalog;
     struct buffer out;
-    struct map strings, functions, locations, mappings; // to ids
+    struct string_table strings;
+    struct map functions, locations, mappings; // to ids
 };
 
 static void put_number(struct buffer *out, unsigned field, uint64_t value)
@@ -62,15 +64,10 @@ static void put_numbers(struct buffer *out, unsigned field, const uint64_t *valu
 static uint64_t string_id(struct pprof *pprof, const char *name)
 {
     AUTO_FREE char *text = escape(name ? name : "", 0);
-    size_t size = strlen(text);
-    uint64_t *id =
-        &map_slot(&pprof->strings, hash_bytes(text, size), crc32_z(0, (const Bytef *)text, size))
-             ->number;
-    if (!*id) {
-        *id = pprof->strings.count;
-        put_bytes(&pprof->out, PROFILE_STRING, text, size);
-    }
-    return *id - 1;
+    size_t known = pprof->strings.strings.count, id = string_table_add(&pprof->strings, text, 0);
+    if (id == known)
+        put_bytes(&pprof->out, PROFILE_STRING, text, strlen(text));
+    return id;
 }
 
 static uint64_t function_id(struct pprof *pprof, const struct call *call)
@@ -207,7 +204,7 @@ void write_pprof(const struct stack_profile *profile, FILE *file)
     write_gzipped(&pprof.out, file);
 
     buffer_deinit(&pprof.out);
-    map_deinit(&pprof.strings);
+    string_table_deinit(&pprof.strings);
     map_deinit(&pprof.functions);
     map_deinit(&pprof.locations);
     map_deinit(&pprof.mappings);

@@ -130,8 +130,7 @@ static void decode_bits(struct column_decoder *decoder, uint64_t *values, size_t
     decoder->next_bit = bit;
 }
 
-struct error *column_decoder_open(struct column_decoder *decoder, struct cursor body, size_t count,
-                                  struct unpacker *unpacker)
+struct error *column_decoder_open(struct column_decoder *decoder, struct cursor body, size_t count)
 {
     column_decoder_clear(decoder);
     uint64_t coding = cursor_varint(&body);
@@ -147,7 +146,7 @@ struct error *column_decoder_open(struct column_decoder *decoder, struct cursor 
         return NULL;
     if (coding == CODING_BITS)
         return open_bits(decoder, body, count);
-    return unpack(unpacker, body, count * LONGEST_VARINT, &decoder->storage, &decoder->numbers);
+    return unpack(body, count * LONGEST_VARINT, &decoder->storage, &decoder->numbers);
 }
 
 bool column_decode(struct column_decoder *decoder, uint64_t *values, size_t count)

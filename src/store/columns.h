@@ -22,7 +22,7 @@ void column_decoder_deinit(struct column_decoder *decoder);
 void column_decoder_clear(struct column_decoder *decoder);
 // The body must outlive the decoding.
 MUST_CHECK struct error *column_decoder_open(struct column_decoder *decoder, struct cursor body,
-                                             size_t count, struct unpacker *unpacker);
+                                             size_t count);
 // Over all calls, `count` must not exceed that of the chunk. Returns false if the column has too
 // few values.
 MUST_CHECK bool column_decode(struct column_decoder *decoder, uint64_t *values, size_t count);

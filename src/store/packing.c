@@ -57,15 +57,7 @@ void pack(struct packer *packer, const struct buffer *plain, unsigned ratio, str
     buffer_append(out, stored->bytes, stored->size);
 }
 
-void unpacker_deinit(struct unpacker *unpacker)
-{
-    if (unpacker->stream)
-        inflateEnd(unpacker->stream);
-    free(TAKE(unpacker->stream));
-}
-
-struct error *unpack(struct unpacker *unpacker, struct cursor in, uint64_t limit,
-                     struct buffer *storage, struct cursor *plain)
+struct error *unpack(struct cursor in, uint64_t limit, struct buffer *storage, struct cursor *plain)
 {
     uint64_t size = cursor_varint(&in);
     if (in.failed)
@@ -77,19 +69,15 @@ struct error *unpack(struct unpacker *unpacker, struct cursor in, uint64_t limit
         *plain = in;
         return NULL;
     }
-    if (!unpacker->stream) {
-        unpacker->stream = xcalloc(1, sizeof(*unpacker->stream));
-        if (inflateInit2(unpacker->stream, RAW_DEFLATE) != Z_OK)
-            alloc_fail();
-    }
-    z_stream *stream = unpacker->stream;
-    inflateReset(stream);
     storage->size = 0;
-    stream->next_in = in.next;
-    stream->avail_in = (uInt)in.left;
-    stream->next_out = buffer_reserve(storage, size + 1);
-    stream->avail_out = (uInt)size;
-    if (inflate(stream, Z_FINISH) != Z_STREAM_END || stream->avail_out || stream->avail_in)
+    AUTO(inflateEnd)
+    z_stream stream = {.next_in = in.next,
+                       .avail_in = (uInt)in.left,
+                       .next_out = buffer_reserve(storage, size + 1),
+                       .avail_out = (uInt)size};
+    if (inflateInit2(&stream, RAW_DEFLATE) != Z_OK)
+        alloc_fail();
+    if (inflate(&stream, Z_FINISH) != Z_STREAM_END || stream.avail_out || stream.avail_in)
         return error_new("packed data does not inflate to its stated %" PRIu64 " bytes", size);
     *plain = cursor_over(storage->bytes, size);
     return NULL;

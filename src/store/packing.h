@@ -3,22 +3,17 @@
 
 #include "store/format.h"
 
-// Each keeps zlib's state between calls. All zeros is ready for use.
+// Keeps zlib's state between calls. All zeros is ready for use.
 struct packer {
     struct z_stream_s *stream;
     struct buffer scratch;
-};
-
-struct unpacker {
-    struct z_stream_s *stream;
 };
 
 void packer_deinit(struct packer *packer);
 // The result inflates to at most `ratio` times its size. 0 is any ratio.
 void pack(struct packer *packer, const struct buffer *plain, unsigned ratio, struct buffer *out);
 
-void unpacker_deinit(struct unpacker *unpacker);
 // Unpacks all of `in`, refusing more than `limit` bytes before it inflates any. The result points
 // into `in` or into `storage`.
-MUST_CHECK struct error *unpack(struct unpacker *unpacker, struct cursor in, uint64_t limit,
-                                struct buffer *storage, struct cursor *plain);
+MUST_CHECK struct error *unpack(struct cursor in, uint64_t limit, struct buffer *storage,
+                                struct cursor *plain);

@@ -22,7 +22,6 @@ struct reader {
     uint64_t offset; // in the file, of the chunk being read
     struct sink *sink;
     struct rules rules;
-    struct unpacker unpacker;
     struct buffer facts, fact;
     struct column_decoder decoders[SAMPLE_COLUMN_COUNT];
     struct batch batch;
@@ -85,7 +84,7 @@ static struct error *read_facts(struct reader *reader, struct cursor payload, bo
 {
     struct cursor in = {0};
     uint64_t limit = min_u64(LIMIT_FACTS_SIZE, payload.left * LIMIT_FACTS_INFLATION);
-    TRY(unpack(&reader->unpacker, payload, limit, &reader->facts, &in));
+    TRY(unpack(payload, limit, &reader->facts, &in));
     while (in.left)
         TRY(read_fact(reader, &in, are_snapshots));
     return NULL;
@@ -110,9 +109,8 @@ static struct error *open_columns(struct reader *reader, struct cursor in, size_
             return error_new("column %s appears twice", column_name(column));
         seen |= SAMPLE_BIT(column);
         if (reader->batch.present & SAMPLE_BIT(column))
-            TRY(error_context(
-                column_decoder_open(&reader->decoders[column], body, count, &reader->unpacker),
-                "column %s", column_name(column)));
+            TRY(error_context(column_decoder_open(&reader->decoders[column], body, count),
+                              "column %s", column_name(column)));
     }
     return NULL;
 }
@@ -295,7 +293,6 @@ static struct error *read_all(struct reader *reader)
     buffer_deinit(&reader->fact);
     buffer_deinit(&reader->facts);
     buffer_deinit(&reader->input);
-    unpacker_deinit(&reader->unpacker);
     return error;
 }
 

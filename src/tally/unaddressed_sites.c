@@ -1,6 +1,7 @@
 #include "pagesnoop/tally/unaddressed_sites.h"
 
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/base/string_table.h"
 #include "pagesnoop/query/batch_scan.h"
 #include "pagesnoop/query/lookup.h"
 
@@ -10,11 +11,6 @@ enum {
     TOLERATED_PERCENT = 5,
     FEWEST_SAMPLES = 3, // one or two say nothing about the code
     MOST_NAMED = 3,
-};
-
-struct function_count {
-    char *name;
-    uint64_t samples;
 };
 
 static struct error *count_samples(struct tally *tally, const struct batch *batch)
@@ -53,8 +49,8 @@ static char *describe_site(const struct catalog *catalog, uint64_t id)
     return xasprintf("%s of %s", function, file);
 }
 
-DEFINE_ORDER(by_name, struct function_count, strcmp(a->name, b->name))
-DEFINE_ORDER(by_samples, struct function_count, COMPARE(b->samples, a->samples) ?: by_name(a, b))
+DEFINE_ORDER(by_samples, struct counted_string,
+             COMPARE(b->count, a->count) ?: strcmp(a->text, b->text))
 
 char *unaddressed_sites_describe(const struct summary *summary)
 {
@@ -79,34 +75,26 @@ void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
     if (!sentence)
         return;
 
-    VECTOR(struct function_count) functions = {0};
-    MAP_FOR_EACH(entry, &unaddressed->sites)
-        VECTOR_PUSH(&functions, (struct function_count){describe_site(catalog, entry->key),
-                                                        entry->value.number});
-    VECTOR_SORT(&functions, by_name);
-    for (size_t i = 1; i < functions.count; i++) {
-        if (!by_name(&functions.items[i - 1], &functions.items[i])) {
-            functions.items[i].samples += functions.items[i - 1].samples;
-            functions.items[i - 1].samples = 0;
-        }
+    AUTO(string_table_deinit) struct string_table names = {0};
+    MAP_FOR_EACH(entry, &unaddressed->sites) {
+        AUTO_FREE char *name = describe_site(catalog, entry->key);
+        string_table_add(&names, name, entry->value.number);
     }
-    VECTOR_SORT(&functions, by_samples);
+    VECTOR_SORT(&names.strings, by_samples);
+    const struct counted_string *functions = names.strings.items;
 
     double scale = 100 / (double)summary->samples;
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "%s, so their memory may rank too low", sentence);
-    for (size_t i = 0; i < min_u64(functions.count, MOST_NAMED); i++)
-        if (!i || functions.items[i].samples * 20 >= summary_unrecovered(summary))
+    for (size_t i = 0; i < min_u64(names.strings.count, MOST_NAMED); i++)
+        if (!i || functions[i].count * 20 >= summary_unrecovered(summary))
             buffer_printf(&text, "%s %.1f%% in %s", i ? "," : ":",
-                          (double)functions.items[i].samples * scale, functions.items[i].name);
+                          (double)functions[i].count * scale, functions[i].text);
     enum cause commonest = CAUSE_MAPPING_ONLY;
     for (enum cause cause = commonest; cause < CAUSE_COUNT; cause++)
         commonest =
             summary->unaddressed[cause] > summary->unaddressed[commonest] ? cause : commonest;
     buffer_printf(&text, "; mostly %s. --unaddressed shows the instructions",
                   cause_explanation(commonest));
-    VECTOR_FOR_EACH(function, &functions)
-        free(function->name);
-    VECTOR_FREE(&functions);
     catalog_add(catalog, FACT_WARNING, &(struct warning){.text = buffer_text(&text)});
 }

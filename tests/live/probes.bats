@@ -147,10 +147,13 @@ probed_share() {
 }
 
 # bats test_tags=accuracy
-@test "a copy from cold memory into a cached page is mostly its source's" {
+@test "a copy from cold memory is split much nearer to its timed costs than evenly" {
+    local truth tolerance
+    truth=$("$WORKLOADS/x86_habits" copy-cost 0)
+    tolerance=$(jq -n "($truth - 50) * 2 / 3")
     habit copy 1500
-    assert_near "$(sampled_share busy)" 75 5
-    assert_near "$(sampled_share other)" 25 5
+    assert_near "$(sampled_share busy)" "$truth" "$tolerance"
+    assert_near "$(sampled_share other)" "$(jq -n "100 - $truth")" "$tolerance"
 }
 
 @test "thread-local data has its address" {

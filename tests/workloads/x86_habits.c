@@ -1,7 +1,8 @@
 // x86_habits HABIT MILLISECONDS
 // Ways of touching memory that the registers of a timer sample do not show at once. The row "busy"
 // is the region that costs the time, and "other" one that must not be blamed for it. See
-// timed_regions.h for the protocol.
+// timed_regions.h for the protocol. The habit "copy-cost" only prints the percentage of the time of
+// "copy" that is its source's.
 #include "timed_regions.h"
 
 #define BLOCK ((size_t)2 << 20)
@@ -88,15 +89,39 @@ KERNEL static uint64_t join(uint64_t *words, uint64_t state)
     return state;
 }
 
+// Of the words that a copy may start at; 0 keeps its source in the cache.
+static uint64_t copy_starts = ~UINT64_C(8191);
+
 KERNEL static uint64_t copy(uint64_t *words, uint64_t state)
 {
     for (int i = 0; i < 100; i++) {
         state = NEXT_RANDOM(state);
-        void *to = other, *from = &words[RANDOM_INDEX(state) & ~UINT64_C(8191)];
+        void *to = other, *from = &words[RANDOM_INDEX(state) & copy_starts];
         size_t size = 65536;
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
     }
     return state;
+}
+
+// The least, since other programs can only add to it.
+static double time_copies(uint64_t *words)
+{
+    double least = 1e9;
+    for (uint64_t round = 0, state = 0; round < 200; round++) {
+        double start = thread_seconds();
+        state = copy(words, state);
+        double spent = thread_seconds() - start;
+        least = spent < least ? spent : least;
+    }
+    return least;
+}
+
+// With both sides cached, each has half of the time. What a cold source adds is all its own.
+static void print_copy_cost(uint64_t *words)
+{
+    double cold = time_copies(words);
+    copy_starts = 0;
+    printf("%.1f\n", 100 * (cold - time_copies(words) / 2) / cold);
 }
 
 KERNEL static uint64_t thread_local(uint64_t *words, uint64_t state)
@@ -134,6 +159,7 @@ int main(int argc, char **argv)
                   {"padded", padded},
                   {"join", join},
                   {"copy", copy},
+                  {"copy-cost", copy},
                   {"thread-local", thread_local}};
     kernel_function *kernel = NULL;
     for (size_t i = 0; argc == 3 && i < sizeof(habits) / sizeof(*habits); i++)
@@ -145,6 +171,10 @@ int main(int argc, char **argv)
     uint64_t *words = map_region(REGION_BYTES, kernel == chase ? "thp" : "4k");
     for (size_t i = 0; i < REGION_WORDS; i++)
         words[i] = (uintptr_t)&words[SUCCESSOR(i)];
+    if (!strcmp(argv[1], "copy-cost")) {
+        print_copy_cost(words);
+        return 0;
+    }
     if (kernel == chase)
         split_one_block(words);
     for (size_t run = 0; kernel == cached_runs && run < 64; run++) {

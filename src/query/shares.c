@@ -40,7 +40,7 @@ struct mapping_share *shares_of_mapping(struct shares *shares, uint64_t event, u
     return map_record(&shares->mappings, event, mapping, sizeof(struct mapping_share));
 }
 
-static struct event_share *event_share(struct shares *shares, uint64_t event)
+struct event_share *shares_of_event(struct shares *shares, uint64_t event)
 {
     return map_record(&shares->events, event, 0, sizeof(struct event_share));
 }
@@ -106,7 +106,7 @@ static void note_large(struct settling *settling, const struct mapping *mapping)
 static void settle_share(struct settling *settling, uint64_t event, const struct mapping *mapping,
                          const struct mapping_share *share)
 {
-    struct event_share *sum = event_share(settling->sums, event);
+    struct event_share *sum = shares_of_event(settling->sums, event);
     sum->samples += share->samples;
     sum->unsized += share->unsized;
     add_share(&sum->all, &share->user);
@@ -134,7 +134,7 @@ static bool settle_group(const struct settling *settling, uint64_t space, struct
         return false;
     VECTOR_FOR_EACH(part, &group->parts)
         if (group->bytes >= settling->catalog->header->pmd_size)
-            add_share(&event_share(settling->sums, part->event)->large, &part->user);
+            add_share(&shares_of_event(settling->sums, part->event)->large, &part->user);
     group_destroy(group);
     return true;
 }
@@ -174,7 +174,7 @@ struct map shares_by_event(const struct shares *shares, const struct catalog *ca
 {
     AUTO(shares_deinit) struct shares sums = {0};
     MAP_FOR_EACH(entry, &shares->events)
-        *event_share(&sums, entry->key) = *(const struct event_share *)entry->value.pointer;
+        *shares_of_event(&sums, entry->key) = *(const struct event_share *)entry->value.pointer;
     map_reserve(&sums.groups, shares->groups.count);
     MAP_FOR_EACH(entry, &shares->groups) {
         const struct share_group *group = entry->value.pointer;

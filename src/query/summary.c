@@ -4,7 +4,6 @@
 void summary_builder_deinit(struct summary_builder *builder)
 {
     shares_deinit(&builder->shares);
-    map_free_all(&builder->unplaced);
 }
 
 bool event_has_huge_share(const struct event *event)
@@ -49,32 +48,22 @@ void summary_builder_add_unplaced(struct summary_builder *builder, const struct 
                                   const uint32_t *indexes, size_t count)
 {
     for (const uint32_t *i = indexes; i < indexes + count; i++) {
-        union map_value *slot = map_slot(&builder->unplaced, batch->columns[SAMPLE_EVENT][*i], 0);
-        if (!slot->pointer)
-            slot->pointer = xcalloc(1, sizeof(struct evidence));
-        struct evidence *evidence = slot->pointer;
+        struct evidence *evidence =
+            &shares_of_event(&builder->shares, batch->columns[SAMPLE_EVENT][*i])->evidence;
         evidence->samples++;
         evidence->unplaced[batch->columns[SAMPLE_CAUSE][*i]] += batch_weight(batch, *i);
     }
 }
 
-static uint64_t choose_huge_event(const struct summary_builder *builder, const struct map *events,
-                                  const struct catalog *catalog)
+static uint64_t choose_huge_event(const struct map *events, const struct catalog *catalog)
 {
-    AUTO(map_deinit) struct map samples = {0};
-    MAP_FOR_EACH(entry, events)
-        if (event_has_huge_share(catalog_event(catalog, entry->key)))
-            map_slot(&samples, entry->key, 0)->number =
-                ((const struct event_share *)entry->value.pointer)->samples;
-    MAP_FOR_EACH(entry, &builder->unplaced) // an event with nothing else still has its coverage
-        if (event_has_huge_share(catalog_event(catalog, entry->key)))
-            map_slot(&samples, entry->key, 0);
     uint64_t chosen = 0, most = 0;
-    MAP_FOR_EACH(entry, &samples) {
-        if (entry->value.number > most ||
-            (entry->value.number == most && (!chosen || entry->key < chosen))) {
-            most = entry->value.number;
-            chosen = entry->key;
+    for (uint64_t id = 1; id <= catalog->last_id[FACT_EVENT]; id++) {
+        const struct event_share *share = map_pointer(events, id, 0);
+        if (share && event_has_huge_share(catalog_event(catalog, id)) &&
+            (!chosen || share->samples > most)) {
+            most = share->samples;
+            chosen = id;
         }
     }
     return chosen;
@@ -90,7 +79,7 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
     summary.complete = catalog->complete;
     summary.totals = catalog->totals;
     AUTO(map_free_all) struct map events = shares_by_event(&builder->shares, catalog);
-    summary.huge_event = choose_huge_event(builder, &events, catalog);
+    summary.huge_event = choose_huge_event(&events, catalog);
     summary.only_faults = catalog->last_id[FACT_EVENT] > 0;
     for (uint64_t id = 1; id <= catalog->last_id[FACT_EVENT]; id++)
         summary.only_faults &= !event_has_huge_share(catalog_event(catalog, id));
@@ -105,9 +94,7 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
         summary.large = share->large;
         evidence_add(&summary.evidence, &share->evidence);
     }
-    const struct evidence *unplaced = map_pointer(&builder->unplaced, summary.huge_event, 0);
-    if (unplaced)
-        evidence_add(&summary.evidence, unplaced);
+
     summary_set_duty(&summary, &catalog->duty, catalog->duration);
     summary.unsampled_time = evidence_unsampled_time(catalog, summary.sampled_time);
     summary_set_unsampled(&summary,

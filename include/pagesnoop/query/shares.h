@@ -26,15 +26,16 @@ struct event_share {
 // All zeros is empty.
 struct shares {
     struct map mappings; // (event, mapping) to its struct mapping_share
-    // The sums of the mappings that have ended:
+    // The sums of the mappings that have ended, and of accesses in no known mapping:
     struct map events; // to their struct event_share
     struct map groups; // mappings that are large or small together, until the last has ended
 };
 
 void shares_deinit(struct shares *shares);
 
-// For the caller to add selected samples to. It does not move until the next sweep.
+// For the caller to add selected samples to. They do not move until the next sweep.
 struct mapping_share *shares_of_mapping(struct shares *shares, uint64_t event, uint64_t mapping);
+struct event_share *shares_of_event(struct shares *shares, uint64_t event);
 void shares_sweep(struct shares *shares, struct sweep *sweep);
 
 // Returns a map from each event to its struct event_share. Release it with map_free_all.

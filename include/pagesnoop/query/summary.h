@@ -39,7 +39,6 @@ struct summary {
 struct summary_builder {
     struct summary counts;
     struct shares shares;
-    struct map unplaced; // event to its struct evidence
 };
 
 void summary_builder_deinit(struct summary_builder *builder);

@@ -14,11 +14,10 @@ struct builder {
     struct sampled_mappings *sampled_mappings;
     const struct catalog *catalog;
     const struct snapshot_index *snapshots;
-    struct map by_location; // (process, start) to a sampled mapping
-    struct map fragments;   // (hash of the owner and name, neighbourhood) to a sampled mapping
-    struct map counted;     // the fragments that are in some `small_bytes`, by (mapping, start)
-    struct map
-        first_sharer; // a shared id to its first index in sampled mappings->shared, and their count
+    struct map by_location;  // (process, start) to a sampled mapping
+    struct map fragments;    // (hash of the owner and name, neighbourhood) to a sampled mapping
+    struct map counted;      // the fragments that are in some `small_bytes`, by (mapping, start)
+    struct map first_sharer; // a shared id to its first index in `shared`, and their count
 };
 
 // Where samples are, or would be, in one process.

@@ -114,8 +114,8 @@ static bool is_unique(const struct tracked_mapping *mapping)
     return is_heap(mapping) || !strcmp(mapping->name, "[stack]");
 }
 
-// Fills in the range's range and inserts it. Takes over the reference to its mapping, which is NULL
-// for a new mapping.
+// Gives the range the vma's bounds and inserts it. Takes over the reference to its mapping, which
+// is NULL for a new mapping.
 static void place(struct range_tree *tree, const struct vma *vma, struct mapping_range range)
 {
     // After a fork, brk cannot extend the inherited range and starts another above it.
@@ -261,7 +261,7 @@ bool address_space_agrees(struct address_space *space, uint64_t address, const s
            continues(known, vma);
 }
 
-// Which of the ranges under a range it continues. It may have grown in place by mremap, or merged
+// Which of the ranges under a vma it continues. It may have grown in place by mremap, or merged
 // with a neighbour after madvise: then the largest part that has been sampled lives on.
 static const struct mapping_range *find_ancestor(const struct range_tree *tree, uint64_t address,
                                                  const struct vma *vma)

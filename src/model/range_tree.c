@@ -22,8 +22,8 @@ static _Atomic uint64_t insertions, removals;
 struct range_tree_totals range_tree_totals(void)
 {
     enum {
-        OVERHEAD = 16
-    }; // the allocator's
+        OVERHEAD = 16, // the allocator's
+    };
     return (struct range_tree_totals){nodes_in_use * (sizeof(struct range_node) + OVERHEAD),
                                       insertions, removals};
 }

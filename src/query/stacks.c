@@ -137,7 +137,8 @@ const struct call *stack_own_line(const struct stack *stack, const struct catalo
     return NULL;
 }
 
-const struct call *stack_own_function(const struct stack *stack, const struct catalog *catalog)
+static const struct call *stack_own_function(const struct stack *stack,
+                                             const struct catalog *catalog)
 {
     VECTOR_FOR_EACH(call, &stack->calls)
         if (is_own(call, catalog))

@@ -15,7 +15,7 @@ struct cursor cursor_sized(struct cursor *in)
     return cursor_slice(in, cursor_varint(in));
 }
 
-void le32_append(struct buffer *out, uint32_t value)
+static void le32_append(struct buffer *out, uint32_t value)
 {
     uint32_t stored = htole32(value);
     buffer_append(out, &stored, sizeof(stored));

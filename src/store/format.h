@@ -67,7 +67,6 @@ static inline uint64_t cursor_varint(struct cursor *in)
 void sized_append(struct buffer *out, const void *bytes, size_t size);
 struct cursor cursor_sized(struct cursor *in);
 
-void le32_append(struct buffer *out, uint32_t value);
 uint32_t cursor_le32(struct cursor *in);
 
 uint32_t checksum(const void *bytes, size_t size);

@@ -15,7 +15,8 @@ struct shared_link {
     char build_id[2 * LONGEST_BUILD_ID + 1];
 };
 
-char *binary_debug_path(const char *debug_directory, const char *build_id)
+// The path below a debug directory, such as /usr/lib/debug, for this build id. Free it.
+static char *binary_debug_path(const char *debug_directory, const char *build_id)
 {
     return xasprintf("%s/.build-id/%.2s/%s.debug", debug_directory, build_id,
                      build_id + strnlen(build_id, 2));

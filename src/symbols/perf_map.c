@@ -31,7 +31,8 @@ static bool take_hex(const char **text, uint64_t *number)
     return !errno && *text != end;
 }
 
-bool perf_map_parse_line(const char *line, struct extent *code, const char **name)
+// Takes a line without its newline. The name points into it.
+static bool perf_map_parse_line(const char *line, struct extent *code, const char **name)
 {
     *name = line;
     return take_hex(name, &code->start) && take_hex(name, &code->size) && **name && code->size &&

@@ -13,8 +13,8 @@
 #define NEGLIGIBLE 0.02
 
 enum {
-    TRIMMED_PART = 10
-}; // of the pairs, at each end
+    TRIMMED_PART = 10, // of the pairs, at each end
+};
 
 const char *const speed_verdict_names[SPEED_VERDICT_COUNT] = {"unclear", "faster", "slower",
                                                               "no-difference"};

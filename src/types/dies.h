@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 enum {
-    DEEPEST_NESTING = 64
-}; // of entries, and of types within types
+    DEEPEST_NESTING = 64, // of entries, and of types within types
+};
 
 // How many more entries, members and instructions may be looked at.
 struct budget {

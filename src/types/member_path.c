@@ -5,8 +5,8 @@
 #include <string.h>
 
 enum {
-    VECTOR_SIZE = 16
-}; // accesses of this size and more are copies, whatever they cover
+    VECTOR_SIZE = 16, // accesses of this size and more are copies, whatever they cover
+};
 
 // An access, from the start of some part of the object.
 struct reach {

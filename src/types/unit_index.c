@@ -7,8 +7,8 @@
 #include <string.h>
 
 enum {
-    MOST_RANGES = 64
-}; // of one function
+    MOST_RANGES = 64, // of one function
+};
 
 // A namespace or class. Scopes are numbered from 1 within their unit; 0 is the top level.
 struct scope {

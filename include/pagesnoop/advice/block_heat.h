@@ -61,9 +61,9 @@ struct block_heat {
     struct amount missing;
     float folds[FOLDS]; // how `missing` divides, in any unit
     struct page_counts pages;
-    struct page_counts
-        ended_pages; // of small shared objects, which `pages` of the event has dropped
-    bool huge;       // at its latest sample of known size
+    // Of small shared objects, which `pages` of the event has dropped.
+    struct page_counts ended_pages;
+    bool huge; // at its latest sample of known size
     // Set by sampled_mappings_init: the part of the block that is mapped, and how much that is.
     uint64_t start, end, bytes;
     double luck; // set by rank_blocks: the weight that another run would not give it again

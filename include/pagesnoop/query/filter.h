@@ -25,8 +25,8 @@ struct filter_pin {
 struct filter {
     VECTOR(struct filter_term) terms;
     VECTOR(struct filter_pin) pins;
-    bool
-        unaddressed; // select among the samples without an address, not those with one or a mapping
+    // Select among the samples without an address, not those with one or a mapping.
+    bool unaddressed;
     char *description; // of the conditions as they were typed, or NULL
     uint64_t interval; // what one value of `time` spans, in nanoseconds; 0 for a second
 };

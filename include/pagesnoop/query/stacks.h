@@ -31,7 +31,6 @@ const struct call *stack_caller(const struct stack *stack);
 
 // The innermost call that is the program's own: the first with a line, or else the first.
 const struct call *stack_own_line(const struct stack *stack, const struct catalog *catalog);
-const struct call *stack_own_function(const struct stack *stack, const struct catalog *catalog);
 
 // The function or the line on which the first touches on both sides of an address agree.
 char *origin_name(const struct catalog *catalog, uint64_t below, uint64_t above, bool as_line);

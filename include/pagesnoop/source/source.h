@@ -91,8 +91,7 @@ struct decode_request {
     struct target_view *view;
     bool is_probe; // the record is a breakpoint's, taken before the instruction at its ip ran
     // Optional: whether the thread has lately gone from the instruction at `from` to the record's
-    // ip
-    // too rarely to account for any time.
+    // ip too rarely to account for any time.
     bool (*way_is_rare)(struct decode_request *request, uint64_t from);
     // The source sets these.
     uint64_t next_ip; // for a probe of a conditional branch: where it leads

@@ -14,5 +14,3 @@ void binary_seek_debug_file(struct binary *binary, const char *path, const char 
                             binary_opener *open_path, void *context);
 // Asks the servers of DEBUGINFOD_URLS for whichever of the two is still missing.
 void binary_fetch_debug_file(struct binary *binary);
-// The path below a debug directory, such as /usr/lib/debug, for this build id. Free it.
-char *binary_debug_path(const char *debug_directory, const char *build_id);

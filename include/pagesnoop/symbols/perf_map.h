@@ -18,8 +18,6 @@ struct perf_map {
 };
 
 void perf_map_deinit(struct perf_map *map);
-// Takes a line without its newline. The name points into it.
-bool perf_map_parse_line(const char *line, struct extent *code, const char **name);
 // Reads about `budget` more bytes, starting afresh if the file was rewritten. Returns the index of
 // the first new entry.
 size_t perf_map_update(struct perf_map *map, int fd, uint64_t budget);

@@ -33,8 +33,8 @@ struct address_rule {
     enum cause cause; // for a sample that fits no path
 
     struct path current; // the instruction at the IP, for when that has already begun
-    struct path
-        *exits; // if that is a conditional branch, its two; their distance is where they lead
+    // If that is a conditional branch, its two exits. Their distance is where they lead.
+    struct path *exits;
     uint8_t count_bits; // the width of its count register if it repeats, else 0
 
     int32_t first, end; // the bytes that the rule rests on, relative to the IP

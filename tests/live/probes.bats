@@ -75,7 +75,8 @@ probed_share() {
     assert_between "$(share_of last.json '.accuracy == "probed"')" 80 100
 }
 
-@test "probes leave a debugger two registers, and go without when it has all four" {
+# bats test_tags=accuracy
+@test "probes leave a debugger two registers, and still find most addresses" {
     start_overwriting
     local target=$PID
     start pagesnoop record -q -s timer -p "$target" -- "$WORKLOADS/await_cpu" 0.8 "$target"
@@ -83,7 +84,11 @@ probed_share() {
         "$WORKLOADS/x86_debugger" "$target" 2
     done
     assert_between "$(probed_share)" 80 100
+}
 
+@test "probes go without when a debugger has all four registers" {
+    start_overwriting
+    local target=$PID
     start "$WORKLOADS/x86_debugger" "$target" 4 hold >held
     wait_for_line ready held
     record_for 0.4 "$target" -s timer

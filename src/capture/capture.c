@@ -219,8 +219,8 @@ int capture_ended_fd(const struct capture *capture)
 struct capture_progress capture_progress(struct capture *capture)
 {
     const struct worker *worker = &capture->worker;
-    return (struct capture_progress){worker->elapsed, worker->samples, worker->addressed,
-                                     worker->lost, worker->throttled};
+    return (struct capture_progress){worker->elapsed, worker->samples,   worker->addressed,
+                                     worker->lost,    worker->throttled, worker->dropped};
 }
 
 void capture_stop(struct capture *capture)

@@ -27,6 +27,7 @@ static struct perf_event_attr counter_attr(enum event_role role)
     };
     if (role == EVENT_DTLB_MISSES) {
         attr.type = PERF_TYPE_HW_CACHE;
+        attr.exclude_guest = 1; // a mediated virtual PMU requires it
         attr.config = PERF_COUNT_HW_CACHE_DTLB | PERF_COUNT_HW_CACHE_OP_READ << 8 |
                       PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
     }

@@ -160,6 +160,7 @@ static void show_progress(struct stream *stream, uint64_t time)
     worker->samples = stream->publisher.samples;
     worker->addressed = stream->publisher.addressed;
     worker->lost = losses.lost;
+    worker->dropped = losses.dropped;
     worker->throttled = losses.throttled;
 }
 
@@ -217,6 +218,25 @@ static void follow_cpus(struct stream *stream)
     add_event_ids(stream, ids);
 }
 
+// A new thread starts with a whole period to go, and takes what it has counted with it. The count
+// alone would not tell that, since it includes what the kernel's own filter drops.
+static void count_unsampled_events(const struct stream *stream, struct totals *totals)
+{
+    const struct events *events = stream->worker->drain->events;
+    const struct sampling_plan *plan = events->plan;
+    struct periods_seen seen = pipeline_progress(stream->pipeline).periods;
+    if (plan->source->meaning != MEANING_ACCESS || plan->scope != SCOPE_TASK || !seen.thread_exits)
+        return;
+    uint64_t counted = events_count(events, EVENT_SAMPLING, &(struct map){0}).value;
+    uint64_t period = max_u64(seen.longest, plan->events[0].description.period);
+    uint64_t unsampled = min_u64(counted - min_u64(seen.sum, counted),
+                                 saturate_u64((double)seen.thread_exits * (double)period));
+    if (unsampled > seen.sum / 20) {
+        totals->sampled_events = optional_of(seen.sum);
+        totals->unsampled_events = optional_of(unsampled);
+    }
+}
+
 static struct totals read_totals(struct stream *stream, uint64_t time)
 {
     const struct worker *worker = stream->worker;
@@ -228,6 +248,7 @@ static struct totals read_totals(struct stream *stream, uint64_t time)
     pthread_mutex_lock(&worker->drain->events_lock);
     struct totals totals =
         cpu_accounts_totals(worker->accounts, worker->drain->events, worker->filter);
+    count_unsampled_events(stream, &totals);
     pthread_mutex_unlock(&worker->drain->events_lock);
     totals.time = time - stream->start_time;
     warn_of_gaps(stream, &totals);

@@ -79,9 +79,12 @@ static void summarize(const struct capture_progress *progress, const struct outp
     ui_note("wrote %s samples (%s with an address) over %s to %s, %s",
             format_count(progress->samples).text, format_count(progress->addressed).text,
             format_duration(progress->elapsed).text, file->path, format_size(size).text);
-    if (progress->lost)
+    if (progress->dropped)
+        ui_warn("the CPU dropped %s samples that two events took at once; pass --op load or store",
+                format_count(progress->dropped).text);
+    if (progress->lost > progress->dropped)
         ui_warn("%s records were lost; lower the rate with -F or -c, or enlarge the rings with -m",
-                format_count(progress->lost).text);
+                format_count(progress->lost - progress->dropped).text);
     if (progress->throttled)
         ui_warn("the kernel throttled sampling %s times; lower the rate with -F or -c",
                 format_count(progress->throttled).text);

@@ -117,9 +117,9 @@ static void describe_pages(const struct perf_data_header *file, struct cursor fi
 static void warn_about_page_sizes(const struct perf_event_attr *attr, const struct source *source,
                                   struct publisher *publisher)
 {
-    const char *command = source->meaning == MEANING_FAULT
-                              ? "perf record -e minor-faults -c 1 -d --data-page-size COMMAND"
-                              : "perf mem record --data-page-size COMMAND";
+    const char *command = source->meaning == MEANING_FAULT ? PERF_FOR_FAULTS
+                          : source == &source_ibs          ? PERF_FOR_IBS
+                                                           : PERF_FOR_PEBS;
     // The kernel finds a size only for an address that it was asked for.
     if (attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE && attr->sample_type & PERF_SAMPLE_ADDR) {
         if (is_software(attr, PERF_COUNT_SW_PAGE_FAULTS))
@@ -163,8 +163,11 @@ static void warn_about_event(const struct perf_data_header *header,
     if (source == &source_perf && attr->type != PERF_TYPE_BREAKPOINT)
         publish_warning(publisher,
                         "%s is not known as a memory event: its addresses need not be those of "
-                        "loads or stores; `perf mem record COMMAND` samples those",
-                        event->name ? event->name : "one of the events");
+                        "loads or stores; `%s` samples those",
+                        event->name ? event->name : "one of the events",
+                        cpu_model_from_id(header->cpu_id ?: "").vendor == VENDOR_AMD
+                            ? PERF_FOR_IBS
+                            : PERF_FOR_PEBS);
 }
 
 struct header *perf_data_publish_header(const struct perf_data_header *header, const char *name,

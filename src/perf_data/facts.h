@@ -4,6 +4,11 @@
 #include "pagesnoop/pipeline/pipeline.h"
 #include "perf_data/header.h"
 
+// How perf records data addresses. On AMD, `perf mem` of version 6.1 cannot open its event.
+#define PERF_FOR_PEBS "perf mem record --data-page-size COMMAND"
+#define PERF_FOR_IBS "perf record -e ibs_op/cnt_ctl=1/GH -d -W --data-page-size -a COMMAND"
+#define PERF_FOR_FAULTS "perf record -e minor-faults -c 1 -d --data-page-size COMMAND"
+
 // Describes the event at `index`. Free the description's name.
 struct pipeline_event perf_data_describe_event(const struct perf_data_header *header, size_t index);
 

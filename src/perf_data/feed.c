@@ -169,9 +169,9 @@ static struct error *no_address_error(uint64_t samples)
     struct error *error = samples ? error_new("it holds %s sample%s, but no data address",
                                               format_count(samples).text, samples == 1 ? "" : "s")
                                   : error_new("its events take no data addresses");
-    return error_hint(error, "record them with `perf mem record --data-page-size COMMAND`, or on "
-                             "any CPU with\n"
-                             "`perf record -e minor-faults -c 1 -d --data-page-size COMMAND`");
+    return error_hint(error, "record them on Intel with `" PERF_FOR_PEBS "`,\n"
+                             "on AMD with `" PERF_FOR_IBS "`,\n"
+                             "or on any CPU with `" PERF_FOR_FAULTS "`");
 }
 
 struct error *perf_data_feed_finish(struct perf_data_feed *feed, bool complete)

@@ -35,6 +35,7 @@ struct pipeline {
     uint64_t next_sweep, next_tidy;
     unsigned unchecked;
     struct losses losses;
+    struct periods_seen periods;
     uint64_t exits_known;
     struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
@@ -257,6 +258,11 @@ static void take_record(void *context, const struct queued_record *queued, const
     }
     record.time = queued->time;
     placer_settle(&pipeline->placer, record.time);
+    if (record.type == PERF_RECORD_SAMPLE && event->given.source) {
+        pipeline->periods.sum += record.sample.period;
+        pipeline->periods.longest = max_u64(pipeline->periods.longest, record.sample.period);
+    }
+    pipeline->periods.thread_exits += record.type == PERF_RECORD_EXIT;
     if (!HOST_ASK(inspector, accepts, true, &record))
         return;
     switch (record.type) {
@@ -356,7 +362,8 @@ struct pipeline_progress pipeline_progress(const struct pipeline *pipeline)
     return (struct pipeline_progress){.exits_known = pipeline->exits_known,
                                       .probes_set = pipeline->probe_pool.set,
                                       .last_change = pipeline->last_change,
-                                      .losses = pipeline->losses.total};
+                                      .losses = pipeline->losses.total,
+                                      .periods = pipeline->periods};
 }
 
 void pipeline_remove_id(struct pipeline *pipeline, uint64_t id)

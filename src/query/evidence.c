@@ -148,8 +148,9 @@ static const char *why_unsampled(const struct catalog *catalog)
 static const char *why_unsized(const struct evidence *evidence, const struct header *header)
 {
     if (header->producer && starts_with(header->producer, "perf"))
-        return evidence->known > 0 ? "perf found no page there"
-                                   : "perf was not asked for it. Record with --data-page-size";
+        return evidence->known > 0  ? "perf found no page there"
+               : header->is_of_code ? "perf was not asked for it. Record with --code-page-size"
+                                    : "perf was not asked for it. Record with --data-page-size";
     if (header->lacks_page_scan)
         return "a kernel before Linux 6.7 cannot show it in a partly huge mapping, or the memory "
                "changed just after use. Run 'pagesnoop maps' for how much is huge";
@@ -168,20 +169,22 @@ char *evidence_explain(const struct evidence *evidence, const struct catalog *ca
     struct buffer text = {0};
     if (total <= 0)
         return NULL;
+    const struct event *event = catalog_event(catalog, 1);
+    const char *of_what = event && !event->meaning ? " of the samples" : " of the accesses";
     // With no sampled access to weigh it against, any unsampled time would read as 100%.
     if (evidence->unsampled >= total)
         buffer_printf(&text, " No access was sampled, and some of the time took no sample: %s.",
                       why_unsampled(catalog));
     else if (evidence->unsampled >= least)
-        buffer_printf(&text, " Up to %.0f%% of the accesses went unsampled: %s.",
-                      100 * evidence->unsampled / total, why_unsampled(catalog));
+        buffer_printf(&text, " Up to %.0f%%%s went unsampled: %s.",
+                      100 * evidence->unsampled / total, of_what, why_unsampled(catalog));
     if (unplaced >= least)
         buffer_printf(&text, " %.0f%%%s have no address, mostly because %s (report --unaddressed).",
-                      100 * unplaced / total, text.size ? "" : " of the accesses",
+                      100 * unplaced / total, text.size ? "" : of_what,
                       cause_explanation(commonest));
     if (evidence->unsized >= least)
         buffer_printf(&text, " %.0f%%%s have no page size: %s.", 100 * evidence->unsized / total,
-                      text.size ? "" : " of the accesses", why_unsized(evidence, catalog->header));
+                      text.size ? "" : of_what, why_unsized(evidence, catalog->header));
     char *sentences = text.size ? xstrdup(buffer_text(&text) + 1) : NULL;
     buffer_deinit(&text);
     return sentences;

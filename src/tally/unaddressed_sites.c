@@ -57,8 +57,11 @@ char *unaddressed_sites_describe(const struct summary *summary)
     uint64_t unrecovered = summary_unrecovered(summary);
     if (unrecovered < FEWEST_SAMPLES || unrecovered * 100 <= summary->samples * TOLERATED_PERCENT)
         return NULL;
-    return xasprintf("%.1f%% of the samples are accesses whose address could not be recovered",
-                     100 * (double)unrecovered / (double)summary->samples);
+    return xasprintf("%.1f%% of the samples %s",
+                     100 * (double)unrecovered / (double)summary->samples,
+                     summary->unaddressed[CAUSE_UNREPORTED]
+                         ? "lack their address"
+                         : "are accesses whose address could not be recovered");
 }
 
 void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
@@ -94,7 +97,7 @@ void unaddressed_sites_warn(const struct unaddressed_sites *unaddressed,
     for (enum cause cause = commonest; cause < CAUSE_COUNT; cause++)
         commonest =
             summary->unaddressed[cause] > summary->unaddressed[commonest] ? cause : commonest;
-    buffer_printf(&text, "; mostly %s. --unaddressed shows the instructions",
+    buffer_printf(&text, "; mostly because %s. --unaddressed shows the instructions",
                   cause_explanation(commonest));
     catalog_add(catalog, FACT_WARNING, &(struct warning){.text = buffer_text(&text)});
 }

@@ -37,6 +37,7 @@ struct capture_options {
 
 struct capture_progress {
     uint64_t elapsed, samples, addressed, lost, throttled;
+    uint64_t dropped; // the part of `lost` that never left the sampling hardware
 };
 
 struct capture_result {

@@ -40,12 +40,19 @@ uint64_t pipeline_finish(struct pipeline *pipeline);
 
 // For live capture.
 
+// Of all samples, also those that a filter drops.
+struct periods_seen {
+    uint64_t sum, longest;
+    uint64_t thread_exits; // each can leave a period unfinished
+};
+
 // In record times.
 struct pipeline_progress {
     uint64_t exits_known; // snapshots have been told of every exec before this
     uint64_t last_change; // of a task or a mapping, or when a sample waited for a probe
     size_t probes_set;
     struct loss losses;
+    struct periods_seen periods;
 };
 
 struct pipeline_progress pipeline_progress(const struct pipeline *pipeline);

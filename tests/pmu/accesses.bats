@@ -1,0 +1,99 @@
+#!/usr/bin/env bats
+# What the samples say of accesses whose shares, levels and stacks are known.
+# shellcheck disable=SC2016
+
+load common
+
+setup_file() {
+    launch MIX "$KNOWN" mix
+}
+
+teardown_file() {
+    common_teardown
+}
+
+# shares AMONG BASE THP HUGETLB GIGANTIC: prints a condition for assert_report.
+shares() {
+    echo "(share(.page_size == 4096; $1) | near($2)) and (share(.page_kind == \"thp\"; $1) | near($3))
+        and (share(.page_kind == \"hugetlb\" and .page_size == 2097152; $1) | near($4))
+        and (share(.page_size == 1073741824; $1) | near($5))"
+}
+
+@test "record -p and report --by-page-size give the true shares" {
+    local wanted=(40 30 20 10)
+    [[ $SOURCE == pebs ]] || wanted=(25 25 25 25)
+    running pagesnoop record -q -p "$MIX" --duration 3
+    pagesnoop report --by-page-size --format json >report.json
+    assert_json report.json "$(shares true "${wanted[@]}") and .summary.coverage > 95"
+}
+
+# Base pages miss the TLB, and the others do not.
+assert_tlb() {
+    assert_report cpu,op,page-size,tlb "seen(.cpu) == [$1] and share(.tlb == \"miss\"; .page_size > 4096) < 3 and
+        share(.tlb == \"miss\"; .page_size == 4096 and .op == \"load\") > 75"
+}
+
+@test "each kind of core is sampled, and loads and stores have their own shares" {
+    # Enough for 3 points to be over four standard errors. IBS has one event for both.
+    local seconds=2
+    [[ $SOURCE == pebs ]] || seconds=4
+    taskset -p 1 "$MIX" >/dev/null
+    running record_for 0.5 "$MIX"
+    assert_tlb 0
+    taskset -p 2 "$MIX" >/dev/null
+    running record_for "$seconds" "$MIX" --op both
+    assert_tlb 1
+    assert_report op,page-size,page-kind \
+        "$(shares '.op == "load"' 40 30 20 10) and $(shares '.op == "store"' 10 20 30 40)"
+    # Nearly every access goes to RAM. Of a store, some CPUs tell only what it missed.
+    local level='"ram", "remote-ram"'
+    [[ $SOURCE != ibs ]] || level='"l2-miss"'
+    [[ $PAGESNOOP_PMU != @(skylake|ice-lake) ]] || level='"l1-miss"'
+    assert_report op,level "share(.level | IN(\"ram\", \"remote-ram\"); .op == \"load\") > 90 and
+        share(.level | IN($level); .op == \"store\") > 90"
+}
+
+@test "--tlb-misses keeps the page walks, which are on base pages" {
+    running record_for 0.4 "$MIX" --tlb-misses
+    assert_report page-size,tlb 'seen(.tlb) == ["miss"] and share(.page_size == 4096) > 97'
+}
+
+@test "--min-latency keeps the loads from the other node" {
+    # The 1G page is on node 1.
+    taskset -p 1 "$MIX" >/dev/null
+    running record_for 0.4 "$MIX" --min-latency 400
+    assert_report op,level,page-size 'seen([.op, .level]) == [["load", "remote-ram"]] and
+        share(.page_size == 1073741824) > 0 and all(.rows[]; .mean_latency >= 400)'
+}
+
+@test "--kernel adds the kernel's accesses to a process's memory" {
+    LAUNCHED='' launch FILLED "$KNOWN" kernel
+    LAUNCHED=$FILLED running pagesnoop record -q -p "$FILLED" --duration 1 --op store --kernel -g
+    assert_report object,page-size,stack '(.rows[0] | .object == "[kernel]" and
+        .page_size == 4096 and .percent > 30 and (.stack | test("^_start;.*;main;.*read.*;vfs_read;")))'
+}
+
+@test "-g gives each access its own callers, though the interrupt comes later" {
+    LAUNCHED='' launch CALLS "$KNOWN" calls
+    LAUNCHED=$CALLS running record_for 1.5 "$CALLS" -g -F 2000
+    # A stack may be cut, but what remains must be true. get_any runs twice within one skid.
+    assert_report variable,stack '
+        {first: "via_first;get_first", second: "via_second;middle;get_second",
+         third: "via_third;get_any", fourth: "via_fourth;get_any"} as $paths |
+        def path: ";main;" + $paths[.variable];
+        def is_whole: path as $path | .stack | endswith($path);
+        def is_true: (.stack | ltrimstr("[cut]")) as $rest | is_whole or (path | endswith($rest));
+        .rows |= map(select($paths[.variable // ""])) |
+        seen(.variable) == ($paths | keys) and all(.rows[]; is_true) and
+        share(is_whole; .variable == "first" or .variable == "second") > 95'
+}
+
+@test "threads too brief for a sample are sampled or said to be missing" {
+    # A thread's reads are less than a period, and half of all.
+    local period=4999
+    [[ $SOURCE == pebs ]] || period=100000
+    LAUNCHED='' launch BRIEF "$KNOWN" brief 8000
+    LAUNCHED=$BRIEF running pagesnoop record -q -p "$BRIEF" --duration 3 -c "$period"
+    assert_report page-kind 'share(.page_kind == "thp") > 20 or .summary.coverage < 70'
+    jq -c '.summary.coverage, .rows[]' report.json >&3
+}

@@ -35,10 +35,8 @@ static struct family *family_of(struct ranker *ranker, const struct sampled_mapp
         sampled->subject.mapping ? subject_runtime(&sampled->subject) : NULL;
     uint64_t kind =
         hash_bytes(name, strlen(name)) ^ hash_u64(hash_u64((uintptr_t)runtime) + sampled->reasons);
-    union map_value *slot = map_slot(&ranker->families, mapping_holder(sampled->mapping), kind);
-    if (!slot->pointer)
-        slot->pointer = xcalloc(1, sizeof(struct family));
-    return slot->pointer;
+    return map_record(&ranker->families, mapping_holder(sampled->mapping), kind,
+                      sizeof(struct family));
 }
 
 static void add_to_family(struct ranker *ranker, const struct sampled_mapping *sampled)

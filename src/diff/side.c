@@ -54,16 +54,7 @@ static uint64_t label_word(struct diff_side *side, const struct batch *batch, si
         return known ? known->number : 0;
     uint64_t variable = batch->columns[SAMPLE_VARIABLE][index];
     AUTO_FREE char *label = mapping_label_with(catalog, mapping, variable);
-    uint64_t hash = hash_bytes(label, strlen(label)), word = 0;
-    for (uint64_t attempt = 1; !word || strcmp(side->labels.items[word - 1], label) != 0;
-         attempt++) {
-        union map_value *slot = map_slot(&side->label_words, hash, attempt);
-        if (!slot->number) {
-            VECTOR_PUSH(&side->labels, table_keep(&side->keys, label));
-            slot->number = side->labels.count;
-        }
-        word = slot->number;
-    }
+    uint64_t word = string_table_add(&side->labels, label, 0) + 1;
     if (variable || mapping->role != ROLE_BSS)
         map_slot(&side->label_words, id, 0)->number = word;
     return word;
@@ -133,10 +124,10 @@ static void note_resident(struct tally *tally, enum fact_kind kind, const void *
 
 static void sweep_caches(struct tally *tally, struct sweep *sweep)
 {
+    (void)sweep;
     struct diff_side *side = CONTAINER_OF(tally, struct diff_side, slicer);
     lookup_sweep(&side->lookup);
-    MAP_KEEP_IF(entry, &side->label_words, entry->subkey); // those of labels, not of ids
-    sweep->work += side->label_words.count;
+    map_deinit(&side->label_words);
 }
 
 void diff_side_init(struct diff_side *side, const struct view_spec *spec)
@@ -182,8 +173,9 @@ static void name_rows(struct diff_side *side)
         struct cell *cells = table_add_row(&side->keys);
         for (size_t i = 0; i < side->spec.keys.count; i++) {
             uint64_t word = row_table_record(&side->words, row)[i];
-            cells[i] = word && is_labelled(side, i) ? cell_text(side->labels.items[word - 1])
-                                                    : lookup_cell(&side->lookup, word);
+            cells[i] = word && is_labelled(side, i)
+                           ? cell_text(side->labels.strings.items[word - 1].text)
+                           : lookup_cell(&side->lookup, word);
         }
     }
 }
@@ -207,7 +199,7 @@ void diff_side_deinit(struct diff_side *side)
 {
     resident_sum_deinit(&side->resident);
     map_deinit(&side->label_words);
-    VECTOR_FREE(&side->labels);
+    string_table_deinit(&side->labels);
     lookup_deinit(&side->lookup);
     unaddressed_sites_deinit(&side->unaddressed);
     collector_deinit(&side->collector);

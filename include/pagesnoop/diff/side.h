@@ -2,6 +2,7 @@
 // memory follows the rows, not the length of the stream.
 #pragma once
 
+#include "pagesnoop/base/string_table.h"
 #include "pagesnoop/diff/significance.h"
 #include "pagesnoop/model/resident_sum.h"
 #include "pagesnoop/query/collector.h"
@@ -41,9 +42,9 @@ struct diff_side {
     uint64_t slice_length; // microseconds
     struct view *overall;
     struct lookup lookup;
-    struct map label_words;      // a mapping's id, or the hash of a label, to its word
-    VECTOR(const char *) labels; // by word, less 1
-    struct row_table words;      // numbers the rows
+    struct string_table labels;
+    struct map label_words; // a mapping's id to the index of its label, plus 1
+    struct row_table words; // numbers the rows
 };
 
 // It must not move afterwards. Of the spec, the keys and the filter count.

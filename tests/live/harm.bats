@@ -138,7 +138,7 @@ is_restored() {
     ulimit -c 0
     for signal in TERM QUIT KILL; do
         start setsid "${TRIAL[@]}" --duration 9 >said 2>&1
-        wait_until is_huge
+        WAIT_SECONDS=30 wait_until is_huge || fail "before $signal:" "$(<said)"
         kill -"$signal" -- -"$PID"
         finish "$PID" 2>/dev/null
         wait_until is_restored

@@ -150,7 +150,10 @@ watches_signals() {
     local reason
     reason=$(region_reason)
     start_obstacle 32 forked stream=read
-    run pagesnoop promote -q -p "$PID" --max-extra 32M -F 300 --duration 1
+    # An emulator on a busy host misses most ticks of a fast timer.
+    local pace=("${QUICK[@]}")
+    ! in_guest || pace=(-q -F 300 --duration 2)
+    run pagesnoop promote "${pace[@]}" -p "$PID" --max-extra 32M
     # The guests' kernels are old enough to refuse.
     if in_guest || [[ $reason != not-advised ]]; then
         assert_equal "$reason $(smaps_bytes "$PID" AnonHugePages)" "not-advised+unwritten-since-fork 0"

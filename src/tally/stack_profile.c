@@ -14,13 +14,16 @@ static struct error *add_samples(struct tally *tally, const struct batch *batch,
                                  const uint32_t *selected, size_t count)
 {
     struct stack_profile *profile = CONTAINER_OF(tally, struct stack_profile, tally);
+    const struct mapping *last = NULL;
+    const char *owner = NULL; // of `last`: finding it takes many comparisons of names
     for (size_t i = 0; i < count; i++) {
         struct sample sample = batch_sample(batch, selected[i]);
         const struct mapping *mapping = catalog_mapping(profile->catalog, sample.mapping);
-        struct stack_row key = {
-            sample.event,     sample.site,
-            sample.stack,     sample.page_shift,
-            sample.page_kind, .owner = mapping ? mapping_owner(mapping)->owner : NULL};
+        if (mapping != last)
+            owner = mapping ? mapping_owner(mapping)->owner : NULL;
+        last = mapping;
+        struct stack_row key = {sample.event,      sample.site,      sample.stack,
+                                sample.page_shift, sample.page_kind, .owner = owner};
         uint64_t *index = &map_slot(&profile->indexes,
                                     (key.site << 16 | key.page_shift << 8 | key.page_kind) ^
                                         hash_u64((uintptr_t)key.owner),

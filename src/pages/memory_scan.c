@@ -330,7 +330,7 @@ static void look_at_object(pid_t tid, struct mapping_snapshot *mapping, block_ru
     shared_object_open(&object, tid,
                        &(struct vma){mapping->start, mapping->end, mapping->offset, mapping->device,
                                      mapping->inode, .shared = true, .on_tmpfs = true,
-                                     .name = mapping->name});
+                                     .name = *mapping->name == '/' ? mapping->name : ""});
     mapping->object_bytes = object.bytes;
     if (object.view)
         residency_take_object(&object, runs);

@@ -32,12 +32,28 @@ static void add_stall_risk(struct fix *fix, const struct subject *subject, bool 
                  defrag, stalls.known ? history : "");
 }
 
-static void fix_file(struct fix *fix, const struct subject *subject)
+static void collapse_file(struct fix *fix, const struct subject *subject, uint64_t budget)
+{
+    AUTO_FREE char *command = budget_command("promote", subject, budget);
+    fix_add_step(fix, command, "This kernel can collapse the file's pages where they are. As root");
+    fix->alternative = xstrdup("For it to last, have the program call madvise(MADV_HUGEPAGE) right "
+                               "after mapping the file, so that what it reads in is huge.");
+    fix_add_undo(fix, "The pages stay huge until they leave the page cache.");
+    fix_add_risk(fix, "The page cache is shared, so this affects every process that uses the file. "
+                      "A later write to a huge page may cost more to write back.");
+}
+
+static void fix_file(struct fix *fix, const struct subject *subject, unsigned reasons,
+                     uint64_t budget)
 {
     fix->runtime = "a mapped file";
     if (mapping_has_flag(subject->mapping, "ex")) {
         fix_add_step(fix, NULL,
                      "This is the code of a program or library: see 'pagesnoop advise --code'");
+        return;
+    }
+    if (subject_can_collapse(subject, reasons)) {
+        collapse_file(fix, subject, budget);
         return;
     }
     static const char copy[] =
@@ -329,7 +345,7 @@ void fix_init(struct fix *fix, const struct subject *subject, unsigned reasons,
     if (reasons & BECAUSE(COLD))
         fix_cold(fix, subject);
     else if (reasons & BECAUSE(FILE_BACKED))
-        fix_file(fix, subject);
+        fix_file(fix, subject, reasons, trial_budget);
     else if (has_own_way)
         fix_own_way(fix, subject, reasons, trial_budget);
     else if (reasons & BECAUSE(POPULATED_EARLY))

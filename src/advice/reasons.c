@@ -44,33 +44,6 @@ static bool forbids(const char *policy)
     return is(policy, "never") || is(policy, "deny");
 }
 
-const struct runtime *subject_thp_disabler(const struct subject *subject)
-{
-    struct owner_evidence evidence = snapshot_evidence(subject->process, NULL);
-    for (size_t i = 0; i < RUNTIME_COUNT; i++)
-        if (runtimes[i]->disables_thp.who && runtime_is_in(runtimes[i], &evidence))
-            return runtimes[i];
-    return &runtime_unknown;
-}
-
-const struct runtime *subject_runtime(const struct subject *subject)
-{
-    struct owner_evidence evidence = snapshot_evidence(subject->process, subject->mapping);
-    return subject->variable ? &runtime_static : runtime_managing(&evidence);
-}
-
-const struct runtime_setting *subject_setting(const struct subject *subject)
-{
-    struct owner_evidence evidence = snapshot_evidence(subject->process, subject->mapping);
-    return runtime_setting_for(subject_runtime(subject), &evidence);
-}
-
-bool subject_has_own_way(const struct subject *subject)
-{
-    const struct runtime_setting *setting = subject_setting(subject);
-    return setting && (setting->hugetlb_bytes || subject_runtime(subject)->has_own_way);
-}
-
 // SysV memory ignores the setting for each size.
 struct policy subject_policy(const struct subject *subject)
 {
@@ -86,26 +59,6 @@ struct policy subject_policy(const struct subject *subject)
         !is(setting->last, "force"))
         return (struct policy){subject->mapping->mount_policy, NULL};
     return (struct policy){setting->last, setting->name};
-}
-
-// The setting covers all of the runtime's mappings, and not only this one.
-uint64_t subject_hugetlb_need(const struct subject *subject)
-{
-    const struct mapping_snapshot *mapping = subject->mapping;
-    uint64_t page = subject->snapshots->pmd_size, mapped = 0;
-    const struct runtime_setting *setting =
-        mapping->end - mapping->start >= page ? subject_setting(subject) : NULL;
-    if (!setting || !setting->hugetlb_bytes)
-        return 0;
-    VECTOR_FOR_EACH(range,
-                    &snapshot_index_process(subject->snapshots, mapping->process)->mappings) {
-        struct subject other = {subject->snapshots, subject->pid, subject->process,
-                                .mapping = range->mapping};
-        if (range->end - range->start >= page && !mapping_has_flag(range->mapping, "ht") &&
-            subject_setting(&other) == setting)
-            mapped += range->end - range->start;
-    }
-    return align_up(setting->hugetlb_bytes(mapped, subject->process->resident), page) / page;
 }
 
 static bool holds_a_block(const struct subject *subject)
@@ -172,13 +125,6 @@ static bool was_populated_early(const struct subject *subject)
     return mapping_has_flag(mapping, "hg") && mapping->backing == BACKING_ANON && is_mostly_small &&
            (mapping_has_flag(mapping, "lo") ||
             (fallbacks.known && fallbacks.value < small / subject->snapshots->pmd_size));
-}
-
-const char *subject_asks_in_vain(const struct subject *subject)
-{
-    struct owner_evidence evidence = snapshot_evidence(subject->process, subject->mapping);
-    return mapping_has_flag(subject->mapping, "hg") ? owner_identify(&evidence)->asks_in_vain
-                                                    : NULL;
 }
 
 static unsigned hole_reasons(const struct subject *subject)
@@ -261,6 +207,10 @@ bool subject_can_collapse(const struct subject *subject, unsigned reasons)
     unsigned overridden = BECAUSE(NOT_ADVISED) | BECAUSE(THP_OFF) | BECAUSE(SHMEM_POLICY) |
                           BECAUSE(HUGETLB_POOL) | (BECAUSE_OF_HISTORY & ~BECAUSE(MERGED)) |
                           BECAUSE(NOT_WRITTEN_BACK);
+    const struct mapping_snapshot *mapping = subject->mapping;
+    if ((reasons & BECAUSE(FILE_BACKED)) && mapping->text_support == TEXT_ALLOWED &&
+        !mapping->anonymous && !mapping_has_flag(mapping, "ex"))
+        overridden |= BECAUSE(FILE_BACKED);
     if (!reasons || (reasons & ~overridden))
         return false;
     const char *policy = subject_policy(subject).value;
@@ -276,6 +226,8 @@ const char *subject_split_obstacle(const struct subject *subject)
         return "hugetlb memory";
     if (mapping_has_flag(mapping, "lo"))
         return "locked in memory";
+    if (mapping->backing == BACKING_FILE && !subject_is_text(subject))
+        return "a file's data";
     bool is_private =
         !mapping->shared && (mapping->backing == BACKING_ANON || subject_is_text(subject));
     return is_private ? NULL : "shared memory";
@@ -344,8 +296,8 @@ char *reason_explain(const struct subject *subject, enum reason reason)
         [REASON_MERGED] = "KSM splits huge pages to merge the equal pages in them",
         [REASON_FILE_BACKED] =
             "it maps a file, which has huge pages only where the file system read it in that size",
-        [REASON_USERFAULTFD] = "userfaultfd serves it page by page, and the kernel may not fill "
-                               "its holes or lift its protection",
+        [REASON_USERFAULTFD] = ("userfaultfd serves it page by page, and the kernel may not fill "
+                                "its holes or lift its protection"),
         [REASON_GUARD_REGIONS] = "the program's guard pages split its blocks",
         [REASON_POPULATED_EARLY] =
             ("it was filled or locked before the program asked for huge pages, or in "
@@ -364,11 +316,11 @@ char *reason_explain(const struct subject *subject, enum reason reason)
                              "before that or when none was free, or have been split since"),
         [REASON_COLD] = "no sample fell on these huge pages",
     };
-    const char *own = !subject->mapping                  ? NULL
-                      : reason == REASON_POPULATED_EARLY ? subject_asks_in_vain(subject)
-                      : reason == REASON_PROCESS_DISABLED
-                          ? subject_thp_disabler(subject)->disables_thp.who
-                          : NULL;
+    const char *own = NULL;
+    if (reason == REASON_POPULATED_EARLY)
+        own = subject_asks_in_vain(subject);
+    if (reason == REASON_PROCESS_DISABLED)
+        own = subject_thp_disabler(subject)->disables_thp.who;
     if (own)
         return xstrdup(own);
     if (plain[reason])

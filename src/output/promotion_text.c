@@ -130,8 +130,8 @@ static bool needs_its_fix(const struct advised_range *range)
 static bool changes_page_cache(const struct promotion *promotion)
 {
     VECTOR_FOR_EACH(range, &promotion->advice->ranges)
-        if (range->sampled->mapping->backing == BACKING_FILE)
-            return promotion->advice->snapshots->is_of_code;
+        if (range->sampled->mapping->backing == BACKING_FILE && range->collapsible)
+            return true;
     return false;
 }
 
@@ -148,7 +148,7 @@ void print_promotion(struct printer *printer, const struct promotion *promotion,
     print_runtime_cautions(printer, promotion->advice);
     if (changes_page_cache(promotion))
         print_item(printer, TONE_WARN, "",
-                   "A file's code is in the page cache, which is shared: every process that runs "
+                   "A file's pages are in the page cache, which is shared: every process that uses "
                    "the same file is affected.");
     print_attempts(printer, promotion, limit);
     if (later)

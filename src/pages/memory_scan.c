@@ -1,5 +1,6 @@
 #include "pagesnoop/pages/memory_scan.h"
 
+#include "pages/breakage.h"
 #include "pages/smaps.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/fields.h"
@@ -7,10 +8,8 @@
 #include "pagesnoop/host/maps.h"
 #include "pagesnoop/host/memory_limits.h"
 #include "pagesnoop/host/proc.h"
-#include "pagesnoop/host/target_files.h"
 #include "pagesnoop/host/tasks.h"
 #include "pagesnoop/pages/collapse.h"
-#include "pagesnoop/pages/folios.h"
 #include "pagesnoop/pages/heap_probe.h"
 #include "pagesnoop/pages/huge_text.h"
 #include "pagesnoop/pages/pagemap.h"
@@ -22,12 +21,10 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 enum {
     ALWAYS_READ = 2048, // mappings; a longer list gives way to a deadline
     MOST_HEAP_PROBES = 64,
-    BREAKAGE_LOOKS = 16,
     LARGEST_GUARD = 64 * 1024,
     LEAST_PAGES = 64, // of a mapping that is smaller than a block
     RUNS_PER_FACT = 256,
@@ -148,26 +145,12 @@ static bool is_text(const struct vma *vma)
     return (vma->protection & PROT_EXEC) && !vma->hugetlb && vma_backing(vma) == BACKING_FILE;
 }
 
-// The kernel lets nobody write to a running program. So where it accepts the program and refuses
-// another file of that file system, that one is open for writing. A lease would tell, but would
-// hold up whoever opens the file next.
 static enum text_support text_support_of(const struct reading *reading, const struct vma *vma)
 {
-    pid_t tid = reading->scan->footprint.tid;
-    if (reading->request->is_survey || !is_text(vma) ||
-        vma->end - vma->start < machine_pmd_size() ||
-        reading->scan->footprint.thp_switch == THP_SWITCH_OFF)
-        return TEXT_UNKNOWN;
-    struct mapping_range range = {vma->start, vma->end, .mapping = tracked_mapping_create(vma)};
-    AUTO_CLOSE int fd = target_mapped_file_open(tid, &range);
-    mapping_release(range.mapping);
-    enum text_support support = fd < 0 ? TEXT_UNKNOWN : huge_text_support(fd);
-    AUTO_CLOSE int program = support == TEXT_REFUSED ? proc_open(tid, "exe") : -1;
-    struct stat file, other;
-    return program >= 0 && !fstat(fd, &file) && !fstat(program, &other) &&
-                   file.st_dev == other.st_dev && huge_text_support(program) == TEXT_ALLOWED
-               ? TEXT_OPEN_FOR_WRITING
-               : support;
+    const struct footprint *footprint = &reading->scan->footprint;
+    return reading->request->is_survey || footprint->thp_switch == THP_SWITCH_OFF
+               ? TEXT_UNKNOWN
+               : huge_text_support(footprint->tid, vma);
 }
 
 // A write gives the process a page of its own, and one such page lets its block be collapsed. With
@@ -290,37 +273,6 @@ static void add_layouts(struct reading *reading, int pagemap)
                 heap_probe(scan->footprint.tid, pagemap, mapping->start, mapping->end);
         runtimes_add_layout(&reading->runtimes, mapping->layout);
     }
-}
-
-// Looks at the folios behind some of the blocks on base pages, evenly spread.
-static enum breakage breakage_of(const struct mapping_snapshot *mapping, const block_runs *runs,
-                                 int pagemap)
-{
-    uint64_t block = machine_pmd_size(), pages = block / machine_base_page_size();
-    uint64_t small = (mapping->resident - mapping->huge) / block, passed = 0;
-    if (mapping->backing != BACKING_ANON || !mapping->eligible.value || small < 2)
-        return BROKEN_NOT_SEEN;
-    AUTO(folio_reader_deinit) struct folio_reader folios;
-    folio_reader_init(&folios);
-    unsigned looks = 0, moved = 0, in_place = 0;
-    uint64_t address = align_up(mapping->start, block);
-    for (size_t i = 0; i < runs->count && folios.fd >= 0; i++) {
-        const struct block_run *run = &runs->items[i];
-        bool is_small = run->state == BLOCK_FULL || (run->state == BLOCK_SMALL && run->pages);
-        for (uint64_t j = 0; is_small && j < run->count && looks < 2 * BREAKAGE_LOOKS; j++) {
-            if (passed++ % (small / BREAKAGE_LOOKS + 1))
-                continue;
-            uint64_t frame = pagemap_frame(pagemap, address + j * block + block / 2);
-            bool was_huge = folio_pages(&folios, frame) == pages;
-            looks++;
-            moved += was_huge && frame % pages != pages / 2;
-            in_place += was_huge && frame % pages == pages / 2 && run->state == BLOCK_SMALL;
-        }
-        address += run->count * block;
-    }
-    if (3 * (moved + in_place) <= looks)
-        return BROKEN_NOT_SEEN;
-    return moved >= in_place ? BROKEN_BY_MOVE : BROKEN_IN_PLACE;
 }
 
 // What the process has not touched of shared memory need not be a hole.

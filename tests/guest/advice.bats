@@ -130,3 +130,14 @@ start_in_cgroup() {
     echo 1 >"$THP/use_zero_page"
     (($(smaps_bytes "$PID" AnonHugePages) > $(smaps_bytes "$PID" Anonymous) * 3 / 4))
 }
+
+@test "memory that KSM merged is named" {
+    local ksm=/sys/kernel/mm/ksm
+    grep -qs '^KSM:' /proc/self/smaps || skip "needs a kernel that shows merged pages"
+    start_obstacle 16 advise mergeable idle
+    echo 5000 >$ksm/pages_to_scan
+    echo 1 >$ksm/run
+    wait_until grep -qx 'KSM: *16384 kB' "/proc/$PID/smaps"
+    echo 0 >$ksm/run
+    assert_equal "$(region_reason)" merged
+}

@@ -161,7 +161,7 @@ node_huge_percent() {
     wait_for_line ready log
     assert_between "$(node_huge_percent)" 0 20
     run -0 pagesnoop promote --code -p "$PID" --budget 32M --duration 1 -F 8000
-    assert_contains "$output" "every process that runs the same file"
+    assert_contains "$output" "every process that uses the same file"
     assert_between "$(node_huge_percent)" 70 100
     report_by function --code --where "object=$PWD/node"
     assert_between "$(csv_sum rows.csv percent 'function~v8::|^Builtins_')" 50 100

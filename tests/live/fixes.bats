@@ -382,3 +382,22 @@ broken_by() {
     cc -O2 -static -s -D_GNU_SOURCE "$SOURCE_DIR/tests/workloads/obstacle.c" "$archive" -pthread -lm -o linked
     cure_by_environment MALLOC_CONF=thp:always,metadata_thp:auto '[anon]' ./linked 256 pieces
 }
+
+@test "a data file that is only read is collapsed in place, where the kernel can" {
+    require_root
+    start_obstacle 64 "file=$PWD/data" read-only
+    advise_on "$PID"
+    assert_equal "$(csv_cell advice.csv reason action=promote | head -n 1)" file-backed
+    [[ $(fix_literals advice.csv) == pagesnoop* ]] || skip "needs a file system with large folios"
+    assert_contains "$($(fix_literals advice.csv) -F 8000 --duration 1)" "page cache, which is shared"
+    assert_cured --where backing=file
+}
+
+@test "maps neither maps nor leases the target's files" {
+    require_tool strace node
+    start_ready node -e 'console.log("ready"); setInterval(() => {}, 1000)'
+    strace -fy -o calls -e mmap,fcntl,pread64 pagesnoop maps -p "$PID" >/dev/null
+    assert_contains "$(grep pread64 calls)" node
+    assert_lacks "$(grep " mmap(" calls)" node
+    assert_lacks "$(<calls)" F_SETLEASE
+}

@@ -18,18 +18,21 @@ teardown() {
     common_teardown
 }
 
-# The kernel's word on the process's anonymous mappings with at least LEAST_MIB resident.
+# The kernel's word on the process's anonymous mappings that have 4M resident, and a size of
+# LEAST_MIB where the fix is for large ones only.
 huge_share() {
     awk -v least=$((${LEAST_MIB:-4} << 10)) '
-        /^[0-9a-f]+-/ { counts = $6 !~ /^\// || $6 ~ /^\/(memfd:|anon_hugepage|mnt.tcmalloc)/; used = huge = 0 }
+        /^[0-9a-f]+-/ { counts = $6 !~ /^\// || $6 ~ /^\/(memfd:|anon_hugepage)/; used = huge = 0 }
+        /^Size:/ { size = $2 }
         /^(Rss|(Private|Shared)_Hugetlb):/ { used += $2 }
         /^(AnonHugePages|ShmemPmdMapped|(Private|Shared)_Hugetlb):/ { huge += $2 }
-        /^VmFlags/ && counts && used >= least { all += used; all_huge += huge }
+        /^VmFlags/ && counts && used >= 4096 && size >= least { all += used; all_huge += huge }
         END { printf "%d\n", 100 * all_huge / all }' "/proc/$PID/smaps"
 }
 
 end_all() {
     common_teardown
+    # shellcheck disable=SC2034
     STARTED_PIDS=()
 }
 
@@ -136,6 +139,9 @@ GLIBC=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 @test "Node, typed arrays" {
     from_conda node nodejs
     prove glibc-malloc $GLIBC plain "$PREFIX/bin/node" "$LOADS/cells.js"
+    # Its option for code on huge pages does nothing now, and the recording must know.
+    assert_contains "$("$PREFIX/bin/node" --use-largepages=on -e 0 2>&1)" "no longer supported"
+    assert_contains "$(python3 "$SOURCE_DIR/tests/support/inflate.py" run.data | tr -d '\0')" node-keeps-text
 }
 
 start_java() {
@@ -302,7 +308,7 @@ start_mysql() {
 @test "MySQL" {
     from_conda mysql mysql-server mysql-client
     require_hugetlb 2M 220
-    LEAST_MIB=40 prove innodb-buffer-pool large_pages=ON start_mysql
+    LEAST_MIB=128 prove innodb-buffer-pool large_pages=ON start_mysql
     local said taken
     said=$(sed -E 's/.*it takes ([0-9]+) pages.*/\1/' <<<"$FIX")
     taken=$(awk '/^Size/ { size = $2 } /^VmFlags.* ht/ { sum += size } END { print sum / 2048 }' "/proc/$PID/smaps")
@@ -313,7 +319,7 @@ start_qemu() {
     as --32 "$LOADS/guest.s" -o guest.o
     ld -m elf_i386 -n -Ttext=0x100000 guest.o -o guest
     start "${IN_PREFIX[@]}" qemu-system-x86_64 -nodefaults -display none -kernel /work/guest -m 288M \
-        -machine memory-backend=ram -object "memory-backend-$1,id=ram,size=288M${OPTIONS:+,$OPTIONS}"
+        -machine memory-backend=ram -object "memory-backend-$1,id=ram,size=288M${OPTIONS[*]/#/,}"
     # shellcheck disable=SC2016
     wait_until awk '/^(VmRSS|HugetlbPages)/ { sum += $2 } END { exit sum < 280000 }' "/proc/$PID/status"
 }

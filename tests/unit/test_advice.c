@@ -732,6 +732,28 @@ static void mysql_needs_pages_for_every_chunk_of_every_mapping(void **state)
     assert_fix_has(world, "vm.nr_hugepages=4253`"); // 4,224 at the least
 }
 
+static void swapped_memory_is_told_to_stay_out_of_swap(void **state)
+{
+    struct world *world = *state;
+    set(world, SETTING_THP "enabled", "always");
+    world->mapping.swapped = 4096;
+    assert_fix_has(world, "a restart while huge pages are free");
+    world->mapping.swapped = 64 * MIB;
+    assert_fix_has(world, "memory.swap.max");
+}
+
+static void node_gets_its_option_for_code_only_while_it_has_one(void **state)
+{
+    struct world *world = *state;
+    world->snapshots.is_of_code = true;
+    world->process.executable = world->mapping.name = "/usr/bin/node";
+    world->mapping.backing = BACKING_FILE;
+    world->mapping.text_support = TEXT_REFUSED;
+    assert_fix_has(world, "`--use-largepages=on`");
+    world->process.runtimes = NODE_KEEPS_TEXT;
+    assert_fix_has(world, "1. Copy the file to a tmpfs");
+}
+
 static void a_process_that_confines_huge_pages_to_advice_is_told_so(void **state)
 {
     struct world *world = *state;
@@ -773,6 +795,8 @@ int main(void)
         TEST(a_few_samples_each_of_many_processes_prove_nothing),
         TEST(postgres_gets_its_pool_and_limits_worked_out),
         TEST(the_fix_follows_the_runtime),
+        TEST(swapped_memory_is_told_to_stay_out_of_swap),
+        TEST(node_gets_its_option_for_code_only_while_it_has_one),
         TEST(the_fix_has_the_form_of_the_deployment),
         TEST(a_unit_gets_its_own_switch_only_where_systemd_has_it),
         TEST(mysql_needs_pages_for_every_chunk_of_every_mapping),

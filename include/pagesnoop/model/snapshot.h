@@ -59,7 +59,7 @@ enum breakage {
     BROKEN_COUNT
 };
 
-// Whether the kernel would put a file's text on huge pages, where it is aligned.
+// Whether the kernel would put a file's text or read-only data on huge pages, where it is aligned.
 enum text_support {
     TEXT_UNKNOWN,
     TEXT_ALLOWED,

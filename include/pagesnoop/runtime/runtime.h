@@ -110,5 +110,6 @@ bool runtime_is_in(const struct runtime *runtime, const struct owner_evidence *e
 // NULL if none applies.
 const struct runtime_setting *runtime_setting_for(const struct runtime *runtime,
                                                   const struct owner_evidence *evidence);
-// The variable as the process's build spells it: with a prefix, if a trait showed one. Free it.
-char *assignment_variable(const struct assignment *assignment, const char *runtimes);
+// The variable as a process with these words spells it: with a prefix, if a trait showed one. Free
+// it.
+char *assignment_variable(const struct assignment *assignment, const char *words);

@@ -15,8 +15,7 @@
 #define FIRST_SHRINK_AFTER (250 * MILLISECOND)
 
 enum {
-    TOTALS_SHARE = 500,
-    CPU_WATCH_SHARE = 2000
+    TOTALS_SHARE = 500
 };
 
 struct stream {
@@ -29,7 +28,8 @@ struct stream {
     struct span *span; // the latest; NULL while the first events last
     uint64_t next_advance, next_totals;
     uint64_t silent_since, next_shrink;
-    struct rate_limiter totals_limiter, cpu_limiter;
+    struct rate_limiter totals_limiter;
+    uint64_t next_cpu_check;
 };
 
 static void add_event_ids(struct stream *stream, const event_ids *ids)
@@ -198,12 +198,10 @@ static void follow_cpus(struct stream *stream)
 {
     struct drain *drain = stream->worker->drain;
     struct cpu_list returned;
-    uint64_t begun = stream->worker->clock->cpu_time();
     bool changed = cpu_watch_check(&drain->events->watch, &returned);
-    rate_limiter_charge_cpu(&stream->cpu_limiter, stream->worker->clock, begun, CPU_WATCH_SHARE);
     if (changed)
         publish_warning(&stream->publisher, "CPUs went offline or online during the recording; one "
-                                            "that came online may lack its first moments");
+                                            "that came online may lack its first second");
     event_ids *ids = &stream->worker->new_ids;
     ids->count = 0;
     CPU_LIST_FOR_EACH(cpu, &returned) {
@@ -269,8 +267,10 @@ static void advance(struct stream *stream, uint64_t complete_to)
         struct totals totals = read_totals(stream, delivered);
         publish_fact(&stream->publisher, FACT_TOTALS, &totals);
     }
-    if (rate_limiter_allows(&stream->cpu_limiter, complete_to))
+    if (complete_to >= stream->next_cpu_check) {
         follow_cpus(stream);
+        stream->next_cpu_check = complete_to + SECOND;
+    }
     if (stream->live->snapshots)
         snapshots_publish(stream->live->snapshots, &stream->publisher, progress.exits_known);
     publish_advance(&stream->publisher, delivered - stream->start_time);

@@ -3,14 +3,16 @@
 # shellcheck disable=SC2016,SC2030,SC2031
 
 load common
+load ../capture
 
 CGROUPS=/sys/fs/cgroup
+[[ $SOURCE == ibs ]] && PERIOD=16384 || PERIOD=1009
 
 # The target's main thread reads base pages on CPU 0, and its other thread THP on CPU 1.
 setup_file() {
     local tasks
-    launch TARGET setpriv --reuid=1000 --regid=1000 --clear-groups nice "$KNOWN" two
-    launch BYSTANDER nice "$KNOWN" calls
+    launch TARGET setpriv --reuid=1000 --regid=1000 --clear-groups "$KNOWN" two
+    launch BYSTANDER "$KNOWN" calls
     tasks=("/proc/$TARGET/task"/*)
     export THREAD=${tasks[1]##*/}
     taskset -p 1 "$TARGET" >/dev/null
@@ -30,8 +32,9 @@ teardown() {
     echo 2 >/proc/sys/kernel/perf_event_paranoid
 }
 
+# With a fixed period and CPU time, a slow host costs no samples.
 record() {
-    running "${AS[@]}" pagesnoop record -q -F 1000 --duration 0.6 "$@"
+    running "${AS[@]}" pagesnoop record -q -c "$PERIOD" "$@" -- "$WORKLOADS/await_cpu" 0.4 "$TARGET"
 }
 
 become_user() {
@@ -51,7 +54,7 @@ check_task_scopes() {
     assert_only_target
     record -t "$THREAD"
     assert_report tid,page-kind "seen(.tid) == [$THREAD] and share(.page_kind == \"thp\") > 97"
-    running "${AS[@]}" pagesnoop record -q -F 1000 -- "$KNOWN" two 2000000 >/dev/null
+    running "${AS[@]}" pagesnoop record -q -c "$PERIOD" -- "$KNOWN" two 1000000 >/dev/null
     assert_report pid,page-kind "(seen(.pid) - [$TARGET, $BYSTANDER] == seen(.pid)) and
         (seen(.pid) | length) == 1 and share(.page_kind == \"thp\") > 10"
 }
@@ -86,7 +89,8 @@ check_wide_scopes() {
     if [[ $SOURCE == ibs ]]; then
         # These kernels cannot leave their own mode out of IBS.
         run -0 "${AS[@]}" pagesnoop record -- true
-        assert_contains "$output" "using the timer source: no permission to open the ibs-op event"
+        assert_contains "$output" "using the timer source"
+        assert_contains "$output" "no permission to open the ibs-op event"
         echo 0 >/proc/sys/kernel/perf_event_paranoid
     else
         run -1 "${AS[@]}" pagesnoop record -s pebs -a
@@ -112,14 +116,18 @@ check_wide_scopes() {
     [[ $SOURCE == ibs ]] || assert_contains "$output" "another profiler holds the hardware"
 }
 
-bounce_cpu() {
-    echo 0 >/sys/devices/system/cpu/cpu1/online
-    echo 1 >/sys/devices/system/cpu/cpu1/online
-    taskset -c 1 "$KNOWN" two 2000000 >/dev/null
+has_noticed() {
+    pagesnoop report 2>&1 | grep -q "came online"
 }
 
 @test "a CPU that goes offline and comes back at once is sampled again" {
-    export -f bounce_cpu
-    KNOWN=$KNOWN pagesnoop record -q -a -F 1000 -- bash -c bounce_cpu
-    assert_report cpu,page-kind 'share(.cpu == 1 and .page_kind == "thp") > 10'
+    start_recorder -a -c "$PERIOD"
+    echo 0 >/sys/devices/system/cpu/cpu1/online
+    echo 1 >/sys/devices/system/cpu/cpu1/online
+    wait_until has_noticed
+    taskset -c 1 "$KNOWN" two 1000000 >/dev/null
+    kill -INT "$RECORDER"
+    finish_recorder
+    assert_report cpu,page-kind 'seen(.cpu) == [1] and share(.page_kind == "thp") > 10' \
+        --where 'comm~x86_known*'
 }

@@ -97,12 +97,32 @@ static void begin_span(struct drain *drain, struct span *span)
     drain->has_new_events = true;
 }
 
+// On a busy CPU a burst lasts until we get to end it. A short slice helps on newer kernels, and so
+// does a higher priority where that is allowed and the user has not chosen one.
+static void ask_to_wake_promptly(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attr = {0};
+    if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+        return;
+    attr.runtime = 600 * MICROSECOND; // enough to open or close a burst
+    syscall(SYS_sched_setattr, 0, &attr, 0);
+    attr.nice = attr.nice ?: -15;
+    syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
 // While the queue is full the rings fill, and the kernel counts what they lose.
 static void enqueue(struct drain *drain)
 {
     pthread_mutex_lock(&drain->lock);
     size_t before = drain->queue.records.size;
     if (has_room(drain) && copy_rings(drain)) {
+        ask_to_wake_promptly();
         struct span *pause = bursts_pause(drain->bursts);
         copy_rings(drain);
         begin_span(drain, pause);
@@ -159,22 +179,6 @@ static bool has_ended(struct drain *drain, uint64_t now)
            (drain->follows_threads && drain->abandoned_at) || launch_poll(drain->launch);
 }
 
-// On a busy CPU, a short slice lets us end a burst in time. Older kernels ignore it.
-static void ask_for_short_slice(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attr = {0};
-    if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-        return;
-    attr.runtime = 100 * MICROSECOND;
-    syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 typedef VECTOR(struct pollfd) poll_set;
 
 static void watch_events(struct drain *drain, int command_fd, poll_set *watched)
@@ -195,8 +199,6 @@ static void *run(void *argument)
     AUTO_CLOSE int command_fd =
         drain->launch->pid ? (int)syscall(SYS_pidfd_open, drain->launch->pid, 0) : -1;
     poll_set watched = {0};
-    if (drain->bursts)
-        ask_for_short_slice();
     for (uint64_t now = clock_now(); !has_ended(drain, now); now = clock_now()) {
         if (is_paused(drain) && now >= drain->bursts->next.time)
             enqueue_burst(drain);

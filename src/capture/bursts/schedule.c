@@ -104,7 +104,7 @@ static double length_within_share(const struct schedule *schedule, uint64_t slot
 static bool can_afford(const struct schedule *schedule, uint64_t slot)
 {
     return schedule->own_cpu_time * OWN_SHARE <= (double)slot &&
-           length_within_share(schedule, slot) >= fmax(SHORTEST_BURST, schedule->extra_time);
+           length_within_share(schedule, slot) >= fmax(SHORTEST_BURST, schedule->extra_time / 4);
 }
 
 struct planned_burst schedule_next_burst(struct schedule *schedule, uint64_t now)

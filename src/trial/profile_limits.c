@@ -6,6 +6,8 @@
 // own.
 #define LEAST_REST 0.05
 #define MOST_UNPLACED 0.25
+// A round has only a few bursts, and the target is slowed in just those.
+#define MOST_SHARE_OFF 0.1
 
 static double share_of(const struct round_samples *samples, double part)
 {
@@ -16,6 +18,10 @@ char *profile_flaw(const struct round_samples *base, const struct round_samples 
 {
     double unplaced = fmax(share_of(base, base->unplaced), share_of(huge, huge->unplaced));
     double rest = share_of(base, base->rest);
+    if (base->share_off > MOST_SHARE_OFF)
+        return xstrdup(
+            "The profile cannot tell the speed: the target switches so often that it was "
+            "sampled in bursts, unless -F is given.");
     if (unplaced > MOST_UNPLACED)
         return xasprintf(
             "The profile cannot tell the speed: %.0f%% of the samples have no address.",

@@ -44,6 +44,7 @@ static void advance(struct tally *tally, uint64_t time)
     struct round_profile *profile = CONTAINER_OF(tally, struct round_profile, sorter);
     pthread_mutex_lock(&profile->lock);
     profile->delivered = profile->start_time + time;
+    profile->share_off = duty_share_off(&profile->collector.catalog.duty, time);
     pthread_mutex_unlock(&profile->lock);
 }
 
@@ -91,6 +92,7 @@ bool round_profile_get(struct round_profile *profile, size_t number, struct roun
 {
     pthread_mutex_lock(&profile->lock);
     *round = profile->rounds.items[number];
+    round->share_off = profile->share_off;
     bool is_whole = round->end <= profile->delivered;
     pthread_mutex_unlock(&profile->lock);
     return is_whole;

@@ -268,6 +268,7 @@ struct round_samples rounds_samples(const struct rounds *rounds, bool huge)
         sum.unplaced += samples.unplaced;
         sum.huge += samples.huge;
         sum.base += samples.base;
+        sum.share_off = samples.share_off;
     }
     return sum;
 }

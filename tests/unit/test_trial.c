@@ -1,6 +1,7 @@
 // The statistics of a trial on simulated rounds, and the reading of its measures.
 #include "pagesnoop/perf/event.h"
 #include "pagesnoop/trial/counters.h"
+#include "pagesnoop/trial/profile_limits.h"
 #include "pagesnoop/trial/speedup.h"
 #include "trial/progress.h"
 
@@ -8,6 +9,7 @@
 #include "support/kept_stream.h"
 
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -162,6 +164,15 @@ static void instructions_are_counted_where_there_is_a_pmu(void **state)
     counters_deinit(&counters);
 }
 
+static void a_profile_from_bursts_tells_no_speed(void **state)
+{
+    struct round_samples samples = {.tried = 50, .rest = 50};
+    assert_null(profile_flaw(&samples, &samples));
+    samples.share_off = 0.97;
+    AUTO_FREE char *flaw = profile_flaw(&samples, &samples);
+    assert_non_null(strstr(flaw, "bursts"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +181,7 @@ int main(void)
         cmocka_unit_test(stopping_at_a_liked_result_does_not_inflate_the_errors),
         cmocka_unit_test(an_unclear_trial_says_how_long_it_would_need),
         cmocka_unit_test(counts_are_read_as_programs_print_them),
+        cmocka_unit_test(a_profile_from_bursts_tells_no_speed),
         cmocka_unit_test(instructions_are_counted_where_there_is_a_pmu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,6 +13,7 @@ struct round_samples {
     double rest;         // known to be elsewhere, or no access
     double unplaced;     // may be either
     double huge, base;   // accesses among the rest, by page size
+    double share_off;    // of the whole stream so far: the time between bursts
 };
 
 // The sink runs in the capture's thread, and the functions below in another.
@@ -24,6 +25,7 @@ struct round_profile {
     pthread_mutex_t lock;
     VECTOR(struct round_samples) rounds;
     uint64_t delivered; // all samples before this time have come
+    double share_off;
 };
 
 // No block may be added to the switcher afterwards. `start_time` is the stream's start, by

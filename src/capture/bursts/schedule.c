@@ -11,7 +11,7 @@
 // Shares of the time, as one part in so many.
 enum {
     SWITCHING_SHARE = 100, // continuous sampling may lose this beside the cost of its samples
-    BURST_SHARE = 70,      // bursts may lose this in all
+    BURST_SHARE = 100,     // bursts may lose this in all
     OWN_SHARE = 200,       // our own CPU time for opening and closing them
     UNSAMPLED_SHARE = 40,  // may lie in timers that never tick
     IDLE_SHARE = 10,

@@ -94,6 +94,6 @@ assert_tlb() {
     [[ $SOURCE == pebs ]] || period=100000
     LAUNCHED='' launch BRIEF "$KNOWN" brief 8000
     LAUNCHED=$BRIEF running pagesnoop record -q -p "$BRIEF" --duration 3 -c "$period"
-    assert_report page-kind 'share(.page_kind == "thp") > 20 or .summary.coverage < 70'
-    jq -c '.summary.coverage, .rows[]' report.json >&3
+    assert_report page-kind 'share(.page_kind == "thp") > 20 or
+        (.summary.coverage > 30 and .summary.coverage < 70)'
 }

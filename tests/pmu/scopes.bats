@@ -63,7 +63,7 @@ check_wide_scopes() {
     record -a
     assert_report pid,comm "share(.pid == $TARGET) > 10 and share(.pid == $BYSTANDER) > 0 and
         share(.comm | startswith(\"pagesnoop\")) == 0"
-    record -C 1
+    running "${AS[@]}" pagesnoop record -q -c "$PERIOD" -C 1 --duration 1
     assert_report cpu,tid "seen(.cpu) == [1] and share(.tid == $THREAD) > 10 and
         share(.tid == $TARGET) == 0"
     record --cgroup /target

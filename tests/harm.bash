@@ -49,7 +49,7 @@ is_huge() {
 prepare_trial() {
     TRIAL=(pagesnoop trial -p "$TARGET" --duration 2 --progress "cut -d ' ' -f 1 /proc/$TARGET/schedstat")
     # There, a command is too slow to count with.
-    ! in_guest || TRIAL=(pagesnoop trial -p "$TARGET" --duration 2 -F 300)
+    ! in_guest || TRIAL=(pagesnoop trial -p "$TARGET" --duration 2 -F 1000)
 }
 
 try() {
@@ -57,10 +57,10 @@ try() {
     "${TRIAL[@]}" "$@"
 }
 
-# An emulator on a busy host misses most ticks of a fast timer.
+# An emulator is too slow for a fast timer.
 promote() {
     local pace=(-F 4000 --duration 0.7)
-    ! in_guest || pace=(-F 300 --duration 1)
+    ! in_guest || pace=(-F 1000 --duration 1)
     pagesnoop promote -q -p "$TARGET" "${pace[@]}" "$@"
 }
 

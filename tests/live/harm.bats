@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What trial and promote must not do to their target. tests/guest/harm.bats has the cases that need
+# What trial and promote must not do to their target. tests/guest/counted/harm.bats has the cases that need
 # two nodes, cgroup v2 or a system setting.
 # shellcheck disable=SC2030,SC2031
 

@@ -142,7 +142,6 @@ watches_signals() {
     assert_contains "$output" "the main thread of process $PID has exited"
 }
 
-# bats test_tags=guest
 @test "memory that is unwritten since a fork is promoted, or the fork is named" {
     require_root
     require_madvise_mode
@@ -150,12 +149,8 @@ watches_signals() {
     local reason
     reason=$(region_reason)
     start_obstacle 32 forked stream=read
-    # An emulator on a busy host misses most ticks of a fast timer.
-    local pace=("${QUICK[@]}")
-    ! in_guest || pace=(-q -F 300 --duration 2)
-    run pagesnoop promote "${pace[@]}" -p "$PID" --max-extra 32M
-    # The guests' kernels are old enough to refuse.
-    if in_guest || [[ $reason != not-advised ]]; then
+    run pagesnoop promote "${QUICK[@]}" -p "$PID" --max-extra 32M
+    if [[ $reason != not-advised ]]; then
         assert_equal "$reason $(smaps_bytes "$PID" AnonHugePages)" "not-advised+unwritten-since-fork 0"
         assert_contains "$output" "not been written since a fork"
     else

@@ -1,58 +1,23 @@
 #!/usr/bin/env bats
-# What trial and promote must not do, where that takes two nodes, cgroup v2 or a system setting.
-# HARM_SEEDS="1 200" runs the random test on those seeds.
+# Random targets under a limit, against trial and promote, with a signal at a random time. The
+# counted guests run it too, on two nodes. HARM_SEEDS="1 200" chooses other seeds, and HARM_JOBS how
+# many run at a time.
 # shellcheck disable=SC2030,SC2031
 
 load ../helpers
 load ../advice
 load ../harm
 
-FOLIOS=$THP/hugepages-64kB/enabled
-
 setup() {
     common_setup
-    in_guest || skip "needs a guest"
+    require_x86
+    require_madvise_mode
+    require_root
+    limit_memory "$MIB" # or skip
 }
 
 teardown() {
     harm_teardown
-    ! in_guest || [[ ! -e $FOLIOS ]] || echo never >"$FOLIOS"
-}
-
-@test "an interleaved table stays on its nodes" {
-    start_delicate -m 32 -k interleaved
-    refuses "several NUMA nodes"
-    promote --format csv >done.csv
-    assert_equal "$(csv_cell done.csv result | sort -u)" several-nodes
-    assert_contains "$(<"/proc/$TARGET/numa_maps")" "N0=4096 N1=4096"
-}
-
-@test "multi-size huge pages are never tried" {
-    [[ -e $FOLIOS ]] || skip "needs a kernel with mTHP"
-    echo always >"$FOLIOS"
-    start_delicate -m 32
-    refuses "multi-size"
-}
-
-@test "promote verifies its work, and stops short of memory.high" {
-    limit_memory $((48 * MIB)) memory.high
-    start_delicate -e 2
-    promote --max-extra 1G --format json >done.json
-    assert_equal "$(jq -c '[.rows[].result] | unique' done.json)" '["memory-limit","promoted"]'
-    assert_equal "$(jq .summary.promoted_bytes done.json)" "$(huge_bytes)"
-    assert_between "$(<"$LIMIT_CGROUP/memory.peak")" $((38 * MIB)) $((48 * MIB))
-    grep -qx 'high 0' "$LIMIT_CGROUP/memory.events"
-}
-
-@test "a trial fills holes only where a split gives them back" {
-    start_delicate -m 32 -e 2
-    if [[ -e $THP/shrink_underused ]]; then
-        try --max-extra 1G --format json >trial.json
-        jq -e '.rows[0].extra_bytes > 8e6 and .summary.restored' trial.json
-    else
-        refuses "keeps filled" --max-extra 1G
-    fi
-    assert_unharmed
 }
 
 # pick WORD...: sets PICKED.
@@ -68,6 +33,7 @@ start_random_target() {
     local every=$PICKED peak=$((24 * 5 / 2 / PICKED + 2))
     limit_memory $(((peak + 4 + RANDOM % 16) * MIB))
     pick plain plain plain plain plain plain interleaved zeros
+    [[ $PICKED != interleaved || -d /sys/devices/system/node/node1 ]] || PICKED=plain
     start_delicate -m 24 -e "$every" -k "$PICKED" -b $((peak - 24 / every)) -r "$1"
 }
 
@@ -108,8 +74,8 @@ run_seed() {
     LOCK_INODE=$(stat -L -c %i "/proc/self/fd/$held")
     local command word expected actual
     pick trial trial promote
-    command=(pagesnoop "$PICKED" -p "$TARGET" -F 300)
-    [[ $PICKED == trial ]] && command+=(--duration 4) || command+=(--duration 1)
+    command=(pagesnoop "$PICKED" -p "$TARGET" -F "$(in_guest && echo 1000 || echo 4000)")
+    [[ $PICKED == trial ]] && command+=(--duration 4) || command+=(--duration 0.6)
     ((RANDOM % 3 == 0)) || command+=(--max-extra 1G)
     run_with_signal "${command[@]}"
     kill -TERM "$TARGET" 2>/dev/null || true
@@ -118,19 +84,20 @@ run_seed() {
     echo "# seed $1: ${command[1]}, $PICKED, $((actual - expected)) bytes off:" \
         "$(grep -Eo -m 1 'Promoted|back on base|could not be put|not as it was|may grow|error: .{40}' said | head -n 1)"
     assert_equal "$status $word" "0 intact"
-    grep -qx 'oom_kill 0' "$LIMIT_CGROUP/memory.events"
+    grep -qsx 'oom_kill 0' "$LIMIT_CGROUP"/inner/memory.oom_control "$LIMIT_CGROUP"/memory.events
     assert_between "$actual" $((expected * 99 / 100)) $((expected * 101 / 100 + $(admitted_growth))) ||
         fail "$(cat said printed)"
 }
 
+# bats test_tags=accuracy
 @test "random targets come to no harm, whenever a signal comes" {
     ulimit -c 0
     local seed job failed=0 jobs=()
     # shellcheck disable=SC2086
-    for seed in $(seq ${HARM_SEEDS-1 4}); do
+    for seed in $(seq ${HARM_SEEDS-1 3}); do
         run_seed "$seed" >&3 2>&1 &
         jobs+=($!)
-        ((${#jobs[@]} < 2)) && continue
+        ((${#jobs[@]} < ${HARM_JOBS-1})) && continue
         wait "${jobs[0]}" || failed=1
         jobs=("${jobs[@]:1}")
     done

@@ -14,9 +14,9 @@ from rows import interval_text, row
 from tools import OUR_TIMER, PERF_TIMER, summary
 
 # Short turns, since the machine's speed drifts. A recorder stays for a whole turn.
-ROUNDS = int(os.environ.get("ROUNDS", 60))
-TURN_SECONDS = 0.4
-SETTLING_SECONDS = 0.15
+ROUNDS = int(os.environ.get("ROUNDS", 30))
+TURN_SECONDS = 0.7
+SETTLING_SECONDS = 0.6  # in which a recorder loads symbols, and ours measures the load
 
 
 def output_of(*command):

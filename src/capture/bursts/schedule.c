@@ -129,7 +129,7 @@ struct planned_burst schedule_next_burst(struct schedule *schedule, uint64_t now
 
 static void follow(double *mean, double value)
 {
-    *mean += (value - *mean) / 8;
+    *mean += (value - *mean) / (*mean > 0 ? 8 : 2); // the first says the most
 }
 
 bool schedule_may_resume(struct schedule *schedule, const struct load *load,

@@ -217,7 +217,6 @@ static struct look look_at_mapping(struct page_lookup *lookup, struct tracked_pr
         return look;
     return (struct look){.page_class = look.page_class ? PAGE_CLASS_UNKNOWN : walk.page_class,
                          .time = memory->round,
-                         .is_usual = walk.is_usual,
                          .is_restless = walk.is_restless};
 }
 

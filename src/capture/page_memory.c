@@ -23,11 +23,6 @@ struct block_place page_memory_find(struct page_memory *memory, uint64_t process
     if (mapping->round != memory->round) {
         mapping->round = memory->round;
         mapping->checks = 0;
-        mapping->classes = mapping->new_classes;
-    }
-    if (range->replaced > mapping->classes_since) {
-        mapping->classes = mapping->new_classes = 0;
-        mapping->classes_since = range->replaced;
     }
     return (struct block_place){block, mapping, range};
 }
@@ -40,7 +35,6 @@ static void hold(const struct page_memory *memory, const struct block_place *pla
     block->earlier_at = block->held_at;
     block->page_class = page_class;
     block->held_at = memory->round;
-    place->mapping->new_classes |= page_class;
 }
 
 // When something last happened that could have changed the block.
@@ -57,10 +51,8 @@ bool page_memory_recall(struct page_memory *memory, const struct block_place *pl
 {
     const struct known_block *block = place->block;
     const struct known_mapping *mapping = place->mapping;
-    if (block->held_at == memory->round) {
-        place->mapping->new_classes |= block->page_class; // a block can hold several
+    if (block->held_at == memory->round)
         return true;
-    }
     if (!block->page_class || mapping->checks < SPOT_CHECKS || mapping->to_base ||
         mapping->to_huge || block->seen_at < last_threat(memory, place) ||
         block->seen_at + LONGEST_MEMORY < memory->round)
@@ -96,6 +88,5 @@ struct look page_memory_look(const struct page_memory *memory, const struct bloc
                          .earlier_class = block->earlier_class,
                          .time = block->held_at,
                          .earlier_time = block->earlier_at,
-                         .is_usual = place->mapping->classes == block->page_class,
                          .is_restless = memory->round < place->mapping->restless_until};
 }

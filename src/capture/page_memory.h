@@ -20,11 +20,8 @@ struct known_block {
 
 struct known_mapping {
     uint64_t process, serial;
-    uint64_t round;   // of the next two
-    unsigned checks;  // repeated looks that found no change
-    unsigned classes; // as bits, of the rounds before
-    unsigned new_classes;
-    uint64_t classes_since;
+    uint64_t round;  // of `checks`
+    unsigned checks; // repeated looks that found no change
     // The latest repeated looks at its blocks, a bit each: those that found a change.
     uint64_t to_base, to_huge;
     uint64_t changed_at, restless_until;

@@ -9,6 +9,8 @@ struct published_mapping {
     struct mapping fact;
     struct tracked_mapping *mapping;
     struct published_shared *shared;
+    unsigned classes_seen; // see struct sample_history
+    uint64_t classes_seen_since;
     uint64_t next_bulk_check, bulk_check_interval;
     uint64_t next_owner_check, owner_check_interval;
 };

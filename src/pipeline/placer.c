@@ -146,12 +146,18 @@ static struct sample_history reconcile(struct held_sample *held)
 }
 
 static void apply_observation(const struct placer *placer, struct held_sample *held,
-                              struct sample_history history)
+                              struct published_mapping *published, struct sample_history history)
 {
     struct sample *sample = &held->sample;
     const struct observation *seen = &held->seen;
+    if (held->range.replaced > published->classes_seen_since) {
+        published->classes_seen = 0;
+        published->classes_seen_since = held->range.replaced;
+    }
+    history.classes_seen = published->classes_seen;
     bool applies = look_applies(&seen->look, &history);
     enum page_class page_class = applies ? seen->look.page_class : PAGE_CLASS_UNKNOWN;
+    published->classes_seen |= page_class;
     if (!sample->page_shift && !held->range.mapping->hugetlb) {
         bool is_one_block = sample->accuracy != ACCURACY_MAPPING ||
                             held->range.end - held->range.start < placer->pmd_size;
@@ -196,7 +202,7 @@ static void describe_page(struct placer *placer, struct held_sample *held,
     if (!mapping->anchor)
         mapping->anchor = sample->address;
     if (placer->inspector->observe)
-        apply_observation(placer, held, *history);
+        apply_observation(placer, held, published, *history);
     check_bulk(placer, held, published, sample->address, sample->page_shift);
     check_owner(placer, held, published);
     if (!sample->page_shift)
@@ -230,8 +236,8 @@ static void describe_code_page(struct placer *placer, struct held_sample *held)
         const struct mapping_range *now =
             address_space_find(held->process->owner.space, sample->ip);
         struct sample_history history = history_of(held, now);
-        if (now &&
-            look_applies(&(struct look){.time = held->observed_at, .is_usual = true}, &history))
+        history.perhaps_replaced = 0; // code is not mapped over by a larger piece
+        if (now && look_applies(&(struct look){.time = held->observed_at}, &history))
             sample->code_page_shift = log2_u64(held->seen_code_page_size);
     }
     check_bulk(placer, held, published, sample->ip, sample->code_page_shift);

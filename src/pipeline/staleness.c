@@ -10,7 +10,8 @@ bool look_applies(const struct look *look, const struct sample_history *history)
 {
     uint64_t time = history->time;
     // Whether it grew or was replaced, the answer stands if the mapping has never given another.
-    if (history->replaced > time || (history->perhaps_replaced > time && !look->is_usual) ||
+    bool is_usual = look->page_class && history->classes_seen == look->page_class;
+    if (history->replaced > time || (history->perhaps_replaced > time && !is_usual) ||
         history->looked_by > time + WATCHED_REACH)
         return false;
     if (look->time <= time) // the page is gone, and this is the last that was seen of it

@@ -10,6 +10,9 @@ struct sample_history {
     uint64_t looked_by; // the look was over by then, and the records up to then are in
     // When the memory was last mapped anew, and when either that or it grew; or 0.
     uint64_t replaced, perhaps_replaced;
+    // As bits, from the looks that applied since the range was last replaced. Other looks may have
+    // been at what came later.
+    unsigned classes_seen;
     bool is_watched; // there were records until the look, as there are not after a burst
 };
 

@@ -150,6 +150,8 @@ static void a_look_applies_only_near_its_sample_and_to_the_same_memory(void **st
         {false, .look = 10, .replaced = 5, .is_usual = true},
         {false, .look = 10, .perhaps_replaced = 5},
         {true, .look = 10, .perhaps_replaced = 5, .is_usual = true},
+        // Two looks that agree may both be at what replaced the memory.
+        {false, .look = 10, .perhaps_replaced = 5, .is_repeated = true},
         {false, .look = 300},
         {true, .look = 300, .is_repeated = true},
         {true, .look = -200},
@@ -158,11 +160,13 @@ static void a_look_applies_only_near_its_sample_and_to_the_same_memory(void **st
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct look look = {.page_class = PAGE_CLASS_BASE,
                             .earlier_class = cases[i].is_repeated ? PAGE_CLASS_BASE : 0,
-                            .time = START + (uint64_t)cases[i].look * MILLISECOND,
-                            .is_usual = cases[i].is_usual};
-        struct sample_history history = {
-            START, max_u64(look.time, START), START + (uint64_t)cases[i].replaced * MILLISECOND,
-            START + (uint64_t)cases[i].perhaps_replaced * MILLISECOND, cases[i].is_watched};
+                            .time = START + (uint64_t)cases[i].look * MILLISECOND};
+        struct sample_history history = {START,
+                                         max_u64(look.time, START),
+                                         START + (uint64_t)cases[i].replaced * MILLISECOND,
+                                         START + (uint64_t)cases[i].perhaps_replaced * MILLISECOND,
+                                         cases[i].is_usual ? PAGE_CLASS_BASE : 0,
+                                         cases[i].is_watched};
         if (look_applies(&look, &history) != cases[i].applies)
             fail_msg("case %zu", i);
     }

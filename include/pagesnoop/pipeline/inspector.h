@@ -11,7 +11,6 @@
 struct look {
     enum page_class page_class, earlier_class; // the second is of the look before, if any
     uint64_t time, earlier_time;
-    bool is_usual;    // the mapping has shown this size before, and never another
     bool is_restless; // its pages keep changing size
 };
 

@@ -82,7 +82,7 @@ static bool is_newer_than(const struct code_files *files, const struct binary *b
     uint64_t written = min_u64(nanoseconds_of(status->st_mtim), nanoseconds_of(status->st_ctim));
     uint64_t age = clock_now() - range->announced;
     uint64_t now = clock_read(CLOCK_REALTIME);
-    return range->mapping->has_file && range->announced >= files->created && written <= now &&
+    return range->mapping->has_file && range->announced > files->start_time && written <= now &&
            now - written < age;
 }
 

@@ -8,7 +8,7 @@
 struct code_files {
     struct publisher *publisher;
     bool has_files;
-    uint64_t created; // clock_now
+    uint64_t start_time; // of sampling, by clock_now
 
     // Changes whenever a file is closed or destroyed: pointers from before must be looked up again.
     uint64_t generation;

@@ -29,11 +29,12 @@ struct code_library {
     struct binding code[BINDING_SLOTS], data[BINDING_SLOTS];
 };
 
-struct code_library *code_library_create(struct publisher *publisher, bool has_files)
+struct code_library *code_library_create(struct publisher *publisher, bool has_files,
+                                         uint64_t start_time)
 {
     struct code_library *library = xcalloc(1, sizeof(*library));
     library->files = (struct code_files){
-        .publisher = publisher, .has_files = has_files, .created = clock_now(), .generation = 1};
+        .publisher = publisher, .has_files = has_files, .start_time = start_time, .generation = 1};
     library->kernel = (struct code_kernel){.object.publisher = publisher, .may_read = has_files};
     return library;
 }

@@ -47,7 +47,8 @@ struct pipeline *pipeline_create(const struct pipeline_options *options)
     pipeline->options = *options;
     processes_init(&pipeline->processes, options->publisher, inspector);
     cgroup_ids_init(&pipeline->cgroups, inspector->cgroups, inspector->clock);
-    pipeline->code = code_library_create(options->publisher, inspector->has_files);
+    pipeline->code =
+        code_library_create(options->publisher, inspector->has_files, options->start_time);
     placer_init(&pipeline->placer, options->publisher, options->header, inspector, pipeline->code);
     pipeline->placer.mappings.keeps_shared = !options->publisher->sink->is_live_view;
     process_view_init(&pipeline->view, inspector, pipeline->code);

@@ -48,7 +48,7 @@ static int set_up(void **state)
 {
     self.sink = (struct sink){.retirements = true, .is_live_view = true, .fact = remember};
     publisher_init(&self.publisher, &self.sink);
-    self.library = code_library_create(&self.publisher, true);
+    self.library = code_library_create(&self.publisher, true, clock_now());
     self.owner = (struct code_owner){1, getpid(), getpid(), address_space_create()};
     read_mappings();
     return 0;

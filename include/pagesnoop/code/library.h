@@ -21,7 +21,9 @@ struct code_owner {
 };
 
 // Without `has_files` nothing on this machine is read: sites get an object and an offset only.
-struct code_library *code_library_create(struct publisher *publisher, bool has_files);
+// `start_time` is when sampling began, by clock_now.
+struct code_library *code_library_create(struct publisher *publisher, bool has_files,
+                                         uint64_t start_time);
 void code_library_destroy(struct code_library *library);
 
 bool code_locate(struct code_library *library, const struct code_owner *owner, uint64_t ip,

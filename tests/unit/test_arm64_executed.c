@@ -16,7 +16,8 @@
 #define EMULATOR ""
 #else
 // A length that is not the shortest shows a mistake in offsets that count vectors.
-#define EMULATOR "qemu-aarch64 -cpu max,sve-default-vector-length=32"
+// Placed at random, its own mappings would now and then lie where the cases go.
+#define EMULATOR "setarch -R qemu-aarch64 -cpu max,sve-default-vector-length=32"
 #endif
 
 enum {

@@ -4,9 +4,12 @@
 #include "pagesnoop/host/machine.h"
 #include "support/check.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct rig {
     struct sampling_plan plan;
@@ -101,8 +104,15 @@ static void events_run_before_the_start_but_nothing_of_that_is_kept(void **state
     rig_deinit(&rig);
 }
 
-// An old, quiet capture looks at the rings every 96 ms, unless one wakes it. So a wake-up shows as
-// a look that comes early, which a busy machine can delay, but not every time.
+static _Atomic bool is_polling;
+
+// Takes the place of the C library's, so that for half a minute only a wake-up starts a round.
+int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const sigset_t *ss)
+{
+    is_polling = true;
+    return (int)syscall(SYS_ppoll, fds, nfds, &(struct timespec){.tv_sec = 30}, NULL, 0);
+}
+
 static void every_ring_wakes_the_drain(void **state)
 {
     cpu_set_t allowed, one;
@@ -114,14 +124,13 @@ static void every_ring_wakes_the_drain(void **state)
             continue;
         struct rig rig;
         rig_open(&rig);
+        is_polling = false;
         rig_start(&rig, 10 * SECOND);
-        bool woke = false;
-        for (int tries = 0; tries < 20 && !woke; tries++) {
-            wait_for_a_round(&rig);
-            uint64_t before = wait_for_a_round(&rig);
-            take_faults(600 * machine_base_page_size() / 4096); // over half of the ring
-            woke = wait_for_a_round(&rig) < before + 90 * MILLISECOND;
-        }
+        while (!is_polling)
+            usleep(1000);
+        uint64_t before = wait_for_a_round(&rig);
+        take_faults(2000 * machine_base_page_size() / 4096); // more than the ring holds
+        bool woke = wait_for_a_round(&rig) < before + 29 * SECOND;
         rig_deinit(&rig);
         if (!woke)
             fail_msg("the ring of CPU %d never woke the drain", cpu);

@@ -5,9 +5,10 @@ load common
 
 @test "advise, trial and promote work on the last CPU, an E-core where there are any" {
     launch TARGET taskset -c 1 "$KNOWN" two
-    local base
-    base=$(grep -o 'base=0x[0-9a-f]*' "$BATS_FILE_TMPDIR/TARGET")
-    local its_range=".action == \"promote\" and .start == \"${base#*=}\""
+    local base end its_range
+    base=$(sed -E 's/.*base=([^ ]*).*/\1/' "$BATS_FILE_TMPDIR/TARGET")
+    printf -v end %#x $((base + (32 << 20)))
+    its_range=".action == \"promote\" and .start >= \"$base\" and .end <= \"$end\""
 
     running pagesnoop advise -q -p "$TARGET" --duration 2 --format json >advice.json
     assert_json advice.json ".summary.verdict == \"promote\" and

@@ -5,7 +5,8 @@
 #define LARGEST_FUNCTION (256 * KIB)
 
 enum {
-    MOST_TRANSFERS = 128 << 10
+    MOST_TRANSFERS = 128 << 10,
+    STUB_SIZE = 16,
 };
 
 DEFINE_ORDER(by_target, struct transfer, COMPARE(a->target, b->target))
@@ -50,12 +51,13 @@ void control_flow_deinit(struct control_flow *known)
     MAP_FOR_EACH(entry, &known->flows)
         flow_destroy(entry->value.pointer);
     map_deinit(&known->flows);
+    map_deinit(&known->linked);
     known->transfers = 0;
 }
 
 void control_flow_trim(struct control_flow *known)
 {
-    if (known->transfers + known->flows.count > MOST_TRANSFERS)
+    if (known->transfers + known->flows.count + known->linked.count > MOST_TRANSFERS)
         control_flow_deinit(known);
 }
 
@@ -74,6 +76,38 @@ struct function function_at(struct control_flow *known, struct target_view *view
     }
     function.flow = map_pointer(&known->flows, location.file, offset);
     return function;
+}
+
+// A stub jumps through its slot in the GOT, at once or after marking itself as a branch target.
+static uint64_t read_slot(const struct instruction_set *set, struct target_view *view,
+                          uint64_t address)
+{
+    uint8_t bytes[STUB_SIZE];
+    size_t size = view->read_code(view, address, bytes, sizeof(bytes));
+    struct step step = {0};
+    if (!set->decode(bytes, size, address, &step))
+        return address;
+    size_t first = step.flow == STEP_NEXT || step.flow == STEP_PADDING ? step.length : 0;
+    step = (struct step){0};
+    uint64_t target = 0;
+    if (!set->decode(bytes + first, size - first, address + first, &step) ||
+        step.flow != STEP_INDIRECT_JUMP || !step.access.address.is_address ||
+        view->read_data(view, (uint64_t)step.access.address.constant, &target, sizeof(target)) !=
+            sizeof(target))
+        return address;
+    return target;
+}
+
+uint64_t control_flow_link(struct control_flow *known, struct target_view *view, uint64_t address)
+{
+    const union map_value *linked = map_find(&known->linked, view->process, address);
+    if (linked)
+        return linked->number;
+    uint64_t target = read_slot(known->set, view, address);
+    // Until its first call, a slot leads back into the PLT.
+    if (target != address && function_at(known, view, target).start != target)
+        return address;
+    return map_slot(&known->linked, view->process, address)->number = target;
 }
 
 const struct transfer *function_transfer_before(struct function function, uint64_t address)

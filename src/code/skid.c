@@ -40,15 +40,54 @@ static struct function function_of(const struct skid *skid, uint64_t address)
     return function_at(skid->code, skid->view, address);
 }
 
+// Where a direct transfer of the function leads.
+static uint64_t target_of(const struct skid *skid, struct function function,
+                          const struct transfer *transfer)
+{
+    return control_flow_link(skid->code, skid->view, function.start + transfer->target);
+}
+
 static bool is_same_stack(const struct way *a, const struct way *b)
 {
     return a->frame == b->frame && a->call_count == b->call_count &&
            !memcmp(a->calls, b->calls, a->call_count * sizeof(*a->calls));
 }
 
+// The functions of a stack from the access outward. One that calls itself stands once.
+struct path {
+    uint64_t functions[1 + MOST_RETURNS + MOST_HOPS + NEAR_FRAMES];
+    size_t count;
+};
+
+static void extend_path(const struct search *search, struct path *path, uint64_t address)
+{
+    uint64_t function = function_of(search->skid, address).start ?: address;
+    if (function != path->functions[path->count - 1] && path->count < ARRAY_SIZE(path->functions))
+        path->functions[path->count++] = function;
+}
+
+static struct path path_of(const struct search *search, const struct way *way, size_t last_frame)
+{
+    struct path path = {{search->accessor.start}, 1};
+    for (size_t i = way->call_count; i-- > 0;)
+        extend_path(search, &path, way->calls[i]);
+    for (size_t i = way->frame + 1; i <= last_frame && i < search->stack->count; i++)
+        extend_path(search, &path, search->stack->addresses[i]);
+    return path;
+}
+
+static bool is_same_path(const struct search *search, const struct way *a, const struct way *b)
+{
+    if (is_same_stack(a, b))
+        return true;
+    size_t shared_frame = max_u64(a->frame, b->frame) + 1;
+    struct path one = path_of(search, a, shared_frame), other = path_of(search, b, shared_frame);
+    return !memcmp(&one, &other, sizeof(one));
+}
+
 static void arrive(struct search *search, const struct way *way)
 {
-    search->is_in_doubt |= search->has_found && !is_same_stack(way, &search->found);
+    search->is_in_doubt |= search->has_found && !is_same_path(search, way, &search->found);
     if (!search->has_found)
         search->found = *way;
     search->has_found = true;
@@ -117,6 +156,8 @@ static void go_back_to_returns(struct search *search, const struct way *way, uin
                                unsigned tail_calls)
 {
     struct function function = function_of(search->skid, callee);
+    if (function.flow && tail_calls && callee != function.start)
+        return; // from a function's cold part back into it
     if (!function.flow || tail_calls > MOST_TAIL_CALLS) {
         lose_track(search, way);
         return;
@@ -126,10 +167,9 @@ static void go_back_to_returns(struct search *search, const struct way *way, uin
             go_back_to(search, *way, function, transfer);
         else if (transfer->flow == STEP_INDIRECT_JUMP)
             lose_track(search, way);
-        else if (transfer->flow == STEP_JUMP && leaves(function, transfer) &&
-                 function_of(search->skid, function.start + transfer->target).start ==
-                     function.start + transfer->target)
-            go_back_to_returns(search, way, function.start + transfer->target, tail_calls + 1);
+        else if (transfer->flow == STEP_JUMP && leaves(function, transfer))
+            go_back_to_returns(search, way, target_of(search->skid, function, transfer),
+                               tail_calls + 1);
     }
 }
 
@@ -142,7 +182,7 @@ static void go_back_into_callee(struct search *search, struct way way, const str
         lose_track(search, &way);
     } else {
         way.calls[way.call_count++] = address;
-        go_back_to_returns(search, &way, way.function.start + call->target, 0);
+        go_back_to_returns(search, &way, target_of(search->skid, way.function, call), 0);
     }
 }
 
@@ -167,8 +207,8 @@ static void go_back_to_caller(struct search *search, const struct way *way)
         go_back_to(search, outer, caller, call);
         return;
     }
-    struct function called =
-        call ? function_of(search->skid, caller.start + call->target) : (struct function){0};
+    struct function called = call ? function_of(search->skid, target_of(search->skid, caller, call))
+                                  : (struct function){0};
     if (called.start == way->function.start) {
         go_back_to(search, outer, caller, call);
         return;
@@ -212,7 +252,7 @@ static void follow(struct search *search, const struct way *way)
         lose_track(search, way);
 }
 
-// The thread was at `position` in that frame. False, changing nothing, unless one stack fits.
+// The thread was at `position` in that frame. False, changing nothing, unless one path fits.
 static bool rewind_from(const struct skid *skid, struct unwound_stack *stack, size_t frame,
                         uint64_t position)
 {
@@ -286,7 +326,7 @@ static enum fit leads_to(const struct skid *skid, uint64_t address, struct funct
     VECTOR_FOR_EACH(transfer, &function.flow->transfers) {
         enum fit fit = transfer->flow == STEP_INDIRECT_JUMP ? MAY_FIT : FITS_NOT;
         if (leaves(function, transfer) && tail_calls < MOST_TAIL_CALLS)
-            fit = leads_to(skid, function.start + transfer->target, callee, tail_calls + 1);
+            fit = leads_to(skid, target_of(skid, function, transfer), callee, tail_calls + 1);
         best = fit > best ? fit : best;
     }
     return best;
@@ -313,7 +353,7 @@ void skid_repair(const struct skid *skid, struct unwound_stack *stack)
         uint64_t address = stack->addresses[frame];
         struct function caller = function_of(skid, address);
         const struct transfer *call = call_at(caller, address);
-        uint64_t called = call && call->is_direct ? caller.start + call->target : 0;
+        uint64_t called = call && call->is_direct ? target_of(skid, caller, call) : 0;
         enum fit fit = called ? leads_to(skid, called, callee, 0) : MAY_FIT;
         bool is_return_address = call ? address + 1 == caller.start + call->next : !caller.flow;
         is_still_there |= was_running(skid, caller) ||

@@ -29,7 +29,8 @@ struct function {
 // Set `set`, which may be NULL; the rest start as zeros.
 struct control_flow {
     const struct instruction_set *set;
-    struct map flows; // by file and offset
+    struct map flows;  // by file and offset
+    struct map linked; // where a process's stubs lead
     size_t transfers;
 };
 
@@ -38,6 +39,9 @@ void control_flow_deinit(struct control_flow *known);
 void control_flow_trim(struct control_flow *known);
 
 struct function function_at(struct control_flow *known, struct target_view *view, uint64_t address);
+
+// Where a call of this address arrives: there, or for a stub of the PLT, in another file.
+uint64_t control_flow_link(struct control_flow *known, struct target_view *view, uint64_t address);
 
 static inline bool function_holds(struct function function, uint64_t address)
 {

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154
 # For the tests that trial and promote do no harm: `load ../harm`, after the helpers and advice.
 
 # An emulator takes samples only in a long instruction.

@@ -121,8 +121,7 @@ static bool promote_blocks(struct promoter *promoter, const struct listener *lis
     const struct advice *advice = promoter->promotion->advice;
     // After SIGKILL there is no other account.
     uint64_t most = promoter->changer->allowance.max_extra;
-    if (!promoter->promotion->dry_run && promoter->blocks.count && most &&
-        (advice->chosen.extra.value || !advice->chosen.extra.known))
+    if (!promoter->promotion->dry_run && promoter->blocks.count && most)
         notify(listener, NOTICE_NOTE, "collapsing; the target's memory may grow by up to %s",
                format_size(most).text);
     sigset_t signals = ending_signals(), previous;

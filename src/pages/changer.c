@@ -158,7 +158,7 @@ struct change changer_collapse(struct changer *changer, struct changed_process *
     if (change.outcome)
         return change;
     change.outcome = timed_collapse(changer, process, address);
-    if (!outcome_is_change(change.outcome))
+    if (!outcome_is_change(change.outcome) && change.outcome != OUTCOME_NOT_HUGE)
         changer->allowance.spent -= change.terms.extra;
     return change;
 }

@@ -150,7 +150,8 @@ static size_t follow_in(const struct restoration *restoration, pid_t pid, size_t
     size_t stuck = 0;
     VECTOR_FOR_EACH(address, &suspects) {
         if (!restoration->switcher->starts_huge)
-            stuck += !split_page(&process.collapser, *address);
+            stuck += !(first_mapping_at(restoration, *address) ? split_page : split_block)(
+                &process.collapser, *address);
         else if (*astray)
             *astray -= outcome_is_change(
                 changer_undo_split(restoration->switcher->changer, &process, *address));
@@ -173,7 +174,8 @@ static size_t restore_once(struct restoration *restoration, size_t *found)
     if (!astray)
         return changed;
     struct census now = take_census(restoration);
-    if (now.huge == restoration->before.huge && now.resident <= restoration->before.resident)
+    // Huge pages of the target's own may have moved too, so leave them be if nothing seems amiss.
+    if (now.huge && census_matches(&restoration->before, &now))
         return changed;
     size_t sought = astray - *found, left = changed;
     // Parents and children hold the same pages, so their counts do not add up.

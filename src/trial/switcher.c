@@ -98,6 +98,9 @@ static void change_block(struct switcher *switcher, struct tried_block *block)
         block->extra = change.terms.extra;
         return;
     }
+    // The collapse may have worked, and the target moved the page before we looked.
+    if (change.outcome == OUTCOME_NOT_HUGE)
+        block->was_changed = block->is_astray = true;
     block->is_changed = false;
     switcher->obstacle = change.outcome;
     if (!block->was_changed || !may_pass(change.outcome))

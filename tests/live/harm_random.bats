@@ -26,12 +26,12 @@ pick() {
     PICKED=${words[RANDOM % $#]}
 }
 
-# The limit leaves from 4M to 19M above the target's peak, which its first burst shows: a quarter
+# The limit leaves from 10M to 25M above the target's peak, which its first burst shows: a quarter
 # more pages, and a child's copy of them all.
 start_random_target() {
     pick 1 2 2
     local every=$PICKED peak=$((24 * 5 / 2 / PICKED + 2))
-    limit_memory $(((peak + 4 + RANDOM % 16) * MIB))
+    limit_memory $(((peak + 10 + RANDOM % 16) * MIB))
     pick plain plain plain plain plain plain interleaved zeros
     [[ $PICKED != interleaved || -d /sys/devices/system/node/node1 ]] || PICKED=plain
     start_delicate -m 24 -e "$every" -k "$PICKED" -b $((peak - 24 / every)) -r "$1"
@@ -73,11 +73,14 @@ run_seed() {
     exec {held}<"/proc/$TARGET/personality"
     LOCK_INODE=$(stat -L -c %i "/proc/self/fd/$held")
     local command word expected actual
-    pick trial trial promote
+    pick trial trial trial promote
     command=(pagesnoop "$PICKED" -p "$TARGET" -F "$(in_guest && echo 1000 || echo 4000)")
     [[ $PICKED == trial ]] && command+=(--duration 4) || command+=(--duration 0.6)
-    ((RANDOM % 3 == 0)) || command+=(--max-extra 1G)
+    ((RANDOM % 5 == 0)) || command+=(--max-extra 1G)
     run_with_signal "${command[@]}"
+    # One that has ended by itself measured its size while the work was going on.
+    local lived=1
+    ! grep -q '^exits' printed || lived=''
     kill -TERM "$TARGET" 2>/dev/null || true
     finish "$TARGET"
     read -r word expected actual < <(tail -n 1 printed)
@@ -85,6 +88,7 @@ run_seed() {
         "$(grep -Eo -m 1 'Promoted|back on base|could not be put|not as it was|may grow|error: .{40}' said | head -n 1)"
     assert_equal "$status $word" "0 intact"
     grep -qsx 'oom_kill 0' "$LIMIT_CGROUP"/inner/memory.oom_control "$LIMIT_CGROUP"/memory.events
+    [[ $lived ]] || return 0
     assert_between "$actual" $((expected * 99 / 100)) $((expected * 101 / 100 + $(admitted_growth))) ||
         fail "$(cat said printed)"
 }
@@ -105,4 +109,5 @@ run_seed() {
         wait "$job" || failed=1
     done
     ((!failed))
+    grep -Eq 'Promoted|back on base|not as it was' ./*/said || fail "no run changed anything"
 }

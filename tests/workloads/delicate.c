@@ -8,7 +8,7 @@
 //       with -k huge, when half has been split. Then it prints "acted".
 //   -b: it needs so much more memory for a moment, at the start and every 3 s; with -w grow, once
 //   -s: it copies whole pages, where an emulator can interrupt it
-//   -r: it forks, remaps, frees, grows and exits at random
+//   -r: it forks, remaps, frees, grows and exits at random, from its first huge page on
 // At SIGTERM it prints "intact", the bytes of private memory that it should have, and those it has.
 #include "timed_regions.h"
 
@@ -144,7 +144,9 @@ KERNEL static void read_pages(void)
         size_t page = (state >> 32) * pages >> 32;
         if (marks[page] == HOLE)
             continue;
-        char copy[PAGE], *from = table + page * PAGE;
+        char copy[PAGE];
+        copy[0] = 0;
+        char *from = table + page * PAGE;
         if (copies) {
 #ifdef __x86_64__
             __asm__ volatile("rep movsb"
@@ -186,7 +188,8 @@ static void act_at_random(void)
         release(first, count);
         break;
     case 5:
-        ended = !pick(6) || ended;
+        if (!pick(6))
+            ended = puts("exits") >= 0;
         break;
     default:
         for (size_t page = first; page < first + count && resident < most_resident; page++)
@@ -235,8 +238,9 @@ static double seconds_now(void)
 
 static void run(const char *what, size_t burst, bool starts_huge, bool is_random)
 {
-    bool repeats_burst = burst && !(what && !strcmp(what, "grow"));
-    for (double next_burst = 0, next_act = seconds_now() + is_random; !ended; read_pages()) {
+    bool has_begun = false;
+    bool repeats_burst = burst && strcmp(what, "grow") != 0;
+    for (double next_burst = 0, next_act = 0; !ended; read_pages()) {
         double now = seconds_now();
         if (repeats_burst && now > next_burst) {
             munmap(take_memory(burst), burst);
@@ -244,12 +248,13 @@ static void run(const char *what, size_t burst, bool starts_huge, bool is_random
         }
         if (now < next_act)
             continue;
-        next_act = now + (is_random ? (double)pick(600) / 1000 : 0.02);
-        if (is_random)
+        has_begun = has_begun || (is_random && own_bytes("AnonHugePages:"));
+        next_act = now + (has_begun ? (double)pick(300) / 1000 : 0.02);
+        if (has_begun)
             act_at_random();
-        if (what && (own_bytes("AnonHugePages:") > pages * PAGE / 2) != starts_huge) {
+        if (*what && (own_bytes("AnonHugePages:") > pages * PAGE / 2) != starts_huge) {
             act(what, burst);
-            what = NULL;
+            what = "";
         }
     }
 }
@@ -257,7 +262,7 @@ static void run(const char *what, size_t burst, bool starts_huge, bool is_random
 int main(int argc, char **argv)
 {
     size_t every = 1, burst = 0;
-    const char *kind = "", *what = NULL;
+    const char *kind = "", *what = "";
     bool is_random = false;
     pages = 64 * MIB / PAGE;
     for (int option; (option = getopt(argc, argv, "m:e:k:w:b:sr:")) > 0;) {
@@ -266,8 +271,8 @@ int main(int argc, char **argv)
         every = option == 'e' ? number : every;
         burst = option == 'b' ? number * MIB : burst;
         seed = option == 'r' ? number * 0x9e3779b97f4a7c15U : seed;
-        kind = option == 'k' ? optarg : kind;
-        what = option == 'w' ? optarg : what;
+        kind = option == 'k' && optarg ? optarg : kind;
+        what = option == 'w' && optarg ? optarg : what;
         copies |= option == 's';
         is_random |= option == 'r';
     }
@@ -277,9 +282,10 @@ int main(int argc, char **argv)
     (void)signal(SIGTERM, end);
     printf("ready\n");
     size_t others = own_bytes("Anonymous:") - resident * PAGE;
-    for (int workers = 0; !strcmp(kind, "forked") && !is_new_child(); workers++)
-        while (workers)
-            pause();
+    for (int workers = 0; !strcmp(kind, "forked") && !is_new_child();)
+        if (++workers == 2)
+            for (;;)
+                pause();
 
     run(what, burst, !strcmp(kind, "huge"), is_random);
     size_t has = own_bytes("Anonymous:");

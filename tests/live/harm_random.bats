@@ -37,12 +37,14 @@ start_random_target() {
     start_delicate -m 24 -e "$every" -k "$PICKED" -b $((peak - 24 / every)) -r "$1"
 }
 
-# A signal comes within a second of the first change, unless the command ends without one.
+# A signal comes soon after the first change, unless the command ends without one.
 run_with_signal() {
-    local deadline
+    local deadline pause=0.1
+    # On a guest's one slow CPU, frequent looks would starve the target.
+    ! in_guest || pause=1.5
     start "$@" >said 2>&1
     until has_exited "$PID" || grep -qs 'AnonHugePages: *[1-9]' "/proc/$TARGET/smaps_rollup"; do
-        sleep 0.1
+        sleep "$pause"
     done
     sleep "0.$((RANDOM % 10))"
     pick INT TERM HUP QUIT USR1 SEGV KILL KILL
@@ -51,7 +53,7 @@ run_with_signal() {
     deadline=$((SECONDS + 60))
     while grep -qs "^[0-9]*: FLOCK.*:$LOCK_INODE " /proc/locks; do
         ((SECONDS < deadline)) || fail "the guardian does not end"
-        sleep 0.1
+        sleep "$pause"
     done
 }
 

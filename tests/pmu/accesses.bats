@@ -5,11 +5,19 @@
 load common
 
 setup_file() {
-    launch MIX "$KNOWN" mix
+    cd "$BATS_FILE_TMPDIR" || return
+    mkfifo orders answers
+    launch MIX sh -c 'exec "$0" mix <>orders 2<>answers' "$KNOWN"
 }
 
 teardown_file() {
     common_teardown
+}
+
+# record_mix MILLIONS [OPTION...]: the work is fixed, so a slow host costs no samples.
+record_mix() {
+    running pagesnoop record -q -p "$MIX" "${@:2}" -- \
+        sh -c 'cd "$0" && echo "$1" >orders && read -r <answers' "$BATS_FILE_TMPDIR" "$1"
 }
 
 # shares AMONG BASE THP HUGETLB GIGANTIC: prints a condition for assert_report.
@@ -22,7 +30,7 @@ shares() {
 @test "record -p and report --by-page-size give the true shares" {
     local wanted=(40 30 20 10)
     [[ $SOURCE == pebs ]] || wanted=(25 25 25 25)
-    running pagesnoop record -q -p "$MIX" --duration 3
+    record_mix 30
     pagesnoop report --by-page-size --format json >report.json
     assert_json report.json "$(shares true "${wanted[@]}") and .summary.coverage > 95"
 }
@@ -35,13 +43,13 @@ assert_tlb() {
 
 @test "each kind of core is sampled, and loads and stores have their own shares" {
     # Enough for 3 points to be over four standard errors. IBS has one event for both.
-    local seconds=2
-    [[ $SOURCE == pebs ]] || seconds=4
+    local millions=25
+    [[ $SOURCE == pebs ]] || millions=60
     taskset -p 1 "$MIX" >/dev/null
-    running record_for 0.5 "$MIX"
+    record_mix 8
     assert_tlb 0
     taskset -p 2 "$MIX" >/dev/null
-    running record_for "$seconds" "$MIX" --op both
+    record_mix "$millions" --op both
     assert_tlb 1
     assert_report op,page-size,page-kind \
         "$(shares '.op == "load"' 40 30 20 10) and $(shares '.op == "store"' 10 20 30 40)"
@@ -54,14 +62,15 @@ assert_tlb() {
 }
 
 @test "--tlb-misses keeps the page walks, which are on base pages" {
-    running record_for 0.4 "$MIX" --tlb-misses
-    assert_report page-size,tlb 'seen(.tlb) == ["miss"] and share(.page_size == 4096) > 97'
+    record_mix 8 --tlb-misses
+    # Huge pages miss only after a context switch.
+    assert_report page-size,tlb 'seen(.tlb) == ["miss"] and share(.page_size == 4096) > 90'
 }
 
 @test "--min-latency keeps the loads from the other node" {
     # The 1G page is on node 1.
     taskset -p 1 "$MIX" >/dev/null
-    running record_for 0.4 "$MIX" --min-latency 400
+    record_mix 8 --min-latency 400
     assert_report op,level,page-size 'seen([.op, .level]) == [["load", "remote-ram"]] and
         share(.page_size == 1073741824) > 0 and all(.rows[]; .mean_latency >= 400)'
 }

@@ -1,6 +1,7 @@
 // Accesses in known proportions, for sources that sample accesses and not time. It prints "ready"
 // and its regions' addresses, and then runs until it is killed, or for a count.
-//   mix [ROUNDS]   loads 4:3:2:1 and stores 1:2:3:4 on base pages, THP, 2M and 1G hugetlb
+//   mix            loads 4:3:2:1 and stores 1:2:3:4 on base pages, THP, 2M and 1G hugetlb: for each
+//                  line of input so many millions, and then an empty line on standard error
 //   two [READS]    the main thread reads base pages, and a second one THP
 //   calls          `first` is read under main;via_first;get_first, `second` under
 //                  main;via_second;middle;get_second, and `third` and `fourth` by one function
@@ -58,35 +59,53 @@ static inline size_t place(uint64_t seed)
     return (seed >> 40) % (WORDS / 2);
 }
 
-// Nearly every instruction is an access, so that IBS wastes few samples.
+// Most instructions are accesses, so that IBS wastes few samples.
 #define EACH(statement) _Pragma("GCC unroll 16") for (int i = 0; i < BURST; i++) statement
-#define USE(region, loads, stores)                                       \
-    _Pragma("GCC unroll 5") for (int n = 0; n < (loads) + (stores); n++) \
-    {                                                                    \
-        volatile long *at = (region) + place(seed = next(seed));         \
-        if (n < (loads))                                                 \
-            EACH((void)at[i * STRIDE]);                                  \
-        else                                                             \
-            EACH(at[i * STRIDE] = 1);                                    \
-    }
 
-OWN_FRAME void mix(long rounds)
+// The order is random, so that no period keeps step with it.
+OWN_FRAME void mix(long bursts)
 {
-    volatile long *const regions[] = {base, thp, hugetlb, gigantic};
-    for (uint64_t seed = 1; rounds--;) {
-        USE(regions[0], 4, 1)
-        USE(regions[1], 3, 2)
-        USE(regions[2], 2, 3)
-        USE(regions[3], 1, 4)
+    volatile long *const one = base, *const two = thp, *const three = hugetlb,
+                         *const four = gigantic;
+    for (uint64_t seed = 1; bursts--;) {
+        seed = next(seed);
+        size_t tenth = (seed >> 24 & 0xffff) * 10 >> 16, offset = place(seed);
+        if (seed >> 23 & 1) {
+            volatile long *at = (tenth < 4   ? one
+                                 : tenth < 7 ? two
+                                 : tenth < 9 ? three
+                                             : four) +
+                                offset;
+            EACH((void)at[i * STRIDE]);
+        } else {
+            volatile long *at = (tenth < 4   ? four
+                                 : tenth < 7 ? three
+                                 : tenth < 9 ? two
+                                             : one) +
+                                offset;
+            EACH(at[i * STRIDE] = 1);
+        }
     }
+}
+
+static int serve_mixes(void)
+{
+    for (char line[32]; fgets(line, sizeof(line), stdin);) {
+        mix(strtol(line, NULL, 10) * 1000000 / BURST);
+        if (write(STDERR_FILENO, "\n", 1) != 1)
+            return 1;
+    }
+    return 0;
 }
 
 OWN_FRAME void *read_region(void *region)
 {
     static uint64_t last_seed;
     uint64_t seed = last_seed;
-    for (long left = reads < 0 ? -1 : reads / BURST; left; left--)
-        USE((volatile long *)region, 1, 0)
+    for (long left = reads < 0 ? -1 : reads / BURST; left; left--) {
+        volatile long *at = (volatile long *)region + place(seed = next(seed));
+        EACH((void)at[i * STRIDE]);
+    }
     last_seed = seed;
     return NULL;
 }
@@ -152,8 +171,7 @@ int main(int argc, char **argv)
         hugetlb = map_region(REGION, MAP_HUGETLB | 21 << MAP_HUGE_SHIFT, MADV_NORMAL);
         gigantic = map_region(1024L * MIB, MAP_HUGETLB | 30 << MAP_HUGE_SHIFT, MADV_NORMAL);
         say_ready();
-        mix(count);
-        return 0;
+        return serve_mixes();
     }
     pthread_t thread;
     reads = count;

@@ -40,7 +40,7 @@ const struct runtime runtime_jemalloc = {
     .marks = {"nvironment variable MALLOC_CONF$"},
     .traits = {{.text = "_MALLOC_CONF$"}},
     .owns = is_mapped_anew,
-    .settings = {{.environment = {{"MALLOC_CONF", "thp:always,metadata_thp:auto", ","}},
+    .settings = {{.environment = {{"MALLOC_CONF", "thp:always", ","}},
                   .risk = "jemalloc splits huge pages again as it returns freed memory.",
                   .failure = "jemalloc lacks the option before 5.1, and a later item of the "
                              "variable overrides an earlier one"}},

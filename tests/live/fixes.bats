@@ -69,7 +69,7 @@ require_tunable_malloc() {
 @test "jemalloc" {
     local library=/usr/lib/$HOSTTYPE-linux-gnu/libjemalloc.so.2
     [[ -e $library ]] || skip "needs libjemalloc2"
-    cure_by_environment MALLOC_CONF=thp:always,metadata_thp:auto '[anon]' \
+    cure_by_environment MALLOC_CONF=thp:always '[anon]' \
         env "LD_PRELOAD=$library" "$WORKLOADS/obstacle" 256 pieces
 }
 
@@ -380,7 +380,7 @@ broken_by() {
     local archive=/usr/lib/$HOSTTYPE-linux-gnu/libjemalloc.a
     [[ -e $archive ]] || skip "needs libjemalloc-dev"
     cc -O2 -static -s -D_GNU_SOURCE "$SOURCE_DIR/tests/workloads/obstacle.c" "$archive" -pthread -lm -o linked
-    cure_by_environment MALLOC_CONF=thp:always,metadata_thp:auto '[anon]' ./linked 256 pieces
+    cure_by_environment MALLOC_CONF=thp:always '[anon]' ./linked 256 pieces
 }
 
 @test "a data file that is only read is collapsed in place, where the kernel can" {

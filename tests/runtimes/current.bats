@@ -108,7 +108,7 @@ GLIBC=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 
 @test "polars" {
     from_conda polars polars
-    LEAST_MIB=32 prove jemalloc _RJEM_MALLOC_CONF=thp:always,metadata_thp:auto \
+    LEAST_MIB=32 prove jemalloc _RJEM_MALLOC_CONF=thp:always \
         plain "$PREFIX/bin/python3" "$LOADS/frames.py"
 }
 
@@ -247,7 +247,7 @@ link_obstacle() {
 
 @test "jemalloc" {
     from_conda jemalloc jemalloc
-    prove jemalloc MALLOC_CONF=thp:always,metadata_thp:auto \
+    prove jemalloc MALLOC_CONF=thp:always \
         plain "LD_PRELOAD=$PREFIX/lib/libjemalloc.so" "$WORKLOADS/obstacle" 256 pieces
 }
 

@@ -12,7 +12,7 @@ enum {
     WATCH_INTERVAL_MS = 250
 };
 
-// What ends us must miss it: a signal to our group or terminal, or to all of our name.
+// What ends us must miss it: a signal to our group or terminal, or to all of our comm.
 static void stand_apart(void)
 {
     sigset_t all;

@@ -143,12 +143,13 @@ static bool promote_blocks(struct promoter *promoter, const struct listener *lis
     return interrupted;
 }
 
-// Only a split that gives memory back is of any help.
+// Only a split that gives the memory back is of any help. Any other block stays on the bill.
 static void back_out(struct promoter *promoter)
 {
     VECTOR_FOR_EACH(block, &promoter->blocks) {
         struct change *change = &block->change;
         if (outcome_is_change(change->outcome) && change->terms.returnable &&
+            is_negligible(change->terms.extra - change->terms.returnable) &&
             changer_undo_collapse(changer_process(promoter->changer, pid_of(block)),
                                   block->address))
             change->outcome = OUTCOME_PRESSURE;

@@ -167,7 +167,7 @@ static struct error *time_run(struct trial *trial, size_t variant)
     while (!error && (received == SIGCHLD || received < 0) && !launch_poll(&launch))
         received = sigwaitinfo(&awaited, NULL);
     uint64_t time = clock_now() - start;
-    // Ctrl-C reaches the command too, which may end first->
+    // Ctrl-C reaches the command too, which may end first.
     for (int next; (next = sigtimedwait(&awaited, NULL, &(struct timespec){0})) > 0;)
         received = next == SIGCHLD ? received : next;
     sigprocmask(SIG_SETMASK, &previous, NULL);

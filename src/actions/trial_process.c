@@ -215,6 +215,7 @@ static void watch_children(void *trial)
 static void rescue(void *context)
 {
     struct trial *trial = context;
+    map_deinit(&trial->changer.spares); // a fork does not inherit their mappings
     if (!changed_anything(trial))
         return;
     trial->result->aftermath = restoration_run(&trial->restoration);

@@ -209,7 +209,8 @@ bool subject_can_collapse(const struct subject *subject, unsigned reasons)
                           BECAUSE(NOT_WRITTEN_BACK);
     const struct mapping_snapshot *mapping = subject->mapping;
     if ((reasons & BECAUSE(FILE_BACKED)) && mapping->text_support == TEXT_ALLOWED &&
-        !mapping->anonymous && !mapping_has_flag(mapping, "ex"))
+        !mapping->anonymous && !mapping_has_flag(mapping, "ex") &&
+        !(mapping->shared && mapping_has_flag(mapping, "mw"))) // as a database that uses write()
         overridden |= BECAUSE(FILE_BACKED);
     if (!reasons || (reasons & ~overridden))
         return false;

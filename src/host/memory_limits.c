@@ -14,6 +14,7 @@
 #define MACHINE_RESERVE (256 * MIB)
 
 enum {
+    SPARE_DIVISOR = 10,
     RESERVE_DIVISOR = 20 // this part of a limit is never ours to use
 };
 
@@ -152,7 +153,7 @@ static void narrow(struct headroom *headroom, struct usage usage, uint64_t reser
 
 struct headroom headroom_find(const struct mounts *mounts, const char *membership, uint64_t swing)
 {
-    struct headroom headroom = {INT64_MAX, INT64_MAX};
+    struct headroom headroom = {.now = INT64_MAX, .at_peak = INT64_MAX};
     AUTO_FREE char *meminfo = file_read(AT_FDCWD, "/proc/meminfo", NULL);
     struct usage usage = {.limit = field_in_text(meminfo, "MemTotal").value};
     usage.used = room(usage.limit, field_in_text(meminfo, "MemAvailable").value);
@@ -160,6 +161,7 @@ struct headroom headroom_find(const struct mounts *mounts, const char *membershi
 
     AUTO(cgroup_folder_deinit)
     struct cgroup_folder memory = find_folder(mounts, membership, "memory");
+    headroom.is_partial = memory.path && !memory.folder && strcmp(memory.path, "/") != 0;
     for (bool more = memory.folder; more; more = go_up(&memory))
         if (read_usage(&memory, &usage))
             narrow(&headroom, usage, usage.limit / RESERVE_DIVISOR, swing);
@@ -172,11 +174,14 @@ struct memory_stalls memory_stalls_find(const struct mounts *mounts, const char 
     struct cgroup_folder memory = find_folder(mounts, membership, "memory");
     AUTO_FREE char *path = memory.folder ? xasprintf("%s/memory.pressure", memory.folder) : NULL;
     AUTO_FREE char *own = path ? file_read(AT_FDCWD, path, NULL) : NULL;
+    AUTO_FREE char *meminfo = own ? NULL : file_read(AT_FDCWD, "/proc/meminfo", NULL);
+    bool are_anyones = field_in_text(meminfo, "MemFree").value >
+                       field_in_text(meminfo, "MemTotal").value / SPARE_DIVISOR;
     AUTO_FREE char *text = TAKE(own) ?: file_read(AT_FDCWD, "/proc/pressure/memory", NULL);
     const char *recent = text ? strstr(text, "avg10=") : NULL;
     const char *total = text ? strstr(text, "total=") : NULL;
     if (!recent || !total)
         return (struct memory_stalls){0};
     return (struct memory_stalls){strtoull(strchr(total, '=') + 1, NULL, 10) * MICROSECOND,
-                                  strtod(strchr(recent, '=') + 1, NULL) / 100};
+                                  strtod(strchr(recent, '=') + 1, NULL) / 100, are_anyones};
 }

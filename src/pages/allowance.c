@@ -7,6 +7,7 @@
 #include "pagesnoop/host/proc.h"
 
 #define STALL_WINDOW (200 * MILLISECOND)
+#define AMPLE_ROOM GIB
 #define MOST_NEW_STALLS 0.1 // of the time
 
 void allowance_init(struct allowance *allowance, struct optional max_extra, uint64_t resident,
@@ -38,7 +39,10 @@ void allowance_cover(struct allowance *allowance, pid_t pid)
     VECTOR_FOR_EACH(cgroup, &allowance->cgroups)
         if (!strcmp(cgroup->membership, membership))
             return;
-    int64_t room = headroom_find(&allowance->mounts, membership, allowance->swing).at_peak;
+    struct headroom headroom = headroom_find(&allowance->mounts, membership, allowance->swing);
+    if (headroom.is_partial && allowance->is_default)
+        allowance->max_extra = 0;
+    int64_t room = headroom.at_peak;
     allowance->room = min_u64(allowance->room, room > 0 ? (uint64_t)room : 0);
     struct memory_stalls stalls = memory_stalls_find(&allowance->mounts, membership);
     VECTOR_PUSH(&allowance->cgroups,
@@ -72,10 +76,13 @@ static bool stalls_rose(struct allowance *allowance)
         return false;
     bool rose = false;
     VECTOR_FOR_EACH(cgroup, &allowance->cgroups) {
-        uint64_t time = memory_stalls_find(&allowance->mounts, cgroup->membership).time;
-        double stalled = (double)time - (double)cgroup->stall_time - (double)allowance->own_time;
-        rose |= stalled > (cgroup->usual_stalls + MOST_NEW_STALLS) * (double)window;
-        cgroup->stall_time = time;
+        struct memory_stalls stalls = memory_stalls_find(&allowance->mounts, cgroup->membership);
+        double stalled =
+            (double)stalls.time - (double)cgroup->stall_time - (double)allowance->own_time;
+        // Far from any limit, such stalls are a neighbour's, as when it compacts memory.
+        rose |= stalled > (cgroup->usual_stalls + MOST_NEW_STALLS) * (double)window &&
+                !(stalls.are_anyones && room_now(allowance) > (int64_t)AMPLE_ROOM);
+        cgroup->stall_time = stalls.time;
     }
     allowance->window_start = now;
     allowance->own_time = 0;

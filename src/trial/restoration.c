@@ -99,10 +99,13 @@ void restoration_deinit(struct restoration *restoration)
 static const struct first_mapping *first_mapping_at(const struct restoration *restoration,
                                                     uint64_t address)
 {
+    // Forked processes share addresses, and huge pages that any of them had are not ours to split.
+    const struct first_mapping *found = NULL;
     VECTOR_FOR_EACH(mapping, &restoration->first_mappings)
-        if (mapping->start <= address && address < mapping->end)
-            return mapping;
-    return NULL;
+        if (mapping->start <= address && address < mapping->end &&
+            (!found || mapping->had_huge_pages))
+            found = mapping;
+    return found;
 }
 
 typedef VECTOR(uint64_t) address_list;
@@ -139,6 +142,13 @@ static void list_suspects(const struct restoration *restoration, struct examiner
     suspects->count = kept;
 }
 
+// What we split was, so memory on several nodes is new, and a collapse would move it.
+static bool is_on_one_node(struct examiner *examiner, uint64_t address)
+{
+    return is_negligible(
+        block_examine(examiner, address, address + machine_pmd_size(), INQUIRY_CHANGE).off_node);
+}
+
 // `astray` is how many blocks are still sought. Returns how many were found and could not be moved.
 static size_t follow_in(const struct restoration *restoration, pid_t pid, size_t *astray)
 {
@@ -152,7 +162,7 @@ static size_t follow_in(const struct restoration *restoration, pid_t pid, size_t
         if (!restoration->switcher->starts_huge)
             stuck += !(first_mapping_at(restoration, *address) ? split_page : split_block)(
                 &process.collapser, *address);
-        else if (*astray)
+        else if (*astray && is_on_one_node(&process.examiner, *address))
             *astray -= outcome_is_change(
                 changer_undo_split(restoration->switcher->changer, &process, *address));
     }

@@ -21,6 +21,7 @@ void memory_limits_deinit(struct memory_limits *limits);
 struct headroom {
     int64_t now;
     int64_t at_peak; // as a cgroup recorded it, and at least `swing` above the present
+    bool is_partial; // the cgroup is out of sight, as from another container, and may have a limit
 };
 
 struct headroom headroom_find(const struct mounts *mounts, const char *membership, uint64_t swing);
@@ -30,6 +31,7 @@ struct headroom headroom_find(const struct mounts *mounts, const char *membershi
 struct memory_stalls {
     uint64_t time;
     double recent_share; // of the last 10 s
+    bool are_anyones;    // they are the machine's, and it has free memory to spare
 };
 
 struct memory_stalls memory_stalls_find(const struct mounts *mounts, const char *membership);

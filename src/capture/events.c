@@ -230,7 +230,10 @@ static struct error *open_root(struct events *events, struct perf_target where, 
     for (const struct cpu_ring *ring = rings; ring < rings + events->rings->set_size; ring++) {
         where.cpu = (int)ring->cpu;
         struct error *error = open_on_cpu(events, &where, ring, set);
-        if (error && error->errnum != ENODEV) // that CPU is offline
+        // That CPU may be offline, and a cgroup may have been removed since its first opening.
+        bool was_removed = error && error->errnum == ENOENT && where.scope == SCOPE_CGROUP &&
+                           (events->is_burst || events->closed_set);
+        if (error && error->errnum != ENODEV && !was_removed)
             return error;
         error_destroy(error);
     }

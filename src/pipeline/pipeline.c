@@ -375,6 +375,8 @@ void pipeline_remove_id(struct pipeline *pipeline, uint64_t id)
 void pipeline_note_gap(struct pipeline *pipeline, bool is_watched)
 {
     pipeline->processes.gaps++;
+    // After the last gap, each process must be listed once more, however long that has to wait.
+    pipeline->processes.losses += is_watched;
     pipeline->placer.is_watched = is_watched;
 }
 

@@ -33,16 +33,16 @@ struct optional evidence_unsampled_time(const struct catalog *catalog, uint64_t 
     if (!event || event->meaning != MEANING_CPU_TIME || !totals->user_time.known)
         return (struct optional){0};
     double user = (double)totals->user_time.value, system = (double)totals->system_time.value;
-    // Bursts slow the target while they last, so their weights need not add up to its time.
-    if (duty_share_off(&catalog->duty, catalog->duration) > TIMER_SLACK) {
-        double ratio = duty_unsampled_ratio(&catalog->duty, catalog->duration);
-        return optional_of(ratio > TIMER_SLACK ? saturate_u64(user * ratio / (1 + ratio)) : 0);
-    }
     double error = 2 * TICK + TIMER_SLACK * user +
                    (user > 0 ? 3 * sqrt(TICK * user * system / (user + system)) : 0);
     double lead = catalog->complete ? 0 : user * TOTALS_LEAD / (double)max_u64(totals->time, 1);
-    double missing = user - lead - (double)sampled_time;
-    return optional_of(missing > error ? saturate_u64(missing) : 0);
+    // Bursts slow the target while they last, so their weights need not add up to its time. They
+    // tell themselves what they miss.
+    double missing = user * (1 - duty_share_off(&catalog->duty, catalog->duration)) - lead -
+                     (double)sampled_time;
+    double ratio = duty_unsampled_ratio(&catalog->duty, catalog->duration);
+    double in_bursts = ratio > TIMER_SLACK ? user * ratio / (1 + ratio) : 0;
+    return optional_of(saturate_u64(fmax(missing > error ? missing : 0, in_bursts)));
 }
 
 double evidence_unsampled_ratio(const struct catalog *catalog, uint64_t samples,
@@ -56,8 +56,7 @@ double evidence_unsampled_ratio(const struct catalog *catalog, uint64_t samples,
         (double)max_u64(samples, 1);
     double missing = (double)evidence_unsampled_time(catalog, sampled_time).value /
                      (double)max_u64(sampled_time, 1);
-    if (duty_share_off(&catalog->duty, catalog->duration) > TIMER_SLACK)
-        missing = duty_unsampled_ratio(&catalog->duty, catalog->duration);
+    missing = fmax(missing, duty_unsampled_ratio(&catalog->duty, catalog->duration));
     double stopped = totals->sampling_enabled.value > totals->sampling_running.value
                          ? (double)totals->sampling_enabled.value /
                                    (double)max_u64(totals->sampling_running.value, 1) -

@@ -61,6 +61,7 @@ static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bo
     copy->totals = catalog->totals;
     copy->lost = catalog->lost;
     copy->dropped = catalog->dropped;
+    copy->duty = catalog->duty;
     copy->throttled = catalog->throttled;
     copy->complete = true;
 }

@@ -7,7 +7,7 @@
 struct measurement {
     struct load_meter *meter;
     const struct load_window *window;
-    struct map run_of, switches_of;
+    struct map run_of, latest_run_of, switches_of;
     struct load load;
     uint64_t execs, exits;
 };
@@ -46,7 +46,10 @@ static void take_switch(struct measurement *measurement, const struct perf_recor
         stop_run(run, record->time);
         return;
     }
+    run->began_asleep |= run->since && !run->run_time;
     run->since = record->time;
+    map_slot(&measurement->latest_run_of, record->tid, 0)->number =
+        (uint64_t)(run - measurement->meter->runs.items) + 1;
     struct load *load = &measurement->load;
     load->switches++;
     load->most_switches =
@@ -58,6 +61,9 @@ static void take_exit(struct measurement *measurement, const struct perf_record 
 {
     measurement->exits++;
     const union map_value *slot = map_find(&measurement->run_of, record->id, record->tid);
+    // Outside bursts, the record is the side band's and not the timer's.
+    if (!slot && measurement->meter->is_by_thread)
+        slot = map_find(&measurement->latest_run_of, record->tid, 0);
     if (slot)
         stop_run(&measurement->meter->runs.items[slot->number - 1], record->time);
 }
@@ -114,11 +120,15 @@ struct load load_measure(struct load_meter *meter, const struct load_window *win
     VECTOR_FOR_EACH(run, &meter->runs) {
         stop_run(run, run->to);
         load->run_time += run->run_time;
-        load->unsampled += !run->samples && run->run_time < window->period ? run->run_time : 0;
+        if (!run->samples && run->run_time < window->period)
+            load->unsampled += run->run_time;
+        else if (run->began_asleep)
+            load->unsampled += window->period / 2;
     }
     load->brief_threads =
         min_u64(load->starts - min_u64(measurement.execs, load->starts), measurement.exits);
     map_deinit(&measurement.run_of);
+    map_deinit(&measurement.latest_run_of);
     map_deinit(&measurement.switches_of);
     return *load;
 }

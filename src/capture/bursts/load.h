@@ -14,7 +14,7 @@ struct load {
     uint64_t starts;                  // of threads and processes
     uint64_t brief_threads;           // about as many as both started and ended, programs aside
     uint64_t run_time;                // on CPUs
-    uint64_t unsampled;               // the part of it in timers that never reached their period
+    uint64_t unsampled;               // the part of it that timers cannot tick in
 };
 
 // When one timer event was open, and on which thread.
@@ -30,6 +30,7 @@ struct timer_run {
     uint32_t root;
     uint64_t run_time, samples;
     uint64_t since, to; // `since` is 0 while the thread is off the CPU
+    bool began_asleep;  // so its first period was always the start of some work, and has no tick
 };
 
 struct load_meter {

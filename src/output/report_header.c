@@ -145,6 +145,8 @@ char *report_causes(const struct summary *summary)
 
 // Below this coverage a share is given with its bounds.
 #define GOOD_COVERAGE 95
+// So is one from under about 400 equal bursts, which leave an even share open by 5 points.
+#define MOST_QUIET_NOISE (1.0 / 400)
 
 bool report_coverage_is_good(const struct summary *summary)
 {
@@ -154,10 +156,15 @@ bool report_coverage_is_good(const struct summary *summary)
 
 char *report_doubt(const struct catalog *catalog, const struct summary *summary)
 {
-    if (report_coverage_is_good(summary))
-        return NULL;
-    struct cell coverage = evidence_coverage(&summary->evidence);
     struct bounds bounds = summary_huge_bounds(summary, &summary->all);
+    // The samples of one burst are alike, so many of them can still say little.
+    if (report_coverage_is_good(summary))
+        return summary->evidence.burst_noise > MOST_QUIET_NOISE
+                   ? xasprintf("From so few bursts, the share may be %.0f%% to %.0f%%. Record for "
+                               "longer, or with -F 999.",
+                               floor(100 * bounds.low), ceil(100 * bounds.high))
+                   : NULL;
+    struct cell coverage = evidence_coverage(&summary->evidence);
     AUTO_FREE char *why = evidence_explain(&summary->evidence, catalog);
     return xasprintf("Coverage is %s, so the share may be %.0f%% to %.0f%%. %s",
                      format_percent(coverage.real).text, floor(100 * bounds.low),

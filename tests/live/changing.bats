@@ -21,7 +21,9 @@ record_changing() {
 }
 
 check_requests() {
-    record_changing "$1" 8
+    # A burst says little of a target that must wait for its CPU.
+    ((EUID != 0)) || renice -n -20 -p "$BASHPID" >/dev/null
+    record_changing "$1" 12
     report_json >report.json
     assert_near "$(jq .summary.huge_percent_large report.json)" "$(sed -n 's/^huge //p' output)" 3
     assert_between "$(jq .summary.duty report.json)" 0.3 30

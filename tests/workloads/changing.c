@@ -1,7 +1,8 @@
 // changing requests|long-requests|swap|refault|once SECONDS
 // Programs whose threads or pages do not last. Each prints "ready", and runs for that long.
-//   requests: a thread of 400 us for each request reads 4K pages, and the main one reads huge
-//     pages. At the end it prints "huge PERCENT", the main thread's share of that time.
+//   requests: a thread of 400 us for each request reads 4K pages, and the main one then reads
+//     huge pages for 50 us. At the end it prints "huge PERCENT", the main thread's share of that
+//     time.
 //   long-requests: the same, with threads of 850 us.
 //   swap, refault: every load is on a 4K page and every store on a huge one, at the same addresses.
 //   once: reads 4K pages for half a second, and then huge pages at the same addresses.
@@ -9,6 +10,11 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+
+// Accesses between two looks at the clock. More would lengthen a short phase while it is sampled.
+enum {
+    BATCH = 64
+};
 
 static uint64_t *small, *huge, state;
 static double on_small, request_seconds;
@@ -25,9 +31,9 @@ KERNEL static double touch_for(volatile uint64_t *words, double seconds, bool st
     double start = thread_seconds();
     uint64_t own = state;
     for (double until = wall_seconds() + seconds; wall_seconds() < until;) {
-        for (int i = 0; i < 200 && stores; i++)
+        for (int i = 0; i < BATCH && stores; i++)
             words[RANDOM_INDEX(own = NEXT_RANDOM(own))] = 1;
-        for (int i = 0; i < 200 && !stores; i++)
+        for (int i = 0; i < BATCH && !stores; i++)
             own = NEXT_RANDOM(own) + (words[RANDOM_INDEX(own)] & 2);
     }
     state = own;
@@ -40,14 +46,12 @@ static void *request(void *unused)
     return unused;
 }
 
-static double serve_requests(void)
+static double serve_request(void)
 {
-    for (int i = 0; i < 100; i++) {
-        pthread_t thread;
-        pthread_create(&thread, NULL, request, NULL);
-        pthread_join(thread, NULL);
-    }
-    return touch_for(huge, 0.01, false);
+    pthread_t thread;
+    pthread_create(&thread, NULL, request, NULL);
+    pthread_join(thread, NULL);
+    return touch_for(huge, 50e-6, false);
 }
 
 static void move(void *from, void *to)
@@ -112,7 +116,7 @@ int main(int argc, char **argv)
     double on_huge = 0;
     for (double until = wall_seconds() + strtod(argv[2], NULL); wall_seconds() < until;) {
         if (serves)
-            on_huge += serve_requests();
+            on_huge += serve_request();
         else if (!strcmp(argv[1], "swap"))
             swap(spare);
         else

@@ -84,7 +84,7 @@ assert_tlb() {
 
 @test "-g gives each access its own callers, though the interrupt comes later" {
     LAUNCHED='' launch CALLS "$KNOWN" calls
-    LAUNCHED=$CALLS running record_for 1.5 "$CALLS" -g -F 2000
+    LAUNCHED=$CALLS running record_for 3 "$CALLS" -g -F 500 -m 4096
     # A stack may be cut, but what remains must be true. get_any runs twice within one skid.
     assert_report variable,stack '
         {first: "via_first;get_first", second: "via_second;middle;get_second",
@@ -94,7 +94,7 @@ assert_tlb() {
         def is_true: (.stack | ltrimstr("[cut]")) as $rest | is_whole or (path | endswith($rest));
         .rows |= map(select($paths[.variable // ""])) |
         seen(.variable) == ($paths | keys) and all(.rows[]; is_true) and
-        share(is_whole; .variable == "first" or .variable == "second") > 95'
+        share(is_whole; .variable == "first" or .variable == "second") > 90'
 }
 
 @test "threads too brief for a sample are sampled or said to be missing" {

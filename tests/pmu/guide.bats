@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The perf commands that the guide shows. They take minutes, so CI leaves them out.
+# The perf commands that the guide shows.
 
 load common
 

@@ -201,7 +201,7 @@ static void blocks_go_by_worth_and_ties_keep_the_order_of_the_advice(void **stat
     ranges[0].extra.value = MIB;
     ranges[TIED + 1].merit = 2;
     struct advice advice = {.snapshots = &(struct snapshot_index){.pmd_size = size},
-                            .ranges = {ranges, ARRAY_SIZE(ranges)}};
+                            .ranges = {.items = ranges, .count = ARRAY_SIZE(ranges)}};
     planned_blocks blocks = {0};
     order_blocks(&advice, &blocks);
     for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)

@@ -93,14 +93,15 @@ static void change_block(struct switcher *switcher, struct tried_block *block)
             ? (struct change){.outcome =
                                   changer_split(switcher->changer, block->process, block->address)}
             : changer_collapse(switcher->changer, block->process, block->address, true);
-    if (outcome_is_change(change.outcome)) {
+    // The collapse has then worked, and the target forked, wrote or moved before we looked. What is
+    // left of the huge page must be split like any other.
+    bool was_overtaken = change.outcome == OUTCOME_NOT_HUGE;
+    if (outcome_is_change(change.outcome) || was_overtaken) {
         block->was_changed = true;
+        block->is_astray |= was_overtaken;
         block->extra = change.terms.extra;
         return;
     }
-    // The collapse may have worked, and the target moved the page before we looked.
-    if (change.outcome == OUTCOME_NOT_HUGE)
-        block->was_changed = block->is_astray = true;
     block->is_changed = false;
     switcher->obstacle = change.outcome;
     if (!block->was_changed || !may_pass(change.outcome))

@@ -154,7 +154,7 @@ fails_with() {
     fails_with "the target is idle"
     start_counted
     start pagesnoop trial "${QUICK[@]}" --duration 10 -p "$TARGET" "${COUNTED[@]}" >result 2>&1
-    wait_until is_huge
+    wait_until is_huge || fail "$(<result)"
     kill -KILL "$TARGET"
     finish "$PID"
     assert_contains "$status $(<result)" "1 pagesnoop: error: the target exited"

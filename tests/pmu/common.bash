@@ -3,7 +3,7 @@
 
 load ../helpers
 
-KNOWN=$WORKLOADS/x86_known_accesses
+export KNOWN=$WORKLOADS/x86_known_accesses
 [[ ${PAGESNOOP_PMU-} == zen* ]] && SOURCE=ibs || SOURCE=pebs
 
 # launch NAME COMMAND...: starts a workload, stops it once it is ready, and exports its pid as NAME.

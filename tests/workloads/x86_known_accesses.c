@@ -61,10 +61,10 @@ static inline size_t place(uint64_t seed)
 
 // Most instructions are accesses, so that IBS wastes few samples. The compiler would work out each
 // address apart if it knew how `at` came about.
-#define EACH(statement)                                                     \
-    do {                                                                    \
-        __asm__("" : "+r"(at));                                             \
-        _Pragma("GCC unroll 16") for (int i = 0; i < BURST; i++) statement; \
+#define EACH(access)                                                      \
+    do {                                                                  \
+        __asm__("" : "+r"(at));                                           \
+        _Pragma("GCC unroll 16") for (int i = 0; i < BURST; i++)(access); \
     } while (0)
 
 // The order is random, so that no period keeps step with it.

@@ -208,9 +208,12 @@ struct aftermath restoration_run(struct restoration *restoration)
             before += block->resident;
         }
     }
-    return (struct aftermath){restoration->before, take_census(restoration),
-                              left * machine_pmd_size(), now - min_u64(now, before),
-                              .is_gone = !restoration->relatives.count};
+    // A process that is exiting loses its memory before it counts as dead.
+    struct census after = take_census(restoration);
+    return (struct aftermath){
+        restoration->before, after, left * machine_pmd_size(), now - min_u64(now, before),
+        .is_gone = !restoration->relatives.count ||
+                   (restoration->switcher->target_is_gone && !after.resident)};
 }
 
 bool aftermath_is_clean(const struct aftermath *aftermath)

@@ -33,7 +33,9 @@ struct optional evidence_unsampled_time(const struct catalog *catalog, uint64_t 
     if (!event || event->meaning != MEANING_CPU_TIME || !totals->user_time.known)
         return (struct optional){0};
     double user = (double)totals->user_time.value, system = (double)totals->system_time.value;
-    double error = 2 * TICK + TIMER_SLACK * user +
+    // A thread's timers, one for each CPU that it ran on, end within a period.
+    uint64_t period = event->frequency ? SECOND / event->frequency : event->period;
+    double error = 2 * (double)(TICK + period) + TIMER_SLACK * user +
                    (user > 0 ? 3 * sqrt(TICK * user * system / (user + system)) : 0);
     double lead = catalog->complete ? 0 : user * TOTALS_LEAD / (double)max_u64(totals->time, 1);
     // Bursts slow the target while they last, so their weights need not add up to its time. They

@@ -234,7 +234,8 @@ static void each_thread_weighs_the_time_that_it_ran(void **state)
     assert_int_equal(records.size, 2 * record_size);
     assert_int_equal(load.switches, 2);
     assert_int_equal(load.run_time, 440 * MICROSECOND);
-    assert_int_equal(load.unsampled, 40 * MICROSECOND);
+    // The third was asleep at the start, and so misses half a period.
+    assert_int_equal(load.unsampled, (40 + 50) * MICROSECOND);
     assert_int_equal(timer_run_weight(&meter.runs.items[0], window.period), 125 * MICROSECOND);
     assert_int_equal(timer_run_weight(&meter.runs.items[2], window.period), 150 * MICROSECOND);
     load_meter_deinit(&meter);

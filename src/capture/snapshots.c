@@ -129,12 +129,15 @@ static bool deserves_scan(const struct watched *watched, enum urgency urgency)
         return false;
     uint64_t age = clock_now() - watched->scanned;
     uint64_t parts = urgency == ONLY_URGENT ? 2 : 16;
-    if (differs_by(now.resident, watched->footprint.resident, parts) ||
+    uint64_t watched_for = watched->scanned - watched->first_seen;
+    // A look at a starting program may have come just before it had filled its memory.
+    bool was_early = watched_for < SECOND && urgency != ONLY_URGENT;
+    if ((was_early && now.resident != watched->footprint.resident) ||
+        differs_by(now.resident, watched->footprint.resident, parts) ||
         differs_by(now.mapped, watched->footprint.mapped, parts) ||
         now.thp_switch != watched->footprint.thp_switch)
         return urgency == LAST_LOOK || age > 20 * watched->cost;
     // Advice flags and collapses leave no trace in the footprint.
-    uint64_t watched_for = watched->scanned - watched->first_seen;
     uint64_t interval = min_u64(max_u64(watched_for, SECOND / 4), 30 * SECOND);
     return urgency != ONLY_URGENT && age > max_u64(interval, TIME_SHARE * watched->cost);
 }

@@ -213,7 +213,7 @@ start_store() {
 start_memcached() {
     local server
     rm -f socket
-    start "${IN_PREFIX[@]}" memcached -u root -s /work/socket -m 256 "${OPTIONS[@]}"
+    start "${IN_PREFIX[@]}" memcached -u root -s /scratch/socket -m 256 "${OPTIONS[@]}"
     server=$PID
     wait_until test -S socket
     start_ready python3 "$LOADS/cache_load.py" socket
@@ -227,7 +227,7 @@ start_memcached() {
 
 start_under_new_glibc() {
     cp "$WORKLOADS/obstacle" .
-    plain "${IN_PREFIX[@]}" /work/obstacle 256 "$@"
+    plain "${IN_PREFIX[@]}" /scratch/obstacle 256 "$@"
 }
 
 @test "glibc" {
@@ -318,7 +318,7 @@ start_mysql() {
 start_qemu() {
     as --32 "$LOADS/guest.s" -o guest.o
     ld -m elf_i386 -n -Ttext=0x100000 guest.o -o guest
-    start "${IN_PREFIX[@]}" qemu-system-x86_64 -nodefaults -display none -kernel /work/guest -m 288M \
+    start "${IN_PREFIX[@]}" qemu-system-x86_64 -nodefaults -display none -kernel /scratch/guest -m 288M \
         -machine memory-backend=ram -object "memory-backend-$1,id=ram,size=288M${OPTIONS[*]/#/,}"
     # shellcheck disable=SC2016
     wait_until awk '/^(VmRSS|HugetlbPages)/ { sum += $2 } END { exit sum < 280000 }' "/proc/$PID/status"

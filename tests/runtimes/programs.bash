@@ -36,7 +36,7 @@ unpack_unstable() {
         -o Dir::Etc::SourceParts=- -o APT::Sandbox::User="$(id -un)" -o Acquire::Retries=3)
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$')
-    mkdir -p "$state"/{lists,archives}/partial "$PREFIX"/{usr/{bin,sbin,lib,lib64},sys,proc,dev,work}
+    mkdir -p "$state"/{lists,archives}/partial "$PREFIX"/{usr/{bin,sbin,lib,lib64},sys,proc,dev,scratch}
     ln -s usr/{bin,sbin,lib,lib64} "$PREFIX"
     touch "$state/status"
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror unstable main" \
@@ -51,7 +51,7 @@ unpack_unstable() {
 }
 
 # from_debian_unstable PACKAGE: sets PREFIX and VERSION, and IN_PREFIX to the words that run a
-# program with that as its root, where the test's folder is /work.
+# program with that as its root, where the test's folder is /scratch.
 from_debian_unstable() {
     require_root
     [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || skip "needs Debian"
@@ -60,5 +60,5 @@ from_debian_unstable() {
     VERSION=$(<"$PREFIX/version")
     # shellcheck disable=SC2016,SC2034
     IN_PREFIX=(unshare --mount sh -ec 'for d in sys proc dev; do mount --rbind /$d "$0/$d"; done
-        mount --bind . "$0/work"; exec chroot "$0" "$@"' "$PREFIX")
+        mount --bind . "$0/scratch"; exec chroot "$0" "$@"' "$PREFIX")
 }

@@ -38,7 +38,7 @@ check_requests() {
 }
 
 @test "at a fixed rate, their time is reported as unsampled" {
-    record_changing requests 2 -F 999
+    record_changing batched-requests 2 -F 999
     report_json >report.json
     assert_between "$(jq '.summary | 100 * .unsampled_time / .user_time' report.json)" 50 90
     assert_contains "$(<warnings)" "of the user time was not sampled"

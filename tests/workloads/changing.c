@@ -1,9 +1,10 @@
-// changing requests|long-requests|swap|refault|once SECONDS
+// changing requests|long-requests|batched-requests|swap|refault|once SECONDS
 // Programs whose threads or pages do not last. Each prints "ready", and runs for that long.
 //   requests: a thread of 400 us for each request reads 4K pages, and the main one then reads
 //     huge pages for 50 us. At the end it prints "huge PERCENT", the main thread's share of that
 //     time.
 //   long-requests: the same, with threads of 850 us.
+//   batched-requests: the main thread reads for 10 ms after every 100 requests.
 //   swap, refault: every load is on a 4K page and every store on a huge one, at the same addresses.
 //   once: reads 4K pages for half a second, and then huge pages at the same addresses.
 #include "timed_regions.h"
@@ -46,12 +47,14 @@ static void *request(void *unused)
     return unused;
 }
 
-static double serve_request(void)
+static double serve_requests(bool in_batches)
 {
-    pthread_t thread;
-    pthread_create(&thread, NULL, request, NULL);
-    pthread_join(thread, NULL);
-    return touch_for(huge, 50e-6, false);
+    for (int i = 0; i < (in_batches ? 100 : 1); i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, request, NULL);
+        pthread_join(thread, NULL);
+    }
+    return touch_for(huge, in_batches ? 0.01 : 50e-6, false);
 }
 
 static void move(void *from, void *to)
@@ -116,7 +119,7 @@ int main(int argc, char **argv)
     double on_huge = 0;
     for (double until = wall_seconds() + strtod(argv[2], NULL); wall_seconds() < until;) {
         if (serves)
-            on_huge += serve_request();
+            on_huge += serve_requests(strstr(argv[1], "batched"));
         else if (!strcmp(argv[1], "swap"))
             swap(spare);
         else

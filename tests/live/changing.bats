@@ -13,6 +13,8 @@ setup() {
 
 # record_changing HABIT SECONDS [OPTION...]: as an ordinary user.
 record_changing() {
+    # Its phases go by the clock, so their shares are known only if it need not wait for a CPU.
+    ((EUID != 0)) || renice -n -20 -p "$BASHPID" >/dev/null
     become_unprivileged "$WORKLOADS/changing"
     start "${AS_USER[@]}" ./changing "$1" "$2" >output
     wait_for_line ready output
@@ -21,8 +23,6 @@ record_changing() {
 }
 
 check_requests() {
-    # A burst says little of a target that must wait for its CPU.
-    ((EUID != 0)) || renice -n -20 -p "$BASHPID" >/dev/null
     record_changing "$1" 12
     report_json >report.json
     assert_near "$(jq .summary.huge_percent_large report.json)" "$(sed -n 's/^huge //p' output)" 3

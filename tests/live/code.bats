@@ -84,11 +84,23 @@ assert_reason() {
     assert_reason small-segment statically
 }
 
+# Asks cachestat(2) whether none of the file's cached pages is dirty.
+is_written_back() {
+    python3 -c 'import ctypes, os, sys
+words = ctypes.c_uint64 * 5
+counts = words()
+failed = ctypes.CDLL(None).syscall(451, os.open(sys.argv[1], os.O_RDONLY), words(), counts, 0)
+sys.exit(bool(failed or counts[1]))' "$1"
+}
+
 @test "text that is not written back says so" {
     require_huge_text
     dd if="$BATS_FILE_TMPDIR/aligned" of=program bs=4096 status=none
     chmod +x program
     advise_on ./program
+    if is_written_back program; then
+        skip "needs a second in which nothing on the machine syncs the disk"
+    fi
     assert_reason not-written-back "sync $PWD/program"
 }
 

@@ -80,6 +80,9 @@ foreach(source ${files})
     target_compile_options(${target} PRIVATE -Wno-unused-parameter)
     add_test(NAME ${target} COMMAND ${target})
 endforeach()
+if(TARGET test_x86_stepping)
+    target_link_libraries(test_x86_stepping PRIVATE z)
+endif()
 
 # Without libFuzzer the harnesses are still compiled, so that they keep up with the library.
 add_custom_target(fuzzers)

@@ -111,8 +111,6 @@ struct known_object *known_objects_open(struct known_objects *objects, uint64_t 
                                &objects->root);
     if (!objects->is_offline)
         binary_fetch_debug_file(object->binary);
-    const struct elf_file *source = binary_line_file(object->binary);
-    object->has_zstd_sections = source && source->has_zstd_sections;
     return object;
 }
 
@@ -145,10 +143,6 @@ char *known_object_why_missing(const struct known_object *object)
 
 char *known_object_why_bare(const struct known_object *object)
 {
-    if (object->has_zstd_sections)
-        return xstrdup(
-            "its debug sections are compressed with zstd, which this libelf cannot read; unpack "
-            "them with 'objcopy --decompress-debug-sections'");
     if (debuginfod_lacks_library())
         return xstrdup(
             "it has no debug information, and DEBUGINFOD_URLS needs libdebuginfod; install "

@@ -12,7 +12,6 @@ struct known_object {
     bool has_read_dwarf;
     struct debug_info *dwarf;
     struct site_typer *typer;
-    bool has_zstd_sections;
 
     // For the resolvers.
     bool is_missing, has_stored_lines;

@@ -1,7 +1,7 @@
 // The messages and field numbers are those of pprof's profile.proto.
 
+#include <libdeflate.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
@@ -165,21 +165,16 @@ static void put_type(struct pprof *pprof, unsigned field, const struct event *ev
 static void write_gzipped(struct buffer *data, FILE *file)
 {
     enum {
-        GZIP_WINDOW = 16 + MAX_WBITS,
-        MEMORY_LEVEL = 8
+        USUAL_LEVEL = 6
     };
-    z_stream stream = {.next_in = data->bytes, .avail_in = (uInt)data->size};
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(USUAL_LEVEL);
+    if (!compressor)
         alloc_fail();
-    for (int status = Z_OK; status == Z_OK;) {
-        uint8_t piece[16 << 10];
-        stream.next_out = piece;
-        stream.avail_out = sizeof(piece);
-        status = deflate(&stream, Z_FINISH);
-        (void)fwrite(piece, 1, sizeof(piece) - stream.avail_out, file);
-    }
-    deflateEnd(&stream);
+    size_t room = libdeflate_gzip_compress_bound(compressor, data->size);
+    AUTO_FREE uint8_t *packed = xmalloc(room);
+    (void)fwrite(packed, 1,
+                 libdeflate_gzip_compress(compressor, data->bytes, data->size, packed, room), file);
+    libdeflate_free_compressor(compressor);
 }
 
 void write_pprof(const struct stack_profile *profile, FILE *file)

@@ -2,7 +2,7 @@
 
 #include <endian.h>
 #include <inttypes.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 void sized_append(struct buffer *out, const void *bytes, size_t size)
 {
@@ -28,7 +28,7 @@ uint32_t cursor_le32(struct cursor *in)
 
 uint32_t checksum(const void *bytes, size_t size)
 {
-    return (uint32_t)crc32_z(0, bytes, size);
+    return libdeflate_crc32(0, bytes, size);
 }
 
 void preamble_append(struct buffer *out, uint32_t version)

@@ -3,12 +3,9 @@
 #include "pagesnoop/base/alloc.h"
 
 #include <inttypes.h>
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum {
-    RAW_DEFLATE = -MAX_WBITS,
-    MEMORY_LEVEL = 8,
     // Higher levels cost the recorder several times the CPU for a few percent of the size.
     COMPRESSION_LEVEL = 2,
     SMALLEST_WORTH_PACKING = 16,
@@ -16,44 +13,33 @@ enum {
 
 void packer_deinit(struct packer *packer)
 {
-    if (packer->stream)
-        deflateEnd(packer->stream);
-    free(TAKE(packer->stream));
+    libdeflate_free_compressor(TAKE(packer->compressor));
     buffer_deinit(&packer->scratch);
 }
 
 // Leaves the stream in `scratch`, if it is smaller than the input.
-static bool shrink(struct packer *packer, const struct buffer *plain, int strategy)
+static bool shrink(struct packer *packer, const struct buffer *plain)
 {
-    if (!packer->stream) {
-        packer->stream = xcalloc(1, sizeof(*packer->stream));
-        if (deflateInit2(packer->stream, COMPRESSION_LEVEL, Z_DEFLATED, RAW_DEFLATE, MEMORY_LEVEL,
-                         Z_DEFAULT_STRATEGY) != Z_OK)
-            alloc_fail();
-    }
-    z_stream *stream = packer->stream;
-    deflateReset(stream);
+    if (!packer->compressor)
+        packer->compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
+    if (!packer->compressor)
+        alloc_fail();
     packer->scratch.size = 0;
-    stream->next_out = buffer_reserve(&packer->scratch, plain->size);
-    stream->avail_out = (uInt)plain->size - 1;
-    stream->avail_in = 0;
-    deflateParams(stream, COMPRESSION_LEVEL, strategy);
-    stream->next_in = plain->bytes;
-    stream->avail_in = (uInt)plain->size;
-    bool finished = deflate(stream, Z_FINISH) == Z_STREAM_END;
-    packer->scratch.size = stream->total_out;
-    return finished;
+    uint8_t *room = buffer_reserve(&packer->scratch, plain->size);
+    packer->scratch.size = libdeflate_deflate_compress(packer->compressor, plain->bytes,
+                                                       plain->size, room, plain->size - 1);
+    return packer->scratch.size;
 }
 
 void pack(struct packer *packer, const struct buffer *plain, unsigned ratio, struct buffer *out)
 {
-    bool shrunk =
-        plain->size >= SMALLEST_WORTH_PACKING && shrink(packer, plain, Z_DEFAULT_STRATEGY);
-    // Huffman codes alone take at least a bit a byte.
-    if (shrunk && ratio && packer->scratch.size * ratio < plain->size)
-        shrunk = ratio >= 8 && shrink(packer, plain, Z_HUFFMAN_ONLY);
+    static const uint8_t empty_block[] = {0, 0, 0, 0xff, 0xff};
+    bool shrunk = plain->size >= SMALLEST_WORTH_PACKING && shrink(packer, plain);
     const struct buffer *stored = shrunk ? &packer->scratch : plain;
     varint_append(out, plain->size);
+    for (size_t size = stored->size; ratio && size * ratio < plain->size;
+         size += sizeof(empty_block))
+        buffer_append(out, empty_block, sizeof(empty_block));
     buffer_append(out, stored->bytes, stored->size);
 }
 
@@ -70,14 +56,14 @@ struct error *unpack(struct cursor in, uint64_t limit, struct buffer *storage, s
         return NULL;
     }
     storage->size = 0;
-    AUTO(inflateEnd)
-    z_stream stream = {.next_in = in.next,
-                       .avail_in = (uInt)in.left,
-                       .next_out = buffer_reserve(storage, size + 1),
-                       .avail_out = (uInt)size};
-    if (inflateInit2(&stream, RAW_DEFLATE) != Z_OK)
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (!inflater)
         alloc_fail();
-    if (inflate(&stream, Z_FINISH) != Z_STREAM_END || stream.avail_out || stream.avail_in)
+    size_t used = 0;
+    enum libdeflate_result result = libdeflate_deflate_decompress_ex(
+        inflater, in.next, in.left, buffer_reserve(storage, size + 1), size, &used, NULL);
+    libdeflate_free_decompressor(inflater);
+    if (result != LIBDEFLATE_SUCCESS || used != in.left)
         return error_new("packed data does not inflate to its stated %" PRIu64 " bytes", size);
     *plain = cursor_over(storage->bytes, size);
     return NULL;

@@ -3,9 +3,9 @@
 
 #include "store/format.h"
 
-// Keeps zlib's state between calls. All zeros is ready for use.
+// Keeps the compressor between calls. All zeros is ready for use.
 struct packer {
-    struct z_stream_s *stream;
+    struct libdeflate_compressor *compressor;
     struct buffer scratch;
 };
 

@@ -3,9 +3,6 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/util.h"
 #include <dwarf.h>
-#include <gelf.h>
-
-#define LARGEST_DWARF (8 * GIB)
 
 enum {
     DEEPEST_SCOPE = 128
@@ -38,49 +35,17 @@ static void index_units(struct debug_info *info)
     VECTOR_SORT(&info->units, compare_ranges);
 }
 
-// libdw reads past the end of a string section that lacks its last 0.
-static void end_strings(Elf *elf)
-{
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names))
-        return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        bool has_strings = name && (strstr(name, "debug_str") || strstr(name, "debug_line_str")) &&
-                           !strstr(name, "_offsets");
-        Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
-        if (data && data->d_buf && data->d_size)
-            ((char *)data->d_buf)[data->d_size - 1] = '\0';
-    }
-}
-
-static Dwarf *read_dwarf(struct elf_file *file, Elf **elf)
-{
-    if (!file || file->dwarf_size > LARGEST_DWARF)
-        return NULL;
-    *elf = elf_begin(file->fd, ELF_C_READ, NULL); // dwarf_begin would map the file
-    Dwarf *dwarf = *elf ? dwarf_begin_elf(*elf, DWARF_C_READ, NULL) : NULL;
-    if (dwarf)
-        end_strings(*elf);
-    if (elf_file_intact(file))
-        return dwarf;
-    dwarf_end(dwarf);
-    return NULL;
-}
-
 struct debug_info *debug_info_create(struct binary *binary)
 {
-    struct elf_file *file = binary_line_file(binary);
-    struct debug_info *info = xcalloc(1, sizeof(*info));
-    info->dwarf = read_dwarf(file, &info->elf);
-    if (!info->dwarf) {
-        debug_info_destroy(info);
+    struct dwarf_image *image = dwarf_image_create(binary_line_file(binary));
+    if (!image)
         return NULL;
-    }
-    info->shared = read_dwarf(binary->shared_debug, &info->shared_elf);
-    info->lacks_shared = file->shared_link.size && !info->shared;
+    struct debug_info *info = xcalloc(1, sizeof(*info));
+    info->image = image;
+    info->shared_image = dwarf_image_create(binary->shared_debug);
+    info->dwarf = image->dwarf;
+    info->shared = info->shared_image ? info->shared_image->dwarf : NULL;
+    info->lacks_shared = image->file->shared_link.size && !info->shared;
     // Left without one, libdw would open whatever path .gnu_debugaltlink names.
     dwarf_setalt(info->dwarf, info->shared ? info->shared : info->dwarf);
     if (info->shared)
@@ -97,10 +62,8 @@ void debug_info_destroy(struct debug_info *info)
     MAP_FOR_EACH(entry, &info->functions)
         VECTOR_FREE((die_ranges *)entry->value.pointer);
     map_free_all(&info->functions);
-    dwarf_end(info->dwarf);
-    dwarf_end(info->shared);
-    elf_end(info->elf);
-    elf_end(info->shared_elf);
+    dwarf_image_destroy(info->image);
+    dwarf_image_destroy(info->shared_image);
     free(info);
 }
 

@@ -4,8 +4,8 @@
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/symbols/debuginfod.h"
 
+#include <libdeflate.h>
 #include <limits.h>
-#include <zlib.h>
 
 #define LARGEST_CHECKSUMMED (2 * GIB)
 
@@ -27,9 +27,9 @@ static bool has_checksum(const struct elf_file *file, uint32_t wanted)
     if ((uint64_t)file->status.st_size > LARGEST_CHECKSUMMED)
         return false;
     AUTO_FREE uint8_t *bytes = xmalloc(MIB);
-    uLong sum = 0;
+    uint32_t sum = 0;
     for (size_t at = 0, got; (got = elf_file_read(file, at, bytes, MIB)); at += got)
-        sum = crc32(sum, bytes, (uInt)got);
+        sum = libdeflate_crc32(sum, bytes, got);
     return sum == wanted;
 }
 

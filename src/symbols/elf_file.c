@@ -8,7 +8,8 @@
 
 enum {
     MOST_SEGMENTS = 256,
-    COMPRESSED_BY_ZSTD = 2, // ELFCOMPRESS_ZSTD, which older headers lack
+    MOST_DEBUG_SECTIONS = 64,
+    MOST_INFLATION = 1032, // deflate can do no more
     LONGEST_SECTION_NAMES = 4 << 20,
     LONGEST_NOTES = 2048,
 };
@@ -128,25 +129,51 @@ static struct elf_symbol_parts symbol_parts(const struct elf_file *file, Elf *el
     return (struct elf_symbol_parts){section_part(file, section), section_part(file, &strings)};
 }
 
-static uint64_t inflated_size(struct elf_file *file, const GElf_Shdr *section)
+static void skip_header(struct debug_section *debug, size_t size)
 {
-    if (!(section->sh_flags & SHF_COMPRESSED))
-        return section->sh_size;
+    debug->stored.offset += size;
+    debug->stored.size -= min_u64(size, debug->stored.size);
+}
+
+static void read_compression(const struct elf_file *file, struct debug_section *debug)
+{
     union {
         Elf32_Chdr narrow;
         Elf64_Chdr wide;
     } header = {.wide = {0}};
-    elf_file_read(file, section->sh_offset, &header, sizeof(header));
-    file->has_zstd_sections |= header.narrow.ch_type == COMPRESSED_BY_ZSTD;
-    return file->pointer_size == 4 ? header.narrow.ch_size : header.wide.ch_size;
+    bool is_narrow = file->pointer_size == 4;
+    elf_file_read(file, debug->stored.offset, &header, sizeof(header));
+    debug->compression =
+        header.narrow.ch_type == COMPRESSION_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB;
+    debug->size = is_narrow ? header.narrow.ch_size : header.wide.ch_size;
+    skip_header(debug, is_narrow ? sizeof(header.narrow) : sizeof(header.wide));
 }
 
-// The older scheme for compressing a section: "ZLIB", and then the size with its high byte first.
-static uint64_t zdebug_size(const struct elf_file *file, const GElf_Shdr *section)
+// The older scheme, of .zdebug sections: "ZLIB", and then the size with its high byte first.
+static void read_old_compression(const struct elf_file *file, struct debug_section *debug)
 {
-    uint64_t size = 0;
-    elf_file_read(file, section->sh_offset + strlen("ZLIB"), &size, sizeof(size));
-    return be64toh(size);
+    elf_file_read(file, debug->stored.offset + strlen("ZLIB"), &debug->size, sizeof(debug->size));
+    debug->compression = COMPRESSION_ZLIB;
+    debug->size = be64toh(debug->size);
+    skip_header(debug, strlen("ZLIB") + sizeof(debug->size));
+}
+
+static void add_debug_section(struct elf_file *file, const char *name, const GElf_Shdr *section)
+{
+    const char *kind = strchr(name, '_') + 1;
+    struct debug_section debug = {.stored = section_part(file, section), .size = section->sh_size};
+    snprintf(debug.name, sizeof(debug.name), ".debug_%s", kind);
+    if (section->sh_flags & SHF_COMPRESSED)
+        read_compression(file, &debug);
+    else if (starts_with(name, ".zdebug_"))
+        read_old_compression(file, &debug);
+    bool is_unused = starts_with(kind, "mac") || strstr(kind, "pub") || !strcmp(kind, "names");
+    if (is_unused || !debug.size || debug.size / MOST_INFLATION > debug.stored.size ||
+        file->debug_sections.count == MOST_DEBUG_SECTIONS)
+        return;
+    VECTOR_PUSH(&file->debug_sections, debug);
+    file->dwarf_size += min_u64(debug.size, 1024 * GIB);
+    file->has_lines |= !strcmp(kind, "line");
 }
 
 static void read_named_section(struct elf_file *file, const char *name, const GElf_Shdr *section)
@@ -171,13 +198,8 @@ static void read_named_section(struct elf_file *file, const char *name, const GE
         file->go_table = part;
     } else if (!strcmp(name, ".text")) {
         file->text_address = part.address;
-    } else if (starts_with(name, ".debug_")) {
-        file->dwarf_size += min_u64(inflated_size(file, section), 1024 * GIB);
-        file->has_lines |= !strcmp(name, ".debug_line");
-    } else if (starts_with(name, ".zdebug_")) {
-        file->dwarf_size +=
-            min_u64(max_u64(zdebug_size(file, section), inflated_size(file, section)), 1024 * GIB);
-        file->has_lines |= !strcmp(name, ".zdebug_line");
+    } else if (starts_with(name, ".debug_") || starts_with(name, ".zdebug_")) {
+        add_debug_section(file, name, section);
     }
 }
 
@@ -196,7 +218,7 @@ static void read_sections(struct elf_file *file, Elf *elf)
             file->dynsym = symbol_parts(file, elf, &section);
         else if (section.sh_type == SHT_NOTE)
             note_build_id(file, section_part(file, &section));
-        if (name) // libdw goes by the name, whatever the type
+        if (name)
             read_named_section(file, name, &section);
     }
 }
@@ -211,12 +233,11 @@ static bool header_is_plausible(struct elf_file *file)
     if (elf_file_read(file, 0, &header, sizeof(header)) != sizeof(header) ||
         memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    unsigned native = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB;
     bool narrow = header.wide.e_ident[EI_CLASS] == ELFCLASS32;
     file->pointer_size = narrow ? 4 : 8;
     bool count_is_elsewhere = narrow ? header.narrow.e_shoff && !header.narrow.e_shnum
                                      : header.wide.e_shoff && !header.wide.e_shnum;
-    return header.wide.e_ident[EI_DATA] == native && !count_is_elsewhere;
+    return header.wide.e_ident[EI_DATA] == NATIVE_ELF_DATA && !count_is_elsewhere;
 }
 
 static bool read_layout(struct elf_file *file)
@@ -256,5 +277,6 @@ void elf_file_destroy(struct elf_file *file)
         return;
     close(file->fd);
     VECTOR_FREE(&file->segments);
+    VECTOR_FREE(&file->debug_sections);
     free(file);
 }

@@ -27,8 +27,10 @@ struct type_finder *type_finder_create(struct binary *binary, const struct debug
     struct type_finder *finder = xcalloc(1, sizeof(*finder));
     const struct instruction_set *set = instruction_set_find(binary->file->machine);
     finder->info = info && !info->lacks_shared ? info : NULL;
-    if (finder->info && set && binary->file->pointer_size == POINTER_SIZE)
+    if (finder->info && set && binary->file->pointer_size == POINTER_SIZE) {
+        dwarf_image_add_locations(info->image);
         program_init(&finder->program, binary, info, set);
+    }
     return finder;
 }
 

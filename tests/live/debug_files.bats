@@ -53,13 +53,11 @@ split_debug_file() {
     assert_contains "$output" "dwz moved part"
 }
 
-@test "debug sections in zstd are read or reported as that" {
+@test "debug sections in zstd are read" {
     build_globals globals
     objcopy --compress-debug-sections=zstd globals || skip "needs an objcopy with zstd"
     record_faults
-    run -0 pagesnoop report --by line
-    assert_lacks "$output" "build it with -g"
-    [[ $output == *"$(faulting_line)"* || $output == *"compressed with zstd"* ]]
+    assert_faults_have_lines
 }
 
 @test "a report asks the server of DEBUGINFOD_URLS, and the recorder does not" {

@@ -3,10 +3,10 @@
 # state of its own for each architecture, so it needs no privilege and installs nothing.
 
 GUEST_PROGRAMS=(bash bats busybox-static coreutils diffutils findutils grep gzip jq libc-bin
-    libdw1 libelf1 libncursesw6 libzstd1 libcmocka0 mawk mount ncurses-base ncurses-bin procps sed
-    tar tmux util-linux zlib1g)
+    libdeflate0 libdw1 libelf1 libncursesw6 libzstd1 libcmocka0 mawk mount ncurses-base ncurses-bin
+    procps sed tar tmux util-linux zlib1g)
 CROSS_LIBRARIES=(libcmocka-dev libdw-dev libelf-dev libiberty-dev libncurses-dev libzstd-dev
-    liblzma-dev zlib1g-dev)
+    libdeflate-dev liblzma-dev zlib1g-dev)
 
 # private_apt ARCH PROGRAM ARGUMENT...
 private_apt() {

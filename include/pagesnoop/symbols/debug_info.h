@@ -4,8 +4,7 @@
 
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/symbols/binary.h"
-
-#include <elfutils/libdw.h>
+#include "pagesnoop/symbols/dwarf_image.h"
 
 struct die_range {
     uint64_t start, end;
@@ -16,7 +15,7 @@ typedef VECTOR(struct die_range) die_ranges;
 typedef VECTOR(Dwarf_Die) die_vector;
 
 struct debug_info {
-    Elf *elf, *shared_elf;
+    struct dwarf_image *image, *shared_image;
     Dwarf *dwarf, *shared;
     // dwz moved names and types to a file that was not found. Only lines may then be read.
     bool lacks_shared;

@@ -4,6 +4,7 @@
 
 #include "pagesnoop/base/vector.h"
 
+#include <elf.h>
 #include <sys/stat.h>
 
 struct elf_segment {
@@ -22,7 +23,23 @@ struct elf_symbol_parts {
 };
 
 enum {
-    LONGEST_BUILD_ID = 64
+    LONGEST_BUILD_ID = 64,
+    LONGEST_DEBUG_SECTION_NAME = 32,
+    NATIVE_ELF_DATA = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB,
+};
+
+// ELF's own numbers, of which older headers lack the last.
+enum compression {
+    COMPRESSION_NONE,
+    COMPRESSION_ZLIB,
+    COMPRESSION_ZSTD
+};
+
+struct debug_section {
+    char name[LONGEST_DEBUG_SECTION_NAME]; // starts with ".debug_"
+    struct elf_part stored;                // without the header of its compression
+    enum compression compression;
+    uint64_t size; // once inflated; never 0
 };
 
 struct elf_file {
@@ -43,8 +60,8 @@ struct elf_file {
     struct elf_part go_table;       // .gopclntab
     uint64_t text_address;
     bool has_lines;
-    bool has_zstd_sections;
-    uint64_t dwarf_size; // of all debug sections, once inflated
+    VECTOR(struct debug_section) debug_sections; // those that we read
+    uint64_t dwarf_size;                         // of all of them, once inflated
 };
 
 #define AUTO_ELF_FILE __attribute__((cleanup(elf_file_cleanup)))

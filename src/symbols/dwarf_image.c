@@ -1,0 +1,121 @@
+#include "pagesnoop/symbols/dwarf_image.h"
+
+#include "pagesnoop/base/alloc.h"
+
+#include <libdeflate.h>
+#include <string.h>
+#include <zstd.h>
+
+#define LARGEST_DWARF (8 * GIB)
+
+static bool inflate_into(uint8_t *plain, const uint8_t *packed, const struct debug_section *section)
+{
+    if (section->compression == COMPRESSION_ZSTD)
+        return ZSTD_decompress(plain, section->size, packed, section->stored.size) == section->size;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (!inflater)
+        alloc_fail();
+    enum libdeflate_result result = libdeflate_zlib_decompress(
+        inflater, packed, section->stored.size, plain, section->size, NULL);
+    libdeflate_free_decompressor(inflater);
+    return result == LIBDEFLATE_SUCCESS;
+}
+
+static bool read_section(struct elf_file *file, const struct debug_section *section, uint8_t *plain)
+{
+    struct elf_part stored = section->stored;
+    AUTO_FREE uint8_t *packed = section->compression ? xmalloc(stored.size) : NULL;
+    return elf_file_read(file, stored.offset, packed ?: plain, stored.size) == stored.size &&
+           (!packed || inflate_into(plain, packed, section)) && elf_file_intact(file);
+}
+
+static Elf64_Shdr *section_headers(const struct dwarf_image *image)
+{
+    return (Elf64_Shdr *)(image->bytes + sizeof(Elf64_Ehdr));
+}
+
+// The first header is empty by rule, and the second is that of the names.
+enum {
+    NAMES = 1,
+    FIRST_COPIED
+};
+
+static bool fill(struct dwarf_image *image, bool locations)
+{
+    for (size_t i = 0; i < image->file->debug_sections.count; i++) {
+        const struct debug_section *section = &image->file->debug_sections.items[i];
+        uint8_t *plain = image->bytes + section_headers(image)[FIRST_COPIED + i].sh_offset;
+        if (starts_with(section->name, ".debug_loc") != locations)
+            continue;
+        if (!read_section(image->file, section, plain)) {
+            memset(plain, 0, section->size);
+            return false;
+        }
+        // libdw reads past the end of a string section that lacks its last 0.
+        if (strstr(section->name, "_str") && !strstr(section->name, "_offsets"))
+            plain[section->size - 1] = '\0';
+    }
+    return true;
+}
+
+// Returns the image's size.
+static size_t lay_out(struct dwarf_image *image)
+{
+    const struct elf_file *file = image->file;
+    size_t count = FIRST_COPIED + file->debug_sections.count;
+    size_t names = sizeof(Elf64_Ehdr) + count * sizeof(Elf64_Shdr);
+    size_t end = names + count * LONGEST_DEBUG_SECTION_NAME;
+    image->bytes = xcalloc(1, end + file->dwarf_size + count * sizeof(uint64_t));
+    *(Elf64_Ehdr *)image->bytes = (Elf64_Ehdr){
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, NATIVE_ELF_DATA, EV_CURRENT},
+        .e_type = ET_DYN,
+        .e_machine = (Elf64_Half)file->machine,
+        .e_version = EV_CURRENT,
+        .e_shoff = sizeof(Elf64_Ehdr),
+        .e_ehsize = sizeof(Elf64_Ehdr),
+        .e_shentsize = sizeof(Elf64_Shdr),
+        .e_shnum = (Elf64_Half)count,
+        .e_shstrndx = NAMES};
+    Elf64_Shdr *headers = section_headers(image);
+    headers[NAMES] =
+        (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = names, .sh_size = end - names};
+    for (size_t i = FIRST_COPIED; i < count; i++) {
+        const struct debug_section *section = &file->debug_sections.items[i - FIRST_COPIED];
+        headers[i] = (Elf64_Shdr){.sh_name = (Elf64_Word)(i * LONGEST_DEBUG_SECTION_NAME),
+                                  .sh_type = SHT_PROGBITS,
+                                  .sh_offset = end,
+                                  .sh_size = section->size};
+        memcpy(image->bytes + names + headers[i].sh_name, section->name, sizeof(section->name));
+        end += align_up(section->size, sizeof(uint64_t));
+    }
+    return end;
+}
+
+struct dwarf_image *dwarf_image_create(struct elf_file *file)
+{
+    if (!file || !file->dwarf_size || file->dwarf_size > LARGEST_DWARF)
+        return NULL;
+    struct dwarf_image *image = xcalloc(1, sizeof(*image));
+    image->file = file;
+    size_t size = lay_out(image);
+    image->elf = fill(image, false) ? elf_memory((char *)image->bytes, size) : NULL;
+    image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
+    if (!image->dwarf)
+        dwarf_image_destroy(TAKE(image));
+    return image;
+}
+
+void dwarf_image_destroy(struct dwarf_image *image)
+{
+    if (!image)
+        return;
+    dwarf_end(image->dwarf);
+    elf_end(image->elf);
+    free(image->bytes);
+    free(image);
+}
+
+void dwarf_image_add_locations(struct dwarf_image *image)
+{
+    fill(image, true);
+}

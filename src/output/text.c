@@ -6,7 +6,10 @@
 
 enum {
     WIDEST_PARAGRAPH = 120,
-    WIDEST_ITEM = 96
+    WIDEST_ITEM = 96,
+    LABEL_WIDTH = 6,
+    SUBLABEL_WIDTH = 8,
+    SHORT_LEAD = 12 // moving a command away from so few columns gains nothing
 };
 
 // Spaces are held back until something follows them, so that no line ends in one.
@@ -194,26 +197,87 @@ void print_blank_line(struct printer *printer)
     print_paragraph(printer, TONE_PLAIN, "%s", "");
 }
 
+// What is left of an item's line.
+static size_t room_after(const struct printer *printer, size_t indent)
+{
+    unsigned width = printer->style.width;
+    return max_u64(width && width < WIDEST_ITEM ? width : WIDEST_ITEM, indent + 20) - indent;
+}
+
+// Wraps between words, and leaves the last line open. Returns the length of the text on that line.
+static size_t put_words(struct line *line, enum tone tone, size_t indent, const char *raw)
+{
+    AUTO_FREE char *text = escape(raw, line->printer->style.utf8 ? 0 : ESCAPE_ASCII);
+    size_t room = room_after(line->printer, indent);
+    for (const char *rest = text;;) {
+        size_t length = strcspn(rest, " ");
+        for (size_t next;
+             rest[length] && (next = length + 1 + strcspn(rest + length + 1, " ")) <= room;)
+            length = next;
+        put(line, tone, rest, length);
+        rest += length + strspn(rest + length, " ");
+        if (!*rest)
+            return length;
+        end_line(line);
+        line->spaces = indent;
+    }
+}
+
 void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
 {
     AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
-    if (printer->format == FORMAT_HTML) {
+    if (printer->format == FORMAT_HTML)
         html_put_paragraph(printer->blocks, tone, lead, text);
+    if (printer->format != FORMAT_TEXT || !*text)
         return;
+    AUTO(line_deinit) struct line line = {.printer = printer};
+    put(&line, tone, lead, strlen(lead));
+    put_words(&line, tone, strlen(lead), text);
+    end_line(&line);
+}
+
+void print_labelled_line(struct printer *printer, const struct labelled *parts)
+{
+    if (printer->format == FORMAT_HTML)
+        html_put_labelled(printer->blocks, parts);
+    if (printer->format != FORMAT_TEXT)
+        return;
+    AUTO(line_deinit) struct line line = {.printer = printer};
+    size_t indent = max_u64(strlen(parts->label), LABEL_WIDTH) + 1;
+    put(&line, TONE_BOLD, parts->label, strlen(parts->label));
+    line.spaces = indent - strlen(parts->label);
+    if (parts->sublabel) {
+        size_t length = strlen(parts->sublabel), width = max_u64(length, SUBLABEL_WIDTH) + 2;
+        put(&line, TONE_PLAIN, parts->sublabel, length);
+        line.spaces += width - length;
+        indent += width;
     }
-    unsigned width = printer->style.width;
-    size_t indent = strlen(lead);
-    size_t room = max_u64(width && width < WIDEST_ITEM ? width : WIDEST_ITEM, indent + 20) - indent;
-    struct printer unwrapped = *printer;
-    unwrapped.style.width = 0;
-    for (const char *line = text; *line; lead = "") {
-        size_t length = strcspn(line, " ");
-        for (size_t next;
-             line[length] && (next = length + 1 + strcspn(line + length + 1, " ")) <= room;)
-            length = next;
-        print_paragraph(&unwrapped, tone, "%-*s%.*s", (int)indent, lead, (int)length, line);
-        line += length + strspn(line + length, " ");
+    size_t taken = put_words(&line, parts->tone, indent, parts->text);
+    if (parts->command) {
+        AUTO_FREE char *whole = escape(parts->command, printer->style.utf8 ? 0 : ESCAPE_ASCII);
+        if (taken > SHORT_LEAD && taken + 1 + text_width(whole) > room_after(printer, indent)) {
+            end_line(&line);
+            line.spaces = indent;
+        } else {
+            line.spaces += taken > 0;
+        }
+        put(&line, TONE_ACCENT, whole, strlen(whole));
     }
+    end_line(&line);
+}
+
+void print_labelled(struct printer *printer, enum tone tone, const char *label, const char *format,
+                    ...)
+{
+    AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+    print_labelled_line(printer, &(struct labelled){label, .text = text, .tone = tone});
+}
+
+void print_labelled_command(struct printer *printer, const char *label, const char *lead,
+                            const char *format, ...)
+{
+    AUTO_FREE char *command = FORMAT_ARGUMENTS(format);
+    print_labelled_line(printer, &(struct labelled){label, .text = lead, .command = command});
 }
 
 void print_literal(struct printer *printer, const char *literal)

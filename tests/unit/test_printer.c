@@ -126,6 +126,29 @@ static void json_can_take_one_line(void **state)
                 "\"\\u003c/script\\u003e\"}]}\n");
 }
 
+static void labelled_lines_wrap_their_words_and_never_a_command(void **state)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+    struct printer printer = {.file = open_memstream(&text, &size), .style.width = 40};
+    print_labelled(&printer, TONE_PLAIN, "Hot", "%s, 358M on 4K pages: 71%%", "Python\nobjects");
+    print_labelled_line(
+        &printer, &(struct labelled){"Fix", "now", "", .command = "pagesnoop promote -p 4121"});
+    print_labelled_line(&printer, &(struct labelled){"", "for good", "in the environment of it:",
+                                                     .command = "A=1 B=2"});
+    print_labelled_command(&printer, "Worth", "not measured yet:", "pagesnoop trial -p 4121");
+    print_labelled_command(&printer, "Next", "", "pagesnoop maps");
+    assert_int_equal(fclose(printer.file), 0);
+    assert_string_equal(text, "Hot    Python\\x0aobjects, 358M on 4K\n"
+                              "       pages: 71%\n"
+                              "Fix    now       pagesnoop promote -p 4121\n"
+                              "       for good  in the environment of\n"
+                              "                 it: A=1 B=2\n"
+                              "Worth  not measured yet:\n"
+                              "       pagesnoop trial -p 4121\n"
+                              "Next   pagesnoop maps\n");
+}
+
 static void assert_shortened(size_t width, const char *const *names, const char *const *wanted,
                              size_t count)
 {
@@ -168,6 +191,7 @@ int main(void)
         cmocka_unit_test(text_wraps_and_never_rounds_to_all_or_nothing),
         cmocka_unit_test(csv_has_one_header_and_keeps_small_shares),
         cmocka_unit_test(json_can_take_one_line),
+        cmocka_unit_test(labelled_lines_wrap_their_words_and_never_a_command),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,6 +59,25 @@ void print_blank_line(struct printer *printer);
 void print_item(struct printer *printer, enum tone tone, const char *lead, const char *format, ...)
     PRINTF_LIKE(4, 5);
 
+// A line of an answer, as in "Hot    Python objects, 358M". A label has at most six letters; an
+// empty one goes on under the last. The text is wrapped beside it.
+void print_labelled(struct printer *printer, enum tone tone, const char *label, const char *format,
+                    ...) PRINTF_LIKE(4, 5);
+// The same, with something to copy after `lead`, as in "Worth  not measured yet: pagesnoop trial".
+// That is never broken: it moves to the next line if the lead leaves it no room.
+void print_labelled_command(struct printer *printer, const char *label, const char *lead,
+                            const char *format, ...) PRINTF_LIKE(4, 5);
+
+// Both, with a second column of labels, as in "Fix    now       pagesnoop promote".
+struct labelled {
+    const char *label;
+    const char *sublabel; // or NULL; an empty one goes on under the last
+    const char *text;
+    const char *command; // or NULL
+    enum tone tone;
+};
+void print_labelled_line(struct printer *printer, const struct labelled *parts);
+
 // Something to copy: indented, and never wrapped.
 void print_literal(struct printer *printer, const char *literal);
 

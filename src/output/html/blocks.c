@@ -74,6 +74,20 @@ void html_put_literal(struct json *out, const char *literal)
     json_close(out, '}');
 }
 
+void html_put_labelled(struct json *out, const struct labelled *parts)
+{
+    bool fits = parts->command && strlen(parts->command) <= LONGEST_LITERAL;
+    open_block(out, "labelled");
+    html_put_text(out, "tone", tone_names[parts->tone]);
+    html_put_text(out, "lead", parts->label);
+    html_put_text(out, "sublabel", parts->sublabel);
+    html_put_text(out, "text", parts->text);
+    json_cell(out, "command", CELL_TEXT, cell_text(fits ? parts->command : NULL));
+    json_close(out, '}');
+    if (parts->command && !fits)
+        html_put_literal(out, parts->command);
+}
+
 static void put_column(struct json *out, const struct column *column)
 {
     AUTO_BUFFER struct buffer title = {0};

@@ -20,6 +20,7 @@ void html_put_split(struct json *out, const struct size_share *sizes, size_t cou
 void html_put_section(struct json *out, enum section_kind kind, const char *title);
 void html_put_paragraph(struct json *out, enum tone tone, const char *lead, const char *text);
 void html_put_literal(struct json *out, const char *literal);
+void html_put_labelled(struct json *out, const struct labelled *parts);
 void html_put_table(struct json *out, const struct table *table);
 
 // A chart of the speed of each round, on huge pages and on base pages.

@@ -1,6 +1,6 @@
 // Draws what a command printed: the paragraphs, tables and commands that its text has too.
 
-/** @typedef {{kind: string, text?: string, lead?: string, tone?: string, rounds?: Round[]} & Partial<Table>} Block */
+/** @typedef {{kind: string, text?: string, lead?: string, tone?: string, sublabel?: string, command?: string, rounds?: Round[]} & Partial<Table>} Block */
 
 /** @param {Block} block @returns {HTMLElement} */
 function paragraph({ tone, lead, text }) {
@@ -28,10 +28,18 @@ function literal(text) {
   return element("div", { className: "literal" }, code, button);
 }
 
+/** A line of an answer. @param {Block} block @returns {HTMLElement} */
+function labelled({ tone, lead, sublabel, text, command }) {
+  return element("div", { className: "labelled" }, element("b", {}, lead),
+    element("div", {}, sublabel !== null && element("span", { className: "muted" }, sublabel),
+      !!text && paragraph({ tone, text: text.trim() }), !!command && literal(command)));
+}
+
 /** @param {Block[]} blocks @param {object} extras for SortableTable @returns {HTMLElement} */
 function drawBlocks(blocks, extras = {}) {
   const drawers = {
     paragraph,
+    labelled,
     literal: ({ text }) => literal(text),
     table: (table) => new SortableTable(table, extras).node,
     rounds: ({ rounds }) => roundsChart(rounds),

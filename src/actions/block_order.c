@@ -13,7 +13,8 @@ void order_blocks(const struct advice *advice, planned_blocks *blocks)
             struct advised_range block = advised_range_part(range, at, at + size);
             uint64_t extra = block.extra.known ? block.extra.value : size;
             double worth = extra ? block.small_weight / (double)extra : INFINITY;
-            VECTOR_PUSH(blocks, (struct planned_block){range, at, .worth = worth});
+            double merit = (double)map_number(&advice->merits, (uintptr_t)range->sampled, at);
+            VECTOR_PUSH(blocks, (struct planned_block){range, at, worth, .merit = merit});
         }
     }
     VECTOR_SORT(blocks, best_first);

@@ -8,6 +8,7 @@ struct planned_block {
     const struct advised_range *range;
     uint64_t address;
     double worth; // samples for each byte that it adds; infinite if it adds none
+    double merit; // the weight of its misses, as the ranking expects it
     struct change change;
 };
 

@@ -7,7 +7,7 @@
 struct promoter {
     struct promotion *promotion;
     struct changer *changer;
-    bool to_undo;
+    enum demand demand;
     struct memory_scanner *scanner;
     struct map scans; // by pid, each from just before its first block
     planned_blocks blocks;
@@ -72,9 +72,9 @@ static struct change promote_block(struct promoter *promoter, const struct plann
     if (obstacle)
         return (struct change){.outcome = obstacle};
     if (!promoter->promotion->dry_run)
-        return changer_collapse(promoter->changer, process, block->address, promoter->to_undo);
+        return changer_collapse(promoter->changer, process, block->address, promoter->demand);
     struct change change =
-        changer_admit(promoter->changer, process, block->address, promoter->to_undo);
+        changer_admit(promoter->changer, process, block->address, promoter->demand);
     change.outcome = change.outcome ?: OUTCOME_DRY_RUN;
     return change;
 }
@@ -179,7 +179,7 @@ static void list_attempts(const struct promoter *promoter)
 
 void promotion_plan_trial(struct promotion *promotion, struct changer *changer)
 {
-    AUTO(promoter_deinit) struct promoter promoter = {promotion, changer, .to_undo = true};
+    AUTO(promoter_deinit) struct promoter promoter = {promotion, changer, .demand = DEMAND_UNDO};
     promotion->dry_run = true;
     order_blocks(promotion->advice, &promoter.blocks);
     VECTOR_FOR_EACH(block, &promoter.blocks)
@@ -188,20 +188,49 @@ void promotion_plan_trial(struct promotion *promotion, struct changer *changer)
     changer->allowance.spent = 0;
 }
 
+struct error *changer_init_for(struct changer *changer, const struct target *target, bool dry_run)
+{
+    *changer = (struct changer){&target->pids, target->no_children, .dry_run = dry_run};
+    VECTOR_FOR_EACH(name, &target->cgroups)
+        TRY(changer_add_cgroup(changer, *name));
+    return NULL;
+}
+
+static struct error *try_collapser(pid_t pid)
+{
+    AUTO_COLLAPSER struct collapser collapser;
+    return collapser_init(&collapser, pid);
+}
+
+// The members of a cgroup come and go, so one that may be changed is enough.
+static struct error *try_members(struct changer *changer)
+{
+    pid_vector members = {0};
+    changer_list_family(changer, &members);
+    struct error *error = NULL;
+    for (size_t i = 0; i < members.count && (error || !i); i++) {
+        error_destroy(error);
+        error = try_collapser(members.items[i]);
+    }
+    VECTOR_FREE(&members);
+    return error;
+}
+
 struct error *check_collapse_rights(struct target *target, bool dry_run,
                                     const struct listener *listener)
 {
+    AUTO_CHANGER struct changer changer;
+    TRY(changer_init_for(&changer, target, dry_run));
+    AUTO_ERROR struct error *error = target->cgroups.count ? try_members(&changer) : NULL;
     VECTOR_FOR_EACH(pid, &target->pids) {
         TRY(task_find_process(*pid, pid));
-        AUTO_COLLAPSER struct collapser collapser;
-        AUTO_ERROR struct error *error = collapser_init(&collapser, *pid);
-        if (error && !dry_run)
-            return TAKE(error);
-        if (error)
-            notify(listener, NOTICE_NOTE,
-                   "a real run would fail (%s): it takes CAP_SYS_NICE and Linux 6.1",
-                   error->message);
+        error = error ?: try_collapser(*pid);
     }
+    if (!dry_run)
+        return TAKE(error);
+    if (error)
+        notify(listener, NOTICE_NOTE,
+               "a real run would fail (%s): it takes CAP_SYS_NICE and Linux 6.1", error->message);
     return NULL;
 }
 
@@ -263,8 +292,8 @@ struct error *promote(const struct session_options *sampling, struct change_limi
 {
     const struct target *target = &sampling->capture.target;
     struct promotion *promotion = &run->promotion;
-    AUTO_CHANGER struct changer changer = {&target->pids, target->no_children,
-                                           .dry_run = promotion->dry_run};
+    AUTO_CHANGER struct changer changer;
+    TRY(changer_init_for(&changer, target, promotion->dry_run));
     TRY(changer_lock(&changer));
     TRY(advisor_survey(&run->before, sampling));
     if (run->before.interrupted && !promotion->dry_run)

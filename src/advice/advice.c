@@ -105,6 +105,8 @@ static uint64_t choose(struct advice *advice, candidate_list *candidates)
             continue;
         left -= cost;
         advice->pooled_bytes += candidate->stands_out ? 0 : cost;
+        map_slot(&advice->merits, (uintptr_t)candidate->sampled, candidate->start)->number =
+            saturate_u64(candidate->merit);
         candidates->items[kept++] = *candidate;
     }
     candidates->count = kept;
@@ -394,6 +396,7 @@ void advice_deinit(struct advice *advice)
 {
     sampled_mappings_deinit(&advice->sampled_mappings);
     VECTOR_FREE(&advice->ranges);
+    map_deinit(&advice->merits);
     VECTOR_FREE(&advice->curve);
     VECTOR_FREE(&advice->cold);
 }

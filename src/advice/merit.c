@@ -1,6 +1,6 @@
 #include "advice/merit.h"
 
-#include "advice/smoothing.h"
+#include "pagesnoop/advice/smoothing.h"
 
 enum {
     LEAST_TO_JUDGE = 20, // samples in a block, to call it covered

@@ -1,4 +1,4 @@
-#include "advice/smoothing.h"
+#include "pagesnoop/advice/smoothing.h"
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"

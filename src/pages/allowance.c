@@ -42,7 +42,7 @@ void allowance_cover(struct allowance *allowance, pid_t pid)
     struct headroom headroom = headroom_find(&allowance->mounts, membership, allowance->swing);
     if (headroom.is_partial && allowance->is_default)
         allowance->max_extra = 0;
-    int64_t room = headroom.at_peak;
+    int64_t room = headroom.at_peak + (int64_t)allowance->carried;
     allowance->room = min_u64(allowance->room, room > 0 ? (uint64_t)room : 0);
     struct memory_stalls stalls = memory_stalls_find(&allowance->mounts, membership);
     VECTOR_PUSH(&allowance->cgroups,
@@ -59,7 +59,7 @@ uint64_t allowance_total(const struct allowance *allowance)
     return min_u64(allowance->max_extra, usable_room(allowance));
 }
 
-static int64_t room_now(const struct allowance *allowance)
+int64_t allowance_room_now(const struct allowance *allowance)
 {
     int64_t least = INT64_MAX;
     VECTOR_FOR_EACH(cgroup, &allowance->cgroups) {
@@ -67,6 +67,28 @@ static int64_t room_now(const struct allowance *allowance)
         least = room < least ? room : least;
     }
     return least;
+}
+
+// Far from any limit, the machine's stalls are a neighbour's, as when it compacts memory.
+static bool are_own_stalls(const struct allowance *allowance, const struct memory_stalls *stalls)
+{
+    return !stalls->are_anyones || allowance_room_now(allowance) <= (int64_t)AMPLE_ROOM;
+}
+
+void allowance_renew(struct allowance *allowance, struct optional max_extra, uint64_t resident,
+                     const pid_vector *family)
+{
+    uint64_t spent = allowance->spent;
+    allowance_deinit(allowance);
+    allowance_init(allowance, max_extra, resident - min_u64(resident, spent), family);
+    allowance->spent = allowance->carried = spent;
+    VECTOR_FOR_EACH(pid, family)
+        allowance_cover(allowance, *pid);
+    VECTOR_FOR_EACH(cgroup, &allowance->cgroups) {
+        struct memory_stalls stalls = memory_stalls_find(&allowance->mounts, cgroup->membership);
+        allowance->is_pressed |=
+            stalls.recent_share > MOST_NEW_STALLS && are_own_stalls(allowance, &stalls);
+    }
 }
 
 static bool stalls_rose(struct allowance *allowance)
@@ -79,9 +101,8 @@ static bool stalls_rose(struct allowance *allowance)
         struct memory_stalls stalls = memory_stalls_find(&allowance->mounts, cgroup->membership);
         double stalled =
             (double)stalls.time - (double)cgroup->stall_time - (double)allowance->own_time;
-        // Far from any limit, such stalls are a neighbour's, as when it compacts memory.
         rose |= stalled > (cgroup->usual_stalls + MOST_NEW_STALLS) * (double)window &&
-                !(stalls.are_anyones && room_now(allowance) > (int64_t)AMPLE_ROOM);
+                are_own_stalls(allowance, &stalls);
         cgroup->stall_time = stalls.time;
     }
     allowance->window_start = now;
@@ -99,7 +120,7 @@ static bool is_pressed_at(struct allowance *allowance, int64_t room)
 
 bool allowance_is_pressed(struct allowance *allowance)
 {
-    return is_pressed_at(allowance, allowance->spent ? room_now(allowance) : 0);
+    return is_pressed_at(allowance, allowance->spent ? allowance_room_now(allowance) : 0);
 }
 
 enum outcome allowance_spend(struct allowance *allowance, uint64_t extra)
@@ -108,7 +129,7 @@ enum outcome allowance_spend(struct allowance *allowance, uint64_t extra)
     if (extra && total > allowance_total(allowance))
         return allowance->max_extra <= usable_room(allowance) ? OUTCOME_MAX_EXTRA
                                                               : OUTCOME_MEMORY_LIMIT;
-    int64_t room = room_now(allowance);
+    int64_t room = allowance_room_now(allowance);
     if (is_pressed_at(allowance, room))
         return OUTCOME_PRESSURE;
     // The huge page is charged before the base pages are freed.

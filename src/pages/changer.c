@@ -7,12 +7,34 @@
 
 #include <errno.h>
 
-void changer_list_family(const struct changer *changer, pid_vector *family)
+struct error *changer_add_cgroup(struct changer *changer, const char *name)
 {
-    VECTOR_FOR_EACH(pid, changer->roots)
+    if (!changer->hierarchy.mount)
+        TRY(cgroup_hierarchy_init(&changer->hierarchy));
+    char *path = NULL;
+    TRY(cgroup_find(&changer->hierarchy, name, &path));
+    VECTOR_PUSH(&changer->cgroups, path);
+    return NULL;
+}
+
+void changer_list_family(struct changer *changer, pid_vector *family)
+{
+    if (!changer->family.searched_at) {
+        changer->family.adopts_children = !changer->no_children;
+        VECTOR_FOR_EACH(pid, changer->roots)
+            family_add(&changer->family, *pid);
+    }
+    if (changer->family.members.count)
+        family_search(&changer->family);
+    VECTOR_FOR_EACH(pid, &changer->family.members)
         VECTOR_PUSH(family, *pid);
-    if (!changer->no_children)
-        tasks_add_descendants(family);
+    pid_vector members = {0};
+    VECTOR_FOR_EACH(path, &changer->cgroups)
+        cgroup_list_processes(&changer->hierarchy, *path, true, &members);
+    VECTOR_FOR_EACH(pid, &members)
+        if (*pid != getpid())
+            VECTOR_PUSH(family, *pid);
+    VECTOR_FREE(&members);
 }
 
 // A process that is gone, or that we may not change, needs no lock.
@@ -70,6 +92,9 @@ void changer_deinit(struct changer *changer)
         close((int)entry->value.number);
     map_deinit(&changer->locks);
     allowance_deinit(&changer->allowance);
+    family_deinit(&changer->family);
+    VECTOR_FREE_ALL(&changer->cgroups);
+    cgroup_hierarchy_deinit(&changer->hierarchy);
 }
 
 static enum outcome refusal_for(int errnum)
@@ -91,7 +116,7 @@ void changed_process_deinit(struct changed_process *process)
     examiner_deinit(&process->examiner);
 }
 
-static bool is_in_family(const struct changer *changer, pid_t pid)
+static bool is_in_family(struct changer *changer, pid_t pid)
 {
     pid_vector family = {0};
     changer_list_family(changer, &family);
@@ -121,6 +146,18 @@ struct changed_process *changer_process(struct changer *changer, pid_t pid)
     return process;
 }
 
+void changer_forget(struct changer *changer, pid_t pid)
+{
+    AUTO_FREE struct changed_process *process = map_pointer(&changer->processes, pid, 0);
+    if (process)
+        changed_process_deinit(process);
+    map_remove(&changer->processes, pid, 0);
+    const union map_value *held = map_find(&changer->locks, pid, 0);
+    if (held)
+        close((int)held->number);
+    map_remove(&changer->locks, pid, 0);
+}
+
 static struct block_contents examine(struct changed_process *process, uint64_t address,
                                      enum inquiry inquiry)
 {
@@ -128,17 +165,18 @@ static struct block_contents examine(struct changed_process *process, uint64_t a
 }
 
 struct change changer_admit(struct changer *changer, struct changed_process *process,
-                            uint64_t address, bool to_undo)
+                            uint64_t address, enum demand demand)
 {
     if (process->refusal)
         return (struct change){.outcome = process->refusal};
     struct block_contents contents =
-        examine(process, address, to_undo ? INQUIRY_UNDO : INQUIRY_CHANGE);
+        examine(process, address, demand == DEMAND_UNDO ? INQUIRY_UNDO : INQUIRY_CHANGE);
     struct block_terms terms = block_judge(&contents, split_frees_zeros());
-    enum outcome obstacle = contents.is_huge ? OUTCOME_ALREADY_HUGE
-                            : terms.obstacle ? terms.obstacle
-                            : to_undo        ? terms.lasting
-                                             : NO_OBSTACLE;
+    enum outcome obstacle = contents.is_huge ? OUTCOME_ALREADY_HUGE : terms.obstacle;
+    if (!obstacle && demand == DEMAND_UNDO)
+        obstacle = terms.lasting;
+    if (!obstacle && demand == DEMAND_NO_COPY && block_is_forked(&contents))
+        obstacle = OUTCOME_SHARED;
     return (struct change){obstacle ?: allowance_spend(&changer->allowance, terms.extra), terms};
 }
 
@@ -152,9 +190,9 @@ static enum outcome timed_collapse(struct changer *changer, const struct changed
 }
 
 struct change changer_collapse(struct changer *changer, struct changed_process *process,
-                               uint64_t address, bool to_undo)
+                               uint64_t address, enum demand demand)
 {
-    struct change change = changer_admit(changer, process, address, to_undo);
+    struct change change = changer_admit(changer, process, address, demand);
     if (change.outcome)
         return change;
     change.outcome = timed_collapse(changer, process, address);

@@ -92,7 +92,7 @@ static void change_block(struct switcher *switcher, struct tried_block *block)
         switcher->starts_huge
             ? (struct change){.outcome =
                                   changer_split(switcher->changer, block->process, block->address)}
-            : changer_collapse(switcher->changer, block->process, block->address, true);
+            : changer_collapse(switcher->changer, block->process, block->address, DEMAND_UNDO);
     // The collapse has then worked, and the target forked, wrote or moved before we looked. What is
     // left of the huge page must be split like any other.
     bool was_overtaken = change.outcome == OUTCOME_NOT_HUGE;

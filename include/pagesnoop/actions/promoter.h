@@ -10,6 +10,9 @@ struct change_limits {
     struct optional max_extra; // bytes of growth; unknown for the default
 };
 
+// A changer for the target's processes or cgroups. Deinitialise it even after an error.
+MUST_CHECK struct error *changer_init_for(struct changer *changer, const struct target *target,
+                                          bool dry_run);
 // What `promote` and `trial` demand of the kernel and their own rights. It also turns thread ids
 // into their processes'.
 MUST_CHECK struct error *check_collapse_rights(struct target *target, bool dry_run,

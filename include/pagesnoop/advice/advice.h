@@ -74,6 +74,7 @@ struct advice {
 
     enum verdict verdict;
     VECTOR(struct advised_range) ranges; // the most sampled first
+    struct map merits; // (sampled mapping, a chosen block's address) to the weight of its misses
     VECTOR(struct curve_point) curve;
     struct curve_point chosen; // the sum of the ranges that the budget is for
     uint64_t pooled_bytes;     // of those, blocks that were chosen for their neighbourhood

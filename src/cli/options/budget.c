@@ -76,7 +76,7 @@ struct error *check_collapse_options(const char *command, const struct capture_o
                                      uint64_t budget)
 {
     const struct source *source = capture->sampling.source;
-    if (!capture->target.pids.count)
+    if (!capture->target.pids.count && !capture->target.cgroups.count && !capture->target.command)
         return error_hint(error_usage("%s needs a process", command), "try: pagesnoop %s -p PID",
                           command);
     if (budget && budget < machine_pmd_size())

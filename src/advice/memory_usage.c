@@ -1,5 +1,7 @@
 #include "pagesnoop/advice/memory_usage.h"
 
+#include "pagesnoop/advice/waste.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -68,6 +70,7 @@ static struct mapping_usage usage_of(const struct snapshot_index *snapshots,
         .processes = 1,
         .small = mapping->resident - mapping->huge,
         .huge = mapping->huge,
+        .zero_bytes = mapping->zero_bytes,
         .huge_size = hugetlb ? mapping->page_size : snapshots->pmd_size,
         .huge_kind = hugetlb ? PAGE_KIND_HUGETLB : PAGE_KIND_THP,
     };
@@ -116,6 +119,19 @@ static uint64_t count_once(struct mapping_usage *item,
     return unlisted;
 }
 
+// Each mapping of an object gives a sample of it.
+static struct optional pool_zeros(const struct mapping_snapshot *const *mappings, size_t count,
+                                  uint64_t huge)
+{
+    double zeros = 0, searched = 0;
+    for (size_t i = 0; i < count; i++) {
+        zeros += (double)mappings[i]->zero_bytes.value;
+        searched += mappings[i]->zero_bytes.known ? (double)mappings[i]->huge : 0;
+    }
+    return searched > 0 ? optional_of(saturate_u64(zeros * ((double)huge / searched)))
+                        : (struct optional){0};
+}
+
 static void add_object(struct memory_usage *usage, const struct mapping_snapshot *const *mappings,
                        size_t count, page_lister *list_pages)
 {
@@ -134,6 +150,7 @@ static void add_object(struct memory_usage *usage, const struct mapping_snapshot
     }
     if (count > 1)
         usage->overcount += count_once(&item, mappings, count, list_pages);
+    item.zero_bytes = pool_zeros(mappings, count, item.huge);
     if (item.small || item.huge)
         add_mapping(usage, item);
 }
@@ -168,6 +185,26 @@ static void add_to_size(struct memory_usage *usage, struct size_total more)
         VECTOR_PUSH(&usage->sizes, more);
 }
 
+static void add_up_zeros(struct memory_usage *usage)
+{
+    struct map inherited = {0};
+    VECTOR_FOR_EACH(item, &usage->mappings) {
+        const struct mapping_snapshot *mapping = item->subject.mapping;
+        usage->zero_bytes +=
+            mapping->shared ? item->zero_bytes.value : zero_bytes_once(mapping, &inherited);
+        if (!item->zero_bytes.known && item->huge_kind == PAGE_KIND_THP &&
+            mapping->backing != BACKING_FILE)
+            usage->unsearched += item->huge;
+    }
+    map_deinit(&inherited);
+}
+
+struct optional memory_usage_zeros(const struct memory_usage *usage)
+{
+    return usage->unsearched <= usage->zero_bytes / 20 ? optional_of(usage->zero_bytes)
+                                                       : (struct optional){0};
+}
+
 DEFINE_ORDER(most_resident_first, struct mapping_usage, COMPARE(b->small + b->huge, a->small + a->huge) ?: COMPARE(a->subject.pid, b->subject.pid) ?: COMPARE(a->start, b->start))
 
 DEFINE_ORDER(by_size, struct size_total,
@@ -195,6 +232,7 @@ void memory_usage_init(struct memory_usage *usage, const struct snapshot_index *
         add_to_size(usage, (struct size_total){item->huge_size, item->huge_kind, item->huge});
     }
     VECTOR_SORT(&usage->sizes, by_size);
+    add_up_zeros(usage);
 }
 
 void memory_usage_deinit(struct memory_usage *usage)
@@ -204,11 +242,12 @@ void memory_usage_deinit(struct memory_usage *usage)
 }
 
 static const struct column columns[] = {
-    {.name = "pid", .type = CELL_ID},         {.name = "mapping", .type = CELL_NAME},
-    {.name = "start", .type = CELL_ADDRESS},  {.name = "end", .type = CELL_ADDRESS},
-    {.name = "backing", .type = CELL_TEXT},   {.name = "processes", .type = CELL_COUNT},
-    {.name = "page_size", .type = CELL_SIZE}, {.name = "page_kind", .type = CELL_TEXT},
-    {.name = "resident", .type = CELL_SIZE},  {.name = "reason", .type = CELL_TEXT},
+    {.name = "pid", .type = CELL_ID},          {.name = "mapping", .type = CELL_NAME},
+    {.name = "start", .type = CELL_ADDRESS},   {.name = "end", .type = CELL_ADDRESS},
+    {.name = "backing", .type = CELL_TEXT},    {.name = "processes", .type = CELL_COUNT},
+    {.name = "page_size", .type = CELL_SIZE},  {.name = "page_kind", .type = CELL_TEXT},
+    {.name = "resident", .type = CELL_SIZE},   {.name = "reason", .type = CELL_TEXT},
+    {.name = "zero_bytes", .type = CELL_SIZE},
 };
 
 static void add_row(struct table *table, const struct mapping_usage *item, struct size_total part)
@@ -228,6 +267,7 @@ static void add_row(struct table *table, const struct mapping_usage *item, struc
         cell_text(page_kind_names[part.kind]),
         cell_number(part.resident),
         cell_text(table_keep(table, reasons)),
+        part.kind == PAGE_KIND_THP ? cell_optional(item->zero_bytes) : CELL_EMPTY,
     };
     memcpy(table_add_row(table), cells, sizeof(cells));
 }
@@ -248,6 +288,7 @@ void memory_usage_tabulate(const struct memory_usage *usage, struct table *table
     table_summarize(table, "huge_percent", CELL_PERCENT,
                     cell_percent((double)usage->huge, (double)usage->resident));
     table_summarize(table, "page_tables", CELL_SIZE, cell_number(usage->page_tables));
+    table_summarize(table, "zero_bytes", CELL_SIZE, cell_optional(memory_usage_zeros(usage)));
     for (unsigned order = 1; order < FOLIO_ORDERS; order++)
         if (usage->folio_bytes[order])
             VECTOR_PUSH(

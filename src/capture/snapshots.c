@@ -20,6 +20,7 @@
 #define LEAST_PAUSE (20 * MILLISECOND)
 #define MOST_PAUSE (500 * MILLISECOND)
 #define SETTINGS_INTERVAL (10 * SECOND)
+#define ZERO_READS 2048
 
 struct watched {
     uint64_t process;
@@ -161,6 +162,7 @@ static void examine(struct snapshots *snapshots, struct watched *watched, enum u
         if (!snapshots->scanner)
             snapshots->scanner = memory_scanner_create();
         struct memory_scan_request request = {copy.pid, copy.process, stream_time(snapshots, now),
+                                              .zero_reads = ZERO_READS,
                                               .deadline = &snapshots->deadline};
         error = memory_scan_take(snapshots->scanner, &request, &finding.scan);
         finding.time = clock_now();

@@ -6,8 +6,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const thp_files[] = {
-    "enabled", "defrag", "shmem_enabled", "use_zero_page", "khugepaged/max_ptes_none", NULL};
+static const char *const thp_files[] = {"enabled",
+                                        "defrag",
+                                        "shmem_enabled",
+                                        "use_zero_page",
+                                        "khugepaged/max_ptes_none",
+                                        "khugepaged/pages_to_scan",
+                                        "khugepaged/scan_sleep_millisecs",
+                                        NULL};
 static const char *const thp_size_files[] = {"enabled", "shmem_enabled", NULL};
 static const char *const pool_files[] = {
     "nr_hugepages",      "free_hugepages",          "resv_hugepages",

@@ -3,6 +3,7 @@
 const struct outcome_info outcome_infos[OUTCOME_COUNT] = {
     {"promoted", "collapsed, and seen to be huge afterwards"},
     {"already-huge", "became huge by itself after it was sampled"},
+    {"demoted", "split, and seen to be on base pages afterwards"},
     {"unverified", "the kernel reported success, but is too old to show which blocks are huge"},
     {"dry-run", "would be collapsed"},
     {"skipped", "cannot be collapsed in a running process"},
@@ -10,6 +11,7 @@ const struct outcome_info outcome_infos[OUTCOME_COUNT] = {
                      "cgroup or of the machine"},
     {"max-extra", "it would add more memory than --max-extra allows"},
     {"memory-pressure", "memory became short while the work went on"},
+    {"in-use", "the program writes to its zeros, so a split would only cost page faults"},
     {"several-nodes", "its pages lie on several NUMA nodes, and a collapse would move them to one"},
     {"unsplittable", "it is locked or shared memory, where a huge page cannot be split"},
     {"shared-code", "it is code that is mapped more than once, as by another process, so a huge "

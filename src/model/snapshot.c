@@ -34,7 +34,9 @@ FACT_SCHEMA(mapping_snapshot, FACT_OF_SNAPSHOT, FACT_NUMBER(mapping_snapshot, ti
             FACT_BOOLEAN(mapping_snapshot, text_is_dirty),
             FACT_BOOLEAN(mapping_snapshot, is_write_protected),
             FACT_ENUM(mapping_snapshot, broken, BROKEN_COUNT),
-            FACT_NUMBER(mapping_snapshot, merged), FACT_OPTIONAL(mapping_snapshot, object_bytes));
+            FACT_NUMBER(mapping_snapshot, merged), FACT_OPTIONAL(mapping_snapshot, object_bytes),
+            FACT_OPTIONAL(mapping_snapshot, zero_bytes),
+            FACT_BOOLEAN(mapping_snapshot, is_cleared));
 
 FACT_SCHEMA(residency, FACT_OF_SNAPSHOT, FACT_NUMBER(residency, time),
             FACT_REFERENCE(residency, process, FACT_PROCESS), FACT_NUMBER(residency, start),

@@ -52,6 +52,10 @@ void cell_append_plain(struct buffer *out, enum cell_type type, const struct cel
     case CELL_TEXT:
         escape_append(out, cell->text, type == CELL_NAME ? ESCAPE_NAME : 0);
         break;
+    case CELL_GROWTH:
+        append_text(out, cell->real < 0 ? "-" : "");
+        append_digits(out, saturate_u64(__builtin_fabs(cell->real)), 10, 1);
+        break;
     case CELL_ADDRESS:
         append_text(out, "0x");
         append_digits(out, cell->number, 16, 1);
@@ -107,6 +111,12 @@ void cell_append_text(struct buffer *out, const struct column *column, const str
     case CELL_SIZE:
         append_text(out, cell->number ? format_size(cell->number).text : "0");
         break;
+    case CELL_GROWTH: {
+        uint64_t bytes = saturate_u64(__builtin_fabs(cell->real));
+        buffer_printf(out, "%s%s", cell->real < 0 ? "-" : "",
+                      bytes ? format_size(bytes).text : "0");
+        break;
+    }
     case CELL_TIME:
         append_fixed(out, cell->number / MICROSECOND, 6, column->flags & COLUMN_PRECISE ? 6 : 3);
         break;

@@ -1,6 +1,7 @@
 #include "pagesnoop/output/memory_usage_text.h"
 
 #include "output/fix_text.h"
+#include "pagesnoop/advice/waste.h"
 #include "pagesnoop/base/units.h"
 
 #include <string.h>
@@ -65,6 +66,7 @@ static void print_mappings(struct printer *printer, const struct memory_usage *u
         {.name = "procs", .type = CELL_COUNT, .flags = alone | COLUMN_MINOR},
         {.name = "resident", .type = CELL_SIZE},
         {.name = "huge", .type = CELL_PERCENT},
+        {.name = "zeros", .type = CELL_SIZE, .flags = COLUMN_HIDE_EMPTY},
         {.name = "on", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY | COLUMN_MINOR},
         {.name = "mthp",
          .title = "MTHP",
@@ -87,6 +89,7 @@ static void print_mappings(struct printer *printer, const struct memory_usage *u
             cell_number(item->processes),
             cell_number(resident),
             cell_percent((double)item->huge, (double)resident),
+            usage->zero_bytes ? cell_optional(item->zero_bytes) : CELL_EMPTY,
             item->huge ? cell_text(table_printf(&table, "%s %s", format_size(item->huge_size).text,
                                                 page_kind_names[item->huge_kind]))
                        : CELL_EMPTY,
@@ -152,6 +155,21 @@ static void print_folios(struct printer *printer, const struct memory_usage *usa
                                      : " root can see them");
 }
 
+// Returns whether they are worth acting on.
+static bool print_zeros(struct printer *printer, const struct memory_usage *usage)
+{
+    bool matters = waste_matters(usage->zero_bytes, usage->resident - usage->overcount);
+    if (usage->zero_bytes >= usage->snapshots->pmd_size)
+        print_item(printer, matters ? TONE_WARN : TONE_PLAIN, "",
+                   "%s%s of the huge pages holds only zeros.",
+                   memory_usage_zeros(usage).known ? "" : "At least ",
+                   format_size(usage->zero_bytes).text);
+    else if (!memory_usage_zeros(usage).known)
+        print_item(printer, TONE_PLAIN, "",
+                   "How much of the huge pages is zero filling is unknown; root can see it.");
+    return matters;
+}
+
 void print_memory_usage(struct printer *printer, const struct memory_usage *usage,
                         const struct memory_usage_text *text)
 {
@@ -162,6 +180,7 @@ void print_memory_usage(struct printer *printer, const struct memory_usage *usag
     print_item(printer, TONE_BOLD, "", "%s: %s resident, %.1f%% of it on huge pages", text->title,
                format_size(usage->resident).text,
                100 * (double)usage->huge / (double)usage->resident);
+    bool is_wasteful = print_zeros(printer, usage);
     print_item(printer, TONE_PLAIN, "", "Page tables take another %s.",
                format_size(usage->page_tables).text);
     if (usage->overcount)
@@ -184,11 +203,14 @@ void print_memory_usage(struct printer *printer, const struct memory_usage *usag
     print_rest(printer, usage, &shown);
     bool explained = print_reasons(printer, &shown);
     VECTOR_FREE(&shown);
-    if (explained && usage->huge < usage->resident / 10 * 9) {
+    if (is_wasteful || (explained && usage->huge < usage->resident / 10 * 9)) {
         print_blank_line(printer);
-        print_item(printer, TONE_PLAIN, "",
-                   "To learn which of this memory is worth huge pages, and how to get them, run "
-                   "this under load:");
+        print_item(
+            printer, TONE_PLAIN, "",
+            is_wasteful
+                ? "To learn where the zeros come from, and how to get that memory back:"
+                : "To learn which of this memory is worth huge pages, and how to get them, run "
+                  "this under load:");
         AUTO_FREE char *command = xasprintf("pagesnoop advise %s", text->target);
         print_literal(printer, command);
     }

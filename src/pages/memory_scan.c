@@ -2,6 +2,7 @@
 
 #include "pages/breakage.h"
 #include "pages/smaps.h"
+#include "pages/zeros.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/fields.h"
 #include "pagesnoop/host/machine.h"
@@ -49,6 +50,7 @@ struct reading {
         bool is_anonymous, is_own_data;
     } before[2]; // the nearest first
     uint64_t others_share;
+    uint64_t huge_mappings, huge_bytes; // that are searched for zeros
     size_t entries;
     bool given_up;
 };
@@ -163,6 +165,15 @@ static bool is_write_protected(const struct smaps_entry *entry)
            4 * own_pages < blocks && collapse_needs_a_write();
 }
 
+// A recording leaves out shared memory, which hundreds of processes may map.
+static bool may_have_zero_filling(const struct reading *reading,
+                                  const struct mapping_snapshot *mapping)
+{
+    return reading->request->zero_reads && mapping->huge && !mapping_has_flag(mapping, "ht") &&
+           (mapping->backing == BACKING_ANON ||
+            (mapping->backing == BACKING_SHMEM && reading->request->is_survey));
+}
+
 static void add_mapping(struct reading *reading, struct smaps_entry *entry)
 {
     struct memory_scan *scan = reading->scan;
@@ -203,6 +214,10 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .mount_policy = mount && !policy ? "never" : policy,
     };
     VECTOR_PUSH(&scan->mappings, fact_copy(FACT_MAPPING_SNAPSHOT, &mapping));
+    if (may_have_zero_filling(reading, &mapping)) {
+        reading->huge_mappings++;
+        reading->huge_bytes += mapping.huge;
+    }
 }
 
 static void add_runtimes(struct reading *reading, const struct vma *vma)
@@ -288,12 +303,27 @@ static void look_at_object(pid_t tid, struct mapping_snapshot *mapping, block_ru
         residency_take_object(&object, runs);
 }
 
-static void add_residency(struct memory_scan *scan, struct mapping_snapshot *mapping, int pagemap)
+// Half of the reads go by size, for the total, and half evenly, for each mapping.
+static uint64_t zero_reads_for(const struct reading *reading,
+                               const struct mapping_snapshot *mapping)
 {
+    double share =
+        (double)mapping->huge / (double)reading->huge_bytes + 1 / (double)reading->huge_mappings;
+    return 1 + (uint64_t)(share / 2 * (double)reading->request->zero_reads);
+}
+
+static void add_residency(struct reading *reading, struct mapping_snapshot *mapping, int pagemap)
+{
+    struct memory_scan *scan = reading->scan;
     block_runs runs = {0};
     if (mapping_has_flag(mapping, "ht") || !residency_measure(pagemap, mapping, &runs))
         runs.count = 0;
     mapping->broken = breakage_of(mapping, &runs, pagemap);
+    if (may_have_zero_filling(reading, mapping)) {
+        AUTO(zero_reader_deinit) struct zero_reader reader;
+        zero_reader_init(&reader, scan->footprint.tid, pagemap);
+        zeros_measure(&reader, mapping, &runs, zero_reads_for(reading, mapping));
+    }
     if (runs.count && mapping->shared && mapping->backing == BACKING_SHMEM)
         look_at_object(scan->footprint.tid, mapping, &runs);
     uint64_t address = align_up(mapping->start, machine_pmd_size());
@@ -359,7 +389,7 @@ struct error *memory_scan_take(struct memory_scanner *scanner,
     add_process(&reading);
     VECTOR_SORT(&scan->mappings, by_address);
     VECTOR_FOR_EACH(mapping, &scan->mappings)
-        add_residency(scan, *mapping, pagemap);
+        add_residency(&reading, *mapping, pagemap);
     return NULL;
 }
 

@@ -203,11 +203,6 @@ static void find_nodes(pid_t pid, uint64_t start, uint64_t end, struct block_con
     contents->off_node = (placed - most) * page;
 }
 
-static bool is_all_zeros(const char *bytes, size_t size)
-{
-    return !*bytes && !memcmp(bytes, bytes + 1, size - 1);
-}
-
 // Keeps the pages whose first `size` bytes are zeros. Only pages of the process's own are read,
 // since reading one that a fork shares would copy it.
 static bool keep_zero_pages(pid_t pid, struct own_pages *own, size_t size)

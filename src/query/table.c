@@ -104,6 +104,7 @@ int cell_compare(enum cell_type type, const struct cell *a, const struct cell *b
     case CELL_TEXT:
         return strcmp(a->text, b->text);
     case CELL_PERCENT:
+    case CELL_GROWTH:
     case CELL_POINTS:
     case CELL_REAL:
         return (a->real > b->real) - (a->real < b->real);

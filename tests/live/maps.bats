@@ -12,7 +12,7 @@ load ../advice
     pagesnoop maps -p "$plain,$PID" --format csv >maps.csv
 
     assert_equal "$(head -n 1 maps.csv)" \
-        pid,mapping,start,end,backing,processes,page_size,page_kind,resident,reason
+        pid,mapping,start,end,backing,processes,page_size,page_kind,resident,reason,zero_bytes
     assert_equal "$(csv_sum maps.csv resident "pid=$plain")" "$(smaps_bytes "$plain" Rss)"
     assert_equal "$(csv_sum maps.csv resident "pid=$PID")" "$(smaps_bytes "$PID" Rss)"
     assert_equal "$(csv_sum maps.csv resident "pid=$PID" page_kind=thp page_size=2097152)" \

@@ -16,7 +16,8 @@ struct mapping_usage {
     struct subject subject;
     uint64_t start, end;
     uint64_t processes;
-    uint64_t small, huge; // resident bytes
+    uint64_t small, huge;       // resident bytes
+    struct optional zero_bytes; // of `huge`
     uint64_t huge_size;
     enum page_kind huge_kind;
     unsigned reasons;                 // for `small`
@@ -36,6 +37,8 @@ struct memory_usage {
     VECTOR(struct size_total) sizes;       // by page size
     uint64_t processes;
     uint64_t resident, huge, page_tables;
+    uint64_t zero_bytes; // what a fork shares counts once
+    uint64_t unsearched; // bytes of transparent huge pages whose zeros are not known
     // The most that `resident` can count twice: private mappings of pages that others map too, and
     // shared objects whose pages could not be listed.
     uint64_t overcount;
@@ -57,6 +60,9 @@ typedef bool page_lister(const struct mapping_snapshot *mapping, struct page_uni
 void memory_usage_init(struct memory_usage *usage, const struct snapshot_index *snapshots,
                        page_lister *list_pages);
 void memory_usage_deinit(struct memory_usage *usage);
+
+// The zero filling in all, unless too much could not be searched.
+struct optional memory_usage_zeros(const struct memory_usage *usage);
 
 // For CSV and JSON: a row for each page size of each mapping, and the summary.
 void memory_usage_tabulate(const struct memory_usage *usage, struct table *table);

@@ -43,6 +43,12 @@ static inline bool starts_with(const char *text, const char *prefix)
     return !strncmp(text, prefix, strlen(prefix));
 }
 
+// `size` is at least 1.
+static inline bool is_all_zeros(const char *bytes, size_t size)
+{
+    return !*bytes && !memcmp(bytes, bytes + 1, size - 1);
+}
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -98,6 +98,9 @@ struct mapping_snapshot {
     uint64_t broken;             // enum breakage; only root can tell
     uint64_t merged;             // the part that KSM has merged
     struct optional object_bytes; // that a shared memory object holds, whoever maps them
+    // An estimate of the base pages of zeros in its transparent huge pages, unless it maps a file.
+    struct optional zero_bytes;
+    uint64_t is_cleared; // boolean: most of those fill whole huge pages, so the program wrote them
 };
 
 // What backs each aligned PMD-size block from `start` on; it replaces what was known of them. Only

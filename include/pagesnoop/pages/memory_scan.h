@@ -9,6 +9,10 @@
 
 #define AUTO_MEMORY_SCAN AUTO(memory_scan_deinit)
 
+enum {
+    PRECISE_ZERO_READS = 1 << 17 // enough for 5%, where a twentieth of the huge memory is zeros
+};
+
 // What /proc/PID/status tells in a few microseconds.
 struct footprint {
     pid_t tid; // a thread that has the address space: the main one may have exited
@@ -25,6 +29,7 @@ struct memory_scan_request {
     // Every shared or resident mapping, where the default is those that advice can concern; and no
     // file of the process is mapped to ask the kernel about it.
     bool is_survey;
+    uint64_t zero_reads; // the most pages to read for `zero_bytes`, which 0 leaves unknown
     // Optional, and another thread may lower it: the clock_now() after which a process with many
     // thousands of mappings is given up on.
     const _Atomic uint64_t *deadline;

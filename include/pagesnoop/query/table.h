@@ -14,6 +14,7 @@ enum cell_type {
     CELL_ID,      // number: a pid or a CPU, never grouped in thousands
     CELL_COUNT,   // number
     CELL_SIZE,    // number, of bytes
+    CELL_GROWTH,  // real: a whole number of bytes, negative where memory shrank
     CELL_ADDRESS, // number
     CELL_TIME,    // number, of nanoseconds
     CELL_BOOLEAN, // number

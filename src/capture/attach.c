@@ -360,7 +360,7 @@ struct error *attachment_open(struct attachment *attachment, const struct target
     }
     // Where the source can only sample whole CPUs, the rest still follows the target.
     bool whole_cpus = events->plan->scope == SCOPE_CPU;
-    unsigned set = whole_cpus ? OPEN_ALL & ~(OPEN_SAMPLING | OPEN_ORIGINS) : OPEN_ALL;
+    unsigned set = whole_cpus ? OPEN_ALL & ~(OPEN_SAMPLING | OPEN_FAULT_RECORDS) : OPEN_ALL;
     if (attachment->scope == SCOPE_TASK)
         TRY(open_first_tasks(attachment, target, events, filter, set));
     else if (attachment->scope == SCOPE_CGROUP)
@@ -369,5 +369,5 @@ struct error *attachment_open(struct attachment *attachment, const struct target
         return NULL;
     return events_add_root(events, (struct perf_target){.scope = SCOPE_CPU},
                            attachment->scope == SCOPE_CPU ? OPEN_ALL
-                                                          : OPEN_SAMPLING | OPEN_ORIGINS);
+                                                          : OPEN_SAMPLING | OPEN_FAULT_RECORDS);
 }

@@ -48,7 +48,7 @@ static size_t default_ring_pages(const struct capture *capture, size_t cpus)
     const struct event *event = &capture->plan.events[0].description;
     const struct sampling_options *sampling = &capture->options->sampling;
     bool calm = event->frequency && event->frequency <= HIGHEST_CALM_RATE && !sampling->stacks &&
-                !sampling->origins;
+                !sampling->origins && !sampling->stalls;
     uint64_t size =
         calm ? USUAL_RING : min_u64(BUSY_RING, max_u64(USUAL_RING, ALL_BUSY_RINGS / cpus));
     return (UINT64_C(1) << log2_u64(size)) / machine_base_page_size();
@@ -220,7 +220,8 @@ struct capture_progress capture_progress(struct capture *capture)
 {
     const struct worker *worker = &capture->worker;
     return (struct capture_progress){worker->elapsed, worker->samples,   worker->addressed,
-                                     worker->lost,    worker->throttled, worker->dropped};
+                                     worker->lost,    worker->throttled, worker->dropped,
+                                     worker->stalls};
 }
 
 void capture_stop(struct capture *capture)

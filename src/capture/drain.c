@@ -164,7 +164,7 @@ static struct timespec next_pause(const struct drain *drain, uint64_t now)
     if (is_paused(drain)) {
         uint64_t due = drain->bursts->next.time;
         pause = min_u64(due - min_u64(now, due),
-                        drain->events->plan->origin_event ? pause : STILL_PACE);
+                        drain->events->plan->fault_event_count ? pause : STILL_PACE);
     }
     if (drain->abandoned_at && now < drain->abandoned_at + PACE) // the command's status is due
         pause = MILLISECOND / 4;

@@ -165,13 +165,14 @@ static struct error *open_sampling(struct events *events, const struct perf_targ
     return NULL;
 }
 
-static struct error *open_origins(struct events *events, const struct perf_target *where,
-                                  const struct cpu_ring *ring)
+static struct error *open_fault_records(struct events *events, const struct perf_target *where,
+                                        const struct cpu_ring *ring)
 {
-    unsigned origins = events->plan->origin_event;
-    return origins ? open_one(events, events->plan->events[origins].attr, where, -1,
-                              (struct open_event){.role = EVENT_ORIGINS, .planned = origins}, ring)
-                   : NULL;
+    const struct sampling_plan *plan = events->plan;
+    for (unsigned i = plan->event_count; i < plan->event_count + plan->fault_event_count; i++)
+        TRY(open_one(events, plan->events[i].attr, where, -1,
+                     (struct open_event){.role = EVENT_FAULT_RECORDS, .planned = i}, ring));
+    return NULL;
 }
 
 // The side band is on every CPU, since a mapping made on one is used on the others.
@@ -191,8 +192,8 @@ static struct error *open_on_cpu(struct events *events, const struct perf_target
         TRY(open_counters(events, where));
     if ((set & OPEN_SAMPLING) && sampled)
         TRY(open_sampling(events, where, ring));
-    if ((set & OPEN_ORIGINS) && sampled)
-        TRY(open_origins(events, where, ring));
+    if ((set & OPEN_FAULT_RECORDS) && sampled)
+        TRY(open_fault_records(events, where, ring));
     return set & OPEN_SIDEBAND ? open_sideband(events, where, ring) : NULL;
 }
 
@@ -305,7 +306,8 @@ void events_stop(const struct events *events)
 void events_take_ids(struct events *events, event_ids *ids)
 {
     VECTOR_FOR_EACH(event, &events->all) {
-        if (!event->is_taken && (event->role == EVENT_SAMPLING || event->role == EVENT_ORIGINS))
+        if (!event->is_taken &&
+            (event->role == EVENT_SAMPLING || event->role == EVENT_FAULT_RECORDS))
             VECTOR_PUSH(ids, (struct event_id){event->id, event->planned});
         event->is_taken = true;
     }
@@ -313,20 +315,20 @@ void events_take_ids(struct events *events, event_ids *ids)
 
 void events_pause(struct events *events)
 {
-    bool keeps_origins = events->plan->origin_event;
+    bool keeps_faults = events->plan->fault_event_count;
     for (enum event_role role = EVENT_SIDEBAND; role <= EVENT_SAMPLING; role++)
-        if (role == EVENT_SAMPLING || !keeps_origins)
+        if (role == EVENT_SAMPLING || !keeps_faults)
             events->lost_by_closed[role] = events_lost(events, role).value;
     size_t kept = 0;
     VECTOR_FOR_EACH(event, &events->all) {
-        if (keeps_origins && event->role != EVENT_SAMPLING && event->role < EVENT_CPU_TIME)
+        if (keeps_faults && event->role != EVENT_SAMPLING && event->role < EVENT_CPU_TIME)
             events->all.items[kept++] = *event;
         else
             close_fd(&event->fd);
     }
     events->all.count = kept;
-    events->closed_set = keeps_origins ? OPEN_SAMPLING | OPEN_COUNTERS : OPEN_ALL;
-    if (!keeps_origins)
+    events->closed_set = keeps_faults ? OPEN_SAMPLING | OPEN_COUNTERS : OPEN_ALL;
+    if (!keeps_faults)
         events->lifelines.count = events->roots = 0;
 }
 

@@ -10,7 +10,7 @@
 enum event_role {
     EVENT_SIDEBAND,
     EVENT_SAMPLING,
-    EVENT_ORIGINS,
+    EVENT_FAULT_RECORDS,
     EVENT_LEADER,
     EVENT_LIFELINE,
     EVENT_CPU_TIME,
@@ -82,7 +82,7 @@ enum event_set {
     OPEN_SAMPLING = 2,
     OPEN_COUNTERS = 4,
     OPEN_LIFELINE = 8, // for a thread; it needs the side band
-    OPEN_ORIGINS = 16,
+    OPEN_FAULT_RECORDS = 16,
     OPEN_ALL = 31
 };
 
@@ -98,7 +98,7 @@ MUST_CHECK struct error *events_start(struct events *events);
 void events_stop(const struct events *events);
 // Appends those that no earlier call gave.
 void events_take_ids(struct events *events, event_ids *ids);
-// Closes all but the origins and the side band that they need. The counters never come back.
+// Closes all but the fault records and the side band that they need. The counters never come back.
 void events_pause(struct events *events);
 // Opens those of the wide roots again, to be started. Threads must be added anew.
 MUST_CHECK struct error *events_resume(struct events *events);

@@ -1,5 +1,6 @@
 #include "capture/rings.h"
 
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/perf/event.h"
 
@@ -93,7 +94,8 @@ size_t rings_drain(struct rings *rings, struct buffer *out)
     VECTOR_FOR_EACH(ring, &rings->all) {
         size_t size = ring_drain(&ring->ring, out);
         // A record's size has 16 bits.
-        rings->may_have_overflowed |= size + UINT16_MAX > ring->ring.control->data_size;
+        if (size && size + UINT16_MAX > ring->ring.control->data_size)
+            rings->full_at = clock_now();
         drained += size;
     }
     return drained;

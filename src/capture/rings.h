@@ -17,8 +17,8 @@ struct rings {
     VECTOR(struct cpu_ring) all; // set after set
     struct cpu_list cpus;
     size_t set_size;
-    bool is_full; // no further set can be had
-    bool may_have_overflowed;
+    bool is_full;             // no further set can be had
+    _Atomic uint64_t full_at; // when one was last emptied that may have overflowed, or 0
     size_t data_pages;
 };
 

@@ -59,8 +59,14 @@ static void open_stream(struct stream *stream)
         .producer = "pagesnoop " PAGESNOOP_VERSION,
         .lacks_page_scan = !pagemap_can_scan(),
         .calibration = plan->calibration,
-        .has_origins = plan->events[plan->origin_event].shows_origins,
     };
+    size_t planned = plan->event_count + plan->fault_event_count;
+    for (const struct planned_event *event = plan->events; event < plan->events + planned;
+         event++) {
+        header.has_origins |= event->shows_origins;
+        header.has_stalls |= event->edge != EDGE_NONE;
+        header.has_kernel_stalls |= event->edge && !event->attr.exclude_kernel;
+    }
     publisher_init(&stream->publisher, worker->sink);
     publish_fact(&stream->publisher, FACT_HEADER, &header);
     if (plan->flaw)
@@ -78,12 +84,12 @@ static void open_stream(struct stream *stream)
     struct pipeline_event sideband = {0};
     perf_attr_init_sideband(&sideband.attr, plan->scope);
     pipeline_add_event(stream->pipeline, &sideband);
-    for (size_t i = 0; i < plan->event_count + !!plan->origin_event; i++) {
+    for (size_t i = 0; i < planned; i++) {
         const struct planned_event *event = &plan->events[i];
-        pipeline_add_event(stream->pipeline,
-                           &(struct pipeline_event){event->attr,
-                                                    i < plan->event_count ? plan->source : NULL,
-                                                    event->description, event->shows_origins});
+        pipeline_add_event(
+            stream->pipeline,
+            &(struct pipeline_event){event->attr, i < plan->event_count ? plan->source : NULL,
+                                     event->description, event->shows_origins, event->edge});
     }
     add_event_ids(stream, &worker->new_ids);
 }
@@ -95,6 +101,7 @@ static void feed(struct stream *stream, size_t from, size_t to, uint64_t complet
     if (from < to)
         publisher_fail(publisher, pipeline_push(stream->pipeline,
                                                 stream->round.records.bytes + from, to - from));
+    pipeline_note_full_ring(stream->pipeline, worker->drain->rings->full_at);
     pipeline_release(stream->pipeline, complete_to);
     worker->drain->last_change = max_u64(pipeline_progress(stream->pipeline).last_change,
                                          page_lookup_last_change(stream->live->pages));
@@ -112,7 +119,7 @@ static void begin_span(struct stream *stream, struct span *span)
     add_event_ids(stream, &span->timer_ids);
     stream->live->filter = span->filter ?: stream->worker->filter;
     stream->live->weights = &span->weights;
-    bool keeps_sideband = stream->worker->drain->events->plan->origin_event;
+    bool keeps_sideband = stream->worker->drain->events->plan->fault_event_count;
     if (!keeps_sideband)
         pipeline_note_gap(stream->pipeline, span->end == UINT64_MAX);
     pipeline_allow_probes(stream->pipeline, span->timer_ids.count);
@@ -142,7 +149,7 @@ static void take_round(struct stream *stream)
     size_t from = 0;
     VECTOR_FOR_EACH(start, &round->spans) {
         if (from < start->offset || !stream->span || stream->span->end == UINT64_MAX ||
-            stream->worker->drain->events->plan->origin_event)
+            stream->worker->drain->events->plan->fault_event_count)
             feed(stream, from, start->offset, start->time);
         begin_span(stream, TAKE(start->span));
         from = start->offset;
@@ -157,7 +164,8 @@ static void show_progress(struct stream *stream, uint64_t time)
     struct worker *worker = stream->worker;
     struct loss losses = pipeline_progress(stream->pipeline).losses;
     worker->elapsed = time - stream->start_time;
-    worker->samples = stream->publisher.samples;
+    worker->samples = stream->publisher.samples - stream->publisher.stalls;
+    worker->stalls = stream->publisher.stalls;
     worker->addressed = stream->publisher.addressed;
     worker->lost = losses.lost;
     worker->dropped = losses.dropped;
@@ -308,11 +316,11 @@ static struct optional count_losses(struct stream *stream, uint64_t end_time)
     struct optional lost = events_lost(events, EVENT_SAMPLING);
     // Newer kernels also count the ticks that a timer was too late for. Those are no records, and
     // show as unsampled time.
-    if (events->plan->source->meaning == MEANING_CPU_TIME && !events->rings->may_have_overflowed)
+    if (events->plan->source->meaning == MEANING_CPU_TIME && !events->rings->full_at)
         lost.value = 0;
     pipeline_account_for(stream->pipeline,
                          lost.value + events_lost(events, EVENT_SIDEBAND).value +
-                             events_lost(events, EVENT_ORIGINS).value,
+                             events_lost(events, EVENT_FAULT_RECORDS).value,
                          end_time);
     return lost;
 }

@@ -17,7 +17,7 @@ struct worker {
     event_ids new_ids; // that the pipeline is yet to learn
     int ended_fd;      // an eventfd, raised after the last call of the sink
 
-    _Atomic uint64_t elapsed, samples, addressed, lost, throttled, dropped;
+    _Atomic uint64_t elapsed, samples, addressed, lost, throttled, dropped, stalls;
     struct error *error; // read it after joining the thread
 };
 

@@ -12,7 +12,8 @@
 #include <sys/wait.h>
 
 enum {
-    OPTION_LINES = KEYS_COMMAND
+    OPTION_LINES = KEYS_COMMAND,
+    OPTION_STALLS,
 };
 
 struct record_options {
@@ -65,6 +66,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case OPTION_LINES:
         options->all_lines = true;
         return 0;
+    case OPTION_STALLS:
+        options->session.capture.sampling.stalls = true;
+        return 0;
     case ARGP_KEY_END:
         option_check(NULL, check_options(options));
         return 0;
@@ -79,12 +83,16 @@ static void summarize(const struct capture_progress *progress, const struct outp
     ui_note("wrote %s samples (%s with an address) over %s to %s, %s",
             format_count(progress->samples).text, format_count(progress->addressed).text,
             format_duration(progress->elapsed).text, file->path, format_size(size).text);
+    if (progress->stalls)
+        ui_note("timed %s page faults; 'pagesnoop report --stalls' shows them",
+                format_count(progress->stalls).text);
     if (progress->dropped)
         ui_warn("the CPU dropped %s samples that two events took at once; pass --op load or store",
                 format_count(progress->dropped).text);
     if (progress->lost > progress->dropped)
-        ui_warn("%s records were lost; lower the rate with -F or -c, or enlarge the rings with -m",
-                format_count(progress->lost - progress->dropped).text);
+        ui_warn("%s records were lost; %senlarge the rings with -m",
+                format_count(progress->lost - progress->dropped).text,
+                progress->stalls ? "" : "lower the rate with -F or -c, or ");
     if (progress->throttled)
         ui_warn("the kernel throttled sampling %s times; lower the rate with -F or -c",
                 format_count(progress->throttled).text);
@@ -142,6 +150,7 @@ static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0, "Write to FILE instead of pagesnoop.data; - is standard output", 0},
     {"lines", OPTION_LINES, NULL, 0,
      "Store source lines even where that is slow, for a machine without the binaries", 0},
+    {"stalls", OPTION_STALLS, NULL, 0, "Also time every page fault, for 'report --stalls'", 0},
     {0},
 };
 

@@ -76,7 +76,7 @@ struct sink *code_view_create(struct sink *next)
     view->relay = relay_to(next, pass_fact);
     view->relay.sink.columns = (next->columns & KEPT_COLUMNS) | CODE_COLUMNS;
     view->relay.sink.samples = pass_samples;
-
+    view->relay.sink.stalls = NULL; // they are about the data
     return &view->relay.sink;
 }
 

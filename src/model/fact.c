@@ -14,7 +14,8 @@ FACT_SCHEMA(header, FACT_PLAIN, FACT_STRING(header, architecture), FACT_BOOLEAN(
             FACT_STRING(header, source), FACT_STRING(header, target), FACT_STRING(header, hostname),
             FACT_STRING(header, kernel_release), FACT_STRING(header, producer),
             FACT_BOOLEAN(header, lacks_page_scan), FACT_STRING(header, calibration),
-            FACT_BOOLEAN(header, has_origins));
+            FACT_BOOLEAN(header, has_origins), FACT_BOOLEAN(header, has_stalls),
+            FACT_BOOLEAN(header, has_kernel_stalls));
 
 FACT_SCHEMA(event, FACT_WITH_ID, FACT_NUMBER(event, id), FACT_STRING(event, name),
             FACT_ENUM(event, meaning, MEANING_COUNT), FACT_STRING(event, period_unit),
@@ -89,7 +90,7 @@ FACT_SCHEMA(frame, FACT_WITH_ID, FACT_NUMBER(frame, id), FACT_REFERENCE(frame, p
             FACT_REFERENCE(frame, site, FACT_SITE), FACT_ENUM(frame, kind, FRAME_KIND_COUNT));
 
 FACT_SCHEMA(loss, FACT_PLAIN, FACT_NUMBER(loss, time), FACT_NUMBER(loss, lost),
-            FACT_NUMBER(loss, throttled), FACT_NUMBER(loss, dropped));
+            FACT_NUMBER(loss, throttled), FACT_NUMBER(loss, dropped), FACT_NUMBER(loss, untimed));
 
 FACT_SCHEMA(burst, FACT_PLAIN, FACT_NUMBER(burst, time), FACT_OPTIONAL(burst, length),
             FACT_NUMBER(burst, slot), FACT_NUMBER(burst, run_time), FACT_NUMBER(burst, unsampled));

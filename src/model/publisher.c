@@ -10,12 +10,12 @@ enum {
 void publisher_init(struct publisher *publisher, struct sink *sink)
 {
     *publisher = (struct publisher){.sink = sink};
-    batch_init(&publisher->batch, sink->columns, BATCH_CAPACITY);
 }
 
 void publisher_deinit(struct publisher *publisher)
 {
     batch_deinit(&publisher->batch);
+    batch_deinit(&publisher->stall_batch);
     error_destroy(TAKE(publisher->error));
     VECTOR_FREE(&publisher->retiring);
     VECTOR_FREE_ALL(&publisher->warnings);
@@ -49,12 +49,18 @@ void publish_fact(struct publisher *publisher, enum fact_kind kind, void *fact)
     send_fact(publisher, kind, fact);
 }
 
+static void deliver(struct publisher *publisher, struct batch *batch,
+                    struct error *(*take)(struct sink *sink, const struct batch *batch))
+{
+    if (batch->count && take && !publisher->closed)
+        publisher_fail(publisher, error_complete(take(publisher->sink, batch)));
+    batch->count = 0;
+}
+
 static void flush(struct publisher *publisher)
 {
-    struct sink *sink = publisher->sink;
-    if (publisher->batch.count && !publisher->closed)
-        publisher_fail(publisher, error_complete(sink->samples(sink, &publisher->batch)));
-    publisher->batch.count = 0;
+    deliver(publisher, &publisher->batch, publisher->sink->samples);
+    deliver(publisher, &publisher->stall_batch, publisher->sink->stalls);
     size_t waiting = 0;
     VECTOR_FOR_EACH(retirement, &publisher->retiring) {
         if (retirement->after_samples > publisher->samples)
@@ -69,10 +75,15 @@ static void flush(struct publisher *publisher)
 
 void publish_sample(struct publisher *publisher, const struct sample *sample)
 {
+    bool is_stall = sample_is_stall(sample);
+    struct batch *batch = is_stall ? &publisher->stall_batch : &publisher->batch;
+    if (!batch->capacity)
+        batch_init(batch, publisher->sink->columns, BATCH_CAPACITY);
     publisher->samples++;
-    publisher->addressed += sample->cause == CAUSE_NONE;
-    batch_append(&publisher->batch, sample);
-    if (publisher->batch.count == publisher->batch.capacity)
+    publisher->stalls += is_stall;
+    publisher->addressed += !is_stall && sample->cause == CAUSE_NONE;
+    batch_append(batch, sample);
+    if (batch->count == batch->capacity)
         flush(publisher);
 }
 

@@ -12,6 +12,9 @@ const char *const accuracy_names[ACCURACY_PROBED + 1] = {NULL,       "exact",   
                                                          "inferred", "mapping", "probed"};
 const char *const cause_names[CAUSE_COUNT] = {NULL,      "no_access",   "mapping_only", "clobbered",
                                               "segment", "undecodable", "unreported"};
+const char *const fault_names[FAULT_COUNT] = {NULL, "missing", "protection", "major"};
+const char *const snoop_names[SNOOP_COUNT] = {NULL, "none", "miss", "hit", "modified"};
+const char *const locality_names[LOCALITY_COUNT] = {NULL, "local", "remote"};
 
 void batch_init(struct batch *batch, column_set columns, size_t capacity)
 {

@@ -31,9 +31,15 @@ void losses_complete(struct losses *losses, uint64_t from_rings, uint64_t time)
     losses->from_rings = from_rings;
 }
 
+void losses_add_untimed(struct losses *losses, uint64_t faults, uint64_t time)
+{
+    losses->unpublished.time = max_u64(losses->unpublished.time, time);
+    losses->unpublished.untimed += faults;
+}
+
 void losses_publish(struct losses *losses, struct publisher *publisher)
 {
-    if (losses->unpublished.lost || losses->unpublished.throttled)
+    if (losses->unpublished.lost || losses->unpublished.throttled || losses->unpublished.untimed)
         publish_fact(publisher, FACT_LOSS, &losses->unpublished);
     losses->unpublished = (struct loss){0};
 }

@@ -16,4 +16,5 @@ struct losses {
 void losses_take(struct losses *losses, const struct perf_record *record, uint64_t time);
 // The rings have lost this many records in all: adds those that no record announced.
 void losses_complete(struct losses *losses, uint64_t from_rings, uint64_t time);
+void losses_add_untimed(struct losses *losses, uint64_t faults, uint64_t time);
 void losses_publish(struct losses *losses, struct publisher *publisher);

@@ -5,6 +5,7 @@
 #include "pagesnoop/model/range_tree.h"
 #include "pagesnoop/pages/memory.h"
 #include "pipeline/cgroup_ids.h"
+#include "pipeline/fault_pairs.h"
 #include "pipeline/losses.h"
 #include "pipeline/naming.h"
 #include "pipeline/order.h"
@@ -28,6 +29,7 @@ struct pipeline {
     struct probes *probes;
     struct way_probes ways;
     struct stacks stacks;
+    struct fault_pairs faults;
     struct cgroup_ids cgroups;
     struct code_library *code;
     struct process_view view;
@@ -149,25 +151,61 @@ static void take_first_touch(struct pipeline *pipeline, const struct perf_record
                                 min_u64(max_u64(fault->period, 1), UINT32_MAX), shift});
 }
 
+// Returns whether it belongs to the target.
+static bool find_cgroup(struct pipeline *pipeline, const struct perf_record *record,
+                        struct tracked_cgroup **cgroup)
+{
+    *cgroup = cgroup_ids_find(&pipeline->cgroups, record->sample.cgroup, (pid_t)record->tid,
+                              record->time);
+    return HOST_ASK(pipeline->options.inspector, accepts_cgroup, true,
+                    *cgroup ? (*cgroup)->path : NULL);
+}
+
+// All that any record tells.
+static void begin_sample(const struct pipeline *pipeline, const struct perf_record *record,
+                         struct sample *sample)
+{
+    *sample = pipeline->blank;
+    sample->time = since_start(pipeline, record->time) / MICROSECOND;
+    sample->cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
+    sample->mode = mode_of(record);
+    sample->ip = record->sample.ip;
+}
+
+static void take_fault_end(struct pipeline *pipeline, enum stall_edge edge,
+                           const struct perf_record *record)
+{
+    struct publisher *publisher = pipeline->options.publisher;
+    struct sample stall;
+    struct tracked_cgroup *cgroup;
+    begin_sample(pipeline, record, &stall);
+    if (!fault_pairs_end(&pipeline->faults, record, edge == EDGE_MAJOR_END, &stall) ||
+        !find_cgroup(pipeline, record, &cgroup))
+        return;
+    struct tracked_process *process = processes_enter(&pipeline->processes, record);
+    stall.time = since_start(pipeline, record->time - stall.period) / MICROSECOND;
+    stall.thread = processes_sampled(&pipeline->processes, process, record->time);
+    stall.cgroup = cgroup_ids_publish(cgroup, publisher);
+    if (publisher_wants(publisher, SAMPLE_STACK))
+        stall.stack = stacks_take(&pipeline->stacks, process, record, stall.ip);
+    placer_add(&pipeline->placer, process, &stall, 0, record->time);
+}
+
 static void take_sample(struct pipeline *pipeline, const struct stream_event *event,
                         const struct perf_record *record)
 {
     struct publisher *publisher = pipeline->options.publisher;
     struct inspector *inspector = pipeline->options.inspector;
-    struct tracked_cgroup *cgroup = cgroup_ids_find(&pipeline->cgroups, record->sample.cgroup,
-                                                    (pid_t)record->tid, record->time);
-    if (!HOST_ASK(inspector, accepts_cgroup, true, cgroup ? cgroup->path : NULL))
+    struct tracked_cgroup *cgroup;
+    if (!find_cgroup(pipeline, record, &cgroup))
         return;
     if (!pipeline->options.start_time)
         pipeline->options.start_time = record->time;
 
     struct tracked_process *process = processes_enter(&pipeline->processes, record);
-    struct sample sample = pipeline->blank;
-    sample.time = since_start(pipeline, record->time) / MICROSECOND;
+    struct sample sample;
+    begin_sample(pipeline, record, &sample);
     sample.event = event->given.description.id;
-    sample.cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
-    sample.mode = mode_of(record);
-    sample.ip = record->sample.ip;
     bool may_probe = pipeline->options.probe.size;
     struct decoding decoding = {{event->decoder, &event->given.description, record,
                                  process_view_of(&pipeline->view, process),
@@ -266,12 +304,18 @@ static void take_record(void *context, const struct queued_record *queued, const
     pipeline->periods.thread_exits += record.type == PERF_RECORD_EXIT;
     if (!HOST_ASK(inspector, accepts, true, &record))
         return;
+    if (record.type != PERF_RECORD_SAMPLE)
+        fault_pairs_note(&pipeline->faults, &record);
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
         if (event->given.shows_origins)
             take_first_touch(pipeline, &record);
         if (event->given.source)
             take_sample(pipeline, event, &record);
+        else if (event->given.edge == EDGE_START)
+            fault_pairs_start(&pipeline->faults, &record);
+        else if (event->given.edge)
+            take_fault_end(pipeline, event->given.edge, &record);
         break;
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
@@ -335,6 +379,9 @@ void pipeline_release(struct pipeline *pipeline, uint64_t time)
     if (probes_oldest(pipeline->probes) != UINT64_MAX)
         pipeline->last_change = time;
     placer_end_round(&pipeline->placer, now(pipeline));
+    losses_add_untimed(&pipeline->losses, pipeline->faults.untimed,
+                       since_start(pipeline, pipeline->last_pushed));
+    pipeline->faults.untimed = 0;
     losses_publish(&pipeline->losses, pipeline->options.publisher);
     if (time < pipeline->next_sweep || time == UINT64_MAX)
         return;
@@ -378,6 +425,11 @@ void pipeline_note_gap(struct pipeline *pipeline, bool is_watched)
     // After the last gap, each process must be listed once more, however long that has to wait.
     pipeline->processes.losses += is_watched;
     pipeline->placer.is_watched = is_watched;
+}
+
+void pipeline_note_full_ring(struct pipeline *pipeline, uint64_t time)
+{
+    pipeline->faults.doubt_until = time;
 }
 
 void pipeline_allow_probes(struct pipeline *pipeline, bool allowed)
@@ -431,6 +483,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     processes_deinit(&pipeline->processes);
     placer_deinit(&pipeline->placer);
     stacks_deinit(&pipeline->stacks);
+    fault_pairs_deinit(&pipeline->faults);
     cgroup_ids_deinit(&pipeline->cgroups);
     stream_events_deinit(&pipeline->events);
     order_deinit(&pipeline->order);

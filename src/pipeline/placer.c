@@ -211,7 +211,8 @@ static void describe_page(struct placer *placer, struct held_sample *held,
 
 static bool wants_code_page(const struct placer *placer, const struct sample *sample)
 {
-    return sample->mode != MODE_KERNEL && publisher_wants(placer->publisher, SAMPLE_CODE_MAPPING);
+    return sample->mode != MODE_KERNEL && !sample_is_stall(sample) &&
+           publisher_wants(placer->publisher, SAMPLE_CODE_MAPPING);
 }
 
 // Most libraries are too small for a huge page, which saves the look.

@@ -21,6 +21,19 @@ struct planned_event *plan_add_event(struct sampling_plan *plan, const struct ev
     return event;
 }
 
+struct planned_event *plan_add_fault_event(struct sampling_plan *plan, const char *name,
+                                           uint64_t config)
+{
+    assert(plan->event_count + plan->fault_event_count < MOST_PLANNED_EVENTS);
+    struct planned_event *event = &plan->events[plan->event_count + plan->fault_event_count++];
+    *event = (struct planned_event){.description = {.name = name, .meaning = MEANING_FAULT}};
+    perf_attr_init(&event->attr, plan->scope);
+    event->attr.type = PERF_TYPE_SOFTWARE;
+    event->attr.config = config;
+    plan_sample_addresses(event);
+    return event;
+}
+
 // The kernel lowers its limit by itself when interrupts are slow.
 static uint64_t within_rate_limit(uint64_t frequency)
 {

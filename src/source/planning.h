@@ -6,6 +6,9 @@
 // Appends an event whose attr has been through perf_attr_init, and follows options->kernel.
 struct planned_event *plan_add_event(struct sampling_plan *plan, const struct event *description,
                                      const struct sampling_options *options);
+// Appends a fault event, after all that take samples. It has addresses and no rate yet.
+struct planned_event *plan_add_fault_event(struct sampling_plan *plan, const char *name,
+                                           uint64_t config);
 // Sets the user's rate, or else `default_frequency` as far as the kernel's limit allows. With a
 // default of 0 every event is sampled.
 void plan_set_rate(struct planned_event *event, const struct sampling_options *options,

@@ -4,6 +4,7 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
 #include "source/stack_plan.h"
+#include "source/stalls.h"
 
 #include <errno.h>
 #include <string.h>
@@ -35,7 +36,7 @@ static struct error *plan_with(const struct source *source, const struct samplin
                                enum perf_scope scope, struct sampling_plan *plan)
 {
     *plan = (struct sampling_plan){.source = source, .scope = scope};
-    struct error *error = source->plan(options, scope, plan) ?: plan_stacks(plan, options);
+    struct error *error = source->plan(options, scope, plan) ?: plan_stalls(plan, options) ?: plan_stacks(plan, options);
     if (error)
         sampling_plan_deinit(plan);
     return error;
@@ -108,6 +109,8 @@ struct error *sampling_plan_init(struct sampling_plan *plan, const struct sampli
         return plan_automatically(options, scope, plan);
     TRY(plan_with(options->source, options, scope, plan));
     free(plan->reason);
-    plan->reason = xasprintf("using the %s source, as asked", options->source->name);
+    plan->reason = plan->event_count
+                       ? xasprintf("using the %s source, as asked", options->source->name)
+                       : NULL;
     return NULL;
 }

@@ -14,14 +14,10 @@ enum {
 
 static struct error *plan_origins(struct sampling_plan *plan)
 {
-    static const struct event description = {.name = "origins", .meaning = MEANING_FAULT};
-    struct planned_event *event = plan_add_event(plan, &description, &(struct sampling_options){0});
-    plan->origin_event = --plan->event_count;
+    struct planned_event *event =
+        plan_add_fault_event(plan, "origins", PERF_COUNT_SW_PAGE_FAULTS_MIN);
     event->shows_origins = true;
-    event->attr.type = PERF_TYPE_SOFTWARE;
-    event->attr.config = PERF_COUNT_SW_PAGE_FAULTS_MIN;
     plan_set_rate(event, &(struct sampling_options){0}, ORIGINS_A_SECOND);
-    plan_sample_addresses(event);
     perf_attr_sample_stack(&event->attr, SHALLOW_STACK);
 
     // A buffer that read() fills is first touched by the kernel, which not every user may sample.
@@ -47,7 +43,16 @@ struct error *plan_stacks(struct sampling_plan *plan, const struct sampling_opti
             perf_attr_sample_skid(&event->attr);
         TRY(planned_event_error(event, plan->scope, planned_event_try(event, plan->scope)));
     }
-    if (takes_all)
+    // The copy is made after the end has been stamped, so it does not lengthen the stall.
+    for (size_t i = 0; i < plan->fault_event_count && options->stacks; i++) {
+        struct planned_event *event = &plan->events[plan->event_count + i];
+        if (event->edge != EDGE_START)
+            perf_attr_sample_stack(&event->attr, SHALLOW_STACK);
+    }
+    if (options->stalls && options->stacks)
+        plan_add_caveat(plan, "-g copies the stack of every fault, so a flood of them can overflow "
+                              "the rings");
+    else if (takes_all && plan->event_count)
         plan_add_caveat(plan, "with the stack of every fault, a burst of them overflows the rings; "
                               "-F 5000 avoids that");
     return options->origins && !has_faults ? plan_origins(plan) : NULL;

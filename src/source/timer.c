@@ -31,7 +31,7 @@ static struct error *no_decoder_error(void)
 
 static struct error *check_options(const struct sampling_options *options)
 {
-    if (options->kernel)
+    if (options->kernel && !options->stalls)
         return error_hint(error_usage("the timer source cannot honour --kernel"),
                           "it decodes user code only: leave --kernel out, or pick a source that "
                           "`pagesnoop doctor` lists");
@@ -71,6 +71,8 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     TRY(native_architecture ? check_options(options) : no_decoder_error());
     plan->scope = scope;
     struct planned_event *event = plan_add_event(plan, &description, options);
+    event->description.kernel = false; // --kernel is for the stalls
+    event->attr.exclude_kernel = 1;
     event->attr.type = PERF_TYPE_SOFTWARE;
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.exclude_idle = 1;

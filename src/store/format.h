@@ -24,6 +24,7 @@ enum chunk_kind {
     CHUNK_FACTS = 1,
     CHUNK_SAMPLES,
     CHUNK_SNAPSHOTS, // facts too, apart so that most readers need not inflate them
+    CHUNK_STALLS,    // samples too, apart so that a reader that does not know them skips them
 };
 
 // Stored: only append.

@@ -54,7 +54,8 @@ void lifetimes_init(struct lifetimes *lifetimes, const struct sink *reader)
 {
     *lifetimes = (struct lifetimes){.sink = {.snapshots = reader->snapshots,
                                              .fact = note_fact,
-                                             .samples = note_samples,
+                                             .samples = reader->samples ? note_samples : NULL,
+                                             .stalls = reader->stalls ? note_samples : NULL,
                                              .advance = end_chunk}};
     for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++)
         if (fact_is_transient(column_refers_to(column)))

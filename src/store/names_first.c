@@ -51,13 +51,6 @@ static struct error *gather(struct sink *sink, enum fact_kind kind, const void *
     return NULL;
 }
 
-static struct error *skip_samples(struct sink *sink, const struct batch *batch)
-{
-    (void)sink;
-    (void)batch;
-    return NULL;
-}
-
 static struct error *pass_mapping(const struct names *names, struct mapping mapping)
 {
     const struct mapping *final = catalog_mapping(&names->catalog, mapping.id);
@@ -96,9 +89,8 @@ static struct error *read_from(int fd, off_t start, struct sink *sink)
 
 struct error *recording_read_names_first(int fd, off_t start, struct sink *sink)
 {
-    struct names names = {
-        .gatherer = {.retirements = true, .fact = gather, .samples = skip_samples},
-        .relay = relay_to(sink, pass_fact)};
+    struct names names = {.gatherer = {.retirements = true, .fact = gather},
+                          .relay = relay_to(sink, pass_fact)};
     // The second pass meets the same damage, after it has delivered what comes before.
     error_destroy(read_from(fd, start, &names.gatherer));
     catalog_deinit(&names.first_seen);

@@ -115,10 +115,11 @@ static struct error *open_columns(struct reader *reader, struct cursor in, size_
     return NULL;
 }
 
-static struct error *decode_batch(struct reader *reader, bool is_first, bool is_last)
+static struct error *decode_batch(struct reader *reader, column_set columns, bool is_first,
+                                  bool is_last)
 {
     struct batch *batch = &reader->batch;
-    for (column_set rest = batch->present; rest; rest &= rest - 1) {
+    for (column_set rest = columns; rest; rest &= rest - 1) {
         int column = __builtin_ctzll(rest);
         struct column_decoder *decoder = &reader->decoders[column];
         bool constant = decoder->coding == CODING_CONSTANT;
@@ -136,7 +137,7 @@ static struct error *decode_batch(struct reader *reader, bool is_first, bool is_
     return NULL;
 }
 
-static struct error *read_samples(struct reader *reader, struct cursor in)
+static struct error *read_samples(struct reader *reader, struct cursor in, bool are_stalls)
 {
     TRY(rules_check_open(&reader->rules));
     uint64_t limit = min_u64(LIMIT_CHUNK_SAMPLES, in.left * LIMIT_SAMPLES_PER_BYTE);
@@ -146,13 +147,16 @@ static struct error *read_samples(struct reader *reader, struct cursor in)
         return error_new("it has no count of samples");
     if (count > limit)
         return error_new("%" PRIu64 " samples are past its limit of %" PRIu64, count, limit);
-    TRY(open_columns(reader, in, count));
 
     struct sink *sink = reader->sink;
-    for (size_t done = 0; done < count; done += BATCH_SIZE) {
+    __typeof__(sink->samples) deliver = are_stalls ? sink->stalls : sink->samples;
+    column_set columns = reader->batch.present & ~(are_stalls ? SAMPLE_BIT(SAMPLE_EVENT) : 0);
+    if (deliver)
+        TRY(open_columns(reader, in, count));
+    for (size_t done = 0; deliver && done < count; done += BATCH_SIZE) {
         reader->batch.count = min_u64(BATCH_SIZE, count - done);
-        TRY(decode_batch(reader, !done, count - done <= BATCH_SIZE));
-        TRY(error_complete(sink->samples(sink, &reader->batch)));
+        TRY(decode_batch(reader, columns, !done, count - done <= BATCH_SIZE));
+        TRY(error_complete(deliver(sink, &reader->batch)));
     }
     reader->sample_chunks++;
     return error_complete(sink_advance(sink, time));
@@ -164,7 +168,8 @@ static struct error *read_payload(struct reader *reader, uint32_t tag, struct cu
     case CHUNK_FACTS:
         return read_facts(reader, payload, false);
     case CHUNK_SAMPLES:
-        return read_samples(reader, payload);
+    case CHUNK_STALLS:
+        return read_samples(reader, payload, tag >> 1 == CHUNK_STALLS);
     case CHUNK_SNAPSHOTS:
         return reader->sink->snapshots ? read_facts(reader, payload, true) : NULL;
     default:

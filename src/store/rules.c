@@ -45,6 +45,10 @@ static const struct {
     [SAMPLE_CODE_PAGE_SHIFT] = {"code_page_shift", .limit = 64},
     [SAMPLE_CODE_PAGE_KIND] = {"code_page_kind", .limit = PAGE_KIND_COUNT},
     [SAMPLE_MISSED_CACHE] = {"missed_cache", .limit = 4},
+    [SAMPLE_FAULT] = {"fault", .limit = FAULT_COUNT},
+    [SAMPLE_EARLIER_SHIFT] = {"earlier_shift", .limit = 64},
+    [SAMPLE_SNOOP] = {"snoop", .limit = SNOOP_COUNT},
+    [SAMPLE_LOCALITY] = {"locality", .limit = LOCALITY_COUNT},
 };
 
 const char *column_name(enum sample_column column)

@@ -27,7 +27,7 @@ struct writer {
     _Atomic uint64_t size;
     struct rules rules;
     uint64_t time, flushed_time;
-    struct batch samples;
+    struct batch samples, stalls;
     struct buffer facts, snapshots;
     struct buffer chunks; // not yet written
     struct buffer payload, body;
@@ -44,12 +44,8 @@ static void seal_facts(struct writer *writer, uint32_t tag, struct buffer *facts
     facts->size = 0;
 }
 
-// A chunk without samples still tells how long a recording ran before it was cut off.
-static void seal_samples(struct writer *writer)
+static void seal_samples(struct writer *writer, uint32_t tag, struct batch *samples)
 {
-    struct batch *samples = &writer->samples;
-    if (!samples->count && writer->time == writer->flushed_time)
-        return;
     struct buffer *payload = &writer->payload;
     payload->size = 0;
     varint_append(payload, writer->time);
@@ -66,9 +62,8 @@ static void seal_samples(struct writer *writer)
     // Tag 0 with an empty body is padding.
     while (payload->size * LIMIT_SAMPLES_PER_BYTE < samples->count)
         buffer_append(payload, "\0", 2);
-    chunk_append(&writer->chunks, REQUIRED_TAG(CHUNK_SAMPLES), payload);
+    chunk_append(&writer->chunks, tag, payload);
     samples->count = 0;
-    writer->flushed_time = writer->time;
 }
 
 static struct error *write_error(const struct writer *writer)
@@ -86,7 +81,12 @@ static struct error *write_error(const struct writer *writer)
 static struct error *flush(struct writer *writer)
 {
     seal_facts(writer, REQUIRED_TAG(CHUNK_FACTS), &writer->facts);
-    seal_samples(writer);
+    if (writer->stalls.count)
+        seal_samples(writer, OPTIONAL_TAG(CHUNK_STALLS), &writer->stalls);
+    // A chunk without samples still tells how long a recording ran before it was cut off.
+    if (writer->samples.count || writer->time != writer->flushed_time)
+        seal_samples(writer, REQUIRED_TAG(CHUNK_SAMPLES), &writer->samples);
+    writer->flushed_time = writer->time;
     seal_facts(writer, OPTIONAL_TAG(CHUNK_SNAPSHOTS), &writer->snapshots);
     if (!writer->failure && !file_write_all(writer->fd, writer->chunks.bytes, writer->chunks.size))
         writer->failure = errno ? errno : EIO;
@@ -116,16 +116,34 @@ static struct error *write_fact(struct sink *sink, enum fact_kind kind, const vo
 }
 
 // Copies some samples behind those that wait, where they do not count yet.
-static struct error *stage_samples(struct writer *writer, const struct batch *batch, size_t first,
-                                   size_t count)
+static struct error *stage_samples(struct writer *writer, struct batch *waiting,
+                                   const struct batch *batch, size_t first, size_t count)
 {
     TRY(rules_check_open(&writer->rules));
     for (int column = 0; column < SAMPLE_COLUMN_COUNT; column++) {
-        uint64_t *values = writer->samples.columns[column] + writer->samples.count;
+        uint64_t *values = waiting->columns[column] + waiting->count;
         memcpy(values, batch->columns[column] + first, count * sizeof(*values));
         if (column == SAMPLE_CAUSE)
             causes_rename(values, count, CAUSE_UNREPORTED, CAUSE_UNDECODABLE);
-        TRY(rules_check_column(&writer->rules, column, values, count));
+        if (column != SAMPLE_EVENT || waiting != &writer->stalls)
+            TRY(rules_check_column(&writer->rules, column, values, count));
+    }
+    return NULL;
+}
+
+static struct error *write_batch(struct writer *writer, struct batch *samples,
+                                 const struct batch *batch)
+{
+    if (!samples->capacity)
+        batch_init(samples, SAMPLE_ALL_COLUMNS, CHUNK_SAMPLE_COUNT);
+    for (size_t done = 0; done < batch->count;) {
+        size_t count = min_u64(batch->count - done, samples->capacity - samples->count);
+        TRY(error_context(stage_samples(writer, samples, batch, done, count),
+                          "cannot record a sample"));
+        samples->count += count;
+        done += count;
+        if (samples->count == samples->capacity)
+            TRY(flush(writer));
     }
     return NULL;
 }
@@ -133,16 +151,13 @@ static struct error *stage_samples(struct writer *writer, const struct batch *ba
 static struct error *write_samples(struct sink *sink, const struct batch *batch)
 {
     struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
-    struct batch *samples = &writer->samples;
-    for (size_t done = 0; done < batch->count;) {
-        size_t count = min_u64(batch->count - done, samples->capacity - samples->count);
-        TRY(error_context(stage_samples(writer, batch, done, count), "cannot record a sample"));
-        samples->count += count;
-        done += count;
-        if (samples->count == samples->capacity)
-            TRY(flush(writer));
-    }
-    return NULL;
+    return write_batch(writer, &writer->samples, batch);
+}
+
+static struct error *write_stalls(struct sink *sink, const struct batch *batch)
+{
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
+    return write_batch(writer, &writer->stalls, batch);
 }
 
 static struct error *advance(struct sink *sink, uint64_t time)
@@ -161,10 +176,10 @@ struct writer *writer_create(int fd, const char *name)
                                  .snapshots = true,
                                  .fact = write_fact,
                                  .samples = write_samples,
+                                 .stalls = write_stalls,
                                  .advance = advance};
     writer->fd = fd;
     writer->name = xstrdup(name);
-    batch_init(&writer->samples, SAMPLE_ALL_COLUMNS, CHUNK_SAMPLE_COUNT);
     preamble_append(&writer->chunks, RECORDING_VERSION);
     return writer;
 }
@@ -177,6 +192,7 @@ void writer_destroy(struct writer *writer)
     if (writer->rules.started && !writer->rules.ended)
         error_destroy(flush(writer));
     batch_deinit(&writer->samples);
+    batch_deinit(&writer->stalls);
     buffer_deinit(&writer->facts);
     buffer_deinit(&writer->snapshots);
     buffer_deinit(&writer->chunks);

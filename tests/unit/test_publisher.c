@@ -34,7 +34,7 @@ static void an_id_outlasts_the_samples_that_are_held_back(void **state)
     while (publisher.held_back) {
         publish_advance(&publisher, 0);
         assert_int_equal(witness.retired, 0);
-        publish_sample(&publisher, &(struct sample){.cgroup = 7});
+        publish_sample(&publisher, &(struct sample){.event = 1, .cgroup = 7});
         publisher.held_back--;
     }
     publish_advance(&publisher, 0);

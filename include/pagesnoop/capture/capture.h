@@ -38,6 +38,7 @@ struct capture_options {
 struct capture_progress {
     uint64_t elapsed, samples, addressed, lost, throttled;
     uint64_t dropped; // the part of `lost` that never left the sampling hardware
+    uint64_t stalls;
 };
 
 struct capture_result {

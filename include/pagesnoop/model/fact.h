@@ -45,12 +45,15 @@ struct header {
     const char *source;  // timer, faults, ibs, pebs, or perf for other perf.data events
     const char *target;  // for people: "redis-server (pid 4121)"
     const char *hostname, *kernel_release;
-    const char *producer;     // "pagesnoop 0.1.0", or perf and its version
-    uint64_t lacks_page_scan; // boolean: page sizes were looked up without PAGEMAP_SCAN
-    const char *calibration;  // for people: where this machine's timer samples were found to land
-    uint64_t has_origins;     // boolean: first touches were sampled
-    bool is_of_code; // the addresses are the instructions', as model/code_view.h makes them; not
-                     // stored
+    const char *producer;       // "pagesnoop 0.1.0", or perf and its version
+    uint64_t lacks_page_scan;   // boolean: page sizes were looked up without PAGEMAP_SCAN
+    const char *calibration;    // for people: where this machine's timer samples were found to land
+    uint64_t has_origins;       // boolean: first touches were sampled
+    uint64_t has_stalls;        // boolean: page faults were timed
+    uint64_t has_kernel_stalls; // boolean: also those within system calls
+    // Not stored:
+    bool is_of_code;   // the addresses are the instructions', as model/code_view.h makes them
+    bool is_of_stalls; // the samples are the stalls, as model/stall_view.h makes them
 };
 
 // What one sample stands for.
@@ -223,6 +226,7 @@ struct loss {
     uint64_t lost;      // records
     uint64_t throttled; // episodes
     uint64_t dropped;   // the part of `lost` that never left the sampling hardware
+    uint64_t untimed;   // faults of which only the start or only the end was seen
 };
 
 // A stream begins with sampling on. From `time`, it is on for `length` and then off until the next

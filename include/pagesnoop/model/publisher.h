@@ -14,9 +14,10 @@ struct publisher {
     struct sink *sink;
     struct error *error;
     bool closed; // by an error or by its owner: nothing more is sent
-    struct batch batch;
+    struct batch batch, stall_batch;
     uint64_t last_id[FACT_KIND_COUNT];
-    uint64_t samples, addressed;
+    uint64_t samples, stalls; // the first includes the second
+    uint64_t addressed;       // stalls aside
     uint64_t held_back; // samples that have their ids and are yet to come; their holder counts them
     VECTOR(struct due_retirement) retiring;
     VECTOR(char *) warnings;

@@ -84,6 +84,33 @@ enum cpu_mode {
     MODE_COUNT
 };
 
+// What a stalled thread waited for.
+enum fault {
+    FAULT_UNKNOWN,
+    FAULT_MISSING,    // no page was there
+    FAULT_PROTECTION, // one was: copy-on-write, or a NUMA hint
+    FAULT_MAJOR,      // it needed I/O, or had to wait and start again
+    FAULT_COUNT
+};
+
+// Whether another core's cache held the line.
+enum snoop {
+    SNOOP_UNKNOWN,
+    SNOOP_NONE, // none was asked
+    SNOOP_MISS,
+    SNOOP_HIT,
+    SNOOP_MODIFIED,
+    SNOOP_COUNT
+};
+
+// The page's node against the CPU's.
+enum locality {
+    LOCALITY_UNKNOWN,
+    LOCALITY_LOCAL,
+    LOCALITY_REMOTE,
+    LOCALITY_COUNT
+};
+
 // The names that users see, by value; NULL for 0.
 extern const char *const page_kind_names[PAGE_KIND_COUNT];
 extern const char *const op_names[OP_COUNT];
@@ -91,6 +118,9 @@ extern const char *const level_names[LEVEL_L3_MISS + 1];
 extern const char *const tlb_names[TLB_COUNT];
 extern const char *const accuracy_names[ACCURACY_PROBED + 1];
 extern const char *const cause_names[CAUSE_COUNT];
+extern const char *const fault_names[FAULT_COUNT];
+extern const char *const snoop_names[SNOOP_COUNT];
+extern const char *const locality_names[LOCALITY_COUNT];
 
 // In the order of the fields of struct sample.
 enum sample_column {
@@ -125,6 +155,10 @@ enum sample_column {
     SAMPLE_CODE_PAGE_SHIFT,
     SAMPLE_CODE_PAGE_KIND,
     SAMPLE_MISSED_CACHE,
+    SAMPLE_FAULT,
+    SAMPLE_EARLIER_SHIFT,
+    SAMPLE_SNOOP,
+    SAMPLE_LOCALITY,
     SAMPLE_COLUMN_COUNT,
 };
 
@@ -136,7 +170,7 @@ struct sample {
     union {
         struct {
             uint64_t time;        // microseconds from the start; 0 is the start itself
-            uint64_t event;       // id; never 0
+            uint64_t event;       // id; 0 only for a stall
             uint64_t period;      // the sample's weight, in its event's unit
             uint64_t thread;      // id
             uint64_t cgroup;      // id
@@ -164,14 +198,25 @@ struct sample {
             uint64_t origin_below, origin_above;
             // The same as mapping, page_shift and page_kind, for the instruction's address.
             uint64_t code_mapping, code_page_shift, code_page_kind;
-            uint64_t missed_cache; // without a level: the last one known to be missed, 1 to 3
+            uint64_t missed_cache;  // without a level: the last one known to be missed, 1 to 3
+            uint64_t fault;         // enum fault, for a stall
+            uint64_t earlier_shift; // and the page_shift before it
+            uint64_t snoop;         // enum snoop
+            uint64_t locality;      // enum locality
         };
         uint64_t values[SAMPLE_COLUMN_COUNT];
     };
 };
 
-_Static_assert(offsetof(struct sample, missed_cache) == SAMPLE_MISSED_CACHE * sizeof(uint64_t),
+_Static_assert(offsetof(struct sample, locality) == SAMPLE_LOCALITY * sizeof(uint64_t),
                "fields and columns must agree");
+
+// A stall is one timed page fault. It has a sample's columns, with its length in nanoseconds as the
+// period, but belongs to no event and travels apart, so that it counts in no event's shares.
+static inline bool sample_is_stall(const struct sample *sample)
+{
+    return !sample->event;
+}
 
 static inline void sample_set_level(struct sample *sample, enum level level)
 {

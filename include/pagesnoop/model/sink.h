@@ -20,8 +20,9 @@ struct sink {
     bool is_live_view;
 
     struct error *(*fact)(struct sink *sink, enum fact_kind kind, const void *fact);
-    // Every id in the batch is defined and every enumerator in range.
+    // Both are optional. Every id in the batch is defined and every enumerator in range.
     struct error *(*samples)(struct sink *sink, const struct batch *batch);
+    struct error *(*stalls)(struct sink *sink, const struct batch *batch);
     // Optional. The samples before `time` (nanoseconds) have been delivered. Live capture calls it
     // about ten times a second, also while nothing is sampled.
     struct error *(*advance)(struct sink *sink, uint64_t time);

@@ -60,6 +60,8 @@ void pipeline_remove_id(struct pipeline *pipeline, uint64_t id);
 // The side band was off before the records that come next, and is again after them unless
 // `is_watched`.
 void pipeline_note_gap(struct pipeline *pipeline, bool is_watched);
+// Until this record time a ring may have been full, whether or not a record says so yet.
+void pipeline_note_full_ring(struct pipeline *pipeline, uint64_t time);
 // While they are not allowed none is set, and the next release ends those that are.
 void pipeline_allow_probes(struct pipeline *pipeline, bool allowed);
 // Every released sample before this record time has been published.

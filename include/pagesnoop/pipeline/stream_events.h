@@ -10,6 +10,7 @@ struct pipeline_event {
     const struct source *source; // NULL for an event that takes no samples
     struct event description;    // the pipeline publishes it; strings must outlive the pipeline
     bool shows_origins;          // its records are faults, with their stacks
+    enum stall_edge edge;
 };
 
 struct stream_event {

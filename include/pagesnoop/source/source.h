@@ -25,11 +25,19 @@ struct sampling_options {
     uint64_t min_latency;
     bool tlb_misses;
     bool no_probes;
-    bool stacks, origins;
+    bool stacks, origins, stalls;
 };
 
 enum {
-    MOST_PLANNED_EVENTS = 8
+    MOST_PLANNED_EVENTS = 12
+};
+
+// What an event's records tell of a stall.
+enum stall_edge {
+    EDGE_NONE,
+    EDGE_START,
+    EDGE_MINOR_END,
+    EDGE_MAJOR_END
 };
 
 struct planned_event {
@@ -41,6 +49,7 @@ struct planned_event {
     struct perf_event_attr leader;
     struct cpu_list cpus; // empty for all
     bool shows_origins;   // its records are faults, with their stacks
+    enum stall_edge edge;
 };
 
 struct sampling_plan {
@@ -49,8 +58,9 @@ struct sampling_plan {
     enum perf_scope scope;
     struct planned_event events[MOST_PLANNED_EVENTS];
     size_t event_count;
-    // The index of a further event that serves origins alone, or 0. Its records are no samples.
-    size_t origin_event;
+    // How many fault events follow those, for origins and stalls. Their records are no samples, and
+    // they stay open between bursts.
+    size_t fault_event_count;
     // For breakpoints on instructions whose samples lack an address; its size is 0 for none.
     struct perf_event_attr probe;
     bool may_burst;          // its one event is a timer, at a rate that the user did not choose
@@ -122,6 +132,9 @@ struct source {
 };
 
 extern const struct source source_ibs, source_pebs, source_timer, source_faults;
+
+// Takes no samples, for a capture of stalls alone.
+extern const struct source source_stalls;
 
 // In the order that auto tries them, ended by NULL.
 extern const struct source *const sources[];

@@ -43,9 +43,12 @@ void bursts_init(struct bursts *bursts, uint64_t start_time)
             .usual_period = SECOND / plan->events[0].description.frequency,
             .shortest_period = access.max_sample_rate ? 2 * SECOND / access.max_sample_rate : 0,
             // Its side band stays, and could not tell who inherits a second set.
-            .never_resumes = plan->origin_event});
+            .never_resumes = plan->fault_event_count});
     bursts->meter = (struct load_meter){.attr = &plan->events[0].attr,
                                         .is_by_thread = plan->scope == SCOPE_TASK};
+    VECTOR_FOR_EACH(event, &bursts->events->all)
+        if (event->role == EVENT_FAULT_RECORDS)
+            map_slot(&bursts->meter.fault_ids, event->id, 0);
     bursts->choice = (struct thread_choice){
         .most = max_u64(MOST_EVENTS / (cpus + 1), FEWEST_THREADS), .draws = ~seed};
     bursts->measured_to = start_time;
@@ -106,7 +109,7 @@ static struct error *open_events(struct bursts *bursts, struct events *events,
     span->filter = xcalloc(1, sizeof(*span->filter));
     struct error *error =
         attachment_reopen(bursts->attachment, bursts->target, events, span->filter, choice);
-    if (bursts->events->plan->origin_event) {
+    if (bursts->events->plan->fault_event_count) {
         target_filter_deinit(span->filter);
         free(TAKE(span->filter));
     }
@@ -142,9 +145,9 @@ static struct sampling_plan plan_of_burst(const struct sampling_plan *usual, uin
     struct perf_event_attr *attr = &plan.events[0].attr;
     attr->freq = 0;
     attr->sample_period = period;
-    if (!usual->origin_event)
+    if (!usual->fault_event_count)
         perf_attr_add_sideband(attr);
-    plan.origin_event = 0;
+    plan.fault_event_count = 0;
     return plan;
 }
 

@@ -71,8 +71,12 @@ static void take_exit(struct measurement *measurement, const struct perf_record 
 // Returns whether the pipeline has a use for the record.
 static bool take_record(struct measurement *measurement, const uint8_t *bytes, size_t size)
 {
+    const struct load_meter *meter = measurement->meter;
     struct perf_record record;
-    if (!perf_record_parse(measurement->meter->attr, bytes, size, &record))
+    if (meter->fault_ids.count &&
+        map_find(&meter->fault_ids, perf_record_id(meter->attr, bytes, size), 0))
+        return true;
+    if (!perf_record_parse(meter->attr, bytes, size, &record))
         return true;
     switch (record.type) {
     case PERF_RECORD_SWITCH:
@@ -135,6 +139,7 @@ struct load load_measure(struct load_meter *meter, const struct load_window *win
 
 void load_meter_deinit(struct load_meter *meter)
 {
+    map_deinit(&meter->fault_ids);
     VECTOR_FREE(&meter->runs);
     VECTOR_FREE(&meter->children);
 }

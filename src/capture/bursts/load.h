@@ -37,6 +37,7 @@ struct load_meter {
     // Set these first.
     const struct perf_event_attr *attr; // the timer's, which asks for context switches
     bool is_by_thread;
+    struct map fault_ids; // as keys: the events whose records are not the timer's
 
     // Of the latest measurement.
     VECTOR(struct timer_run) runs;

@@ -21,8 +21,9 @@ BEGIN {
     may_use["diff"] = "base model query tally"
     may_use["advice"] = "base model runtime query"
     may_use["trial"] = "base model perf host runtime pages query advice"
-    may_use["output"] = "base model runtime query tally diff advice trial"
-    may_use["actions"] = may_use["capture"] " capture query tally advice trial"
+    may_use["watch"] = "base model query advice"
+    may_use["output"] = "base model runtime query tally diff advice trial watch"
+    may_use["actions"] = may_use["capture"] " capture query tally advice trial watch"
     may_use["cli"] = may_use["actions"] " actions perf_data store diff output"
 }
 

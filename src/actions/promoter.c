@@ -234,6 +234,13 @@ struct error *check_collapse_rights(struct target *target, bool dry_run,
     return NULL;
 }
 
+struct error *no_heat_error(void)
+{
+    return error_hint(
+        error_new("only page faults can be sampled here, and they say nothing of heat"),
+        "pagesnoop advise and pagesnoop maps still give reasons; nothing was changed");
+}
+
 static bool changed_anything(const struct promotion *promotion)
 {
     return promotion_bytes(promotion, OUTCOME_PROMOTED) ||
@@ -301,9 +308,7 @@ struct error *promote(const struct session_options *sampling, struct change_limi
     struct advice_options plan = {.budget = limits.budget, .to_collapse = true};
     advisor_conclude(&run->before, &plan);
     if (run->before.advice.verdict == VERDICT_FIRST_TOUCHES)
-        return error_hint(
-            error_new("only page faults can be sampled here, and they say nothing of heat"),
-            "pagesnoop advise and pagesnoop maps still give reasons; nothing was changed");
+        return no_heat_error();
 
     changer_allow(&changer, limits.max_extra, run->before.advice.resident);
     AUTO(promoter_deinit) struct promoter promoter = {promotion, .changer = &changer};

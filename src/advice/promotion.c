@@ -67,6 +67,27 @@ char *max_extra_advice(uint64_t extra)
     return xasprintf("--max-extra %" PRIu64 "M would take it all", align_up(extra, MIB) / MIB);
 }
 
+char *collapse_obstacle(const struct advised_range *range)
+{
+    const struct subject *subject = &range->sampled->subject;
+    enum reason found = REASON_UNKNOWN;
+    for (enum reason reason = REASON_COUNT; reason-- > 0;)
+        if (range->reasons & 1U << reason &&
+            (found == REASON_UNKNOWN || !subject_can_collapse(subject, 1U << reason)))
+            found = reason;
+    return reason_explain(subject, found);
+}
+
+char *collapse_cure(const struct advised_range *range)
+{
+    const struct subject *subject = &range->sampled->subject;
+    const char *knob = subject_awaits_alignment(subject) ? subject_policy(subject).knob : NULL;
+    // "advise" aligns the memory, and by itself gives huge pages only to programs that ask.
+    return knob ? xasprintf("Restart the program after: echo advise > /sys/kernel/mm/%s", knob)
+                : xasprintf("For its fix: pagesnoop advise%s -p %" PRIu64,
+                            subject->snapshots->is_of_code ? " --code" : "", subject->pid);
+}
+
 void promotion_tabulate(const struct promotion *promotion, struct table *table)
 {
     static const struct column columns[] = {{.name = "result", .type = CELL_TEXT},

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #define USUAL_RING (512 * KIB) // what every user may lock for each CPU
@@ -189,7 +190,8 @@ struct error *capture_begin(struct capture *capture, int *command_errno)
         capture->bursts = (struct bursts){.target = &options->target,
                                           .attachment = &capture->attachment,
                                           .events = &capture->events,
-                                          .events_lock = &drain->events_lock};
+                                          .events_lock = &drain->events_lock,
+                                          .pace = capture->bursts.pace};
         bursts_init(&capture->bursts, drain->start_time);
     }
     events_take_ids(&capture->events, &capture->worker.new_ids);
@@ -222,6 +224,12 @@ struct capture_progress capture_progress(struct capture *capture)
     return (struct capture_progress){worker->elapsed, worker->samples,   worker->addressed,
                                      worker->lost,    worker->throttled, worker->dropped,
                                      worker->stalls};
+}
+
+void capture_set_pace(struct capture *capture, enum pace pace)
+{
+    if (atomic_exchange(&capture->bursts.pace, pace) != pace)
+        drain_wake(&capture->drain);
 }
 
 void capture_stop(struct capture *capture)

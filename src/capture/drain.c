@@ -23,7 +23,7 @@
 #define SMALLEST_QUEUE (16 * MIB)
 
 enum {
-    WATCH_STOP,
+    WATCH_WAKE,
     WATCH_LIFELINE,
     WATCH_COMMAND
 };
@@ -147,7 +147,7 @@ static void enqueue_burst(struct drain *drain)
     begin_span(drain, span);
     buffer_append(&drain->queue.records, records.bytes, records.size);
     if (is_paused(drain))
-        drain->queue.complete_to = span->end;
+        drain->queue.complete_to = drain->last_burst = span->end;
     if (drain->bursts->target_is_gone && !drain->abandoned_at)
         drain->abandoned_at = clock_now();
     release(drain, true);
@@ -163,14 +163,17 @@ static struct timespec next_pause(const struct drain *drain, uint64_t now)
         pause = EARLY_PACE;
     if (is_paused(drain)) {
         uint64_t due = drain->bursts->next.time;
-        pause = min_u64(due - min_u64(now, due),
-                        drain->events->plan->fault_event_count ? pause : STILL_PACE);
+        // A watcher needs one round after a burst, for its probes, and then none until the next.
+        bool may_sleep = drain->bursts->schedule.pace && now >= drain->last_burst + STILL_PACE;
+        if (!drain->events->plan->fault_event_count)
+            pause = may_sleep ? UINT64_MAX : STILL_PACE;
+        pause = min_u64(pause, due - min_u64(now, due));
     }
     if (drain->abandoned_at && now < drain->abandoned_at + PACE) // the command's status is due
         pause = MILLISECOND / 4;
     if (drain->deadline)
         pause = min_u64(pause, drain->deadline - min_u64(now, drain->deadline));
-    return (struct timespec){.tv_nsec = (long)pause};
+    return (struct timespec){(time_t)(pause / SECOND), (long)(pause % SECOND)};
 }
 
 static bool has_ended(struct drain *drain, uint64_t now)
@@ -184,7 +187,7 @@ typedef VECTOR(struct pollfd) poll_set;
 static void watch_events(struct drain *drain, int command_fd, poll_set *watched)
 {
     watched->count = 0;
-    VECTOR_PUSH(watched, (struct pollfd){.fd = drain->stop_fd, .events = POLLIN});
+    VECTOR_PUSH(watched, (struct pollfd){.fd = drain->wake_fd, .events = POLLIN});
     // Polling it clears the wake-up of the ring that it shares, so it must report that too.
     VECTOR_PUSH(watched, (struct pollfd){.fd = living_lifeline(drain), .events = POLLIN});
     VECTOR_PUSH(watched, (struct pollfd){.fd = command_fd, .events = POLLIN});
@@ -200,6 +203,8 @@ static void *run(void *argument)
         drain->launch->pid ? (int)syscall(SYS_pidfd_open, drain->launch->pid, 0) : -1;
     poll_set watched = {0};
     for (uint64_t now = clock_now(); !has_ended(drain, now); now = clock_now()) {
+        if (drain->bursts)
+            bursts_follow_pace(drain->bursts, now);
         if (is_paused(drain) && now >= drain->bursts->next.time)
             enqueue_burst(drain);
         else
@@ -209,7 +214,8 @@ static void *run(void *argument)
         struct timespec pause = next_pause(drain, clock_now());
         if (ppoll(watched.items, watched.count, &pause, NULL) <= 0)
             continue;
-        if (watched.items[WATCH_STOP].revents)
+        if (watched.items[WATCH_WAKE].revents && !eventfd_read(drain->wake_fd, &(eventfd_t){0}) &&
+            drain->stopping)
             break;
         if (watched.items[WATCH_LIFELINE].revents & ~POLLIN)
             watched.items[WATCH_LIFELINE].fd = living_lifeline(drain);
@@ -229,8 +235,8 @@ static void *run(void *argument)
 
 struct error *drain_start(struct drain *drain)
 {
-    drain->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (drain->stop_fd < 0)
+    drain->wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (drain->wake_fd < 0)
         return error_errno(errno, "cannot start the poll loop");
     pthread_mutex_init(&drain->events_lock, NULL);
     pthread_mutex_init(&drain->lock, NULL);
@@ -238,14 +244,20 @@ struct error *drain_start(struct drain *drain)
     struct error *error = thread_start(&drain->thread, run, drain);
     drain->running = !error;
     if (error)
-        close_fd(&drain->stop_fd);
+        close_fd(&drain->wake_fd);
     return error;
+}
+
+void drain_wake(struct drain *drain)
+{
+    if (drain->running)
+        eventfd_write(drain->wake_fd, 1);
 }
 
 void drain_stop(struct drain *drain)
 {
-    if (drain->running)
-        eventfd_write(drain->stop_fd, 1);
+    drain->stopping = true;
+    drain_wake(drain);
 }
 
 bool drain_take(struct drain *drain, struct round *round)
@@ -279,7 +291,7 @@ void drain_deinit(struct drain *drain)
     drain_stop(drain);
     pthread_join(drain->thread, NULL);
     drain->running = false;
-    close_fd(&drain->stop_fd);
+    close_fd(&drain->wake_fd);
     round_deinit(&drain->queue);
     pthread_cond_destroy(&drain->filled);
     pthread_mutex_destroy(&drain->lock);

@@ -31,7 +31,9 @@ struct drain {
     pthread_mutex_t events_lock;  // the worker reads them, and adds those of a CPU
     _Atomic uint64_t last_change; // the worker keeps this at the time of the last side-band record
 
-    int stop_fd;
+    int wake_fd;
+    _Atomic bool stopping;
+    uint64_t last_burst; // its end
     pthread_t thread;
     bool running;
     uint64_t last_busy;  // when the rings last filled fast
@@ -50,6 +52,8 @@ struct drain {
 MUST_CHECK struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 MUST_CHECK struct error *drain_start(struct drain *drain);
+// Has the loop look at the bursts' pace. Safe from any thread.
+void drain_wake(struct drain *drain);
 // Asks the loop to end. Safe from any thread.
 void drain_stop(struct drain *drain);
 // Waits for records, or for a tenth of a second to pass, and swaps them into the emptied `round`.

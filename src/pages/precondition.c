@@ -35,17 +35,18 @@ bool examiner_init(struct examiner *examiner, pid_t pid)
     return examiner->pagemap >= 0;
 }
 
-static void forget_mappings(struct examiner *examiner)
+void examiner_rest(struct examiner *examiner)
 {
     VECTOR_FOR_EACH(mapping, &examiner->mappings)
         free((char *)mapping->vma.name);
     VECTOR_FREE(&examiner->mappings);
     shared_object_close(&examiner->object);
+    examiner->expires = 0;
 }
 
 void examiner_deinit(struct examiner *examiner)
 {
-    forget_mappings(examiner);
+    examiner_rest(examiner);
     filesystems_destroy(examiner->filesystems);
     folio_reader_deinit(&examiner->folios);
     close_fd(&examiner->pagemap);
@@ -68,7 +69,7 @@ static void keep_mapping(struct smaps_entry *entry, void *context)
 void examiner_refresh(struct examiner *examiner)
 {
     uint64_t start = clock_now();
-    forget_mappings(examiner);
+    examiner_rest(examiner);
     AUTO_FREE char *path = xasprintf("/proc/%d/smaps", examiner->pid);
     AUTO_FCLOSE FILE *file = fopen(path, "re");
     if (file)
@@ -76,7 +77,7 @@ void examiner_refresh(struct examiner *examiner)
     examiner->expires = clock_now() + max_u64(10 * (clock_now() - start), SHORTEST_VALIDITY);
 }
 
-static const struct examined_mapping *mapping_at(struct examiner *examiner, uint64_t address)
+const struct examined_mapping *examiner_mapping(struct examiner *examiner, uint64_t address)
 {
     if (clock_now() >= examiner->expires)
         examiner_refresh(examiner);
@@ -260,7 +261,7 @@ struct block_contents block_examine(struct examiner *examiner, uint64_t start, u
 {
     struct block_contents contents = {.node = -1};
     struct own_pages own = {0};
-    const struct examined_mapping *mapping = mapping_at(examiner, start);
+    const struct examined_mapping *mapping = examiner_mapping(examiner, start);
     if (!mapping || !read_page_table(examiner, start, end, &contents, &own))
         return contents;
     contents.is_locked = mapping->is_locked;
@@ -278,6 +279,16 @@ struct block_contents block_examine(struct examiner *examiner, uint64_t start, u
     VECTOR_FREE(&own.addresses);
     VECTOR_FREE(&own.frames);
     return contents;
+}
+
+uint64_t block_shared_bytes(const struct examiner *examiner, uint64_t address)
+{
+    struct block_contents contents = {0};
+    struct own_pages own = {0};
+    read_page_table(examiner, address, address + machine_pmd_size(), &contents, &own);
+    VECTOR_FREE(&own.addresses);
+    VECTOR_FREE(&own.frames);
+    return contents.shared;
 }
 
 bool is_negligible(uint64_t bytes)

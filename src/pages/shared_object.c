@@ -5,6 +5,7 @@
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/target_files.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -20,8 +21,8 @@ void shared_object_open(struct shared_object *object, pid_t tid, const struct vm
     if (fd < 0 || fstat(fd, &status))
         return;
     object->bytes = optional_of((uint64_t)status.st_blocks * S_BLKSIZE);
-    // To anybody else, mincore says that every page is there.
-    if (geteuid() && geteuid() != status.st_uid)
+    // To anybody who may not write it, mincore says that every page is there.
+    if (geteuid() != status.st_uid && faccessat(fd, "", W_OK, AT_EMPTY_PATH | AT_EACCESS))
         return;
     char *view = mmap(NULL, vma->end - vma->start, PROT_NONE, MAP_SHARED, fd, (off_t)vma->offset);
     object->view = view == MAP_FAILED ? NULL : view;

@@ -17,6 +17,8 @@ MUST_CHECK struct error *changer_init_for(struct changer *changer, const struct 
 // into their processes'.
 MUST_CHECK struct error *check_collapse_rights(struct target *target, bool dry_run,
                                                const struct listener *listener);
+// For a machine that can sample only page faults.
+MUST_CHECK struct error *no_heat_error(void);
 // Adds the attempts of a dry run that admits only blocks which could be split again.
 void promotion_plan_trial(struct promotion *promotion, struct changer *changer);
 

@@ -34,6 +34,11 @@ char *share_of_time(const struct advice *advice, double weight);
 // "--max-extra 96M would take it all". Free it.
 char *max_extra_advice(uint64_t extra);
 uint64_t promotion_bytes(const struct promotion *promotion, enum outcome outcome);
+// Why a range cannot be collapsed, without a full stop. Free it.
+char *collapse_obstacle(const struct advised_range *range);
+// A sentence that ends in a command: what would let it be collapsed, or where to find its fix.
+// Free it.
+char *collapse_cure(const struct advised_range *range);
 
 // For CSV and JSON: the columns, a row for each attempt, and the summary.
 void promotion_tabulate(const struct promotion *promotion, struct table *table);

@@ -31,6 +31,11 @@ bool examiner_init(struct examiner *examiner, pid_t pid);
 void examiner_deinit(struct examiner *examiner);
 // Reads the mappings now. Otherwise that is done as often as a tenth of the time allows.
 void examiner_refresh(struct examiner *examiner);
+// Forgets them, and lets go of any shared object.
+void examiner_rest(struct examiner *examiner);
+
+// NULL where nothing is mapped. Valid until the next look.
+const struct examined_mapping *examiner_mapping(struct examiner *examiner, uint64_t address);
 
 // How much a look must find out. Each takes in those before it.
 enum inquiry {
@@ -64,6 +69,9 @@ struct block_contents {
 // Looks at an aligned block, or at a part of one.
 struct block_contents block_examine(struct examiner *examiner, uint64_t start, uint64_t end,
                                     enum inquiry inquiry);
+
+// Its `shared` alone, which takes no reading of the mappings.
+uint64_t block_shared_bytes(const struct examiner *examiner, uint64_t address);
 
 struct block_terms {
     uint64_t extra;        // the bytes by which a collapse would make memory grow

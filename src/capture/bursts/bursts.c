@@ -87,6 +87,15 @@ bool bursts_measure(struct bursts *bursts, struct buffer *records, size_t offset
            (schedule_must_pause(&bursts->schedule, &load, now) || bursts->has_failed);
 }
 
+void bursts_follow_pace(struct bursts *bursts, uint64_t now)
+{
+    enum pace pace = bursts->pace;
+    if (pace == bursts->schedule.pace)
+        return;
+    schedule_set_pace(&bursts->schedule, pace, now);
+    bursts->next = schedule_next_burst(&bursts->schedule, now);
+}
+
 struct span *bursts_pause(struct bursts *bursts)
 {
     learn_of_threads(bursts);

@@ -30,6 +30,7 @@ struct bursts {
     struct events *events; // those of continuous sampling
     pthread_mutex_t *events_lock;
 
+    _Atomic enum pace pace;       // any thread may change it from one that is not PACE_BY_COST
     _Atomic uint64_t probed_time; // the worker adds how long its breakpoints were set
 
     struct schedule schedule;
@@ -46,6 +47,8 @@ void bursts_deinit(struct bursts *bursts);
 // Takes the records of continuous sampling, from `offset` on and up to `now`, and removes those
 // that only serve to measure its cost. Returns whether it must pause.
 bool bursts_measure(struct bursts *bursts, struct buffer *records, size_t offset, uint64_t now);
+// Takes up a change of `pace`.
+void bursts_follow_pace(struct bursts *bursts, uint64_t now);
 struct span *bursts_pause(struct bursts *bursts);
 // Call it at `next.time`. It takes one burst into the empty `records`, or resumes.
 struct span *bursts_run(struct bursts *bursts, struct buffer *records);

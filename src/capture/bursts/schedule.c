@@ -31,6 +31,16 @@ enum {
     MOST_CALM_BURSTS = 512
 };
 
+static const struct {
+    uint64_t slot;
+    unsigned share;   // as above
+    unsigned samples; // the most that a burst should take
+} paces[] = {
+    [PACE_BY_COST] = {.share = BURST_SHARE},
+    [PACE_EAGER] = {64 * MILLISECOND, 33, 160},
+    [PACE_RESTING] = {LONGEST_SLOT, 1000, 32},
+};
+
 static double draw(struct schedule *schedule)
 {
     return (double)(hash_u64(schedule->options.seed + ++schedule->draws) >> 11) * 0x1p-53;
@@ -78,7 +88,7 @@ bool schedule_must_pause(struct schedule *schedule, const struct load *load, uin
                         missed_in_brief_threads(schedule, load) * UNSAMPLED_SHARE, SAVINGS / 4);
     bool misses_threads =
         !rate_limiter_allows(&schedule->brief_threads, SAVINGS + schedule->sampled_time);
-    if (rate_limiter_allows(&schedule->switching, now) && !misses_threads)
+    if (rate_limiter_allows(&schedule->switching, now) && !misses_threads && !schedule->pace)
         return false;
 
     // A calm that did not last was misjudged. Rare brief threads take long to show that.
@@ -97,7 +107,10 @@ bool schedule_must_pause(struct schedule *schedule, const struct load *load, uin
 static double length_within_share(const struct schedule *schedule, uint64_t slot)
 {
     double loss = fmin(schedule->loss + (double)SAMPLE_COST / (double)schedule->period, 1);
-    return (double)slot / BURST_SHARE / loss - schedule->extra_time;
+    double length = (double)slot / paces[schedule->pace].share / loss - schedule->extra_time;
+    double enough = (double)(paces[schedule->pace].samples * schedule->period);
+    return schedule->pace && schedule->busy_cpus > 0 ? fmin(length, enough / schedule->busy_cpus)
+                                                     : length;
 }
 
 // Short slots give many bursts, and so true shares. But each has its price.
@@ -107,6 +120,13 @@ static bool can_afford(const struct schedule *schedule, uint64_t slot)
            length_within_share(schedule, slot) >= fmax(SHORTEST_BURST, schedule->extra_time / 4);
 }
 
+void schedule_set_pace(struct schedule *schedule, enum pace pace, uint64_t now)
+{
+    schedule->pace = pace;
+    schedule->options.never_resumes = true;
+    schedule->slot_end = now;
+}
+
 struct planned_burst schedule_next_burst(struct schedule *schedule, uint64_t now)
 {
     uint64_t *slot = &schedule->slot_length, origin = schedule->options.start_time;
@@ -114,6 +134,7 @@ struct planned_burst schedule_next_burst(struct schedule *schedule, uint64_t now
         *slot /= 2;
     while (*slot < LONGEST_SLOT && !can_afford(schedule, *slot))
         *slot *= 2;
+    *slot = paces[schedule->pace].slot ?: *slot;
     // No burst stands for a time in which we were stopped.
     uint64_t start = now > schedule->slot_end + *slot ? now : schedule->slot_end;
     schedule->slot_end = origin + align_up(start - origin + *slot / 2, *slot);
@@ -138,6 +159,7 @@ bool schedule_may_resume(struct schedule *schedule, const struct load *load,
     double loss = fmin(switching_loss(schedule, load), 1);
     // A load that comes and goes is judged by its peaks, or they would bear all of the cost.
     schedule->loss += (loss - schedule->loss) / (loss > schedule->loss ? 2 : 16);
+    schedule->busy_cpus = (double)load->run_time / (double)max_u64(load->time, 1);
     follow(&schedule->own_cpu_time, (double)cost->own_cpu_time);
     follow(&schedule->extra_time, (double)cost->extra_time);
     uint64_t *period = &schedule->period;

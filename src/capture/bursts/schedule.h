@@ -5,6 +5,7 @@
 
 #include "capture/bursts/load.h"
 #include "pagesnoop/base/rate_limiter.h"
+#include "pagesnoop/capture/pace.h"
 #include "pagesnoop/perf/event.h"
 
 struct schedule_options {
@@ -28,6 +29,8 @@ struct burst_cost {
 
 struct schedule {
     struct schedule_options options;
+    enum pace pace;
+    double busy_cpus;                             // in the latest burst
     struct rate_limiter switching, brief_threads; // of continuous sampling
     uint64_t sampled_time, resumed_at;
     uint64_t draws, slot_length, slot_end, period;
@@ -39,6 +42,8 @@ struct schedule {
 void schedule_init(struct schedule *schedule, const struct schedule_options *options);
 // Takes the load of continuous sampling up to `now`. True if bursts must take over.
 bool schedule_must_pause(struct schedule *schedule, const struct load *load, uint64_t now);
+// Plan the next burst anew afterwards.
+void schedule_set_pace(struct schedule *schedule, enum pace pace, uint64_t now);
 struct planned_burst schedule_next_burst(struct schedule *schedule, uint64_t now);
 // Takes the outcome of a burst. True if continuous sampling may resume at the end of its slot.
 bool schedule_may_resume(struct schedule *schedule, const struct load *load,

@@ -10,6 +10,7 @@ enum {
 void publisher_init(struct publisher *publisher, struct sink *sink)
 {
     *publisher = (struct publisher){.sink = sink};
+    batch_init(&publisher->batch, sink->columns, BATCH_CAPACITY);
 }
 
 void publisher_deinit(struct publisher *publisher)

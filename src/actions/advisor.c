@@ -148,5 +148,6 @@ void advisor_conclude(struct advisor *advisor, const struct advice_options *opti
     advice_init(&advisor->advice, &advisor->heat,
                 time_window_catalog(&advisor->window, &advisor->collector.catalog),
                 &advisor->snapshots, options);
+    advisor->advice.is_of_window = !time_window_is_whole(&advisor->window);
     pricer_close(&advisor->pricer);
 }

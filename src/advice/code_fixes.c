@@ -43,8 +43,13 @@ static void collapse_live(struct fix *fix, const struct subject *subject, uint64
     struct subject later = *subject;
     later.has_exited |= fix->restart;
     AUTO_FREE char *command = budget_command("promote", &later, budget);
-    fix_add_step(fix, command, "%s root, collapse the hot blocks",
-                 fix->restart ? "Restart it. Then as" : "As");
+    fix_add_detail(fix, command, "%s root, collapse the hot blocks",
+                   fix->restart ? "Restart it. Then as" : "As");
+    if (node_can_copy(subject))
+        fix_add_brief(fix, NODE_OPTION, "start node with");
+    else
+        fix_add_brief(fix, NULL,
+                      "have it call madvise(MADV_COLLAPSE) on its hot code as it starts");
 }
 
 static void copy_node_text(struct fix *fix, const struct subject *subject, unsigned reasons)

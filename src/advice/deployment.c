@@ -15,15 +15,17 @@ enum deployment {
 
 // How each writes a list of variables: what leads it, what stands between two, and one of them.
 static const struct {
-    const char *lead, *between, *before, *equals, *after, *place;
+    const char *lead, *between, *before, *equals, *after, *place, *in_brief;
 } forms[] = {
-    [DEPLOYED_PLAINLY] = {"", " ", "", "=", "", "Restart it with this in its environment"},
-    [DEPLOYED_AS_UNIT] = {"Environment=", " ", "", "=", "", NULL},
+    [DEPLOYED_PLAINLY] = {"", " ", "", "=", "", "Restart it with this in its environment", ""},
+    [DEPLOYED_AS_UNIT] = {"Environment=", " ", "", "=", "", NULL, NULL},
     [DEPLOYED_IN_CONTAINER] = {"", " ", "-e ", "=", "",
                                "Create its container anew, with these flags of docker run or "
-                               "podman run"},
+                               "podman run",
+                               "for docker run or podman run"},
     [DEPLOYED_IN_POD] = {"", ", ", "{name: ", ", value: \"", "\"}",
-                         "Add to its container's env in the pod's spec, and roll the pod"},
+                         "Add to its container's env in the pod's spec, and roll the pod",
+                         "in its container's spec"},
 };
 
 static enum deployment deployment_of(const struct subject *subject)
@@ -42,10 +44,12 @@ static void add_to_unit(struct fix *fix, const struct subject *subject, const ch
     const char *cgroup = subject->process->cgroup, *name = strrchr(cgroup, '/') + 1;
     const char *manager = strstr(cgroup, "/user@");
     AUTO_FREE char *unit = shell_word(name);
+    const char *scope = manager && manager + 1 < name ? "--user " : "";
     fix_add_step(fix, line,
                  "Run systemctl %sedit %s, put this in the drop-in under [Service], and restart "
                  "the unit",
-                 manager && manager + 1 < name ? "--user " : "", unit);
+                 scope, unit);
+    fix_shorten(fix, "systemctl %sedit %s, and under [Service]", scope, unit);
     fix_add_undo(fix, "Take the line out of the drop-in and restart the unit.");
     fix->restart = true;
 }
@@ -67,6 +71,7 @@ bool deploy_environment(struct fix *fix, const struct subject *subject,
             AUTO_FREE char *tail = xasprintf("%s%s", assignment->separator, value);
             fix_add_step(fix, tail, "It has a value of %s. Where that is set, append%s", variable,
                          *tail == ' ' ? " after a space" : "");
+            fix_shorten(fix, "append to its %s%s", variable, *tail == ' ' ? ", after a space" : "");
             continue;
         }
         buffer_printf(&line, "%s%s%s%s%s%s",
@@ -82,6 +87,7 @@ bool deploy_environment(struct fix *fix, const struct subject *subject,
         AUTO_FREE char *list = xasprintf("env: [%s]", buffer_text(&line));
         fix_add_step(fix, deployment == DEPLOYED_IN_POD ? list : buffer_text(&line), "%s",
                      forms[deployment].place);
+        fix_shorten(fix, "%s", forms[deployment].in_brief);
         fix->restart = true;
     }
     if (fix->steps.count > steps)
@@ -102,6 +108,7 @@ void deploy_hugetlb_limit(struct fix *fix, const struct subject *subject, uint64
         fix_add_step(fix, resources,
                      "Restart the kubelet if the node's pool has grown. Give its container this "
                      "limit, beside one for memory or CPU, or it will die of SIGBUS");
+        fix_shorten(fix, "restart the kubelet, and in its container's spec");
     } else if (limit.known) {
         fix_add_step(fix, NULL,
                      "Raise its cgroup's hugetlb limit from %s to %" PRIu64

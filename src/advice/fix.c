@@ -2,25 +2,72 @@
 
 #include "pagesnoop/base/units.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
+static void cut_steps(fix_steps *steps, size_t count)
+{
+    for (; steps->count > count; steps->count--) {
+        free(steps->items[steps->count - 1].text);
+        free(steps->items[steps->count - 1].literal);
+    }
+}
+
 void fix_deinit(struct fix *fix)
 {
-    VECTOR_FOR_EACH(step, &fix->steps) {
-        free(step->text);
-        free(step->literal);
-    }
+    cut_steps(&fix->steps, 0);
+    cut_steps(&fix->brief, 0);
     VECTOR_FREE(&fix->steps);
+    VECTOR_FREE(&fix->brief);
     buffer_deinit(&fix->undo);
     buffer_deinit(&fix->risk);
     free(TAKE(fix->alternative));
 }
 
+// Takes over the text.
+static void push_step(fix_steps *steps, const char *literal, char *text)
+{
+    struct fix_step step = {.literal = literal ? xstrdup(literal) : NULL};
+    step.text = text;
+    VECTOR_PUSH(steps, step);
+}
+
 void fix_add_step(struct fix *fix, const char *literal, const char *format, ...)
 {
-    VECTOR_PUSH(&fix->steps,
-                (struct fix_step){FORMAT_ARGUMENTS(format), literal ? xstrdup(literal) : NULL});
+    char *text = FORMAT_ARGUMENTS(format);
+    fix_add_brief(fix, literal, "%c%s", tolower((unsigned char)*text), text + 1);
+    push_step(&fix->steps, literal, text);
+}
+
+void fix_add_detail(struct fix *fix, const char *literal, const char *format, ...)
+{
+    push_step(&fix->steps, literal, FORMAT_ARGUMENTS(format));
+}
+
+void fix_add_brief(struct fix *fix, const char *literal, const char *format, ...)
+{
+    push_step(&fix->brief, literal, FORMAT_ARGUMENTS(format));
+}
+
+void fix_shorten(struct fix *fix, const char *format, ...)
+{
+    struct fix_step *last = &fix->brief.items[fix->brief.count - 1];
+    free(last->text);
+    last->text = FORMAT_ARGUMENTS(format);
+}
+
+void fix_cut_brief(struct fix *fix, size_t count)
+{
+    cut_steps(&fix->brief, count);
+}
+
+uint64_t fix_brief_hash(const struct fix *fix)
+{
+    uint64_t hash = 0;
+    VECTOR_FOR_EACH(step, &fix->brief)
+        hash = hash_u64(hash ^ hash_text(step->literal ?: step->text));
+    return hash;
 }
 
 // Takes over the sentence.
@@ -70,6 +117,7 @@ void fix_set_knob(struct fix *fix, const struct subject *subject, const char *kn
     AUTO_FREE char *command = xasprintf("echo %s > /sys/kernel/mm/%s", value, knob);
     AUTO_FREE char *before = shell_word(present);
     fix_add_step(fix, command, "As root, and again after each boot, %s", purpose);
+    fix_shorten(fix, "as root, at each boot");
     fix_add_undo(fix, "Write %s back to %s.", before, strrchr(knob, '/') + 1);
 }
 

@@ -35,7 +35,9 @@ static void add_stall_risk(struct fix *fix, const struct subject *subject, bool 
 static void collapse_file(struct fix *fix, const struct subject *subject, uint64_t budget)
 {
     AUTO_FREE char *command = budget_command("promote", subject, budget);
-    fix_add_step(fix, command, "This kernel can collapse the file's pages where they are. As root");
+    fix_add_detail(fix, command,
+                   "This kernel can collapse the file's pages where they are. As root");
+    fix_add_brief(fix, "madvise(address, length, MADV_HUGEPAGE)", "right after mapping the file");
     fix->alternative = xstrdup("For it to last, have the program call madvise(MADV_HUGEPAGE) right "
                                "after mapping the file, so that what it reads in is huge.");
     fix_add_undo(fix, "The pages stay huge until they leave the page cache.");
@@ -63,6 +65,7 @@ static void fix_file(struct fix *fix, const struct subject *subject, unsigned re
     if (subject->mapping->anonymous ||
         MAPPING_BIAS(subject->mapping) % subject->snapshots->pmd_size) {
         fix_add_step(fix, NULL, "Have %s", copy);
+        fix_shorten(fix, "have the program read the file into memory marked MADV_HUGEPAGE");
         fix_add_undo(fix, "Map the file where it was.");
         fix_add_risk(fix, "Up to %s can then no longer be dropped from memory as page cache can.",
                      format_size(subject->mapping->end - subject->mapping->start).text);
@@ -77,6 +80,7 @@ static void fix_file(struct fix *fix, const struct subject *subject, unsigned re
     fix_add_step(
         fix, evict,
         "Pages that are cached keep their size, so stop it, and before you start it again run");
+    fix_shorten(fix, "before the next start, drop its cached pages");
     fix->alternative = xasprintf(
         "Where that changes nothing, the file system has no large folios: have %s.", copy);
     fix_add_undo(fix, "Take the call out.");
@@ -87,11 +91,14 @@ static void fix_file(struct fix *fix, const struct subject *subject, unsigned re
 static void fix_populated(struct fix *fix, const struct subject *subject, uint64_t budget)
 {
     fix->runtime = "memory that was filled too early";
-    fix_add_step(
+    fix_add_detail(
         fix, "madvise(address, length, MADV_POPULATE_WRITE)",
         "Have the program call madvise(MADV_HUGEPAGE) first, on at least %s at a time, and only "
         "then touch or lock the memory. In place of MAP_POPULATE, call afterwards",
         format_size(subject->snapshots->pmd_size).text);
+    fix_add_brief(
+        fix, NULL,
+        "have the program call madvise(MADV_HUGEPAGE) before it fills or locks the memory");
     if (!subject->mapping->is_write_protected) {
         AUTO_FREE char *command = budget_command("promote", subject, budget);
         fix->alternative = xasprintf("Until its next restart, as root: %s", command);
@@ -101,21 +108,22 @@ static void fix_populated(struct fix *fix, const struct subject *subject, uint64
 }
 
 // What keeps huge pages whole, by what broke them.
-static const char *lasting_cure(unsigned reasons)
+static void add_lasting_cure(struct fix *fix, unsigned reasons)
 {
-    if (reasons & BECAUSE(MOVED))
-        return "No restart helps. For it to last, have the program allocate this memory at its "
-               "final size, or reserve the addresses first and grow in place.";
-    if (reasons & BECAUSE(SPLIT))
-        return "No restart helps. For it to last, have the program start others with posix_spawn "
-               "and not fork, or mark this memory MADV_DONTFORK; and release or protect only whole "
-               "huge pages.";
-    if (reasons & BECAUSE(SWAPPED))
-        return "For it to last, keep it out of swap: write 0 to its cgroup's memory.swap.max, or "
-               "have it lock this memory.";
-    return "If they were allowed too late, or none was free, a restart while huge pages are free "
-           "makes it last. None does if the program splits them itself, as realloc and a write "
-           "after fork do.";
+    const char *cure =
+        reasons & BECAUSE(MOVED)
+            ? "have the program allocate this memory at its final size, or grow it in place"
+        : reasons & BECAUSE(SPLIT)
+            ? "have the program use posix_spawn and not fork, or MADV_DONTFORK; and release or "
+              "protect only whole huge pages"
+        : reasons & BECAUSE(SWAPPED)
+            ? "write 0 to its cgroup's memory.swap.max, or have it lock this memory"
+            : "try a restart while huge pages are free, unless it splits them itself, as realloc "
+              "and a write after fork do";
+    fix_add_brief(fix, NULL, "%s", cure);
+    fix->alternative =
+        xasprintf("%sFor it to last, %s.",
+                  reasons & (BECAUSE(MOVED) | BECAUSE(SPLIT)) ? "No restart helps. " : "", cure);
 }
 
 static void fix_eligible(struct fix *fix, const struct subject *subject, unsigned reasons,
@@ -123,9 +131,10 @@ static void fix_eligible(struct fix *fix, const struct subject *subject, unsigne
 {
     AUTO_FREE char *command = budget_command("promote", subject, budget);
     fix->runtime = "memory that is allowed huge pages";
-    fix_add_step(fix, command,
-                 "As root, collapse the blocks now, rather than wait for khugepaged to find them");
-    fix->alternative = xstrdup(lasting_cure(reasons));
+    fix_add_detail(
+        fix, command,
+        "As root, collapse the blocks now, rather than wait for khugepaged to find them");
+    add_lasting_cure(fix, reasons);
     fix_add_undo(fix, "They stay huge until the program frees them or restarts.");
     fix_add_risk(fix, "A thread that touches a block waits while it is copied. If the program "
                       "releases or protects parts of a huge page, it splits again.");
@@ -160,6 +169,7 @@ static void allow_shmem(struct fix *fix, const struct subject *subject, bool ask
     AUTO_FREE char *command = xasprintf("mount -o remount,huge=%s %s", wanted, point);
     fix_add_step(fix, command,
                  "As root, among the program's mounts, allow huge pages on its tmpfs");
+    fix_shorten(fix, "as root, among its mounts");
     fix_add_undo(fix, "Remount with huge=never.");
 }
 
@@ -169,6 +179,8 @@ static void ask_for_whole_blocks(struct fix *fix, const struct subject *subject)
                  "Have the program take this memory in pieces that start and end on %s boundaries, "
                  "with one protection throughout",
                  format_size(subject->snapshots->pmd_size).text);
+    fix_shorten(fix, "have the program map it in aligned pieces of %s",
+                format_size(subject->snapshots->pmd_size).text);
 }
 
 static void undo_thp_switch(struct fix *fix, const struct subject *subject, bool is_off)
@@ -179,16 +191,21 @@ static void undo_thp_switch(struct fix *fix, const struct subject *subject, bool
     else if (deploy_unit_switch(fix, subject, "system"))
         fix_add_risk(fix, "MemoryTHP= cannot undo what the program, or a script that starts it, "
                           "does itself with PR_SET_THP_DISABLE.");
-    else if (is_off)
-        fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
-                     "Find who turns THP off: grep THP_enabled /proc/PID/status for %" PRIu64
-                     " and its parents, since the switch survives fork and exec. Remove that "
-                     "setting, or have the program call",
-                     subject->pid);
-    else
-        fix_add_step(fix, "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)",
-                     "Find who sets PR_THP_DISABLE_EXCEPT_ADVISED, in this process or a parent. "
-                     "Remove that setting, or have the program call");
+    else {
+        const char *call = "prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)";
+        if (is_off)
+            fix_add_detail(fix, call,
+                           "Find who turns THP off: grep THP_enabled /proc/PID/status for %" PRIu64
+                           " and its parents, since the switch survives fork and exec. Remove that "
+                           "setting, or have the program call",
+                           subject->pid);
+        else
+            fix_add_detail(
+                fix, call,
+                "Find who sets PR_THP_DISABLE_EXCEPT_ADVISED, in this process or a parent. "
+                "Remove that setting, or have the program call");
+        fix_add_brief(fix, call, "remove that switch from it or its parent, or have it call");
+    }
 }
 
 static void clear_the_way(struct fix *fix, const struct subject *subject, unsigned reasons)
@@ -196,11 +213,13 @@ static void clear_the_way(struct fix *fix, const struct subject *subject, unsign
     struct short_text size = format_size(subject->snapshots->pmd_size);
     if ((reasons & BECAUSE(PROCESS_DISABLED)) || subject_confines_itself(subject, reasons))
         undo_thp_switch(fix, subject, reasons & BECAUSE(PROCESS_DISABLED));
-    if (reasons & BECAUSE(NOHUGEPAGE))
+    if (reasons & BECAUSE(NOHUGEPAGE)) {
         fix_add_step(fix, NULL,
                      "Find out why the program or its allocator calls madvise(MADV_NOHUGEPAGE) "
                      "here, and turn that off unless it is needed. The kernel marks thread stacks "
                      "so by itself");
+        fix_shorten(fix, "take out that call of madvise, unless the program needs it");
+    }
     if (reasons == BECAUSE(UNWRITTEN_SINCE_FORK))
         fix_add_step(fix, NULL,
                      "See that the memory is huge before the fork: huge pages must be allowed, and "
@@ -259,8 +278,11 @@ static void fix_by_policy(struct fix *fix, const struct subject *subject, unsign
     if (fix->is_whole)
         return;
     if (!fix->restart) {
-        fix_add_step(fix, NULL, "Restart it%s: pages that are there already keep their size",
-                     *subject->mapping->mount_point ? ", with the file made anew" : "");
+        bool is_file = *subject->mapping->mount_point;
+        fix_add_detail(fix, NULL, "Restart it%s: pages that are there already keep their size",
+                       is_file ? ", with the file made anew" : "");
+        if (is_file)
+            fix_add_brief(fix, NULL, "then make the file anew");
         fix->restart = true;
     }
     if (!fix->undo.size)

@@ -335,3 +335,45 @@ char *reason_explain(const struct subject *subject, enum reason reason)
         return explain_unaligned(subject);
     return reason == REASON_HUGETLB_POOL ? explain_pool(subject) : explain_policy(subject, "");
 }
+
+// Where the runtime has no setting, it is the program that would have to ask.
+static const char *asker(const struct subject *subject)
+{
+    return subject_setting(subject) ? subject_runtime(subject)->title : "the program";
+}
+
+static char *reason_in_brief(const struct subject *subject, enum reason reason)
+{
+    bool is_policy =
+        reason == REASON_NOT_ADVISED || reason == REASON_THP_OFF || reason == REASON_SHMEM_POLICY;
+    struct policy policy = is_policy ? subject_policy(subject) : (struct policy){0};
+    if (reason == REASON_UNALIGNED && (!subject->mapping || !holds_a_block(subject)))
+        return xasprintf("its mappings are too small for a page of %s",
+                         format_size(subject->snapshots->pmd_size).text);
+    if (!policy.knob || subject_confines_itself(subject, 1U << reason))
+        return reason_explain(subject, reason);
+    const char *scope = subject->mapping->backing == BACKING_SHMEM ? " for shared memory" : "";
+    if (reason != REASON_NOT_ADVISED)
+        return xasprintf("THP%s is on \"%s\"", scope, policy.value);
+    return xasprintf("THP%s is on \"%s\", and %s does not ask for it", scope, policy.value,
+                     asker(subject));
+}
+
+char *reasons_in_brief(const struct subject *subject, unsigned reasons, bool only_first)
+{
+    // No policy matters to a program that wants hugetlb pages.
+    if (subject->mapping && subject_hugetlb_need(subject)) {
+        AUTO_FREE char *pool = reasons & BECAUSE(HUGETLB_POOL) ? explain_pool(subject) : NULL;
+        return xasprintf("%s took no hugetlb pages when it started%s%s", asker(subject),
+                         pool ? ": " : "", pool ?: "");
+    }
+    if (subject_awaits_alignment(subject) && reasons != BECAUSE(UNALIGNED))
+        reasons &= ~BECAUSE(UNALIGNED);
+    struct buffer text = {0};
+    for (unsigned reason = 0; reason < REASON_COUNT && !(only_first && text.size); reason++) {
+        AUTO_FREE char *why = reasons & 1U << reason ? reason_in_brief(subject, reason) : NULL;
+        if (why)
+            buffer_printf(&text, "%s%s", text.size ? "; " : "", why);
+    }
+    return buffer_text(&text);
+}

@@ -22,6 +22,7 @@ static void grow_pool(struct fix *fix, const struct subject *subject,
     fix_add_step(fix, command, "As root, add %s pages to the hugetlb pool%s",
                  format_count(more).text,
                  is_default ? ", and put the same in /etc/sysctl.d for the next boot" : "");
+    fix_shorten(fix, "as root, at each boot");
     fix_add_undo(fix, "Set the pool back to %" PRIu64 " pages.", pool->total);
     struct optional available = settings_number(settings, "meminfo/MemAvailable");
     AUTO_FREE char *room = xasprintf(" (%s is available)", format_size(available.value).text);
@@ -53,6 +54,7 @@ static bool provide_pool(struct fix *fix, const struct subject *subject,
         fix_add_step(fix, mount,
                      "It never asks for transparent huge pages, but can take hugetlb ones. As "
                      "root, mount a file system for them where it sees it");
+        fix_shorten(fix, "as root");
     }
     if (setting->page_size_option.name &&
         settings_number(settings, "meminfo/Hugepagesize").value != pool.page_size) {
@@ -100,6 +102,7 @@ static void ask_for_static(struct fix *fix, const struct subject *subject)
     fix_add_step(fix, call, "Before %s%s is first touched, call",
                  subject->variable ? "the variable " : "each large array",
                  subject->variable ? subject->variable->name : "");
+    fix_shorten(fix, "before its first use");
     offer_policy(fix, subject);
 }
 
@@ -107,6 +110,7 @@ static void ask_in_code(struct fix *fix, const struct subject *subject)
 {
     fix_add_step(fix, "madvise(address, length, MADV_HUGEPAGE)",
                  "Find the code that maps it, and there, before the first touch, call");
+    fix_shorten(fix, "where the program maps it");
     offer_policy(fix, subject);
 }
 
@@ -125,16 +129,19 @@ static void do_without(struct fix *fix, const struct subject *subject, unsigned 
     AUTO_FREE char *command = budget_command(
         "promote", &later,
         budget ?: align_up(subject->process->resident, subject->snapshots->pmd_size));
-    fix_add_step(fix, command,
-                 "%s root, collapse its hot blocks, for as long as this process lives",
-                 reasons & cleared ? "Restart it. Then as" : "As");
+    fix_add_detail(fix, command,
+                   "%s root, collapse its hot blocks, for as long as this process lives",
+                   reasons & cleared ? "Restart it. Then as" : "As");
+    if (reasons & cleared)
+        fix_add_brief(fix, command, "after each start");
     fix_add_undo(fix, "Collapsed blocks stay huge until it frees them or restarts.");
     fix->restart = reasons & cleared;
     if (!policy_would_help(subject) || subject->mapping->backing != BACKING_ANON)
         return;
-    fix_add_step(fix, NULL,
-                 "Stop here, unless it must have them at every start. Then only a change to the "
-                 "whole machine is left, and a restart after it");
+    size_t harmless = fix->brief.count;
+    fix_add_detail(fix, NULL,
+                   "Stop here, unless it must have them at every start. Then only a change to the "
+                   "whole machine is left, and a restart after it");
     fix_set_knob(fix, subject, SETTING_THP "khugepaged/max_ptes_none", "0",
                  "keep khugepaged from refilling memory that programs have given back");
     if (runtime->reads_first)
@@ -142,6 +149,7 @@ static void do_without(struct fix *fix, const struct subject *subject, unsigned 
                      "let a block that is read before it is written get a huge page");
     fix_set_knob(fix, subject, subject_policy(subject).knob, "always",
                  "give huge pages to programs that do not ask");
+    fix_cut_brief(fix, harmless);
     fix_add_risk(fix,
                  "That changes every program on the machine: small and sparse heaps grow, and "
                  "servers that fork, such as Redis, can stall.%s",
@@ -217,25 +225,27 @@ void runtime_ask(struct fix *fix, const struct subject *subject, unsigned reason
                         BECAUSE(HUGETLB_POOL);
     bool may_have_failed = !(reasons & (setting->hugetlb_bytes ? BECAUSE(HUGETLB_POOL) : blocking));
     if (may_have_failed && is_in_effect(subject, setting)) {
-        fix_add_step(fix, NULL,
-                     "The setting of %s is in effect, but does not reach this memory, which "
-                     "something else may have mapped",
-                     runtime->title);
+        fix_add_detail(fix, NULL,
+                       "The setting of %s is in effect, but does not reach this memory, which "
+                       "something else may have mapped",
+                       runtime->title);
         ask_in_code(fix, subject);
     } else if (may_have_failed && is_configured(subject, setting)) {
         fix_add_step(fix, NULL,
                      "It was started with the setting of %s, and that had no effect here. The "
                      "cause is not known%s%s",
                      runtime->title, setting->failure ? ", but " : "", setting->failure ?: "");
+        fix_shorten(fix, "the setting of %s is there, but had no effect%s%s", runtime->title,
+                    setting->failure ? ": " : "", setting->failure ?: "");
         do_without(fix, subject, reasons, budget);
     } else if (!setting->hugetlb_bytes) {
         apply(fix, subject, setting);
     } else if (provide_pool(fix, subject, setting)) {
         apply(fix, subject, setting);
-        fix_add_step(fix, NULL, "When it %s, it takes %s pages of %s from the pool",
-                     fix->restart ? "starts" : "is restarted",
-                     format_count(subject_hugetlb_need(subject)).text,
-                     format_size(subject->snapshots->pmd_size).text);
+        fix_add_detail(fix, NULL, "When it %s, it takes %s pages of %s from the pool",
+                       fix->restart ? "starts" : "is restarted",
+                       format_count(subject_hugetlb_need(subject)).text,
+                       format_size(subject->snapshots->pmd_size).text);
         fix->restart = true;
     }
 }

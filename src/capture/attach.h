@@ -20,8 +20,6 @@ struct attachment {
 };
 
 enum perf_scope target_scope(const struct target *target);
-// Whether the command is the target, and not only a timer.
-bool target_is_command(const struct target *target);
 
 // Checks that the target exists, before anything is opened or started.
 MUST_CHECK struct error *attachment_init(struct attachment *attachment, const struct target *target,

@@ -6,8 +6,11 @@
 #include "cli/output.h"
 #include "cli/ui.h"
 #include "pagesnoop/actions/advisor.h"
+#include "pagesnoop/advice/fix.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/answer_text.h"
+#include "pagesnoop/output/report_header.h"
 
 #define DEFAULT_DURATION (10 * SECOND)
 
@@ -87,27 +90,41 @@ static const struct argp advise_argp = {
     .options = own_options,
     .parser = parse_option,
     .args_doc = "[-i FILE]\n-p PID\n-- COMMAND...",
-    .doc = "Name the ranges that deserve huge pages, why they lack them, the fix and its price. It "
-           "reads a recording, or samples a target: for 10 s, unless there is a COMMAND or "
-           "--duration.",
+    .doc = "Say which memory is hot, why it is not on huge pages, the fix and its cost; -v adds "
+           "the evidence. It reads a recording, or samples a target: for 10 s, unless there is a "
+           "COMMAND or --duration.",
     .children = advise_children,
 };
+
+static void print_text(struct printer *printer, const struct advisor *advisor,
+                       const struct advise_options *options)
+{
+    const struct advice *advice = &advisor->advice;
+    const struct summary *summary = &advisor->overview.summary;
+    const char *selection = options->filter.description;
+    AUTO_FREE char *title = report_title(advice->catalog, summary);
+    print_item(printer, TONE_BOLD, "", "%s%s%s", title, selection ? "; only " : "",
+               selection ?: "");
+    print_answer(printer, advice, &advisor->remarks);
+    if (ui_verbosity() != VERBOSITY_VERBOSE)
+        return;
+    print_blank_line(printer);
+    print_advice_counts(printer, advice, summary, selection, &advisor->remarks);
+    print_advice_findings(printer, advice, options->budget.limit);
+}
 
 static void print_result(struct printer *printer, const struct advisor *advisor,
                          const struct advise_options *options)
 {
-    size_t limit = options->budget.limit;
     const struct advice *advice = &advisor->advice;
     if (printer->format == FORMAT_TEXT) {
-        print_advice_title(printer, advice, &advisor->overview.summary, options->filter.description,
-                           &advisor->remarks);
-        print_advice_findings(printer, advice, limit);
+        print_text(printer, advisor, options);
         return;
     }
     AUTO_TABLE struct table table = {0};
     summary_describe(&advisor->overview.summary, &advisor->collector.catalog, &table);
     advice_tabulate(advice, &table);
-    table_limit(&table, limit);
+    table_limit(&table, options->budget.limit);
     print_table(printer, &table);
     if (printer->format == FORMAT_CSV)
         ui_note_verdict(advice);
@@ -122,6 +139,35 @@ static struct error *read_recording(const struct advise_options *options, struct
     return NULL;
 }
 
+static void append_word(struct buffer *words, const char *lead, const char *word)
+{
+    AUTO_FREE char *quoted = shell_word(word);
+    buffer_printf(words, "%s%s%s", words->size ? " " : "", lead, quoted);
+}
+
+// Its options as promote and trial take them, or NULL where they have none. Free it.
+static char *target_words(const struct target *target)
+{
+    struct buffer words = {0};
+    VECTOR_FOR_EACH(pid, &target->pids)
+        buffer_printf(&words, "%s%d", words.size ? "," : "-p ", *pid);
+    if (words.size && target->no_children)
+        buffer_printf(&words, " --no-children");
+    if (!target->no_recursive)
+        VECTOR_FOR_EACH(name, &target->cgroups)
+            append_word(&words, "--cgroup ", *name);
+    return words.size ? buffer_text(&words) : NULL;
+}
+
+// NULL unless the command is the target. Free it.
+static char *command_words(const struct target *target)
+{
+    struct buffer words = {0};
+    for (size_t i = 0; target->command && target_is_command(target) && target->command[i]; i++)
+        append_word(&words, "", target->command[i]);
+    return words.size ? buffer_text(&words) : NULL;
+}
+
 static struct error *consult(const struct advise_options *options, struct advisor *advisor,
                              struct printer *printer)
 {
@@ -132,7 +178,11 @@ static struct error *consult(const struct advise_options *options, struct adviso
         return error_hint(error_usage("--time starts after the samples end, at %s",
                                       format_duration(duration).text),
                           "times count from the start of sampling");
+    AUTO_FREE char *target = target_words(&options->session.capture.target);
+    AUTO_FREE char *command = command_words(&options->session.capture.target);
     advisor_conclude(advisor, &(struct advice_options){.budget = options->budget.budget,
+                                                       .target = target,
+                                                       .command = command,
                                                        .still_runs = process_still_runs});
     AUTO_FREE char *caveat = live ? NULL : advice_caveat(&advisor->advice);
     if (caveat)
@@ -177,7 +227,7 @@ static int run_advise(const struct command *command, int argc, char **argv)
 
 const struct command command_advise = {
     .name = "advise",
-    .summary = "Say which ranges deserve huge pages, and how to get them",
+    .summary = "Say which memory deserves huge pages, and how to get them",
     .argp = &advise_argp,
     .run = run_advise,
 };

@@ -6,6 +6,8 @@
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
 
+#include <math.h>
+
 enum {
     DEFAULT_ROWS = 8,
     CURVE_ROWS = 6,
@@ -24,14 +26,12 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary, const char *selection,
-                        const struct remarks *remarks)
+void print_advice_counts(struct printer *printer, const struct advice *advice,
+                         const struct summary *summary, const char *selection,
+                         const struct remarks *remarks)
 {
-    AUTO_FREE char *title = report_title(advice->catalog, summary);
     AUTO_FREE char *counts = report_counts(summary);
     AUTO_FREE char *headline = report_headline(advice->catalog, summary);
-    print_item(printer, TONE_BOLD, "", "%s", title);
     print_item(printer, TONE_PLAIN, "", "%s%s", selection ? "In the whole recording, " : "",
                counts);
     if (selection)
@@ -42,6 +42,15 @@ void print_advice_title(struct printer *printer, const struct advice *advice,
     if (remarks)
         print_remarks(printer, remarks);
     print_blank_line(printer);
+}
+
+void print_advice_title(struct printer *printer, const struct advice *advice,
+                        const struct summary *summary, const char *selection,
+                        const struct remarks *remarks)
+{
+    AUTO_FREE char *title = report_title(advice->catalog, summary);
+    print_item(printer, TONE_BOLD, "", "%s", title);
+    print_advice_counts(printer, advice, summary, selection, remarks);
 }
 
 static double unplaced_percent(const struct event_heat *heat)
@@ -61,59 +70,58 @@ static void print_nothing_to_gain(struct printer *printer, const struct advice *
         print_item(printer, TONE_PLAIN, "", "Next to no access to a base page missed the TLB.");
     else
         print_item(printer, TONE_PLAIN, "",
-                   "%.0f%% of the samples fell on base pages, but nearly all on so few of them, or "
-                   "in mappings so small, that the TLB covers them already.",
+                   "The TLB already covers the few base pages that took %.0f%% of the samples.",
                    small);
-    if (unplaced_percent(heat) >= NOTICEABLE_PERCENT)
-        print_item(
-            printer, TONE_PLAIN, "",
-            "That leaves out the %.0f%% that are accesses without an address or a page size.",
-            unplaced_percent(heat));
+}
+
+// What is in the way where a longer time would not help, or NULL.
+static const char *why_no_samples(const struct advice *advice, double samples)
+{
+    const struct catalog *catalog = advice->catalog;
+    if (catalog->totals.was_cut_off)
+        return "Sampling stops when a set-uid program starts. Attach to it with -p, as root.";
+    if (advice->is_of_window && samples < LEAST_SAMPLES_TO_ADVISE)
+        return "Only those within --time count. Widen it.";
+    if (samples >= 10 || (samples > 0 && catalog->duty.bursts))
+        return NULL;
+    if (totals_show_sleep(&catalog->totals))
+        return "The target hardly ran. Sample it while it is under load.";
+    if (catalog->totals.system_time.value > 4 * catalog->totals.user_time.value + 50 * MILLISECOND)
+        return "The target spent its time in the kernel, which was not sampled.";
+    return catalog->duration < SECOND ? "Less than a second is too short to judge."
+                                      : "Sample it for longer (--duration), or faster (-F).";
 }
 
 static void print_too_few(struct printer *printer, const struct advice *advice)
 {
     double samples = advice->heat ? advice->heat->all.samples : 0;
-    double seconds = (double)advice->catalog->duration / SECOND;
-    // -F would end the bursts, and slow the target.
-    const char *faster = advice->catalog->duty.bursts ? "" : ", or faster (-F)";
-    if (samples >= LEAST_SAMPLES_TO_ADVISE) {
+    if (samples >= LEAST_SAMPLES_TO_ADVISE)
         print_item(printer, TONE_WARN, "",
-                   "More samples are needed: these are too few for the misses that may matter, or "
-                   "spread too thinly over processes and mappings.");
-        print_item(printer, TONE_PLAIN, "",
-                   "Sample for longer (--duration %.0fs)%s, or fewer processes.", 1 + 4 * seconds,
-                   faster);
+                   "Cannot tell. More samples are needed: these are spread too thinly.");
+    else
+        print_item(printer, TONE_WARN, "",
+                   "Cannot tell. More samples are needed: there are %.0f, and ranking takes %d.",
+                   samples, LEAST_SAMPLES_TO_ADVISE);
+    const char *obstacle = why_no_samples(advice, samples);
+    if (obstacle) {
+        print_item(printer, TONE_PLAIN, "", "%s", obstacle);
         return;
     }
-    print_item(printer, TONE_WARN, "",
-               "More samples are needed: there are %.0f, and ranking takes %d.", samples,
-               LEAST_SAMPLES_TO_ADVISE);
-    if (advice->catalog->totals.was_cut_off) {
-        print_item(printer, TONE_PLAIN, "",
-                   "The kernel stops sampling when a set-uid program starts. Attach to it with -p, "
-                   "as root.");
-        return;
-    }
-    if (samples < 10 && !(samples > 0 && advice->catalog->duty.bursts)) {
-        print_item(printer, TONE_PLAIN, "", "%s",
-                   advice->catalog->duration < SECOND ? "Less than a second is too short to judge."
-                   : totals_show_sleep(&advice->catalog->totals)
-                       ? "The target hardly ran. Sample it while it is under load."
-                       : "Sample it for longer (--duration), or faster (-F).");
-        return;
-    }
-    print_item(printer, TONE_PLAIN, "",
-               "Sample it under more load, or for longer (--duration %.0fs)%s.",
-               1 + 4 * seconds * LEAST_SAMPLES_TO_ADVISE / samples, faster);
+    double seconds = 1 + 4 * (double)advice->catalog->duration / SECOND *
+                             fmax(LEAST_SAMPLES_TO_ADVISE / samples, 1);
+    AUTO_FREE char *again = advice_command(advice, "advise");
+    if (again)
+        print_labelled_command(printer, "Next", "", "%s --duration %.0fs", again, seconds);
+    else // -F would end the bursts, and slow the target
+        print_item(printer, TONE_PLAIN, "", "Sample about %.0f s of such work%s.", seconds,
+                   advice->catalog->duty.bursts ? "" : ", or sample faster (-F)");
 }
 
 static void print_unplaced(struct printer *printer, const struct advice *advice)
 {
-    AUTO_FREE char *why = evidence_explain(&advice->heat->evidence, advice->catalog);
-    print_item(printer, TONE_WARN, "", "No ranking: too many of the accesses have no %s.",
-               advice->verdict == VERDICT_UNSIZED ? "known page size" : "usable address");
-    print_item(printer, TONE_PLAIN, "", "%s", why ? why : "");
+    AUTO_FREE char *why = evidence_explain_most(&advice->heat->evidence, advice->catalog);
+    print_item(printer, TONE_WARN, "", "Cannot tell. %s",
+               why ?: "Too many of the accesses have no address or no page size.");
 }
 
 void print_other_verdict(struct printer *printer, const struct advice *advice)
@@ -136,13 +144,12 @@ void print_other_verdict(struct printer *printer, const struct advice *advice)
         break;
     case VERDICT_FIRST_TOUCHES:
         print_item(printer, TONE_WARN, "",
-                   "No ranking: page faults are first touches, which say nothing of how much a "
-                   "page is used afterwards.");
-        print_item(printer, TONE_PLAIN, "",
-                   advice->ranges.count ? "These mappings took their memory in base pages:"
-                   : advice->heat->unsized.samples > advice->heat->small.samples
-                       ? "The sizes of the pages that they took are not known."
-                       : "No mapping took a huge page's worth of base pages.");
+                   "Cannot tell what is hot: page faults say nothing of a page's later use.");
+        if (!advice->ranges.count)
+            print_item(printer, TONE_PLAIN, "",
+                       advice->heat->unsized.samples > advice->heat->small.samples
+                           ? "The sizes of the pages that they took are not known."
+                           : "No mapping took a huge page's worth of base pages.");
         break;
     default:
         break;
@@ -379,30 +386,6 @@ static void print_curve(struct printer *printer, const struct advice *advice)
     print_table(printer, &table);
 }
 
-static void print_trial(struct printer *printer, const struct advice *advice)
-{
-    const struct advised_range *best = NULL;
-    VECTOR_FOR_EACH(range, &advice->ranges)
-        if (!best && range->collapsible && !subject_split_obstacle(&range->sampled->subject))
-            best = range;
-    print_blank_line(printer);
-    if (!best && advice->snapshots->is_of_code) {
-        print_item(printer, TONE_PLAIN, "",
-                   "pagesnoop trial cannot switch this code back and forth. To measure the gain, "
-                   "time the program before and after the fix.");
-    } else if (!advice->snapshots->is_of_code && (!best || best->sampled->subject.has_exited)) {
-        print_item(printer, TONE_PLAIN, "",
-                   "To measure the gain by running it with each setting, if it runs to an end:");
-        print_literal(printer, "pagesnoop trial -- COMMAND");
-    }
-    if (!best)
-        return;
-    AUTO_FREE char *command = budget_command("trial", &best->sampled->subject, best->trial_budget);
-    print_item(printer, TONE_PLAIN, "",
-               "To measure the gain on the running process, and put it back, as root:");
-    print_literal(printer, command);
-}
-
 static bool has_ranges(const struct advice *advice, uint64_t pid)
 {
     VECTOR_FOR_EACH(range, &advice->ranges)
@@ -453,18 +436,20 @@ static void print_cold(struct printer *printer, const struct advice *advice)
 
 void print_advice_findings(struct printer *printer, const struct advice *advice, size_t limit)
 {
+    print_section(printer, SECTION_DETAIL, "Ranges and their price");
     if (advice->verdict == VERDICT_PROMOTE) {
         print_choice(printer, advice);
         print_runtime_cautions(printer, advice);
         print_ceiling(printer, advice);
-    } else {
-        print_other_verdict(printer, advice);
     }
+    if (advice->verdict == VERDICT_NOTHING_TO_GAIN &&
+        unplaced_percent(advice->heat) >= NOTICEABLE_PERCENT)
+        print_item(printer, TONE_PLAIN, "",
+                   "%.0f%% of the samples are accesses without an address or a page size.",
+                   unplaced_percent(advice->heat));
     if (!advice->snapshots->is_of_code &&
         (advice->verdict == VERDICT_PROMOTE || advice->verdict == VERDICT_NOTHING_TO_GAIN))
         print_other_costs(printer, advice);
-
-    print_section(printer, SECTION_DETAIL, "Ranges and their price");
     if (advice->ranges.count) {
         AUTO_TABLE struct table table = {0};
         range_text_add_columns(&table);
@@ -475,14 +460,11 @@ void print_advice_findings(struct printer *printer, const struct advice *advice,
     if (advice->verdict == VERDICT_PROMOTE)
         print_footnotes(printer, advice);
     print_curve(printer, advice);
-    print_section(printer, SECTION_SUMMARY, "Why it is not huge, and the fix");
+    print_section(printer, SECTION_DETAIL, "Each fix in full");
     print_range_fixes(printer, advice, NULL);
     print_section(printer, SECTION_DETAIL, "Huge pages without samples");
     if (advice->cold.count)
         print_cold(printer, advice);
-    print_section(printer, SECTION_SUMMARY, "What is worth changing");
-    if (advice->verdict == VERDICT_PROMOTE)
-        print_trial(printer, advice);
 }
 
 char *advice_caveat(const struct advice *advice)

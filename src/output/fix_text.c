@@ -2,7 +2,6 @@
 
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/query/keys.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,28 +10,16 @@ enum {
     MOST_FIXES = 4
 };
 
-char *subject_label(const struct subject *subject)
+void print_fix_in_brief(struct printer *printer, const char *label, const struct fix *fix)
 {
-    const struct mapping_snapshot *seen = subject->mapping;
-    struct owner_evidence evidence = snapshot_evidence(subject->process, seen);
-    return mapping_label(&(struct mapping){
-        .start = seen->start,
-        .end = seen->end,
-        .name = seen->role == ROLE_BSS ? subject->process->executable : seen->name,
-        .role = seen->role,
-        .owner = owner_identify(&evidence)->owner,
-        .backing = seen->backing,
-        .shared = seen->shared,
-        .hugetlb = mapping_has_flag(seen, "ht")});
-}
-
-char *sampled_mapping_label(const struct sampled_mapping *sampled)
-{
-    const struct mapping_snapshot *seen = sampled->subject.mapping;
-    bool says_more =
-        seen && (seen->role == ROLE_BSS ||
-                 (!mapping_recorded_owner(sampled->mapping) && !sampled->mapping->role));
-    return says_more ? subject_label(&sampled->subject) : mapping_label(sampled->mapping);
+    const char *when = "for good";
+    VECTOR_FOR_EACH(step, &fix->brief) {
+        AUTO_FREE char *text =
+            xasprintf("%s%s", step->text, *step->text && step->literal ? ":" : "");
+        print_labelled_line(printer,
+                            &(struct labelled){label, when, text, .command = step->literal});
+        label = when = "";
+    }
 }
 
 void print_fix(struct printer *printer, struct fix *fix)

@@ -3,12 +3,11 @@
 
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/advice/fixes.h"
+#include "pagesnoop/advice/hot_memory.h"
 #include "pagesnoop/output/printer.h"
 
-// "heap", "anonymous", "libc.so.6": as reports call it. Free it.
-char *subject_label(const struct subject *subject);
-char *sampled_mapping_label(const struct sampled_mapping *sampled);
-
+// Its brief form, as lines of an answer. The label stands on the first.
+void print_fix_in_brief(struct printer *printer, const char *label, const struct fix *fix);
 // Its steps, whether it needs a restart, its undoing and its risk.
 void print_fix(struct printer *printer, struct fix *fix);
 // Each distinct warning that a runtime of the ranges has against huge pages.

@@ -142,8 +142,8 @@ static const char *why_unsampled(const struct catalog *catalog)
     if (catalog->duty.bursts)
         return "threads ran for too short a time in each burst. Record with --cgroup, or with "
                "-F 999 to sample all the time";
-    return "threads or programs lived for less than one period, or the machine held back the "
-           "timer. Record with --cgroup; for threads, it is enough to leave out -F and -c";
+    return "threads or programs lived for less than one period, or the timer was late. Record with "
+           "--cgroup, or without -F and -c";
 }
 
 static const char *why_unsized(const struct evidence *evidence, const struct header *header)
@@ -158,15 +158,15 @@ static const char *why_unsized(const struct evidence *evidence, const struct hea
     return "the memory changed just after use (see maps)";
 }
 
-char *evidence_explain(const struct evidence *evidence, const struct catalog *catalog)
+// The largest part is always named, and others if they are at least `ratio` of it.
+static char *explain(const struct evidence *evidence, const struct catalog *catalog, double ratio)
 {
     enum cause commonest = CAUSE_MAPPING_ONLY;
     for (enum cause cause = commonest; cause < CAUSE_COUNT; cause++)
         commonest = evidence->unplaced[cause] > evidence->unplaced[commonest] ? cause : commonest;
     double total = total_of(evidence), unplaced = evidence_unplaced(evidence) - evidence->unsampled;
-    // The largest part is always named, and others if they are a quarter of it.
     double least =
-        fmax(fmax(fmax(unplaced, evidence->unsized), evidence->unsampled) / 4, total / 200);
+        fmax(fmax(fmax(unplaced, evidence->unsized), evidence->unsampled) * ratio, total / 200);
     struct buffer text = {0};
     if (total <= 0)
         return NULL;
@@ -189,4 +189,14 @@ char *evidence_explain(const struct evidence *evidence, const struct catalog *ca
     char *sentences = text.size ? xstrdup(buffer_text(&text) + 1) : NULL;
     buffer_deinit(&text);
     return sentences;
+}
+
+char *evidence_explain(const struct evidence *evidence, const struct catalog *catalog)
+{
+    return explain(evidence, catalog, 0.25);
+}
+
+char *evidence_explain_most(const struct evidence *evidence, const struct catalog *catalog)
+{
+    return explain(evidence, catalog, 1);
 }

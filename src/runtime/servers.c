@@ -32,11 +32,10 @@ const struct runtime runtime_postgresql = {
     .programs = "postgres",
     .owns = is_postgresql,
     .settings = {{.fits = is_sysv,
-                  .place = "It takes no huge pages for a SysV segment, so set in postgresql.conf",
+                  .place = "Set in postgresql.conf, since a SysV segment gets none",
                   .options = {"shared_memory_type = mmap", "huge_pages = on"},
                   POSTGRESQL_SETTING},
-                 {.place = "PostgreSQL took no hugetlb pages when it started, so set in "
-                           "postgresql.conf",
+                 {.place = "Set in postgresql.conf",
                   .options = {"huge_pages = on"},
                   POSTGRESQL_SETTING}},
 };

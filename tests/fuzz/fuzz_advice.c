@@ -1,6 +1,7 @@
 // Advice from any snapshots and samples that a recording could hold, printed in full.
 #include "pagesnoop/base/cursor.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/answer_text.h"
 
 enum {
     MOST_IDS = 3
@@ -115,6 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FCLOSE FILE *nowhere = fopen("/dev/null", "we");
     print_advice_title(&(struct printer){.file = nowhere}, &advice, &(struct summary){0}, NULL,
                        NULL);
+    print_answer(&(struct printer){.file = nowhere}, &advice, NULL);
     print_advice_findings(&(struct printer){.file = nowhere}, &advice, 0);
     AUTO_TABLE struct table table = {0};
     advice_tabulate(&advice, &table);

@@ -44,8 +44,9 @@ verdict() {
     assert_between "$(jq '.summary.curve["134217728"]' advice.json)" 60 95
     assert_between "$(jq .summary.ceiling_percent advice.json)" 50 97
 
-    run -0 pagesnoop advise -i run.data --budget 128M
+    run -0 pagesnoop advise -v -i run.data --budget 128M
     assert_contains "$output" "these 128M, 6% of resident memory, take"
+    run -0 pagesnoop advise -i run.data --budget 128M
     assert_contains "${lines[-1]}" "pagesnoop trial -p $PID --budget 128M"
 }
 
@@ -70,7 +71,7 @@ verdict() {
 @test "eligible memory comes with the kernel's fallback and split counters" {
     start_obstacle 128 advise late sparse
     record_samples "$PID" 2000
-    run -0 pagesnoop advise -i run.data
+    run -0 pagesnoop advise -v -i run.data
     assert_contains "$(tr -s '\n ' ' ' <<<"$output")" "faults found no huge page and"
 }
 
@@ -92,7 +93,7 @@ verdict() {
     assert_equal "$(csv_count advice.csv action action=promote)" 0
     assert_equal "$(csv_cell advice.csv bytes action=demote reason=cold "start=$REGION")" \
         $((96 * MIB))
-    run -0 pagesnoop advise -i run.data
+    run -0 pagesnoop advise -v -i run.data
     assert_equal "$(grep -c 'Nothing to gain here.' <<<"$output")" 1
     assert_contains "$output" "does not prove them unused"
 }
@@ -124,7 +125,7 @@ verdict() {
     grep -qs '\[never\]' "$THP/hugepages-64kB/enabled" || skip "needs a kernel with mTHP, turned off"
     start_obstacle 64 advise late fenced
     record_samples "$PID" 2000
-    assert_contains "$(pagesnoop advise -i run.data)" "$THP/hugepages-64kB/enabled"
+    assert_contains "$(pagesnoop advise -v -i run.data)" "$THP/hugepages-64kB/enabled"
 }
 
 @test "an idle target gets no ranking" {
@@ -184,7 +185,7 @@ verdict() {
     pagesnoop advise -i run.data --format json >whole.json
     assert_between "$(jq -s '.[0].summary.ceiling_percent - .[1].summary.ceiling_percent' early.json whole.json)" 10 100
     turn=$(jq -n "$turn + 1.1 | floor")
-    run -0 pagesnoop advise -i run.data --time "$turn-"
+    run -0 pagesnoop advise -v -i run.data --time "$turn-"
     assert_contains "$output" 'Nothing to gain here'
     assert_contains "$output" "by time $turn-"
     run -2 pagesnoop advise -i run.data --time 10m-

@@ -271,7 +271,7 @@ for (let state = 1; ; )
     assert_contains "${LITERALS[*]}" GLIBC_TUNABLES=glibc.malloc.hugetlb=1
     start_ready env "${LITERALS[@]}" node -e "$program"
     assert_cured --where owner=glibc-malloc
-    assert_lacks "$(pagesnoop advise -i run.data)" "Restart it with"
+    assert_lacks "$(pagesnoop advise -v -i run.data)" "Restart it with"
 }
 
 @test "a static array gets a call that works though it is unaligned" {

@@ -157,11 +157,12 @@ assert_says() {
 }
 
 @test "the page says all that advise and the report say, and copies the fix" {
-    pagesnoop advise -i "$RECORDING" >advice
+    pagesnoop advise -v -i "$RECORDING" >advice
     grep -q '^Fix for' advice
     assert_says wide <advice
+    [[ $(seen text) == *'|What is worth changing|'*Hot*Why*Fix*Cost*Worth*'|on huge pages|'* ]]
     assert_equal "$(seen copied | tr '|' '\n' | sort)" \
-        "$(sed -n '/:$/{n;s/^       //p}' advice | sort)"
+        "$(sed -n 's/^Worth .*: //p; /:$/{n;s/^       *//p}' advice | sort)"
     pagesnoop report -i "$RECORDING" --time 1-1.015 >few.txt
     grep -q 'so few samples\|No sample passes' few.txt
     assert_says few <few.txt

@@ -31,7 +31,7 @@ assert_owner() {
         assert_contains "$(pagesnoop report -q -i run.data --by owner --where "owner=$2")" "$2"
         assert_contains "$(pagesnoop diff -q run.data run.data --by owner)" "$2"
     fi
-    assert_contains "$(pagesnoop advise -i run.data)" "$2"
+    assert_contains "$(pagesnoop advise -v -i run.data)" "$2"
     assert_contains "$(pagesnoop maps -p "$PID" --limit 1000)" "$2"
     stop "$PID"
 }
@@ -46,7 +46,7 @@ start_containers() {
     assert_owner glibc-malloc "malloc heap"
     start_obstacle 64
     assert_owner "" anonymous
-    assert_contains "$(pagesnoop advise -i run.data)" "whose owner is not known"
+    assert_contains "$(pagesnoop advise -v -i run.data)" "whose owner is not known"
 }
 
 @test "the heaps of a command's children are one row" {

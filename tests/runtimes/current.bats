@@ -126,7 +126,7 @@ GLIBC=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
     from_conda ruby ruby
     plain "$PREFIX/bin/ruby" "$LOADS/rows.rb"
     take_advice ruby-heap
-    assert_contains "$(pagesnoop advise -i run.data)" "Ruby itself sets PR_SET_THP_DISABLE"
+    assert_contains "$(pagesnoop advise -v -i run.data)" "Ruby itself sets PR_SET_THP_DISABLE"
     assert_contains "$FIX" "No setting exists"
     end_all
     cat - "$LOADS/rows.rb" <<<"${LITERALS[0]}" >rows.rb

@@ -4,6 +4,7 @@
 #include "pagesnoop/advice/memory_usage.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/answer_text.h"
 #include "support/check.h"
 #include "support/kept_stream.h"
 
@@ -544,6 +545,67 @@ static void assert_says(struct world *world, uint64_t budget, const char *part, 
         fail_msg("expected %s'%s' in: %s", expected ? "" : "no ", part, text);
 }
 
+// Free it.
+static char *answer_of(struct world *world)
+{
+    char *text = NULL;
+    size_t size = 0;
+    struct printer printer = {.file = open_memstream(&text, &size), .style.width = 80};
+    print_answer(&printer, advise(world, 0), NULL);
+    fclose(printer.file);
+    return text;
+}
+
+// With the title.
+static void assert_answer(struct world *world, const char *part, size_t most_lines)
+{
+    AUTO_FREE char *text = answer_of(world);
+    size_t lines = 1;
+    for (const char *next = text; *next; next++)
+        lines += *next == '\n';
+    if (!strstr(text, part) || lines > most_lines)
+        fail_msg("expected '%s' within %zu lines: %s", part, most_lines, text);
+}
+
+static void the_answer_has_five_parts_in_order(void **state)
+{
+    snapshot(*state, "512*64 256*64 0*896");
+    scatter(*state, 0, 128 * BLOCK, 9000);
+    AUTO_FREE char *text = answer_of(*state);
+    const char *parts[] = {"Hot    anonymous, 256M on 4K pages: 100% of the access time\n",
+                           "Why    THP is on \"madvise\", and the program does not ask for it\n",
+                           "Fix    now ",
+                           "pagesnoop promote -p 77\n",
+                           "for good ",
+                           "\nCost   64M more memory",
+                           "\nWorth  not measured yet",
+                           "pagesnoop trial -p 77\n"};
+    const char *rest = text;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        if (!(rest = strstr(rest, parts[i])))
+            fail_msg("expected '%s' in its place: %s", parts[i], text);
+}
+
+static void the_answer_keeps_to_its_lines_whatever_is_in_the_way(void **state)
+{
+    struct world *world = *state;
+    assert_answer(world, "Cannot tell", 3);
+    scatter(world, 0, 4 * MIB, 8000);
+    assert_answer(world, "Nothing to gain", 3);
+    scatter(world, 0, 2 * GIB, 8000);
+    const char *words[] = {"", "go", "jvm", "python", "redis"};
+    const char *cgroups[] = {"/", "/system.slice/shop.service"};
+    const char *flags[] = {"rd wr", "rd wr nh"}, *modes[] = {"never", "madvise", "always"};
+    for (size_t i = 0; i < 60; i++) {
+        world->process.runtimes = words[i % 5];
+        world->process.cgroup = cgroups[i / 5 % 2];
+        world->mapping.flags = flags[i / 10 % 2];
+        set(world, SETTING_THP "enabled", modes[i / 20]);
+        snapshot(world, "");
+        assert_answer(world, "\nWorth ", MOST_ANSWER_LINES);
+    }
+}
+
 static void the_ceiling_owns_up_to_accesses_without_an_address(void **state)
 {
     scatter(*state, 0, GIB, 4000);
@@ -803,6 +865,8 @@ int main(void)
         TEST(many_accesses_without_an_address_rule_out_nothing_to_gain),
         TEST(huge_pages_that_samples_without_an_address_may_have_hit_are_not_cold),
         TEST(a_small_mapping_with_its_own_fix_does_not_ride_on_a_hot_one),
+        TEST(the_answer_has_five_parts_in_order),
+        TEST(the_answer_keeps_to_its_lines_whatever_is_in_the_way),
         TEST(the_ceiling_owns_up_to_accesses_without_an_address),
         TEST(memory_totals_are_not_passed_off_as_whole_without_every_snapshot),
         TEST(a_restart_fix_is_priced_for_the_whole_mapping),

@@ -38,6 +38,9 @@ struct advice_options {
     uint64_t budget;  // the most bytes of ranges; 0 takes all that earn their size
     bool to_collapse; // ranges that cannot be collapsed do not use up the budget
     bool to_undo;     // and those that could not be split again count as such
+    // Optional, for the commands that the advice ends in, as words of a shell: the options that
+    // name a target that was sampled live, or the command that was run.
+    const char *target, *command;
     // Optional: whether the process with this id is running on this machine now.
     bool (*still_runs)(const struct catalog *catalog, uint64_t process);
 };
@@ -70,6 +73,7 @@ struct advice {
     const struct snapshot_index *snapshots;
     const struct event_heat *heat; // NULL if nothing was sampled
     struct advice_options options;
+    bool is_of_window; // and not of all that was sampled
     struct sampled_mappings sampled_mappings;
 
     enum verdict verdict;

@@ -10,11 +10,16 @@ struct fix_step {
     char *literal; // what to run or set, exactly; or NULL
 };
 
+typedef VECTOR(struct fix_step) fix_steps;
+
 // All zeros is no fix. Nothing in it is escaped.
 struct fix {
     const char *runtime; // whom it is written for
     const char *caution; // the runtime's, or NULL
-    VECTOR(struct fix_step) steps;
+    fix_steps steps;
+    // What makes the change last, in phrases that start in lower case. One with a literal may be
+    // empty. A collapse is left out, since the answer gives it apart.
+    fix_steps brief;
     char *alternative; // a sentence, or NULL
     bool restart;
     bool is_whole;            // it says itself whether and when to restart
@@ -32,8 +37,19 @@ char *budget_command(const char *command, const struct subject *subject, uint64_
 // target or a recording supplies some of their words. Free it.
 char *shell_word(const char *word);
 
-// `literal` may be NULL.
+// Equal for fixes whose brief forms are.
+uint64_t fix_brief_hash(const struct fix *fix);
+
+// These add a step to both forms, to the full one alone, and to the brief one alone. `literal` may
+// be NULL.
 void fix_add_step(struct fix *fix, const char *literal, const char *format, ...) PRINTF_LIKE(3, 4);
+void fix_add_detail(struct fix *fix, const char *literal, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void fix_add_brief(struct fix *fix, const char *literal, const char *format, ...) PRINTF_LIKE(3, 4);
+// Gives the last step of the brief form other words.
+void fix_shorten(struct fix *fix, const char *format, ...) PRINTF_LIKE(2, 3);
+// Keeps the first `count` steps of the brief form.
+void fix_cut_brief(struct fix *fix, size_t count);
 void fix_add_undo(struct fix *fix, const char *format, ...) PRINTF_LIKE(2, 3);
 void fix_add_risk(struct fix *fix, const char *format, ...) PRINTF_LIKE(2, 3);
 // A step that writes a file below /sys/kernel/mm, and its undoing; nothing if it has that value.

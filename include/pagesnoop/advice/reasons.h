@@ -95,3 +95,5 @@ uint64_t subject_hugetlb_need(const struct subject *subject);
 char *reasons_join(unsigned reasons);
 // One reason as a sentence about this mapping, without its full stop. Free it.
 char *reason_explain(const struct subject *subject, enum reason reason);
+// All of them in fewer words, or with `only_first` the first alone. Free it.
+char *reasons_in_brief(const struct subject *subject, unsigned reasons, bool only_first);

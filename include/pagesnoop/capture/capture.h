@@ -28,6 +28,9 @@ struct target {
     bool command_disables_thp;
 };
 
+// Whether the command is the target, and not only a timer.
+bool target_is_command(const struct target *target);
+
 struct capture_options {
     struct target target;
     struct sampling_options sampling;

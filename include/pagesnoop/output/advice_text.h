@@ -1,4 +1,4 @@
-// The text of `advise`.
+// The evidence that `advise -v` adds to its answer.
 #pragma once
 
 #include "pagesnoop/advice/advice.h"
@@ -8,6 +8,10 @@
 
 // What was sampled, and how much of it was on huge pages. `selection` describes the part of the
 // recording that the advice is on, or is NULL.
+void print_advice_counts(struct printer *printer, const struct advice *advice,
+                         const struct summary *summary, const char *selection,
+                         const struct remarks *remarks);
+// The same under the title.
 void print_advice_title(struct printer *printer, const struct advice *advice,
                         const struct summary *summary, const char *selection,
                         const struct remarks *remarks);
@@ -17,8 +21,7 @@ char *advice_caveat(const struct advice *advice);
 // Why there is nothing to promote, for any verdict but VERDICT_PROMOTE.
 void print_other_verdict(struct printer *printer, const struct advice *advice);
 
-// All that follows the title. `limit` is of ranges; 0 shows the first few. On a page, it goes on
-// with the card that is open.
+// The ranges, their price and each fix in full. `limit` is of ranges; 0 shows the first few.
 void print_advice_findings(struct printer *printer, const struct advice *advice, size_t limit);
 
 // The table of ranges, for a command that appends columns of its own.

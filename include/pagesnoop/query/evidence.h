@@ -39,5 +39,7 @@ struct bounds evidence_bounds(const struct evidence *evidence, double part, doub
 
 // What is missing and what to run about it, as sentences; NULL if nothing is. Free it.
 char *evidence_explain(const struct evidence *evidence, const struct catalog *catalog);
+// The same for the largest part alone.
+char *evidence_explain_most(const struct evidence *evidence, const struct catalog *catalog);
 // Why an access has no address: "the load overwrote its address".
 const char *cause_explanation(enum cause cause);

@@ -4,6 +4,7 @@
 #include "output/type_text.h"
 #include "pagesnoop/advice/time_window.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/answer_text.h"
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
@@ -212,6 +213,7 @@ static void fill_page(struct html_page *page, struct report_writer *writer)
         AUTO_FREE char *caveat = advice_caveat(report->advice);
         if (caveat)
             print_item(&page->printer, TONE_WARN, "Warning: ", "%s.", caveat);
+        print_answer(&page->printer, report->advice, report->remarks);
         print_advice_findings(&page->printer, report->advice, writer->row_limit);
     }
     if (report->remarks)

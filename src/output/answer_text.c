@@ -1,0 +1,265 @@
+#include "pagesnoop/output/answer_text.h"
+
+#include "output/fix_text.h"
+#include "pagesnoop/output/advice_text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    NARROW_TERMINAL = 80,
+    MOST_OWNERS = 3,
+    LEAST_OTHER_PERCENT = 10,
+    GOOD_COVERAGE = 90
+};
+
+// What gives way, in this order, where the lines are too many.
+enum brevity {
+    WITH_ALL,
+    WITHOUT_ASIDES,
+    WITHOUT_LASTING_FIX
+};
+
+struct answer {
+    const struct advice *advice;
+    const struct remarks *remarks;
+    hot_memory_list memories;
+    const struct hot_memory *hottest;
+    char *promote; // the command, or NULL if a collapse is no fix
+    enum brevity brevity;
+};
+
+static bool is_ranked(const struct answer *answer)
+{
+    return answer->advice->verdict == VERDICT_PROMOTE;
+}
+
+static void answer_init(struct answer *answer, const struct advice *advice,
+                        const struct remarks *remarks)
+{
+    *answer = (struct answer){advice, remarks, .memories = hot_memory_find(advice)};
+    const struct hot_memory *hottest = answer->hottest = answer->memories.items;
+    const struct advised_range *range = hottest->first;
+    if (range->collapsible && !range->sampled->subject.has_exited && !hottest->fix.caution)
+        answer->promote = advice_command(advice, "promote");
+}
+
+static void answer_deinit(struct answer *answer)
+{
+    hot_memory_deinit(&answer->memories);
+    free(answer->promote);
+}
+
+static bool shares_the_fix(const struct answer *answer, const struct hot_memory *memory)
+{
+    return fix_brief_hash(&memory->fix) == fix_brief_hash(&answer->hottest->fix);
+}
+
+// Changing another process takes a privilege that sampling it does not.
+static const char *privilege(void)
+{
+    return geteuid() ? "as root:" : "";
+}
+
+static void append_whereabouts(struct buffer *text, const struct advice *advice,
+                               const struct hot_memory *memory)
+{
+    const struct sampled_mapping *sampled = memory->first->sampled;
+    const struct process *process = catalog_process(advice->catalog, sampled->mapping->process);
+    AUTO_FREE char *mention = xasprintf("(pid %" PRIu64 ")", sampled->subject.pid);
+    buffer_printf(text, "%s", memory->label);
+    if (memory->is_spread)
+        buffer_printf(text, " of several processes");
+    else if (process && *process->name && !sampled->mapping->shared &&
+             !strstr(advice->catalog->header->target, mention))
+        buffer_printf(text, " of %s %s", process->name, mention);
+    buffer_printf(text, ", %s on %s pages", format_size(memory->bytes).text,
+                  format_size(advice->snapshots->base_page_size).text);
+}
+
+static void append_meaning(struct buffer *text, const struct advice *advice)
+{
+    const struct event *event = catalog_event(advice->catalog, advice->heat->event);
+    bool is_of_code = advice->snapshots->is_of_code;
+    buffer_printf(text, " of the %s",
+                  event->meaning != MEANING_CPU_TIME ? is_of_code ? "samples" : "sampled accesses"
+                  : is_of_code                       ? "user time"
+                                                     : "access time");
+    struct cell coverage = evidence_coverage(&advice->heat->evidence);
+    if (coverage.known && coverage.real < GOOD_COVERAGE)
+        buffer_printf(text, "; %.0f%% of that could not be placed, and is left out",
+                      100 - coverage.real);
+}
+
+static void print_hot(struct printer *printer, const struct answer *answer)
+{
+    const struct advice *advice = answer->advice;
+    bool has_room = answer->brevity == WITH_ALL;
+    for (size_t i = 0; i < min_u64(answer->memories.count, has_room ? MOST_OWNERS : 1); i++) {
+        const struct hot_memory *memory = &answer->memories.items[i];
+        double share = cell_percent(memory->weight, advice->heat->located.weight).real;
+        if (i && share < LEAST_OTHER_PERCENT)
+            break;
+        AUTO_BUFFER struct buffer text = {0};
+        append_whereabouts(&text, advice, memory);
+        if (is_ranked(answer))
+            buffer_printf(&text, ": %.0f%%", share);
+        if (is_ranked(answer) && !i)
+            append_meaning(&text, advice);
+        print_labelled(printer, TONE_PLAIN,
+                       i                   ? ""
+                       : is_ranked(answer) ? "Hot"
+                                           : "Filled",
+                       "%s%s", buffer_text(&text),
+                       shares_the_fix(answer, memory) ? "" : ", with another fix (-v)");
+    }
+    AUTO_FREE char *builders =
+        has_room && answer->remarks ? builders_describe(&answer->remarks->builders) : NULL;
+    if (builders)
+        print_labelled(printer, TONE_PLAIN, "", "%s", builders);
+}
+
+static void print_why(struct printer *printer, const struct answer *answer)
+{
+    const struct advised_range *range = answer->hottest->first;
+    AUTO_FREE char *why =
+        reasons_in_brief(&range->sampled->subject, range->reasons, answer->brevity != WITH_ALL);
+    print_labelled(printer, TONE_PLAIN, "Why", "%s", why);
+}
+
+static void print_fix_lines(struct printer *printer, const struct answer *answer)
+{
+    const struct fix *fix = &answer->hottest->fix;
+    const char *label = answer->promote ? "" : "Fix";
+    if (answer->promote)
+        print_labelled_line(
+            printer, &(struct labelled){"Fix", "now", privilege(), .command = answer->promote});
+    if (answer->brevity == WITHOUT_LASTING_FIX)
+        print_labelled_line(printer, &(struct labelled){label, "for good",
+                                                        .text = "too long to show here: add -v"});
+    else if (fix->brief.count)
+        print_fix_in_brief(printer, label, fix);
+    else if (!answer->promote)
+        print_labelled(printer, TONE_PLAIN, label, "none is known");
+}
+
+// Of a collapse, or where there is none, of all the ranges.
+static void append_range_cost(struct buffer *text, const struct answer *answer)
+{
+    uint64_t extra = 0, priced = 0, unpriced = 0;
+    VECTOR_FOR_EACH(range, &answer->advice->ranges) {
+        if (answer->promote && !range->collapsible)
+            continue;
+        extra += range->extra.value;
+        *(range->extra.known ? &priced : &unpriced) += range->bytes;
+    }
+    if (unpriced > priced / 10)
+        buffer_printf(text, "an unknown amount of memory");
+    else
+        buffer_printf(text, "%s more memory", extra ? format_size(extra).text : "no");
+    if (answer->promote && extra > answer->advice->resident / 10)
+        buffer_printf(text, ", of which promote spends a part unless --max-extra allows more");
+}
+
+// A setting cannot keep to the ranges, as a collapse does. NULL where that makes no difference.
+static char *setting_cost(const struct answer *answer)
+{
+    const struct hot_memory *hottest = answer->hottest;
+    const struct subject *subject = &hottest->first->sampled->subject;
+    uint64_t block = subject->snapshots->pmd_size, holes = 0;
+    if (!subject->mapping || !hottest->fix.restart || hottest->fix.is_whole ||
+        hottest->first->reasons & BECAUSE(FILE_BACKED))
+        return NULL;
+    if (subject_hugetlb_need(subject))
+        return xasprintf("%s set aside as hugetlb pages",
+                         format_size(subject_hugetlb_need(subject) * block).text);
+    VECTOR_FOR_EACH(memory, &answer->memories)
+        holes += shares_the_fix(answer, memory) ? memory->mapping_holes : 0;
+    uint64_t in_ranges = answer->advice->chosen.extra.value;
+    return holes > in_ranges + in_ranges / 10 + block
+               ? xasprintf("up to %s more memory", format_size(holes).text)
+               : NULL;
+}
+
+static void print_cost(struct printer *printer, const struct answer *answer)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FREE char *lasting = setting_cost(answer);
+    if (answer->promote || !lasting)
+        append_range_cost(&text, answer);
+    if (answer->hottest->fix.restart)
+        buffer_printf(&text, "%s%s%sa restart", answer->promote ? "; for good, " : "",
+                      lasting ?: "", lasting || !answer->promote ? " and " : "");
+    print_labelled(printer, TONE_PLAIN, "Cost", "%s", buffer_text(&text));
+}
+
+static void print_worth(struct printer *printer, const struct answer *answer)
+{
+    const struct advice *advice = answer->advice;
+    const struct advised_range *range = answer->hottest->first;
+    const struct subject *subject = &range->sampled->subject;
+    const char *lead = "not measured yet:";
+    if (range->collapsible && !subject->has_exited && !subject_split_obstacle(subject)) {
+        AUTO_FREE char *trial = advice_command(advice, "trial");
+        print_labelled_command(printer, "Worth", geteuid() ? "not measured yet; as root:" : lead,
+                               "%s", trial);
+    } else if (advice->snapshots->is_of_code) {
+        print_labelled(printer, TONE_PLAIN, "Worth",
+                       "not measured: time the program before and after the fix");
+    } else if (subject->has_exited) {
+        print_labelled_command(printer, "Worth", lead, "pagesnoop trial -- %s",
+                               advice->options.command ?: "COMMAND");
+    } else {
+        print_labelled_command(printer, "Worth", "not measured yet; that takes a spare instance:",
+                               "pagesnoop trial --load BENCHMARK -- SERVER");
+    }
+}
+
+static void print_lines(struct printer *printer, const struct answer *answer)
+{
+    print_other_verdict(printer, answer->advice);
+    print_hot(printer, answer);
+    print_why(printer, answer);
+    print_fix_lines(printer, answer);
+    print_cost(printer, answer);
+    print_worth(printer, answer);
+}
+
+// At one width whatever the printer's, so that a page and every terminal say the same.
+static bool fits(const struct answer *answer)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size = 0, lines = 1; // the title
+    FILE *file = open_memstream(&text, &size);
+    if (!file)
+        alloc_fail();
+    print_lines(&(struct printer){file, .style = {NARROW_TERMINAL, .utf8 = true}}, answer);
+    if (fclose(file))
+        alloc_fail();
+    for (size_t i = 0; i < size; i++)
+        lines += text[i] == '\n';
+    return lines <= MOST_ANSWER_LINES;
+}
+
+void print_answer(struct printer *printer, const struct advice *advice,
+                  const struct remarks *remarks)
+{
+    if (!advice->ranges.count) {
+        print_other_verdict(printer, advice);
+        return;
+    }
+    AUTO(answer_deinit) struct answer answer;
+    answer_init(&answer, advice, remarks);
+    while (answer.brevity < WITHOUT_LASTING_FIX && !fits(&answer))
+        answer.brevity++;
+    print_lines(printer, &answer);
+}
+
+void print_answer_fix(struct printer *printer, const struct advice *advice, bool with_promote)
+{
+    AUTO(answer_deinit) struct answer answer;
+    answer_init(&answer, advice, NULL);
+    if (!with_promote)
+        free(TAKE(answer.promote));
+    print_fix_lines(printer, &answer);
+}

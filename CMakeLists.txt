@@ -11,6 +11,7 @@ option(PAGESNOOP_ZYDIS "Use Zydis, which the timer source and types need for x86
 option(PAGESNOOP_TESTS "Build the workloads, and the unit tests if cmocka is installed" ON)
 option(PAGESNOOP_WERROR "Treat warnings as errors" OFF)
 option(PAGESNOOP_LTO "Optimise across files, where gcc builds" ON)
+option(PAGESNOOP_STATIC "Link statically; ./dev static also builds Zydis for that" OFF)
 set(PAGESNOOP_SANITIZE "" CACHE STRING "address (with UBSan and the fuzzers; needs clang) or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -32,6 +33,8 @@ add_compile_options(-std=gnu17 -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -
 # Everything but the workloads takes these, through the library.
 add_library(safety INTERFACE)
 target_link_options(safety INTERFACE LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+# musl gives a thread only 128K of stack otherwise.
+target_link_options(safety INTERFACE LINKER:-z,stack-size=8388608)
 foreach(flag -fstack-protector-strong -fstack-clash-protection -fcf-protection
              -mbranch-protection=standard)
     string(MAKE_C_IDENTIFIER "HAVE${flag}" supported)
@@ -76,6 +79,15 @@ add_library(core STATIC ${sources})
 target_include_directories(core PUBLIC include src)
 target_compile_definitions(core PUBLIC PAGESNOOP_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${PAGESNOOP_HAVE_ZYDIS}>:PAGESNOOP_HAVE_ZYDIS>)
+
+set_source_files_properties(src/symbols/debuginfod.c PROPERTIES COMPILE_DEFINITIONS
+                            PAGESNOOP_STATIC=$<BOOL:${PAGESNOOP_STATIC}>)
+if(PAGESNOOP_STATIC)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+    set(PKG_CONFIG_ARGN --static)
+    set(CMAKE_C_LINK_OPTIONS_PIE "") # its -pie would undo -static-pie
+    target_link_options(core INTERFACE -static-pie LINKER:--gc-sections)
+endif()
 
 # `.incbin "FOLDER/FILE"` embeds an asset in a source file of the same folder. The compiler's own
 # dependency scan does not see that directive.

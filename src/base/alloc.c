@@ -1,5 +1,6 @@
 #include "pagesnoop/base/alloc.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,6 +9,21 @@ static void (*failure_handler)(void);
 void alloc_set_failure_handler(void (*handler)(void))
 {
     failure_handler = handler;
+}
+
+void alloc_allow_trimming(void)
+{
+#ifdef __GLIBC__
+    // A thread's own arena keeps what was freed at its top, which malloc_trim cannot give back.
+    mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
+void alloc_trim(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void alloc_fail(void)

@@ -22,8 +22,7 @@ struct error *error_usage(const char *format, ...)
 struct error *error_errno(int errnum, const char *format, ...)
 {
     AUTO_FREE char *what = FORMAT_ARGUMENTS(format);
-    char buffer[128];
-    char *message = xasprintf("%s: %s", what, strerror_r(errnum, buffer, sizeof(buffer)));
+    char *message = xasprintf("%s: %s", what, strerror(errnum));
     return error_create((struct error){.message = message, .errnum = errnum});
 }
 

@@ -6,6 +6,14 @@
 #include <ctype.h>
 #include <errno.h>
 
+ssize_t file_read_some(int fd, void *bytes, size_t most)
+{
+    ssize_t got;
+    while ((got = read(fd, bytes, most)) < 0 && errno == EINTR)
+        ;
+    return got;
+}
+
 char *file_read_fd(int fd, size_t *size)
 {
     enum {
@@ -14,13 +22,12 @@ char *file_read_fd(int fd, size_t *size)
     AUTO_BUFFER struct buffer contents = {0};
     for (;;) {
         uint8_t *room = buffer_reserve(&contents, STEP);
-        ssize_t got = read(fd, room, contents.capacity - contents.size);
+        ssize_t got = file_read_some(fd, room, contents.capacity - contents.size);
+        if (got < 0)
+            return NULL;
         if (got == 0)
             break;
-        if (got > 0)
-            contents.size += (size_t)got;
-        else if (errno != EINTR)
-            return NULL;
+        contents.size += (size_t)got;
     }
     if (size)
         *size = contents.size;
@@ -92,7 +99,7 @@ struct error *file_spool(int fd, const void *prefix, size_t prefix_size, int *co
     bool written = *copy >= 0 && file_write_all(*copy, prefix, prefix_size);
     char block[1 << 16];
     while (written) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block)));
+        ssize_t got = file_read_some(fd, block, sizeof(block));
         if (got <= 0)
             return got ? error_errno(errno, "cannot read it") : NULL;
         written = file_write_all(*copy, block, (size_t)got);

@@ -6,7 +6,6 @@
 #include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/pipeline/pipeline.h"
 
-#include <malloc.h>
 #include <sys/eventfd.h>
 #include <sys/utsname.h>
 
@@ -300,7 +299,7 @@ static void shrink_when_silent(struct stream *stream, uint64_t now)
         return;
     stream->next_shrink = now + (now - stream->silent_since);
     pipeline_shrink(stream->pipeline);
-    malloc_trim(0);
+    alloc_trim();
 }
 
 static uint64_t nanoseconds(struct timeval time)

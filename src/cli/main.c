@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
-#include <malloc.h>
 #include <string.h>
 
 const char *argp_program_version = "pagesnoop " PAGESNOOP_VERSION;
@@ -107,8 +106,7 @@ int main(int argc, char **argv)
     // Only the character set follows the locale: numbers always have a decimal point.
     (void)setlocale(LC_CTYPE, "");
     alloc_set_failure_handler(out_of_memory);
-    // A thread's own arena keeps what was freed at its top, which malloc_trim cannot give back.
-    mallopt(M_ARENA_MAX, 1);
+    alloc_allow_trimming();
     argp_err_exit_status = STATUS_USAGE;
 
     int first = parse_leading_options(argc, argv);

@@ -143,10 +143,9 @@ char *known_object_why_missing(const struct known_object *object)
 
 char *known_object_why_bare(const struct known_object *object)
 {
-    if (debuginfod_lacks_library())
-        return xstrdup(
-            "it has no debug information, and DEBUGINFOD_URLS needs libdebuginfod; install "
-            "libdebuginfod1");
+    const char *unusable = debuginfod_why_unusable();
+    if (unusable)
+        return xasprintf("it has no debug information, and %s", unusable);
     if (object->dwarf && object->dwarf->lacks_shared)
         return xstrdup("dwz moved part of its debug information to a file that was not found; put "
                        "that file in a directory of PAGESNOOP_DEBUG_PATH");

@@ -5,7 +5,6 @@
 #include "pagesnoop/host/proc.h"
 
 #include <errno.h>
-#include <fts.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -85,16 +84,18 @@ void cgroup_walk(const struct cgroup_hierarchy *hierarchy, const char *path,
                  void (*visit)(const char *path, uint64_t id, void *context), void *context)
 {
     AUTO_FREE char *top = cgroup_directory(hierarchy, path);
-    FTS *tree =
-        fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
-    if (!tree)
+    AUTO_CLOSEDIR DIR *directory = opendir(top);
+    struct stat status;
+    if (!directory || fstat(dirfd(directory), &status))
         return;
-    for (const FTSENT *entry; (entry = fts_read(tree));) {
-        const char *below = cgroup_below(hierarchy->mount, entry->fts_path);
-        if (entry->fts_info == FTS_D && below)
-            visit(below, entry->fts_ino, context);
+    visit(path, status.st_ino, context);
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const char *name = entry->d_name;
+        if (entry->d_type != DT_DIR || !strcmp(name, ".") || !strcmp(name, ".."))
+            continue;
+        AUTO_FREE char *child = xasprintf("%s/%s", strcmp(path, "/") != 0 ? path : "", name);
+        cgroup_walk(hierarchy, child, visit, context);
     }
-    fts_close(tree);
 }
 
 struct member_search {

@@ -31,10 +31,9 @@ uint64_t machine_pmd_size(void)
 
 uint64_t machine_cacheline_size(void)
 {
-    int64_t size = sysconf(_SC_LEVEL1_DCACHE_LINESIZE);
-    if (size <= 0)
-        file_read_number(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size",
-                         &size);
+    int64_t size = 0;
+    file_read_number(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size",
+                     &size);
     return size > 0 && is_power_of_two((uint64_t)size) ? (uint64_t)size : 64;
 }
 

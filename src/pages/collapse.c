@@ -122,8 +122,8 @@ void *own_huge_page_create(int node)
     if (!block)
         return NULL;
     if (node >= 0 && node < MOST_NODES) {
-        unsigned long nodes[MOST_NODES / LONG_WIDTH] = {0};
-        nodes[node / LONG_WIDTH] = 1UL << node % LONG_WIDTH;
+        unsigned long nodes[MOST_NODES / LONG_BIT] = {0};
+        nodes[node / LONG_BIT] = 1UL << node % LONG_BIT;
         syscall(SYS_mbind, block, machine_pmd_size(), MPOL_PREFERRED, nodes, MOST_NODES, 0);
     }
     *(volatile char *)block = 1;

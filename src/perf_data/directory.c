@@ -29,7 +29,8 @@ struct error *perf_data_directory_init(struct perf_data_directory *directory, in
 {
     *directory = (struct perf_data_directory){.fd = fd};
     struct dirent **entries = NULL;
-    int count = scandirat(fd, ".", &entries, is_part, versionsort);
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+    int count = scandir(path, &entries, is_part, versionsort);
     if (count < 0)
         return error_errno(errno, "cannot list it");
     for (int i = 0; i < count; i++) {

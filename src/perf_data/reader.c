@@ -35,7 +35,7 @@ bool perf_data_has_magic(const void *prefix, size_t size)
 // Appends up to `most` bytes, and none at the end of the file.
 static struct error *read_more(int fd, struct buffer *buffer, size_t most, bool *ended)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(buffer, most), most));
+    ssize_t got = file_read_some(fd, buffer_reserve(buffer, most), most);
     if (got < 0)
         return error_errno(errno, "cannot read it");
     buffer->size += (size_t)got;

@@ -88,7 +88,8 @@ static bool systemd_has_switch;
 static void examine_systemd(void)
 {
     glob_t found;
-    if (glob("/usr/{lib,lib64,lib/*}/systemd/libsystemd-core-*.so", GLOB_BRACE, NULL, &found))
+    if (glob("/usr/lib*/systemd/libsystemd-core-*.so", 0, NULL, &found) &&
+        glob("/usr/lib/*/systemd/libsystemd-core-*.so", 0, NULL, &found))
         return;
     size_t size = 0;
     AUTO_FREE char *library = file_read(AT_FDCWD, found.gl_pathv[0], &size);

@@ -8,7 +8,7 @@
 static void *library_function(const char *name)
 {
     static void *library;
-    if (!library)
+    if (!library && !PAGESNOOP_STATIC)
         library = dlopen("libdebuginfod.so.1", RTLD_NOW);
     return library ? dlsym(library, name) : NULL;
 }
@@ -19,15 +19,19 @@ bool debuginfod_is_set(void)
     return urls && urls[strspn(urls, " ")];
 }
 
-bool debuginfod_lacks_library(void)
+const char *debuginfod_why_unusable(void)
 {
-    return debuginfod_is_set() && !library_function("debuginfod_begin");
+    if (!debuginfod_is_set() || library_function("debuginfod_begin"))
+        return NULL;
+    return PAGESNOOP_STATIC ? "DEBUGINFOD_URLS needs libdebuginfod, which is missing from the "
+                              "static build; report with the usual build"
+                            : "DEBUGINFOD_URLS needs libdebuginfod; install libdebuginfod1";
 }
 
 int debuginfod_fetch(const char *build_id, enum fetch_kind kind)
 {
     static void *client;
-    if (!debuginfod_is_set() || debuginfod_lacks_library() ||
+    if (!debuginfod_is_set() || debuginfod_why_unusable() ||
         build_id[strspn(build_id, "0123456789abcdef")])
         return -1;
     void *(*begin)(void) = library_function("debuginfod_begin");

@@ -6,6 +6,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid // older glibc has only this name
+#endif
+
 static _Thread_local sigjmp_buf *volatile escape;
 
 static void abandon(int signal)
@@ -33,7 +37,7 @@ static bool run_timed(void (*work)(void *context), void *context, timer_t timer,
 bool time_limit_run(void (*work)(void *context), void *context, uint64_t limit)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM};
-    event._sigev_un._tid = gettid(); // glibc has no other name for it
+    event.sigev_notify_thread_id = gettid();
     timer_t timer;
     if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer)) {
         work(context);

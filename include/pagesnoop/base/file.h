@@ -14,6 +14,8 @@ char *file_read_fd(int fd, size_t *size);
 // As file_read, without trailing white space.
 char *file_read_trimmed(int directory, const char *path);
 bool file_read_number(int directory, const char *path, int64_t *number);
+// One read(2), made again if a signal interrupts it.
+ssize_t file_read_some(int fd, void *bytes, size_t most);
 MUST_CHECK bool file_write_all(int fd, const void *bytes, size_t size);
 
 // Opens a file with no name in TMPDIR or /tmp, or returns -1.

@@ -1,6 +1,7 @@
 #include "cli/doctor/workload.h"
 
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/file.h"
 #include "pagesnoop/host/machine.h"
 
 #include <errno.h>
@@ -103,7 +104,7 @@ static bool tell(int socket, const struct workload_buffer *buffers)
 static bool hear(int socket, struct workload_buffer *buffers)
 {
     size_t size = WORKLOAD_BUFFERS * sizeof(*buffers);
-    return TEMP_FAILURE_RETRY(recv(socket, buffers, size, MSG_WAITALL)) == (ssize_t)size;
+    return file_read_some(socket, buffers, size) == (ssize_t)size;
 }
 
 static void serve(int socket, struct workload_buffer *buffers, enum workload_job job)

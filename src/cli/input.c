@@ -175,6 +175,8 @@ struct error *input_read(const struct input_options *options, unsigned flags, st
     unsigned details = flags & INPUT_LINES ? RESOLVE_LINES : 0;
     details |= flags & INPUT_ORIGIN_LINES ? RESOLVE_ORIGIN_LINES : 0;
     details |= flags & INPUT_TYPES ? RESOLVE_TYPES : 0;
+    if (!(flags & INPUT_LATE_SYMBOLS) && (sink->columns & SAMPLE_BIT(SAMPLE_SITE)))
+        details |= RESOLVE_FOLDED;
     // A recording has its symbols at hand; for perf.data they would have to be loaded.
     column_set needless =
         flags & INPUT_LATE_SYMBOLS && !(flags & INPUT_FUNCTIONS) ? SYMBOL_COLUMNS : 0;

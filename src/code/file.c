@@ -42,6 +42,7 @@ void code_file_destroy(struct code_file *file)
 {
     code_file_close(file);
     code_object_deinit(&file->object);
+    map_deinit(&file->folded);
     free(file->path);
     free(file->build_id);
     free(file);
@@ -101,15 +102,9 @@ void code_file_publish_lines(struct code_file *file)
     site_vector sites = {0};
     code_object_list_sites(&file->object, &sites);
     VECTOR_FOR_EACH(site, &sites) {
-        uint64_t address;
-        if (!elf_file_code_address(file->binary->file, site->offset, &address))
+        AUTO_SOURCE_LINE struct source_line line = site_find_line(site, file->binary, table);
+        if (!line.line && !line.function)
             continue;
-        AUTO_SOURCE_LINE struct source_line line = binary_line(file->binary, table, address);
-        if (!line.line)
-            continue;
-        site->line = line.line;
-        site->file = line.file;
-        site->inlined = line.inlined;
         site_typer_fill(typer, site);
         publish_fact(file->object.publisher, FACT_SITE, site);
     }
@@ -135,10 +130,11 @@ bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, stru
     return found->size;
 }
 
-struct frame_rule code_file_rule(struct code_file *file, uint64_t offset)
+struct frame_rule code_file_rule(struct code_file *file, pid_t tid, uint64_t offset)
 {
     union map_value *known = map_slot(&file->rules, offset, 0);
     if (!known->pointer) {
+        seek_debug_file(file, tid);
         struct frame_rule rule = {.kind = RULE_UNUSABLE};
         uint64_t address;
         if (elf_file_code_address(file->binary->file, offset, &address))
@@ -161,20 +157,29 @@ static uint64_t function_symbol(struct code_file *file, pid_t tid, uint64_t offs
     AUTO_FREE char *name = binary_name(file->binary, SYMBOL_FUNCTION, loaded);
     if (!name)
         name = binary_offset_name(file->path, stored.start);
-    return code_object_add_symbol(&file->object, SYMBOL_FUNCTION, loaded, name, stored.start);
+    id = code_object_add_symbol(&file->object, SYMBOL_FUNCTION, loaded, name, stored.start);
+    if (binary_may_be_folded(file->binary, loaded))
+        map_slot(&file->folded, id, 0);
+    return id;
 }
 
-uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset,
+uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset, uint64_t caller,
                         struct target_view *view, uint64_t ip)
 {
-    uint64_t id = code_object_site(&file->object, offset);
+    const struct site *plain = map_pointer(&file->object.sites, offset, 0);
+    if (plain && !plain->may_be_folded)
+        return plain->id;
+    code_object_publish(&file->object, file->path, file->build_id);
+    struct site site = {.offset = offset, .function = function_symbol(file, tid, offset)};
+    site.may_be_folded = !!map_find(&file->folded, site.function, 0);
+    site.caller = site.may_be_folded ? caller : 0;
+    uint64_t id = code_object_site(&file->object, offset, site.caller);
     if (id)
         return id;
-    code_object_publish(&file->object, file->path, file->build_id);
-    char *instruction =
+    AUTO_FREE char *instruction =
         file->binary ? disassemble_at(view, ip, 8 * file->binary->file->pointer_size) : NULL;
-    return code_object_add_site(&file->object, offset, function_symbol(file, tid, offset),
-                                instruction);
+    site.instruction = instruction;
+    return code_object_add_site(&file->object, site);
 }
 
 uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address)

@@ -19,6 +19,7 @@ struct code_file {
     uint64_t last_used; // in rounds of tidying
     struct code_object object;
     struct map functions; // offset to the boundaries of the function around it
+    struct map folded;    // the symbols of functions that may share their code with others
     struct map rules;     // offset to its struct frame_rule
 };
 
@@ -36,8 +37,9 @@ void code_file_publish_lines(struct code_file *file);
 // `tid` is a thread that maps the file: a debug file is sought in our root, and then in its.
 // The offsets of the function around `offset`; false if none is known.
 bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, struct extent *found);
-struct frame_rule code_file_rule(struct code_file *file, uint64_t offset);
-uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset,
+struct frame_rule code_file_rule(struct code_file *file, pid_t tid, uint64_t offset);
+// `caller` is the offset of the call that led there, or 0.
+uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset, uint64_t caller,
                         struct target_view *view, uint64_t ip);
 // `address` is the file's own. Returns a symbol's id, or 0.
 uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address);

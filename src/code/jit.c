@@ -47,12 +47,13 @@ void code_jit_destroy(struct code_jit *jit)
 uint64_t code_jit_site(struct code_jit *jit, uint64_t address, struct target_view *view)
 {
     jit->lookups++;
-    uint64_t id = code_object_site(&jit->object, address);
+    uint64_t id = code_object_site(&jit->object, address, 0);
     if (id)
         return id;
     code_object_publish(&jit->object, "[jit]", NULL);
-    jit->newest_site =
-        code_object_add_site(&jit->object, address, 0, disassemble_at(view, address, 64));
+    AUTO_FREE char *instruction = disassemble_at(view, address, 64);
+    jit->newest_site = code_object_add_site(
+        &jit->object, (struct site){.offset = address, .instruction = instruction});
     return jit->newest_site;
 }
 

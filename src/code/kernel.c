@@ -41,11 +41,13 @@ static uint64_t symbol_at(struct code_kernel *kernel, enum symbol_kind kind, uin
 
 uint64_t code_kernel_site(struct code_kernel *kernel, uint64_t ip)
 {
-    uint64_t id = code_object_site(&kernel->object, ip);
+    uint64_t id = code_object_site(&kernel->object, ip, 0);
     if (id)
         return id;
     code_object_publish(&kernel->object, kernel_name, NULL);
-    return code_object_add_site(&kernel->object, ip, symbol_at(kernel, SYMBOL_FUNCTION, ip), NULL);
+    return code_object_add_site(
+        &kernel->object,
+        (struct site){.offset = ip, .function = symbol_at(kernel, SYMBOL_FUNCTION, ip)});
 }
 
 uint64_t code_kernel_variable(struct code_kernel *kernel, uint64_t address)

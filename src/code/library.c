@@ -170,7 +170,7 @@ bool code_frame_rule(struct code_library *library, const struct code_owner *owne
         return false;
     struct code_file *file = file_of_code(library, owner, range, &address);
     // A file that cannot be read may well have no frame pointers.
-    *rule = is_readable(file) ? code_file_rule(file, address)
+    *rule = is_readable(file) ? code_file_rule(file, thread_of(owner), address)
                               : (struct frame_rule){.kind = file ? RULE_UNUSABLE : RULE_NONE};
     return true;
 }
@@ -206,7 +206,8 @@ void code_prepare(struct code_library *library, const struct code_owner *owner,
 }
 
 uint64_t code_site(struct code_library *library, const struct code_owner *owner,
-                   const struct mapping_range *range, uint64_t ip, struct target_view *view)
+                   const struct mapping_range *range, uint64_t ip, uint64_t caller,
+                   struct target_view *view)
 {
     if (address_is_kernel(ip))
         return code_kernel_site(&library->kernel, ip);
@@ -216,7 +217,9 @@ uint64_t code_site(struct code_library *library, const struct code_owner *owner,
     struct code_file *file = file_of_code(library, owner, range, &offset);
     if (!file)
         return code_jit_site(jit_of(library, owner), ip, view);
-    return code_file_site(file, thread_of(owner), offset, view, ip);
+    bool is_near = caller >= range->start && caller < range->end;
+    return code_file_site(file, thread_of(owner), offset, is_near ? caller + (offset - ip) : 0,
+                          view, ip);
 }
 
 static void bind_data(struct code_library *library, const struct code_owner *owner,

@@ -19,19 +19,17 @@ void code_object_deinit(struct code_object *object)
     object->id = 0;
 }
 
-uint64_t code_object_site(const struct code_object *object, uint64_t offset)
+uint64_t code_object_site(const struct code_object *object, uint64_t offset, uint64_t caller)
 {
-    const struct site *site = map_pointer(&object->sites, offset, 0);
+    const struct site *site = map_pointer(&object->sites, offset, caller);
     return site ? site->id : 0;
 }
 
-uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint64_t function,
-                              char *instruction)
+uint64_t code_object_add_site(struct code_object *object, struct site site)
 {
-    struct site site = {0, object->id, offset, function, .instruction = instruction};
+    site.object = object->id;
     publish_fact(object->publisher, FACT_SITE, &site);
-    map_slot(&object->sites, offset, 0)->pointer = fact_copy(FACT_SITE, &site);
-    free(instruction);
+    map_slot(&object->sites, site.offset, site.caller)->pointer = fact_copy(FACT_SITE, &site);
     return site.id;
 }
 
@@ -50,7 +48,7 @@ void code_object_list_sites(const struct code_object *object, site_vector *sites
 
 void code_object_retire_site(struct code_object *object, uint64_t offset)
 {
-    publish_retirement(object->publisher, FACT_SITE, code_object_site(object, offset));
+    publish_retirement(object->publisher, FACT_SITE, code_object_site(object, offset, 0));
     free(map_pointer(&object->sites, offset, 0));
     map_remove(&object->sites, offset, 0);
 }

@@ -11,7 +11,7 @@
 struct code_object {
     struct publisher *publisher;
     uint64_t id;
-    struct map sites;   // by offset
+    struct map sites;   // by offset and caller
     struct map symbols; // (start, size and kind) to an id
 };
 
@@ -20,11 +20,10 @@ void code_object_publish(struct code_object *object, const char *path, const cha
 // Retires all its ids.
 void code_object_deinit(struct code_object *object);
 
-// 0 if there is none yet.
-uint64_t code_object_site(const struct code_object *object, uint64_t offset);
-// Publishes a new site, and returns its id. Takes over `instruction`, which may be NULL.
-uint64_t code_object_add_site(struct code_object *object, uint64_t offset, uint64_t function,
-                              char *instruction);
+// 0 if there is none yet. `caller` is as in struct site.
+uint64_t code_object_site(const struct code_object *object, uint64_t offset, uint64_t caller);
+// Publishes a new site of this object, and returns its id.
+uint64_t code_object_add_site(struct code_object *object, struct site site);
 void code_object_set_function(struct code_object *object, uint64_t offset, uint64_t function);
 // Appends a description of each site, without its line.
 typedef VECTOR(struct site) site_vector;

@@ -64,32 +64,29 @@ static struct error *name_function(struct site_resolver *resolver, struct known_
 static struct error *pass_site(struct site_resolver *resolver, struct site site)
 {
     struct known_object *owner = map_pointer(&resolver->objects.by_id, site.object, 0);
-    if (owner && site.line && site.line[0])
+    bool is_resolved = (site.line && site.line[0]) || (site.name && site.name[0]);
+    if (owner && is_resolved)
         owner->has_stored_lines = true;
-    bool needs_line = (resolver->details & RESOLVE_LINES) && !(site.line && site.line[0]);
+    bool needs_line = (resolver->details & RESOLVE_LINES) && !is_resolved;
+    bool needs_name = (resolver->details & RESOLVE_FOLDED) && site.may_be_folded && !is_resolved;
     bool needs_function = (resolver->details & RESOLVE_FUNCTIONS) && !site.function;
     AUTO_SOURCE_LINE struct source_line line = {0};
     uint64_t address;
-    struct known_object *object =
-        needs_line || needs_function ? known_objects_open(&resolver->objects, site.object) : NULL;
-    if (object) {
-        if (!object->binary) {
-            if (!object->is_missing)
-                VECTOR_PUSH(&resolver->missing, site.object);
-            object->is_missing = true;
-        } else if (elf_file_code_address(object->binary->file, site.offset, &address)) {
-            if (needs_function)
-                TRY(name_function(resolver, object, address, &site));
-            if (needs_line)
-                line = binary_line(object->binary, known_object_dwarf(object), address);
-            if (line.line || line.inlined) {
-                site.line = line.line;
-                site.file = line.file;
-                site.inlined = line.inlined;
-            }
-            if (needs_line && !object->dwarf && !line.line)
-                map_slot(&resolver->bare_sites, site.id, 0)->number = site.object;
-        }
+    struct known_object *object = needs_line || needs_name || needs_function
+                                      ? known_objects_open(&resolver->objects, site.object)
+                                      : NULL;
+    if (object && !object->binary && (needs_line || needs_function)) {
+        if (!object->is_missing)
+            VECTOR_PUSH(&resolver->missing, site.object);
+        object->is_missing = true;
+    } else if (object && object->binary &&
+               elf_file_code_address(object->binary->file, site.offset, &address)) {
+        if (needs_function)
+            TRY(name_function(resolver, object, address, &site));
+        if (needs_line || needs_name || (needs_function && object->binary->file->is_from_gold))
+            line = site_find_line(&site, object->binary, known_object_dwarf(object));
+        if (needs_line && !object->dwarf && !line.line)
+            map_slot(&resolver->bare_sites, site.id, 0)->number = site.object;
     }
     return resolver->relay.next->fact(resolver->relay.next, FACT_SITE, &site);
 }
@@ -138,7 +135,7 @@ static struct error *pass_fact(struct sink *sink, enum fact_kind kind, const voi
             TRY(explain_missing(resolver, map_pointer(&resolver->objects.by_id, *id, 0)));
         resolver->missing.count = 0;
     }
-    if (kind == FACT_HEADER && resolver->details == RESOLVE_ORIGIN_LINES &&
+    if (kind == FACT_HEADER && (resolver->details & ~RESOLVE_FOLDED) == RESOLVE_ORIGIN_LINES &&
         ((const struct header *)fact)->has_origins) {
         resolver->details = RESOLVE_LINES;
         resolver->is_quiet = true;

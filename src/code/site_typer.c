@@ -19,7 +19,7 @@ struct site_typer {
 };
 
 struct site_typer *site_typer_create(struct publisher *publisher, struct binary *binary,
-                                     const struct debug_info *info)
+                                     struct debug_info *info)
 {
     struct site_typer typer = {publisher, binary, .finder = type_finder_create(binary, info)};
     return xmemdup(&typer, sizeof(typer));
@@ -70,17 +70,37 @@ static uint64_t publish_type(struct site_typer *typer, const struct typed_access
     return laid_out->number = known->number;
 }
 
+static uint64_t caller_address(const struct binary *binary, const struct site *site)
+{
+    uint64_t address;
+    return site->caller && elf_file_code_address(binary->file, site->caller, &address) ? address
+                                                                                       : 0;
+}
+
 void site_typer_fill(struct site_typer *typer, struct site *site)
 {
     uint64_t address;
     struct typed_access *access = &typer->last;
     typed_access_deinit(access);
     *access = elf_file_code_address(typer->binary->file, site->offset, &address)
-                  ? type_finder_find(typer->finder, address)
+                  ? type_finder_find(typer->finder, address, caller_address(typer->binary, site))
                   : (struct typed_access){.untyped = UNTYPED_NO_DEBUG_INFO};
     site->untyped = access->untyped;
     site->type = access->untyped ? 0 : publish_type(typer, access);
     site->field = access->field;
     site->field_offset = access->offset;
     site->field_size = access->size;
+}
+
+struct source_line site_find_line(struct site *site, struct binary *binary, struct debug_info *info)
+{
+    uint64_t address;
+    struct source_line line = {0};
+    if (elf_file_code_address(binary->file, site->offset, &address))
+        line = binary_line(binary, info, address, caller_address(binary, site));
+    site->line = line.line;
+    site->file = line.file;
+    site->inlined = line.inlined;
+    site->name = line.function;
+    return line;
 }

@@ -294,6 +294,7 @@ static void cut(struct unwound_stack *stack, size_t count)
 {
     stack->count = count;
     stack->is_complete = false;
+    stack->cut = CUT_SKID;
 }
 
 void skid_rewind(const struct skid *skid, struct unwound_stack *stack)

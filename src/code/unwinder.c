@@ -7,6 +7,9 @@
 // Above these, arm64 keeps the signature of a return address.
 #define ARM64_ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 #define LARGEST_FUNCTION (64 * KIB)
+// A shorter copy ends where the stack does, or at an untouched page of a large frame.
+#define SHORTEST_FULL_COPY (4 * KIB)
+#define LARGEST_FRAME (8 * MIB)
 
 enum {
     WORD = 8
@@ -18,6 +21,7 @@ struct walk {
     const struct unwind_start *start;
     uint64_t ip, registers[BASE_COUNT];
     bool is_interrupted; // it is at any instruction, and not in a call
+    bool has_overrun;    // the last return address lay beyond the copy
 };
 
 static const struct frame_rule by_frame_pointer = {RULE_CALLED,
@@ -142,6 +146,36 @@ static struct frame_rule arm64_interrupted_rule(const struct walk *walk)
     return walk->ip - link < KIB ? by_frame_pointer : (struct frame_rule){.kind = RULE_UNUSABLE};
 }
 
+// A call that never returns is followed by other code, whose way out says nothing of this frame.
+static bool fits_stack(struct walk walk, struct frame_rule rule)
+{
+    uint64_t cfa = walk.registers[BASE_CFA] = value_of(&walk, rule.cfa), callee;
+    uint64_t ip = value_of(&walk, rule.ip);
+    return (walk.is_interrupted || cfa % (2 * WORD) == 0) &&
+           (ip ? follows_call(&walk, ip, &callee) : cfa > walk.start->sp + walk.start->stack.left);
+}
+
+// A C library starts a program or a thread by a call whose result it hands to exit.
+static bool passes_result_on(const struct walk *walk)
+{
+    uint8_t code[4];
+    uint64_t callee;
+    size_t size = walk->target->read_code(walk->target, walk->ip, code, sizeof(code));
+    return !walk->is_interrupted && follows_call(walk, walk->ip, &callee) && !callee &&
+           (starts_with_bytes(code, size, "\x89\xc7\xe8") ||
+            starts_with_bytes(code, size, "\x48\x89\xc7\xe8"));
+}
+
+static struct frame_rule derived_rule(const struct walk *walk)
+{
+    struct frame_rule rule = {.kind = RULE_NONE};
+    if (walk->start->machine == EM_X86_64 && walk->target->derive_rule)
+        rule = walk->target->derive_rule(walk->target, walk->ip);
+    if (rule.kind == RULE_NONE || (rule.kind == RULE_CALLED && fits_stack(*walk, rule)))
+        return rule;
+    return (struct frame_rule){.kind = passes_result_on(walk) ? RULE_OUTERMOST : RULE_NONE};
+}
+
 static struct frame_rule rule_without_table(const struct walk *walk, uint64_t address)
 {
     bool is_x86 = walk->start->machine == EM_X86_64;
@@ -158,7 +192,7 @@ static bool step(struct walk *walk, struct frame_rule rule, uint64_t address)
     bool is_arm64 = walk->start->machine == EM_AARCH64, has_table = rule.kind != RULE_NONE;
     if (!has_table)
         rule = rule_without_table(walk, address);
-    if (rule.kind == RULE_UNUSABLE || rule.cfa.base == BASE_CFA)
+    if ((rule.kind != RULE_CALLED && rule.kind != RULE_SIGNAL) || rule.cfa.base == BASE_CFA)
         return false;
     uint64_t cfa = value_of(walk, rule.cfa);
     // On arm64 a frame pointer does not tell the stack pointer, but points at the saved one.
@@ -168,6 +202,10 @@ static bool step(struct walk *walk, struct frame_rule rule, uint64_t address)
         return false;
     registers[BASE_CFA] = cfa;
     walk->ip = value_of(walk, rule.ip) & (is_arm64 ? ARM64_ADDRESS_BITS : UINT64_MAX);
+    uint64_t copied = walk->start->stack.left;
+    uint64_t beyond = address_of(walk, rule.ip) + WORD - 1 - (walk->start->sp + copied);
+    walk->has_overrun = !walk->ip && beyond < LARGEST_FRAME &&
+                        (copied >= SHORTEST_FULL_COPY || (has_table && beyond >= KIB));
     // An epilogue has restored what it popped, though the table still points there.
     if (!walk->is_interrupted || !rule.fp.is_stored || address_of(walk, rule.fp) >= sp)
         registers[BASE_FP] = value_of(walk, rule.fp);
@@ -187,16 +225,26 @@ void unwind(struct unwind_target *target, const struct unwind_start *start,
                          [BASE_SP] = start->sp,
                          [BASE_FP] = start->fp,
                          [BASE_LINK] = start->link},
-                        true};
+                        true,
+                        false};
     stack->is_complete = false;
+    stack->culprit = 0;
+    struct frame_rule rule = {.kind = RULE_NONE};
     while (stack->count < MOST_FRAMES) {
         uint64_t address = walk.ip - !walk.is_interrupted;
-        struct frame_rule rule;
         if (!target->find_rule(target, address, &rule))
-            return;
+            break;
         stack->addresses[stack->count++] = address;
+        stack->sp = walk.registers[BASE_SP];
+        if (rule.kind == RULE_NONE)
+            rule = derived_rule(&walk);
+        stack->culprit = rule.kind == RULE_NONE || rule.kind == RULE_UNUSABLE ? address : 0;
         stack->is_complete = rule.kind == RULE_OUTERMOST;
         if (stack->is_complete || !step(&walk, rule, address))
-            return;
+            break;
     }
+    stack->cut = walk.has_overrun || stack->count == MOST_FRAMES     ? CUT_DEEP
+                 : rule.kind == RULE_SWITCH || rule.kind == RULE_CGO ? CUT_SWITCH
+                 : stack->culprit                                    ? CUT_NO_RULE
+                                                                     : CUT_UNEXPLAINED;
 }

@@ -80,7 +80,8 @@ FACT_SCHEMA(site, FACT_WITH_ID, FACT_NUMBER(site, id), FACT_REFERENCE(site, obje
             FACT_STRING(site, line), FACT_STRING(site, instruction), FACT_STRING(site, file),
             FACT_STRING(site, inlined), FACT_REFERENCE(site, type, FACT_DATA_TYPE),
             FACT_STRING(site, field), FACT_NUMBER(site, field_offset),
-            FACT_NUMBER(site, field_size), FACT_ENUM(site, untyped, UNTYPED_COUNT));
+            FACT_NUMBER(site, field_size), FACT_ENUM(site, untyped, UNTYPED_COUNT),
+            FACT_BOOLEAN(site, may_be_folded), FACT_NUMBER(site, caller), FACT_STRING(site, name));
 
 FACT_SCHEMA(data_type, FACT_WITH_ID, FACT_NUMBER(data_type, id), FACT_STRING(data_type, name),
             FACT_STRING(data_type, alias), FACT_NUMBER(data_type, size),
@@ -102,7 +103,8 @@ FACT_SCHEMA(totals, FACT_PLAIN, FACT_NUMBER(totals, time), FACT_OPTIONAL(totals,
             FACT_OPTIONAL(totals, sampling_running), FACT_BOOLEAN(totals, was_cut_off),
             FACT_OPTIONAL(totals, sampled_events), FACT_OPTIONAL(totals, unsampled_events));
 
-FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text), FACT_BOOLEAN(warning, is_about_sites));
+FACT_SCHEMA(warning, FACT_PLAIN, FACT_STRING(warning, text), FACT_BOOLEAN(warning, is_about_sites),
+            FACT_BOOLEAN(warning, is_about_stacks));
 
 FACT_SCHEMA(end, FACT_PLAIN, FACT_NUMBER(end, time));
 

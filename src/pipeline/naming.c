@@ -12,8 +12,8 @@ void name_sample(struct process_view *view, struct tracked_process *process, col
                  const struct mapping_range *code, const struct mapping_range *data,
                  struct sample *sample)
 {
-    if (columns & SAMPLE_BIT(SAMPLE_SITE))
-        sample->site = code_site(view->code, &process->owner, code, sample->ip,
+    if ((columns & SAMPLE_BIT(SAMPLE_SITE)) && !sample->site)
+        sample->site = code_site(view->code, &process->owner, code, sample->ip, 0,
                                  process_view_of(view, process));
     if ((columns & SAMPLE_BIT(SAMPLE_VARIABLE)) && sample->cause == CAUSE_NONE)
         sample->variable = code_variable(view->code, &process->owner, data, sample->address);

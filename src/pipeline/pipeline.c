@@ -147,7 +147,7 @@ static void take_first_touch(struct pipeline *pipeline, const struct perf_record
     unsigned shift = log2_u64(max_u64(fault->data_page_size, pipeline->placer.base_page_size));
     origins_note(&process->origins, record->tid,
                  (struct touch){fault->address >> shift << shift, record->time,
-                                stacks_take(&pipeline->stacks, process, record, 0),
+                                stacks_take_origin(&pipeline->stacks, process, record),
                                 min_u64(max_u64(fault->period, 1), UINT32_MAX), shift});
 }
 
@@ -187,7 +187,7 @@ static void take_fault_end(struct pipeline *pipeline, enum stall_edge edge,
     stall.thread = processes_sampled(&pipeline->processes, process, record->time);
     stall.cgroup = cgroup_ids_publish(cgroup, publisher);
     if (publisher_wants(publisher, SAMPLE_STACK))
-        stall.stack = stacks_take(&pipeline->stacks, process, record, stall.ip);
+        stacks_take(&pipeline->stacks, process, record, &stall);
     placer_add(&pipeline->placer, process, &stall, 0, record->time);
 }
 
@@ -220,7 +220,7 @@ static void take_sample(struct pipeline *pipeline, const struct stream_event *ev
     sample.cgroup = cgroup_ids_publish(cgroup, publisher);
     HOST_TELL(inspector, watch, process, record->time);
     if (sample.ip && publisher_wants(publisher, SAMPLE_STACK))
-        sample.stack = stacks_take(&pipeline->stacks, process, record, sample.ip);
+        stacks_take(&pipeline->stacks, process, record, &sample);
     if (is_power_of_two(record->sample.code_page_size) && sample.ip == record->sample.ip)
         sample.code_page_shift = log2_u64(record->sample.code_page_size);
     if (!may_probe || !probes_take(pipeline->probes, event, request, process, &sample))
@@ -365,7 +365,7 @@ static void tidy(struct pipeline *pipeline, uint64_t time)
     }
     cgroup_ids_sweep(&pipeline->cgroups, pipeline->options.publisher, time);
     code_tidy(pipeline->code, false);
-    stacks_tidy(&pipeline->stacks);
+    stacks_tidy(&pipeline->stacks, false);
 }
 
 void pipeline_release(struct pipeline *pipeline, uint64_t time)
@@ -402,6 +402,7 @@ uint64_t pipeline_finish(struct pipeline *pipeline)
     placer_settle(&pipeline->placer, UINT64_MAX);
     dismiss_departed(pipeline);
     code_tidy(pipeline->code, true);
+    stacks_tidy(&pipeline->stacks, true);
     return since_start(pipeline, pipeline->last_sample);
 }
 

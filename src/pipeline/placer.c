@@ -262,7 +262,7 @@ static void place(struct placer *placer, struct held_sample *held)
     }
 
     if (misread)
-        sample->stack = 0;
+        sample->stack = sample->site = 0;
     else
         name_sample(&placer->view, process, placer->publisher->sink->columns,
                     held->code.mapping ? &held->code : NULL, range, sample);

@@ -5,6 +5,7 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/code/epilogue.h"
 #include "pagesnoop/code/skid.h"
 #include "pagesnoop/perf/stack.h"
 #include "pagesnoop/pipeline/inspector.h"
@@ -12,6 +13,7 @@
 enum {
     // Past this many, frames are published anew.
     MOST_KNOWN_FRAMES = 512 << 10,
+    MOST_DERIVED_RULES = 32 << 10,
     PROLOGUE_SEARCH = 16 << 10,
     LONGEST_PROLOGUE = 16,
     // As far as the timer source looks back from where the interrupt landed.
@@ -53,10 +55,25 @@ static bool keeps_frame_pointer(struct unwind_target *target, uint64_t address)
     return verdict->keeps_frame_pointer;
 }
 
+static struct frame_rule derive_rule(struct unwind_target *target, uint64_t ip)
+{
+    struct stacks *stacks = unwrap(target);
+    struct target_view *view = &stacks->view.view;
+    struct code_location location;
+    if (!view->find_code(view, ip, &location) || !location.file)
+        return (struct frame_rule){.kind = RULE_NONE};
+    struct frame_rule *rule =
+        map_record(&stacks->derived_rules, location.file, location.offset, sizeof(*rule));
+    if (rule->kind == RULE_NONE)
+        *rule = epilogue_rule(view, ip);
+    return *rule;
+}
+
 void stacks_init(struct stacks *stacks, struct publisher *publisher, struct inspector *inspector,
                  struct code_library *code)
 {
-    *stacks = (struct stacks){{find_rule, read_code, keeps_frame_pointer}, .publisher = publisher};
+    *stacks = (struct stacks){{find_rule, read_code, keeps_frame_pointer, derive_rule},
+                              .publisher = publisher};
     process_view_init(&stacks->view, inspector, code);
 }
 
@@ -65,6 +82,9 @@ void stacks_deinit(struct stacks *stacks)
     map_deinit(&stacks->frames);
     free(stacks->verdicts);
     control_flow_deinit(&stacks->code);
+    map_free_all(&stacks->derived_rules);
+    goroutines_tidy(&stacks->goroutines);
+    stack_cuts_deinit(&stacks->cuts);
     deferred_chains_deinit(&stacks->deferred);
 }
 
@@ -105,19 +125,25 @@ static enum frame_kind trust_chain(struct stacks *stacks, const struct perf_reco
     return FRAME_OTHER;
 }
 
+static void unwind_whole(struct stacks *stacks, const struct unwind_start *start,
+                         struct unwound_stack *stack)
+{
+    unwind(&stacks->target, start, stack);
+    goroutines_continue(&stacks->goroutines, &stacks->target, &stacks->view.view, &stacks->code,
+                        start, stack);
+}
+
 // Where the hardware sampled `start->ip`, and the thread was interrupted later. In generated code
 // no function is known yet, so the stack stays the interrupt's and the report joins the two.
 static void unwind_after_skid(struct stacks *stacks, struct unwind_start *start,
                               bool has_access_registers, uint64_t interrupt,
                               struct unwound_stack *stack)
 {
-    control_flow_trim(&stacks->code);
-    stacks->code.set = instruction_set_find(start->machine);
     struct skid skid = {&stacks->code, &stacks->view.view, start->ip, interrupt};
     bool knows_function = function_at(skid.code, skid.view, skid.access).start;
     start->ip = interrupt;
     if (!has_access_registers || skid_fit_registers(&skid, start))
-        unwind(&stacks->target, start, stack);
+        unwind_whole(stacks, start, stack);
     if (knows_function) {
         (has_access_registers ? skid_repair : skid_rewind)(&skid, stack);
     } else if (has_access_registers) {
@@ -142,10 +168,12 @@ static enum frame_kind unwind_copy(struct stacks *stacks, const struct perf_samp
     } else if (perf_sample_stack_registers(sample, &registers)) {
         struct unwind_start start = {registers.machine, registers.ip,   registers.sp,
                                      registers.fp,      registers.link, sample->stack};
+        control_flow_trim(&stacks->code);
+        stacks->code.set = instruction_set_find(start.machine);
         if (interrupt && !address_is_kernel(sample->ip))
             unwind_after_skid(stacks, &start, registers.are_of_access, interrupt, stack);
         else
-            unwind(&stacks->target, &start, stack);
+            unwind_whole(stacks, &start, stack);
     }
     return stack->is_complete ? FRAME_START : FRAME_CUT;
 }
@@ -173,33 +201,66 @@ static bool is_same_function(struct target_view *view, const struct perf_sample 
     return interrupted >= location.function_start && interrupted < location.function_end;
 }
 
-uint64_t stacks_take(struct stacks *stacks, struct tracked_process *process,
-                     const struct perf_record *record, uint64_t ip)
+static uint64_t site_at(struct stacks *stacks, uint64_t address, uint64_t caller, bool is_innermost)
+{
+    const struct code_owner *owner = &stacks->view.process->owner;
+    return code_site(stacks->view.code, owner, address_space_find(owner->space, address), address,
+                     caller, is_innermost ? &stacks->view.view : NULL);
+}
+
+// With a sample, returns the frame that led to its instruction.
+static uint64_t take(struct stacks *stacks, struct tracked_process *process,
+                     const struct perf_record *record, struct sample *sample)
 {
     if (!(record->sample.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)))
         return 0;
     struct target_view *view = process_view_of(&stacks->view, process);
     struct unwound_stack stack;
     stack.count = stack.is_complete = 0;
-    enum frame_kind outermost = record->sample.sample_type & PERF_SAMPLE_STACK_USER
-                                    ? unwind_copy(stacks, &record->sample, &stack)
-                                    : trust_chain(stacks, record, &stack);
-    uint64_t id = frame_id(stacks, (struct frame){.kind = outermost});
-    for (size_t i = stack.count; i-- > 0;) {
+    stack.cut = CUT_UNEXPLAINED;
+    bool has_copy = record->sample.sample_type & PERF_SAMPLE_STACK_USER;
+    enum frame_kind outermost = has_copy ? unwind_copy(stacks, &record->sample, &stack)
+                                         : trust_chain(stacks, record, &stack);
+    if (sample && has_copy && stack.count)
+        stack_cuts_add(&stacks->cuts, view, &stack);
+    uint64_t id = frame_id(stacks, (struct frame){.kind = outermost}), caller = 0;
+    for (size_t i = stack.count; i-- > 0; caller = stack.addresses[i]) {
         uint64_t address = stack.addresses[i];
-        if (!i && ip && is_same_function(view, &record->sample, ip, address))
+        if (!i && sample && is_same_function(view, &record->sample, sample->ip, address)) {
+            sample->site = site_at(stacks, sample->ip, caller, true);
             break;
-        uint64_t site =
-            code_site(stacks->view.code, &process->owner,
-                      address_space_find(process->owner.space, address), address, i ? NULL : view);
-        id = frame_id(stacks,
-                      (struct frame){0, id, site, !i && ip ? FRAME_INTERRUPTED : FRAME_CALL});
+        }
+        id = frame_id(stacks, (struct frame){0, id, site_at(stacks, address, caller, !i),
+                                             !i && sample ? FRAME_INTERRUPTED : FRAME_CALL});
     }
     return id;
 }
 
-void stacks_tidy(struct stacks *stacks)
+void stacks_take(struct stacks *stacks, struct tracked_process *process,
+                 const struct perf_record *record, struct sample *sample)
 {
+    sample->stack = take(stacks, process, record, sample);
+}
+
+uint64_t stacks_take_origin(struct stacks *stacks, struct tracked_process *process,
+                            const struct perf_record *record)
+{
+    return take(stacks, process, record, NULL);
+}
+
+void stacks_tidy(struct stacks *stacks, bool last)
+{
+    static const struct warning varied = {
+        .text = "the Go callers of C code are read some milliseconds after a sample, and several "
+                "call the same C function: their shares hold, but not which memory each one uses",
+        .is_about_stacks = true};
+    if (last || stacks->publisher->sink->is_live_view)
+        stack_cuts_explain(&stacks->cuts, stacks->publisher);
+    if (stacks->goroutines.have_varied)
+        publish_warning_once(stacks->publisher, varied);
+    goroutines_tidy(&stacks->goroutines);
+    if (stacks->derived_rules.count > MOST_DERIVED_RULES)
+        map_free_all(&stacks->derived_rules);
     free(TAKE(stacks->verdicts)); // generated code gets replaced
     if (stacks->frames.count <= MOST_KNOWN_FRAMES)
         return;

@@ -7,7 +7,9 @@
 #include "pagesnoop/model/publisher.h"
 #include "pagesnoop/perf/record.h"
 #include "pipeline/deferred_chains.h"
+#include "pipeline/goroutines.h"
 #include "pipeline/process_view.h"
+#include "pipeline/stack_cuts.h"
 
 enum {
     PROLOGUE_VERDICTS = 4096
@@ -25,17 +27,23 @@ struct stacks {
     struct map frames; // (parent, site and kind) to an id
     struct prologue_verdict *verdicts;
     struct control_flow code;
+    struct map derived_rules; // by file and offset
     struct deferred_chains deferred;
+    struct goroutines goroutines;
+    struct stack_cuts cuts;
 };
 
 void stacks_init(struct stacks *stacks, struct publisher *publisher, struct inspector *inspector,
                  struct code_library *code);
 void stacks_deinit(struct stacks *stacks);
 
-// The frame that led to the instruction at `ip`, or 0 if the record has no stack. With an `ip` of
-// 0, the frame of the instruction that the record was taken at.
-uint64_t stacks_take(struct stacks *stacks, struct tracked_process *process,
-                     const struct perf_record *record, uint64_t ip);
+// Sets the sample's stack, if the record has one, and then its site, which may depend on the
+// caller.
+void stacks_take(struct stacks *stacks, struct tracked_process *process,
+                 const struct perf_record *record, struct sample *sample);
+// The frame of the instruction that the record was taken at, or 0 if it has no stack.
+uint64_t stacks_take_origin(struct stacks *stacks, struct tracked_process *process,
+                            const struct perf_record *record);
 
-// Call it about once a second.
-void stacks_tidy(struct stacks *stacks);
+// Call it about once a second, and with `last` at the end.
+void stacks_tidy(struct stacks *stacks, bool last);

@@ -20,13 +20,18 @@ static struct error *retire(struct collector *collector, const struct retirement
     return NULL;
 }
 
+static bool is_relevant(const struct warning *warning, column_set shown)
+{
+    return (!warning->is_about_sites || (shown & SAMPLE_BIT(SAMPLE_SITE))) &&
+           (!warning->is_about_stacks || (shown & SAMPLE_BIT(SAMPLE_STACK)));
+}
+
 static struct error *take_fact(struct sink *sink, enum fact_kind kind, const void *fact)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
     if (kind == FACT_RETIREMENT)
         return retire(collector, fact);
-    if (kind == FACT_WARNING && ((const struct warning *)fact)->is_about_sites &&
-        !(sink->columns & ~collector->unshown_columns & SAMPLE_BIT(SAMPLE_SITE)))
+    if (kind == FACT_WARNING && !is_relevant(fact, sink->columns & ~collector->unshown_columns))
         return NULL;
     catalog_add(&collector->catalog, kind, fact);
     TRY(limit_check(collector->catalog.described.count, MOST_DESCRIPTIONS,

@@ -94,13 +94,16 @@ char *site_position(const struct catalog *catalog, uint64_t id)
     // A stripped function is itself named by a position in its object.
     if (!function || !function->offset || !*function->name || strstr(function->name, "+0x"))
         return position_in_object(catalog, site);
-    return xasprintf("%s+0x%" PRIx64, function->name, site->offset - function->offset);
+    return xasprintf("%s+0x%" PRIx64, *site->name ? site->name : function->name,
+                     site->offset - function->offset);
 }
 
 char *site_function_name(const struct catalog *catalog, uint64_t id)
 {
     const struct site *site = catalog_site(catalog, id);
     const struct symbol *function = site ? catalog_symbol(catalog, site->function) : NULL;
+    if (site && *site->name)
+        return xstrdup(site->name);
     return function && *function->name ? xstrdup(function->name)
                                        : position_in_object(catalog, site);
 }

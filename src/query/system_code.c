@@ -44,5 +44,5 @@ static bool matches_any(const char *const *patterns, const char *text)
 bool is_system_code(const char *object, const char *function, const char *file)
 {
     return matches_any(objects, path_basename(object)) || (file && matches_any(files, file)) ||
-           matches_any(functions, function);
+           matches_any(functions, function + (*function == '{'));
 }

@@ -1,12 +1,14 @@
 #include "pagesnoop/symbols/binary.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/symbols/demangle.h"
 #include "symbols/packed_symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define LARGEST_FRAMES (64 * MIB)
+#define LONGEST_STARTUP 80
 
 struct binary *binary_create(int fd)
 {
@@ -26,6 +28,7 @@ void binary_destroy(struct binary *binary)
         symbol_table_destroy(binary->tables[kind]);
     VECTOR_FREE(&binary->frames);
     call_frames_destroy(binary->rules);
+    call_frames_destroy(binary->debug_rules);
     symbol_table_destroy(binary->unpacked_functions);
     elf_file_destroy(binary->unpacked);
     go_table_destroy(binary->go);
@@ -88,6 +91,24 @@ static void read_extras(struct binary *binary)
         binary->unpacked_functions = symbol_table_create(binary->unpacked, SYMBOL_FUNCTION);
 }
 
+static struct call_frames *debug_rules(struct binary *binary)
+{
+    if (!binary->has_read_debug_rules)
+        binary->debug_rules = call_frames_create_for_debugging(binary->file)
+                                  ?: call_frames_create_for_debugging(binary->debug);
+    binary->has_read_debug_rules = true;
+    return binary->debug_rules;
+}
+
+// Assembly at the entry point often has no size of its own.
+static bool is_startup(struct binary *binary, uint64_t address)
+{
+    struct extent function;
+    return address - binary->file->entry < LONGEST_STARTUP &&
+           (!binary_find(binary, SYMBOL_FUNCTION, address, &function) ||
+            function.start == binary->file->entry);
+}
+
 struct frame_rule binary_frame_rule(struct binary *binary, uint64_t address)
 {
     if (!binary->rules)
@@ -97,6 +118,11 @@ struct frame_rule binary_frame_rule(struct binary *binary, uint64_t address)
         read_extras(binary);
         rule = go_table_rule(binary->go, address);
     }
+    if (rule.kind == RULE_NONE)
+        rule = call_frames_rule(debug_rules(binary), address);
+    // The start of a dynamic loader, and musl's, has no rule that says so.
+    if (rule.kind == RULE_NONE && is_startup(binary, address))
+        rule.kind = RULE_OUTERMOST;
     return elf_file_intact(binary->file) ? rule : (struct frame_rule){.kind = RULE_UNUSABLE};
 }
 
@@ -105,10 +131,11 @@ struct elf_file *binary_line_source(const struct binary *binary)
     return binary_line_file(binary) ?: binary->file->go_table.size ? binary->file : NULL;
 }
 
-struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address)
+struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address,
+                               uint64_t caller)
 {
     if (info)
-        return line_table_find(info, address);
+        return line_table_find(info, address, caller);
     read_extras(binary);
     return go_table_line(binary->go, address);
 }
@@ -128,12 +155,29 @@ bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
            go_table_function(binary->go, address, found);
 }
 
+alias_list binary_functions(struct binary *binary, struct extent found)
+{
+    alias_list aliases = symbol_table_aliases(table_of(binary, SYMBOL_FUNCTION), found);
+    if (!aliases.count && binary->unpacked)
+        aliases = symbol_table_aliases(binary->unpacked_functions, found);
+    aliases_keep_functions(&aliases);
+    return aliases;
+}
+
+bool binary_may_be_folded(struct binary *binary, struct extent found)
+{
+    AUTO_ALIASES alias_list functions = binary_functions(binary, found);
+    return functions.count > 1 || (binary->file->is_from_gold && binary_line_file(binary));
+}
+
 char *binary_name(struct binary *binary, enum symbol_kind kind, struct extent found)
 {
-    char *name = symbol_table_name(table_of(binary, kind), found);
-    if (!name && kind == SYMBOL_FUNCTION && binary->unpacked)
-        name = symbol_table_name(binary->unpacked_functions, found);
-    return name || kind != SYMBOL_FUNCTION ? name : go_table_name(binary->go, found.start);
+    if (kind == SYMBOL_VARIABLE) {
+        AUTO_ALIASES alias_list aliases = symbol_table_aliases(table_of(binary, kind), found);
+        return aliases.count ? demangle(aliases.items[0].name) : NULL;
+    }
+    AUTO_ALIASES alias_list functions = binary_functions(binary, found);
+    return aliases_name(&functions) ?: go_table_name(binary->go, found.start);
 }
 
 char *binary_offset_name(const char *path, uint64_t offset)

@@ -7,6 +7,7 @@
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/util.h"
+#include "pagesnoop/symbols/dwarf_image.h"
 
 #define LARGEST_FRAMES (256 * MIB)
 
@@ -24,18 +25,36 @@ static const struct registers {
 struct call_frames {
     const struct registers *registers;
     Elf *elf;
+    struct dwarf_image *image; // in place of that, for .debug_frame
     Dwarf_CFI *table;
 };
 
-struct call_frames *call_frames_create(struct elf_file *file)
+static struct call_frames *create_empty(const struct elf_file *file)
 {
     struct call_frames *frames = xcalloc(1, sizeof(*frames));
     for (size_t i = 0; i < ARRAY_SIZE(machines); i++)
         if (machines[i].machine == file->machine && file->pointer_size == 8)
             frames->registers = &machines[i];
+    return frames;
+}
+
+struct call_frames *call_frames_create(struct elf_file *file)
+{
+    struct call_frames *frames = create_empty(file);
     if (frames->registers && file->eh_frame.size <= LARGEST_FRAMES)
         frames->elf = elf_begin(file->fd, ELF_C_READ, NULL);
     frames->table = frames->elf ? dwarf_getcfi_elf(frames->elf) : NULL;
+    return frames;
+}
+
+struct call_frames *call_frames_create_for_debugging(struct elf_file *file)
+{
+    struct dwarf_image *image = dwarf_image_create_with(file, ".debug_frame", LARGEST_FRAMES);
+    if (!image)
+        return NULL;
+    struct call_frames *frames = create_empty(file);
+    frames->image = image;
+    frames->table = frames->registers ? dwarf_getcfi(image->dwarf) : NULL;
     return frames;
 }
 
@@ -43,7 +62,9 @@ void call_frames_destroy(struct call_frames *frames)
 {
     if (!frames)
         return;
-    dwarf_cfi_end(frames->table);
+    if (frames->elf)
+        dwarf_cfi_end(frames->table);
+    dwarf_image_destroy(frames->image);
     elf_end(frames->elf);
     free(frames);
 }
@@ -159,7 +180,7 @@ static bool saved_register(const struct registers *registers, Dwarf_Frame *frame
 struct frame_rule call_frames_rule(struct call_frames *frames, uint64_t address)
 {
     AUTO_FREE Dwarf_Frame *frame = NULL;
-    if (!frames->table || dwarf_cfi_addrframe(frames->table, address, &frame))
+    if (!frames || !frames->table || dwarf_cfi_addrframe(frames->table, address, &frame))
         return (struct frame_rule){.kind = RULE_NONE};
     const struct registers *registers = frames->registers;
     bool is_signal = false;

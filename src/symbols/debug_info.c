@@ -5,7 +5,8 @@
 #include <dwarf.h>
 
 enum {
-    DEEPEST_SCOPE = 128
+    DEEPEST_SCOPE = 128,
+    MOST_OVERLAPS = 256,
 };
 
 DEFINE_ORDER(compare_ranges, struct die_range, COMPARE(a->start, b->start))
@@ -18,11 +19,13 @@ static void add_ranges(Dwarf_Die *die, die_ranges *ranges)
             VECTOR_PUSH(ranges, (struct die_range){start, end, *die});
 }
 
-static Dwarf_Die *die_at(const die_ranges *ranges, uint64_t address)
+// The ranges that hold the address, as a part of the list. Folded functions have several.
+static die_ranges ranges_at(const die_ranges *ranges, uint64_t address)
 {
-    size_t count = VECTOR_SEARCH(ranges, range, range->start <= address);
-    struct die_range *range = count ? &ranges->items[count - 1] : NULL;
-    return range && address < range->end ? &range->die : NULL;
+    size_t end = VECTOR_SEARCH(ranges, range, range->start <= address), first = end;
+    while (first && address < ranges->items[first - 1].end && end - first < MOST_OVERLAPS)
+        first--;
+    return first < end ? (die_ranges){ranges->items + first, end - first, 0} : (die_ranges){0};
 }
 
 // libdw's own search needs .debug_aranges, which clang does not write.
@@ -41,6 +44,7 @@ struct debug_info *debug_info_create(struct binary *binary)
     if (!image)
         return NULL;
     struct debug_info *info = xcalloc(1, sizeof(*info));
+    info->binary = binary;
     info->image = image;
     info->shared_image = dwarf_image_create(binary->shared_debug);
     info->dwarf = image->dwarf;
@@ -67,9 +71,10 @@ void debug_info_destroy(struct debug_info *info)
     free(info);
 }
 
-Dwarf_Die *debug_info_unit(const struct debug_info *info, uint64_t address)
+Dwarf_Die *debug_info_unit(struct debug_info *info, uint64_t address)
 {
-    return die_at(&info->units, address);
+    die_ranges units = ranges_at(&info->units, address);
+    return units.count ? &units.items[units.count - 1].die : NULL;
 }
 
 // Functions can be defined in namespaces, in types and, as lambdas are, in other functions.
@@ -85,19 +90,8 @@ static void index_functions(Dwarf_Die *parent, unsigned depth, die_ranges *funct
     }
 }
 
-static bool enter_scope(Dwarf_Die *scope, uint64_t address)
+static const die_ranges *functions_of(struct debug_info *info, Dwarf_Die *unit)
 {
-    int end = dwarf_child(scope, scope);
-    while (!end && dwarf_haspc(scope, address) <= 0)
-        end = dwarf_siblingof(scope, scope);
-    return !end;
-}
-
-void debug_info_scopes(struct debug_info *info, uint64_t address, die_vector *scopes)
-{
-    Dwarf_Die *unit = info->lacks_shared ? NULL : debug_info_unit(info, address);
-    if (!unit)
-        return;
     union map_value *slot = map_slot(&info->functions, (uintptr_t)unit->addr, 0);
     die_ranges *functions = slot->pointer;
     if (!functions) {
@@ -105,11 +99,18 @@ void debug_info_scopes(struct debug_info *info, uint64_t address, die_vector *sc
         index_functions(unit, 0, functions);
         VECTOR_SORT(functions, compare_ranges);
     }
-    const Dwarf_Die *function = die_at(functions, address);
-    if (!function)
-        return;
-    Dwarf_Die scope = *function;
-    do
-        VECTOR_PUSH(scopes, scope);
-    while (scopes->count < DEEPEST_SCOPE && enter_scope(&scope, address));
+    return functions;
+}
+
+void debug_info_functions(struct debug_info *info, uint64_t address, die_vector *functions)
+{
+    die_ranges units = info->lacks_shared ? (die_ranges){0} : ranges_at(&info->units, address);
+    AUTO(map_deinit) struct map seen = {0};
+    VECTOR_FOR_EACH(unit, &units) {
+        if (map_slot(&seen, (uintptr_t)unit->die.addr, 0)->number++)
+            continue;
+        die_ranges found = ranges_at(functions_of(info, &unit->die), address);
+        VECTOR_FOR_EACH(function, &found)
+            VECTOR_PUSH(functions, function->die);
+    }
 }

@@ -1,9 +1,11 @@
 #include "pagesnoop/symbols/dwarf_image.h"
 
 #include "pagesnoop/base/alloc.h"
+#include "pagesnoop/base/file.h"
 
 #include <libdeflate.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 #define LARGEST_DWARF (8 * GIB)
@@ -40,11 +42,16 @@ enum {
     FIRST_COPIED
 };
 
+static uint8_t *contents_of(const struct dwarf_image *image, size_t index)
+{
+    return image->bytes + section_headers(image)[FIRST_COPIED + index].sh_offset;
+}
+
 static bool fill(struct dwarf_image *image, bool locations)
 {
-    for (size_t i = 0; i < image->file->debug_sections.count; i++) {
-        const struct debug_section *section = &image->file->debug_sections.items[i];
-        uint8_t *plain = image->bytes + section_headers(image)[FIRST_COPIED + i].sh_offset;
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct debug_section *section = &image->sections[i];
+        uint8_t *plain = contents_of(image, i);
         if (starts_with(section->name, ".debug_loc") != locations)
             continue;
         if (!read_section(image->file, section, plain)) {
@@ -58,18 +65,16 @@ static bool fill(struct dwarf_image *image, bool locations)
     return true;
 }
 
-// Returns the image's size.
-static size_t lay_out(struct dwarf_image *image)
+static void lay_out(struct dwarf_image *image, unsigned machine, uint64_t contents_size)
 {
-    const struct elf_file *file = image->file;
-    size_t count = FIRST_COPIED + file->debug_sections.count;
+    size_t count = FIRST_COPIED + image->section_count;
     size_t names = sizeof(Elf64_Ehdr) + count * sizeof(Elf64_Shdr);
     size_t end = names + count * LONGEST_DEBUG_SECTION_NAME;
-    image->bytes = xcalloc(1, end + file->dwarf_size + count * sizeof(uint64_t));
+    image->bytes = xcalloc(1, end + contents_size + count * sizeof(uint64_t));
     *(Elf64_Ehdr *)image->bytes = (Elf64_Ehdr){
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, NATIVE_ELF_DATA, EV_CURRENT},
         .e_type = ET_DYN,
-        .e_machine = (Elf64_Half)file->machine,
+        .e_machine = (Elf64_Half)machine,
         .e_version = EV_CURRENT,
         .e_shoff = sizeof(Elf64_Ehdr),
         .e_ehsize = sizeof(Elf64_Ehdr),
@@ -80,7 +85,7 @@ static size_t lay_out(struct dwarf_image *image)
     headers[NAMES] =
         (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = names, .sh_size = end - names};
     for (size_t i = FIRST_COPIED; i < count; i++) {
-        const struct debug_section *section = &file->debug_sections.items[i - FIRST_COPIED];
+        const struct debug_section *section = &image->sections[i - FIRST_COPIED];
         headers[i] = (Elf64_Shdr){.sh_name = (Elf64_Word)(i * LONGEST_DEBUG_SECTION_NAME),
                                   .sh_type = SHT_PROGBITS,
                                   .sh_offset = end,
@@ -88,21 +93,40 @@ static size_t lay_out(struct dwarf_image *image)
         memcpy(image->bytes + names + headers[i].sh_name, section->name, sizeof(section->name));
         end += align_up(section->size, sizeof(uint64_t));
     }
-    return end;
+    image->size = end;
 }
 
-struct dwarf_image *dwarf_image_create(struct elf_file *file)
+static struct dwarf_image *create(struct elf_file *file, const struct debug_section *sections,
+                                  size_t count, uint64_t size)
 {
-    if (!file || !file->dwarf_size || file->dwarf_size > LARGEST_DWARF)
+    if (!size || size > LARGEST_DWARF)
         return NULL;
     struct dwarf_image *image = xcalloc(1, sizeof(*image));
-    image->file = file;
-    size_t size = lay_out(image);
-    image->elf = fill(image, false) ? elf_memory((char *)image->bytes, size) : NULL;
+    *image = (struct dwarf_image){.file = file, .sections = sections, .section_count = count};
+    lay_out(image, file->machine, size);
+    image->elf = fill(image, false) ? elf_memory((char *)image->bytes, image->size) : NULL;
     image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
     if (!image->dwarf)
         dwarf_image_destroy(TAKE(image));
     return image;
+}
+
+struct dwarf_image *dwarf_image_create(struct elf_file *file)
+{
+    return file ? create(file, file->debug_sections.items, file->debug_sections.count,
+                         file->dwarf_size)
+                : NULL;
+}
+
+struct dwarf_image *dwarf_image_create_with(struct elf_file *file, const char *name,
+                                            uint64_t largest)
+{
+    for (size_t i = 0; file && i < file->debug_sections.count; i++) {
+        const struct debug_section *section = &file->debug_sections.items[i];
+        if (!strcmp(section->name, name) && section->size <= largest)
+            return create(file, section, 1, section->size);
+    }
+    return NULL;
 }
 
 void dwarf_image_destroy(struct dwarf_image *image)
@@ -118,4 +142,30 @@ void dwarf_image_destroy(struct dwarf_image *image)
 void dwarf_image_add_locations(struct dwarf_image *image)
 {
     fill(image, true);
+}
+
+struct cursor dwarf_image_section(const struct dwarf_image *image, const char *name)
+{
+    for (size_t i = 0; i < image->section_count; i++)
+        if (!strcmp(image->sections[i].name, name))
+            return cursor_over(contents_of(image, i), image->sections[i].size);
+    return (struct cursor){0};
+}
+
+int dwarf_image_write(unsigned machine, const struct image_section *sections, size_t count)
+{
+    AUTO_FREE struct debug_section *described = xcalloc(count, sizeof(*described));
+    uint64_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        snprintf(described[i].name, sizeof(described[i].name), "%s", sections[i].name);
+        size += described[i].size = sections[i].contents.left;
+    }
+    struct dwarf_image image = {.sections = described, .section_count = count};
+    lay_out(&image, machine, size);
+    AUTO_FREE uint8_t *bytes = image.bytes;
+    for (size_t i = 0; i < count; i++)
+        if (described[i].size)
+            memcpy(contents_of(&image, i), sections[i].contents.next, described[i].size);
+    AUTO_CLOSE int fd = memfd_create("dwarf", MFD_CLOEXEC);
+    return fd >= 0 && file_write_all(fd, bytes, image.size) ? take_fd(&fd) : -1;
 }

@@ -196,6 +196,8 @@ static void read_named_section(struct elf_file *file, const char *name, const GE
         file->packed_symbols = part;
     } else if (!strcmp(name, ".gopclntab") || !strcmp(name, ".data.rel.ro.gopclntab")) {
         file->go_table = part;
+    } else if (!strcmp(name, ".note.gnu.gold-version")) {
+        file->is_from_gold = true;
     } else if (!strcmp(name, ".text")) {
         file->text_address = part.address;
     } else if (starts_with(name, ".debug_") || starts_with(name, ".zdebug_")) {
@@ -249,6 +251,7 @@ static bool read_layout(struct elf_file *file)
     GElf_Ehdr header;
     if (elf && gelf_getehdr(elf, &header)) {
         file->machine = header.e_machine;
+        file->entry = header.e_entry;
         read_sections(file, elf);
         read_segments(file, elf, &header);
     }

@@ -189,11 +189,15 @@ struct frame_rule go_table_rule(const struct go_table *table, uint64_t address)
                        : -1;
     if (size < 0 || size > (int32_t)GIB)
         return (struct frame_rule){.kind = RULE_NONE};
-    if (function.flags & (TOP_FRAME | WRITES_SP))
-        return (struct frame_rule){.kind =
-                                       function.flags & TOP_FRAME ? RULE_OUTERMOST : RULE_UNUSABLE};
+    if (function.flags & TOP_FRAME)
+        return (struct frame_rule){.kind = RULE_OUTERMOST};
+    bool calls_c = table->machine == EM_X86_64 &&
+                   !strcmp(string_at(table, table->names, function.name), "runtime.asmcgocall");
+    if ((function.flags & WRITES_SP) && !calls_c)
+        return (struct frame_rule){.kind = RULE_SWITCH};
     if (table->machine == EM_X86_64)
-        return (struct frame_rule){RULE_CALLED, .cfa = {BASE_SP, .offset = size + WORD},
+        return (struct frame_rule){calls_c ? RULE_CGO : RULE_CALLED,
+                                   .cfa = {BASE_SP, .offset = size + WORD},
                                    .ip = {BASE_CFA, true, .offset = -WORD}};
     // With a link register, a function that has a frame keeps its return address at the bottom.
     return (struct frame_rule){RULE_CALLED, .cfa = {BASE_SP, .offset = size},

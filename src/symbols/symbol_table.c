@@ -1,7 +1,6 @@
 #include "pagesnoop/symbols/symbol_table.h"
 
 #include "pagesnoop/base/cleanup.h"
-#include "pagesnoop/symbols/demangle.h"
 
 #include <elf.h>
 #include <string.h>
@@ -11,6 +10,7 @@ enum {
     SYMBOLS_PER_READ = 2048,
     // How many aliases and nested symbols a search steps over.
     NEIGHBOURS = 16,
+    MOST_ALIASES = 128,
     LONGEST_MANGLED_NAME = 4096,
     RADIX = 256,
     FEWEST_FOR_RADIX = 48,
@@ -188,33 +188,24 @@ static char *read_name(const struct symbol_table *table, const Elf64_Sym *symbol
     return got && name[0] ? xstrndup(name, got) : NULL;
 }
 
-// Among aliases the lowest is the one that people know: malloc, not __libc_malloc.
-static uint64_t obscurity(const Elf64_Sym *symbol, const char *name)
+alias_list symbol_table_aliases(const struct symbol_table *table, struct extent symbol)
 {
-    uint64_t is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
-    uint64_t is_old_version = strchr(name, '@') && !strstr(name, "@@");
-    return (uint64_t)strspn(name, "_") << 32 | is_local << 31 | is_old_version << 30 |
-           strcspn(name, "@");
-}
-
-char *symbol_table_name(const struct symbol_table *table, struct extent symbol)
-{
-    AUTO_FREE char *best = NULL;
-    uint64_t best_obscurity = UINT64_MAX;
+    alias_list aliases = {0};
     size_t count = count_up_to(table, symbol.start);
-    for (size_t back = 1; back <= min_u64(count, NEIGHBOURS); back++) {
+    for (size_t back = 1; back <= min_u64(count, MOST_ALIASES); back++) {
         const struct entry *entry = &table->entries.items[count - back];
         if (entry->start != symbol.start)
             break;
         Elf64_Sym stored = read_symbol(table, entry);
-        if (stored.st_size && stored.st_size != symbol.size)
-            continue;
-        AUTO_FREE char *name = read_name(table, &stored);
-        if (name && obscurity(&stored, name) <= best_obscurity) {
-            best_obscurity = obscurity(&stored, name);
-            free(best);
-            best = TAKE(name);
-        }
+        unsigned binding = ELF64_ST_BIND(stored.st_info);
+        char *name =
+            !stored.st_size || stored.st_size == symbol.size ? read_name(table, &stored) : NULL;
+        if (name)
+            VECTOR_PUSH(&aliases, (struct alias){name, binding == STB_LOCAL, binding == STB_WEAK,
+                                                 stored.st_size});
     }
-    return best && elf_file_intact(table->file) ? demangle(best) : NULL;
+    if (!elf_file_intact(table->file))
+        aliases_deinit(&aliases);
+    aliases_sort(&aliases);
+    return aliases;
 }

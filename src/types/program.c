@@ -30,7 +30,7 @@ static void read_got(struct program *program)
     }
 }
 
-void program_init(struct program *program, struct binary *binary, const struct debug_info *info,
+void program_init(struct program *program, struct binary *binary, struct debug_info *info,
                   const struct instruction_set *set)
 {
     *program = (struct program){.binary = binary,

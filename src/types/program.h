@@ -17,7 +17,7 @@ struct program {
 };
 
 // The arguments must outlive it.
-void program_init(struct program *program, struct binary *binary, const struct debug_info *info,
+void program_init(struct program *program, struct binary *binary, struct debug_info *info,
                   const struct instruction_set *set);
 void program_deinit(struct program *program);
 

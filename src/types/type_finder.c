@@ -1,6 +1,7 @@
 #include "pagesnoop/types/type_finder.h"
 
 #include "pagesnoop/symbols/demangle.h"
+#include "pagesnoop/symbols/folding.h"
 #include "types/member_path.h"
 #include "types/propagation.h"
 #include "types/type_names.h"
@@ -16,13 +17,13 @@ enum {
 };
 
 struct type_finder {
-    const struct debug_info *info; // NULL if it is of no use
-    struct program program;        // its set is NULL if the code cannot be decoded
-    struct map functions;          // by the address of their entries, to their accesses
+    struct debug_info *info; // NULL if it is of no use
+    struct program program;  // its set is NULL if the code cannot be decoded
+    struct map functions;    // by the address of their entries, to their accesses
     unsigned overruns;
 };
 
-struct type_finder *type_finder_create(struct binary *binary, const struct debug_info *info)
+struct type_finder *type_finder_create(struct binary *binary, struct debug_info *info)
 {
     struct type_finder *finder = xcalloc(1, sizeof(*finder));
     const struct instruction_set *set = instruction_set_find(binary->file->machine);
@@ -77,7 +78,38 @@ static struct typed_access describe(struct type_table *table, const struct trace
     return access;
 }
 
-struct typed_access type_finder_find(struct type_finder *finder, uint64_t address)
+static struct typed_access find_in(struct type_finder *finder, Dwarf_Die *function,
+                                   uint64_t address)
+{
+    unit_index_add(finder->program.table.index, function);
+    const traced_access_list *accesses = accesses_of(finder, function);
+    size_t count = VECTOR_SEARCH(accesses, access, access->address <= address);
+    const struct traced_access *traced = count ? &accesses->items[count - 1] : NULL;
+    if (!traced || traced->address != address)
+        return (struct typed_access){.untyped = UNTYPED_UNSUPPORTED};
+    return traced->untyped ? (struct typed_access){.untyped = traced->untyped}
+                           : describe(&finder->program.table, traced);
+}
+
+static struct typed_access find_agreed(struct type_finder *finder, const die_vector *functions,
+                                       uint64_t address)
+{
+    const struct typed_access conflict = {.untyped = UNTYPED_CONFLICT};
+    struct typed_access first =
+        functions->count ? find_in(finder, functions->items, address) : conflict;
+    for (size_t i = 1; !first.untyped && i < functions->count; i++) {
+        AUTO(typed_access_deinit)
+        struct typed_access other = find_in(finder, &functions->items[i], address);
+        if (other.untyped || strcmp(other.field, first.field) != 0 ||
+            other.type_size != first.type_size) {
+            typed_access_deinit(&first);
+            first = conflict;
+        }
+    }
+    return first;
+}
+
+struct typed_access type_finder_find(struct type_finder *finder, uint64_t address, uint64_t caller)
 {
     Dwarf_Die *unit = finder->info ? debug_info_unit(finder->info, address) : NULL;
     if (!unit)
@@ -86,16 +118,12 @@ struct typed_access type_finder_find(struct type_finder *finder, uint64_t addres
         return (struct typed_access){.untyped = UNTYPED_ASSEMBLY};
     if (!finder->program.set)
         return (struct typed_access){.untyped = UNTYPED_UNSUPPORTED};
+    AUTO_FOLDING struct folding folding = folding_find(finder->info, address, caller);
+    if (folding.name)
+        return find_agreed(finder, &folding.functions, address);
     Dwarf_Die *function = unit_index_function(finder->program.table.index, unit, address);
-    if (!function)
-        return (struct typed_access){.untyped = UNTYPED_NO_DEBUG_INFO};
-    const traced_access_list *accesses = accesses_of(finder, function);
-    size_t count = VECTOR_SEARCH(accesses, access, access->address <= address);
-    const struct traced_access *traced = count ? &accesses->items[count - 1] : NULL;
-    if (!traced || traced->address != address)
-        return (struct typed_access){.untyped = UNTYPED_UNSUPPORTED};
-    return traced->untyped ? (struct typed_access){.untyped = traced->untyped}
-                           : describe(&finder->program.table, traced);
+    return function ? find_in(finder, function, address)
+                    : (struct typed_access){.untyped = UNTYPED_NO_DEBUG_INFO};
 }
 
 void typed_access_deinit(struct typed_access *access)

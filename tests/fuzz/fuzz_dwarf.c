@@ -12,9 +12,9 @@ enum {
 static void look_up(struct binary *binary, struct debug_info *info, struct type_finder *finder,
                     uint64_t address)
 {
-    struct source_line line = binary_line(binary, info, address);
+    struct source_line line = binary_line(binary, info, address, address + 64);
     source_line_deinit(&line);
-    AUTO(typed_access_deinit) struct typed_access access = type_finder_find(finder, address);
+    AUTO(typed_access_deinit) struct typed_access access = type_finder_find(finder, address, 0);
     if (!access.untyped != !!access.field)
         abort();
     if (access.layout) {

@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     binary = binary_create(fd);
     if (!binary)
         return 0;
-    struct unwind_target target = {find_rule, read_code, keeps_frame_pointer};
+    struct unwind_target target = {find_rule, read_code, keeps_frame_pointer, NULL};
     size_t stack_size = min_u64(size, STACK_SIZE);
     struct cursor stack = cursor_over(data + size - stack_size, stack_size);
     struct unwind_start start = {.machine = binary->file->machine, .sp = STACK_ADDRESS};

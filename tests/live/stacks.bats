@@ -68,6 +68,9 @@ line_with() {
     record_stacks -- "$WORKLOADS/callers" deep 0.2
     report_by stack --where function=leaf
     assert_equal "$(csv_cell rows.csv stack)" "[cut];under;leaf"
+    run -0 pagesnoop report --by stack
+    assert_equal "$(grep -c 'stacks are cut because they are deeper' <<<"$output")" 1
+    assert_lacks "$(pagesnoop report --by function 2>&1)" "stacks are cut"
 }
 
 @test "a secret on the stack is nowhere in the recording" {

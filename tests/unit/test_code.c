@@ -72,7 +72,7 @@ static const char *name_of(uint64_t symbol)
 
 static uint64_t site_at(const struct code_owner *owner, uint64_t ip)
 {
-    return code_site(self.library, owner, address_space_find(owner->space, ip), ip, NULL);
+    return code_site(self.library, owner, address_space_find(owner->space, ip), ip, 0, NULL);
 }
 
 static const char *function_at(uint64_t ip)

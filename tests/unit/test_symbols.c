@@ -71,10 +71,10 @@ static void variables_have_their_sizes_and_functions_their_lines(void **state)
     assert_int_equal(find_named(binary, SYMBOL_VARIABLE, "free_list").size, 16 * MIB);
     struct debug_info *lines = debug_info_create(binary);
     AUTO_SOURCE_LINE struct source_line line =
-        line_table_find(lines, find_named(binary, SYMBOL_FUNCTION, "lookup").start);
+        line_table_find(lines, find_named(binary, SYMBOL_FUNCTION, "lookup").start, 0);
     assert_memory_equal(line.line, "globals.c:", strlen("globals.c:"));
     assert_non_null(strstr(line.file, "/tests/workloads/globals.c"));
-    assert_null(line_table_find(lines, 16).line);
+    assert_null(line_table_find(lines, 16, 0).line);
     debug_info_destroy(lines);
     binary_destroy(binary);
 }

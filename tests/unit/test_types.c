@@ -40,7 +40,7 @@ static void judge_function(const struct build *build, struct type_finder *finder
     for (char *answer; (answer = strsep(&list, ";"));)
         answers[count++] = answer + 1;
     for (uint64_t address = function.start; address < function.start + function.size; address++) {
-        AUTO(typed_access_deinit) struct typed_access access = type_finder_find(finder, address);
+        AUTO(typed_access_deinit) struct typed_access access = type_finder_find(finder, address, 0);
         size_t i = 0;
         while (access.field && i < count && !is_answer(answers[i], access.field))
             i++;

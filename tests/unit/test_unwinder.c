@@ -43,7 +43,7 @@ static bool keeps_frame_pointer(struct unwind_target *target, uint64_t address)
 
 static struct unwound_stack walk(const uint64_t *words, size_t count)
 {
-    struct unwind_target target = {find_rule, read_code, keeps_frame_pointer};
+    struct unwind_target target = {find_rule, read_code, keeps_frame_pointer, NULL};
     struct unwind_start start = {EM_X86_64, LEAF, SP, SP, 0, cursor_over(words, count * 8)};
     struct unwound_stack stack = {0};
     unwind(&target, &start, &stack);
@@ -130,7 +130,7 @@ static size_t read_arm64_code(struct unwind_target *target, uint64_t address, vo
 static struct unwound_stack walk_from_arm64_stub(uint32_t before_link)
 {
     const uint64_t frame_record[] = {0, ROOT + 8};
-    struct unwind_target target = {find_arm64_rule, read_arm64_code, keeps_frame_pointer};
+    struct unwind_target target = {find_arm64_rule, read_arm64_code, keeps_frame_pointer, NULL};
     struct unwind_start start = {
         EM_AARCH64, LEAF, SP, SP, MIDDLE + 4, cursor_over(frame_record, sizeof(frame_record))};
     struct unwound_stack stack = {0};

@@ -41,9 +41,10 @@ void code_prepare(struct code_library *library, const struct code_owner *owner,
                   const struct mapping_range *range);
 // Both run once for every sample, and return a published id or 0. The range is the one that holds
 // the address, or NULL, as for the kernel's. A new site is disassembled through `view`, unless that
-// is NULL.
+// is NULL. `caller` lies within the call that led to the instruction, or is 0.
 uint64_t code_site(struct code_library *library, const struct code_owner *owner,
-                   const struct mapping_range *range, uint64_t ip, struct target_view *view);
+                   const struct mapping_range *range, uint64_t ip, uint64_t caller,
+                   struct target_view *view);
 uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
                        const struct mapping_range *range, uint64_t address);
 

@@ -11,7 +11,8 @@ enum site_detail {
 
     // Lines where they are at hand, without a warning, and only if the stream has origins.
     RESOLVE_ORIGIN_LINES = 1 << 2,
-    RESOLVE_TYPES = 1 << 3, // as code/type_resolver.h says
+    RESOLVE_TYPES = 1 << 3,  // as code/type_resolver.h says
+    RESOLVE_FOLDED = 1 << 4, // which function ran, where several may share the code
 };
 
 // `details` is a set of site_details. What cannot be resolved is explained in warning facts.

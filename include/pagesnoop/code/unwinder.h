@@ -22,6 +22,17 @@ struct unwind_target {
     size_t (*read_code)(struct unwind_target *target, uint64_t address, void *bytes, size_t size);
     // For code without a rule.
     bool (*keeps_frame_pointer)(struct unwind_target *target, uint64_t address);
+    // Optional: a rule from the instructions that lead on from `ip`, or RULE_NONE.
+    struct frame_rule (*derive_rule)(struct unwind_target *target, uint64_t ip);
+};
+
+// Why a stack's outer callers are unknown.
+enum cut {
+    CUT_UNEXPLAINED,
+    CUT_DEEP,
+    CUT_NO_RULE,
+    CUT_SWITCH,
+    CUT_SKID,
 };
 
 // The innermost address comes first. A caller's lies within its call.
@@ -29,6 +40,10 @@ struct unwound_stack {
     uint64_t addresses[MOST_FRAMES];
     size_t count;
     bool is_complete;
+    // If it is not:
+    enum cut cut;
+    uint64_t culprit; // the address for which a rule was lacking
+    uint64_t sp;      // in the outermost frame
 };
 
 // Appends to `stack`.

@@ -192,6 +192,10 @@ struct site {
     const char *field;                 // dictEntry.next
     uint64_t field_offset, field_size; // the bytes of the type that it can touch
     uint64_t untyped;                  // enum untyped
+    // Several functions may share the code. There is then a site for each call that led to it.
+    uint64_t may_be_folded; // boolean
+    uint64_t caller;        // the offset of that call, if it is in the same object
+    const char *name;       // what debug information says of the function, in place of its symbol
 };
 
 struct data_type {
@@ -256,7 +260,8 @@ struct totals {
 // Something that a reader of the numbers should know.
 struct warning {
     const char *text;
-    uint64_t is_about_sites; // boolean: it matters only where code is named
+    uint64_t is_about_sites;  // boolean: it matters only where code is named
+    uint64_t is_about_stacks; // boolean: or only where stacks are used
 };
 
 // Closes a complete stream.

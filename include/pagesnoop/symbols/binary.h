@@ -13,7 +13,8 @@ struct binary {
     struct symbol_table *tables[SYMBOL_KIND_COUNT];
     bool has_read_frames;
     extent_list frames;
-    struct call_frames *rules;
+    struct call_frames *rules, *debug_rules;
+    bool has_read_debug_rules;
     struct elf_file *unpacked; // the symbols of .gnu_debugdata, or NULL
     struct symbol_table *unpacked_functions;
     struct go_table *go;
@@ -33,13 +34,18 @@ struct frame_rule binary_frame_rule(struct binary *binary, uint64_t address);
 
 // The same, or the program itself where it has Go's table.
 struct elf_file *binary_line_source(const struct binary *binary);
-// `info` is the binary's, or NULL if it has no DWARF.
-struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address);
+// `info` is the binary's, or NULL if it has no DWARF. `caller` is as for folding_find.
+struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address,
+                               uint64_t caller);
 
 // Functions come from the symbol table, or else from what stripping has left.
 bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
                  struct extent *found);
 // The name of what binary_find found, or NULL if it has none. Free it.
 char *binary_name(struct binary *binary, enum symbol_kind kind, struct extent found);
+// A symbol for each of the functions there.
+alias_list binary_functions(struct binary *binary, struct extent found);
+// Whether there are several, or the debug information may know of more.
+bool binary_may_be_folded(struct binary *binary, struct extent found);
 // What stands for the name of stripped code: "libz.so.1+0x3c40", with the offset in the file.
 char *binary_offset_name(const char *path, uint64_t offset);

@@ -15,6 +15,7 @@ typedef VECTOR(struct die_range) die_ranges;
 typedef VECTOR(Dwarf_Die) die_vector;
 
 struct debug_info {
+    struct binary *binary;
     struct dwarf_image *image, *shared_image;
     Dwarf *dwarf, *shared;
     // dwz moved names and types to a file that was not found. Only lines may then be read.
@@ -28,8 +29,6 @@ struct debug_info *debug_info_create(struct binary *binary);
 void debug_info_destroy(struct debug_info *info);
 
 // The compilation unit that holds the code at this address, or NULL.
-Dwarf_Die *debug_info_unit(const struct debug_info *info, uint64_t address);
-
-// Appends the function that holds this address, then the inlined calls and blocks around the
-// address, the outermost first.
-void debug_info_scopes(struct debug_info *info, uint64_t address, die_vector *scopes);
+Dwarf_Die *debug_info_unit(struct debug_info *info, uint64_t address);
+// Appends the functions that are described as lying at this address.
+void debug_info_functions(struct debug_info *info, uint64_t address, die_vector *functions);

@@ -58,8 +58,9 @@ struct elf_file {
     struct elf_part eh_frame, eh_frame_hdr;
     struct elf_part packed_symbols; // .gnu_debugdata
     struct elf_part go_table;       // .gopclntab
-    uint64_t text_address;
+    uint64_t text_address, entry;
     bool has_lines;
+    bool is_from_gold; // that linker drops the symbols of the static functions that it folds
     VECTOR(struct debug_section) debug_sections; // those that we read
     uint64_t dwarf_size;                         // of all of them, once inflated
 };

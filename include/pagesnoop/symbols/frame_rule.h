@@ -25,7 +25,9 @@ enum rule_kind {
     RULE_CALLED,
     RULE_SIGNAL, // the caller was interrupted, and made no call
     RULE_OUTERMOST,
-    RULE_UNUSABLE, // it needs what is not sampled, or the stack is being switched
+    RULE_UNUSABLE, // it needs what is not sampled
+    RULE_SWITCH,   // Go's runtime has left the stack of the callers
+    RULE_CGO,      // it has done so to call C; the rule holds on the stack that it left
 };
 
 struct frame_rule {

@@ -1,6 +1,7 @@
 // An ELF symbol table by address. It keeps 16 bytes a symbol and reads names when asked.
 #pragma once
 
+#include "pagesnoop/symbols/aliases.h"
 #include "pagesnoop/symbols/eh_frame.h"
 #include "pagesnoop/symbols/elf_file.h"
 
@@ -18,5 +19,5 @@ void symbol_table_destroy(struct symbol_table *table);
 
 // The innermost symbol that covers the address.
 bool symbol_table_find(const struct symbol_table *table, uint64_t address, struct extent *symbol);
-// The demangled name of what starts at `symbol` and has its size or none, or NULL. Free it.
-char *symbol_table_name(const struct symbol_table *table, struct extent symbol);
+// Those that start at `symbol` and have its size or none, sorted.
+alias_list symbol_table_aliases(const struct symbol_table *table, struct extent symbol);

@@ -18,11 +18,12 @@ struct typed_access {
 struct type_finder;
 
 // The arguments must outlive it. `info` may be NULL.
-struct type_finder *type_finder_create(struct binary *binary, const struct debug_info *info);
+struct type_finder *type_finder_create(struct binary *binary, struct debug_info *info);
 void type_finder_destroy(struct type_finder *finder);
 
-// `address` is the file's own. The first access of a function works out all of them.
-struct typed_access type_finder_find(struct type_finder *finder, uint64_t address);
+// `address` is the file's own, and `caller` is as for folding_find. The first access of a function
+// works out all of them.
+struct typed_access type_finder_find(struct type_finder *finder, uint64_t address, uint64_t caller);
 void typed_access_deinit(struct typed_access *access);
 
 // The members by offset, with those of base classes, and of structs nested up to `depth`, in their

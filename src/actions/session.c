@@ -3,6 +3,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/model/code_view.h"
+#include "pagesnoop/model/stall_view.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -93,6 +94,8 @@ struct error *session_stream(struct session *session, struct sink *sink)
 {
     if (session->options->of_code)
         sink = session->code_view = code_view_create(sink);
+    if (session->options->of_stalls)
+        sink = session->stall_view = stall_view_create(sink);
     return capture_stream(session->capture, sink);
 }
 
@@ -124,6 +127,7 @@ void session_close(struct session *session)
 {
     capture_destroy(TAKE(session->capture));
     code_view_destroy(TAKE(session->code_view));
+    stall_view_destroy(TAKE(session->stall_view));
     // These signals have been obeyed; left pending, they would kill us once unblocked.
     struct signalfd_siginfo signal;
     while (read(session->signal_fd, &signal, sizeof(signal)) > 0)

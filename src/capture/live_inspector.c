@@ -188,13 +188,21 @@ static bool find_owner(struct inspector *inspector, struct tracked_process *proc
     return true;
 }
 
-static uint64_t find_only_node(void)
+static void find_nodes(struct inspector *inspector)
 {
-    struct cpu_list nodes;
+    struct cpu_list nodes, cpus;
     AUTO_ERROR struct error *error = cpu_list_read("/sys/devices/system/node/online", &nodes);
-    if (error) // a kernel without NUMA
-        return 1;
-    return cpu_list_count(&nodes) == 1 ? 1 + cpu_list_next(&nodes, 0) : 0;
+    if (error || cpu_list_count(&nodes) == 1) { // the first is a kernel without NUMA
+        inspector->only_node = error ? 1 : 1 + cpu_list_next(&nodes, 0);
+        return;
+    }
+    CPU_LIST_FOR_EACH(node, &nodes) {
+        AUTO_FREE char *path = xasprintf("/sys/devices/system/node/node%d/cpulist", node);
+        AUTO_ERROR struct error *unread = cpu_list_read(path, &cpus);
+        if (!unread)
+            CPU_LIST_FOR_EACH(cpu, &cpus)
+                map_slot(&inspector->cpu_nodes, cpu + 1, 0)->number = node + 1;
+    }
 }
 
 struct live_inspector *live_inspector_create(const struct clock *clock,
@@ -205,7 +213,6 @@ struct live_inspector *live_inspector_create(const struct clock *clock,
     live->inspector = (struct inspector){.clock = clock,
                                          .cgroups = live->hierarchy.mount ? &live->hierarchy : NULL,
                                          .has_files = true,
-                                         .only_node = find_only_node(),
                                          .tidy_interval = SECOND,
                                          .accepts = accepts,
                                          .accepts_cgroup = accepts_cgroup,
@@ -223,6 +230,7 @@ struct live_inspector *live_inspector_create(const struct clock *clock,
                                          .thread_pointer = thread_pointer,
                                          .read = read_memory,
                                          .find_owner = find_owner};
+    find_nodes(&live->inspector);
     live->filter = filter;
     live->filesystems = filesystems_create();
     live->pages = page_lookup_create(clock, live->filesystems,
@@ -236,6 +244,7 @@ void live_inspector_destroy(struct live_inspector *live)
     if (live->snapshots)
         snapshots_destroy(live->snapshots);
     page_lookup_destroy(live->pages);
+    map_deinit(&live->inspector.cpu_nodes);
     owner_lookup_deinit(&live->owners);
     cgroup_hierarchy_deinit(&live->hierarchy);
     filesystems_destroy(live->filesystems);

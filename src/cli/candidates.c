@@ -4,7 +4,7 @@
 #include "pagesnoop/diff/diff.h"
 #include "pagesnoop/host/cgroups.h"
 #include "pagesnoop/output/escape.h"
-#include "pagesnoop/query/view_layout.h"
+#include "pagesnoop/query/view.h"
 
 #include <string.h>
 
@@ -69,15 +69,10 @@ static void offer_conditions(struct partial_word word)
 static void offer_columns(const struct command *command, struct partial_word word)
 {
     offer_keys(word, "");
-    if (!strcmp(command->name, "diff")) {
-        for (size_t i = 0; diff_figure_name(i); i++)
-            candidate_offer(word, diff_figure_name(i), "", NULL);
-        return;
-    }
-    struct layout layout;
-    AUTO_ERROR struct error *error = layout_init(&layout, &(struct view_spec){0}, false);
-    for (size_t i = 0; !error && i < layout.count; i++)
-        candidate_offer(word, layout.columns[i].column->name, "", NULL);
+    const char *(*figure)(size_t) =
+        strcmp(command->name, "diff") ? view_figure_name : diff_figure_name;
+    for (size_t i = 0; figure(i); i++)
+        candidate_offer(word, figure(i), "", NULL);
 }
 
 static void offer_task(struct partial_word word, pid_t pid, pid_t tid)

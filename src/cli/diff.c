@@ -154,6 +154,7 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct diff_options options = {0};
     command_parse(command, argc, argv, &options);
+    check_code_or_stalls(options.of_code, options.spec.of_stalls);
     option_check(NULL, finish_options(&options));
     struct diff_side sides[2];
     struct error *error = NULL;

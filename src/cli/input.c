@@ -5,6 +5,7 @@
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/code/site_resolver.h"
 #include "pagesnoop/model/code_view.h"
+#include "pagesnoop/model/stall_view.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/perf_data/reader.h"
 #include "pagesnoop/store/names_first.h"
@@ -182,13 +183,15 @@ struct error *input_read(const struct input_options *options, unsigned flags, st
         flags & INPUT_LATE_SYMBOLS && !(flags & INPUT_FUNCTIONS) ? SYMBOL_COLUMNS : 0;
     if (is_perf_data && (sink->columns & ~needless & SAMPLE_BIT(SAMPLE_SITE)))
         details |= RESOLVE_FUNCTIONS;
-    struct sink *first = details ? site_resolver_create(sink, details) : sink;
+    struct sink *resolver = details ? site_resolver_create(sink, details) : NULL;
+    struct sink *stalls = flags & INPUT_STALLS ? stall_view_create(resolver ?: sink) : NULL;
+    struct sink *first = stalls ?: resolver ?: sink;
     struct error *error =
         is_perf_data
             ? perf_data_read(needless, fd, input.name, input.magic, input.magic_size, first)
             : error_context(read_recording(&input, flags, first), "%s", input.name);
-    if (details)
-        site_resolver_destroy(first);
+    stall_view_destroy(stalls);
+    site_resolver_destroy(resolver);
     if (options->of_code)
         code_view_destroy(sink);
     return error;

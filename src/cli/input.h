@@ -29,6 +29,7 @@ enum input_flag {
     INPUT_FUNCTIONS = 1 << 4,     // load the symbols for perf.data, even though they may come late
     INPUT_ORIGIN_LINES = 1 << 5,  // as INPUT_LINES, if it was recorded with origins
     INPUT_TYPES = 1 << 6,         // work out the type of each site that is sampled
+    INPUT_STALLS = 1 << 7,        // stream the stalls in the place of the samples
 };
 
 // Streams the file to the sink. A recording that was cut off is no error: its stream just has no

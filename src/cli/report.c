@@ -7,6 +7,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
+#include "pagesnoop/output/stall_text.h"
 #include "pagesnoop/query/collector.h"
 #include "pagesnoop/tally/unaddressed_sites.h"
 
@@ -102,6 +103,7 @@ static const struct argp report_argp = {
            "  pagesnoop report --by mapping,page-size\n"
            "  pagesnoop report --by function,variable --where page-size=4K\n"
            "  pagesnoop report --by-page-size --interval 500ms --format csv\n"
+           "  pagesnoop report --stalls --by function\n"
            "  pagesnoop report --require-huge 90",
     .children = children,
 };
@@ -111,7 +113,7 @@ static size_t plan_views(const struct report_options *options, struct view_spec 
 {
     bool is_text = options->output.format == FORMAT_TEXT;
     struct view_spec spec = options->view;
-    bool is_overview = is_text && !spec.keys.count && !spec.interval;
+    bool is_overview = is_text && !spec.keys.count && !spec.interval && !spec.of_stalls;
     if (is_overview && options->filter.unaddressed) {
         spec.keys = (struct key_list){{KEY_CAUSE, KEY_IP}, 2};
         is_overview = false;
@@ -234,6 +236,8 @@ static void print_results(const struct report_options *options, struct printer *
         print_report(printer, catalog, &options->filter, results, count, remarks);
         if (count == MOST_VIEWS)
             print_next_command(printer, options->input.path, catalog->header->is_of_code, results);
+        else if (options->view.of_stalls && !options->view.keys.count && !options->view.interval)
+            print_stalls(printer, &remarks->stalls);
         return;
     }
     AUTO_FREE char *emptiness = report_why_empty(catalog, &results->summary);
@@ -242,6 +246,8 @@ static void print_results(const struct report_options *options, struct printer *
     summary_describe(&results->summary, catalog, &results->table);
     if (remarks->types.catalog)
         type_tally_summarize(&remarks->types, &results->table);
+    if (options->view.of_stalls)
+        stall_tally_summarize(&remarks->stalls, &results->table);
     print_table(printer, &results->table);
 }
 
@@ -266,6 +272,10 @@ static struct error *write_tables(const struct report_options *options,
         flags |= INPUT_ORIGIN_LINES;
     } else if (flags & INPUT_TYPES) {
         type_tally_init(&remarks.types, &collector);
+    }
+    if (options->view.of_stalls) {
+        stall_tally_init(&remarks.stalls, &collector);
+        collector.sink.snapshots = true;
     }
     TRY(input_read(&options->input, flags, &collector.sink));
     struct catalog *catalog = &collector.catalog;
@@ -303,6 +313,9 @@ static struct error *write_report(const struct report_options *options, struct j
     if ((is_html || is_stacks) && options->requires_huge)
         return error_hint(error_usage("--require-huge goes only with text, CSV and JSON"),
                           "run the check as a report of its own");
+    if (options->view.of_stalls && (options->requires_huge || options->filter.unaddressed))
+        return error_usage("--stalls does not go with %s",
+                           options->requires_huge ? "--require-huge" : "--unaddressed");
     if (options->filter.unaddressed && (is_html || options->requires_huge))
         return error_hint(error_usage("--unaddressed does not go with %s, which needs addresses",
                                       is_html ? "--format html" : "--require-huge"),
@@ -324,6 +337,7 @@ static int run_report(const struct command *command, int argc, char **argv)
 {
     struct report_options options = {0};
     command_parse(command, argc, argv, &options);
+    check_code_or_stalls(options.input.of_code, options.view.of_stalls);
     options.view.filter = &options.filter;
     options.filter.interval = options.view.interval;
     struct judgement judgement = {0};

@@ -54,7 +54,8 @@ static void add_views(struct collector *collector, const struct view_spec *chose
                                  .filter = chosen->filter,
                                  .rows_needed = chosen->limit ? chosen->limit : HTML_ROWS,
                                  .interval = chosen->interval,
-                                 .split_sizes = true};
+                                 .split_sizes = true,
+                                 .of_stalls = chosen->of_stalls};
         views[table] = spec.keys.count ? collector_add_view(collector, &spec) : NULL;
     }
 }
@@ -73,7 +74,7 @@ struct error *report_html(const struct input_options *input, const struct view_s
     add_views(collector, spec, views);
 
     struct html_report report = {.catalog = &collector->catalog,
-                                 .advice = &advisor.advice,
+                                 .advice = spec->of_stalls ? NULL : &advisor.advice,
                                  .remarks = &advisor.remarks,
                                  .filter = spec->filter,
                                  .row_limit = spec->limit ? spec->limit : HTML_ROWS};

@@ -29,7 +29,8 @@ struct error *report_stacks(const struct input_options *input, const struct view
     collector_init(&collector, spec->filter);
     AUTO(stack_profile_deinit) struct stack_profile profile;
     stack_profile_init(&profile, &collector);
-    TRY(input_read(input, INPUT_LINES | INPUT_MAPPING_NAMES, &collector.sink));
+    TRY(input_read(input, INPUT_LINES | INPUT_MAPPING_NAMES | (spec->of_stalls ? INPUT_STALLS : 0),
+                   &collector.sink));
     (output->printer.format == FORMAT_PPROF ? write_pprof : write_folded)(&profile,
                                                                           output->printer.file);
     TRY(output_check(output));

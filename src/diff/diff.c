@@ -1,5 +1,7 @@
 #include "pagesnoop/diff/diff.h"
 
+#include "pagesnoop/base/latency.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -16,6 +18,8 @@ enum figure {
     HUGE_BEFORE,
     HUGE_AFTER,
     SIGNIFICANT,
+    TIME_BEFORE, // these two are columns only for stalls
+    TIME_AFTER,
     FIGURE_COUNT
 };
 
@@ -26,7 +30,14 @@ static const struct column figure_columns[FIGURE_COUNT] = {
     {"huge_percent_before", "WAS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
     {"huge_percent_after", "IS HUGE", CELL_PERCENT, .flags = COLUMN_HIDE_EMPTY},
     {.name = "significant", .type = CELL_BOOLEAN, .flags = COLUMN_HIDE_EMPTY},
+    {"stall_time_before", "TOOK", .type = CELL_TIME},
+    {"stall_time_after", "TAKES", .type = CELL_TIME},
 };
+
+static size_t figure_count(const struct view_spec *spec)
+{
+    return spec->of_stalls ? FIGURE_COUNT : TIME_BEFORE;
+}
 
 // A row of either recording or of both.
 struct pair {
@@ -52,7 +63,7 @@ struct order {
 
 const char *diff_figure_name(size_t index)
 {
-    return index < FIGURE_COUNT ? figure_columns[index].name : NULL;
+    return index < TIME_BEFORE ? figure_columns[index].name : NULL;
 }
 
 static struct error *parse_order(const struct view_spec *spec, struct order *order)
@@ -63,7 +74,7 @@ static struct error *parse_order(const struct view_spec *spec, struct order *ord
     size_t count = 0;
     for (size_t i = 0; i < spec->keys.count; i++)
         names[count++] = key_infos[spec->keys.items[i]].column.name;
-    for (size_t i = 0; i < FIGURE_COUNT; i++)
+    for (size_t i = 0; i < figure_count(spec); i++)
         names[count++] = figure_columns[i].name;
     order->chosen = true;
     return sort_order_parse(spec->sort, names, count, spec->keys.count, "percent_after",
@@ -172,6 +183,7 @@ static void measure(const struct comparison *comparison, struct pair *pair, stru
     for (size_t s = 0; s < SIDE_COUNT; s++) {
         const struct side_row *row = pair->rows[s] ? pair->rows[s] : &absent;
         events[s] = event_of(comparison, pair, s);
+        figures[TIME_BEFORE + s] = cell_number(saturate_u64(slices_total(&row->slices)));
         if (!events[s])
             continue;
         shares[s] = (struct sliced_share){&row->slices, &events[s]->slices, events[s]->samples};
@@ -196,9 +208,12 @@ static void measure(const struct comparison *comparison, struct pair *pair, stru
 }
 
 // Changes that print alike count as equal, so that rounding noise does not order them.
-static double size_of_change(const struct pair *pair)
+static double size_of_change(const struct comparison *comparison, const struct pair *pair)
 {
-    const struct cell *change = &pair->figures[PERCENT_CHANGE];
+    const struct cell *change = &pair->figures[PERCENT_CHANGE],
+                      *times = &pair->figures[TIME_BEFORE];
+    if (comparison->sides[AFTER]->spec.of_stalls)
+        return fabs((double)times[AFTER].number - (double)times[BEFORE].number);
     return change->known ? round(fabs(change->real) * 1e6) : -1;
 }
 
@@ -209,7 +224,7 @@ static int compare_pairs(const void *left, const void *right, void *context)
     const struct pair *a = left, *b = right;
     int result;
     if (!order->chosen) {
-        result = (size_of_change(a) < size_of_change(b)) - (size_of_change(a) > size_of_change(b));
+        result = COMPARE(size_of_change(comparison, b), size_of_change(comparison, a));
     } else {
         bool is_key = order->by.column < comparison->key_count;
         size_t i = is_key ? order->by.column : order->by.column - comparison->key_count;
@@ -288,19 +303,18 @@ void diff_init(struct diff *diff, const struct view_spec *spec, struct diff_side
 
     struct table *table = &diff->table;
     table_add_columns(table, comparison.key_columns, comparison.key_count);
-    table_add_columns(table, figure_columns, FIGURE_COUNT);
+    table_add_columns(table, figure_columns, figure_count(spec));
     if (key_list_has(&spec->keys, KEY_PAGE_SIZE)) // the key says it already
         for (size_t figure = HUGE_BEFORE; figure <= HUGE_AFTER; figure++)
             table->columns.items[comparison.key_count + figure].flags |= COLUMN_HIDDEN;
     VECTOR_FOR_EACH(pair, &comparison.pairs) {
         struct cell *cells = table_add_row(table);
         memcpy(cells, pair->keys, comparison.key_count * sizeof(*cells));
-        memcpy(cells + comparison.key_count, pair->figures, sizeof(pair->figures));
+        memcpy(cells + comparison.key_count, pair->figures, figure_count(spec) * sizeof(*cells));
+        for (size_t i = comparison.key_count + TIME_BEFORE; i < table->columns.count; i++)
+            cells[i].label = table_keep(table, format_latency(cells[i].number).text);
         for (size_t s = 0; s < SIDE_COUNT && measures_time(before) && measures_time(after); s++)
-            VECTOR_PUSH(&diff->times,
-                        cell_number(pair->rows[s]
-                                        ? saturate_u64(slices_total(&pair->rows[s]->slices))
-                                        : 0));
+            VECTOR_PUSH(&diff->times, pair->figures[TIME_BEFORE + s]);
     }
     table_limit(table, spec->limit);
     if (events_are_alike(huge_event_of(before), huge_event_of(after)))

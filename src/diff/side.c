@@ -136,6 +136,7 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     *side = (struct diff_side){.spec = overall, .sliced = !key_list_has(&spec->keys, KEY_TIME)};
     side->spec.keys = spec->keys;
     side->spec.by_label = spec->by_label;
+    side->spec.of_stalls = spec->of_stalls;
     key_list_add(&side->spec.keys, KEY_EVENT);
     side->slice_length = SHORTEST_SLICE;
     side->words.key_words = side->words.record_words = side->spec.keys.count;

@@ -1,6 +1,7 @@
 #include "pagesnoop/output/diff_text.h"
 
-#include "pagesnoop/base/units.h"
+#include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/latency.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
 
@@ -42,6 +43,8 @@ static const char *figure_text(struct table *table, enum cell_type type, struct 
 {
     if (!cell.known)
         return "unknown";
+    if (type == CELL_TIME && cell.number && cell.number < 10 * MILLISECOND)
+        return table_keep(table, format_latency(cell.number).text);
     return table_keep(table, type == CELL_PERCENT ? format_percent(cell.real).text
                              : type == CELL_TIME  ? format_duration(cell.number).text
                              : type == CELL_SIZE  ? format_size(cell.number).text
@@ -106,6 +109,12 @@ static void print_overall(struct printer *printer, const struct diff *diff,
                    CELL_PERCENT, huge_cell(before, &before->all), huge_cell(after, &after->all));
         add_figure(&table, "  within large mappings", CELL_PERCENT,
                    huge_cell(before, &before->large), huge_cell(after, &after->large));
+    }
+    if (after->is_of_stalls) {
+        add_figure(&table, "time in faults", CELL_TIME, cell_number(before->stall_time),
+                   cell_number(after->stall_time));
+        add_figure(&table, "  the longest", CELL_TIME, cell_nonzero(before->max_stall),
+                   cell_nonzero(after->max_stall));
     }
     add_figure(&table, "CPU time", CELL_TIME, cpu_time(&before->totals), cpu_time(&after->totals));
     add_figure(&table, "  in the kernel", CELL_TIME, cell_optional(before->totals.system_time),

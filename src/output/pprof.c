@@ -153,9 +153,10 @@ static void put_sample(struct pprof *pprof, const struct stack_row *row)
 static void put_type(struct pprof *pprof, unsigned field, const struct event *event)
 {
     bool is_time = !strcmp(event->period_unit, "ns");
-    AUTO_FREE char *name = xstrdup(!is_time                             ? event->name
-                                   : pprof->catalog->header->is_of_code ? "code_time"
-                                                                        : "access_time");
+    AUTO_FREE char *name = xstrdup(!is_time                               ? event->name
+                                   : pprof->catalog->header->is_of_code   ? "code_time"
+                                   : pprof->catalog->header->is_of_stalls ? "stall_time"
+                                                                          : "access_time");
     for (char *word; (word = strstr(name, "cpu"));)
         memcpy(word, (char[]){'p', 'm'}, 2); // cpu_core/mem-loads/ is pmu_core/mem-loads/
     uint64_t type = string_id(pprof, name);

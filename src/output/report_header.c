@@ -1,6 +1,7 @@
 #include "pagesnoop/output/report_header.h"
 
 #include "pagesnoop/base/clock.h"
+#include "pagesnoop/base/latency.h"
 #include "pagesnoop/output/printer.h"
 
 #include <inttypes.h>
@@ -90,6 +91,8 @@ static void append_meaning(struct buffer *out, const struct event *event)
 char *report_meaning(const struct catalog *catalog)
 {
     const struct event *second = catalog_event(catalog, 2);
+    if (catalog->header->is_of_stalls)
+        return xstrdup("shares are of the time that threads stood still in page faults");
     if (catalog->header->is_of_code && !second)
         return xasprintf("shares are of %s, by where the code lies",
                          main_event(catalog)->meaning == MEANING_CPU_TIME
@@ -110,6 +113,10 @@ char *report_meaning(const struct catalog *catalog)
 
 char *report_counts(const struct summary *summary)
 {
+    if (summary->is_of_stalls)
+        return xasprintf("%s fault%s took %s; %s records lost", format_count(summary->samples).text,
+                         plural(summary->samples), format_latency(summary->stall_time).text,
+                         format_count(summary->lost).text);
     struct buffer text = {0};
     buffer_printf(&text, "%s sample%s: %s with an address", format_count(summary->samples).text,
                   plural(summary->samples), format_count(summary->addressed).text);
@@ -222,6 +229,8 @@ static char *explain_no_samples(const struct catalog *catalog, const struct summ
     if (totals->sampling_running.value < totals->sampling_enabled.value / 2)
         return xstrdup("The target ran, but another profiler held the CPU's sampling hardware. "
                        "Record when it has ended, or with --source timer.");
+    if (summary->is_of_stalls)
+        return xstrdup("The target took no page fault in this time.");
     if (totals_show_sleep(&summary->totals))
         return xasprintf("The target slept: it used %s of CPU time in %s, so there was nothing to "
                          "sample. Record while it is under load.",
@@ -263,8 +272,9 @@ static char *explain_losses(const struct catalog *catalog)
     if (overflowed)
         buffer_printf(&text,
                       "%s records were lost because a ring overflowed, so shares may be skewed; "
-                      "record with larger rings (-m) or at a lower rate",
-                      format_count(overflowed).text);
+                      "record with larger rings (-m)%s",
+                      format_count(overflowed).text,
+                      catalog->header->is_of_stalls ? "" : " or at a lower rate");
     if (catalog->dropped)
         buffer_printf(&text,
                       "%s CPU dropped %s sample%s that two events took at once; to avoid that, "

@@ -196,11 +196,17 @@ void print_remarks(struct printer *printer, const struct remarks *remarks)
 {
     AUTO_FREE char *builders = builders_describe(&remarks->builders);
     AUTO_FREE char *code = code_spread_describe(&remarks->code);
+    AUTO_FREE char *stalls = stall_tally_describe(&remarks->stalls);
     print_types_in_brief(printer, &remarks->types);
     if (builders)
         print_paragraph(printer, TONE_PLAIN, "By origin: %s", builders);
     if (code)
         print_paragraph(printer, TONE_PLAIN, "Code: %s", code);
+    if (stalls && printer->format == FORMAT_TEXT) // a page has a card for them
+        print_paragraph(printer, TONE_PLAIN, "Stalls: %s; see --stalls", stalls);
+    AUTO_FREE char *contention = contention_describe(&remarks->contention);
+    if (contention)
+        print_paragraph(printer, TONE_WARN, "%c%s", toupper(*contention), contention + 1);
 }
 
 void print_report(struct printer *printer, const struct catalog *catalog,

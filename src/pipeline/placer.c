@@ -175,6 +175,10 @@ static void apply_observation(const struct placer *placer, struct held_sample *h
         sample->node = placer->inspector->only_node;
     else if (seen->node && look_applies(&seen->look, &history))
         sample->node = seen->node;
+    uint64_t cpu_node =
+        placer->inspector->only_node ?: map_number(&placer->inspector->cpu_nodes, sample->cpu, 0);
+    if (sample->node && cpu_node)
+        sample->locality = sample->node == cpu_node ? LOCALITY_LOCAL : LOCALITY_REMOTE;
 }
 
 // A young mapping may not yet hold what shows its owner.

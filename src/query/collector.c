@@ -62,6 +62,17 @@ static struct error *take_samples(struct sink *sink, const struct batch *batch)
     return NULL;
 }
 
+static struct error *take_stalls(struct sink *sink, const struct batch *batch)
+{
+    struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+    size_t count = 0;
+    const uint32_t *indexes = selector_run(collector->selector, batch, &count);
+    VECTOR_FOR_EACH(tally, &collector->tallies)
+        if ((*tally)->stalls)
+            TRY((*tally)->stalls(*tally, batch, indexes, count));
+    return NULL;
+}
+
 static struct error *advance(struct sink *sink, uint64_t time)
 {
     struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
@@ -102,7 +113,9 @@ void collector_add_tally(struct collector *collector, struct tally *tally)
     VECTOR_PUSH(&collector->tallies, tally);
     collector->sink.columns |= tally->columns;
     collector->sink.snapshots |= tally->snapshots;
-    if (tally->selected && !collector->selector) {
+    if (tally->stalls)
+        collector->sink.stalls = take_stalls;
+    if ((tally->selected || tally->stalls) && !collector->selector) {
         collector->selector = selector_create(collector->filter, &collector->catalog);
         collector->sink.columns |= filter_columns(collector->filter);
     }

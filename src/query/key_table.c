@@ -59,6 +59,15 @@ static struct cell owner_value(struct key_input *in)
     return cell_text(mapping ? mapping_owner(mapping)->owner : NULL);
 }
 
+// Where the nodes were not looked up, as in perf.data, an access to RAM tells.
+static struct cell locality_value(struct key_input *in)
+{
+    enum locality by_level = SAMPLE.level == LEVEL_RAM          ? LOCALITY_LOCAL
+                             : SAMPLE.level == LEVEL_REMOTE_RAM ? LOCALITY_REMOTE
+                                                                : LOCALITY_UNKNOWN;
+    return cell_text(locality_names[SAMPLE.locality ?: by_level]);
+}
+
 static struct cell stack_value(struct key_input *in)
 {
     AUTO(stack_deinit) struct stack stack;
@@ -126,6 +135,8 @@ VALUE(node, less_one(SAMPLE.node))
 VALUE(op, cell_text(op_names[SAMPLE.op]))
 VALUE(level, cell_text(level_names[sample_level(&SAMPLE)]))
 VALUE(tlb, cell_text(tlb_names[SAMPLE.tlb]))
+VALUE(fault, cell_text(fault_names[SAMPLE.fault]))
+VALUE(snoop, cell_text(snoop_names[SAMPLE.snoop]))
 VALUE(event, cell_text(FIELD(event, SAMPLE.event, name)))
 VALUE(accuracy, cell_text(accuracy_names[SAMPLE.probed ? ACCURACY_PROBED : SAMPLE.accuracy]))
 VALUE(time, cell_number(SAMPLE.time * MICROSECOND / in->interval * in->interval))
@@ -363,6 +374,15 @@ const struct key_info key_infos[] = {
     [KEY_FIELD] = {"field", "that type and the accessed member: dictEntry.next",
         KEY(field, NULL, CELL_NAME, NEEDS(SITE) | NEEDS(CAUSE)), .traits = KEY_NEEDS_TYPES,
         .matches = field_matches, .perf_names = "typeoff"},
+    {"fault", "missing, protection or major (--stalls)",
+        KEY(fault, NULL, CELL_TEXT, NEEDS(FAULT)), WORDS(fault_names),
+        .why_unknown = "Only stalls have a kind of fault: see --stalls. It needs Linux 5.11."},
+    {"snoop", "whether another core's cache held the line (IBS and PEBS)",
+        KEY(snoop, NULL, CELL_TEXT, NEEDS(SNOOP)), WORDS(snoop_names),
+        .why_unknown = "Only ibs and pebs tell of other cores' caches: try --by cacheline."},
+    {"locality", "local or remote: the page's node against the CPU's",
+        KEY(locality, NULL, CELL_TEXT, NEEDS(LOCALITY) | NEEDS(NODE) | NEEDS(LEVEL)),
+        WORDS(locality_names)},
 };
 // clang-format on
 

@@ -37,6 +37,10 @@ bool summary_builder_count(struct summary_builder *builder, const struct catalog
         addressed += alike;
         addressed_time += time;
     }
+    for (size_t i = 0; catalog->header->is_of_stalls && i < batch->count; i++) {
+        counts->stall_time += batch->columns[SAMPLE_PERIOD][i];
+        counts->max_stall = max_u64(counts->max_stall, batch->columns[SAMPLE_PERIOD][i]);
+    }
     counts->samples += batch->count;
     counts->addressed += addressed;
     counts->sampled_time += sampled_time;
@@ -74,6 +78,7 @@ struct summary summary_builder_finish(const struct summary_builder *builder,
 {
     struct summary summary = builder->counts;
     summary.duration = catalog->duration;
+    summary.is_of_stalls = catalog->header && catalog->header->is_of_stalls;
     summary.lost = catalog->lost;
     summary.throttled = catalog->throttled;
     summary.complete = catalog->complete;
@@ -173,6 +178,10 @@ void summary_describe(const struct summary *summary, const struct catalog *catal
     table_summarize(table, "base_page_size", CELL_SIZE, cell_nonzero(header->base_page_size));
     table_summarize(table, "pmd_size", CELL_SIZE, cell_nonzero(header->pmd_size));
     table_summarize(table, "duty", CELL_PERCENT, cell_percent(1 - summary->share_off, 1));
+    if (summary->is_of_stalls) {
+        table_summarize(table, "stall_time", CELL_TIME, cell_number(summary->stall_time));
+        table_summarize(table, "max_stall", CELL_TIME, cell_nonzero(summary->max_stall));
+    }
     VECTOR_FOR_EACH(warning, &catalog->warnings) {
         const char *text = table_keep(table, (*warning)->text);
         VECTOR_PUSH(&table->warnings, text);

@@ -49,6 +49,7 @@ column_set view_columns(const struct view_spec *spec)
                          SAMPLE_BIT(SAMPLE_LATENCY);
     for (size_t i = 0; i < spec->keys.count; i++)
         columns |= key_infos[spec->keys.items[i]].needs;
+    columns |= view_spec_counts_threads(spec) ? SAMPLE_BIT(SAMPLE_OP) : 0;
     return columns | (spec->split_sizes ? SAMPLE_BIT(SAMPLE_PAGE_KIND) : 0);
 }
 
@@ -62,6 +63,7 @@ struct view *view_create(const struct view_spec *spec, const struct catalog *cat
     view->lookup.input.interval = view->spec.interval;
     view->selector = selector_create(spec->filter, catalog);
     view->tells_memory_apart = view_spec_tells_memory_apart(spec);
+    view->counts_threads = view_spec_counts_threads(spec);
     view->merges_shared = !key_list_has(&spec->keys, KEY_PID);
     view->first_key_word = view->tells_memory_apart ? WORD_SPACE + 1 : WORD_EVENT + 1;
     view->rows.key_words = view->first_key_word + spec->keys.count;
@@ -78,6 +80,12 @@ void view_destroy(struct view *view)
     summary_builder_deinit(&view->summary);
     row_table_deinit(&view->rows);
     VECTOR_FREE(&view->hardware);
+    VECTOR_FOR_EACH(stalls, &view->stalls)
+        latencies_deinit(stalls);
+    VECTOR_FREE(&view->stalls);
+    VECTOR_FOR_EACH(sharers, &view->sharers)
+        sharers_deinit(sharers);
+    VECTOR_FREE(&view->sharers);
     page_set_deinit(&view->pages);
     map_deinit(&view->sizes);
     VECTOR_FREE(&view->shares);
@@ -277,6 +285,31 @@ static void split_sizes(struct view *view, const struct sample_run *run)
     }
 }
 
+// A row's item in one of the vectors that may be shorter than the rows.
+#define OF_ROW(vector, row)                                         \
+    ({                                                              \
+        while ((vector)->count <= (row))                            \
+            VECTOR_PUSH(vector, (__typeof__(*(vector)->items)){0}); \
+        &(vector)->items[row];                                      \
+    })
+
+static void add_stalls(struct view *view, const struct sample_run *run)
+{
+    for (size_t i = 0; i < run->count; i++)
+        latencies_add(OF_ROW(&view->stalls, row_at(run, i)),
+                      run->batch->columns[SAMPLE_PERIOD][run->indexes[i]]);
+}
+
+static void add_sharers(struct view *view, const struct sample_run *run)
+{
+    const struct thread *thread = catalog_thread(view->catalog, run->memory.thread);
+    for (size_t i = 0; thread && run->addressed && i < run->count; i++) {
+        uint64_t op = run->batch->columns[SAMPLE_OP][run->indexes[i]];
+        view->lacks_ops |= op == OP_UNKNOWN;
+        sharers_add(OF_ROW(&view->sharers, row_at(run, i)), thread->tid, op == OP_STORE);
+    }
+}
+
 static void add_hardware_figures(struct view *view, const struct sample_run *run)
 {
     const uint64_t *tlbs = run->batch->columns[SAMPLE_TLB];
@@ -285,9 +318,7 @@ static void add_hardware_figures(struct view *view, const struct sample_run *run
         uint64_t tlb = tlbs[run->indexes[i]], latency = latencies[run->indexes[i]];
         if (!(tlb | latency))
             continue;
-        while (view->hardware.count <= row_at(run, i))
-            VECTOR_PUSH(&view->hardware, (struct hardware_counts){0});
-        struct hardware_counts *counts = &view->hardware.items[row_at(run, i)];
+        struct hardware_counts *counts = OF_ROW(&view->hardware, row_at(run, i));
         double weight = batch_weight(run->batch, run->indexes[i]);
         counts->tlb_misses += tlb == TLB_MISS;
         counts->tlb_weight += tlb != TLB_UNKNOWN ? weight : 0;
@@ -330,8 +361,12 @@ static void add_run(struct view *view, struct sample_run *run, const struct batc
     add_weights(view, run);
     if (shape->has_hardware)
         add_hardware_figures(view, run);
-    if (run->addressed && run->shift && !view->spec.skip_pages)
+    if (view->spec.of_stalls)
+        add_stalls(view, run);
+    else if (run->addressed && run->shift && !view->spec.skip_pages)
         count_pages(view, run);
+    if (view->counts_threads)
+        add_sharers(view, run);
     if (view->tells_memory_apart) {
         note_shown_process(view, run);
         note_variable(view, run);

@@ -6,6 +6,12 @@ static const struct column part_columns[PART_COUNT] = {
     [PART_END] = {"end", "SIZE", CELL_ADDRESS, 0, 0}, // text labels it with the size
     [PART_SAMPLES] = {"samples", NULL, CELL_COUNT, 0, 0},
     [PART_PERCENT] = {"percent", "SHARE", CELL_PERCENT, COLUMN_BAR, 0},
+    [PART_FAULTS] = {"faults", NULL, CELL_COUNT, 0, 0},
+    [PART_STALL_TIME] = {"stall_time", "STALLED", CELL_TIME, 0, 0},
+    [PART_P99_STALL] = {"p99_stall", "P99", CELL_TIME, COLUMN_MINOR, 0},
+    [PART_MAX_STALL] = {"max_stall", "WORST", CELL_TIME, 0, 0},
+    [PART_THREADS] = {"threads", NULL, CELL_COUNT, COLUMN_HIDE_EMPTY, 0},
+    [PART_WRITERS] = {"writers", NULL, CELL_COUNT, COLUMN_HIDE_EMPTY, 0},
     [PART_PAGES] = {"pages", "PAGES SEEN", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
     [PART_HUGE_PERCENT] = {"huge_percent", "HUGE", CELL_PERCENT, COLUMN_HIDE_EMPTY, 0},
     [PART_TLB_MISSES] = {"tlb_misses", "TLB MISSES", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
@@ -15,6 +21,11 @@ static const struct column part_columns[PART_COUNT] = {
     [PART_TLB_MISS_PERCENT] = {"tlb_miss_percent", "MISS RATE", CELL_PERCENT,
                                COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
 };
+
+const char *view_figure_name(size_t index)
+{
+    return PART_SAMPLES + index < PART_COUNT ? part_columns[PART_SAMPLES + index].name : NULL;
+}
 
 static void add_part(struct layout *layout, enum part part)
 {
@@ -49,9 +60,14 @@ struct error *layout_init(struct layout *layout, const struct view_spec *spec, b
     if (several_events && !key_list_has(&spec->keys, KEY_EVENT))
         add_part(layout, PART_EVENT);
     layout->key_columns = layout->count;
-    for (enum part part = PART_SAMPLES; part < PART_COUNT; part++)
+    add_part(layout, spec->of_stalls ? PART_FAULTS : PART_SAMPLES);
+    layout->order.column = layout->count;
+    add_part(layout, PART_PERCENT);
+    enum part last = spec->of_stalls                  ? PART_MAX_STALL
+                     : view_spec_counts_threads(spec) ? PART_WRITERS
+                                                      : PART_TLB_MISS_PERCENT;
+    for (enum part part = spec->of_stalls ? PART_STALL_TIME : PART_PAGES; part <= last; part++)
         add_part(layout, part);
-    layout->order.column = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
     return spec->sort ? parse_sort(layout, spec->sort) : NULL;
 }
 
@@ -132,6 +148,18 @@ static struct cell hardware_cell(const struct view *view, enum part part, size_t
                                       : CELL_EMPTY;
 }
 
+static struct cell sharers_cell(const struct view *view, enum part part, size_t row,
+                                const struct event *event)
+{
+    if (row >= view->sharers.count || !view->sharers.items[row].threads)
+        return CELL_EMPTY;
+    if (part == PART_THREADS)
+        return cell_number(view->sharers.items[row].threads);
+    return view->lacks_ops || !event || event->op == OP_LOAD
+               ? CELL_EMPTY
+               : cell_number(view->sharers.items[row].writers);
+}
+
 struct cell layout_cell(const struct layout *layout, size_t column, size_t row)
 {
     const struct view *view = layout->view;
@@ -157,7 +185,17 @@ struct cell layout_cell(const struct layout *layout, size_t column, size_t row)
         return cell_text(described ? described->name : NULL);
     }
     case PART_SAMPLES:
+    case PART_FAULTS:
         return cell_number(counts->samples);
+    case PART_STALL_TIME:
+        return cell_number(saturate_u64(counts->weight));
+    case PART_P99_STALL:
+    case PART_MAX_STALL:
+        return cell_number(
+            latencies_percentile(&view->stalls.items[row], part == PART_P99_STALL ? 99 : 100));
+    case PART_THREADS:
+    case PART_WRITERS:
+        return sharers_cell(view, part, row, catalog_event(view->catalog, event));
     case PART_PERCENT:
         return cell_percent(counts->weight, layout->events[event].weight);
     case PART_PAGES:
@@ -183,7 +221,7 @@ int layout_compare_rows(const void *first, const void *second, void *context)
 {
     const struct layout *layout = context;
     uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
-    size_t percent = layout->key_columns + (PART_PERCENT - PART_SAMPLES);
+    size_t percent = layout->key_columns + 1;
     int order = compare_column(layout, layout->order.column, layout->order.descending, a, b);
     if (!order && layout->order.column != percent)
         order = compare_column(layout, percent, true, a, b);

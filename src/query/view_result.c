@@ -59,6 +59,8 @@ static void add_cells(const struct layout *layout, size_t row, struct table *tab
             cells[i].text = table_keep(table, cells[i].text);
         if (column->part == PART_KEY)
             label_key(layout->view, column->key_number, row, table, &cells[i]);
+        else if (column->column->type == CELL_TIME)
+            cells[i].label = table_keep(table, format_latency(cells[i].number).text);
         if (column->part == PART_END && address_is_kernel(cells[i - 1].number))
             cells[i].label = "-"; // half of the address space is no useful size
         else if (column->part == PART_END)

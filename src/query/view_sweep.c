@@ -55,21 +55,32 @@ static uint32_t *choose_survivors(struct view *view, const struct sweep *sweep)
     return new_rows;
 }
 
+// For the vectors that go by row.
+#define DROP_ROWS(vector, new_rows, deinit)                       \
+    do {                                                          \
+        size_t kept_ = 0;                                         \
+        for (size_t row_ = 0; row_ < (vector)->count; row_++)     \
+            if ((new_rows)[row_] == DROPPED_ROW)                  \
+                deinit(&(vector)->items[row_]);                   \
+            else                                                  \
+                (vector)->items[kept_++] = (vector)->items[row_]; \
+        (vector)->count = kept_;                                  \
+    } while (0)
+
 static void renumber_rows(struct view *view, const uint32_t *new_rows)
 {
     struct row_table kept = {.key_words = view->rows.key_words,
                              .record_words = view->rows.record_words};
-    size_t with_hardware = 0;
     for (size_t row = 0; row < view->rows.count; row++) {
         if (new_rows[row] == DROPPED_ROW)
             continue;
         const uint64_t *record = row_table_record(&view->rows, row);
         uint32_t number = row_table_find_one(&kept, record);
         memcpy(row_table_record(&kept, number), record, kept.record_words * sizeof(*record));
-        if (row < view->hardware.count)
-            view->hardware.items[with_hardware++] = view->hardware.items[row];
     }
-    view->hardware.count = with_hardware;
+    DROP_ROWS(&view->hardware, new_rows, (void));
+    DROP_ROWS(&view->stalls, new_rows, latencies_deinit);
+    DROP_ROWS(&view->sharers, new_rows, sharers_deinit);
     row_table_deinit(&view->rows);
     view->rows = kept;
 }

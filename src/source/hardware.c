@@ -128,6 +128,18 @@ static enum tlb tlb_of(union perf_mem_data_src source)
     return source.mem_dtlb & PERF_MEM_TLB_HIT ? TLB_HIT : TLB_UNKNOWN;
 }
 
+static enum snoop snoop_of(union perf_mem_data_src source)
+{
+    if (source.mem_snoop & PERF_MEM_SNOOP_HITM)
+        return SNOOP_MODIFIED;
+    if (source.mem_snoopx) // a clean line was forwarded, or came from a peer
+        return SNOOP_HIT;
+    return source.mem_snoop == PERF_MEM_SNOOP_HIT    ? SNOOP_HIT
+           : source.mem_snoop == PERF_MEM_SNOOP_MISS ? SNOOP_MISS
+           : source.mem_snoop == PERF_MEM_SNOOP_NONE ? SNOOP_NONE
+                                                     : SNOOP_UNKNOWN;
+}
+
 void hardware_describe_access(const struct perf_sample *record, struct sample *sample)
 {
     union perf_mem_data_src source = {.val = record->data_source};
@@ -137,6 +149,7 @@ void hardware_describe_access(const struct perf_sample *record, struct sample *s
         sample->op = OP_LOAD;
     sample_set_level(sample, level_of(source));
     sample->tlb = tlb_of(source);
+    sample->snoop = snoop_of(source);
     sample->latency = record->weight;
 }
 

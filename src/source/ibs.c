@@ -103,6 +103,7 @@ static void take_registers(const struct decode_request *request, const struct ib
     sample->op = op->op;
     sample_set_level(sample, op->level);
     sample->tlb = op->tlb;
+    sample->snoop = op->snoop;
     sample->latency = op->latency;
     sample->tlb_latency = op->tlb_latency;
 }

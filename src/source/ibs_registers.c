@@ -11,6 +11,7 @@ enum {
 enum {
     DATA_IP_INVALID = 38,
     DATA2_REMOTE_NODE = 4,
+    DATA2_LINE_IS_OWNED = 5, // and not modified
 };
 enum data3_bit {
     LOAD = 0,
@@ -85,6 +86,23 @@ static enum level serving_level(const struct registers *in, const struct cpu_mod
     return source_is_unreliable(in, cpu) ? LEVEL_L1_MISS : LEVEL_L2_MISS;
 }
 
+static enum snoop snoop_outcome(const struct registers *in, const struct cpu_model *cpu,
+                                enum level level)
+{
+    if (level == LEVEL_L1 || level == LEVEL_L2)
+        return SNOOP_NONE;
+    if (level == LEVEL_RAM || level == LEVEL_REMOTE_RAM)
+        return SNOOP_MISS;
+    // Zen 3 does not tell the state of the line.
+    bool tells_state =
+        cpu->vendor == VENDOR_AMD
+            ? cpu->family != 0x19 || (cpu->model > 0xf && (cpu->model < 0x20 || cpu->model > 0x5f))
+            : bit(in->capabilities, HAS_ZEN4_EXTENSIONS);
+    if (!tells_state || (level != LEVEL_L3 && level != LEVEL_REMOTE_CACHE))
+        return SNOOP_UNKNOWN;
+    return bit(in->data2, DATA2_LINE_IS_OWNED) ? SNOOP_HIT : SNOOP_MODIFIED;
+}
+
 static uint64_t tlb_page_size(const struct registers *in, enum tlb outcome)
 {
     static const uint64_t sizes[4] = {4 * KIB, 2 * MIB, GIB, 0};
@@ -142,6 +160,7 @@ bool ibs_op_decode(const void *raw, size_t size, const struct cpu_model *cpu, st
     if (bit(in.data3, UNCACHED)) // the cache fields then hold nothing
         return true;
     op->level = serving_level(&in, cpu);
+    op->snoop = snoop_outcome(&in, cpu, op->level);
     if (bit(in.data3, LOAD) && bit(in.data3, L1_MISS))
         op->latency = in.data3 >> MISS_LATENCY & UINT16_MAX;
     return true;

@@ -14,6 +14,7 @@ struct ibs_op {
     uint64_t latency; // of a load that missed the L1 cache
     uint64_t tlb_latency;
     uint64_t tlb_page_size; // the TLB entry's span, which can be less than the page's
+    enum snoop snoop;
 };
 
 // Decodes the raw data of an ibs_op sample. False if there is too little.

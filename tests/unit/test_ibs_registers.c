@@ -39,6 +39,7 @@ static void assert_op(struct ibs_op op, struct ibs_op expected)
     assert_int_equal(op.latency, expected.latency);
     assert_int_equal(op.tlb_latency, expected.tlb_latency);
     assert_int_equal(op.tlb_page_size, expected.tlb_page_size);
+    assert_int_equal(op.snoop, expected.snoop);
 }
 
 // From Kim Phillips's patch that added IBS decoding to perf, August 2021.
@@ -46,8 +47,9 @@ static void published_store_to_a_4k_page(void **state)
 {
     struct ibs_raw raw = {ZEN2, 0x9e009e8968, 0x56016b2ea73d, 0xb0002,
                           2,    0xc60002,     0x7f133c319ce0, 0x270485ce0};
-    assert_op(decode_on(&genoa, raw), (struct ibs_op){0x56016b2ea73d, 0x7f133c319ce0, OP_STORE,
-                                                      false, LEVEL_L1, TLB_HIT, 0, 0, 4 * KIB});
+    assert_op(decode_on(&genoa, raw),
+              (struct ibs_op){0x56016b2ea73d, 0x7f133c319ce0, OP_STORE, false, LEVEL_L1, TLB_HIT, 0,
+                              0, 4 * KIB, SNOOP_NONE});
 }
 
 // From perf-amd-ibs(1). The data source is defined for loads only.
@@ -57,7 +59,7 @@ static void published_store_to_a_2m_page(void **state)
                           0x13, 0x31960092,    0xff110008a5398920, 0x8a5398920};
     assert_op(decode_on(&genoa, raw),
               (struct ibs_op){0xffffffff8204aea7, 0xff110008a5398920, OP_STORE, false,
-                              LEVEL_L2_MISS, TLB_HIT, 0, 0, 2 * MIB});
+                              LEVEL_L2_MISS, TLB_HIT, 0, 0, 2 * MIB, SNOOP_UNKNOWN});
     raw.data3 ^= BIT(0) | BIT(1);
     assert_int_equal(decode_on(&genoa, raw).level, LEVEL_REMOTE_RAM);
 }
@@ -65,9 +67,13 @@ static void published_store_to_a_2m_page(void **state)
 // From the perf patch for Zen 4's extensions, which gives no addresses.
 static void published_load_from_a_peer_cache(void **state)
 {
-    assert_op(
-        decode(ZEN4, 2, 0x681d1700a1),
-        (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_REMOTE_CACHE, TLB_HIT, 104, 0, GIB});
+    assert_op(decode(ZEN4, 2, 0x681d1700a1),
+              (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_REMOTE_CACHE, TLB_HIT, 104, 0,
+                              GIB, SNOOP_MODIFIED});
+    assert_int_equal(decode(ZEN4, 2 | BIT(5), 0x681d1700a1).snoop, SNOOP_HIT);
+    struct cpu_model vermeer = {.vendor = VENDOR_AMD, .family = 0x19, .model = 0x21};
+    struct ibs_raw raw = {ZEN2, 0, 0x400, 0, 2, 0x681d1700a1, 0x9000, 0};
+    assert_int_equal(decode_on(&vermeer, raw).snoop, SNOOP_UNKNOWN);
 }
 
 // A whole record from a Genoa machine, in the blog post "AMD IBS" of May 2025.
@@ -89,7 +95,7 @@ static void published_record_of_a_load_from_dram(void **state)
     assert_int_equal(record.sample.period, 1000000);
     assert_true(ibs_op_decode(record.sample.raw, record.sample.raw_size, &genoa, &op));
     assert_op(op, (struct ibs_op){0xffffffff81143526, 0xffff899f7c3b5784, OP_LOAD, true, LEVEL_RAM,
-                                  TLB_HIT, 476, 0, GIB});
+                                  TLB_HIT, 476, 0, GIB, SNOOP_MISS});
     assert_false(ibs_op_decode(record.sample.raw, 40, &genoa, &op));
 }
 
@@ -110,17 +116,18 @@ static void before_zen5_only_tlb_hits_have_a_page_size(void **state)
     assert_int_equal(decode(ZEN4, 0, LOAD | BIT(2)).tlb, TLB_HIT);
     assert_int_equal(decode(ZEN4, 0, LOAD | BIT(2) | BIT(6)).tlb_page_size, 2 * MIB);
     assert_int_equal(decode(ZEN4, 0, LOAD | BIT(2) | BIT(19)).tlb_page_size, GIB);
-    assert_op(decode(ZEN4, 0, LOAD | WALKED),
-              (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_L1, TLB_MISS, 0, 90, 0});
+    assert_op(
+        decode(ZEN4, 0, LOAD | WALKED),
+        (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_L1, TLB_MISS, 0, 90, 0, SNOOP_NONE});
 }
 
 static void zen5_numbers_the_page_size(void **state)
 {
     const uint64_t sizes[] = {4 * KIB, 2 * MIB, GIB, 0};
     for (uint64_t code = 0; code < ARRAY_SIZE(sizes); code++)
-        assert_op(
-            decode(ZEN5, 0, LOAD | WALKED | code << 4 | BIT(6) | BIT(19)),
-            (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_L1, TLB_MISS, 0, 90, sizes[code]});
+        assert_op(decode(ZEN5, 0, LOAD | WALKED | code << 4 | BIT(6) | BIT(19)),
+                  (struct ibs_op){0x400, 0x9000, OP_LOAD, true, LEVEL_L1, TLB_MISS, 0, 90,
+                                  sizes[code], SNOOP_NONE});
 }
 
 static void newer_cpus_need_a_physical_address_for_tlb_fields(void **state)

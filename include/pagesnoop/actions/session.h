@@ -7,8 +7,9 @@
 struct session_options {
     struct capture_options capture;
     const struct listener *listener;
-    bool of_code; // stream each sample's instruction in the place of its data
-    bool repeats; // an earlier session has given the notes about the source
+    bool of_code;   // stream each sample's instruction in the place of its data
+    bool of_stalls; // stream the stalls in the place of the samples
+    bool repeats;   // an earlier session has given the notes about the source
     // Optional: asked many times a second whether session_run should end early.
     bool (*should_stop)(void *context, struct capture_progress progress);
     void *context;
@@ -19,7 +20,7 @@ struct session {
     struct capture *capture;
     int signal_fd; // readable on the ending signals, which are blocked meanwhile
     sigset_t previous_mask;
-    struct sink *code_view;
+    struct sink *code_view, *stall_view;
     struct capture_result result;
     int command_errno; // why the command could not be run
     bool interrupted;

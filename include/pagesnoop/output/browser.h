@@ -19,7 +19,7 @@ struct browser_level {
 struct browser {
     VECTOR(struct browser_level) levels;
     size_t limit;
-    bool utf8;
+    bool utf8, of_stalls;
     struct interval *interval; // NULL until the first has ended
     struct view_result result; // processes have a column `process` after their pid
     VECTOR(size_t) listed;     // rows of the result

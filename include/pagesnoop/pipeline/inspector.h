@@ -30,6 +30,7 @@ struct inspector {
     const struct cgroup_hierarchy *cgroups;
     bool has_files;         // the processes' programs and libraries can be opened
     uint64_t only_node;     // plus 1, if there is just one
+    struct map cpu_nodes;   // from a CPU plus 1 to its node plus 1
     uint64_t table_limit;   // the most bytes for the tables of tasks, mappings and cgroups
     uint64_t tidy_interval; // between searches for processes that left without a record
 

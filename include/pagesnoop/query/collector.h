@@ -14,6 +14,9 @@ struct tally {
     // Those of the batch that the collector's filter selects.
     struct error *(*selected)(struct tally *tally, const struct batch *batch,
                               const uint32_t *indexes, size_t count);
+    // The same for the stalls that travel beside the samples.
+    struct error *(*stalls)(struct tally *tally, const struct batch *batch, const uint32_t *indexes,
+                            size_t count);
     void (*advance)(struct tally *tally, uint64_t time);
     // Needed if it holds transient ids.
     void (*sweep)(struct tally *tally, struct sweep *sweep);

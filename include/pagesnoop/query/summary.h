@@ -14,6 +14,8 @@ struct summary {
     // time that none does.
     uint64_t sampled_time, addressed_time;
     struct optional unsampled_time;
+    bool is_of_stalls;
+    uint64_t stall_time, max_stall;
 
     // Of the samples that pass the filter and have an address or a mapping:
     uint64_t selected;

@@ -16,6 +16,7 @@ struct view_spec {
     bool by_label;      // diff only: or rather by what text calls them, such as "Java heap"
     bool split_sizes;   // fill in each row's `sizes`
     bool skip_pages;    // leave the column `pages` empty, which saves time and memory
+    bool of_stalls;     // the stream comes through model/stall_view.h, and the figures are times
 };
 
 struct size_share {
@@ -40,8 +41,7 @@ struct view_row {
 
 // Owns its strings, so it can outlive the view and the catalog.
 struct view_result {
-    // The key columns, then samples, percent, pages, huge_percent, tlb_misses, mean_latency and
-    // tlb_miss_percent. Its own summary is left for summary_describe to fill.
+    // The key columns, then the figures. Its own summary is left for summary_describe to fill.
     struct table table;
     struct view_row *rows; // as many as the table has
     struct key_list keys;  // as in the spec, and `event` if the stream has several
@@ -56,6 +56,8 @@ struct view;
 // Whether `sort` names a column of this view, perhaps with ":asc" or ":desc". Figures sort
 // downwards and keys upwards unless it says otherwise.
 MUST_CHECK struct error *view_check(const struct view_spec *spec);
+// The names of the columns that some view has after its keys; NULL past the last.
+const char *view_figure_name(size_t index);
 // The SAMPLE_BITs that batches must hold. With SAMPLE_VARIABLE too, a .bss is labelled with its
 // program or library.
 column_set view_columns(const struct view_spec *spec);

@@ -10,12 +10,18 @@ enum part {
     PART_END,
     PART_EVENT, // where it is no key of the spec
     PART_SAMPLES,
+    PART_FAULTS, // the same, of stalls
     PART_PERCENT,
+    PART_STALL_TIME,
+    PART_P99_STALL,
+    PART_MAX_STALL,
     PART_PAGES,
     PART_HUGE_PERCENT,
     PART_TLB_MISSES,
     PART_MEAN_LATENCY,
     PART_TLB_MISS_PERCENT,
+    PART_THREADS,
+    PART_WRITERS,
     PART_COUNT,
 };
 

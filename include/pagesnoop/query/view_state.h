@@ -1,11 +1,13 @@
 // A view's insides, shared by the files that add samples, sweep, and make the result.
 #pragma once
 
+#include "pagesnoop/base/latency.h"
 #include "pagesnoop/query/lookup.h"
 #include "pagesnoop/query/memory_space.h"
 #include "pagesnoop/query/page_set.h"
 #include "pagesnoop/query/row_table.h"
 #include "pagesnoop/query/selection.h"
+#include "pagesnoop/query/sharers.h"
 #include "pagesnoop/query/view.h"
 
 // A row's key words: its event, its space if the view tells memory apart, then one for each key.
@@ -50,7 +52,7 @@ struct view {
     struct view_spec spec;
     const struct catalog *catalog;
     bool tells_memory_apart; // by an address key or `mapping`
-    bool merges_shared;
+    bool merges_shared, counts_threads;
     size_t first_key_word;
 
     struct selector *selector;
@@ -58,6 +60,9 @@ struct view {
     struct summary_builder summary;
     struct row_table rows;
     VECTOR(struct hardware_counts) hardware; // by row; may be shorter
+    VECTOR(struct latencies) stalls;         // likewise
+    VECTOR(struct sharers) sharers;          // likewise
+    bool lacks_ops;                          // some sample of those does not tell whether it stores
     struct map dropped; // (event) to the struct event_rows that sweeps found to be past the limit
     struct page_set pages;
     struct map sizes; // (row, shift and kind) to an index in `shares`, plus 1
@@ -84,6 +89,11 @@ static inline bool view_spec_tells_memory_apart(const struct view_spec *spec)
         if (view_key_is_memory(spec, spec->keys.items[i]))
             return true;
     return false;
+}
+
+static inline bool view_spec_counts_threads(const struct view_spec *spec)
+{
+    return !spec->of_stalls && key_list_has(&spec->keys, KEY_CACHELINE);
 }
 
 // Whether an address key's span goes by the page, whose shift its words then hold.

@@ -21,3 +21,10 @@ static const struct argp_option code_options[] = {
 };
 
 const struct argp code_argp = {.options = code_options, .parser = parse_code};
+
+void check_code_or_stalls(bool of_code, bool of_stalls)
+{
+    if (of_code && of_stalls)
+        option_check(NULL, error_hint(error_usage("--code does not go with --stalls"),
+                                      "faults on code show under --stalls --by mapping"));
+}

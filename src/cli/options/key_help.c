@@ -10,11 +10,11 @@ static const struct {
     const char *title, *keys;
 } groups[] = {
     {"On what size of page", "page-size page-kind folio-size"},
-    {"Which memory", "owner mapping variable type field origin origin-line backing node"},
+    {"Which memory", "owner mapping variable type field origin origin-line backing node locality"},
     {"At which address", "block page cacheline address"},
     {"From which code", "function line own-line caller stack object ip"},
     {"Who and when", "cgroup pid tid comm cpu time"},
-    {"What kind of sample", "op level tlb event accuracy cause"},
+    {"What kind of sample", "op level tlb snoop fault event accuracy cause"},
 };
 
 static void append_key(struct buffer *list, const struct key_info *key)

@@ -13,6 +13,7 @@ enum {
     OPTION_BY_PAGE_SIZE,
     OPTION_SORT,
     OPTION_LIMIT,
+    OPTION_STALLS,
     OPTION_WHERE = KEYS_FILTER,
     OPTION_RANGE,
     OPTION_TIME,
@@ -25,6 +26,7 @@ static const struct argp_option view_options[] = {
     {"sort", OPTION_SORT, "COLUMN", 0,
      "Sort by this column; add :asc or :desc to choose the direction", 0},
     {"limit", OPTION_LIMIT, "N", 0, "Show at most N rows; 0 shows all", 0},
+    {"stalls", OPTION_STALLS, NULL, 0, "Rank the time spent in page faults, not the samples", 0},
     {0},
 };
 
@@ -39,6 +41,9 @@ static error_t parse_view(int key, char *argument, struct argp_state *state)
     case OPTION_BY_PAGE_SIZE:
         key_list_add(&spec->keys, KEY_PAGE_SIZE);
         key_list_add(&spec->keys, KEY_PAGE_KIND);
+        return 0;
+    case OPTION_STALLS:
+        spec->of_stalls = true;
         return 0;
     case OPTION_SORT:
         spec->sort = argument;
@@ -124,6 +129,6 @@ unsigned view_input_flags(const struct view_spec *spec)
     bool types = key_list_has_trait(&spec->keys, KEY_NEEDS_TYPES) ||
                  filter_has_trait(spec->filter, KEY_NEEDS_TYPES);
     return (lines ? INPUT_LINES : 0) | (types ? INPUT_TYPES : 0) |
-           (by_mapping_name ? INPUT_MAPPING_NAMES : 0) |
+           (spec->of_stalls ? INPUT_STALLS : 0) | (by_mapping_name ? INPUT_MAPPING_NAMES : 0) |
            (view_columns(spec) & SYMBOL_COLUMNS ? 0 : INPUT_LATE_SYMBOLS);
 }

@@ -13,6 +13,7 @@
 enum {
     // Of one interval. Regrouping this many still feels immediate.
     MOST_KEPT_SAMPLES = 1 << 18,
+    MOST_KEPT_STALLS = 1 << 20, // since a part of them tells no times
 };
 
 struct cpu_meter {
@@ -104,7 +105,8 @@ int top_run_screen(struct top_options *options)
     struct interval_options cutting = {.length = options->delay,
                                        .spec = options->view,
                                        .kept_columns = browser_columns(&options->view),
-                                       .most_kept = MOST_KEPT_SAMPLES};
+                                       .most_kept = options->view.of_stalls ? MOST_KEPT_STALLS
+                                                                            : MOST_KEPT_SAMPLES};
     cutting.spec.limit = cutting.spec.limit ? cutting.spec.limit : TOP_TEXT_ROWS;
     struct feed feed;
     int status = top_open_feed(&feed, options, &cutting);

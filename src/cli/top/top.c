@@ -42,6 +42,8 @@ static struct error *check_options(const struct top_options *options)
         return error_hint(error_usage("%s does not go with --format prometheus",
                                       view->keys.count ? "--by" : "--sort"),
                           "the metrics are always by cgroup, page size and page kind");
+    if (view->of_stalls && options->session.capture.sampling.source)
+        return error_usage("--stalls takes no samples, so it does not go with --source");
     if (key_list_has(&view->keys, KEY_TIME))
         return error_hint(error_usage("top always groups by time"),
                           "leave that key out; -d sets the length of an interval");
@@ -139,6 +141,11 @@ static int run_top(const struct command *command, int argc, char **argv)
     options.view.filter = &options.filter;
     command_parse(command, argc, argv, &options);
     option_check(NULL, check_options(&options));
+    check_code_or_stalls(options.session.of_code, options.view.of_stalls);
+    if (options.view.of_stalls) {
+        options.session.of_stalls = options.session.capture.sampling.stalls = true;
+        options.session.capture.sampling.source = &source_stalls;
+    }
     if (!target_is_set(&options.session.capture.target))
         options.session.capture.target.all_cpus = true;
     bool screen = wants_screen(&options);

@@ -17,7 +17,7 @@ function showFigures(event) {
 /** A table whose one row is "unknown" gives way to words. @param {View} view @returns {HTMLElement} */
 function viewCard({ id, title, keys, splits, blocks }) {
   const [table, ...reasons] = blocks;
-  const keyCount = table.columns.findIndex((column) => column.name === "samples");
+  const keyCount = table.columns.findIndex((column) => ["samples", "faults"].includes(column.name));
   const isUnknown = table.rows.length === 1 && table.rows[0].slice(0, keyCount).every((cell) => cell[1] === null);
   const none = { kind: "paragraph", tone: "muted", text: `No sample has a known ${keys.split(",")[0].replace("-", " ")}.` };
   const selection = data.filter ? ", with the same filters," : "";

@@ -85,7 +85,7 @@ class SortableTable {
   /** Unknown values come last in both directions. @param {number} index */
   sortBy(index) {
     const column = this.columns[index];
-    const isKey = index < this.columns.findIndex((each) => each.name === "samples") && column.name !== "end";
+    const isKey = index < this.columns.findIndex((each) => ["samples", "faults"].includes(each.name)) && column.name !== "end";
     this.descending = index === this.sorted ? !this.descending : column.type === "number" && !isKey;
     this.sorted = index;
     this.headers.forEach((header) => header.removeAttribute("aria-sort"));

@@ -41,13 +41,17 @@ static void set_sort(struct browser_level *level, const char *column)
 
 static bool is_figure(const char *column)
 {
-    static const char *const figures[] = {"samples",         "percent",    "pages",
-                                          "huge_percent",    "tlb_misses", "mean_latency",
-                                          "tlb_miss_percent"};
-    for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
-        if (words_match(column, figures[i]))
+    for (size_t i = 0; view_figure_name(i); i++)
+        if (words_match(column, view_figure_name(i)))
             return true;
     return false;
+}
+
+// Whether the column that it sorts by is there under any keys.
+static bool sorts_any_rows(const struct browser_level *level)
+{
+    return is_figure(level->sort) && !words_match(level->sort, "threads") &&
+           !words_match(level->sort, "writers");
 }
 
 bool browser_descends(const struct browser *browser)
@@ -57,7 +61,7 @@ bool browser_descends(const struct browser *browser)
 
 void browser_init(struct browser *browser, const struct view_spec *spec, bool utf8)
 {
-    *browser = (struct browser){.limit = spec->limit, .utf8 = utf8};
+    *browser = (struct browser){.limit = spec->limit, .utf8 = utf8, .of_stalls = spec->of_stalls};
     VECTOR_PUSH(&browser->levels, (struct browser_level){.keys = spec->keys});
     struct browser_level *level = browser_level(browser);
     filter_extend(&level->filter, spec->filter);
@@ -163,8 +167,11 @@ static void aggregate(struct browser *browser)
     struct browser_level *level = browser_level(browser);
     AUTO_FREE char *sort =
         xasprintf("%s:%s", level->sort, browser_descends(browser) ? "desc" : "asc");
-    struct view_spec spec = {
-        .keys = level->keys, .filter = &level->filter, .sort = sort, .split_sizes = true};
+    struct view_spec spec = {.keys = level->keys,
+                             .filter = &level->filter,
+                             .sort = sort,
+                             .split_sizes = true,
+                             .of_stalls = browser->of_stalls};
     struct view *view = view_create(&spec, &browser->interval->catalog);
     if (browser->interval->samples.count)
         view_add(view, &browser->interval->samples);
@@ -236,8 +243,8 @@ void browser_enter(struct browser *browser)
     size_t row = browser->listed.items[browser->cursor];
     const struct browser_level *above = browser_level(browser);
     struct browser_level level = {.keys = keys_for(grouping), .title = row_text(browser, row)};
-    set_sort(&level, is_figure(above->sort) ? above->sort : "percent");
-    level.reversed = is_figure(above->sort) && above->reversed;
+    set_sort(&level, sorts_any_rows(above) ? above->sort : "percent");
+    level.reversed = sorts_any_rows(above) && above->reversed;
     filter_extend(&level.filter, &above->filter);
     view_result_pin(&browser->result, row, &level.filter);
     VECTOR_PUSH(&browser->levels, level);
@@ -262,7 +269,7 @@ void browser_regroup(struct browser *browser, int step)
             next = (i + count + step) % count;
     level->keys = keys_for(groupings[next]);
     level->search.size = 0;
-    if (!is_figure(level->sort))
+    if (!sorts_any_rows(level))
         set_sort(level, "percent");
     stop_following(browser);
     aggregate(browser);
@@ -274,6 +281,8 @@ bool browser_shows(const struct browser *browser, size_t column)
     const struct column *described = &table->columns.items[column];
     if (described->flags & COLUMN_HIDDEN)
         return false;
+    if (described->type == CELL_TIME && browser->interval->thinning > 1)
+        return false; // the longest stall may be among those left out
     if (!strcmp(described->name, "pid"))
         for (size_t depth = 0; depth + 1 < browser->levels.count; depth++)
             if (key_list_has(&browser->levels.items[depth].keys, KEY_PID) &&
@@ -296,7 +305,8 @@ void browser_sort(struct browser *browser, int step)
     for (long tried = 0; tried < count; tried++) {
         column = (column + count + step) % count;
         const char *name = table->columns.items[column].name;
-        struct view_spec spec = {.keys = level->keys, .sort = name};
+        struct view_spec spec = {
+            .keys = level->keys, .sort = name, .of_stalls = browser->of_stalls};
         AUTO_ERROR struct error *unsortable = view_check(&spec);
         // The column `end` is shown as a size, which its order would not match.
         if (!unsortable && strcmp(name, "end") != 0 && browser_shows(browser, column)) {

@@ -88,7 +88,8 @@ static void draw_sampling(const struct interval *interval)
                            format_count(event->period).text, event->period_unit);
     uint64_t rate = saturate_u64(
         (double)summary->samples * SECOND / (double)max_u64(summary->duration, 1) + 0.5);
-    x = terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, "  %s samples/s  ", format_count(rate).text);
+    x = terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, "  %s %s/s  ", format_count(rate).text,
+                       summary->is_of_stalls ? "faults" : "samples");
     x = terminal_print(SAMPLING_LINE, x, catalog->lost ? LOOK_ALERT : LOOK_PLAIN, "%s lost",
                        format_count(catalog->lost).text);
     if (catalog->throttled)
@@ -96,7 +97,7 @@ static void draw_sampling(const struct interval *interval)
                            format_count(catalog->throttled).text);
     struct cell addressed = cell_percent((double)summary->addressed, (double)summary->samples);
     AUTO_FREE char *rest = xasprintf("  %s with an address", percent_text(addressed).text);
-    if (addressed.known && x + (int)strlen(rest) <= COLS)
+    if (addressed.known && !summary->is_of_stalls && x + (int)strlen(rest) <= COLS)
         terminal_print(SAMPLING_LINE, x, LOOK_PLAIN, "%s", rest);
 }
 

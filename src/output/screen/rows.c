@@ -67,8 +67,10 @@ static struct field measure_field(const struct browser *browser, size_t index, s
         .is_sorted = table_find_column(table, browser_level(browser)->sort) == (int)index,
         .has_bar = !strcmp(column->name, "percent"),
     };
-    field.is_minor =
-        !field.is_sorted && (is_key ? column->flags & COLUMN_MINOR : column->type != CELL_PERCENT);
+    field.is_minor = !field.is_sorted &&
+                     (is_key ? column->flags & COLUMN_MINOR
+                             : column->type != CELL_PERCENT &&
+                                   (column->type != CELL_TIME || column->flags & COLUMN_MINOR));
     field.title = title_string(browser, &field);
     size_t width = max_u64(text_width(field.title), is_key ? 0 : LEAST_FIGURE);
     for (size_t i = first; i < end; i++) {
@@ -167,6 +169,8 @@ static void draw_emptiness(const struct browser *browser, int y)
     const char *reason = "Nothing here was sampled in this interval.";
     if (browser->result.table.row_count)
         reason = "No row matches the filter.";
+    else if (browser->of_stalls)
+        reason = "No page fault here in this interval.";
     else if (!browser->interval->result.summary.samples)
         reason = "No samples in this interval: the target was idle.";
     else if (!browser->interval->result.summary.addressed)

@@ -1,0 +1,64 @@
+// sharing HABIT
+// Two threads, each on a CPU of its own, use memory until they are killed. It prints "ready".
+//   neighbours: each adds to its own counter, and the two lie in one cache line.
+//   plain: the same without atomic instructions.
+//   same: both add to one counter.
+//   padded: each adds to its own counter, in a line of its own.
+//   reading: both read one line, which nobody writes.
+#include "touching.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+struct counters {
+    _Alignas(128) volatile uint64_t hits;
+    volatile uint64_t misses;
+    _Alignas(128) volatile uint64_t far;
+} counters;
+
+static const char *habit;
+static cpu_set_t allowed;
+
+#define FOREVER(name, ...)                                     \
+    __attribute__((noinline, noreturn)) static void name(void) \
+    {                                                          \
+        for (;;)                                               \
+            __VA_ARGS__;                                       \
+    }
+
+FOREVER(add_hits, __sync_fetch_and_add(&counters.hits, 1))
+FOREVER(add_misses, __sync_fetch_and_add(&counters.misses, 1))
+FOREVER(add_far, __sync_fetch_and_add(&counters.far, 1))
+FOREVER(count_hits, counters.hits++)
+FOREVER(count_misses, counters.misses++)
+FOREVER(read_both, (void)(counters.hits + counters.misses))
+
+static void *work(void *is_second)
+{
+    cpu_set_t own;
+    CPU_ZERO(&own);
+    for (int cpu = 0, found = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && found++ == !!is_second)
+            CPU_SET(cpu, &own);
+    check(!sched_setaffinity(0, sizeof(own), &own), "two CPUs");
+    if (is_second)
+        say("ready");
+    if (!strcmp(habit, "reading"))
+        read_both();
+    if (!strcmp(habit, "plain"))
+        (is_second ? count_misses : count_hits)();
+    if (!is_second || !strcmp(habit, "same"))
+        add_hits();
+    (strcmp(habit, "padded") ? add_misses : add_far)();
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t thread;
+    habit = argv[1];
+    counters.hits = 1;
+    check(argc == 2 && !sched_getaffinity(0, sizeof(allowed), &allowed), "usage");
+    check(!pthread_create(&thread, NULL, work, argv), "pthread_create");
+    work(NULL);
+}

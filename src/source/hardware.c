@@ -128,8 +128,11 @@ static enum tlb tlb_of(union perf_mem_data_src source)
     return source.mem_dtlb & PERF_MEM_TLB_HIT ? TLB_HIT : TLB_UNKNOWN;
 }
 
-static enum snoop snoop_of(union perf_mem_data_src source)
+static enum snoop snoop_of(union perf_mem_data_src source, enum level level)
 {
+    // Intel's driver calls it a hit when RAM serves a line that may be shared.
+    if (level == LEVEL_RAM || level == LEVEL_REMOTE_RAM)
+        return source.mem_snoop > PERF_MEM_SNOOP_NA ? SNOOP_MISS : SNOOP_UNKNOWN;
     if (source.mem_snoop & PERF_MEM_SNOOP_HITM)
         return SNOOP_MODIFIED;
     if (source.mem_snoopx) // a clean line was forwarded, or came from a peer
@@ -149,7 +152,7 @@ void hardware_describe_access(const struct perf_sample *record, struct sample *s
         sample->op = OP_LOAD;
     sample_set_level(sample, level_of(source));
     sample->tlb = tlb_of(source);
-    sample->snoop = snoop_of(source);
+    sample->snoop = snoop_of(source, sample->level);
     sample->latency = record->weight;
 }
 

@@ -6,6 +6,7 @@
 #include "pagesnoop/query/sharers.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define COLUMNS                                                                    \
     (MEMORY_SPACE_COLUMNS | SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | \
@@ -19,8 +20,10 @@ enum {
     LEAD_TO_WATCH = 4, // samples by which a line must lead in its slot to be looked into
     USER_SLOTS = 64,
     HIT_CYCLES = 4,
-    HARDWARE_GAP = 2000, // microseconds
-    LEAST_EVIDENCE = 5,  // samples, which must also be a hundredth of the line's
+    // Microseconds between two samples of a thread that did not pause:
+    HARDWARE_GAP = 2000,
+    BURST_GAP = 135,
+    LEAST_EVIDENCE = 5, // samples, which must also be a hundredth of the line's
     LEAST_PERCENT = 10,
     MOST_PLACES = 3,
 };
@@ -72,14 +75,25 @@ static void line_destroy(struct line *line)
     free(line);
 }
 
+static uint64_t longest_gap(const struct catalog *catalog, const struct sample *sample)
+{
+    const struct event *event = catalog_event(catalog, sample->event);
+    if (event->meaning != MEANING_CPU_TIME)
+        return HARDWARE_GAP;
+    // In a burst, a period also stands for the time in which the timer was off.
+    bool is_in_burst =
+        catalog->duty.bursts && event->frequency && sample->period != SECOND / event->frequency;
+    return is_in_burst ? BURST_GAP : sample->period / MICROSECOND * 9 / 8;
+}
+
 // Threads that take turns, as under one big lock, share a line without fighting over it. So the
 // evidence is a sample from another CPU between two that a thread took without a break.
 static bool overlaps(const struct user *before, const struct user *other, const struct user *now,
-                     uint64_t longest_gap)
+                     uint64_t gap)
 {
     return before->thread == now->thread && other->thread != now->thread &&
            other->cpu != now->cpu && other->cpu != before->cpu && before->time <= other->time &&
-           other->time <= now->time && now->time - before->time <= longest_gap;
+           other->time <= now->time && now->time - before->time <= gap;
 }
 
 static void add_to_line(struct line *line, const struct catalog *catalog,
@@ -97,9 +111,7 @@ static void add_to_line(struct line *line, const struct catalog *catalog,
     struct user *user = &line->users[sample->thread % USER_SLOTS];
     struct user now = {sample->thread, sample->time, sample->cpu, offset,
                        stores || (user->thread == sample->thread && user->stores)};
-    bool is_timer = catalog_event(catalog, sample->event)->meaning == MEANING_CPU_TIME;
-    uint64_t longest_gap = is_timer ? sample->period / MICROSECOND * 9 / 8 : HARDWARE_GAP;
-    if (overlaps(user, &line->latest, &now, min_u64(longest_gap, 10 * HARDWARE_GAP))) {
+    if (overlaps(user, &line->latest, &now, longest_gap(catalog, sample))) {
         place->overlaps++, line->total.overlaps++;
         place->clashes += line->latest.offset == offset;
         for (int i = 0; i < 2; i++) {
@@ -232,9 +244,9 @@ static void append_places(struct buffer *text, const struct catalog *catalog,
         }
         const struct site *site = catalog_site(catalog, place->site.value);
         const struct symbol *variable = catalog_symbol(catalog, place->variable.value);
-        const char *name = site && site->type && *site->field ? site->field
-                           : variable                         ? variable->name
-                                                              : "";
+        const char *name = site && site->type && strchr(site->field, '.') ? site->field
+                           : variable                                     ? variable->name
+                                                                          : "";
         buffer_printf(text, "%s%s%s+%td", shown++ ? ", " : " (", name, *name ? " at " : "",
                       place - line->places);
     }
@@ -268,7 +280,7 @@ char *contention_describe(const struct contention *contention)
     if (!hottest || percent < LEAST_PERCENT)
         return NULL;
     static const char *const kinds[] = {"false sharing", "a contended value", "contention"};
-    static const char *const cures[] = {"pad them apart", "give each thread its own",
+    static const char *const cures[] = {"pad them apart", "let fewer threads write it",
                                         "'record --op both' shows what is written"};
     const struct catalog *catalog = contention->catalog;
     enum sharing sharing = sharing_of(hottest, catalog->header->cacheline_size);
@@ -277,10 +289,10 @@ char *contention_describe(const struct contention *contention)
     struct buffer text = {0};
     buffer_printf(&text, "%s takes %.0f%% of the access time", kinds[sharing], percent);
     if (count > 1)
-        buffer_printf(&text, ", in %zu cache lines; the hottest has", count);
-    else
-        buffer_printf(&text, ": one cache line%s%s has", label ? " of " : "", label ?: "");
-    buffer_printf(&text, " %" PRIu32 " threads", hottest->overlapping.threads);
+        buffer_printf(&text, ", in %zu cache lines", count);
+    buffer_printf(&text, ": %" PRIu32 " threads use one %sline%s%s", hottest->overlapping.threads,
+                  count > 1 ? "" : "cache ", label ? " of " : "",
+                  label ? path_basename(label) : "");
     append_places(&text, catalog, hottest);
     buffer_printf(&text, ". Huge pages will not help there: %s.", cures[sharing]);
     return buffer_text(&text);

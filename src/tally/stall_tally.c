@@ -167,12 +167,12 @@ char *stall_tally_cure(const struct stall_tally *stalls)
 }
 
 static const struct {
-    const char *name, *words;
+    const char *name, *noun, *rest;
 } counters[] = {
-    {"vmstat/compact_stall", "waits for compaction"},
-    {"vmstat/compact_fail", "of them in vain"},
-    {"vmstat/thp_fault_fallback", "faults that found no huge page"},
-    {"vmstat/thp_collapse_alloc", "collapses"},
+    {"vmstat/compact_stall", "wait", " for compaction"},
+    {"vmstat/compact_fail", "failed compaction", ""},
+    {"vmstat/thp_fault_fallback", "fault", " that found no huge page"},
+    {"vmstat/thp_collapse_alloc", "collapse", ""},
 };
 
 char *stall_tally_circumstances(const struct stall_tally *stalls)
@@ -189,8 +189,9 @@ char *stall_tally_circumstances(const struct stall_tally *stalls)
     for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
         struct optional rise = settings_growth(settings, counters[i].name);
         if (rise.known && (rise.value || !i))
-            buffer_printf(&text, "%s %s %s", shown++ ? "," : " The whole machine had",
-                          format_count(rise.value).text, counters[i].words);
+            buffer_printf(&text, "%s %s %s%s%s", shown++ ? "," : " The whole machine had",
+                          format_count(rise.value).text, counters[i].noun, plural(rise.value),
+                          counters[i].rest);
     }
     buffer_printf(&text, "%s", shown ? "." : "");
     return buffer_text(&text);

@@ -49,6 +49,15 @@ def faults():
     row("with --origins", interval_text(slowdown), target="< 15", met=slowdown[0] < 15)
 
 
+def stalls():
+    """slowdown of that program when every fault is timed"""
+    edges = [word for edge in ("page", "minor", "major") for word in ("-e", f"{edge}-faults/period=1/u")]
+    alike = [*PERF_TIMER, *edges, "-d", "--data-page-size", "--all-cgroups", "-k", "CLOCK_MONOTONIC"]
+    with Subject("faults", "workers", 3) as subject:
+        timings = subject.turns([None, [*OUR_TIMER, "--stalls"], alike], TURNS // 4)
+    slowdown_rows("every fault timed", timings, 0)
+
+
 def timer():
     """slowdown of a memory-bound program, and the recorder's own cost"""
     with Subject("reads", "workers", 3) as subject:

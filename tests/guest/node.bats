@@ -1,12 +1,12 @@
 #!/usr/bin/env bats
-# The key node, on the guest's two NUMA nodes.
+# The keys node and locality, on the guest's two NUMA nodes.
 
 load ../helpers
 load ../names
 
 # A recorder that lags, as it may under emulation, leaves the node unknown.
 both_are_placed() {
-    report_by variable,node --where variable=on_node_0,on_node_1 --where 'node!=unknown' \
+    report_by variable,node,locality --where variable=on_node_0,on_node_1 --where 'node!=unknown' \
         2>/dev/null && grep -q on_node_0 rows.csv && grep -q on_node_1 rows.csv
 }
 
@@ -19,4 +19,6 @@ both_are_placed() {
     both_are_placed
     assert_equal "$(csv_cell rows.csv node variable=on_node_0)" 0
     assert_equal "$(csv_cell rows.csv node variable=on_node_1)" 1
+    assert_equal "$(csv_cell rows.csv locality variable=on_node_0)" local
+    assert_equal "$(csv_cell rows.csv locality variable=on_node_1)" remote
 }

@@ -106,3 +106,31 @@ assert_tlb() {
     assert_report page-kind 'share(.page_kind == "thp") > 20 or
         (.summary.coverage > 30 and .summary.coverage < 70)'
 }
+
+@test "locality is the page's node against the CPU's" {
+    # The 1G page is on node 1.
+    taskset -p 1 "$MIX" >/dev/null
+    record_mix 4
+    assert_report locality,snoop 'share(.locality == "remote") > 95 and
+        share(.snoop == "modified") < 1' --where page-size=1G
+    taskset -p 2 "$MIX" >/dev/null
+    record_mix 4
+    assert_report locality 'share(.locality == "local") > 95' --where page-size=1G
+}
+
+@test "snoop finds the line that another core wrote, and the overview names its kind" {
+    LAUNCHED='' launch WRITING "$WORKLOADS/sharing" plain
+    LAUNCHED=$WRITING running record_for 3 "$WRITING" --op both
+    assert_report cacheline '.rows[0].threads == 2 and any(.rows[]; .writers == 2)' \
+        --where variable=counters
+    # Zen 3 does not tell the state of a line.
+    [[ $PAGESNOOP_PMU == zen3 ]] || assert_report cpu,snoop \
+        'seen(select(.snoop == "modified") | .cpu) == [0, 1]' --where variable=counters --where op=load
+    assert_contains "$(pagesnoop report)" "False sharing takes"
+
+    LAUNCHED='' launch READING "$WORKLOADS/sharing" reading
+    LAUNCHED=$READING running record_for 1 "$READING" --op both
+    assert_report snoop 'share(.snoop == "none") > 95 and share(.snoop == "modified") == 0' \
+        --where variable=counters
+    assert_lacks "$(pagesnoop report)" "will not help"
+}

@@ -103,7 +103,7 @@ static void invalid_registers_are_not_believed(void **state)
 {
     assert_op(decode(ZEN4, 3, BIT(17) | PAST_L2), (struct ibs_op){.ip = 0x400});
     assert_op(decode(ZEN4, 0, BIT(0) | WALKED),
-              (struct ibs_op){.ip = 0x400, .op = OP_LOAD, .level = LEVEL_L1});
+              (struct ibs_op){.ip = 0x400, .op = OP_LOAD, .level = LEVEL_L1, .snoop = SNOOP_NONE});
     struct ibs_op uncached = decode(ZEN4, 3, LOAD | PAST_L2 | BIT(14) | UINT64_C(50) << 32);
     assert_int_equal(uncached.level, LEVEL_UNKNOWN);
     assert_int_equal(uncached.latency, 0);
@@ -136,8 +136,10 @@ static void newer_cpus_need_a_physical_address_for_tlb_fields(void **state)
     assert_int_equal(decode(ZEN2, 0, data3).tlb_latency, 90);
     assert_int_equal(decode(ZEN4, 0, data3).tlb_latency, 0);
     assert_int_equal(decode(ZEN4, 0, data3).tlb, TLB_MISS);
-    assert_op(decode(ZEN5, 0, data3),
-              (struct ibs_op){.ip = 0x400, .address = 0x9000, .op = OP_LOAD, .level = LEVEL_L1});
+    assert_op(
+        decode(ZEN5, 0, data3),
+        (struct ibs_op){
+            .ip = 0x400, .address = 0x9000, .op = OP_LOAD, .level = LEVEL_L1, .snoop = SNOOP_NONE});
 }
 
 static void data_sources_follow_the_generation(void **state)

@@ -36,6 +36,15 @@ static char *value_of(const struct kept_stream *stream, const struct sample *sam
     const struct thread *thread = FACT(thread, sample->thread);
     const struct mapping *mapping = FACT(mapping, sample->mapping);
     const struct site *site = FACT(site, sample->site);
+    const char *name = key_infos[key].name;
+    if (!strcmp(name, "fault") || !strcmp(name, "snoop"))
+        return text_or_unknown(*name == 'f' ? fault_names[sample->fault]
+                                            : snoop_names[sample->snoop]);
+    if (!strcmp(name, "locality"))
+        return text_or_unknown(sample->locality             ? locality_names[sample->locality]
+                               : sample->level == LEVEL_RAM ? "local"
+                               : sample->level == LEVEL_REMOTE_RAM ? "remote"
+                                                                   : NULL);
     // clang-format off
     switch (key) {
     case KEY_PAGE_SIZE: return number_if(sample->page_shift, UINT64_C(1) << sample->page_shift);

@@ -176,10 +176,13 @@ static uint64_t source_of(enum cache_level level)
         OWN_COMPLEX = 1,
         LOCAL_CACHE = 2,
         DRAM = 3,
-        OTHER_NODE = BIT(4)
+        OTHER_NODE = BIT(4),
+        NOT_MODIFIED = BIT(5)
     };
+    if (level == IN_PEER || level == IN_PEER_MODIFIED)
+        return LOCAL_CACHE | (level == IN_PEER ? NOT_MODIFIED : 0);
     if (level == IN_L3)
-        return options.ibs & CAN_EXTEND_SOURCE ? OWN_COMPLEX : LOCAL_CACHE;
+        return options.ibs & CAN_EXTEND_SOURCE ? OWN_COMPLEX | NOT_MODIFIED : LOCAL_CACHE;
     return level == IN_RAM ? DRAM : level == IN_REMOTE_RAM ? DRAM | OTHER_NODE : 0;
 }
 

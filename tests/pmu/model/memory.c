@@ -1,4 +1,5 @@
-// Each CPU's TLBs and caches. All are direct-mapped, and the CPUs share nothing.
+// Each CPU's TLBs and caches. All are direct-mapped. A store takes its line from the other CPU,
+// and a miss looks in that one's first level. They do so without a lock, and may err in a race.
 #include "model.h"
 
 #define FRAME_BITS (BIT(52) - BIT(PAGE_SHIFT))
@@ -23,7 +24,8 @@ enum {
 static const unsigned translation_cycles[] = {
     [IN_L1_TLB] = 0, [IN_L2_TLB] = 8, [IN_PAGE_TABLE] = 70};
 static const unsigned data_cycles[] = {
-    [IN_L1] = 4, [IN_L2] = 16, [IN_L3] = 48, [IN_RAM] = 240, [IN_REMOTE_RAM] = 420};
+    [IN_L1] = 4,    [IN_L2] = 16,         [IN_L3] = 48, [IN_PEER] = 90, [IN_PEER_MODIFIED] = 130,
+    [IN_RAM] = 240, [IN_REMOTE_RAM] = 420};
 
 struct tlb_entry {
     uint64_t page, frame;
@@ -34,6 +36,7 @@ static struct memory {
     uint64_t generation;
     struct tlb_entry l1_tlb[PAGE_SIZES][L1_TLB_ENTRIES], l2_tlb[PAGE_SIZES][L2_TLB_ENTRIES];
     uint32_t l1[L1_LINES], l2[L2_LINES], l3[L3_LINES];
+    uint32_t modified[L1_LINES]; // those of l1 that it wrote last
 } memories[MOST_CPUS];
 
 static unsigned shift_of(unsigned size)
@@ -104,9 +107,18 @@ static bool holds(uint32_t *cache, size_t lines, uint32_t line)
     return evicted == line;
 }
 
+// Afterwards it does not.
+static bool gives_up(uint32_t *cache, size_t lines, uint32_t line)
+{
+    bool held = cache[line % lines] == line;
+    if (held)
+        cache[line % lines] = 0;
+    return held;
+}
+
 static enum cache_level fetch(struct cpu *cpu, uint64_t physical_address)
 {
-    struct memory *memory = &memories[cpu->number];
+    struct memory *memory = &memories[cpu->number], *peer = &memories[!cpu->number];
     uint32_t line = (uint32_t)(physical_address >> LINE_SHIFT);
     if (holds(memory->l1, L1_LINES, line))
         return IN_L1;
@@ -114,7 +126,21 @@ static enum cache_level fetch(struct cpu *cpu, uint64_t physical_address)
         return IN_L2;
     if (holds(memory->l3, L3_LINES, line))
         return IN_L3;
+    if (peer->l1[line % L1_LINES] == line)
+        return gives_up(peer->modified, L1_LINES, line) ? IN_PEER_MODIFIED : IN_PEER;
     return (physical_address >= SECOND_NODE) == cpu->number ? IN_RAM : IN_REMOTE_RAM;
+}
+
+static void take_over(struct cpu *cpu, uint64_t physical_address)
+{
+    struct memory *peer = &memories[!cpu->number];
+    uint32_t line = (uint32_t)(physical_address >> LINE_SHIFT);
+    if (holds(memories[cpu->number].modified, L1_LINES, line))
+        return;
+    gives_up(peer->modified, L1_LINES, line);
+    gives_up(peer->l1, L1_LINES, line);
+    gives_up(peer->l2, L2_LINES, line);
+    gives_up(peer->l3, L3_LINES, line);
 }
 
 bool memory_access(struct cpu *cpu, struct access *access)
@@ -122,6 +148,8 @@ bool memory_access(struct cpu *cpu, struct access *access)
     if (!translate(cpu, access))
         return false;
     access->data = fetch(cpu, access->physical_address);
+    if (access->is_store)
+        take_over(cpu, access->physical_address);
     access->translation_cycles = translation_cycles[access->translation];
     access->data_cycles = data_cycles[access->data];
     cpu->stalled_cycles += access->translation_cycles + access->data_cycles - data_cycles[IN_L1];

@@ -97,6 +97,8 @@ enum cache_level {
     IN_L1,
     IN_L2,
     IN_L3,
+    IN_PEER, // the other CPU's first level
+    IN_PEER_MODIFIED,
     IN_RAM,
     IN_REMOTE_RAM
 };

@@ -219,7 +219,8 @@ static void put_access(struct cpu *cpu, uint16_t event, const struct access *acc
                        struct record *record)
 {
     static const uint8_t sources[] = {
-        [IN_L1] = 1, [IN_L2] = 3, [IN_L3] = 4, [IN_RAM] = 10, [IN_REMOTE_RAM] = 11};
+        [IN_L1] = 1,   [IN_L2] = 3,         [IN_L3] = 4, [IN_PEER] = 6, [IN_PEER_MODIFIED] = 7,
+        [IN_RAM] = 10, [IN_REMOTE_RAM] = 11};
     enum {
         PIPELINE_CYCLES = 9
     };
@@ -231,7 +232,11 @@ static void put_access(struct cpu *cpu, uint16_t event, const struct access *acc
     }
     // E-cores swap this bit with the one for a locked access.
     uint64_t walked = is_e_core(cpu) ? BIT(5) : BIT(4);
-    put(record, sources[access->data] | (access->translation == IN_PAGE_TABLE ? walked : 0));
+    // They also number the other cores' answers from one less.
+    bool is_shifted =
+        is_e_core(cpu) && (access->data == IN_PEER || access->data == IN_PEER_MODIFIED);
+    put(record,
+        (sources[access->data] - is_shifted) | (access->translation == IN_PAGE_TABLE ? walked : 0));
     uint64_t cycles = access->translation_cycles + access->data_cycles;
     put(record, options.golden_cove ? cycles << 32 | (cycles + PIPELINE_CYCLES) : cycles);
 }

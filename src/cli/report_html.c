@@ -86,6 +86,7 @@ struct error *report_html(const struct input_options *input, const struct view_s
     collector_add_tally(collector, &heat.tally);
     AUTO(stack_profile_deinit) struct stack_profile stacks;
     stack_profile_init(&stacks, collector);
+    report.stacks = &stacks;
     collector->sink.retirements = true;
 
     unsigned flags =
@@ -98,7 +99,6 @@ struct error *report_html(const struct input_options *input, const struct view_s
         unaddressed_sites_warn(&unaddressed, &report.results[HTML_SIZES].summary,
                                &collector->catalog);
         advisor_conclude(&advisor, &(struct advice_options){.still_runs = process_still_runs});
-        call_tree_init(&report.calls, &stacks);
         type_tally_finish(&advisor.remarks.types);
         hot_types_resolve(&collector->catalog, &advisor.remarks.types.weights);
         html_report_write(out, &report);
@@ -107,6 +107,5 @@ struct error *report_html(const struct input_options *input, const struct view_s
     for (int table = 0; table < HTML_TABLE_COUNT; table++)
         view_result_deinit(&report.results[table]);
     heatmap_deinit(&report.heatmap);
-    call_tree_deinit(&report.calls);
     return error;
 }

@@ -73,7 +73,7 @@ static void add_figure(struct table *table, const char *name, enum cell_type typ
     const char *texts[] = {figure_text(table, type, before), figure_text(table, type, after),
                            change_text(table, type, before, after)};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-        row[1 + i] = (struct cell){.known = true, .label = texts[i]};
+        row[1 + i] = (struct cell){.label = texts[i]}; // no value, since the units differ
 }
 
 static struct cell huge_cell(const struct summary *summary, const struct huge_share *share)

@@ -8,7 +8,6 @@ enum {
     NOTICEABLE_PERCENT = 10,
     MOST_IN_BRIEF = 3,
     LONGEST_IN_BRIEF = 70, // bytes, which fit one line
-    MOST_ON_CARD = 15,
     MOST_FIELDS = 3,
     MOST_DRAWN = 3,
 };
@@ -145,7 +144,7 @@ void print_types_card(struct printer *printer, const struct type_tally *tally)
     AUTO(type_ranking_deinit) type_ranking types = type_tally_rank_types(tally);
     AUTO_TABLE struct table table = {0};
     table_add_columns(&table, columns, ARRAY_SIZE(columns));
-    for (size_t i = 0; i < min_u64(types.count, MOST_ON_CARD); i++) {
+    for (size_t i = 0; i < min_u64(types.count, MOST_TYPES_ON_CARD); i++) {
         struct cell *row = table_add_row(&table);
         row[0] = cell_text(types.items[i].name);
         row[1] = cell_number(types.items[i].type->size);

@@ -4,6 +4,10 @@
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/tally/type_tally.h"
 
+enum {
+    MOST_TYPES_ON_CARD = 15
+};
+
 // What follows a table by type or field: the share that has a type and why the rest has none, or,
 // where the filter picks types, their layouts.
 void print_type_notes(struct printer *printer, const struct type_tally *tally,

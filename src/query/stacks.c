@@ -72,21 +72,34 @@ static const struct frame *find_caller(const struct catalog *catalog, uint64_t s
     return NULL;
 }
 
+const struct frame *stack_first_frame(const struct catalog *catalog, uint64_t site,
+                                      uint64_t frame_id)
+{
+    const struct frame *frame = catalog_frame(catalog, frame_id);
+    return frame && frame->kind == FRAME_INTERRUPTED ? find_caller(catalog, site, frame) : frame;
+}
+
+bool frame_is_call(const struct catalog *catalog, const struct frame *frame)
+{
+    return frame && frame->kind == FRAME_CALL && catalog_site(catalog, frame->site);
+}
+
+bool frame_is_outermost(const struct frame *frame)
+{
+    return frame && (frame->kind == FRAME_START || frame->kind == FRAME_OTHER);
+}
+
 void stack_init(struct stack *stack, const struct catalog *catalog, uint64_t site,
                 uint64_t frame_id)
 {
     *stack = (struct stack){0};
     if (site)
         add_site(stack, catalog, site);
-    const struct frame *frame = catalog_frame(catalog, frame_id);
-    if (frame && frame->kind == FRAME_INTERRUPTED)
-        frame = find_caller(catalog, site, frame);
-    for (; frame && frame->kind == FRAME_CALL && catalog_site(catalog, frame->site) &&
-           stack->calls.count < MOST_CALLS;
+    const struct frame *frame = stack_first_frame(catalog, site, frame_id);
+    for (; frame_is_call(catalog, frame) && stack->calls.count < MOST_CALLS;
          frame = catalog_frame(catalog, frame->parent))
         add_site(stack, catalog, frame->site);
-    stack->is_cut =
-        frame_id && (!frame || (frame->kind != FRAME_START && frame->kind != FRAME_OTHER));
+    stack->is_cut = frame_id && !frame_is_outermost(frame);
 }
 
 void stack_deinit(struct stack *stack)

@@ -13,7 +13,8 @@ static struct error *add_samples(struct tally *base, const struct batch *batch,
             uint32_t at = selected[end];
             uint64_t site =
                 cause_leaves_access(columns[SAMPLE_CAUSE][at]) ? columns[SAMPLE_SITE][at] : 0;
-            map_slot(&tally->all, site, event)->number += max_u64(columns[SAMPLE_PERIOD][at], 1);
+            map_slot(&tally->all, site, event << 8 | columns[SAMPLE_PAGE_SHIFT][at])->number +=
+                max_u64(columns[SAMPLE_PERIOD][at], 1);
         }
         map_slot(&tally->counts, event, 0)->number += end - i;
     }
@@ -22,8 +23,8 @@ static struct error *add_samples(struct tally *base, const struct batch *batch,
 
 void type_tally_init(struct type_tally *tally, struct collector *collector)
 {
-    column_set columns =
-        SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) | key_infos[KEY_TYPE].needs;
+    column_set columns = SAMPLE_BIT(SAMPLE_EVENT) | SAMPLE_BIT(SAMPLE_PERIOD) |
+                         SAMPLE_BIT(SAMPLE_PAGE_SHIFT) | key_infos[KEY_TYPE].needs;
     *tally =
         (struct type_tally){{columns, .selected = add_samples}, .catalog = &collector->catalog};
     collector_add_tally(collector, &tally->base);
@@ -46,8 +47,8 @@ void type_tally_finish(struct type_tally *tally)
     }
     map_reserve(&tally->weights, tally->all.count);
     MAP_FOR_EACH(entry, &tally->all) {
-        if (entry->subkey == tally->event) {
-            *map_slot(&tally->weights, entry->key, 0) = entry->value;
+        if (entry->subkey >> 8 == tally->event) {
+            map_slot(&tally->weights, entry->key, 0)->number += entry->value.number;
             tally->total += (double)entry->value.number;
         }
     }
@@ -117,4 +118,18 @@ type_ranking type_tally_rank_types(const struct type_tally *tally)
 type_ranking type_tally_rank_fields(const struct type_tally *tally, const char *type_name)
 {
     return rank(tally, type_name);
+}
+
+size_share_list type_tally_sizes(const struct type_tally *tally, const char *type_name)
+{
+    size_share_list sizes = {0};
+    MAP_FOR_EACH(entry, &tally->all) {
+        const struct site *site = catalog_site(tally->catalog, entry->key);
+        const struct data_type *type = site ? catalog_data_type(tally->catalog, site->type) : NULL;
+        if (type && entry->subkey >> 8 == tally->event && !strcmp(type->name, type_name))
+            size_shares_add(&sizes,
+                            &(struct size_share){.page_size = shift_size(entry->subkey & 63),
+                                                 .weight = (double)entry->value.number});
+    }
+    return sizes;
 }

@@ -7,7 +7,7 @@ load ../helpers
 HOSTILE=$'<img src=x onerror=alert(1)>"\'\e[31m\xff'
 
 require_all() {
-    require_tool chromium
+    require_tool chromium python3
     require_x86
     require_thp
 }
@@ -30,7 +30,8 @@ setup_file() {
     export HUGE_START RECORDING=$PWD/pagesnoop.data SEEN=$PWD/seen
     write_pages 2>/dev/null
     visit wide:report:1280 middle:report:900 narrow:report:640 filtered:filtered:1280 \
-        empty:empty:1280 few:few:1280 diff:diff:640 trial:trial:1280 >seen
+        empty:empty:1280 few:few:1280 diff:diff:640 trial:trial:1280 \
+        small:report:700:240 calls:calls:1280 asleep:asleep:1280 >seen
 }
 
 write_pages() {
@@ -40,6 +41,10 @@ write_pages() {
         < <(cat "$RECORDING") >filtered.html
     pagesnoop report "${html[@]}" --where comm=nobody >empty.html
     pagesnoop report "${html[@]}" --time 1-1.015 >few.html
+    python3 -B "$SOURCE_DIR/tests/support/stack_recordings.py" wide >calls.data
+    pagesnoop report -i calls.data "${html[@]}" >calls.html
+    python3 -B "$SOURCE_DIR/tests/support/recordings.py" .
+    pagesnoop report -i asleep.data "${html[@]}" >asleep.html
     pagesnoop diff "$RECORDING" "$RECORDING" --by mapping "${html[@]}" >diff.html
     if ((EUID == 0)); then
         # shellcheck disable=SC2016
@@ -50,16 +55,16 @@ write_pages() {
     fi >trial.html
 }
 
-# visit VISIT:PAGE:WIDTH...: prints the console. No host name resolves, so nothing can leave the
-# machine.
+# visit VISIT:PAGE:WIDTH[:HEIGHT]...: prints the console. No host name resolves, so nothing can
+# leave the machine.
 visit() {
-    local each name page width
+    local each name page width height
     for each in "$@"; do
-        IFS=: read -r name page width <<<"$each"
+        IFS=: read -r name page width height <<<"$each"
         [[ -s $page.html ]] || continue
         { cat "$page.html" && echo '<script>' && cat "$SOURCE_DIR/tests/support/page_checks.js" &&
             echo '</script>'; } >"visited-$name.html"
-        echo "<iframe src='visited-$name.html#$name' width=$width height=1000></iframe>"
+        echo "<iframe src='visited-$name.html#$name' width=$width height=${height:-1000}></iframe>"
     done >frames.html
     HOME=$PWD timeout 120 chromium --headless --no-sandbox --disable-gpu --disable-dev-shm-usage \
         --disable-background-networking --disable-component-update --no-first-run \
@@ -89,7 +94,7 @@ assert_says() {
 
 @test "the page raises no error and asks for nothing" {
     assert_equal "$(grep -av '"seen ' "$SEEN")" ''
-    for visit in wide middle narrow filtered empty few diff; do
+    for visit in wide middle narrow filtered empty few diff small calls asleep; do
         assert_equal "$visit $(seen finished "$visit") $(seen requests "$visit")" "$visit true 0"
     done
     assert_equal "$(seen 'theme changes')" true
@@ -175,6 +180,45 @@ assert_says() {
     assert_contains "$(seen text trial)" 'switched between huge and base pages'
     assert_contains "$(seen text trial)" 'the ranges are back on base pages'
     assert_equal "$(seen 'rounds charts' trial) $(seen finished trial)" '1 true'
+}
+
+@test "a search counts the calls that are not drawn" {
+    assert_equal "$(seen 'found needle' calls)" '8.1% of all'
+    pagesnoop report -i "$BATS_FILE_TMPDIR/calls.data" --by caller --format csv >callers.csv
+    assert_equal "$(csv_cell callers.csv percent caller=needle)" 8.1
+    assert_equal "$(seen 'found handle' calls)" '98.7% of all, in 987 functions'
+    [[ $(seen 'found e' calls) == '100.0% of all, in '* ]]
+    assert_equal "$(seen 'found nothing' calls)" 'no match'
+}
+
+@test "every column can be reached in a narrow window" {
+    assert_contains "$(seen columns)" 'Pages sampled'
+    assert_equal "$(seen columns small)" "$(seen columns)"
+    assert_equal "$(seen columns narrow)" "$(seen columns)"
+}
+
+@test "a small window follows the heat map's cursor" {
+    assert_equal "$(seen 'cursor outside' small) $(seen 'window moved' small)" '0 true'
+}
+
+@test "a zoom that changes nothing is no step" {
+    assert_between "$(seen 'steps back' small)" 1 9
+    assert_equal "$(seen 'idle steps back' small)" 0
+}
+
+@test "a page of few samples gives the true reason for the missing advice" {
+    assert_contains "$(seen text few)" 'Only those within --time count'
+    assert_lacks "$(seen text few)" 'load'
+    assert_contains "$(seen text asleep)" 'The target hardly ran'
+}
+
+@test "a type's bar has the colour of its pages" {
+    assert_equal "$(seen 'type colours' calls)" 'var(--pmd)'
+}
+
+@test "a diff's figures keep their order, and its rows can be sorted" {
+    assert_equal "$(seen 'sortable tables' diff)" 'false true'
+    assert_equal "$(seen 'overall after clicks' diff)" "$(seen overall diff)"
 }
 
 @test "hostile names stay text" {

@@ -114,6 +114,51 @@ function useKeyboard() {
   press("Escape");
 }
 
+function useSmallWindow() {
+  find("#heatmap").focus();
+  const positions = new Set();
+  let outside = 0;
+  for (const key of [...Array(30).fill("PageUp"), ...Array(30).fill("PageDown"), "ArrowUp"]) {
+    press(key);
+    const { top, bottom } = find("#selection").getBoundingClientRect();
+    outside += top < 0 || bottom > innerHeight;
+    positions.add(scrollY);
+  }
+  seen("cursor outside", outside);
+  seen("window moved", positions.size > 1);
+
+  for (let count = 0; count < 30; count++) press("Enter");
+  const picture = () => find("#heatmap").toDataURL();
+  let [steps, idle] = [0, 0];
+  for (; !find("#zoom-out").disabled; steps++) {
+    const before = picture();
+    press("Escape");
+    idle += picture() === before;
+  }
+  seen("steps back", steps);
+  seen("idle steps back", idle);
+}
+
+function search(words) {
+  find("#flame-search").value = words;
+  find("#flame-search").dispatchEvent(new Event("input"));
+  return find("#flame-matched").textContent;
+}
+
+function useManyCalls() {
+  for (const words of ["needle", "handle", "e", "nothing"]) seen(`found ${words}`, search(words));
+  const types = findAll("#details .card").find((card) => card.querySelector("h2").textContent === "Types");
+  seen("type colours", [...types.querySelectorAll(".bar span")].map((part) => part.style.background).join("|"));
+}
+
+function useDiff() {
+  seen("sortable tables", findAll("table").map((table) => Boolean(table.querySelector("th button"))).join(" "));
+  const overall = () => findAll("#summaries td:first-child").map((cell) => cell.textContent).join("|");
+  seen("overall", overall());
+  for (const title of findAll("#summaries th, #summaries th button")) title.click();
+  seen("overall after clicks", overall());
+}
+
 function useFlameGraph() {
   const width = find("#flame").clientWidth;
   const [base, huge] = [0, 2].map((channel) => pixelsOf(channel, "#flame"));
@@ -122,9 +167,7 @@ function useFlameGraph() {
 
   find("#flame-search").focus();
   seen("search takes keys", press("a"));
-  find("#flame-search").value = "MAIN";
-  find("#flame-search").dispatchEvent(new Event("input"));
-  seen("flame matched", find("#flame-matched").textContent);
+  seen("flame matched", search("MAIN"));
 
   find("#flame").focus();
   press("Escape");
@@ -163,8 +206,10 @@ function useThemes() {
 
 seen("text", find("main").innerText.replaceAll("\n", "|"));
 seen("rounds charts", findAll("canvas.rounds").filter((canvas) => canvas.width > 300).length);
+seen("columns", findAll("#mappings th").filter((title) => title.offsetWidth).map((title) => title.textContent).join("|"));
 measure();
 useCopyButtons();
+({ "#small": useSmallWindow, "#calls": useManyCalls, "#diff": useDiff })[location.hash]?.();
 if (["#wide", "#filtered"].includes(location.hash)) {
   for (const use of [useTables, useCharts, useKeyboard, useFlameGraph, useThemes]) use();
 }

@@ -14,7 +14,7 @@ SECOND = 10**9
 
 FACTS = {
     "header": "architecture big_endian base_page_size pmd_size cacheline_size start_time source "
-    "target",
+    "target hostname kernel_release producer lacks_page_scan calibration has_origins",
     "event": "id name meaning period_unit frequency period min_latency op",
     "process": "id pid",
     "thread": "id process tid comm",
@@ -23,15 +23,20 @@ FACTS = {
     "mapping": "id process start end name backing shared offset hugetlb role bulk",
     "object": "id path build_id",
     "symbol": "id object name size",
-    "site": "id object offset function line",
+    "site": "id object offset function line instruction file inlined type field field_offset "
+    "field_size",
     "loss": "time lost throttled",
     "totals": "time cpu_time user_time system_time faults",
     "warning": "text",
     "end": "time",
+    **dict.fromkeys(["setting", "process_snapshot", "mapping_snapshot", "residency"]),
+    "frame": "id parent site kind",
+    "data_type": "id name alias size members",
 }
 COLUMNS = (
     "time event period thread cgroup cpu mode ip site address accuracy cause mapping variable "
-    "page_shift page_kind folio_shift node op level tlb latency tlb_latency"
+    "page_shift page_kind folio_shift node op level tlb latency tlb_latency probed stack "
+    "origin_below origin_above"
 ).split()
 
 
@@ -67,7 +72,7 @@ def field(tag, value):
     return varint(2 * tag + 1) + sized(value if isinstance(value, bytes) else value.encode())
 
 
-def fact(kind, extra=b"", **values):
+def fact(kind, /, extra=b"", **values):
     names = FACTS[kind].split()
     body = b"".join(field(2 * names.index(name), value) for name, value in values.items())
     return varint(2 * (list(FACTS).index(kind) + 1)) + sized(body + extra)
@@ -93,7 +98,7 @@ def preamble(version=1):
     return b"\x89PSNOOP\n" + struct.pack("<I", version)
 
 
-def start(source="timer", base=4 * K, pmd=2 * M):
+def start(source="timer", base=4 * K, pmd=2 * M, **header):
     event = {
         "timer": dict(name="cpu-clock", meaning=1, period_unit="ns", frequency=1000),
         "faults": dict(name="faults", meaning=2, period_unit="faults", period=1),
@@ -101,7 +106,7 @@ def start(source="timer", base=4 * K, pmd=2 * M):
     }[source]
     sizes = dict(base_page_size=base, pmd_size=pmd, cacheline_size=64)
     return preamble() + facts(
-        fact("header", source=source, target="server (pid 100)", **sizes),
+        fact("header", source=source, target="server (pid 100)", **sizes, **header),
         fact("event", id=1, **event),
         fact("process", id=1, pid=100),
         fact("thread", id=1, process=1, tid=100, comm="server"),

@@ -4,10 +4,10 @@
 
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/query/view.h"
-#include "pagesnoop/tally/call_tree.h"
 #include "pagesnoop/tally/heatmap.h"
-
 #include "pagesnoop/tally/remarks.h"
+#include "pagesnoop/tally/stack_profile.h"
+
 #include <stdio.h>
 
 enum {
@@ -37,7 +37,7 @@ struct html_report {
     const struct remarks *remarks;                // or NULL
     struct view_result results[HTML_TABLE_COUNT]; // with split_sizes, sorted by percent
     size_t row_limit;
-    struct call_tree calls;
+    const struct stack_profile *stacks;
     struct heatmap heatmap; // writing finishes it
 };
 

@@ -21,6 +21,12 @@ struct stack {
 void stack_init(struct stack *stack, const struct catalog *catalog, uint64_t site, uint64_t frame);
 void stack_deinit(struct stack *stack);
 
+// To walk a stack by its frames: from the first, by their parents, while they are calls. It is cut
+// unless the frame that ends the walk is outermost. Any of these frames may be NULL.
+const struct frame *stack_first_frame(const struct catalog *catalog, uint64_t site, uint64_t frame);
+bool frame_is_call(const struct catalog *catalog, const struct frame *frame);
+bool frame_is_outermost(const struct frame *frame);
+
 // These return NULL if there is none. Free the text.
 
 // "main;load;insert", or "[cut];load;insert".

@@ -3,11 +3,12 @@
 
 #include "pagesnoop/model/untyped.h"
 #include "pagesnoop/query/collector.h"
+#include "pagesnoop/tally/size_shares.h"
 
 struct type_tally {
     struct tally base;
     const struct catalog *catalog;
-    struct map all;    // (site, event) to a weight
+    struct map all;    // (site, event and page shift) to a weight
     struct map counts; // an event to its samples
 
     // Once it has finished. Unlike events are never added, so these are of the commonest.
@@ -41,3 +42,5 @@ void type_ranking_deinit(type_ranking *ranking);
 // These put the heaviest first. Namesakes make one entry, with the heaviest one's description.
 type_ranking type_tally_rank_types(const struct type_tally *tally);
 type_ranking type_tally_rank_fields(const struct type_tally *tally, const char *type_name);
+// Their weights alone. Free the vector.
+size_share_list type_tally_sizes(const struct type_tally *tally, const char *type_name);

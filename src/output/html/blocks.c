@@ -101,8 +101,6 @@ static void put_column(struct json *out, const struct column *column)
                   : column->type == CELL_TEXT || column->type == CELL_BOOLEAN ? "text"
                                                                               : "number");
     json_cell(out, "bar", CELL_BOOLEAN, cell_number(!!(column->flags & COLUMN_BAR)));
-    json_cell(out, "minor", CELL_BOOLEAN,
-              cell_number(column->flags & COLUMN_MINOR && !cell_type_is_text(column->type)));
     json_close(out, '}');
 }
 

@@ -67,7 +67,7 @@ function drawSections(blocks, extras) {
     else sections.set(block.text, (open = sections.get(block.text) ?? { kind: block.kind, blocks: [] }));
   }
   for (const [title, section] of sections) {
-    const content = drawBlocks(section.blocks, extras);
+    const content = drawBlocks(section.blocks, title === "Types" ? { splits: data.typeSplits, allRows: '"pagesnoop report --by type --format csv"' } : extras);
     if (content.hasChildNodes()) byId(section.kind === "summary" ? "summaries" : "details").append(card(title, content));
   }
 }

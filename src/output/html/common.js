@@ -100,6 +100,13 @@ function addTooltip(node, linesAt) {
   node.onpointerleave = (event) => showTooltip(event, null);
 }
 
+// Scrolls the window as little as it takes to show a height within a node, and some room around it.
+function revealPoint(node, y) {
+  const at = node.getBoundingClientRect().top + y;
+  const margin = Math.min(48, innerHeight / 4);
+  scrollBy(0, at - clamp(at, margin, innerHeight - margin));
+}
+
 // Shows the lines beside a point of a node, for those who use the keyboard.
 function showTooltipAt(node, x, y, lines) {
   const box = node.getBoundingClientRect();

@@ -20,12 +20,12 @@ const PLACEHOLDERS = new Map([
 ]);
 const FLAME = { row: 19, tallest: 200, narrowest: 2 }; // pixels, rows, pixels
 
-/** @param {{calls: Array, names: Array}} flame @returns {Call[]} parents first */
+/** @param {{calls: Array, functions: Array}} flame @returns {Call[]} parents first */
 function decodeCalls(flame) {
   const calls = [];
   for (const [parentIndex, nameIndex, samples, split] of flame.calls) {
     const parent = calls[parentIndex] ?? null;
-    const [name, shortened] = parent ? flame.names[nameIndex] : ["all"];
+    const [name, shortened] = parent ? flame.functions[nameIndex] : ["all"];
     const share = sum(split, (part) => part[1]);
     const before = parent?.callees.at(-1);
     const left = before ? before.left + before.share : parent?.left ?? 0;
@@ -68,6 +68,7 @@ class FlameGraph {
   }
 
   show({ flame }) {
+    this.flame = flame;
     this.calls = decodeCalls(flame);
     this.top = this.calls[0];
     this.cursor = null;
@@ -75,7 +76,7 @@ class FlameGraph {
     byId("no-calls").hidden = Boolean(this.top);
     const cut = this.top?.callees.find((call) => call.name === "[cut]" && call.share >= 10);
     byId("flame-notes").textContent = [
-      flame.omitted && `The ${plural(flame.omitted, "coldest call")} count only in their callers.`,
+      flame.isPartial && `Only the ${plural(flame.calls.length, "hottest call")} are drawn. A search counts the others too.`,
       cut && `Stacks with ${formatPercent(cut.share)} are cut. ${PLACEHOLDERS.get(cut.name)}`,
     ].filter(Boolean).join(" ");
     byId("flame-legend").replaceChildren(...(this.top?.split ?? []).map(([size]) => pageLabel(size)));
@@ -107,17 +108,33 @@ class FlameGraph {
       .map((box) => ({ ...box, y: (box.call.depth - this.firstDepth) * FLAME.row }));
   }
 
-  /** Says how much the calls that match take, counting no sample twice. @returns {?Set<Call>} */
+  /**
+   * The share of the functions that match, counting no sample twice. Calls that are not drawn are
+   * known only by function, so where several have such calls, there may be only bounds.
+   * @param {(name: string) => boolean} isWanted @param {number} drawn @returns {string}
+   */
+  matchedShare(isWanted, drawn) {
+    const found = this.flame.functions.filter(([name]) => isWanted(name));
+    if (!found.length) return this.flame.omittedFunctions ? "no match among the hottest functions" : "no match";
+    if (found.length === 1) return `${formatPercent(found[0][2])} of all`;
+    const least = Math.min(found.reduce((best, [, , share]) => Math.max(best, share), drawn), 100);
+    const most = clamp(drawn + sum(found, ([, , , hidden]) => hidden), least, 100);
+    const bounds = new Set([least, most].map(formatPercent));
+    return `${[...bounds].join(" to ")} of all, in ${plural(found.length, "function")}`;
+  }
+
+  /** @returns {?Set<Call>} */
   findMatches() {
-    const wanted = this.search.value.toLowerCase();
-    const matches = new Set(wanted && this.calls.filter((call) => call.parent && call.name.toLowerCase().includes(wanted)));
+    const wanted = this.search.value.trim().toLowerCase();
+    const isWanted = (name) => name.toLowerCase().includes(wanted);
+    const matches = new Set(wanted && this.calls.filter((call) => call.parent && isWanted(call.name)));
     const covered = new Set();
-    let share = 0;
+    let drawn = 0;
     for (const call of this.calls) {
-      if (matches.has(call) && !covered.has(call.parent)) share += call.share;
+      if (matches.has(call) && !covered.has(call.parent)) drawn += call.share;
       if (matches.has(call) || covered.has(call.parent)) covered.add(call);
     }
-    byId("flame-matched").textContent = wanted && (matches.size ? `${formatPercent(share)} of all` : "no match");
+    byId("flame-matched").textContent = wanted && this.matchedShare(isWanted, drawn);
     return wanted ? matches : null;
   }
 
@@ -186,6 +203,7 @@ class FlameGraph {
     this.cursor = call;
     this.draw();
     const box = this.boxes.find((each) => each.call === call);
+    if (box) revealPoint(this.canvas, box.y);
     showTooltipAt(this.canvas, box?.left, box?.y + FLAME.row, box && this.describe(call));
   }
 

@@ -74,7 +74,9 @@ class HeatMap {
   }
 
   zoomTo(view) {
-    if (view) this.views.push(view);
+    // A view lies within the last, so it is the same unless it has less time or fewer cells.
+    const extent = ({ from, to, parts }) => `${to - from} ${sum(parts, (part) => part.cells.length)}`;
+    if (view && extent(view) !== extent(this.views.at(-1))) this.views.push(view);
     this.draw();
   }
 
@@ -240,6 +242,7 @@ class HeatMap {
     if (!selects) this.anchor = this.cursor;
     this.select(this.cursorBox());
     const at = this.rows[this.cursor.row];
+    revealPoint(this.canvas, (at.top + at.bottom) / 2);
     showTooltipAt(this.canvas, this.layout.binLeft(this.cursor.timeBin + 1), at.bottom,
       this.describeBin(at, this.cursor.timeBin));
   }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-// Defines a string from the assembler directives that make up its bytes.
+// Defines a string from the assembler directives that give its bytes.
 #define EMBED(name, directives)                                                        \
     __asm__(".pushsection .rodata\n" #name ":\n" directives ".byte 0\n.popsection\n"); \
     extern const char(name)[] __attribute__((visibility("hidden")))

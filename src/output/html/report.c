@@ -8,6 +8,7 @@
 #include "pagesnoop/output/html.h"
 #include "pagesnoop/output/report_header.h"
 #include "pagesnoop/output/report_text.h"
+#include "pagesnoop/output/stall_text.h"
 
 #include <string.h>
 
@@ -153,7 +154,7 @@ static void put_event(struct report_writer *writer, uint64_t id)
             put_table(writer, table, id);
     json_close(out, ']');
     html_put_heat(out, writer->report, id, samples);
-    html_put_flame(out, &writer->report->calls, id, writer->call_limit);
+    html_put_flame(out, writer->report->stacks, id, writer->call_limit);
     json_close(out, '}');
 }
 
@@ -192,6 +193,19 @@ static void put_prose(struct report_writer *writer)
     json_close(writer->out, ']');
 }
 
+// The page sizes of each row of the card Types.
+static void put_type_splits(struct json *out, const struct type_tally *tally)
+{
+    AUTO(type_ranking_deinit) type_ranking types = type_tally_rank_types(tally);
+    json_open(out, "typeSplits", '[');
+    for (size_t i = 0; i < min_u64(types.count, MOST_TYPES_ON_CARD); i++) {
+        size_share_list sizes = type_tally_sizes(tally, types.items[i].name);
+        html_put_split(out, sizes.items, sizes.count, tally->total);
+        VECTOR_FREE(&sizes);
+    }
+    json_close(out, ']');
+}
+
 static bool selects_by_more_than_time(const struct filter *filter)
 {
     for (size_t i = 0; filter && i < filter->terms.count; i++)
@@ -205,7 +219,7 @@ static void fill_page(struct html_page *page, struct report_writer *writer)
     const struct html_report *report = writer->report;
     AUTO_FREE char *title = report_title(report->catalog, writer->summary);
     html_page_init(page, title, report->catalog->header);
-    if (report->advice && writer->events.count) {
+    if (report->advice && (writer->events.count || !selects_by_more_than_time(report->filter))) {
         print_section(&page->printer, SECTION_SUMMARY, "What is worth changing");
         if (selects_by_more_than_time(report->filter))
             print_paragraph(&page->printer, TONE_ACCENT,
@@ -216,12 +230,18 @@ static void fill_page(struct html_page *page, struct report_writer *writer)
         print_answer(&page->printer, report->advice, report->remarks);
         print_advice_findings(&page->printer, report->advice, writer->row_limit);
     }
-    if (report->remarks)
+    if (report->remarks) {
+        print_section(&page->printer, SECTION_DETAIL, "Stalls");
+        print_stalls(&page->printer, &report->remarks->stalls);
         print_types_card(&page->printer, &report->remarks->types);
+    }
     struct json *out = writer->out = html_page_data(page);
     writer->printer = page->printer;
     html_put_text(out, "filter", report->filter ? report->filter->description : NULL);
     json_cell(out, "isOfCode", CELL_BOOLEAN, cell_number(report->catalog->header->is_of_code));
+    json_cell(out, "isOfStalls", CELL_BOOLEAN, cell_number(report->catalog->header->is_of_stalls));
+    if (report->remarks)
+        put_type_splits(out, &report->remarks->types);
     html_put_number(out, "basePageSize", report->catalog->header->base_page_size);
     html_put_number(out, "pmdSize", report->catalog->header->pmd_size);
     put_prose(writer);

@@ -21,7 +21,7 @@ function viewCard({ id, title, keys, splits, blocks }) {
   const isUnknown = table.rows.length === 1 && table.rows[0].slice(0, keyCount).every((cell) => cell[1] === null);
   const none = { kind: "paragraph", tone: "muted", text: `No sample has a known ${keys.split(",")[0].replace("-", " ")}.` };
   const selection = data.filter ? ", with the same filters," : "";
-  const allRows = `"pagesnoop report${data.isOfCode ? " --code" : ""} --by ${keys} --format csv"${selection}`;
+  const allRows = `"pagesnoop report${data.isOfCode ? " --code" : data.isOfStalls ? " --stalls" : ""} --by ${keys} --format csv"${selection}`;
   const content = drawBlocks(isUnknown ? [none, ...reasons] : blocks, { splits, allRows });
   const node = Object.assign(card(title, content), { id });
   node.classList.toggle("empty", isUnknown);

@@ -1,13 +1,13 @@
 // Sortable tables.
 
-/** @typedef {{name: string, title: string, type: string, bar: boolean, minor: boolean}} Column */
+/** @typedef {{name: string, title: string, type: string, bar: boolean}} Column */
 /** @typedef {[text: string, value: *, tone: string, shortened?: string]} Cell */
 /** @typedef {Array<[size: number, percent: number]>} Split */
 /** @typedef {{columns: Column[], rows: Cell[][], omitted: number}} Table */
 
 const ROWS_AT_FIRST = 10;
 const COLUMN_HELP = {
-  pages: "A lower bound on the pages in use",
+  pages: "Distinct pages among the samples, and not the working set",
   huge_percent: "Share on huge pages",
   tlb_misses: "Samples that walked the page table",
   tlb_miss_percent: "Share that walked the page table",
@@ -52,7 +52,7 @@ function longName([whole, , , shortened]) {
 }
 
 /** @param {Column} column @returns {string} */
-const columnClass = ({ type, minor }) => `${type === "address" ? "address number" : type}${minor ? " minor" : ""}`;
+const columnClass = ({ type }) => (type === "address" ? "address number" : type);
 
 class SortableTable {
   /**
@@ -63,10 +63,12 @@ class SortableTable {
     this.columns = columns;
     this.expanded = false;
     this.rows = rows.map((cells, index) => ({ cells, split: splits?.[index] }));
+    // Figures in unlike units come as words without values, and their rows keep their order.
+    const sortable = columns.some(({ type }, index) => type === "number" && rows.some((row) => row[index][1] !== null));
     this.headers = columns.map((column, index) => {
-      const button = element("button", { onclick: () => this.sortBy(index), title: COLUMN_HELP[column.name] ?? "" },
-        columnTitle(column));
-      return element("th", { className: columnClass(column).replace("address ", "") }, button);
+      const title = columnTitle(column);
+      return element("th", { className: columnClass(column).replace("address ", ""), title: COLUMN_HELP[column.name] ?? "" },
+        sortable ? element("button", { onclick: () => this.sortBy(index) }, title) : title);
     });
     const head = element("tr", {}, ...this.headers.flatMap((header, index) =>
       [header, columns[index].bar && element("th", { className: "split" })]));

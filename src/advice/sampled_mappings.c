@@ -17,6 +17,7 @@ struct builder {
     struct map by_location;  // (process, start) to a sampled mapping
     struct map fragments;    // (hash of the owner and name, neighbourhood) to a sampled mapping
     struct map counted;      // the fragments that are in some `small_bytes`, by (mapping, start)
+    struct map samples;      // (sampled mapping, mapping) to a count
     struct map first_sharer; // a shared id to its first index in `shared`, and their count
 };
 
@@ -239,6 +240,19 @@ static bool is_fragment(const struct location *location, uint64_t block, uint64_
            (block < extent.start || block + size > extent.end);
 }
 
+// Several mappings can have had the addresses of one that a snapshot describes. The most sampled
+// gives it its name and owner.
+static void elect_mapping(struct builder *builder, struct sampled_mapping *sampled,
+                          const struct mapping *mapping, double samples)
+{
+    if (mapping->shared || sampled->mapping->shared || sampled->fragments)
+        return;
+    uint64_t count = map_slot(&builder->samples, (uintptr_t)sampled, mapping->id)->number +=
+        (uint64_t)samples;
+    if (count > map_number(&builder->samples, (uintptr_t)sampled, sampled->mapping->id))
+        sampled->mapping = mapping;
+}
+
 static void add_block(struct builder *builder, struct block_heat block)
 {
     const struct mapping *mapping = catalog_mapping(builder->catalog, block.mapping);
@@ -256,6 +270,7 @@ static void add_block(struct builder *builder, struct block_heat block)
     block.end = min_u64(block.address + size, sampled->fragments ? extent.end : UINT64_MAX);
     block.bytes = block.end - block.start;
     VECTOR_PUSH(&sampled->blocks, block);
+    elect_mapping(builder, sampled, mapping, block.all.samples);
     page_counts_add(&sampled->pages, block.pages);
     amount_add(&sampled->all, block.all);
     amount_add(&sampled->small, block.small);
@@ -328,6 +343,7 @@ void sampled_mappings_init(struct sampled_mappings *sampled_mappings, const stru
     map_deinit(&builder.by_location);
     map_deinit(&builder.fragments);
     map_deinit(&builder.counted);
+    map_deinit(&builder.samples);
     map_deinit(&builder.first_sharer);
 }
 

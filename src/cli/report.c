@@ -25,8 +25,6 @@ enum {
 enum {
     TEXT_ROWS = 20,
     TIMELINE_ROWS = 120,
-    OVERVIEW_ROWS = 9, // in both tables: what leaves the overview within 24 lines
-    FEWEST_MAPPINGS = 4,
     MOST_VIEWS = OVERVIEW_VIEWS,
     EXTRA_ROWS = 5,
     BURSTS_AN_INTERVAL = 4,
@@ -133,20 +131,18 @@ static size_t plan_views(const struct report_options *options, struct view_spec 
     if (!is_overview)
         return 1;
 
-    specs[1] = spec;
-    specs[1].keys = (struct key_list){{KEY_MAPPING}, 1};
-    specs[0].limit = 0;
-    specs[OVERVIEW_OWNERS] = specs[OVERVIEW_VARIABLES] = (struct view_spec){
-        .keys = {{KEY_OWNER}, 1}, .filter = spec.filter, .limit = EXTRA_ROWS, .skip_pages = true};
-    specs[OVERVIEW_VARIABLES].keys.items[0] = KEY_VARIABLE;
-    // A key column that --sort names is in only one of the two tables.
-    for (size_t i = 0; i < OVERVIEW_OWNERS; i++) {
-        AUTO_ERROR struct error *error = view_check(&specs[i]);
-        if (error) {
-            specs[i].sort = NULL;
-            break;
-        }
+    // A key column that --sort names may be one of the mappings' table.
+    AUTO_ERROR struct error *error = view_check(&spec);
+    if (error) {
+        specs[0].keys = (struct key_list){{KEY_MAPPING}, 1};
+        return 1;
     }
+    specs[0].limit = 0;
+    specs[0].skip_pages = !spec.sort;
+    specs[OVERVIEW_VARIABLES] = (struct view_spec){.keys = {{KEY_VARIABLE}, 1},
+                                                   .filter = spec.filter,
+                                                   .limit = EXTRA_ROWS,
+                                                   .skip_pages = true};
     return MOST_VIEWS;
 }
 
@@ -230,10 +226,8 @@ static void print_results(const struct report_options *options, struct printer *
                           const struct remarks *remarks)
 {
     if (printer->format == FORMAT_TEXT) {
-        size_t sizes = min_u64(results[0].table.row_count, OVERVIEW_ROWS - FEWEST_MAPPINGS);
-        if (count == MOST_VIEWS && !options->view.limit)
-            table_limit(&results[1].table, OVERVIEW_ROWS - sizes);
-        print_report(printer, catalog, &options->filter, results, count, remarks);
+        print_report(printer, catalog, &options->filter, results, count, remarks,
+                     options->view.limit);
         if (count == MOST_VIEWS)
             print_next_command(printer, options->input.path, catalog->header->is_of_code, results);
         else if (options->view.of_stalls && !options->view.keys.count && !options->view.interval)
@@ -269,6 +263,7 @@ static struct error *write_tables(const struct report_options *options,
     unsigned flags = view_input_flags(&specs[0]);
     if (count == MOST_VIEWS) {
         remarks_init(&remarks, &collector);
+        owner_shares_init(&remarks.owners, &collector);
         flags |= INPUT_ORIGIN_LINES;
     } else if (flags & INPUT_TYPES) {
         type_tally_init(&remarks.types, &collector);
@@ -279,6 +274,7 @@ static struct error *write_tables(const struct report_options *options,
     }
     TRY(input_read(&options->input, flags, &collector.sink));
     struct catalog *catalog = &collector.catalog;
+    owner_shares_finish(&remarks.owners);
     type_tally_finish(&remarks.types);
     hot_types_resolve(catalog, &remarks.types.weights);
 

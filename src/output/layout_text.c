@@ -133,12 +133,12 @@ void print_layout(struct printer *printer, const struct type_tally *tally,
             printer, TONE_WARN,
             "%s of this name's samples are on another layout, which is not drawn.",
             format_percent(100 * shares.namesakes / (shares.namesakes + shares.total)).text);
-    if (pages >= FEWEST_PAGES && !shares.has_open_end && shares.hot_bytes &&
-        shares.hot_bytes <= type->size / LARGEST_HOT_PART)
-        print_paragraph(
-            printer, TONE_ACCENT,
-            "%s of every %s bytes take at least %d%% of the samples. In a table of their own they "
-            "would need 1/%" PRIu64 " of the space: fewer pages, not only larger ones.",
-            format_count(shares.hot_bytes).text, format_count(type->size).text, HOT_PERCENT,
-            type->size / shares.hot_bytes);
+    // A field with few samples may be touched at every visit: a store does not wait for memory.
+    if (pages >= FEWEST_PAGES && !shares.has_open_end && shares.sampled_bytes &&
+        shares.sampled_bytes <= type->size / LARGEST_HOT_PART)
+        print_paragraph(printer, TONE_ACCENT,
+                        "In a table of their own, those %s bytes would need 1/%" PRIu64
+                        " of the space: fewer pages, not only larger ones. Take along any field "
+                        "that is written with them, since stores get few samples.",
+                        format_count(shares.sampled_bytes).text, type->size / shares.sampled_bytes);
 }

@@ -8,8 +8,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define LEAST_OWNER_SHARE 0.005
+
 enum {
-    NOTICEABLE_PERCENT = 10
+    NOTICEABLE_PERCENT = 10,
+    OVERVIEW_ROWS = 9, // in both tables: what leaves the overview within 24 lines
+    FEWEST_OWNERS = 4
 };
 
 static void print_sentence(struct printer *printer, enum tone tone, char *text)
@@ -180,16 +184,71 @@ static void print_in_brief(struct printer *printer, const char *lead, const stru
         print_paragraph(printer, TONE_PLAIN, "%s: %s", lead, buffer_text(&text));
 }
 
-// Owners are shown where they roll up mappings that the table left out.
-static void print_names(struct printer *printer, const struct view_result results[OVERVIEW_VIEWS])
+// "4K", or "2M 71%, 4K 29%".
+static const char *sizes_text(struct table *table, const struct owner_share *owner)
 {
-    const struct table *mappings = &results[OVERVIEW_MAPPINGS].table;
-    double left_out = 100;
-    for (size_t row = 0; row < mappings->row_count; row++)
-        left_out -= percent_in(mappings, row);
-    if (left_out >= NOTICEABLE_PERCENT)
-        print_in_brief(printer, "By owner", &results[OVERVIEW_OWNERS].table);
-    print_in_brief(printer, "By variable", &results[OVERVIEW_VARIABLES].table);
+    const struct size_share *sizes = owner->sizes.items;
+    size_t count = 1;
+    while (count < owner->sizes.count && sizes[count].weight >= owner->weight / 100)
+        count++;
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(&text, "%s%s", i ? ", " : "",
+                      sizes[i].page_size ? format_size(sizes[i].page_size).text : "unknown");
+        if (count > 1)
+            buffer_printf(&text, " %.0f%%", 100 * sizes[i].weight / owner->weight);
+    }
+    return table_keep(table, buffer_text(&text));
+}
+
+static const char *processes_text(struct table *table, const struct owner_share *owner)
+{
+    if (owner->processes < 2)
+        return owner->program;
+    return table_printf(table, "%s %s", format_count(owner->processes).text,
+                        *owner->program ? owner->program : "processes");
+}
+
+static void print_owners(struct printer *printer, const struct owner_shares *owners, size_t limit,
+                         double least_share)
+{
+    const struct catalog *catalog = owners->catalog;
+    AUTO_FREE double *sums = xcalloc(catalog->last_id[FACT_EVENT] + 1, sizeof(*sums));
+    size_t events = 0;
+    bool is_one_process = true;
+    const char *program = NULL;
+    VECTOR_FOR_EACH(owner, &owners->list) {
+        events += sums[owner->event] <= 0;
+        sums[owner->event] += owner->weight;
+        program = program ?: owner->program;
+        is_one_process &= !owner->program || (owner->processes < 2 && owner->program == program);
+    }
+    const struct column columns[] = {
+        {"owner", NULL, CELL_NAME, COLUMN_KEY, 0},
+        {"in", NULL, CELL_NAME, is_one_process ? COLUMN_HIDDEN : COLUMN_MINOR, 0},
+        {"event", NULL, CELL_NAME, catalog->last_id[FACT_EVENT] > 1 ? 0 : COLUMN_HIDDEN, 0},
+        {"size", NULL, CELL_SIZE, COLUMN_HIDE_EMPTY, 0},
+        {"percent", "SHARE", CELL_PERCENT, COLUMN_BAR, 0},
+        {"page_sizes", NULL, CELL_TEXT, COLUMN_WRAP, 0},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, columns, ARRAY_SIZE(columns));
+    size_t rank = 0;
+    VECTOR_FOR_EACH(owner, &owners->list) {
+        rank = owner > owners->list.items && owner->event == owner[-1].event ? rank + 1 : 0;
+        if (rank && (rank >= limit / events || owner->weight < least_share * sums[owner->event]))
+            continue;
+        const struct cell cells[] = {cell_text(owner->label),
+                                     cell_text(processes_text(&table, owner)),
+                                     cell_text(catalog_event(catalog, owner->event)->name),
+                                     cell_nonzero(owner->bytes),
+                                     cell_percent(owner->weight, sums[owner->event]),
+                                     cell_text(sizes_text(&table, owner))};
+        memcpy(table_add_row(&table), cells, sizeof(cells));
+    }
+    table.omitted = owners->list.count - table.row_count;
+    print_blank_line(printer);
+    print_table(printer, &table);
 }
 
 void print_remarks(struct printer *printer, const struct remarks *remarks)
@@ -211,20 +270,24 @@ void print_remarks(struct printer *printer, const struct remarks *remarks)
 
 void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count,
-                  const struct remarks *remarks)
+                  const struct remarks *remarks, size_t owner_limit)
 {
     const struct summary *summary = &results[0].summary;
     AUTO_FREE char *title = report_title(catalog, summary);
     print_paragraph(printer, TONE_BOLD, "%s", title);
     print_report_counts(printer, catalog, summary, filter);
-    for (size_t i = 0; summary->selected && i < min_u64(count, OVERVIEW_OWNERS); i++) {
-        group_by_event(catalog, &results[i]);
+    if (summary->selected) {
+        group_by_event(catalog, results);
         print_blank_line(printer);
-        print_view_table(printer, catalog, &results[i].keys, &results[i].table);
+        print_view_table(printer, catalog, &results->keys, &results->table);
     }
+    size_t room = OVERVIEW_ROWS - min_u64(results->table.row_count, OVERVIEW_ROWS - FEWEST_OWNERS);
+    if (summary->selected && count == OVERVIEW_VIEWS)
+        print_owners(printer, &remarks->owners, owner_limit ?: room,
+                     owner_limit ? 0 : LEAST_OWNER_SHARE);
     // Shares of unlike events do not go in one list.
     if (count == OVERVIEW_VIEWS && catalog->last_id[FACT_EVENT] == 1)
-        print_names(printer, results);
+        print_in_brief(printer, "By variable", &results[OVERVIEW_VARIABLES].table);
     if (count == OVERVIEW_VIEWS) {
         print_remarks(printer, remarks);
     } else {

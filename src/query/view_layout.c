@@ -12,7 +12,7 @@ static const struct column part_columns[PART_COUNT] = {
     [PART_MAX_STALL] = {"max_stall", "WORST", CELL_TIME, 0, 0},
     [PART_THREADS] = {"threads", NULL, CELL_COUNT, COLUMN_HIDE_EMPTY, 0},
     [PART_WRITERS] = {"writers", NULL, CELL_COUNT, COLUMN_HIDE_EMPTY, 0},
-    [PART_PAGES] = {"pages", "PAGES SEEN", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
+    [PART_PAGES] = {"pages", "PAGES SAMPLED", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR, 0},
     [PART_HUGE_PERCENT] = {"huge_percent", "HUGE", CELL_PERCENT, COLUMN_HIDE_EMPTY, 0},
     [PART_TLB_MISSES] = {"tlb_misses", "TLB MISSES", CELL_COUNT, COLUMN_HIDE_EMPTY | COLUMN_MINOR,
                          0},

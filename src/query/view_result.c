@@ -47,6 +47,19 @@ static void label_key(const struct view *view, size_t number, size_t row, struct
     }
 }
 
+// Where most samples found a new page, the count follows the samples and not the memory in use.
+static bool has_seen_few_pages(const struct view *view, size_t row)
+{
+    enum {
+        FEWEST_PAGES = 20
+    };
+    const struct row_counts *counts = view_counts(view, row);
+    const struct event *event =
+        catalog_event(view->catalog, row_table_record(&view->rows, row)[WORD_EVENT]);
+    return counts->pages >= FEWEST_PAGES && 4 * counts->pages > counts->samples &&
+           !(event && event->meaning == MEANING_FAULT && event->period == 1);
+}
+
 static void add_cells(const struct layout *layout, size_t row, struct table *table)
 {
     struct cell *cells = table_add_row(table);
@@ -59,6 +72,8 @@ static void add_cells(const struct layout *layout, size_t row, struct table *tab
             cells[i].text = table_keep(table, cells[i].text);
         if (column->part == PART_KEY)
             label_key(layout->view, column->key_number, row, table, &cells[i]);
+        else if (column->part == PART_PAGES && has_seen_few_pages(layout->view, row))
+            cells[i].label = table_printf(table, "over %s", format_count(cells[i].number).text);
         else if (column->column->type == CELL_TIME)
             cells[i].label = table_keep(table, format_latency(cells[i].number).text);
         if (column->part == PART_END && address_is_kernel(cells[i - 1].number))

@@ -8,6 +8,7 @@
 #include "pagesnoop/query/stacks.h"
 
 #define LEAST_SHARE 0.05
+#define NEARLY_ALL 0.9
 
 enum {
     MOST_NAMED = 3,
@@ -16,7 +17,7 @@ enum {
 
 struct builder {
     char *memory, *function, *line;
-    double weight;
+    double weight, line_weight; // of the function, and of that line alone
 };
 
 typedef VECTOR(struct builder) builder_vector;
@@ -95,12 +96,12 @@ static void list_builders(const struct builders *builders, builder_vector *list)
             VECTOR_PUSH(list,
                         (struct builder){mapping_label(mapping), function,
                                          origin_name(catalog, below, above, true) ?: xstrdup(""),
-                                         (double)entry->value.number});
+                                         .weight = (double)entry->value.number});
     }
     VECTOR_SORT(list, by_name);
 }
 
-// Gives each function's weight to the entry of its heaviest line.
+// Leaves one entry with a weight for each function: that of its heaviest line.
 static void merge_lines(builder_vector *list)
 {
     for (size_t first = 0, after = 0; first < list->count; first = after) {
@@ -117,6 +118,7 @@ static void merge_lines(builder_vector *list)
             }
         }
         best->weight = total;
+        best->line_weight = most;
     }
 }
 
@@ -134,8 +136,12 @@ char *builders_describe(const struct builders *builders)
         buffer_printf(&text, "%s%.0f%% ", i ? "; " : "", 100 * builder->weight / builders->total);
         if (!i || strcmp(builder->memory, builder[-1].memory) != 0)
             buffer_printf(&text, "%s built ", builder->memory);
-        buffer_printf(&text, *builder->line ? "by %s (%s)" : "by %s%s", builder->function,
-                      builder->line);
+        buffer_printf(&text, "by %s", builder->function);
+        if (*builder->line && builder->line_weight >= NEARLY_ALL * builder->weight)
+            buffer_printf(&text, " (%s)", builder->line);
+        else if (*builder->line)
+            buffer_printf(&text, " (%.0f%% at %s)", 100 * builder->line_weight / builders->total,
+                          builder->line);
     }
     VECTOR_FOR_EACH(builder, &list) {
         free(builder->memory);

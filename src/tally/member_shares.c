@@ -36,31 +36,17 @@ static void add_site(struct member_shares *shares, const struct data_type *type,
         shares->weights[i] += is_touched(&members[i], site) ? weight : 0;
 }
 
-static uint64_t bytes_of_members(const struct member_shares *shares, double least_weight)
+static uint64_t sampled_bytes(const struct member_shares *shares)
 {
     uint64_t bytes = 0, end = 0;
     for (size_t i = 0; i < shares->members.count; i++) {
         const struct laid_out_member *member = &shares->members.items[i];
-        if (shares->weights[i] >= least_weight && member->offset + member->size > end) {
+        if (shares->weights[i] > 0 && member->offset + member->size > end) {
             bytes += member->offset + member->size - max_u64(end, member->offset);
             end = member->offset + member->size;
         }
     }
     return bytes;
-}
-
-DEFINE_ORDER(lightest_first, double, COMPARE(*a, *b))
-
-// The weight of the lightest member that cannot be left out.
-static double least_hot_weight(const struct member_shares *shares)
-{
-    size_t count = shares->members.count, cold = 0;
-    AUTO_FREE double *weights = xmemdup(shares->weights, (count + 1) * sizeof(*weights));
-    qsort(weights, count, sizeof(*weights), lightest_first);
-    for (double spare = shares->total * (100 - HOT_PERCENT) / 100;
-         cold < count && weights[cold] <= spare; cold++)
-        spare -= weights[cold];
-    return weights[cold];
 }
 
 void member_shares_init(struct member_shares *shares, const struct type_tally *tally,
@@ -78,8 +64,7 @@ void member_shares_init(struct member_shares *shares, const struct type_tally *t
         else
             shares->namesakes += (double)entry->value.number;
     }
-    shares->sampled_bytes = bytes_of_members(shares, 1);
-    shares->hot_bytes = bytes_of_members(shares, least_hot_weight(shares));
+    shares->sampled_bytes = sampled_bytes(shares);
 }
 
 void member_shares_deinit(struct member_shares *shares)

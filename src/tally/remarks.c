@@ -16,4 +16,5 @@ void remarks_deinit(struct remarks *remarks)
     code_spread_deinit(&remarks->code);
     contention_deinit(&remarks->contention);
     stall_tally_deinit(&remarks->stalls);
+    owner_shares_deinit(&remarks->owners);
 }

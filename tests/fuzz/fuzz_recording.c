@@ -37,7 +37,7 @@ static void print_view(struct view *view, struct catalog *catalog,
     summary_describe(&result.summary, catalog, &result.table);
     print_table(&printer, &result.table);
     printer.format = FORMAT_TEXT;
-    print_report(&printer, catalog, NULL, &result, 1, &(struct remarks){0});
+    print_report(&printer, catalog, NULL, &result, 1, &(struct remarks){0}, 0);
     (void)fclose(printer.file);
 }
 

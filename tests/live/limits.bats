@@ -29,8 +29,17 @@ capped() {
 @test "memory follows the mappings that are alive, and not all that were" {
     crowd churn 60000
     capped 0 40 report
+    [[ $output =~ memfd\ \"buffer\"\ +234M\ +100.0% ]]
+    capped 0 40 report --by mapping --limit 8
     assert_contains "$output" "59,992 more"
     capped 0 40 advise
     capped 0 40 diff pagesnoop.data pagesnoop.data
     capped 0 64 report --format html
+}
+
+@test "a page of deep stacks takes memory by their frames, and not by their inlined calls" {
+    require_tool python3
+    python3 -B "$SOURCE_DIR/tests/support/stack_recordings.py" deep >pagesnoop.data
+    capped 0 96 report --format html -o page.html
+    grep -q '"isPartial":true' page.html
 }

@@ -95,7 +95,7 @@ start_containers() {
     require_tool node
     start_containers node tree
     assert_owner v8-heap "V8 heap"
-    [[ $(pagesnoop report -q -i run.data) =~ By\ owner:.*V8\ heap ]]
+    assert_equal "$(pagesnoop report -q -i run.data | grep -c '^V8 heap ')" 1
     assert_contains "$(csv_cell advice.csv fix 'reason~unaligned' | head -n 1)" "mappings of 256K"
 }
 

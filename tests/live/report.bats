@@ -172,6 +172,30 @@ selected() {
     assert_contains "$stderr" "4.0% in compiled_late of server"
 }
 
+@test "the overview has a row for each owner, and counts a shared object once" {
+    COLUMNS=120 pagesnoop report | sed 's/[^ -~]//g; s/#//g' | tr -s ' ' >out
+    grep -x 'heap - 64M 75.0% 4K 50%, 2M 33%, unknown 17%' out
+    grep -x 'SysV segment 0x00000051 (hugetlb) 2 processes 1G 12.5% 1G' out
+    assert_lacks "$(<out)" PAGES
+    assert_contains "$(pagesnoop report --sort start)" 0x40000000
+}
+
+@test "sampled pages are not passed off as the working set" {
+    pagesnoop report --by page-size >out
+    grep '4K .* over 151' out
+    run -1 grep '2M .* over' out
+}
+
+@test "a line gets its own share of what its function built" {
+    python3 -B "$SOURCE_DIR/tests/support/stack_recordings.py" built >pagesnoop.data
+    assert_contains "$(pagesnoop report)" "100% heap built by load (60% at load.c:10)"
+}
+
+@test "a field that takes few samples stays with the hot ones" {
+    python3 -B "$SOURCE_DIR/tests/support/stack_recordings.py" wide >pagesnoop.data
+    assert_contains "$(pagesnoop report --by type --where type=order)" "those 16 bytes would need 1/12"
+}
+
 @test "HTML's time axis starts with the interval that a single time selects" {
     assert_contains "$(pagesnoop report --format html --where time=2.5)" '"startTime":2.0,'
 }

@@ -33,16 +33,15 @@ void print_next_command(struct printer *printer, const char *path, bool is_of_co
 void print_remarks(struct printer *printer, const struct remarks *remarks);
 
 // The whole report. Several results, of one stream and filter, make an overview; their tables are
-// rearranged. An overview prints all the remarks, and another report those on types.
+// rearranged. An overview prints all the remarks, with `owner_limit` owners or for 0 as many as fit
+// a screen. Another report prints those on types.
 void print_report(struct printer *printer, const struct catalog *catalog,
                   const struct filter *filter, struct view_result *results, size_t count,
-                  const struct remarks *remarks);
+                  const struct remarks *remarks, size_t owner_limit);
 
 // The results that make up an overview.
 enum {
     OVERVIEW_SIZES,
-    OVERVIEW_MAPPINGS,
-    OVERVIEW_OWNERS,
     OVERVIEW_VARIABLES,
     OVERVIEW_VIEWS
 };

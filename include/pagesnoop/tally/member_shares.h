@@ -10,12 +10,7 @@ struct member_shares {
     double total;           // of this layout
     double namesakes;       // of other layouts with the same name
     uint64_t sampled_bytes; // those of the members that took any
-    uint64_t hot_bytes;     // those of the heaviest members, which take HOT_PERCENT together
     bool has_open_end;      // samples fell in an array that runs on past the end
-};
-
-enum {
-    HOT_PERCENT = 95
 };
 
 void member_shares_init(struct member_shares *shares, const struct type_tally *tally,

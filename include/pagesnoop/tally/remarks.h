@@ -6,6 +6,7 @@
 #include "pagesnoop/tally/builders.h"
 #include "pagesnoop/tally/code_spread.h"
 #include "pagesnoop/tally/contention.h"
+#include "pagesnoop/tally/owner_shares.h"
 #include "pagesnoop/tally/stall_tally.h"
 #include "pagesnoop/tally/type_tally.h"
 
@@ -15,6 +16,7 @@ struct remarks {
     struct type_tally types;
     struct contention contention;
     struct stall_tally stalls;
+    struct owner_shares owners; // only an overview starts these
 };
 
 // Joins the collector's stream, and must not move afterwards.

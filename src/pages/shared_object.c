@@ -20,7 +20,7 @@ void shared_object_open(struct shared_object *object, pid_t tid, const struct vm
     struct stat status;
     if (fd < 0 || fstat(fd, &status))
         return;
-    object->bytes = optional_of((uint64_t)status.st_blocks * S_BLKSIZE);
+    object->bytes = optional_of((uint64_t)status.st_blocks * 512);
     // To anybody who may not write it, mincore says that every page is there.
     if (geteuid() != status.st_uid && faccessat(fd, "", W_OK, AT_EMPTY_PATH | AT_EACCESS))
         return;

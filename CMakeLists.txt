@@ -184,6 +184,7 @@ foreach(section 1 5 7)
 endforeach()
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+install(FILES systemd/pagesnoop-watch@.service DESTINATION lib/systemd/system)
 
 # Below /usr, Debian's zsh looks in vendor-completions instead: ./dev package sets that.
 set(PAGESNOOP_ZSH_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions

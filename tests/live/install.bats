@@ -13,6 +13,7 @@ load ../helpers
     [[ -s $share/bash-completion/completions/pagesnoop ]]
     [[ -s $share/zsh/site-functions/_pagesnoop ]]
     [[ -s $share/fish/vendor_completions.d/pagesnoop.fish ]]
+    [[ -s stage/opt/snoop/lib/systemd/system/pagesnoop-watch@.service ]]
 
     stage/opt/snoop/bin/pagesnoop record --source faults -- "$WORKLOADS/page_kinds" sweep 0 base
     stage/opt/snoop/bin/pagesnoop report --format csv >report.csv

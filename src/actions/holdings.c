@@ -101,6 +101,8 @@ static void audit_private(struct holdings *holdings, struct kept_block *block, b
     bool is_huge = pagemap_can_scan() ? look.is_huge : look.resident == machine_pmd_size();
     if (!is_huge || !block->is_ours)
         lose(holdings, block, look.resident, now);
+    if (look.is_gone) // the next program at this address starts with a clean record
+        block->strikes = block->retry_at = 0;
     // Ever more rarely: zeros that have lasted will last.
     if (recounts && look.resident &&
         now - block->counted_at >= FIRST_RECOUNT + block->counted_at - block->changed_at)

@@ -3,7 +3,6 @@
 #include "pagesnoop/advice/promotion.h"
 #include "pagesnoop/host/machine.h"
 
-#include <malloc.h>
 #include <math.h>
 
 #define PRESSURE_PAUSE (10 * SECOND)
@@ -107,12 +106,14 @@ static void list_wishes(struct keeper *keeper, uint64_t now)
     struct ledger *ledger = &keeper->holdings.ledger;
     const struct event_heat *heat = keeper->round.advice.heat;
     double best = 0;
-    keeper->wishes.count = keeper->next_wish = 0;
+    keeper->wishes.count = keeper->next_wish = keeper->next_retry = 0;
     VECTOR_FOR_EACH(planned, &keeper->round.blocks) {
         struct kept_block *block = block_of(keeper, planned);
         double samples = planned->merit * heat->all.samples / heat->all.weight;
-        if (!ledger_wish(ledger, block, samples, now) ||
-            (block->is_ours && keeper->holdings.changer.dry_run))
+        bool must_wait = !ledger_wish(ledger, block, samples, now);
+        if (must_wait)
+            keeper->next_retry = min_u64(keeper->next_retry ?: UINT64_MAX, block->retry_at);
+        if (must_wait || (block->is_ours && keeper->holdings.changer.dry_run))
             continue;
         VECTOR_PUSH(&keeper->wishes, (struct wish){planned, block});
         best = fmax(best, block->heat);
@@ -158,9 +159,9 @@ void keeper_begin_round(struct keeper *keeper, struct window *window)
     bool was_short = keeper->obstacles & (BIT(OUTCOME_MAX_EXTRA) | BIT(OUTCOME_MEMORY_LIMIT));
     holdings_audit(&keeper->holdings, was_short, now);
     watch_round_init(&keeper->round, window);
-    pacer_rest(&keeper->pacer, now);
     count_samples(keeper);
-    ledger_begin_round(&keeper->holdings.ledger, now);
+    ledger_begin_round(&keeper->holdings.ledger, pacer_is_routine(&keeper->pacer), now);
+    pacer_rest(&keeper->pacer, now);
     renew_allowance(keeper, now);
     list_wishes(keeper, now);
     note_skipped(keeper);
@@ -296,7 +297,7 @@ static void end_round(struct keeper *keeper, uint64_t now)
     // Our view of a shared object would keep its memory alive after the target has dropped it.
     MAP_FOR_EACH(entry, &keeper->holdings.changer.processes)
         examiner_rest(&((struct changed_process *)entry->value.pointer)->examiner);
-    malloc_trim(0);
+    alloc_trim();
     keeper->next_guard = now;
 }
 
@@ -317,6 +318,10 @@ void keeper_guard(struct keeper *keeper, uint64_t now)
     if (forked && !keeper->is_in_round &&
         is_negligible(block_shared_bytes(&forked->examiner, keeper->forked_address))) {
         keeper->forked_pid = 0;
+        pacer_call(&keeper->pacer);
+    }
+    if (keeper->next_retry && now >= keeper->next_retry && !keeper->is_in_round) {
+        keeper->next_retry = 0;
         pacer_call(&keeper->pacer);
     }
     keeper->next_guard = now + LONGEST_GUARD;

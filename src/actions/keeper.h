@@ -29,6 +29,7 @@ struct keeper {
     struct map told_reasons; // as keys: those for which memory was skipped
     pid_t forked_pid;        // 0, or the process of a block that a fork shared
     uint64_t forked_address;
+    uint64_t next_retry; // 0, or when a wanted block that had to wait may be tried
     uint64_t next_guard;
 };
 
@@ -36,5 +37,5 @@ void keeper_deinit(struct keeper *keeper);
 void keeper_begin_round(struct keeper *keeper, struct window *window);
 // Tries the round's next block, or ends the round. Call it no sooner than pacer_next_change says.
 void keeper_step(struct keeper *keeper);
-// Looks for memory pressure and for the end of a fork. Call it at `next_guard`, or sooner.
+// Looks for memory pressure and for the end of a wait. Call it at `next_guard`, or sooner.
 void keeper_guard(struct keeper *keeper, uint64_t now);

@@ -70,12 +70,10 @@ char *max_extra_advice(uint64_t extra)
 char *collapse_obstacle(const struct advised_range *range)
 {
     const struct subject *subject = &range->sampled->subject;
-    enum reason found = REASON_UNKNOWN;
-    for (enum reason reason = REASON_COUNT; reason-- > 0;)
-        if (range->reasons & 1U << reason &&
-            (found == REASON_UNKNOWN || !subject_can_collapse(subject, 1U << reason)))
-            found = reason;
-    return reason_explain(subject, found);
+    unsigned firm = 0;
+    for (unsigned reason = 0; reason < REASON_COUNT && subject->mapping; reason++)
+        firm |= subject_can_collapse(subject, 1U << reason) ? 0 : range->reasons & 1U << reason;
+    return reasons_in_brief(subject, firm ?: range->reasons, false);
 }
 
 char *collapse_cure(const struct advised_range *range)
@@ -83,9 +81,7 @@ char *collapse_cure(const struct advised_range *range)
     const struct subject *subject = &range->sampled->subject;
     const char *knob = subject_awaits_alignment(subject) ? subject_policy(subject).knob : NULL;
     // "advise" aligns the memory, and by itself gives huge pages only to programs that ask.
-    return knob ? xasprintf("Restart the program after: echo advise > /sys/kernel/mm/%s", knob)
-                : xasprintf("For its fix: pagesnoop advise%s -p %" PRIu64,
-                            subject->snapshots->is_of_code ? " --code" : "", subject->pid);
+    return knob ? xasprintf("echo advise > /sys/kernel/mm/%s", knob) : NULL;
 }
 
 void promotion_tabulate(const struct promotion *promotion, struct table *table)

@@ -82,6 +82,11 @@ void page_lookup_destroy(struct page_lookup *lookup)
     free(lookup);
 }
 
+void page_lookup_keep_to_present(struct page_lookup *lookup)
+{
+    lookup->memory.is_of_present = true;
+}
+
 void page_lookup_begin_round(struct page_lookup *lookup, uint64_t now)
 {
     lookup->memory.round = max_u64(now, lookup->memory.round + 1);

@@ -12,6 +12,8 @@ struct page_lookup;
 struct page_lookup *page_lookup_create(const struct clock *clock, struct filesystems *filesystems,
                                        column_set columns);
 void page_lookup_destroy(struct page_lookup *lookup);
+// From now on a sample gets the page size that its block has, even if it may have had another.
+void page_lookup_keep_to_present(struct page_lookup *lookup);
 void page_lookup_begin_round(struct page_lookup *lookup, uint64_t now);
 
 // When pages were last found to keep changing size, which calls for quick rounds; or 0.

@@ -84,6 +84,10 @@ void page_memory_note(struct page_memory *memory, const struct block_place *plac
 struct look page_memory_look(const struct page_memory *memory, const struct block_place *place)
 {
     const struct known_block *block = place->block;
+    if (memory->is_of_present)
+        return (struct look){.page_class = block->page_class,
+                             .earlier_class = block->page_class,
+                             .time = block->held_at};
     return (struct look){.page_class = block->page_class,
                          .earlier_class = block->earlier_class,
                          .time = block->held_at,

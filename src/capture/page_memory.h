@@ -34,6 +34,7 @@ struct page_memory {
     uint64_t round;             // when it began
     struct thp_changes changes; // as of this round
     uint64_t last_change;       // the round in which a block was last found changed
+    bool is_of_present;         // a sample is to get its block's size as it is now
     struct known_block blocks[KNOWN_BLOCKS];
     struct known_mapping mappings[KNOWN_MAPPINGS];
 };

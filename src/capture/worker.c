@@ -71,6 +71,9 @@ static void open_stream(struct stream *stream)
     if (plan->flaw)
         publish_warning(&stream->publisher, "%s", plan->flaw);
     stream->live = live_inspector_create(worker->clock, worker->filter, worker->sink->columns);
+    // A watcher's bursts are too far apart to date a change, and it acts on how things stand.
+    if (worker->drain->bursts && worker->drain->bursts->pace)
+        page_lookup_keep_to_present(stream->live->pages);
     if (worker->sink->snapshots)
         stream->live->snapshots = snapshots_create(stream->start_time);
     stream->pipeline =

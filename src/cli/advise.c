@@ -6,7 +6,6 @@
 #include "cli/output.h"
 #include "cli/ui.h"
 #include "pagesnoop/actions/advisor.h"
-#include "pagesnoop/advice/fix.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/answer_text.h"
@@ -137,35 +136,6 @@ static struct error *read_recording(const struct advise_options *options, struct
                    INPUT_LATE_SYMBOLS | INPUT_ORIGIN_LINES, &advisor->collector.sink));
     input_warn(options->input, &advisor->collector.catalog);
     return NULL;
-}
-
-static void append_word(struct buffer *words, const char *lead, const char *word)
-{
-    AUTO_FREE char *quoted = shell_word(word);
-    buffer_printf(words, "%s%s%s", words->size ? " " : "", lead, quoted);
-}
-
-// Its options as promote and trial take them, or NULL where they have none. Free it.
-static char *target_words(const struct target *target)
-{
-    struct buffer words = {0};
-    VECTOR_FOR_EACH(pid, &target->pids)
-        buffer_printf(&words, "%s%d", words.size ? "," : "-p ", *pid);
-    if (words.size && target->no_children)
-        buffer_printf(&words, " --no-children");
-    if (!target->no_recursive)
-        VECTOR_FOR_EACH(name, &target->cgroups)
-            append_word(&words, "--cgroup ", *name);
-    return words.size ? buffer_text(&words) : NULL;
-}
-
-// NULL unless the command is the target. Free it.
-static char *command_words(const struct target *target)
-{
-    struct buffer words = {0};
-    for (size_t i = 0; target->command && target_is_command(target) && target->command[i]; i++)
-        append_word(&words, "", target->command[i]);
-    return words.size ? buffer_text(&words) : NULL;
 }
 
 static struct error *consult(const struct advise_options *options, struct advisor *advisor,

@@ -100,11 +100,19 @@ static const struct argp promote_argp = {
     .children = promote_children,
 };
 
-static void print_result(struct printer *printer, const struct promotion *promotion,
-                         const struct advice *later, size_t limit)
+static void print_result(struct printer *printer, struct promote_run *run,
+                         const struct promote_options *options)
 {
+    const struct promotion *promotion = &run->promotion;
+    const struct advice *later = promotion->after ? &run->after.advice : NULL;
+    size_t limit = options->rows;
     if (printer->format == FORMAT_TEXT) {
-        print_promotion(printer, promotion, later, limit);
+        AUTO_FREE char *target = target_words(&options->session.capture.target);
+        run->before.advice.options.target = target;
+        print_promotion(printer, promotion, later);
+        if (limit || ui_verbosity() == VERBOSITY_VERBOSE)
+            print_promotion_evidence(printer, promotion, later, limit);
+        run->before.advice.options.target = NULL;
         return;
     }
     AUTO_TABLE struct table table = {0};
@@ -123,8 +131,7 @@ static struct error *promote_and_print(struct promote_options *options)
     promote_run_init(&run, options->dry_run);
     struct error *error = promote(&options->session, options->limits, &run);
     if (!error)
-        print_result(&output.printer, &run.promotion,
-                     run.promotion.after ? &run.after.advice : NULL, options->rows);
+        print_result(&output.printer, &run, options);
     if (!error && output.printer.format == FORMAT_CSV)
         ui_note_verdict(&run.before.advice);
     return output_close(&output, error) ?: promotion_judge(&run.promotion);

@@ -3,6 +3,7 @@
 #include "output/fix_text.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/answer_text.h"
 #include "pagesnoop/output/report_header.h"
 
 static enum tone outcome_tone(enum outcome outcome)
@@ -14,49 +15,60 @@ static enum tone outcome_tone(enum outcome outcome)
     return outcome < OUTCOME_NO_HUGE_PAGE ? TONE_WARN : TONE_BAD;
 }
 
-// Resident memory before and after would not tell: the program grows and shrinks meanwhile.
+// The most sampled range that has blocks with this outcome. There must be one.
+static const struct advised_range *first_with(const struct promotion *promotion,
+                                              enum outcome outcome)
+{
+    const struct attempt *attempt = promotion->attempts.items;
+    while (attempt->outcome != outcome)
+        attempt++;
+    return attempt->range;
+}
+
 static void print_done(struct printer *printer, const struct promotion *promotion,
-                       struct advised_range done)
+                       const struct advice *later, struct advised_range done)
 {
     const struct advice *advice = promotion->advice;
+    AUTO_FREE char *share = share_of_time(advice, done.small_weight);
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "%s", format_size(done.bytes).text);
     if (advice->options.budget)
         buffer_printf(&text, " of a budget of %s", format_size(advice->options.budget).text);
-    print_item(printer, TONE_BOLD, "",
-               promotion->dry_run ? "Would promote %s. Nothing was changed."
-                                  : "Promoted %s, and saw each block huge.",
-               buffer_text(&text));
-    AUTO_FREE char *price =
-        done.extra.value
-            ? xasprintf("at most %s more memory, of the %s allowed",
-                        format_size(done.extra.value).text, format_size(promotion->max_extra).text)
-            : xstrdup("no more memory");
-    print_item(printer, TONE_PLAIN, "",
-               "These blocks took %.0f%% of the small-page samples, and cost %s.",
-               cell_percent(done.small_weight, advice->heat->small.weight).real, price);
+    print_labelled(printer, TONE_BOLD, "Done",
+                   promotion->dry_run ? "Nothing was changed. Would promote %s, with %s"
+                                      : "Promoted %s, with %s",
+                   buffer_text(&text), share);
+    if (!later || !later->heat || summary_share_is_open(promotion->after) ||
+        summary_share_is_open(promotion->before))
+        return;
+    struct cell before = huge_share_percent(&promotion->before->all);
+    struct cell after = huge_share_percent(&promotion->after->all);
+    if (before.known && after.known)
+        print_labelled(printer, TONE_PLAIN, "Huge", "%.0f%% of the accesses, from %.0f%%",
+                       after.real, before.real);
 }
 
-static void print_outcomes(struct printer *printer, const struct promotion *promotion)
+static void print_left(struct printer *printer, const struct promotion *promotion, enum outcome aim)
 {
-    enum outcome aim = promotion->dry_run ? OUTCOME_DRY_RUN : OUTCOME_PROMOTED;
-    struct advised_range done = promotion_sum(promotion, aim);
-    if (done.bytes)
-        print_done(printer, promotion, done);
-    else
-        print_item(printer, TONE_BOLD, "", "Nothing %s promoted.",
-                   promotion->dry_run ? "would be" : "was");
+    const char *label = "Left";
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
         struct advised_range rest = promotion_sum(promotion, outcome);
         if (!rest.bytes || outcome == aim)
             continue;
+        const struct advised_range *range = first_with(promotion, outcome);
         AUTO_FREE char *share = share_of_time(promotion->advice, rest.small_weight);
-        AUTO_FREE char *cure = outcome == OUTCOME_MAX_EXTRA
-                                   ? max_extra_advice(done.extra.value + rest.extra.value)
-                                   : NULL;
-        print_item(printer, outcome_tone(outcome), "  ", "%s %s (%s): %s%s%s.",
-                   format_size(rest.bytes).text, outcome_infos[outcome].name, share,
-                   outcome_infos[outcome].meaning, cure ? "; " : "", cure ?: "");
+        AUTO_FREE char *why = outcome == OUTCOME_SKIPPED ? collapse_obstacle(range) : NULL;
+        AUTO_FREE char *more =
+            outcome == OUTCOME_MAX_EXTRA
+                ? max_extra_advice(promotion_sum(promotion, aim).extra.value + rest.extra.value)
+                : NULL;
+        print_labelled(printer, outcome_tone(outcome), label, "%s %s (%s): %s%s%s",
+                       format_size(rest.bytes).text, outcome_infos[outcome].name, share,
+                       why ?: outcome_infos[outcome].meaning, more ? "; " : "", more ?: "");
+        label = "";
+        AUTO_FREE char *cure = why ? collapse_cure(range) : NULL;
+        if (cure)
+            print_labelled_command(printer, "", COLLAPSE_CURE_LEAD, "%s", cure);
     }
 }
 
@@ -108,17 +120,9 @@ static void print_comparison(struct printer *printer, const struct promotion *pr
     add_run(&table, "after", later, promotion->after);
     print_blank_line(printer);
     print_table(printer, &table);
-    const char *option = later->snapshots->is_of_code ? " --code" : "";
     AUTO_FREE char *doubt = report_doubt(later->catalog, promotion->after);
     if (doubt)
         print_item(printer, TONE_WARN, "", "After: %s", doubt);
-    print_blank_line(printer);
-    print_item(
-        printer, TONE_PLAIN, "",
-        "Whether it runs faster, pagesnoop trial%s --split can tell. The change "
-        "lasts until the memory is freed or the program restarts; pagesnoop advise%s gives the "
-        "lasting fix.",
-        option, option);
 }
 
 // Also where a collapse works but the program has a better way, or a reason against it.
@@ -135,22 +139,56 @@ static bool changes_page_cache(const struct promotion *promotion)
     return false;
 }
 
-void print_promotion(struct printer *printer, const struct promotion *promotion,
-                     const struct advice *later, size_t limit)
+// Resident memory before and after would not tell: the program grows and shrinks meanwhile.
+static void print_cost(struct printer *printer, const struct promotion *promotion, uint64_t extra)
 {
-    print_advice_title(printer, promotion->advice, promotion->before, NULL, NULL);
+    if (extra)
+        print_labelled(printer, TONE_PLAIN, "Cost", "at most %s more memory, of the %s allowed",
+                       format_size(extra).text, format_size(promotion->max_extra).text);
+    else
+        print_labelled(printer, TONE_PLAIN, "Cost", "no more memory");
+    if (changes_page_cache(promotion))
+        print_labelled(printer, TONE_WARN, "", "it affects every process that uses the same file");
+}
+
+void print_promotion(struct printer *printer, const struct promotion *promotion,
+                     const struct advice *later)
+{
+    const struct advice *advice = promotion->advice;
+    AUTO_FREE char *title = report_title(advice->catalog, promotion->before);
+    print_item(printer, TONE_BOLD, "", "%s", title);
+    enum outcome aim = promotion->dry_run ? OUTCOME_DRY_RUN : OUTCOME_PROMOTED;
+    struct advised_range done = promotion_sum(promotion, aim);
+    if (done.bytes)
+        print_done(printer, promotion, later, done);
+    else
+        print_labelled(printer, TONE_BOLD, "Done", "Nothing %s promoted",
+                       promotion->dry_run ? "would be" : "was");
     if (!promotion->attempts.count) {
-        print_other_verdict(printer, promotion->advice);
-        print_item(printer, TONE_PLAIN, "", "Nothing was changed.");
+        print_other_verdict(printer, advice);
         return;
     }
-    print_outcomes(printer, promotion);
-    print_runtime_cautions(printer, promotion->advice);
-    if (changes_page_cache(promotion))
-        print_item(printer, TONE_WARN, "",
-                   "A file's pages are in the page cache, which is shared: every process that uses "
-                   "the same file is affected.");
-    print_attempts(printer, promotion, limit);
+    print_left(printer, promotion, aim);
+    if (done.bytes)
+        print_cost(printer, promotion, done.extra.value);
+    if (!promotion_bytes(promotion, OUTCOME_GONE) || done.bytes)
+        print_answer_fix(printer, advice, promotion->dry_run && done.bytes);
+    if (done.bytes && !subject_split_obstacle(&first_with(promotion, aim)->sampled->subject)) {
+        AUTO_FREE char *trial =
+            advice_command(advice, promotion->dry_run ? "trial" : "trial --split");
+        print_labelled_command(printer, "Worth", "not measured yet:", "%s", trial);
+    }
+    if (promotion->dry_run)
+        print_runtime_cautions(printer, advice);
+}
+
+void print_promotion_evidence(struct printer *printer, const struct promotion *promotion,
+                              const struct advice *later, size_t limit)
+{
+    print_blank_line(printer);
+    print_advice_counts(printer, promotion->advice, promotion->before, NULL, NULL);
+    if (promotion->attempts.count)
+        print_attempts(printer, promotion, limit);
     if (later)
         print_comparison(printer, promotion, later);
     print_range_fixes(printer, promotion->advice, needs_its_fix);

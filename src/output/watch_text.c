@@ -1,5 +1,6 @@
 #include "pagesnoop/output/watch_text.h"
 
+#include "pagesnoop/advice/promotion.h"
 #include "pagesnoop/base/clock.h"
 
 #include <inttypes.h>
@@ -77,7 +78,9 @@ static void print_line(struct printer *printer, const struct watch_report *repor
         buffer_printf(&text, " (pid %" PRIu64 ", 0x%" PRIx64 "-0x%" PRIx64 ")", change->pid,
                       change->start, change->end);
     if (change->cure)
-        buffer_printf(&text, ". %s", change->cure);
+        buffer_printf(&text, "; " COLLAPSE_CURE_LEAD " %s", change->cure);
+    else if (change->outcome == OUTCOME_SKIPPED)
+        buffer_printf(&text, "; for its fix: pagesnoop advise -p %" PRIu64, change->pid);
     // Not wrapped, since it goes to a log.
     print_paragraph(printer, tone, "%.1f s: %s", (double)report->time / SECOND, buffer_text(&text));
 }

@@ -14,6 +14,8 @@
 #define HALF_LIFE (250 * MILLISECOND)
 #define REGRET_TIME (3 * SECOND)
 #define REGRET_LASTS (3600 * SECOND)
+// Where nothing suggests a move, rounds add up, or one of the many would be unlucky for some block.
+#define ROUTINE_DECAY 0.75
 // A huge page that lasted this long has paid for its collapse.
 #define WORTHWHILE_LIFE (4 * SECOND)
 #define LONGEST_RETRY (1024 * SECOND)
@@ -67,9 +69,10 @@ static void warm(kept_blocks *ours)
     }
 }
 
-void ledger_begin_round(struct ledger *ledger, uint64_t now)
+void ledger_begin_round(struct ledger *ledger, bool is_routine, uint64_t now)
 {
     double decay = exp2(-(double)(now - ledger->aged_at) / (double)half_life(ledger));
+    decay = is_routine ? fmax(decay, ROUTINE_DECAY) : decay;
     ledger->aged_at = now;
     if (ledger->regrets && now > ledger->regretted_at + REGRET_LASTS) {
         ledger->regrets--;

@@ -1,6 +1,11 @@
 #include "pagesnoop/watch/report.h"
 
-DEFINE_ORDER(by_place, struct watch_change, COMPARE(a->is_split, b->is_split) ?: COMPARE(a->outcome, b->outcome) ?: COMPARE(a->pid, b->pid) ?: COMPARE(a->start, b->start))
+static bool is_gain(const struct watch_change *change)
+{
+    return !change->is_split && change->outcome != OUTCOME_GONE;
+}
+
+DEFINE_ORDER(by_place, struct watch_change, COMPARE(is_gain(a), is_gain(b)) ?: COMPARE(a->outcome, b->outcome) ?: COMPARE(a->reasons, b->reasons) ?: COMPARE(a->pid, b->pid) ?: COMPARE(a->start, b->start))
 
 static bool adjoins(const struct watch_change *a, const struct watch_change *b)
 {

@@ -12,6 +12,7 @@ from reading import churn, growth, report
 from recording import exits, faults, probes, rate, resident, stacks, stalls, start, timer
 from rows import row
 from servers import postgres, redis, switching, threads
+from watching import watch
 
 
 def script(path, purpose):
@@ -29,7 +30,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(report, growth, churn, start, faults, stalls, timer, rate, probes, stacks, exits, resident),
-        *(switching, threads, redis, postgres),
+        *(switching, threads, redis, postgres, watch),
         script("build/tests/bench/drain", "the rate that one thread takes from 256 rings"),
         script("tests/bench/accuracy", "the timer source's error, and its yield on real programs"),
         script("tests/bench/types", "the share of real programs' samples that get a type"),

@@ -55,13 +55,23 @@ watches_signals() {
     start_obstacle 64 sparse
     local before
     before=$(smaps_bytes "$PID" Anonymous)
-    run -0 pagesnoop promote "${QUICK[@]:1}" -p "$PID" --budget 33M --max-extra 16M
+    run -0 pagesnoop promote "${QUICK[@]:1}" -v -p "$PID" --budget 33M --max-extra 16M
     assert_equal "$(grep -c 'using the' <<<"$output")" 1
     assert_contains "$output" "Promoted 32M of a budget of 33M"
-    assert_contains "$output" "cost at most 16M"
+    assert_contains "$output" "Cost   at most 16M"
     assert_equal "$(($(smaps_bytes "$PID" Anonymous) - before))" $((16 * MIB))
     assert_between "$(awk '$1 == "before" { print $3 + 0 }' <<<"$output")" 0 1
     assert_between "$(awk '$1 == "after" { print $3 + 0 }' <<<"$output")" 20 70
+}
+
+@test "promote leads with its result, and its next step is a whole command" {
+    require_root
+    require_madvise_mode
+    start_obstacle 64
+    run -0 pagesnoop promote "${QUICK[@]}" -p "$PID"
+    [[ ${lines[1]} == "Done   Promoted 64M"* ]]
+    assert_between "${#lines[@]}" 5 10
+    assert_equal "${lines[-1]}" "Worth  not measured yet: pagesnoop trial --split -p $PID"
 }
 
 @test "promote collapses a shared object once, whatever the shmem policy" {

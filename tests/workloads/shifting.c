@@ -3,7 +3,8 @@
 //   sparse      only every other page is ever written
 //   shared      the table is shared memory
 //   misaligned  and starts one page into a block
-//   count=FILE  it counts its work there, and moves on by itself after every 10 s of CPU time
+//   moving      it moves on by itself after every 10 s of CPU time
+//   count=FILE  it counts its work there
 // SIGUSR1 moves it to the next quarter, and SIGALRM has it run its program again. At SIGUSR2 it
 // forks a child that sleeps, prints "child PID", and writes to the first page of every block.
 #include "touching.h"
@@ -77,7 +78,7 @@ int main(int argc, char **argv)
         char *hot = table + quarter % 4 * (size / 4);
         announce("hot", hot, size / 4);
         double end = thread_seconds() + 10;
-        for (int asked = 0; asked != SIGUSR1 && (counter < 0 || thread_seconds() < end);) {
+        for (int asked = 0; asked != SIGUSR1 && (!word("moving") || thread_seconds() < end);) {
             read_pages(hot, size / 4, step);
             char text[32];
             if (counter >= 0)

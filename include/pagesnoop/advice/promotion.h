@@ -36,8 +36,8 @@ char *max_extra_advice(uint64_t extra);
 uint64_t promotion_bytes(const struct promotion *promotion, enum outcome outcome);
 // Why a range cannot be collapsed, without a full stop. Free it.
 char *collapse_obstacle(const struct advised_range *range);
-// A sentence that ends in a command: what would let it be collapsed, or where to find its fix.
-// Free it.
+// The command after which a restart of the program would let it be collapsed, or NULL. Free it.
+#define COLLAPSE_CURE_LEAD "to allow it, restart the program after:"
 char *collapse_cure(const struct advised_range *range);
 
 // For CSV and JSON: the columns, a row for each attempt, and the summary.

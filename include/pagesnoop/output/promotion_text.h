@@ -4,6 +4,9 @@
 #include "pagesnoop/advice/promotion.h"
 #include "pagesnoop/output/printer.h"
 
-// `later` is the advice from the second run, or NULL. `limit` is of ranges; 0 shows the first few.
+// The result in a few lines. `later` is the advice from the second run, or NULL.
 void print_promotion(struct printer *printer, const struct promotion *promotion,
-                     const struct advice *later, size_t limit);
+                     const struct advice *later);
+// What -v adds. `limit` is of ranges; 0 shows the first few.
+void print_promotion_evidence(struct printer *printer, const struct promotion *promotion,
+                              const struct advice *later, size_t limit);

@@ -51,7 +51,7 @@ static inline bool ledger_is_full(const struct ledger *ledger)
 }
 
 // A round is these three in turn. First set `samples` in the blocks of ours.
-void ledger_begin_round(struct ledger *ledger, uint64_t now);
+void ledger_begin_round(struct ledger *ledger, bool is_routine, uint64_t now);
 // The ranking wants this block, and expects so many samples of it. False if it must wait.
 bool ledger_wish(struct ledger *ledger, struct kept_block *block, double samples, uint64_t now);
 // `best` is the heat of the hottest wish.

@@ -36,6 +36,12 @@ void pacer_init(struct pacer *pacer, uint64_t now);
 enum pacer_step pacer_look(struct pacer *pacer, struct glance latest, struct glance window,
                            uint64_t now);
 
+// Whether nothing has called for the round that PACER_RANK began.
+static inline bool pacer_is_routine(const struct pacer *pacer)
+{
+    return !pacer->is_eager && !pacer->wants_round;
+}
+
 struct round_result {
     struct glance seen; // `novel` is the samples that had a block to themselves
     bool changed;

@@ -29,7 +29,7 @@ struct watch_report {
     struct cell huge_before, huge_now;
 };
 
-// Puts the changes in address order, and makes one of like neighbours.
+// Puts the changes in order, the losses first, and makes one of like neighbours.
 void watch_report_join(struct watch_report *report);
 // For CSV and JSON: the columns, a row for each change, and the summary.
 void watch_report_tabulate(const struct watch_report *report, struct table *table);

@@ -1,6 +1,7 @@
 #include "cli/options/capture.h"
 
 #include "cli/command.h"
+#include "pagesnoop/advice/fix.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/base/words.h"
 #include "pagesnoop/host/machine.h"
@@ -69,6 +70,33 @@ bool target_is_set(const struct target *target)
 {
     return target->pids.count || target->tids.count || target->all_cpus || target->cgroups.count ||
            cpu_list_count(&target->cpus) || target->command;
+}
+
+static void append_word(struct buffer *words, const char *lead, const char *word)
+{
+    AUTO_FREE char *quoted = shell_word(word);
+    buffer_printf(words, "%s%s%s", words->size ? " " : "", lead, quoted);
+}
+
+char *target_words(const struct target *target)
+{
+    struct buffer words = {0};
+    VECTOR_FOR_EACH(pid, &target->pids)
+        buffer_printf(&words, "%s%d", words.size ? "," : "-p ", *pid);
+    if (words.size && target->no_children)
+        buffer_printf(&words, " --no-children");
+    if (!target->no_recursive)
+        VECTOR_FOR_EACH(name, &target->cgroups)
+            append_word(&words, "--cgroup ", *name);
+    return words.size ? buffer_text(&words) : NULL;
+}
+
+char *command_words(const struct target *target)
+{
+    struct buffer words = {0};
+    for (size_t i = 0; target->command && target_is_command(target) && target->command[i]; i++)
+        append_word(&words, "", target->command[i]);
+    return words.size ? buffer_text(&words) : NULL;
 }
 
 void target_deinit(struct target *target)

@@ -18,4 +18,8 @@ bool target_is_set(const struct target *target);
 
 // A usage error if the first word of a COMMAND, given without "--", was meant for -p.
 MUST_CHECK struct error *target_check_command(const char *word);
+// For a shell: its options as promote and trial take them, or NULL where they have none; and its
+// command, or NULL unless that is the target. Free them.
+char *target_words(const struct target *target);
+char *command_words(const struct target *target);
 void target_deinit(struct target *target);

@@ -27,6 +27,7 @@ load ../helpers
     [[ $(detail cgroups) =~ ^v[12]\ at\ / ]]
     [[ $(detail page-size) =~ PAGEMAP_SCAN|smaps ]]
     [[ -n $(detail mthp) ]]
+    [[ $(detail tlb) =~ ^unknown|TLB\ entr ]]
 }
 
 @test "doctor: the self-test passes under every usable source" {

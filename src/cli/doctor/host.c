@@ -7,6 +7,7 @@
 #include "pagesnoop/host/settings.h"
 #include "pagesnoop/pages/huge_text.h"
 #include "pagesnoop/pages/pagemap.h"
+#include "pagesnoop/pages/tlb_probe.h"
 #include "pagesnoop/perf/cpu_model.h"
 
 #include <inttypes.h>
@@ -123,6 +124,30 @@ static void check_pools(struct table *table, const struct settings *settings)
     }
 }
 
+static void check_tlb(struct table *table)
+{
+    static const char *const sentences[] = {
+        [TLB_ENTRY_UNKNOWN] = "unknown whether a huge page gets a large TLB entry: the timing is "
+                              "not clear",
+        [TLB_ENTRY_LARGE] = "a huge page gets a large TLB entry, so the full gain can be had",
+        [TLB_ENTRY_SMALL] = "a huge page gets only small TLB entries, as under a host with base "
+                            "pages, so it shortens page walks but saves no misses, and gains less",
+    };
+    struct tlb_timing timing = tlb_measure();
+    enum tlb_entry entry = tlb_judge(timing);
+    if (timing.huge <= 0) {
+        doctor_add(table, "tlb", FINDING_INFO, "unknown: no huge page could be had to time", NULL);
+        return;
+    }
+    doctor_add(table, "tlb",
+               entry == TLB_ENTRY_LARGE   ? FINDING_OK
+               : entry == TLB_ENTRY_SMALL ? FINDING_LIMITED
+                                          : FINDING_INFO,
+               table_printf(table, "%s (a load: %.1f ns, %.1f on base pages, %.1f with no miss)",
+                            sentences[entry], timing.huge, timing.base, timing.packed),
+               entry == TLB_ENTRY_SMALL ? "have the host back this guest with huge pages" : NULL);
+}
+
 void doctor_check_memory(struct table *table)
 {
     AUTO_SETTINGS struct settings settings = {0};
@@ -131,6 +156,7 @@ void doctor_check_memory(struct table *table)
     check_thp(table, &settings);
     check_smaller_thp(table, &settings);
     check_pools(table, &settings);
+    check_tlb(table);
 }
 
 void doctor_check_text(struct table *table)

@@ -1,5 +1,6 @@
 #include "pagesnoop/actions/advisor.h"
 
+#include "pagesnoop/actions/promoter.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/pages/memory_scan.h"
 
@@ -61,6 +62,7 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
 void advisor_deinit(struct advisor *advisor)
 {
     advice_deinit(&advisor->advice);
+    survey_deinit(&advisor->survey);
     pricer_deinit(&advisor->pricer);
     view_result_deinit(&advisor->overview);
     heat_deinit(&advisor->heat);
@@ -150,4 +152,22 @@ void advisor_conclude(struct advisor *advisor, const struct advice_options *opti
                 &advisor->snapshots, options);
     advisor->advice.is_of_window = !time_window_is_whole(&advisor->window);
     pricer_close(&advisor->pricer);
+}
+
+void advisor_find_waste(struct advisor *advisor, const struct target *target)
+{
+    AUTO_CHANGER struct changer changer;
+    AUTO_ERROR struct error *error = changer_init_for(&changer, target, true);
+    if (error || target->no_recursive || advisor->snapshots.is_of_code)
+        return;
+    pid_vector pids = {0};
+    changer_list_family(&changer, &pids);
+    survey_init(&advisor->survey);
+    advisor->survey.deadline = clock_now() + CATCH_UP_TIME;
+    error = survey_add(&advisor->survey, &pids, 0, NULL);
+    VECTOR_FREE(&pids);
+    struct waste fresh = waste_find(&advisor->survey.snapshots, NULL, NULL);
+    struct waste *waste = &advisor->advice.waste;
+    if (fresh.resident && (!advisor->survey.is_cut_short || fresh.resident > waste->resident))
+        *waste = fresh;
 }

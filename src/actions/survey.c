@@ -1,5 +1,6 @@
 #include "pagesnoop/actions/survey.h"
 
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/settings.h"
 #include "pagesnoop/pages/folios.h"
@@ -25,6 +26,7 @@ void survey_init(struct survey *survey)
 void survey_deinit(struct survey *survey)
 {
     snapshot_index_deinit(&survey->snapshots);
+    map_deinit(&survey->proportional);
 }
 
 static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
@@ -45,6 +47,7 @@ struct error *survey_add(struct survey *survey, const pid_vector *pids, size_t n
     double all = 1;
     VECTOR_FOR_EACH(pid, pids)
         all += resident_bytes(*pid);
+    uint64_t least_reads = min_u64(LEAST_ZERO_READS, 1 + PRECISE_ZERO_READS / (pids->count + 1));
     struct memory_scanner *scanner = memory_scanner_create();
     struct error *failure = NULL;
     bool fatal = false;
@@ -52,13 +55,17 @@ struct error *survey_add(struct survey *survey, const pid_vector *pids, size_t n
         pid_t pid = pids->items[i];
         if (snapshot_index_process(snapshots, pid) || (i >= named && pid == getpid()))
             continue;
+        if ((survey->is_cut_short = survey->deadline && clock_now() > survey->deadline))
+            break;
         AUTO_MEMORY_SCAN struct memory_scan scan = {0};
         uint64_t reads = saturate_u64(resident_bytes(pid) / all * PRECISE_ZERO_READS);
         struct memory_scan_request request = {
             .pid = pid,
             .process = pid,
             .is_survey = true,
-            .zero_reads = max_u64(LEAST_ZERO_READS, min_u64(reads, PRECISE_ZERO_READS))};
+            .is_brief = survey->minor && map_find(survey->minor, pid, 0),
+            .zero_reads = max_u64(least_reads, min_u64(reads, PRECISE_ZERO_READS)),
+            .proportional = &survey->proportional};
         AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
         if (!error) {
             memory_scan_visit(&scan, keep_fact, snapshots);
@@ -71,7 +78,7 @@ struct error *survey_add(struct survey *survey, const pid_vector *pids, size_t n
     memory_scanner_destroy(scanner);
     if (failure && (fatal || !snapshots->processes.count))
         return failure;
-    if (failure)
+    if (failure && listener)
         notify(listener, NOTICE_WARNING, "%zu of the processes are left out; %s",
                survey->unreadable, failure->message);
     error_destroy(failure);
@@ -84,7 +91,7 @@ static bool add_run(const struct page_run *run, void *pages)
     return true;
 }
 
-static bool list_pages(const struct mapping_snapshot *mapping, struct page_union *pages)
+bool survey_list_pages(const struct mapping_snapshot *mapping, struct page_union *pages)
 {
     struct footprint footprint;
     if (!residency_can_walk(mapping) || !footprint_read((pid_t)mapping->process, &footprint))
@@ -136,7 +143,7 @@ static void find_folios(struct memory_usage *usage)
 
 void survey_usage(const struct survey *survey, bool merges_objects, struct memory_usage *usage)
 {
-    memory_usage_init(usage, &survey->snapshots, merges_objects ? list_pages : NULL);
+    memory_usage_init(usage, &survey->snapshots, merges_objects ? survey_list_pages : NULL);
     if (smaller_thp_is_enabled(&survey->snapshots))
         find_folios(usage);
 }

@@ -383,6 +383,7 @@ void advice_init(struct advice *advice, struct heat *heat, const struct catalog 
     if (options->still_runs)
         mark_exited(advice);
     add_up_memory(advice);
+    advice->waste = waste_find(snapshots, catalog, options->still_runs);
     advice->unexamined = unexamined_percent(advice);
     advice->verdict = judge(advice);
     set_trial_budgets(advice);

@@ -69,6 +69,11 @@ void advice_summarize(const struct advice *advice, struct table *table)
     table_summarize(table, "cold_bytes", CELL_SIZE,
                     verdict_is_ranked(advice->verdict) && advice->resident ? cell_number(cold)
                                                                            : CELL_EMPTY);
+    const struct waste *waste = &advice->waste;
+    table_summarize(table, "zero_bytes", CELL_SIZE,
+                    waste->is_measured ? cell_number(waste->zeros) : CELL_EMPTY);
+    table_summarize(table, "refill_bytes", CELL_SIZE,
+                    waste->resident ? cell_number(waste->coming) : CELL_EMPTY);
 }
 
 void advice_tabulate(const struct advice *advice, struct table *table)

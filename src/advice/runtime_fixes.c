@@ -1,6 +1,7 @@
 #include "advice/runtime_fixes.h"
 
 #include "advice/deployment.h"
+#include "pagesnoop/advice/waste.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/runtime/recognition.h"
 
@@ -250,12 +251,37 @@ void runtime_ask(struct fix *fix, const struct subject *subject, unsigned reason
     }
 }
 
+const struct assignment *subject_request(const struct subject *subject)
+{
+    const struct runtime_setting *setting = subject_setting(subject);
+    if (!mapping_has_flag(subject->mapping, "hg") || !setting || setting->hugetlb_bytes)
+        return NULL;
+    for (size_t i = MOST_ASSIGNMENTS; i--;) {
+        const struct assignment *assignment = &setting->environment[i];
+        if (!assignment->variable)
+            continue;
+        AUTO_FREE char *lacking = configured_lacks(subject->process, assignment);
+        return !*lacking || !configured_is_known(subject->process) ? assignment : NULL;
+    }
+    return NULL;
+}
+
 bool runtime_refuse(struct fix *fix, const struct subject *subject)
 {
     const struct runtime_setting *refusal = &subject_runtime(subject)->refusal;
-    if (!refusal->environment[0].variable || is_configured(subject, refusal))
+    const struct assignment *request = subject_request(subject);
+    bool is_always = subject_has_policy(subject, "always");
+    if (request && !is_always && *request->value == '-') {
+        fix_add_step(fix, request->value, "Restart it without");
+    } else if (request && !is_always) {
+        AUTO_FREE char *variable = assignment_variable(request, subject->process->runtimes);
+        AUTO_FREE char *literal = xasprintf("%s=%s", variable, request->value);
+        fix_add_step(fix, literal, "Restart it without");
+    } else if ((refusal->environment[0].variable || (refusal->place && is_always)) &&
+               !is_configured(subject, refusal)) {
+        apply(fix, subject, refusal);
+    } else {
         return false;
-    apply(fix, subject, refusal);
-    fix->restart = true;
-    return true;
+    }
+    return fix->restart = true;
 }

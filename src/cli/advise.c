@@ -154,6 +154,8 @@ static struct error *consult(const struct advise_options *options, struct adviso
                                                        .target = target,
                                                        .command = command,
                                                        .still_runs = process_still_runs});
+    if (live)
+        advisor_find_waste(advisor, &options->session.capture.target);
     AUTO_FREE char *caveat = live ? NULL : advice_caveat(&advisor->advice);
     if (caveat)
         ui_warn("%s", caveat);

@@ -8,14 +8,16 @@ extern const struct command command_diff;
 extern const struct command command_maps;
 extern const struct command command_advise;
 extern const struct command command_promote;
+extern const struct command command_demote;
 extern const struct command command_trial;
 extern const struct command command_doctor;
 extern const struct command command_complete;
 
 const struct command *const commands[] = {
-    &command_maps,  &command_record,  &command_report,   &command_advise,
-    &command_trial, &command_promote, &command_diff,     &command_top,
-    &command_dump,  &command_doctor,  &command_complete, NULL,
+    &command_maps,  &command_record,  &command_report, &command_advise,
+    &command_trial, &command_promote, &command_demote, &command_diff,
+    &command_top,   &command_dump,    &command_doctor, &command_complete,
+    NULL,
 };
 
 const struct command_group command_groups[] = {

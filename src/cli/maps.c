@@ -3,8 +3,10 @@
 #include "cli/options/processes.h"
 #include "cli/output.h"
 #include "cli/ui.h"
+#include "pagesnoop/actions/machine_survey.h"
 #include "pagesnoop/actions/survey.h"
 #include "pagesnoop/base/units.h"
+#include "pagesnoop/output/machine_text.h"
 #include "pagesnoop/output/memory_usage_text.h"
 
 enum {
@@ -15,16 +17,36 @@ enum {
 struct maps_options {
     struct target target;
     struct output_options output;
-    bool per_process;
+    bool is_of_machine, per_process;
     uint64_t limit;
 };
 
 static const struct argp_option maps_option_list[] = {
+    {"all", 'a', NULL, 0, "The whole machine: each service or container, and the hugetlb pools", 0},
     {"per-process", OPTION_PER_PROCESS, NULL, 0,
      "Show a shared object once for each mapping of it, as smaps does", 0},
-    {"limit", OPTION_LIMIT, "N", 0, "Show the N largest mappings", 0},
+    {"limit", OPTION_LIMIT, "N", 0, "Show the N largest mappings, or with -a services", 0},
     {0},
 };
+
+static struct error *check_options(const struct maps_options *options)
+{
+    const struct target *target = &options->target;
+    const char *other = target->pids.count      ? "-p"
+                        : target->cgroups.count ? "--cgroup"
+                        : target->no_children   ? "--no-children"
+                        : target->no_recursive  ? "--no-recursive"
+                        : options->per_process  ? "--per-process"
+                                                : NULL;
+    if (options->is_of_machine)
+        return other ? error_usage("-a and %s cannot be combined", other) : NULL;
+    if (options->output.format == FORMAT_PROMETHEUS)
+        return error_usage("--format prometheus needs -a");
+    if (!other)
+        return error_hint(error_usage("maps needs a process or a cgroup, or -a"),
+                          "try: pagesnoop maps -a, or pagesnoop maps -p PID");
+    return check_processes("maps", target);
+}
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -34,6 +56,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         state->child_inputs[0] = &options->target;
         state->child_inputs[1] = &options->output;
         break;
+    case 'a':
+        options->is_of_machine = true;
+        break;
     case OPTION_PER_PROCESS:
         options->per_process = true;
         break;
@@ -41,7 +66,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         option_check("--limit", parse_count(text, &options->limit));
         break;
     case ARGP_KEY_END:
-        option_check(NULL, check_processes("maps", &options->target));
+        option_check(NULL, check_options(options));
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -50,16 +75,26 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child maps_children[] = {
-    {&processes_argp, 0, NULL, 0}, {&output_argp, 0, NULL, 0}, {0}};
+    {&processes_argp, 0, NULL, 0}, {&prometheus_output_argp, 0, NULL, 0}, {0}};
 
 static const struct argp maps_argp = {
     .options = maps_option_list,
     .parser = parse_option,
-    .args_doc = "-p PID\n--cgroup CGROUP",
+    .args_doc = "-p PID\n--cgroup CGROUP\n-a",
     .doc = "Show resident memory by mapping and page size, and why large mappings are not on huge "
            "pages. It reads /proc only: nothing is sampled.",
     .children = maps_children,
 };
+
+static struct error *show_machine(const struct maps_options *options, struct printer *printer)
+{
+    AUTO(machine_usage_deinit) struct machine_usage usage = {0};
+    survey_machine(&usage);
+    print_machine_usage(printer, &usage, options->limit);
+    if (usage.unreadable && printer->format == FORMAT_CSV)
+        ui_note("%s processes are left out; root sees all", format_count(usage.unreadable).text);
+    return NULL;
+}
 
 static struct error *show(const struct maps_options *options, struct printer *printer)
 {
@@ -92,7 +127,8 @@ static int run_maps(const struct command *command, int argc, char **argv)
     struct output output;
     struct error *error = output_open(&output, &options.output);
     if (!error)
-        error = output_close(&output, show(&options, &output.printer));
+        error = output_close(
+            &output, (options.is_of_machine ? show_machine : show)(&options, &output.printer));
     target_deinit(&options.target);
     return ui_status(error);
 }

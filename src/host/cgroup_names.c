@@ -191,3 +191,29 @@ struct error *cgroup_find(const struct cgroup_hierarchy *hierarchy, const char *
         *path = resolve_directory(hierarchy, below_mount);
     return *path ? NULL : search_tree(hierarchy, wanted, path);
 }
+
+static bool names_container(const char *leaf, size_t length)
+{
+    size_t digits = 0;
+    for (size_t i = 0; i < length && digits < SHORTEST_ID; i++)
+        digits = isxdigit((unsigned char)leaf[i]) ? digits + 1 : 0;
+    // The pod of a static manifest has such an id too, and holds containers.
+    return digits == SHORTEST_ID && !starts_with(leaf, "pod") && !memmem(leaf, length, ".slice", 6);
+}
+
+void cgroup_cut_to_service(char *path)
+{
+    char *cut = NULL;
+    for (char *leaf = path, *end = NULL; *leaf++; leaf = end) {
+        end = leaf + strcspn(leaf, "/");
+        const char *type = memrchr(leaf, '.', (size_t)(end - leaf));
+        bool is_container = names_container(leaf, (size_t)(end - leaf));
+        if (is_container ||
+            (type && (starts_with(type, ".service") || starts_with(type, ".scope"))))
+            cut = end;
+        if (is_container)
+            break;
+    }
+    if (cut)
+        *cut = '\0';
+}

@@ -30,7 +30,7 @@ const struct outcome_info outcome_infos[OUTCOME_COUNT] = {
     {"refused", "it has not been written since a fork, and this kernel collapses no such block; "
                 "have it on huge pages before the fork, or use Linux 6.18 or later"},
     {"not-huge", "the kernel reported success, yet the block is not huge"},
-    {"busy", "another trial or promote is at work on its process"},
+    {"busy", "another trial, promote or demote is at work on its process"},
     {"denied", "its contents or its nodes cannot be checked without CAP_SYS_PTRACE"},
     {"denied", "no permission to change this process"},
     {"gone", "the process or the mapping went away after it was sampled"},

@@ -44,15 +44,6 @@ void print_advice_counts(struct printer *printer, const struct advice *advice,
     print_blank_line(printer);
 }
 
-void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary, const char *selection,
-                        const struct remarks *remarks)
-{
-    AUTO_FREE char *title = report_title(advice->catalog, summary);
-    print_item(printer, TONE_BOLD, "", "%s", title);
-    print_advice_counts(printer, advice, summary, selection, remarks);
-}
-
 static double unplaced_percent(const struct event_heat *heat)
 {
     return percent(heat_unplaced(heat), heat_total(heat));

@@ -2,6 +2,7 @@
 
 #include "output/fix_text.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/waste_text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -223,6 +224,8 @@ static void print_lines(struct printer *printer, const struct answer *answer)
     print_fix_lines(printer, answer);
     print_cost(printer, answer);
     print_worth(printer, answer);
+    if (answer->brevity < WITHOUT_LASTING_FIX)
+        print_waste_aside(printer, answer->advice);
 }
 
 // At one width whatever the printer's, so that a page and every terminal say the same.
@@ -244,6 +247,10 @@ static bool fits(const struct answer *answer)
 void print_answer(struct printer *printer, const struct advice *advice,
                   const struct remarks *remarks)
 {
+    if (waste_leads(advice)) {
+        print_waste(printer, advice);
+        return;
+    }
     if (!advice->ranges.count) {
         print_other_verdict(printer, advice);
         return;

@@ -158,12 +158,18 @@ static void print_folios(struct printer *printer, const struct memory_usage *usa
 // Returns whether they are worth acting on.
 static bool print_zeros(struct printer *printer, const struct memory_usage *usage)
 {
-    bool matters = waste_matters(usage->zero_bytes, usage->resident - usage->overcount);
+    uint64_t written = 0;
+    VECTOR_FOR_EACH(item, &usage->mappings)
+        if (item->zero_bytes.value && subject_wrote_its_zeros(&item->subject))
+            written += item->zero_bytes.value;
+    written = min_u64(written, usage->zero_bytes);
+    bool matters = waste_matters(usage->zero_bytes - written, usage->resident - usage->overcount);
     if (usage->zero_bytes >= usage->snapshots->pmd_size)
-        print_item(printer, matters ? TONE_WARN : TONE_PLAIN, "",
-                   "%s%s of the huge pages holds only zeros.",
-                   memory_usage_zeros(usage).known ? "" : "At least ",
-                   format_size(usage->zero_bytes).text);
+        print_item(
+            printer, matters ? TONE_WARN : TONE_PLAIN, "",
+            "%s%s of the huge pages holds only zeros%s.",
+            memory_usage_zeros(usage).known ? "" : "At least ", format_size(usage->zero_bytes).text,
+            written > usage->zero_bytes / 2 ? ", which the program mostly wrote itself" : "");
     else if (!memory_usage_zeros(usage).known)
         print_item(printer, TONE_PLAIN, "",
                    "How much of the huge pages is zero filling is unknown; root can see it.");

@@ -230,3 +230,69 @@ struct interval_aggregator *prometheus_create(size_t cgroup_limit, const struct 
                                    .other.path = xstrdup("other")};
     return &metrics->aggregator;
 }
+
+static void append_gauge(struct buffer *out, const char *name, const char *const labels[4],
+                         uint64_t value)
+{
+    buffer_printf(out, "pagesnoop_%s", name);
+    for (size_t i = 0; i < 4 && labels[i]; i += 2)
+        append_label(out, i ? ',' : '{', labels[i], labels[i + 1]);
+    buffer_printf(out, "} %" PRIu64 "\n", value);
+}
+
+#define GAUGE(out, name, value, ...) append_gauge(out, name, (const char *[4]){__VA_ARGS__}, value)
+
+static void append_services(struct buffer *out, const struct machine_usage *usage, size_t limit)
+{
+    size_t count = min_u64(usage->services.count, limit + 1);
+    AUTO_FREE struct service_usage *services = xcalloc(count + 1, sizeof(*services));
+    for (size_t i = 0; i < usage->services.count; i++) {
+        struct service_usage *sum = &services[min_u64(i, limit)];
+        service_usage_add(sum, &usage->services.items[i]);
+        sum->cgroup = i < limit ? usage->services.items[i].cgroup : "other";
+    }
+    begin_family(out, "resident_bytes", "gauge", "Resident memory. A shared page counts once.");
+    for (size_t i = 0; i < count; i++)
+        for (int kind = PAGE_KIND_BASE; kind <= PAGE_KIND_HUGETLB; kind++)
+            GAUGE(out, "resident_bytes", services[i].bytes[kind], "cgroup", services[i].cgroup,
+                  "page_kind", page_kind_names[kind]);
+    begin_family(out, "zero_bytes", "gauge", "Zero filling in transparent huge pages.");
+    for (size_t i = 0; i < count; i++)
+        if (service_zeros(&services[i]).known)
+            GAUGE(out, "zero_bytes", services[i].zero_bytes, "cgroup", services[i].cgroup);
+}
+
+static void append_pools(struct buffer *out, const struct machine_usage *usage)
+{
+    begin_family(out, "hugetlb_bytes", "gauge", "Each hugetlb pool. Its states add up to it.");
+    VECTOR_FOR_EACH(pool, &usage->pools) {
+        AUTO_FREE char *size = xasprintf("%" PRIu64, pool->page_size);
+        for (int state = 0; state < POOL_STATES; state++)
+            if (pool->bytes[state].known)
+                GAUGE(out, "hugetlb_bytes", pool->bytes[state].value, "page_size", size, "state",
+                      pool_state_names[state]);
+    }
+    for (int is_free = 0; is_free < 2; is_free++) {
+        const char *name = is_free ? "hugetlb_node_free_bytes" : "hugetlb_node_bytes";
+        begin_family(out, name, "gauge",
+                     is_free ? "What is reserved or idle of that." : "A node's part of a pool.");
+        VECTOR_FOR_EACH(pool, &usage->pools) {
+            AUTO_FREE char *size = xasprintf("%" PRIu64, pool->page_size);
+            VECTOR_FOR_EACH(part, &pool->nodes) {
+                AUTO_FREE char *node = xasprintf("%u", part->node);
+                GAUGE(out, name, is_free ? part->unused : part->total, "page_size", size, "node",
+                      node);
+            }
+        }
+    }
+}
+
+char *prometheus_of_machine(const struct machine_usage *usage, size_t limit)
+{
+    struct buffer out = {0};
+    append_services(&out, usage, limit);
+    append_pools(&out, usage);
+    append_single(&out, "unreadable_processes", "gauge", "Left out for lack of permission.",
+                  usage->unreadable);
+    return buffer_text(&out);
+}

@@ -5,6 +5,18 @@
 #include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/proc.h"
 
+struct share share_read(pid_t tid)
+{
+    static const char *const huge[] = {"AnonHugePages", "ShmemPmdMapped", "FilePmdMapped",
+                                       "Shared_Hugetlb", "Private_Hugetlb"};
+    AUTO_FREE char *text = proc_read(tid, "smaps_rollup");
+    struct optional proportional = field_in_text(text, "Pss");
+    struct share share = {proportional.known, proportional.value, false};
+    for (size_t i = 0; i < ARRAY_SIZE(huge); i++)
+        share.has_huge |= field_in_text(text, huge[i]).value > 0;
+    return share;
+}
+
 void census_add(struct census *census, pid_t pid)
 {
     AUTO_FREE char *text = proc_read(pid, "smaps_rollup");

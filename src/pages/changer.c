@@ -48,7 +48,8 @@ static struct error *lock(struct changer *changer, pid_t pid)
         map_slot(&changer->locks, pid, 0)->number = (uint64_t)fd;
     else if (errno == EWOULDBLOCK)
         return error_hint(
-            error_new("another trial or promote (pid %d) is at work on process %d", holder, pid),
+            error_new("another trial, promote or demote (pid %d) is at work on process %d", holder,
+                      pid),
             "wait until it has ended; nothing was changed");
     else if (errno != ENOENT && errno != ESRCH && errno != EACCES)
         return error_errno(errno, "cannot lock process %d", pid);
@@ -250,4 +251,27 @@ enum outcome changer_undo_split(struct changer *changer, struct changed_process 
         return outcome;
     release_spares(changer);
     return timed_collapse(changer, process, address);
+}
+
+enum outcome changer_demote(struct changer *changer, struct changed_process *process,
+                            uint64_t address, uint64_t *zeros)
+{
+    if (process->refusal)
+        return process->refusal;
+    struct block_contents contents = examine(process, address, INQUIRY_UNDO);
+    enum outcome obstacle = block_judge(&contents, true).obstacle;
+    *zeros = contents.zeros;
+    if (obstacle)
+        return obstacle;
+    if (!contents.is_huge || contents.kind != BLOCK_PRIVATE)
+        return OUTCOME_SKIPPED;
+    if (contents.shared)
+        return OUTCOME_SHARED;
+    if (contents.zeros <= machine_pmd_size() / 2)
+        return OUTCOME_SKIPPED;
+    if (contents.is_locked)
+        return OUTCOME_UNSPLITTABLE;
+    if (changer->dry_run)
+        return OUTCOME_DRY_RUN;
+    return split_block(&process->collapser, address) ? OUTCOME_DEMOTED : OUTCOME_BUSY;
 }

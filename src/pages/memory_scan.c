@@ -107,6 +107,8 @@ DEFINE_ORDER(by_resident, struct mapping_snapshot *,
 
 static bool is_wanted(const struct reading *reading, const struct smaps_entry *entry)
 {
+    if (reading->request->is_brief)
+        return entry->huge || entry->vma.hugetlb;
     if (reading->request->is_survey)
         return entry->resident || entry->vma.shared;
     if (entry->vma.end - entry->vma.start < machine_pmd_size())
@@ -214,6 +216,9 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .mount_policy = mount && !policy ? "never" : policy,
     };
     VECTOR_PUSH(&scan->mappings, fact_copy(FACT_MAPPING_SNAPSHOT, &mapping));
+    if (reading->request->proportional)
+        map_slot(reading->request->proportional, reading->request->pid, vma->start)->number =
+            entry->proportional;
     if (may_have_zero_filling(reading, &mapping)) {
         reading->huge_mappings++;
         reading->huge_bytes += mapping.huge;
@@ -230,7 +235,7 @@ static void add_runtimes(struct reading *reading, const struct vma *vma)
 static void take_entry(struct smaps_entry *entry, void *context)
 {
     struct reading *reading = context;
-    if (entry->vma.inode && (entry->vma.protection & PROT_EXEC))
+    if (!reading->request->is_brief && entry->vma.inode && (entry->vma.protection & PROT_EXEC))
         add_runtimes(reading, &entry->vma);
     if (is_wanted(reading, entry))
         add_mapping(reading, entry);
@@ -324,7 +329,8 @@ static void add_residency(struct reading *reading, struct mapping_snapshot *mapp
         zero_reader_init(&reader, scan->footprint.tid, pagemap);
         zeros_measure(&reader, mapping, &runs, zero_reads_for(reading, mapping));
     }
-    if (runs.count && mapping->shared && mapping->backing == BACKING_SHMEM)
+    if (!reading->request->is_brief && runs.count && mapping->shared &&
+        mapping->backing == BACKING_SHMEM)
         look_at_object(scan->footprint.tid, mapping, &runs);
     uint64_t address = align_up(mapping->start, machine_pmd_size());
     for (size_t next = 0; next < runs.count;) {
@@ -344,7 +350,8 @@ static void add_process(struct reading *reading)
 {
     const struct footprint *footprint = &reading->scan->footprint;
     AUTO(memory_limits_deinit) struct memory_limits limits = {0};
-    memory_limits_read(&reading->scanner->mounts, footprint->tid, &limits);
+    if (!reading->request->is_brief)
+        memory_limits_read(&reading->scanner->mounts, footprint->tid, &limits);
 
     struct process_snapshot process = {
         .time = reading->request->time,
@@ -361,7 +368,8 @@ static void add_process(struct reading *reading)
         .others_share = reading->others_share,
     };
     AUTO_BUFFER struct buffer configured = {0};
-    configured_add(&configured, footprint->tid, &process);
+    if (!reading->request->is_brief)
+        configured_add(&configured, footprint->tid, &process);
     process.configured = buffer_text(&configured);
     reading->scan->process = fact_copy(FACT_PROCESS_SNAPSHOT, &process);
 }
@@ -385,7 +393,8 @@ struct error *memory_scan_take(struct memory_scanner *scanner,
 
     AUTO_CLOSE int pagemap = pagemap_open(scan->footprint.tid);
     VECTOR_SORT(&scan->mappings, by_resident);
-    add_layouts(&reading, pagemap);
+    if (!request->is_brief)
+        add_layouts(&reading, pagemap);
     add_process(&reading);
     VECTOR_SORT(&scan->mappings, by_address);
     VECTOR_FOR_EACH(mapping, &scan->mappings)

@@ -13,7 +13,7 @@ enum {
     LEAST_PILOT = 256,
     PILOT_SHARE = 16,
     NOTABLE_ZEROS = 8, // in the pilot
-    MOST_WHOLE_BLOCKS = 7
+    MOST_WHOLE_BLOCKS = 15
 };
 
 void zero_reader_init(struct zero_reader *reader, pid_t tid, int pagemap)

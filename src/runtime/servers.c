@@ -140,6 +140,8 @@ const struct runtime runtime_redis = {
                   .undo = "Set disable-thp yes.",
                   .risk = "Any later BGSAVE, AOF rewrite or full sync may stall clients."},
                  {.none = "this build is without jemalloc, so leave it as it is"}},
+    .refusal = {.place = "In its configuration file, from Redis 6.2",
+                .options = {"disable-thp yes"}},
     .caution = "Redis and Valkey avoid huge pages on purpose. They fork to save and to start a "
                "replica, and writes then split or copy the pages, which costs latency and memory.",
     .has_own_way = true,

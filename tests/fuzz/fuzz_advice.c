@@ -114,8 +114,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (options.budget && advice.verdict == VERDICT_PROMOTE && advice.chosen.bytes > options.budget)
         abort();
     AUTO_FCLOSE FILE *nowhere = fopen("/dev/null", "we");
-    print_advice_title(&(struct printer){.file = nowhere}, &advice, &(struct summary){0}, NULL,
-                       NULL);
+    print_advice_counts(&(struct printer){.file = nowhere}, &advice, &(struct summary){0}, NULL,
+                        NULL);
     print_answer(&(struct printer){.file = nowhere}, &advice, NULL);
     print_advice_findings(&(struct printer){.file = nowhere}, &advice, 0);
     AUTO_TABLE struct table table = {0};

@@ -52,7 +52,8 @@ check_shell() {
 }
 
 @test "completion offers each command's formats, and the other choices" {
-    assert_equal "$(offers maps --format '')" "text csv json"
+    assert_equal "$(offers demote --format '')" "text csv json"
+    assert_equal "$(offers maps --format '')" "text csv json prometheus"
     assert_equal "$(offers report --format '')" "text csv json html folded pprof"
     assert_equal "$(offers top --format=p)" "--format=prometheus"
     assert_equal "$(offers record -qs '')" "auto ibs pebs timer faults"

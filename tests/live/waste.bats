@@ -51,3 +51,97 @@ assert_within_5_percent() {
     [[ $output != *CAP_SYS_PTRACE* ]] || skip "needs a kernel on which CAP_PERFMON opens smaps"
     assert_equal "$(jq -c '.summary | [.zero_bytes, .huge]' <<<"$output")" "[null,$((8 * MIB))]"
 }
+
+require_freeing_split() {
+    require_root
+    [[ -e $THP/shrink_underused ]] || skip "needs a split that frees zeros (Linux 6.12)"
+}
+
+# Leaves the text on one line in `output`.
+advise_text() {
+    run -0 env COLUMNS=80 pagesnoop advise -q -p "$PID" --duration 100ms
+    assert_between "${#lines[@]}" 2 14
+    output=$(tr -s ' \n' ' ' <<<"$output")
+}
+
+@test "advise: leads with the zero filling, even of an idle process" {
+    start_sparse 64 32
+    advise_text
+    assert_contains "${lines[1]}" "is zero filling"
+    assert_contains "$output" "the program asks for huge pages"
+    [[ ! -e $THP/shrink_underused ]] || assert_contains "$output" "pagesnoop demote -p $PID"
+    assert_within_5_percent \
+        "$(pagesnoop advise -q -p "$PID" --duration 100ms --format json | jq .summary.zero_bytes)" \
+        $((62 * MIB))
+}
+
+@test "advise: says what khugepaged will add, in a recording too" {
+    (($(<"$THP/khugepaged/max_ptes_none") >= 496)) || skip "needs max_ptes_none at its default"
+    start_sparse 128 32 released read
+    record_samples "$PID" 600
+    run -0 pagesnoop advise -q -i run.data
+    assert_contains "${lines[1]}" "khugepaged is set to add"
+    assert_contains "$output" "echo 0 > $THP/khugepaged/max_ptes_none"
+    assert_lacks "$output" "pagesnoop promote"
+    assert_within_5_percent "$(pagesnoop advise -q -i run.data --format json |
+        jq '.summary | .zero_bytes + .refill_bytes')" $((124 * MIB))
+}
+
+@test "advise: sees no waste in memory that is full, cleared by the program, or never made huge" {
+    require_madvise_mode
+    for kind in "64 1" "64 0" "64 32 plain"; do
+        # shellcheck disable=SC2086
+        start_sparse $kind
+        advise_text
+        assert_lacks "$output" Waste
+    done
+}
+
+@test "demote: gives the zeros back, says how much, and leaves the data and full pages alone" {
+    require_freeing_split
+    start_sparse 32 4 dense
+    checksum() {
+        dd if="/proc/$PID/mem" bs=1M skip=$((REGION / MIB)) count=32 status=none | cksum
+    }
+    local contents before
+    contents=$(checksum) before=$(smaps_bytes "$PID" Anonymous)
+    pagesnoop demote -p "$PID" --dry-run --format csv >dry.csv
+    assert_equal "$(head -n 1 dry.csv)" \
+        action,pid,mapping,start,end,percent,extra_bytes,reason,fix,result,bytes
+    assert_equal "$(csv_sum dry.csv extra_bytes result=dry-run)" $((-24 * MIB))
+    assert_equal "$(smaps_bytes "$PID" Anonymous)" "$before"
+
+    # khugepaged may fill some blocks again at any moment, but only eight in ten seconds.
+    pagesnoop demote -p "$PID" --format csv >done.csv
+    assert_equal "$(csv_cell done.csv bytes result=demoted "start=$REGION")" $((32 * MIB))
+    assert_equal "$(csv_count done.csv pid)" 1
+    assert_between "$(csv_sum done.csv extra_bytes)" $((-24 * MIB)) $((-12 * MIB))
+    assert_between $((before - $(smaps_bytes "$PID" Anonymous))) $((12 * MIB)) $((24 * MIB))
+    assert_equal "$(checksum)" "$contents"
+}
+
+@test "demote: leaves memory that is locked or shared by a fork, and says why" {
+    require_freeing_split
+    for kind in lock:unsplittable fork:shared; do
+        start_sparse 4 4 "${kind%:*}"
+        pagesnoop demote -p "$PID" --format csv >done.csv
+        assert_equal "$(csv_cell done.csv result "pid=$PID")" "${kind#*:}"
+        assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((4 * MIB))
+    done
+}
+
+@test "demote: a program that writes to its zeros keeps its huge pages" {
+    require_freeing_split
+    start_sparse 8 4 clear
+    run -0 pagesnoop demote -p "$PID"
+    assert_contains "$output" "writes to its zeros"
+    assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((8 * MIB))
+}
+
+@test "demote: waits its turn with promote and trial" {
+    require_freeing_split
+    start_sparse 4 4
+    run -1 flock "/proc/$PID/personality" pagesnoop demote -p "$PID"
+    assert_contains "$output" "is at work on process $PID"
+    assert_equal "$(smaps_bytes "$PID" AnonHugePages)" $((4 * MIB))
+}

@@ -6,6 +6,7 @@
 //   lock      it is locked in memory
 //   fork      a child shares it
 //   shared    it is shared memory
+//   hugetlb   it is hugetlb memory
 //   read      the data is read over and over; otherwise it sleeps
 //   clear     all the zeros are written over and over
 #include "touching.h"
@@ -48,11 +49,12 @@ int main(int argc, char **argv)
     size_t size = strtoul(argv[1], NULL, 10) * MIB, page = PAGE;
     size_t stride = strtoul(argv[2], NULL, 10) * page;
     words = argv + 3;
-    char *memory = map_at(free_place(size), size, has("shared") ? MAP_SHARED : MAP_PRIVATE, -1);
+    int flags = (has("shared") ? MAP_SHARED : MAP_PRIVATE) | (has("hugetlb") ? MAP_HUGETLB : 0);
+    char *memory = map_at(free_place(size), size, flags, -1);
     if (!has("plain"))
         madvise(memory, size, MADV_HUGEPAGE);
     write_region(memory, size, stride);
-    if (!has("released") && !has("plain"))
+    if (!has("released") && !has("plain") && !has("hugetlb"))
         make_huge(memory, size);
     announce("region", memory, size);
     if (has("dense")) {
@@ -62,9 +64,13 @@ int main(int argc, char **argv)
         announce("dense", dense, size);
     }
     check(!has("lock") || !mlock(memory, size), "mlock");
-    if (has("fork") && !fork()) {
+    if (has("fork")) {
+        // The child has to map shared pages for itself.
+        if (fork())
+            pause();
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        pause();
+        for (size_t offset = 0; offset < size; offset += BLOCK)
+            (void)((volatile char *)memory)[offset];
     }
     say("ready");
     for (uint64_t state = 1, count = size / (stride ?: page); has("read");)

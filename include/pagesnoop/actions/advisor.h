@@ -3,6 +3,7 @@
 
 #include "pagesnoop/actions/pricer.h"
 #include "pagesnoop/actions/session.h"
+#include "pagesnoop/actions/survey.h"
 #include "pagesnoop/advice/advice.h"
 #include "pagesnoop/advice/time_window.h"
 #include "pagesnoop/query/collector.h"
@@ -28,6 +29,7 @@ struct advisor {
     // After advisor_conclude:
     struct view_result overview; // by page size, with the summary
     struct advice advice;
+    struct survey survey; // for advisor_find_waste
 };
 
 // It must not move afterwards.
@@ -42,3 +44,5 @@ MUST_CHECK struct error *advisor_sample(struct advisor *advisor,
 MUST_CHECK struct error *advisor_survey(struct advisor *advisor,
                                         const struct session_options *options);
 void advisor_conclude(struct advisor *advisor, const struct advice_options *options);
+// Afterwards, for a live target. Only sampled processes have snapshots, and idle ones waste too.
+void advisor_find_waste(struct advisor *advisor, const struct target *target);

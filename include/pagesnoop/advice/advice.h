@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/advice/cold_pages.h"
+#include "pagesnoop/advice/waste.h"
 #include "pagesnoop/query/table.h"
 
 #define AUTO_ADVICE AUTO(advice_deinit)
@@ -84,6 +85,7 @@ struct advice {
     uint64_t pooled_bytes;     // of those, blocks that were chosen for their neighbourhood
     uint64_t bridged_bytes;    // and blocks that only make a shared object one range
     cold_list cold;
+    struct waste waste;
 
     // Of the processes that snapshots describe; 0 if there are none.
     uint64_t resident, page_tables;

@@ -32,6 +32,8 @@ void cgroup_list_processes(const struct cgroup_hierarchy *hierarchy, const char 
 char *cgroup_membership(const char *text, const char *controller, bool *version1);
 // The path of a thread's cgroup, or NULL. Free it.
 char *cgroup_of_task(const struct cgroup_hierarchy *hierarchy, pid_t tid);
+// Cuts a path down to its outermost container, or else to its innermost systemd unit.
+void cgroup_cut_to_service(char *path);
 // Whether `path` is `ancestor` or lies below it.
 bool cgroup_contains(const char *ancestor, const char *path);
 // The rest of `path` below `ancestor`, from "/", or NULL if it is not inside.

@@ -11,10 +11,6 @@
 void print_advice_counts(struct printer *printer, const struct advice *advice,
                          const struct summary *summary, const char *selection,
                          const struct remarks *remarks);
-// The same under the title.
-void print_advice_title(struct printer *printer, const struct advice *advice,
-                        const struct summary *summary, const char *selection,
-                        const struct remarks *remarks);
 // For advice on a file: what the file lacks, or NULL. Free it.
 char *advice_caveat(const struct advice *advice);
 

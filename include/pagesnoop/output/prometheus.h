@@ -1,6 +1,7 @@
-// Counters over the intervals of a run, in Prometheus's text format.
+// Prometheus's text format: counters over the intervals of a run, and the machine's memory.
 #pragma once
 
+#include "pagesnoop/advice/machine_usage.h"
 #include "pagesnoop/base/buffer.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/query/intervals.h"
@@ -15,3 +16,6 @@ enum {
 // Cgroups past the limit are counted together as "other". The filter may be NULL.
 struct interval_aggregator *prometheus_create(size_t cgroup_limit, const struct filter *filter);
 void prometheus_destroy(struct interval_aggregator *aggregator);
+
+// Services past the limit are counted together as "other". Free it.
+char *prometheus_of_machine(const struct machine_usage *usage, size_t limit);

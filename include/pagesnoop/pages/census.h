@@ -16,6 +16,15 @@ struct census {
     uint64_t on_node[CENSUS_NODES]; // on a machine with several
 };
 
+// One process's part of all its resident memory but hugetlb.
+struct share {
+    bool is_known;
+    uint64_t proportional;
+    bool has_huge; // of either kind
+};
+
+struct share share_read(pid_t tid);
+
 // A process that is gone adds nothing.
 void census_add(struct census *census, pid_t pid);
 void census_add_nodes(struct census *census, pid_t pid);

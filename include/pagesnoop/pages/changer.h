@@ -82,6 +82,11 @@ enum outcome changer_split(struct changer *changer, struct changed_process *proc
 enum outcome changer_undo_split(struct changer *changer, struct changed_process *process,
                                 uint64_t address);
 
+// Splits a private huge page for good, if it is mostly zeros. That is OUTCOME_DEMOTED, or
+// OUTCOME_DRY_RUN; any other block is OUTCOME_SKIPPED. `zeros` takes the bytes that were found.
+enum outcome changer_demote(struct changer *changer, struct changed_process *process,
+                            uint64_t address, uint64_t *zeros);
+
 // Outside the family and without the lock, for a process that inherited changed blocks.
 void changed_process_init(struct changed_process *process, pid_t pid);
 void changed_process_deinit(struct changed_process *process);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pagesnoop/base/error.h"
+#include "pagesnoop/base/map.h"
 #include "pagesnoop/base/vector.h"
 #include "pagesnoop/model/snapshot.h"
 
@@ -29,7 +30,9 @@ struct memory_scan_request {
     // Every shared or resident mapping, where the default is those that advice can concern; and no
     // file of the process is mapped to ask the kernel about it.
     bool is_survey;
-    uint64_t zero_reads; // the most pages to read for `zero_bytes`, which 0 leaves unknown
+    bool is_brief;            // no runtimes, layouts, limits or base-page mappings
+    struct map *proportional; // optional: takes each mapping's Pss, by (pid, start)
+    uint64_t zero_reads;      // the most pages to read for `zero_bytes`, which 0 leaves unknown
     // Optional, and another thread may lower it: the clock_now() after which a process with many
     // thousands of mappings is given up on.
     const _Atomic uint64_t *deadline;

@@ -118,19 +118,26 @@ assert_tlb() {
     assert_report locality 'share(.locality == "local") > 95' --where page-size=1G
 }
 
-@test "snoop finds the line that another core wrote, and the overview names its kind" {
-    LAUNCHED='' launch WRITING "$WORKLOADS/sharing" plain
-    LAUNCHED=$WRITING running record_for 3 "$WRITING" --op both
-    assert_report cacheline '.rows[0].threads == 2 and any(.rows[]; .writers == 2)' \
-        --where variable=counters
+has_relayed() {
+    pagesnoop report -q --by cpu,op --where variable=baton --format json 2>/dev/null |
+        jq -e '[.rows[] | select(.samples >= 30)] | length == 4' >/dev/null
+}
+
+@test "snoop finds the lines that another core wrote" {
+    LAUNCHED='' launch RELAY "$WORKLOADS/sharing" relay
+    start pagesnoop record -q -p "$RELAY" --op both -c "$([[ $SOURCE == ibs ]] && echo 4000 || echo 503)"
+    LAUNCHED=$RELAY WAIT_SECONDS=200 running wait_until has_relayed
+    kill -INT "$PID"
+    finish "$PID"
     # Zen 3 does not tell the state of a line.
-    [[ $PAGESNOOP_PMU == zen3 ]] || assert_report cpu,snoop \
-        'seen(select(.snoop == "modified") | .cpu) == [0, 1]' --where variable=counters --where op=load
-    assert_contains "$(pagesnoop report)" "False sharing takes"
+    local state='"modified"'
+    [[ $PAGESNOOP_PMU != zen3 ]] || state=null
+    assert_report cpu,snoop "share(.snoop == $state; .cpu == 0) > 50 and
+        share(.snoop == $state; .cpu == 1) > 50" --where variable=baton --where op=load
 
     LAUNCHED='' launch READING "$WORKLOADS/sharing" reading
     LAUNCHED=$READING running record_for 1 "$READING" --op both
-    assert_report snoop 'share(.snoop == "none") > 95 and share(.snoop == "modified") == 0' \
+    assert_report cacheline,snoop '.rows[0] | .snoop == "none" and .percent > 95 and .threads == 2' \
         --where variable=counters
     assert_lacks "$(pagesnoop report)" "will not help"
 }

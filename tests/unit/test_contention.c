@@ -23,6 +23,7 @@ struct scene {
     struct habit habits[MOST_THREADS]; // the unused have no CPU
     unsigned turn;      // if not 0, the threads run one at a time, for so many ticks each
     unsigned elsewhere; // ticks on other lines for each on this one
+    bool by_hardware;
     bool in_processes;  // each thread has a process of its own
 };
 
@@ -38,6 +39,9 @@ static void play(const struct scene *scene, struct collector *collector)
 {
     AUTO(publisher_deinit) struct publisher publisher;
     toy_begin(&publisher, &collector->sink);
+    if (scene->by_hardware)
+        publish_fact(&publisher, FACT_EVENT,
+                     &(struct event){1, "loads", MEANING_ACCESS, "events", .op = OP_LOAD});
     struct sample samples[MOST_THREADS] = {toy_process(&publisher, "/", 10, "toy")};
     size_t count = 1;
     for (; count < MOST_THREADS && scene->habits[count].cpu; count++)
@@ -54,6 +58,7 @@ static void play(const struct scene *scene, struct collector *collector)
             sample.period = MILLISECOND;
             sample.address += draw % (1 + scene->elsewhere) ? (draw >> 40) * 64 : habit->offset;
             sample.cpu = habit->cpu, sample.op = habit->op, sample.snoop = habit->snoop;
+            sample.latency = scene->by_hardware && sample.address < TOY_START + 64 ? 130 : 0;
             publish_sample(&publisher, &sample);
         }
     }
@@ -100,6 +105,10 @@ static void without_stores_a_modified_line_shows_the_writer(void **state)
                 "false sharing");
     assert_says(SCENE({{0, 1, OP_LOAD, SNOOP_MODIFIED}, {0, 2, OP_LOAD, SNOOP_MODIFIED}}),
                 "contention takes");
+    // A sixth of the loads, but the slow ones.
+    assert_says(SCENE({{0, 1, OP_LOAD, SNOOP_MODIFIED}, {8, 2, OP_LOAD, SNOOP_MODIFIED}},
+                      .by_hardware = true, .elsewhere = 5),
+                "false sharing takes 8");
 }
 
 static void harmless_sharing_is_not_named(void **state)

@@ -92,6 +92,8 @@ static const struct view_spec specs[] = {
     {.keys = {{KEY_MAPPING}, 1}, .limit = SHOWN, .split_sizes = true},
     {.keys = {{KEY_MAPPING}, 1}, .limit = SHOWN, .sort = "percent:asc"},
     {.keys = {{KEY_MAPPING, KEY_PID}, 2}, .limit = SHOWN, .sort = "pid"},
+    {.keys = {{KEY_CACHELINE}, 1}, .limit = SHOWN, .sort = "threads"},
+    {.keys = {{KEY_MAPPING}, 1}, .limit = SHOWN, .sort = "p99_stall", .of_stalls = true},
     {.keys = {{KEY_PAGE}, 1}, .limit = SHOWN, .sort = "mean_latency"},
     {.keys = {{KEY_BLOCK, KEY_COMM}, 2}, .limit = SHOWN, .sort = "pages"},
 };

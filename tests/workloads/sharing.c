@@ -5,10 +5,12 @@
 //   same: both add to one counter.
 //   padded: each adds to its own counter, in a line of its own.
 //   reading: both read one line, which nobody writes.
+//   relay: they take turns to add to every line of `baton`, so they need not run at once.
 #include "touching.h"
 
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 
 struct counters {
     _Alignas(128) volatile uint64_t hits;
@@ -16,6 +18,9 @@ struct counters {
     _Alignas(128) volatile uint64_t far;
 } counters;
 
+_Alignas(4096) volatile uint64_t baton[256][8];
+
+static sem_t turns[2];
 static const char *habit;
 static cpu_set_t allowed;
 
@@ -33,6 +38,15 @@ FOREVER(count_hits, counters.hits++)
 FOREVER(count_misses, counters.misses++)
 FOREVER(read_both, (void)(counters.hits + counters.misses))
 
+static void relay(bool is_second)
+{
+    while (!sem_wait(&turns[is_second])) {
+        for (size_t line = 0; line < sizeof(baton) / sizeof(*baton); line++)
+            baton[line][0]++;
+        sem_post(&turns[!is_second]);
+    }
+}
+
 static void *work(void *is_second)
 {
     cpu_set_t own;
@@ -43,6 +57,8 @@ static void *work(void *is_second)
     check(!sched_setaffinity(0, sizeof(own), &own), "two CPUs");
     if (is_second)
         say("ready");
+    while (!strcmp(habit, "relay"))
+        relay(is_second);
     if (!strcmp(habit, "reading"))
         read_both();
     if (!strcmp(habit, "plain"))
@@ -58,6 +74,8 @@ int main(int argc, char **argv)
     pthread_t thread;
     habit = argv[1];
     counters.hits = 1;
+    sem_init(&turns[0], 0, 1);
+    sem_init(&turns[1], 0, 0);
     check(argc == 2 && !sched_getaffinity(0, sizeof(allowed), &allowed), "usage");
     check(!pthread_create(&thread, NULL, work, argv), "pthread_create");
     work(NULL);

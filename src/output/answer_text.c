@@ -216,6 +216,21 @@ static void print_worth(struct printer *printer, const struct answer *answer)
     }
 }
 
+static void print_stall_cost(struct printer *printer, const struct remarks *remarks,
+                             const char *label)
+{
+    AUTO_FREE char *stalls = remarks ? stall_tally_describe(&remarks->stalls) : NULL;
+    if (stalls)
+        print_labelled(printer, TONE_PLAIN, label, "as recorded, %s", stalls);
+}
+
+static void print_contention(struct printer *printer, const struct remarks *remarks)
+{
+    AUTO_FREE char *contention = remarks ? contention_describe(&remarks->contention) : NULL;
+    if (contention)
+        print_labelled(printer, TONE_WARN, "Shared", "%s", contention);
+}
+
 static void print_lines(struct printer *printer, const struct answer *answer)
 {
     print_other_verdict(printer, answer->advice);
@@ -223,7 +238,9 @@ static void print_lines(struct printer *printer, const struct answer *answer)
     print_why(printer, answer);
     print_fix_lines(printer, answer);
     print_cost(printer, answer);
+    print_stall_cost(printer, answer->remarks, "");
     print_worth(printer, answer);
+    print_contention(printer, answer->remarks);
     if (answer->brevity < WITHOUT_LASTING_FIX)
         print_waste_aside(printer, answer->advice);
 }
@@ -247,12 +264,10 @@ static bool fits(const struct answer *answer)
 void print_answer(struct printer *printer, const struct advice *advice,
                   const struct remarks *remarks)
 {
-    if (waste_leads(advice)) {
-        print_waste(printer, advice);
-        return;
-    }
-    if (!advice->ranges.count) {
-        print_other_verdict(printer, advice);
+    if (waste_leads(advice) || !advice->ranges.count) {
+        (waste_leads(advice) ? print_waste : print_other_verdict)(printer, advice);
+        print_stall_cost(printer, remarks, waste_leads(advice) ? "Stalls" : "Cost");
+        print_contention(printer, remarks);
         return;
     }
     AUTO(answer_deinit) struct answer answer;

@@ -261,7 +261,9 @@ void print_remarks(struct printer *printer, const struct remarks *remarks)
         print_paragraph(printer, TONE_PLAIN, "By origin: %s", builders);
     if (code)
         print_paragraph(printer, TONE_PLAIN, "Code: %s", code);
-    if (stalls && printer->format == FORMAT_TEXT) // a page has a card for them
+    if (printer->format != FORMAT_TEXT) // a page has the rest in its advice
+        return;
+    if (stalls)
         print_paragraph(printer, TONE_PLAIN, "Stalls: %s; see --stalls", stalls);
     AUTO_FREE char *contention = contention_describe(&remarks->contention);
     if (contention)

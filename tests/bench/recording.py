@@ -11,6 +11,7 @@ from tools import OUR_FAULTS, OUR_TIMER, PAGESNOOP, PERF_FAULTS, PERF_TIMER, our
 
 # Of about 15 ms. The machine's speed changes little from one turn to the next.
 TURNS = 1200
+OUR_FIELDS = ["--sample-cpu", "--all-cgroups", "-k", "CLOCK_MONOTONIC"]
 
 
 def start():
@@ -39,7 +40,7 @@ def slowdown_rows(what, timings, margin):
 
 def faults():
     """slowdown of a program that only faults memory in"""
-    same_fields = [*PERF_FAULTS, "--sample-cpu", "--all-cgroups", "-k", "CLOCK_MONOTONIC"]
+    same_fields = [*PERF_FAULTS, *OUR_FIELDS]
     recorders = [None, OUR_FAULTS, PERF_FAULTS, same_fields, [*OUR_TIMER, "--origins"]]
     with Subject("faults", "workers", len(recorders)) as subject:
         bare, ours, perfs, perfs_alike, traced = subject.turns(recorders, TURNS // 3)
@@ -52,7 +53,7 @@ def faults():
 def stalls():
     """slowdown of that program when every fault is timed"""
     edges = [word for edge in ("page", "minor", "major") for word in ("-e", f"{edge}-faults/period=1/u")]
-    alike = [*PERF_TIMER, *edges, "-d", "--data-page-size", "--all-cgroups", "-k", "CLOCK_MONOTONIC"]
+    alike = [*PERF_TIMER, *edges, "-d", "--data-page-size", *OUR_FIELDS]
     with Subject("faults", "workers", 3) as subject:
         timings = subject.turns([None, [*OUR_TIMER, "--stalls"], alike], TURNS // 4)
     slowdown_rows("every fault timed", timings, 0)

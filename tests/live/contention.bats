@@ -3,6 +3,7 @@
 # bats file_tags=accuracy
 
 load ../helpers
+load ../capture
 
 setup() {
     require_x86
@@ -10,15 +11,28 @@ setup() {
     common_setup
 }
 
-# overview_of HABIT: sets output, as one line.
+# overview_of HABIT: sets output. On a busy machine, two threads may be slow to run at once, so it
+# records until something is said of them.
 overview_of() {
-    start "$WORKLOADS/sharing" "$1" >ready
-    wait_for_line ready ready
-    record_for "${2:-1}" "$PID" -s timer -F 4000
-    stop "$PID"
-    rm ready
+    start "$WORKLOADS/sharing" "$1" >"$1"
+    local target=$PID
+    wait_for_line ready "$1"
+    if [[ $1 == padded || $1 == reading ]]; then
+        record_for 0.5 "$target" -s timer
+    else
+        start_recorder -p "$target" -s timer
+        wait_until is_named
+        suspend_process "$target"
+        kill -INT "$RECORDER"
+        finish_recorder
+    fi
+    stop "$target"
     output=$(pagesnoop report)
     pagesnoop report --by cacheline --where variable=counters --format csv >lines.csv
+}
+
+is_named() {
+    [[ $(pagesnoop report 2>/dev/null) == *"will not help"* ]]
 }
 
 @test "false sharing is named by its fields, and advise says that huge pages will not help" {
@@ -26,6 +40,7 @@ overview_of() {
     assert_contains "$output" "False sharing takes"
     assert_contains "$output" "(counters.hits at +0, counters.misses at +8)"
     assert_equal "$(csv_cell lines.csv threads) $(csv_cell lines.csv writers)" "2 2"
+    assert_contains "$(pagesnoop advise | tr -s ' \n' ' ')" "Huge pages will not help there"
 }
 
 @test "a contended value is told from it" {
@@ -35,10 +50,10 @@ overview_of() {
 }
 
 @test "padded counters and a table that is only read are not named" {
-    overview_of padded 0.4
+    overview_of padded
     assert_equal "$(csv_cell lines.csv threads | paste -sd' ')" "1 1"
     assert_lacks "$output" "will not help"
-    overview_of reading 0.4
+    overview_of reading
     assert_equal "$(csv_cell lines.csv threads) $(csv_cell lines.csv writers)" "2 0"
     assert_lacks "$output" "will not help"
 }

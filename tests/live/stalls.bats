@@ -44,6 +44,7 @@ own_worst() {
     assert_contains "$output" "timed_write"
     assert_contains "$output" "defrag is "
     assert_contains "$(pagesnoop report)" "Stalls: 40 faults on huge pages took"
+    assert_contains "$(pagesnoop advise)" "as recorded, 40 faults on huge pages took"
 }
 
 @test "stalls: a write after a fork is a protection fault, and blamed on the page that it splits" {

@@ -1,7 +1,6 @@
 // sharing HABIT
 // Two threads, each on a CPU of its own, use memory until they are killed. It prints "ready".
 //   neighbours: each adds to its own counter, and the two lie in one cache line.
-//   plain: the same without atomic instructions.
 //   same: both add to one counter.
 //   padded: each adds to its own counter, in a line of its own.
 //   reading: both read one line, which nobody writes.
@@ -34,8 +33,6 @@ static cpu_set_t allowed;
 FOREVER(add_hits, __sync_fetch_and_add(&counters.hits, 1))
 FOREVER(add_misses, __sync_fetch_and_add(&counters.misses, 1))
 FOREVER(add_far, __sync_fetch_and_add(&counters.far, 1))
-FOREVER(count_hits, counters.hits++)
-FOREVER(count_misses, counters.misses++)
 FOREVER(read_both, (void)(counters.hits + counters.misses))
 
 static void relay(bool is_second)
@@ -61,8 +58,6 @@ static void *work(void *is_second)
         relay(is_second);
     if (!strcmp(habit, "reading"))
         read_both();
-    if (!strcmp(habit, "plain"))
-        (is_second ? count_misses : count_hits)();
     if (!is_second || !strcmp(habit, "same"))
         add_hits();
     (strcmp(habit, "padded") ? add_misses : add_far)();

@@ -11,7 +11,7 @@ function showFigures(event) {
     figure(event.hugePercentLarge, formatPercent, "within large mappings"),
     figure(event.unsizedPercent >= 1 ? event.unsizedPercent : null, formatPercent, "of unknown page size"),
     figure(event.coverage, formatPercent, "coverage"),
-    figure(event.samples, formatCount, `${event.samples === 1 ? "sample" : "samples"} shown`));
+    figure(event.samples, formatCount, `${data.isOfStalls ? "fault" : "sample"}${event.samples === 1 ? "" : "s"} shown`));
 }
 
 /** A table whose one row is "unknown" gives way to words. @param {View} view @returns {HTMLElement} */

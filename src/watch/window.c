@@ -17,17 +17,24 @@ static void add_glance(struct glance *sum, struct glance more)
     *sum = (struct glance){sum->all + more.all, sum->small + more.small, sum->novel + more.novel};
 }
 
+// A shared object's block is the same in every process, such as a new worker.
+static uint64_t block_number(const struct header *header, const struct mapping *mapping,
+                             uint64_t address)
+{
+    return (mapping->shared ? address + MAPPING_BIAS(mapping) : address) / header->pmd_size;
+}
+
 static struct glance glance_at(const struct window *window, const struct batch *batch)
 {
     const struct header *header = window->collector.catalog.header;
     struct glance glance = {.all = (double)batch->count};
     for (size_t i = 0; header->pmd_size && i < batch->count; i++) {
         struct sample sample = batch_sample(batch, i);
-        if (sample.cause != CAUSE_NONE || sample.page_shift != log2_u64(header->base_page_size))
+        const struct mapping *mapping = catalog_mapping(&window->collector.catalog, sample.mapping);
+        if (!mapping || sample.cause != CAUSE_NONE || sample.page_shift != log2_u64(header->base_page_size))
             continue;
         glance.small++;
-        glance.novel +=
-            !map_find(&window->familiar, sample.mapping, sample.address / header->pmd_size);
+        glance.novel += !map_find(&window->familiar, mapping_holder(mapping), block_number(header, mapping, sample.address));
     }
     return glance;
 }
@@ -135,7 +142,7 @@ static void take_block(struct window *window, const struct block_heat *block,
     copy_fact(catalog, FACT_PROCESS, mapping->process, &taken->catalog);
     copy_fact(catalog, FACT_SHARED, mapping->shared, &taken->catalog);
     if (block->small.samples > 0)
-        map_slot(&window->familiar, mapping->id, block->address / catalog->header->pmd_size);
+        map_slot(&window->familiar, mapping_holder(mapping), block_number(catalog->header, mapping, block->address));
     // Good and Turing: so many of the next samples will fall in blocks that these missed.
     taken->seen.novel += block->small.samples == 1;
 }

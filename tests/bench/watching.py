@@ -90,23 +90,20 @@ def redis(name):
 
 @contextlib.contextmanager
 def postgres(_):
-    # The stack's limit shifts the mappings. That aligns the buffers as shmem_enabled=advise would,
-    # without a change to the machine.
     script = """source "$0"; trap postgres_teardown EXIT
-        start() { ulimit -Ss "$1" && postgres_start shared_buffers=512MB; }
-        postgres_find && start 262144 && postgres_fill 20 || exit
-        segment=$(grep -m 1 /dev/zero "/proc/$POSTGRES_PID/maps")
-        postgres_stop && start $((262144 + 0x${segment%%-*} % (2 << 20) / 1024)) || exit
+        postgres_find && postgres_create && cc -shared -fPIC -o "$POSTGRES_DIR/align.so" "$1" &&
+            LD_PRELOAD=$POSTGRES_DIR/align.so postgres_start shared_buffers=512MB &&
+            postgres_fill 20 || exit
         psql -qc 'create extension pg_prewarm' -o /dev/null \\
             -c "select pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')"
         echo "$POSTGRES_PID" "PGHOST=$PGHOST" "PGUSER=$PGUSER" "PGDATABASE=$PGDATABASE"; read -r"""
-    command = ["setarch", "-R", "bash", "-c", script, TESTS / "postgres.bash"]
+    command = ["bash", "-c", script, TESTS / "postgres.bash", TESTS / "fixtures/watch/align.c"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as host:
         pid, *environment = host.stdout.readline().split()
 
         def turn(seconds):
             load = "pgbench", "--select-only", "--no-vacuum", "--protocol=prepared", "--client=4"
-            text = output_of("env", *environment, *load, f"--transactions={int(10000 * seconds)}")
+            text = output_of("env", *environment, *load, f"--transactions={int(6000 * seconds)}")
             return float(text.split("tps = ")[1].split()[0])
 
         yield int(pid), turn

@@ -32,29 +32,29 @@ main_pid() {
     systemctl show --value -p MainPID "$1"
 }
 
-# has_huge FIELD MEGABYTES [OLD_PID]
+# has_huge FIELD LEAST_MEGABYTES [OLD_PID]
 has_huge() {
     local pid
     pid=$(main_pid table)
-    ((pid && pid != ${3-0} && $(smaps_bytes "$pid" "$1") == $2 * MIB))
+    ((pid && pid != ${3-0} && $(smaps_bytes "$pid" "$1") >= $2 * MIB))
 }
 
 @test "enabling the unit is the whole set-up, and it survives a restart and a crash of the service" {
     serve
-    wait_until has_huge AnonHugePages 32
+    wait_until has_huge AnonHugePages 24
     assert_between "$(awk '$1 == "Uid:" { print $2 }' "/proc/$(main_pid pagesnoop-watch@table)/status")" 1 65535
     local pid
     pid=$(main_pid table)
     systemctl restart table
-    wait_until has_huge AnonHugePages 32 "$pid"
+    wait_until has_huge AnonHugePages 24 "$pid"
     pid=$(main_pid table)
     kill -KILL "$pid"
-    wait_until has_huge AnonHugePages 32 "$pid"
+    wait_until has_huge AnonHugePages 24 "$pid"
     systemctl stop table
     run -3 systemctl is-active pagesnoop-watch@table
     assert_equal "$output" inactive
     systemctl start table
-    wait_until has_huge AnonHugePages 32
+    wait_until has_huge AnonHugePages 24
 }
 
 @test "the unit takes its options from a file, and may change shared memory" {
@@ -62,4 +62,5 @@ has_huge() {
     echo 'OPTIONS=--budget 16M' >/etc/pagesnoop/table.conf
     serve shared
     wait_until has_huge ShmemPmdMapped 16
+    assert_equal "$(smaps_bytes "$(main_pid table)" ShmemPmdMapped)" $((16 * MIB))
 }

@@ -15,7 +15,7 @@ struct window {
     struct tally tally;
     struct heat heat;
     uint64_t start_time; // in the stream
-    struct map familiar; // as keys: the (mapping, block) of the samples that were last taken
+    struct map familiar; // as keys: the (holder, block) of the samples that were last taken
     struct glance latest, whole;
     size_t warnings_given;
 };

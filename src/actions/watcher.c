@@ -295,6 +295,9 @@ struct error *watch(const struct watch_options *options, struct watch_result *re
     if (command)
         TRY(launch_run(&watcher.launch, command[0], &result->command_errno));
     AUTO_ERROR struct error *error = follow(&watcher);
+    // Of a target that has ended, the summary gives the last that was seen.
+    if (watcher.capture && !watcher.launch.exited && !has_lost_cgroups(&watcher))
+        holdings_audit(&watcher.keeper.holdings, false, clock_now());
     stop_sampling(&watcher);
     error = error ?: report(&watcher, true);
     if (!command)

@@ -22,7 +22,7 @@ from servers import output_of
 TESTS = Path(__file__).resolve().parents[1]
 ROUNDS = int(os.environ.get("ROUNDS", 16))
 TURN_SECONDS = 0.2
-SETTLING_SECONDS = 4
+SETTLING_SECONDS = {"postgres": 16}  # it switches often, and so gets few samples
 BLOCK = 2 << 20
 MIB = 1 << 20
 
@@ -145,6 +145,12 @@ def cpu_seconds(pid):
     return sum(int(f.read_text().split()[0]) for f in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
+def run_for(turn, seconds):
+    end = time.perf_counter() + seconds
+    while (left := end - time.perf_counter()) > 0.1:
+        turn(left)
+
+
 def compare(name):
     """Prints a program's rows, and returns its two gains and its two growths."""
     with contextlib.ExitStack() as stack:
@@ -154,7 +160,7 @@ def compare(name):
         options = "-p", pids[1], "--format", "csv", "-o", "watched.csv", *["--budget=256M"] * moves
         watcher = stack.enter_context(started(BUILD / "pagesnoop", "promote", "--watch", *options))
         for turn in turns:
-            turn(SETTLING_SECONDS if turn is turns[1] else 1)
+            run_for(turn, SETTLING_SECONDS.get(name, 4) if turn is turns[1] else 1)
         rates, order, shuffler = [[], [], []], [0, 1, 2], random.Random(1)
         for _ in range(max(ROUNDS // 5, 2) if moves else ROUNDS):
             collapse_all(pids[2])
@@ -163,7 +169,7 @@ def compare(name):
                 rates[i].append(turns[i]((10 if i == 1 else 1) if moves else TURN_SECONDS))
         base, *grown = (sum(size for *_, size in data_mappings(pid)) / MIB for pid in pids)
         used, began = cpu_seconds(watcher.pid), time.perf_counter()
-        turns[1](SETTLING_SECONDS)
+        run_for(turns[1], 4)
         cpu = 100 * (cpu_seconds(watcher.pid) - used) / (time.perf_counter() - began)
         peak = int(Path(f"/proc/{watcher.pid}/status").read_text().split("VmHWM:")[1].split()[0])
         watcher.terminate()

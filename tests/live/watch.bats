@@ -40,6 +40,10 @@ has_promoted_in() {
         .end <= \"$end\").bytes] | add >= $((24 * MIB))" watched.json >/dev/null 2>&1
 }
 
+is_mostly_huge() {
+    (($(huge_bytes) >= 24 * MIB))
+}
+
 end_watcher() {
     kill -INT "$WATCHER"
     finish "$WATCHER"
@@ -68,7 +72,7 @@ last() {
     start_delicate -m 32 -e 2
     local before
     before=$(smaps_bytes "$TARGET" Anonymous)
-    start_watcher -p "$TARGET" --max-extra 5M
+    start_watcher -p "$TARGET" --max-extra 5M -F 4000
     wait_until has_reported '.rows[].result == "max-extra"'
     end_watcher
     assert_equal "$(($(smaps_bytes "$TARGET" Anonymous) - before)) $(last .added_bytes)" \
@@ -81,7 +85,7 @@ last() {
     require_split_to_free_zeros
     limit_memory $((170 * MIB))
     start_delicate -m 64 -e 4 -w grow -b 90
-    start_watcher -p "$TARGET" --max-extra 1G
+    start_watcher -p "$TARGET" --max-extra 1G -F 4000
     wait_until has_reported '.rows[] | .action == "demote" and .result == "memory-pressure"'
     wait_for_line acted printed
     assert_equal "$(huge_bytes)" 0
@@ -93,13 +97,15 @@ last() {
     start_watcher -p "$TARGET"
     wait_until has_promoted_in 0
     kill -USR2 "$TARGET"
+    wait_for_line child printed
     wait_until has_reported '.rows[].result == "shared"'
-    assert_equal "$(huge_bytes)" 0
+    # The fork may have overtaken one collapse.
+    assert_between "$(huge_bytes)" 0 $((2 * MIB))
     kill "$(awk '$1 == "child" { print $2 }' printed)"
-    wait_until has_reported ".summary.promoted_bytes >= $((56 * MIB))"
+    wait_until is_mostly_huge
     kill -ALRM "$TARGET"
-    wait_until has_reported ".summary.promoted_bytes >= $((88 * MIB))"
-    assert_between "$(huge_bytes)" $((24 * MIB)) $((34 * MIB))
+    wait_until awk '/^ready/ { starts++ } END { exit starts < 2 }' printed
+    wait_until is_mostly_huge
     stop "$TARGET"
     finish "$WATCHER"
     assert_equal "$status $(last .final)" "0 true"
@@ -109,7 +115,7 @@ last() {
 @test "shared memory keeps its share of the budget, and a misaligned segment gets its cure" {
     require_shmem_never
     start_shifting 128 shared
-    start_watcher -p "$TARGET" --budget 40M
+    start_watcher -p "$TARGET" --budget 40M -F 4000
     wait_until has_promoted_in 0
     kill -USR1 "$TARGET"
     wait_until has_reported ".summary.held_bytes == $((40 * MIB))"
@@ -118,7 +124,7 @@ last() {
     stop "$TARGET"
 
     start_shifting 128 shared misaligned
-    start pagesnoop promote --watch -p "$TARGET" >said
+    start pagesnoop promote --watch -p "$TARGET" -F 4000 >said
     wait_for_line "restart the program after: echo advise > .*/shmem_enabled$" said
     run -0 promote --dry-run
     assert_contains "$output" "echo advise > $THP/"

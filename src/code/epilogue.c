@@ -81,6 +81,17 @@ static const uint8_t *decode(struct search *search, uint64_t ip, struct step *st
                : NULL;
 }
 
+// A return, or a tail call through the table of a library's functions.
+static bool leaves_function(const uint8_t *code, const struct step *step)
+{
+    static const uint8_t jump_by_slot[] = {0xff, 0x25};
+    size_t length = sizeof(jump_by_slot) + sizeof(int32_t);
+    if (step->flow == STEP_STOP)
+        return code[step->length - 1] == RETURN;
+    return step->length >= length &&
+           !memcmp(code + step->length - length, jump_by_slot, sizeof(jump_by_slot));
+}
+
 // Returns whether the way ends in a return. The targets of branches are left for later.
 static bool follow(struct search *search, struct way *way)
 {
@@ -88,10 +99,10 @@ static bool follow(struct search *search, struct way *way)
            !map_slot(&search->visited, way->ip, 0)->number++) {
         struct step step = {0};
         const uint8_t *code = decode(search, way->ip, &step);
-        if (!code || step.flow == STEP_INDIRECT_JUMP)
+        if (!code)
             return false;
-        if (step.flow == STEP_STOP)
-            return code[step.length - 1] == RETURN && way->sp.base && !way->sp.is_stored;
+        if (step.flow == STEP_STOP || step.flow == STEP_INDIRECT_JUMP)
+            return leaves_function(code, &step) && way->sp.base && !way->sp.is_stored;
         for (size_t i = 0; i < step.effect_count; i++)
             apply(search, &step.effects[i], way);
         if (step.clobbered >> FRAME_POINTER & 1)

@@ -43,6 +43,7 @@ void code_file_destroy(struct code_file *file)
     code_file_close(file);
     code_object_deinit(&file->object);
     map_deinit(&file->folded);
+    VECTOR_FREE(&file->arrays);
     free(file->path);
     free(file->build_id);
     free(file);
@@ -61,12 +62,13 @@ static bool lines_are_at_hand(const struct code_file *file, int own_root, bool d
            (same->has_lines || same->go_table.size || debug_file_is_ours);
 }
 
-static void seek_debug_file(struct code_file *file, pid_t tid)
+void code_file_seek_debug_file(struct code_file *file, pid_t tid)
 {
     if (file->sought_debug_file)
         return;
     file->sought_debug_file = true;
     struct binary *binary = file->binary;
+    binary->open_unit = debug_file_open;
     AUTO_CLOSE int own_root = target_root_open(0);
     for (const char *const *directory = debug_directories(); *directory; directory++)
         binary_seek_debug_file(binary, file->path, *directory, open_below, &own_root);
@@ -117,7 +119,7 @@ bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, stru
 {
     union map_value *known = map_find(&file->functions, offset, 0);
     if (!known) {
-        seek_debug_file(file, tid);
+        code_file_seek_debug_file(file, tid);
         known = map_slot(&file->functions, offset, 0);
         uint64_t address;
         struct extent function;
@@ -134,7 +136,7 @@ struct frame_rule code_file_rule(struct code_file *file, pid_t tid, uint64_t off
 {
     union map_value *known = map_slot(&file->rules, offset, 0);
     if (!known->pointer) {
-        seek_debug_file(file, tid);
+        code_file_seek_debug_file(file, tid);
         struct frame_rule rule = {.kind = RULE_UNUSABLE};
         uint64_t address;
         if (elf_file_code_address(file->binary->file, offset, &address))
@@ -184,7 +186,7 @@ uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset, uint
 
 uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address)
 {
-    seek_debug_file(file, tid);
+    code_file_seek_debug_file(file, tid);
     struct extent found;
     if (!binary_find(file->binary, SYMBOL_VARIABLE, address, &found))
         return 0;
@@ -196,4 +198,12 @@ uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address)
         return 0;
     code_object_publish(&file->object, file->path, file->build_id);
     return code_object_add_symbol(&file->object, SYMBOL_VARIABLE, found, name, 0);
+}
+
+uint64_t code_file_array(struct code_file *file, const char *name)
+{
+    struct extent key = {hash_bytes(name, strlen(name)), 0};
+    code_object_publish(&file->object, file->path, file->build_id);
+    return code_object_symbol(&file->object, SYMBOL_VARIABLE, key)
+               ?: code_object_add_symbol(&file->object, SYMBOL_VARIABLE, key, name, 0);
 }

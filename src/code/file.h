@@ -21,6 +21,8 @@ struct code_file {
     struct map functions; // offset to the boundaries of the function around it
     struct map folded;    // the symbols of functions that may share their code with others
     struct map rules;     // offset to its struct frame_rule
+    bool has_sought_arrays;
+    extent_list arrays; // the variables that may be descriptors of Fortran's
 };
 
 // Whether `binary` holds what the file held.
@@ -35,6 +37,7 @@ void code_file_destroy(struct code_file *file);
 void code_file_publish_lines(struct code_file *file);
 
 // `tid` is a thread that maps the file: a debug file is sought in our root, and then in its.
+void code_file_seek_debug_file(struct code_file *file, pid_t tid);
 // The offsets of the function around `offset`; false if none is known.
 bool code_file_function(struct code_file *file, pid_t tid, uint64_t offset, struct extent *found);
 struct frame_rule code_file_rule(struct code_file *file, pid_t tid, uint64_t offset);
@@ -43,3 +46,5 @@ uint64_t code_file_site(struct code_file *file, pid_t tid, uint64_t offset, uint
                         struct target_view *view, uint64_t ip);
 // `address` is the file's own. Returns a symbol's id, or 0.
 uint64_t code_file_variable(struct code_file *file, pid_t tid, uint64_t address);
+// A symbol without a size, for memory that lies outside the file.
+uint64_t code_file_array(struct code_file *file, const char *name);

@@ -106,6 +106,7 @@ struct known_object *known_objects_open(struct known_objects *objects, uint64_t 
     if (!object->binary)
         return object;
     objects->open++;
+    object->binary->open_unit = debug_file_open;
     for (const char *const *directory = debug_directories(); *directory; directory++)
         binary_seek_debug_file(object->binary, object->fact->path, *directory, open_below,
                                &objects->root);
@@ -149,6 +150,9 @@ char *known_object_why_bare(const struct known_object *object)
     if (object->dwarf && object->dwarf->lacks_shared)
         return xstrdup("dwz moved part of its debug information to a file that was not found; put "
                        "that file in a directory of PAGESNOOP_DEBUG_PATH");
+    if (object->dwarf && object->dwarf->lacks_split)
+        return xstrdup("the .dwo files of this build were not found; put them or their .dwp beside "
+                       "it, or in a directory of PAGESNOOP_DEBUG_PATH");
     AUTO_FREE char *package = debug_package_of(DPKG_FILE_LISTS, object->fact->path);
     return package
                ? xasprintf("it has no debug information; install %s", package)

@@ -1,5 +1,6 @@
 #include "pagesnoop/code/library.h"
 
+#include "code/arrays.h"
 #include "code/image.h"
 #include "code/jit.h"
 #include "code/kernel.h"
@@ -25,7 +26,7 @@ struct binding {
 struct code_library {
     struct code_files files;
     struct code_kernel kernel;
-    struct map jits; // by the owner's serial
+    struct map jits, arrays; // by the owner's serial
     struct binding code[BINDING_SLOTS], data[BINDING_SLOTS];
 };
 
@@ -46,6 +47,9 @@ void code_library_destroy(struct code_library *library)
     MAP_FOR_EACH(entry, &library->jits)
         code_jit_destroy(entry->value.pointer);
     map_deinit(&library->jits);
+    MAP_FOR_EACH(entry, &library->arrays)
+        code_arrays_destroy(entry->value.pointer);
+    map_deinit(&library->arrays);
     code_kernel_deinit(&library->kernel);
     code_files_deinit(&library->files);
     free(library);
@@ -196,6 +200,7 @@ static struct code_jit *jit_of(struct code_library *library, const struct code_o
         slot->pointer =
             code_jit_create(library->files.publisher, owner->pid, named ? thread_of(owner) : 0);
     }
+    code_jit_survey(slot->pointer, thread_of(owner), owner->space);
     return slot->pointer;
 }
 
@@ -244,8 +249,51 @@ uint64_t code_variable(struct code_library *library, const struct code_owner *ow
     return code_file_variable(image->file, thread_of(owner), address - image->load_bias);
 }
 
+static const struct code_image *image_at(struct code_library *library,
+                                         const struct code_owner *owner, uint64_t address)
+{
+    const struct mapping_range *range = address_space_find(owner->space, address);
+    const struct code_image *image =
+        range ? &bind_range(library, owner, range, library->data, bind_data)->image : NULL;
+    return image && address - image->extent.start < image->extent.size ? image : NULL;
+}
+
+// A file's arrays are looked for once its code has been sampled.
+static struct code_arrays *arrays_of(struct code_library *library, const struct code_owner *owner,
+                                     uint64_t ip)
+{
+    struct code_arrays *arrays = map_pointer(&library->arrays, owner->serial, 0);
+    const struct mapping_range *range = address_space_find(owner->space, ip);
+    uint64_t offset = ip;
+    struct code_file *file = range ? file_of_code(library, owner, range, &offset) : NULL;
+    if (!file || !code_file_has_arrays(file, thread_of(owner)) ||
+        (arrays && code_arrays_cover(arrays, ip)))
+        return arrays;
+    const struct code_image *image = image_at(library, owner, ip);
+    if (image && !arrays)
+        arrays = map_slot(&library->arrays, owner->serial, 0)->pointer = code_arrays_create();
+    if (image)
+        code_arrays_add(arrays, image);
+    return arrays;
+}
+
+uint64_t code_array(struct code_library *library, const struct code_owner *owner,
+                    const struct sample *sample, struct target_view *view,
+                    const struct clock *clock)
+{
+    struct code_arrays *arrays =
+        library->files.has_files && clock ? arrays_of(library, owner, sample->ip) : NULL;
+    uint64_t time = library->files.start_time + sample->time * MICROSECOND, descriptor;
+    const char *name =
+        arrays ? code_arrays_find(arrays, view, sample->address, time, clock, &descriptor) : NULL;
+    const struct code_image *image = name ? image_at(library, owner, descriptor) : NULL;
+    return image ? code_file_array(image->file, name) : 0;
+}
+
 void code_forget(struct code_library *library, const struct code_owner *owner)
 {
+    code_arrays_destroy(map_pointer(&library->arrays, owner->serial, 0));
+    map_remove(&library->arrays, owner->serial, 0);
     struct code_jit *jit = map_pointer(&library->jits, owner->serial, 0);
     if (!jit)
         return;

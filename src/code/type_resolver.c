@@ -33,9 +33,10 @@ static void send_typed(struct type_resolver *resolver, struct known_site *known)
         site.type = 0;
         site.field = NULL;
         site.untyped = UNTYPED_INEXACT;
-    } else if (!site.type && !site.untyped) {
-        known_object_type_site(known_objects_open(resolver->objects, site.object),
-                               &resolver->publisher, &site);
+    } else if (!site.type && site.untyped <= UNTYPED_NO_DEBUG_INFO) { // a .dwo may be here now
+        struct known_object *object = known_objects_open(resolver->objects, site.object);
+        if (!site.untyped || (object && object->binary))
+            known_object_type_site(object, &resolver->publisher, &site);
     }
     publish_fact(&resolver->publisher, FACT_SITE, &site);
     known->fact->untyped = site.untyped;
@@ -80,9 +81,9 @@ static void explain_missing(struct type_resolver *resolver)
             !object->sought
                 ? xstrdup("it has no build id to find it by; link it with -Wl,--build-id")
             : !object->binary ? known_object_why_missing(object)
-            : object->dwarf && !object->dwarf->lacks_shared
-                ? xstrdup("its debug information leaves out the sampled code; build all of it with "
-                          "-g, and without -gsplit-dwarf")
+            : object->dwarf && !object->dwarf->lacks_shared && !object->dwarf->lacks_split
+                ? xstrdup(
+                      "its debug information leaves out the sampled code; build all of it with -g")
                 : known_object_why_bare(object);
         publish_warning(&resolver->publisher, "no types for %s: %s", object->fact->path, why);
     }

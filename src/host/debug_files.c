@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/vector.h"
+#include "pagesnoop/host/target_files.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -26,4 +27,10 @@ const char *const *debug_directories(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, list_directories);
     return directories.items;
+}
+
+int debug_file_open(const char *path)
+{
+    AUTO_CLOSE int root = target_root_open(0);
+    return target_file_open(root, path);
 }

@@ -15,10 +15,14 @@ void name_sample(struct process_view *view, struct tracked_process *process, col
     if ((columns & SAMPLE_BIT(SAMPLE_SITE)) && !sample->site)
         sample->site = code_site(view->code, &process->owner, code, sample->ip, 0,
                                  process_view_of(view, process));
-    if ((columns & SAMPLE_BIT(SAMPLE_VARIABLE)) && sample->cause == CAUSE_NONE)
-        sample->variable = code_variable(view->code, &process->owner, data, sample->address);
+    if (!(columns & SAMPLE_BIT(SAMPLE_VARIABLE)) || sample->cause != CAUSE_NONE)
+        return;
+    sample->variable = code_variable(view->code, &process->owner, data, sample->address);
     if (sample->variable && is_unexplained(data))
         data->mapping->role = ROLE_BSS;
+    else if (!sample->variable && data)
+        sample->variable = code_array(view->code, &process->owner, sample,
+                                      process_view_of(view, process), view->inspector->clock);
 }
 
 // A thread's stack is anonymous memory above a small guard, and the stack pointer is in it.

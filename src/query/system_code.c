@@ -22,6 +22,10 @@ static const char *const functions[] = {
     "_start", "__libc_*", "mem[cms][poe][yvt]*", "__mem*", "__str*", "malloc", "calloc", "realloc",
     "free", "*memalign", "aligned_alloc", "_int_*", "sysmalloc*", "std::*", "__gnu_cxx::*",
     "operator new*", "operator delete*", "void std::*",
+    // musl
+    "libc_start_main*", "_start_c", "__libc_*", "__malloc_*", "__calloc*", "__simple_malloc",
+    "default_malloc", "alloc_slot", "alloc_group", "enframe", "get_meta", "nontrivial_free",
+    "free_group", "__stpcpy", "__stpncpy", "str[cdlnr][aehmpu][npprt]*",
     // Allocators
     "je_*", "_rjem_*", "mi_*", "_mi_*", "tc_*", "tcmalloc::*", "pymalloc_*", "allocate_from_new_pool",
     "_PyObject_*alloc", "PyObject_*alloc", "_PyMem_*", "PyMem_*", "AllocSet*", "palloc*", "zmalloc*",

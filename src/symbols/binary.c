@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define LARGEST_FRAMES (64 * MIB)
+#define MOST_SEARCHED MIB
 #define LONGEST_STARTUP 80
 
 struct binary *binary_create(int fd)
@@ -34,6 +35,8 @@ void binary_destroy(struct binary *binary)
     go_table_destroy(binary->go);
     elf_file_destroy(binary->debug);
     elf_file_destroy(binary->shared_debug);
+    elf_file_destroy(binary->package);
+    VECTOR_FREE_ALL(&binary->directories);
     elf_file_destroy(binary->file);
     free(binary);
 }
@@ -45,13 +48,28 @@ struct elf_file *binary_line_file(const struct binary *binary)
     return binary->debug && binary->debug->has_lines ? binary->debug : NULL;
 }
 
-static const struct symbol_table *table_of(struct binary *binary, enum symbol_kind kind)
+const struct symbol_table *binary_symbols(struct binary *binary, enum symbol_kind kind)
 {
     if (!binary->tables[kind]) {
         bool from_debug = binary->debug && binary->debug->symtab.entries.size;
         binary->tables[kind] = symbol_table_create(from_debug ? binary->debug : binary->file, kind);
     }
     return binary->tables[kind];
+}
+
+static bool mentions_fortran(const struct elf_file *file, struct elf_part names)
+{
+    AUTO_FREE char *text = xmalloc(min_u64(names.size, MOST_SEARCHED));
+    size_t size = elf_file_read(file, names.offset, text, min_u64(names.size, MOST_SEARCHED));
+    return memmem(text, size, "gfortran", strlen("gfortran")) ||
+           memmem(text, size, "_MOD_", strlen("_MOD_"));
+}
+
+bool binary_is_fortran(struct binary *binary)
+{
+    const struct elf_file *file = binary->file, *full = binary->debug ?: file;
+    return mentions_fortran(file, file->dynsym.strings) ||
+           mentions_fortran(full, full->symtab.strings);
 }
 
 static void read_frames(struct binary *binary)
@@ -145,7 +163,7 @@ bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
 {
     if (binary->file->changed)
         return false;
-    if (symbol_table_find(table_of(binary, kind), address, found))
+    if (symbol_table_find(binary_symbols(binary, kind), address, found))
         return true;
     if (kind != SYMBOL_FUNCTION)
         return false;
@@ -157,7 +175,7 @@ bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,
 
 alias_list binary_functions(struct binary *binary, struct extent found)
 {
-    alias_list aliases = symbol_table_aliases(table_of(binary, SYMBOL_FUNCTION), found);
+    alias_list aliases = symbol_table_aliases(binary_symbols(binary, SYMBOL_FUNCTION), found);
     if (!aliases.count && binary->unpacked)
         aliases = symbol_table_aliases(binary->unpacked_functions, found);
     aliases_keep_functions(&aliases);
@@ -173,7 +191,7 @@ bool binary_may_be_folded(struct binary *binary, struct extent found)
 char *binary_name(struct binary *binary, enum symbol_kind kind, struct extent found)
 {
     if (kind == SYMBOL_VARIABLE) {
-        AUTO_ALIASES alias_list aliases = symbol_table_aliases(table_of(binary, kind), found);
+        AUTO_ALIASES alias_list aliases = symbol_table_aliases(binary_symbols(binary, kind), found);
         return aliases.count ? demangle(aliases.items[0].name) : NULL;
     }
     AUTO_ALIASES alias_list functions = binary_functions(binary, found);

@@ -2,6 +2,8 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/util.h"
+#include "symbols/split_units.h"
+
 #include <dwarf.h>
 
 enum {
@@ -66,15 +68,33 @@ void debug_info_destroy(struct debug_info *info)
     MAP_FOR_EACH(entry, &info->functions)
         VECTOR_FREE((die_ranges *)entry->value.pointer);
     map_free_all(&info->functions);
+    map_free_all(&info->split_units);
+    dwarf_image_destroy(info->package);
     dwarf_image_destroy(info->image);
     dwarf_image_destroy(info->shared_image);
     free(info);
 }
 
+Dwarf_Die *debug_info_full_unit(struct debug_info *info, Dwarf_Die *unit)
+{
+    uint8_t type;
+    if (dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL) ||
+        type != DW_UT_skeleton)
+        return unit;
+    if (!map_find(&info->split_units, (uintptr_t)unit->addr, 0)) {
+        Dwarf_Die full;
+        bool is_found = split_unit_open(info, unit, &full);
+        map_slot(&info->split_units, (uintptr_t)unit->addr, 0)->pointer =
+            is_found ? xmemdup(&full, sizeof(full)) : NULL;
+        info->lacks_split |= !is_found;
+    }
+    return map_pointer(&info->split_units, (uintptr_t)unit->addr, 0) ?: unit;
+}
+
 Dwarf_Die *debug_info_unit(struct debug_info *info, uint64_t address)
 {
     die_ranges units = ranges_at(&info->units, address);
-    return units.count ? &units.items[units.count - 1].die : NULL;
+    return units.count ? debug_info_full_unit(info, &units.items[units.count - 1].die) : NULL;
 }
 
 // Functions can be defined in namespaces, in types and, as lambdas are, in other functions.
@@ -109,7 +129,8 @@ void debug_info_functions(struct debug_info *info, uint64_t address, die_vector 
     VECTOR_FOR_EACH(unit, &units) {
         if (map_slot(&seen, (uintptr_t)unit->die.addr, 0)->number++)
             continue;
-        die_ranges found = ranges_at(functions_of(info, &unit->die), address);
+        die_ranges found =
+            ranges_at(functions_of(info, debug_info_full_unit(info, &unit->die)), address);
         VECTOR_FOR_EACH(function, &found)
             VECTOR_PUSH(functions, function->die);
     }

@@ -96,6 +96,21 @@ static char *directory_of(const char *path)
     return xstrndup(path, slash ? (size_t)(slash - path) : 0);
 }
 
+static void seek_split_units(struct binary *binary, const char *path, const char *directory,
+                             binary_opener *open_path, void *context)
+{
+    if (!binary_line_file(binary) || !strchr(path, '/'))
+        return;
+    bool is_known = false;
+    VECTOR_FOR_EACH(known, &binary->directories)
+        is_known |= !strcmp(*known, directory);
+    if (!is_known)
+        VECTOR_PUSH(&binary->directories, xstrdup(directory));
+    AUTO_FREE char *package = xasprintf("%s%s.dwp", directory, strrchr(path, '/'));
+    if (!binary->package)
+        binary->package = elf_file_create_for_debugging(open_path(package, context));
+}
+
 void binary_seek_debug_file(struct binary *binary, const char *path, const char *debug_directory,
                             binary_opener *open_path, void *context)
 {
@@ -119,6 +134,9 @@ void binary_seek_debug_file(struct binary *binary, const char *path, const char 
         }
     }
     seek_shared_file(binary, directory, debug_directory, open_path, context);
+    AUTO_FREE char *own_directory = directory_of(path);
+    seek_split_units(binary, path, own_directory, open_path, context);
+    seek_split_units(binary, path, debug_directory, open_path, context);
 }
 
 void binary_fetch_debug_file(struct binary *binary)

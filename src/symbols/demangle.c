@@ -110,12 +110,27 @@ static bool try_cpp(const char *mangled, struct output *output)
     return attempt.understood;
 }
 
+// gfortran's __grid_MOD_cells is grid::cells.
+static bool try_fortran(const char *mangled, struct output *output)
+{
+    const char *mark = strstr(mangled, "_MOD_");
+    size_t length = starts_with(mangled, "__") && islower((unsigned char)mangled[2]) && mark
+                        ? (size_t)(mark - mangled) - 2
+                        : 0;
+    if (!length || strspn(mangled + 2, "abcdefghijklmnopqrstuvwxyz0123456789_.") != length + 1)
+        return false;
+    append(output, mangled + 2, length);
+    append(output, "::", 2);
+    append(output, mark + strlen("_MOD_"), strlen(mark) - strlen("_MOD_"));
+    return true;
+}
+
 char *demangle(const char *symbol)
 {
     AUTO_FREE char *plain = xstrndup(symbol, *symbol ? 1 + strcspn(symbol + 1, "@") : 0);
     struct output output = {0};
     // Rust first: its older scheme is also valid C++.
-    if (!try_rust(plain, &output) && !try_cpp(plain, &output)) {
+    if (!try_fortran(plain, &output) && !try_rust(plain, &output) && !try_cpp(plain, &output)) {
         output.length = 0;
         append(&output, plain, strlen(plain));
     }

@@ -70,7 +70,7 @@ static void lay_out(struct dwarf_image *image, unsigned machine, uint64_t conten
     size_t count = FIRST_COPIED + image->section_count;
     size_t names = sizeof(Elf64_Ehdr) + count * sizeof(Elf64_Shdr);
     size_t end = names + count * LONGEST_DEBUG_SECTION_NAME;
-    image->bytes = xcalloc(1, end + contents_size + count * sizeof(uint64_t));
+    image->bytes = xcalloc(1, end + contents_size + count * (SECTION_SLACK + sizeof(uint64_t)));
     *(Elf64_Ehdr *)image->bytes = (Elf64_Ehdr){
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, NATIVE_ELF_DATA, EV_CURRENT},
         .e_type = ET_DYN,
@@ -91,31 +91,45 @@ static void lay_out(struct dwarf_image *image, unsigned machine, uint64_t conten
                                   .sh_offset = end,
                                   .sh_size = section->size};
         memcpy(image->bytes + names + headers[i].sh_name, section->name, sizeof(section->name));
-        end += align_up(section->size, sizeof(uint64_t));
+        end += align_up(section->size, sizeof(uint64_t)) + SECTION_SLACK;
     }
     image->size = end;
 }
 
-static struct dwarf_image *create(struct elf_file *file, const struct debug_section *sections,
-                                  size_t count, uint64_t size)
+static struct dwarf_image *read_image(struct elf_file *file, const struct debug_section *sections,
+                                      size_t count, uint64_t size)
 {
     if (!size || size > LARGEST_DWARF)
         return NULL;
     struct dwarf_image *image = xcalloc(1, sizeof(*image));
     *image = (struct dwarf_image){.file = file, .sections = sections, .section_count = count};
     lay_out(image, file->machine, size);
-    image->elf = fill(image, false) ? elf_memory((char *)image->bytes, image->size) : NULL;
+    if (!fill(image, false))
+        dwarf_image_destroy(TAKE(image));
+    return image;
+}
+
+static struct dwarf_image *begin(struct dwarf_image *image)
+{
+    if (!image)
+        return NULL;
+    image->elf = elf_memory((char *)image->bytes, image->size);
     image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
     if (!image->dwarf)
         dwarf_image_destroy(TAKE(image));
     return image;
 }
 
+struct dwarf_image *dwarf_image_read(struct elf_file *file)
+{
+    return file ? read_image(file, file->debug_sections.items, file->debug_sections.count,
+                             file->dwarf_size)
+                : NULL;
+}
+
 struct dwarf_image *dwarf_image_create(struct elf_file *file)
 {
-    return file ? create(file, file->debug_sections.items, file->debug_sections.count,
-                         file->dwarf_size)
-                : NULL;
+    return begin(dwarf_image_read(file));
 }
 
 struct dwarf_image *dwarf_image_create_with(struct elf_file *file, const char *name,
@@ -124,7 +138,7 @@ struct dwarf_image *dwarf_image_create_with(struct elf_file *file, const char *n
     for (size_t i = 0; file && i < file->debug_sections.count; i++) {
         const struct debug_section *section = &file->debug_sections.items[i];
         if (!strcmp(section->name, name) && section->size <= largest)
-            return create(file, section, 1, section->size);
+            return begin(read_image(file, section, 1, section->size));
     }
     return NULL;
 }
@@ -146,7 +160,8 @@ void dwarf_image_add_locations(struct dwarf_image *image)
 
 struct cursor dwarf_image_section(const struct dwarf_image *image, const char *name)
 {
-    for (size_t i = 0; i < image->section_count; i++)
+    // In a .dwo, gcc puts the units of single types first, each in a section of the same name.
+    for (size_t i = image->section_count; i--;)
         if (!strcmp(image->sections[i].name, name))
             return cursor_over(contents_of(image, i), image->sections[i].size);
     return (struct cursor){0};

@@ -3,6 +3,7 @@
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/map.h"
 #include "pagesnoop/symbols/demangle.h"
+#include "symbols/jitdump.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -73,27 +74,49 @@ static size_t drop_oldest(struct perf_map *map)
     return dropped;
 }
 
+static void read_lines(struct perf_map *map, int fd)
+{
+    AUTO_FREE char *text = xmalloc(READ_SIZE);
+    ssize_t got = pread(fd, text, READ_SIZE, (off_t)map->position);
+    size_t done = got > 0 ? add_lines(map, text, (size_t)got) : 0;
+    map->at_end = !done && got < READ_SIZE; // or at a line that is still being written
+    if (!map->at_end)
+        map->position += done ? done : READ_SIZE;
+}
+
 size_t perf_map_update(struct perf_map *map, int fd, uint64_t budget)
 {
-    if (map->position && hash_tail(fd, map->position) != map->tail_hash)
+    bool is_jitdump = jitdump_is(fd);
+    if (is_jitdump != map->is_jitdump ||
+        (!is_jitdump && map->position && hash_tail(fd, map->position) != map->tail_hash))
         perf_map_deinit(map);
+    map->is_jitdump = is_jitdump;
+    map->at_end = false;
     size_t first_new = map->entries.count;
-    AUTO_FREE char *text = xmalloc(READ_SIZE);
-    for (uint64_t start = map->position; map->position - start < budget;) {
+    for (uint64_t spent = 0; spent < budget && !map->at_end; spent += READ_SIZE) {
         first_new -= min_u64(first_new, drop_oldest(map));
-        ssize_t got = pread(fd, text, READ_SIZE, (off_t)map->position);
-        size_t done = got > 0 ? add_lines(map, text, (size_t)got) : 0;
-        map->at_end = !done && got < READ_SIZE; // or at a line that is still being written
-        if (map->at_end)
-            break;
-        map->position += done ? done : READ_SIZE;
+        if (is_jitdump)
+            jitdump_read(map, fd, READ_SIZE);
+        else
+            read_lines(map, fd);
     }
     map->tail_hash = hash_tail(fd, map->position);
     return first_new;
 }
 
+bool perf_map_contradicts(const struct perf_map_entry *entry, int fd, uint64_t address,
+                          uint32_t opening)
+{
+    uint32_t listed = opening;
+    if (jitdump_is(fd))
+        jitdump_code(entry, fd, address - entry->code.start, &listed, sizeof(listed));
+    return listed != opening;
+}
+
 char *perf_map_name(const struct perf_map_entry *entry, int fd)
 {
+    if (jitdump_is(fd))
+        return jitdump_name(entry, fd);
     char line[LONGEST_NAME + 1];
     ssize_t got = pread(fd, line, LONGEST_NAME, (off_t)entry->position);
     line[got < 0 ? 0 : got] = '\0';

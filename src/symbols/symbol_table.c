@@ -160,6 +160,14 @@ static uint64_t size_of(const struct symbol_table *table, const struct entry *en
     return entry->size == UINT32_MAX ? read_symbol(table, entry).st_size : entry->size;
 }
 
+bool symbol_table_at(const struct symbol_table *table, size_t index, struct extent *symbol)
+{
+    const struct entry *entry = index < table->entries.count ? &table->entries.items[index] : NULL;
+    if (entry)
+        *symbol = (struct extent){entry->start, size_of(table, entry)};
+    return entry;
+}
+
 bool symbol_table_find(const struct symbol_table *table, uint64_t address, struct extent *symbol)
 {
     size_t count = count_up_to(table, address);

@@ -35,7 +35,7 @@ void program_init(struct program *program, struct binary *binary, struct debug_i
 {
     *program = (struct program){.binary = binary,
                                 .set = set,
-                                .table.index = unit_index_create(info->dwarf),
+                                .table.index = unit_index_create(info),
                                 .elf = elf_begin(binary->file->fd, ELF_C_READ, NULL),
                                 .debug_frame = dwarf_getcfi(info->dwarf)};
     GElf_Ehdr header;

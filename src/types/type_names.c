@@ -61,13 +61,14 @@ static void print_type(struct type_table *table, Dwarf_Die die, unsigned depth, 
         if (name) {
             print_named(table, &die, name, text);
         } else if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
-                   tag == DW_TAG_rvalue_reference_type) {
+                   tag == DW_TAG_rvalue_reference_type ||
+                   dwarf_hasattr(&die, DW_AT_data_location)) {
             if (has_inner)
                 print_type(table, inner, depth + 1, text);
             else
                 buffer_printf(text, "void");
             buffer_printf(text, "%s%c", text->bytes[text->size - 1] == '*' ? "" : " ",
-                          tag == DW_TAG_pointer_type ? '*' : '&');
+                          tag == DW_TAG_pointer_type || tag == DW_TAG_array_type ? '*' : '&');
         } else if (tag == DW_TAG_subroutine_type) {
             buffer_printf(text, "function");
         } else if (has_inner && tag != DW_TAG_enumeration_type) {

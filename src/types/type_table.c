@@ -22,12 +22,15 @@ static bool tag_is_qualifier(int tag)
 static uint64_t element_count(Dwarf_Die *array)
 {
     uint64_t count = 1;
+    Dwarf_Sword first_index = 0;
+    dwarf_default_lower_bound(die_language(array), &first_index);
     Dwarf_Die range;
     int status = dwarf_child(array, &range);
     for (int dimension = 0; !status && dimension < DEEPEST_NESTING;
          dimension++, status = dwarf_siblingof(&range, &range)) {
-        uint64_t length =
-            die_number(&range, DW_AT_count, die_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1);
+        uint64_t lower = die_number(&range, DW_AT_lower_bound, first_index);
+        uint64_t length = die_number(&range, DW_AT_count,
+                                     die_number(&range, DW_AT_upper_bound, lower - 1) + 1 - lower);
         if (__builtin_mul_overflow(count, length, &count))
             return 0;
     }
@@ -46,6 +49,16 @@ static bool read_array(struct type_table *table, struct type *array, unsigned de
         array->size = 0;
     array->target = element->kind == TYPE_ARRAY ? element->target : element;
     return array->target->size;
+}
+
+// Fortran reaches an allocatable array through a descriptor, of which we know only that pointer.
+static bool starts_with_pointer(Dwarf_Die *array)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Block location;
+    return !dwarf_formblock(dwarf_attr(array, DW_AT_data_location, &attribute), &location) &&
+           location.length == 2 && location.data[0] == DW_OP_push_object_address &&
+           location.data[1] == DW_OP_deref;
 }
 
 static uint64_t identity_of(struct type *type)
@@ -74,6 +87,11 @@ static bool read_type(struct type_table *table, struct type *type, unsigned dept
         type->size = POINTER_SIZE;
         return true;
     case DW_TAG_array_type:
+        if (dwarf_hasattr(&type->die, DW_AT_data_location)) {
+            type->kind = TYPE_POINTER;
+            type->size = POINTER_SIZE;
+            return starts_with_pointer(&type->die);
+        }
         type->kind = TYPE_ARRAY;
         return read_array(table, type, depth);
     default:

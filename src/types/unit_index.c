@@ -30,7 +30,7 @@ struct unit {
 };
 
 struct unit_index {
-    Dwarf *dwarf;
+    struct debug_info *info;
     struct map units;       // by the address of their first entry
     struct map functions;   // by where they start
     struct map definitions; // by the hash of their qualified names; NULL where they disagree
@@ -123,7 +123,9 @@ static uint64_t fixed_address(Dwarf_Die *variable)
     Dwarf_Addr address;
     // The first byte spares parsing the expressions of all local variables.
     if (!dwarf_attr(variable, DW_AT_location, &location) || dwarf_formblock(&location, &block) ||
-        !block.length || (*block.data != DW_OP_addr && *block.data != DW_OP_addrx) ||
+        !block.length ||
+        (*block.data != DW_OP_addr && *block.data != DW_OP_addrx &&
+         *block.data != DW_OP_GNU_addr_index) ||
         dwarf_getlocation(&location, &operations, &count) || count != 1)
         return 0;
     if (operations->atom == DW_OP_addr)
@@ -172,9 +174,9 @@ static bool read_entry(void *context, Dwarf_Die *die, unsigned depth)
     if (scope && (tag_is_aggregate(tag) || tag == DW_TAG_enumeration_type || tag == DW_TAG_typedef))
         map_slot(&unit->scope_of, (uintptr_t)die->addr, 0)->number = scope;
 
-    if (tag == DW_TAG_namespace || tag_is_aggregate(tag)) {
+    if (tag == DW_TAG_namespace || tag == DW_TAG_module || tag_is_aggregate(tag)) {
         const char *name = die_name(die);
-        bool is_class = tag != DW_TAG_namespace;
+        bool is_class = tag_is_aggregate(tag);
         if (!name || (!is_class && die_flag(die, DW_AT_export_symbols)))
             return true;
         in->levels[depth].scope =
@@ -197,7 +199,7 @@ static bool read_entry(void *context, Dwarf_Die *die, unsigned depth)
         add_variable(in, die, scope, in_function);
     if (tag == DW_TAG_typedef && !scope && !in_function)
         add_alias(in->index, die);
-    return tag == DW_TAG_lexical_block;
+    return tag == DW_TAG_lexical_block || tag == DW_TAG_common_block;
 }
 
 static void unit_deinit(struct unit *unit)
@@ -232,10 +234,10 @@ static struct unit *unit_of(struct unit_index *index, Dwarf_Die *die)
     return map_pointer(&index->units, (uintptr_t)top.addr, 0) ?: &unreadable;
 }
 
-struct unit_index *unit_index_create(Dwarf *dwarf)
+struct unit_index *unit_index_create(struct debug_info *info)
 {
     struct unit_index *index = xcalloc(1, sizeof(*index));
-    index->dwarf = dwarf;
+    index->info = info;
     return index;
 }
 
@@ -297,9 +299,12 @@ Dwarf_Die *unit_index_external(const struct unit_index *index, const char *name)
 static void search_next_unit(struct unit_index *index)
 {
     Dwarf_Die top;
-    index->has_searched_all = dwarf_get_units(index->dwarf, index->last_searched,
+    index->has_searched_all = dwarf_get_units(index->info->dwarf, index->last_searched,
                                               &index->last_searched, NULL, NULL, &top, NULL);
-    if (index->has_searched_all || !top.addr || map_find(&index->units, (uintptr_t)top.addr, 0))
+    if (index->has_searched_all || !top.addr)
+        return;
+    top = *debug_info_full_unit(index->info, &top);
+    if (map_find(&index->units, (uintptr_t)top.addr, 0))
         return;
     AUTO(unit_deinit) struct unit unit = {0};
     struct reading reading = {.index = index, .unit = &unit, .only_definitions = true};

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/symbols/debug_info.h"
 #include "types/dies.h"
 
 struct unit_index;
 
-struct unit_index *unit_index_create(Dwarf *dwarf);
+struct unit_index *unit_index_create(struct debug_info *info);
 void unit_index_destroy(struct unit_index *index);
 
 // Reads the unit that holds this entry, and those that it imports.

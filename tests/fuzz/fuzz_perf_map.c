@@ -1,4 +1,4 @@
-// A perf map that arrives in two parts must give the entries that it gives whole.
+// A perf map or jitdump that arrives in two parts must give the entries that it gives whole.
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/symbols/perf_map.h"
@@ -19,7 +19,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     perf_map_update(&whole, fd, GIB);
     if (whole.entries.count != in_parts.entries.count)
         abort();
-    VECTOR_FOR_EACH(entry, &whole.entries)
+    VECTOR_FOR_EACH(entry, &whole.entries) {
         free(perf_map_name(entry, fd));
+        perf_map_contradicts(entry, fd, entry->code.start + entry->code.size / 2, 0);
+    }
     return 0;
 }

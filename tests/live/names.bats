@@ -328,7 +328,8 @@ EOF
     start pagesnoop record -q --source faults -- "$WORKLOADS/jit" elsewhere.map release
     release_once object '[jit]'
     run -0 pagesnoop report --by function
-    assert_contains "$output" --perf-basic-prof
+    assert_contains "$output" "have its runtime write /tmp/perf-PID.map"
+    assert_lacks "$output" node
 }
 
 @test "a container's perf map is found under its inner pid in its own /tmp" {

@@ -78,3 +78,66 @@ assert_weighing() {
     report_by stack --where 'stack~*walk'
     assert_between "$(csv_sum rows.csv percent 'stack~;main.main;main.(early|late);.*walk$')" 90 100
 }
+
+@test "split DWARF is read from .dwo files and from a package, and never from another build's" {
+    require_tool llvm-dwp
+    local build
+    echo 'struct other { int a; } other;' >other.c
+    for build in 'gcc -gdwarf-4' 'gcc -gdwarf-5' 'clang -gdwarf-5'; do
+        $build -gsplit-dwarf -c other.c
+        $build -gsplit-dwarf -O2 -c "$PROGRAMS/depot.c"
+        cc -Wl,--build-id other.o depot.o -o depot
+        mkdir -p kept
+        mv ./*.dwo kept
+        cp kept/other.dwo depot.dwo
+        record_depot
+        run -0 pagesnoop report --by field
+        assert_contains "$output" "the .dwo files of this build were not found"
+        assert_lacks "$output" parcel.weight
+
+        PAGESNOOP_DEBUG_PATH=kept assert_weighing field,line field=parcel.weight "line=$(depot_line weighs)"
+        llvm-dwp kept/other.dwo kept/depot.dwo -o depot.dwp
+        assert_weighing field field=parcel.weight
+        rm depot.dwp
+    done
+    mv kept/depot.dwo .
+    assert_weighing field field=parcel.weight
+}
+
+@test "Fortran's allocatable arrays have their names, and derived types their fields" {
+    require_x86
+    require_tool gfortran
+    gfortran -O2 -g -fno-inline "$PROGRAMS/mesh.f90" -o mesh
+    start ./mesh >said
+    wait_for_line ready said
+    record_for 0.5 "$PID" -s timer -F 3000
+    report_by variable,field --where function=mesh::visit_nodes
+    assert_between "$(csv_sum rows.csv percent variable=mesh::nodes field=mesh::node.heat)" 40 100
+    assert_equal "$(csv_count rows.csv samples 'variable~grid|draft|spare')" 0
+    report_by variable --where function=mesh::visit_grid
+    assert_between "$(csv_sum rows.csv percent variable=mesh::grid)" 40 100
+    assert_equal "$(csv_count rows.csv samples 'variable~nodes|draft|spare')" 0
+    assert_lacks "$(pagesnoop report --by type 2>&1)" "no types for"
+}
+
+@test "musl's functions are no origin and no own line, linked statically or not" {
+    local link
+    for link in -static -pie; do
+        build_depot musl-gcc $link
+        LABEL=$(printf %0200d 0) record_depot -g --origins
+        report_by stack,origin,own-line
+        assert_between "$(csv_sum rows.csv percent 'stack~^[^[]*;main;print_labels;' \
+            origin=print_labels "own_line=$(depot_line labels)")" 95 100
+    done
+}
+
+@test "generated code is named from Node's jitdump" {
+    require_tool node
+    pagesnoop record -q -s faults -- node --perf-prof --no-concurrent-recompilation -e '
+        function fillPages(all) { for (let i = 0; i < all.length; i += 512) all[i] = i }
+        const warm = new Float64Array(64 * 512)
+        for (let i = 0; i < 3000; i++) fillPages(warm)
+        fillPages(new Float64Array(10000 * 512))'
+    report_by function --where 'object=[jit]'
+    assert_between "$(csv_sum rows.csv percent 'function~fillPages')" 80 100
+}

@@ -172,6 +172,23 @@ static struct kallsyms *parse_kallsyms(const char *text)
     return kallsyms_create(list);
 }
 
+// A load, an unknown record, a move of that code, and a load whose end has not been written.
+static void a_jitdump_is_read_up_to_its_last_name(void **state)
+{
+    (void)state;
+    AUTO_CLOSE int fd = open(FIXTURES_DIR "/../fuzz/corpus/perf_map/jitdump", O_RDONLY | O_CLOEXEC);
+    AUTO(perf_map_deinit) struct perf_map map = {0};
+    assert_int_equal(perf_map_update(&map, fd, MIB), 0);
+    assert_int_equal(perf_map_update(&map, fd, MIB), 3);
+    assert_int_equal(map.entries.count, 3);
+    const struct perf_map_entry *moved = &map.entries.items[1];
+    assert_int_equal(moved->code.start, 0x2000);
+    assert_text(perf_map_name(moved, fd), "first");
+    assert_text(perf_map_name(moved + 1, fd), "second");
+    assert_false(perf_map_contradicts(moved, fd, 0x2004, 0xc3078b48));
+    assert_true(perf_map_contradicts(moved, fd, 0x2003, 0xc3078b48));
+}
+
 static void kernel_symbols_end_at_their_neighbours(void **state)
 {
     assert_null(parse_kallsyms("0000000000000000 T hidden\n0000000000000000 T too\n"));
@@ -206,6 +223,7 @@ int main(void)
         cmocka_unit_test(a_name_that_expands_without_end_is_cut),
         cmocka_unit_test(names_that_would_hang_a_demangler_stay_as_they_are),
         cmocka_unit_test(a_perf_map_is_followed_as_it_grows_and_is_rewritten),
+        cmocka_unit_test(a_jitdump_is_read_up_to_its_last_name),
         cmocka_unit_test(kernel_symbols_end_at_their_neighbours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 // publishes the objects, symbols and sites that samples refer to.
 #pragma once
 
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/model/address_space.h"
 #include "pagesnoop/model/publisher.h"
 #include "pagesnoop/source/source.h"
@@ -47,6 +48,10 @@ uint64_t code_site(struct code_library *library, const struct code_owner *owner,
                    struct target_view *view);
 uint64_t code_variable(struct code_library *library, const struct code_owner *owner,
                        const struct mapping_range *range, uint64_t address);
+// The same for the Fortran array on the heap that a sample went to. `clock` may be NULL.
+uint64_t code_array(struct code_library *library, const struct code_owner *owner,
+                    const struct sample *sample, struct target_view *view,
+                    const struct clock *clock);
 
 // The process has exited or called exec, and all its samples have been published.
 void code_forget(struct code_library *library, const struct code_owner *owner);

@@ -5,3 +5,5 @@
 
 // The absolute paths of the directories in PAGESNOOP_DEBUG_PATH, then the system's; ended by NULL.
 const char *const *debug_directories(void);
+// Opens a path in our own root, with the care of target_file_open.
+int debug_file_open(const char *path);

@@ -10,6 +10,10 @@ struct binary {
     struct elf_file *file;
     struct elf_file *debug;        // or NULL
     struct elf_file *shared_debug; // what dwz moved out of the debug information, or NULL
+    struct elf_file *package;      // the .dwp of its split units, or NULL
+    // For .dwo files: where else than in their build directory to look, and how. That may be NULL.
+    VECTOR(char *) directories;
+    int (*open_unit)(const char *path);
     struct symbol_table *tables[SYMBOL_KIND_COUNT];
     bool has_read_frames;
     extent_list frames;
@@ -37,6 +41,10 @@ struct elf_file *binary_line_source(const struct binary *binary);
 // `info` is the binary's, or NULL if it has no DWARF. `caller` is as for folding_find.
 struct source_line binary_line(struct binary *binary, struct debug_info *info, uint64_t address,
                                uint64_t caller);
+
+const struct symbol_table *binary_symbols(struct binary *binary, enum symbol_kind kind);
+// Whether gfortran made some of it.
+bool binary_is_fortran(struct binary *binary);
 
 // Functions come from the symbol table, or else from what stripping has left.
 bool binary_find(struct binary *binary, enum symbol_kind kind, uint64_t address,

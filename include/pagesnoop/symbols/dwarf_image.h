@@ -7,6 +7,10 @@
 
 #include <elfutils/libdw.h>
 
+enum {
+    SECTION_SLACK = 32 // zeros after each section
+};
+
 struct dwarf_image {
     Dwarf *dwarf;
     struct elf_file *file;
@@ -19,7 +23,9 @@ struct dwarf_image {
 
 // NULL if the file is NULL, or has no DWARF that can be read. The file must outlive the image.
 struct dwarf_image *dwarf_image_create(struct elf_file *file);
-// The same with only the section of this name, if that is no larger.
+// The same without `dwarf`, for what libdw may not understand.
+struct dwarf_image *dwarf_image_read(struct elf_file *file);
+// With only the section of this name, if that is no larger.
 struct dwarf_image *dwarf_image_create_with(struct elf_file *file, const char *name,
                                             uint64_t largest);
 void dwarf_image_destroy(struct dwarf_image *image);

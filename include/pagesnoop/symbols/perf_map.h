@@ -1,5 +1,6 @@
 // perf-PID.map, in which a runtime lists its generated code: "START SIZE NAME" a line, the numbers
-// in hex. A later line replaces earlier ones for the addresses that it covers.
+// in hex. A later line replaces earlier ones for the addresses that it covers. A jitdump is
+// read as the same, with records for lines.
 #pragma once
 
 #include "pagesnoop/symbols/eh_frame.h"
@@ -15,6 +16,7 @@ struct perf_map {
     uint64_t position;                     // how far the file has been read
     uint64_t tail_hash;                    // of the bytes just before that
     bool at_end;                           // the last update read all that there was
+    bool is_jitdump;
 };
 
 void perf_map_deinit(struct perf_map *map);
@@ -23,3 +25,6 @@ void perf_map_deinit(struct perf_map *map);
 size_t perf_map_update(struct perf_map *map, int fd, uint64_t budget);
 // NULL if the file no longer has that line. Free it.
 char *perf_map_name(const struct perf_map_entry *entry, int fd);
+// Whether the file shows other code at this address of the entry than starts with `opening`.
+bool perf_map_contradicts(const struct perf_map_entry *entry, int fd, uint64_t address,
+                          uint32_t opening);

@@ -17,6 +17,8 @@ struct symbol_table;
 struct symbol_table *symbol_table_create(struct elf_file *file, enum symbol_kind kind);
 void symbol_table_destroy(struct symbol_table *table);
 
+// In the order of their addresses. False past the last.
+bool symbol_table_at(const struct symbol_table *table, size_t index, struct extent *symbol);
 // The innermost symbol that covers the address.
 bool symbol_table_find(const struct symbol_table *table, uint64_t address, struct extent *symbol);
 // Those that start at `symbol` and have its size or none, sorted.

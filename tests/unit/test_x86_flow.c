@@ -174,6 +174,59 @@ static void rebuilding_stops_where_paths_join(void **state)
     assert_unlocated(sample_function(code, REGISTERS([X86_DI] = FAKE_HEAP)), CAUSE_CLOBBERED);
 }
 
+static void ways_that_read_the_same_line_agree_once_the_load_has_taken_the_time(void **state)
+{
+    struct fake_target target;
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
+    fake_target_load(&target, "8b16"   // mov edx, [rsi]
+                              "89c1"   // mov ecx, eax
+                              "eb03"   // jmp to the mark
+                              "8b5704" // mov edx, [rdi+4]
+                              "|c3");  // ret
+    struct registers either = REGISTERS([X86_SI] = FAKE_HEAP, [X86_DI] = FAKE_HEAP);
+    struct registers load = REGISTERS([X86_AX] = 1, [X86_DI] = FAKE_HEAP), jump = REGISTERS(0);
+    for (int i = 0; i < 15; i++) {
+        assert_unlocated(fake_target_sample(&target, either), CAUSE_UNDECODABLE);
+        assert_decoded(fake_target_sample(&target, load), FAKE_HEAP + 4);
+    }
+    assert_decoded(fake_target_sample(&target, either), FAKE_HEAP + 4);
+    assert_unlocated(
+        fake_target_sample(&target, REGISTERS([X86_SI] = FAKE_HEAP + 64, [X86_DI] = FAKE_HEAP)),
+        CAUSE_UNDECODABLE);
+    for (int i = 0; i < 2; i++)
+        assert_unlocated(fake_target_sample(&target, jump), CAUSE_NO_ACCESS);
+    assert_unlocated(fake_target_sample(&target, either), CAUSE_UNDECODABLE);
+    fake_target_deinit(&target);
+}
+
+static void a_pointer_is_read_again_if_it_leads_to_a_telling_value(void **state)
+{
+    struct fake_target target;
+    fake_target_init(&target, &isa_x86, LANDING_AFTER);
+    fake_target_load(&target, "488b4718" // mov rax, [rdi+24]
+                              "488b04c8" // mov rax, [rax+rcx*8]
+                              "|c3");    // ret
+    struct registers registers =
+        REGISTERS([X86_AX] = FAKE_TABLE, [X86_CX] = 5, [X86_DI] = FAKE_HEAP);
+    target.link = FAKE_TABLE;
+    assert_located(fake_target_sample(&target, registers), FAKE_TABLE + 40, ACCURACY_INFERRED);
+    // The same value again may be one that every object has.
+    assert_unlocated(fake_target_sample(&target, registers), CAUSE_CLOBBERED);
+    // The memory no longer holds what was loaded.
+    registers.values[X86_AX] += 8;
+    assert_unlocated(fake_target_sample(&target, registers), CAUSE_CLOBBERED);
+
+    target.data_reads = 0;
+    for (registers.values[X86_AX] = 0; registers.values[X86_AX] < 9; registers.values[X86_AX]++)
+        assert_unlocated(fake_target_sample(&target, registers), CAUSE_CLOBBERED);
+    assert_int_equal(target.data_reads, 0);
+    for (registers.values[X86_AX] = 1000; registers.values[X86_AX] < 4200;
+         registers.values[X86_AX]++)
+        assert_unlocated(fake_target_sample(&target, registers), CAUSE_CLOBBERED);
+    assert_in_range(target.data_reads, 100, 300);
+    fake_target_deinit(&target);
+}
+
 static void the_next_link_of_a_chain_stands_in(void **state)
 {
     const char *list = "488b4008"       // 1: mov rax, [rax+8]
@@ -392,6 +445,8 @@ int main(void)
         cmocka_unit_test(two_possible_ways_in_give_no_address),
         cmocka_unit_test(registers_tell_the_ways_in_apart),
         cmocka_unit_test(rebuilding_stops_where_paths_join),
+        cmocka_unit_test(ways_that_read_the_same_line_agree_once_the_load_has_taken_the_time),
+        cmocka_unit_test(a_pointer_is_read_again_if_it_leads_to_a_telling_value),
         cmocka_unit_test(the_next_link_of_a_chain_stands_in),
         cmocka_unit_test(a_loaded_pointer_is_not_taken_for_being_mapped),
         cmocka_unit_test(indices_into_two_arrays_do_not_stand_in_for_each_other),

@@ -6,6 +6,7 @@
 enum {
     MOST_SUMMANDS = 8,
     EXITS = 2,
+    RECENT_LENGTH = 4,
     COMPARISON_DISTANCE = 4, // how far before a branch to look for what set its flags
 };
 
@@ -95,6 +96,42 @@ static struct traced_access trace_block(struct trace *trace, const struct listin
     return access;
 }
 
+static void find_reload(const struct listing *listing, const struct basic_block *block,
+                        size_t offset, struct reload *reload)
+{
+    struct trace trace;
+    struct traced_load loads[LONGEST_BLOCK];
+    size_t count = 0;
+    trace_init(&trace, listing, offset);
+    for (size_t i = block->count; i--;) {
+        const struct instruction_summary *instruction = &block->instructions[i];
+        bool is_load = instruction->load.memory_bits && !instruction->is_thread_local &&
+                       instruction->cause == CAUSE_NONE;
+        struct traced_access access = {0};
+        listing->isa->trace_run(&trace, listing, instruction->offset,
+                                i ? instruction[-1].offset : offset, is_load ? &access : NULL);
+        if (is_load)
+            loads[count++] = (struct traced_load){
+                access.address, trace.registers[instruction->load.number], instruction->load};
+        if (is_load && !i)
+            reload_find(&trace, loads, count, reload);
+    }
+}
+
+// The latest access of a block that ends in none, unless its address is not a plain one.
+static const struct instruction_summary *recent_accessor(const struct basic_block *block)
+{
+    for (size_t i = 0; i < min_u64(block->count, RECENT_LENGTH); i++) {
+        const struct instruction_summary *instruction = &block->instructions[i];
+        if (instruction->op != OP_UNKNOWN)
+            return instruction->cause || instruction->is_thread_local || instruction->span ||
+                           instruction->is_on_stack
+                       ? NULL
+                       : instruction;
+    }
+    return NULL;
+}
+
 static struct path build_path(const struct listing *listing, const struct basic_block *block,
                               size_t offset)
 {
@@ -105,12 +142,15 @@ static struct path build_path(const struct listing *listing, const struct basic_
 
     struct trace trace;
     trace_init(&trace, listing, offset);
-    struct traced_access access = trace_block(&trace, listing, block, accessor, offset);
+    struct traced_access access =
+        trace_block(&trace, listing, block, accessor ?: recent_accessor(block), offset);
     path.conditions = trace.conditions;
     struct solver solver;
     solver_init_backward(&solver, &trace, &path.formula);
     if (path.cause == CAUSE_NONE)
         solve_access(&solver, access, &path);
+    else if (!accessor)
+        path.earlier = solver_emit(&solver, access.address);
     return path;
 }
 
@@ -191,6 +231,7 @@ static void path_deinit(struct path *path)
 {
     formula_deinit(&path->formula);
     formula_deinit(&path->chain.formula);
+    formula_deinit(&path->reload.formula);
 }
 
 // Looks at the last few instructions of one way in. That usually settles it if it is surely the
@@ -246,8 +287,10 @@ static void build_paths_after(const struct listing *listing, size_t offset,
         rest_on(rule, &block, offset);
         struct path path = build_path(listing, &block, offset);
         if (path.cause == CAUSE_CLOBBERED && !path.is_thread_local &&
-            basic_block_accessor(listing, &block) == &block.instructions[0])
+            basic_block_accessor(listing, &block) == &block.instructions[0]) {
             chain_find(listing, &block.instructions[0], &path.chain);
+            find_reload(listing, &block, offset, &path.reload);
+        }
         add_path(rule, &path);
 
         block.count = before.count == 1 ? length_after_far_branch(listing, &block) : 0;
@@ -301,7 +344,8 @@ void address_rule_destroy(struct address_rule *rule)
 
 static size_t formulas_size(const struct path *path)
 {
-    return (path->formula.nodes.capacity + path->chain.formula.nodes.capacity) *
+    return (path->formula.nodes.capacity + path->chain.formula.nodes.capacity +
+            path->reload.formula.nodes.capacity) *
            sizeof(struct formula_node);
 }
 

@@ -4,6 +4,7 @@
 
 #include "pagesnoop/source/recovery/landing.h"
 #include "source/recovery/chain.h"
+#include "source/recovery/reload.h"
 
 // One way in which execution can have reached the sample, and the last access on it.
 struct path {
@@ -15,6 +16,7 @@ struct path {
     int32_t way_in;   // and to the instruction that ran last
     uint16_t span;    // bytes that must be mapped, if the instruction does not itself prove that
     slot_id address;
+    slot_id earlier;      // with CAUSE_NO_ACCESS: an address that was accessed just before
     slot_id source;       // what a string copy reads, where `address` is what it writes
     bool is_thread_local; // the address counts from the thread pointer
     bool is_last_resort;  // it counts only if no other path fits
@@ -22,6 +24,7 @@ struct path {
 
     // With CAUSE_CLOBBERED, what else is known:
     struct chain chain;
+    struct reload reload;
     slot_id base;       // a part of the address's sum that may be a pointer
     bool rest_is_index; // the lost part is scaled, so it is not the pointer
 };
@@ -49,6 +52,8 @@ size_t address_rule_size(const struct address_rule *rule);
 // What earlier samples have shown. All zeros is empty.
 struct sample_history {
     struct chain_history chains;
+    struct map reloads;
+    struct map joins; // by IP: a bit for each of the last clear samples there, set for an access
     uint64_t copied_pages[2048]; // the latest that string copies touched, by a hash
     uint64_t draws;
 };

@@ -6,13 +6,16 @@
 // A path that the sample's registers do not rule out.
 struct candidate {
     const struct path *path;
-    uint64_t address, base, source;
+    uint64_t address, base, source, earlier;
     enum cause cause;
 };
 
 // A copy's side that comes from memory takes this many times the time of one that is cached.
 enum {
     COLD_SIDE_WEIGHT = 3,
+    NEARLY_ALL = 15, // of 16
+    MOST_JOINS = 16384,
+    LINE_BITS = 6,
     PAGE_BITS = 12
 };
 
@@ -24,9 +27,12 @@ static bool fits(const struct isa *isa, const struct path *path, const struct re
             return false;
     struct results results;
     bool passed = formula_run(&path->formula, registers, &results);
-    *candidate = (struct candidate){path, results.slots[path->address] & isa->address_mask,
+    *candidate = (struct candidate){path,
+                                    results.slots[path->address] & isa->address_mask,
                                     results.slots[path->base] & isa->address_mask,
-                                    results.slots[path->source], path->cause};
+                                    results.slots[path->source],
+                                    results.slots[path->earlier],
+                                    path->cause};
     if (path->is_thread_local) {
         uint64_t pointer = view->thread_pointer(view);
         candidate->address += pointer;
@@ -110,7 +116,12 @@ static bool conclude(const struct candidate *candidate, const struct registers *
 
     uint64_t next = 0;
     enum accuracy accuracy = chain_stand_in(&path->chain, &history->chains, registers, view, &next);
-    if (accuracy != ACCURACY_NONE)
+    uint64_t reloaded = accuracy == ACCURACY_INFERRED
+                            ? 0
+                            : reload_address(&path->reload, &history->reloads, registers, view);
+    if (reloaded)
+        set_address(sample, reloaded, ACCURACY_INFERRED);
+    else if (accuracy != ACCURACY_NONE)
         set_address(sample, next, accuracy);
     else if (base_is_pointer(candidate, view))
         set_address(sample, candidate->base, ACCURACY_MAPPING);
@@ -128,6 +139,34 @@ static size_t drop_impossible(struct candidate *candidates, size_t count, struct
             candidates[kept++] = candidates[i];
     }
     return kept;
+}
+
+// Two ways may read the same node, as its left or its right child, and only one of them end in
+// that load. The memory is then the same whichever ran.
+static size_t drop_alike(struct candidate *candidates, size_t count)
+{
+    for (size_t i = count; i--;) {
+        bool is_alike = false;
+        for (size_t j = 0; candidates[i].earlier && j < count; j++)
+            is_alike |= candidates[j].cause == CAUSE_NONE &&
+                        !((candidates[j].address ^ candidates[i].earlier) >> LINE_BITS);
+        if (is_alike)
+            candidates[i] = candidates[--count];
+    }
+    return count;
+}
+
+// That says nothing of the time, so it counts only where the samples that leave no doubt are
+// nearly all accesses.
+static size_t weigh_ways(struct candidate *candidates, size_t count, struct map *joins, uint64_t ip,
+                         uint64_t process)
+{
+    if (joins->count >= MOST_JOINS)
+        map_deinit(joins);
+    uint64_t *outcomes = &map_slot(joins, ip, process)->number;
+    if (count == 1)
+        *outcomes = (uint16_t)(*outcomes << 1 | (candidates->cause != CAUSE_NO_ACCESS));
+    return __builtin_popcountll(*outcomes) >= NEARLY_ALL ? drop_alike(candidates, count) : count;
 }
 
 static bool agree(const struct candidate *a, const struct candidate *b)
@@ -191,6 +230,8 @@ void address_rule_apply(const struct address_rule *rule, const struct registers 
     }
     if (count > 1)
         count = drop_impossible(candidates, count, view);
+    if (rule->path_count > 1 && !request->is_probe)
+        count = weigh_ways(candidates, count, &history->joins, ip, view->process);
     if (count > 1 && request->way_is_rare)
         count = drop_rare(candidates, count, ip, request);
     sample->cause = rule->cause;

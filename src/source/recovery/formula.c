@@ -1,5 +1,7 @@
 #include "source/recovery/formula.h"
 
+#include <sys/mman.h>
+
 void formula_deinit(struct formula *formula)
 {
     VECTOR_FREE(&formula->nodes);
@@ -27,6 +29,7 @@ static uint64_t calculate(const struct formula_node *node, uint64_t left, uint64
     switch ((enum operation)node->operation) {
     case TERM_OPAQUE:
     case TERM_CONSTANT:
+    case TERM_LOADED:
         break;
     case TERM_SAMPLED:
         return registers->values[node->constant];
@@ -58,8 +61,15 @@ static uint64_t calculate(const struct formula_node *node, uint64_t left, uint64
     return node->constant;
 }
 
-bool formula_run(const struct formula *formula, const struct registers *registers,
-                 struct results *results)
+static bool load(struct target_view *view, uint64_t address, size_t size, uint64_t *value)
+{
+    const struct mapping_range *range = view ? view->find_range(view, address) : NULL;
+    return range && (range->protection & PROT_READ) &&
+           view->read_data(view, address, value, size) == size;
+}
+
+bool formula_run_reading(const struct formula *formula, const struct registers *registers,
+                         struct target_view *view, struct results *results)
 {
     uint64_t *slots = results->slots;
     uint64_t mask = low_bits(UINT64_MAX, registers->bits);
@@ -68,7 +78,15 @@ bool formula_run(const struct formula *formula, const struct registers *register
     for (size_t i = 0; i < formula->nodes.count; i++) {
         const struct formula_node *node = &formula->nodes.items[i];
         slots[i + 1] = calculate(node, slots[node->left], slots[node->right], registers) & mask;
+        if (node->operation == TERM_LOADED)
+            passed = passed && load(view, slots[node->left], slots[node->right] / 8, &slots[i + 1]);
         passed &= !(node->is_check && slots[i + 1]);
     }
     return passed;
+}
+
+bool formula_run(const struct formula *formula, const struct registers *registers,
+                 struct results *results)
+{
+    return formula_run_reading(formula, registers, NULL, results);
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "pagesnoop/base/vector.h"
-#include "pagesnoop/source/recovery/trace.h"
+#include "pagesnoop/source/recovery/isa.h"
+#include "pagesnoop/source/source.h"
 
 enum {
     MOST_NODES = 255
@@ -33,6 +34,15 @@ void formula_trim(struct formula *formula);
 // Returns whether every check passed. The results are complete either way.
 bool formula_run(const struct formula *formula, const struct registers *registers,
                  struct results *results);
+// The same for one that loads from the target. False if it cannot.
+bool formula_run_reading(const struct formula *formula, const struct registers *registers,
+                         struct target_view *view, struct results *results);
+
+// A plain load in a trace.
+struct traced_load {
+    term_id address, value;
+    struct plain_load load;
+};
 
 // Works out which terms of one trace follow from a sample, and adds their nodes to a formula.
 struct solver {
@@ -40,6 +50,7 @@ struct solver {
     struct formula *formula;
     struct term ways[MOST_TERMS]; // how to get each term from others; TERM_OPAQUE for no way
     slot_id slots[MOST_TERMS];
+    const struct traced_load *loads;
 };
 
 // For a trace that started at the sample.
@@ -51,3 +62,8 @@ void solver_init_backward(struct solver *solver, const struct trace *trace,
 
 bool solver_knows(const struct solver *solver, term_id term);
 slot_id solver_emit(struct solver *solver, term_id term);
+// Takes the results of loads that are not known otherwise to be what is at their addresses now.
+void solver_learn_loads(struct solver *solver, const struct traced_load *loads, size_t count);
+// Adds a check that the load would give the same again. False if there is no room.
+bool solver_check_load(struct solver *solver, slot_id value, slot_id address,
+                       struct plain_load load);

@@ -84,6 +84,8 @@ void recovery_destroy(struct recovery *recovery)
     clear_sites(recovery);
     clear_listings(recovery);
     chain_history_deinit(&recovery->history.chains);
+    map_deinit(&recovery->history.reloads);
+    map_deinit(&recovery->history.joins);
     free(recovery);
 }
 

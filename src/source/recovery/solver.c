@@ -60,8 +60,26 @@ static slot_id add_node(struct solver *solver, struct formula_node node)
     return formula->nodes.count;
 }
 
+static slot_id emit_with(struct solver *solver, enum operation operation, slot_id left,
+                         uint64_t constant)
+{
+    slot_id right =
+        add_node(solver, (struct formula_node){.operation = TERM_CONSTANT, .constant = constant});
+    return add_node(solver, (struct formula_node){operation, left, right, false, 0});
+}
+
+static slot_id emit_load(struct solver *solver, slot_id address, struct plain_load load)
+{
+    slot_id value = emit_with(solver, TERM_LOADED, address, load.memory_bits);
+    if (load.is_signed)
+        value = emit_with(solver, TERM_SIGN_EXTEND, value, load.memory_bits);
+    return emit_with(solver, TERM_AND, value, low_bits(UINT64_MAX, load.register_bits));
+}
+
 static slot_id emit_way(struct solver *solver, const struct term *way)
 {
+    if (way->operation == TERM_LOADED)
+        return emit_load(solver, solver_emit(solver, way->left), solver->loads[way->constant].load);
     struct formula_node node = {.operation = way->operation, .constant = way->constant};
     if (has_operands(way->operation)) {
         node.left = solver_emit(solver, way->left);
@@ -208,4 +226,23 @@ void solver_init_backward(struct solver *solver, const struct trace *trace, stru
     check_flags(solver);
     check_assertions(solver);
     check_widths(solver);
+}
+
+void solver_learn_loads(struct solver *solver, const struct traced_load *loads, size_t count)
+{
+    solver->loads = loads;
+    for (size_t i = 0; i < count; i++) {
+        term_id value = loads[i].value, address = loads[i].address;
+        if (value && !solver_knows(solver, value) && solver_knows(solver, address)) {
+            solver->ways[value] = (struct term){TERM_LOADED, address, .constant = i};
+            solve_forward(solver);
+        }
+    }
+}
+
+bool solver_check_load(struct solver *solver, slot_id value, slot_id address,
+                       struct plain_load load)
+{
+    return add_node(
+        solver, (struct formula_node){TERM_XOR, value, emit_load(solver, address, load), true, 0});
 }

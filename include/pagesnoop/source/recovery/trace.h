@@ -21,6 +21,7 @@ enum operation {
     TERM_BELOW,        // 1 if `left` is less than `right` as unsigned numbers, else 0
     TERM_SIGN_EXTEND,  // from `right` bits
     TERM_RESULT_FLAGS, // RESULT_FLAGS as a result of `right` bits sets them
+    TERM_LOADED,       // only in formulas: the `right` bits that are at `left` now
 };
 
 enum {

@@ -1,5 +1,6 @@
 #include "pagesnoop/pages/heap_probe.h"
 
+#include "pagesnoop/host/machine.h"
 #include "pagesnoop/host/proc.h"
 #include "pagesnoop/pages/pagemap.h"
 #include "pagesnoop/runtime/recognition.h"
@@ -25,9 +26,16 @@ static bool keep_first(const struct page_run *run, void *first)
     return false;
 }
 
-static bool read_head(void *context, uint64_t *address, uint64_t words[6])
+static bool is_resident(const struct probe *probe, uint64_t address)
 {
-    struct probe *probe = context;
+    uint64_t size = machine_base_page_size(), page = align_down(address, size);
+    struct page_run run = {0};
+    pagemap_walk(probe->pagemap, page, page + size, 1, keep_first, &run);
+    return run.end > address;
+}
+
+static bool skip_to_resident(struct probe *probe, uint64_t *address)
+{
     struct page_run *run = &probe->resident;
     while (*address < run->start || *address >= run->end) {
         if (*address >= probe->end || probe->empty_looks >= MOST_EMPTY_LOOKS)
@@ -38,8 +46,16 @@ static bool read_head(void *context, uint64_t *address, uint64_t words[6])
         probe->empty_looks += run->start == end;
         *address = max_u64(*address, run->start);
     }
-    size_t size = 6 * sizeof(*words);
-    return pread(probe->memory, words, size, (off_t)*address) == (ssize_t)size;
+    return true;
+}
+
+static bool read_head(void *context, uint64_t *address, uint64_t words[6])
+{
+    struct probe *probe = context;
+    uint64_t page = machine_base_page_size(), offset = *address % page;
+    size_t size = min_u64(6 * sizeof(*words), page - offset);
+    return (offset ? is_resident(probe, *address) : skip_to_resident(probe, address)) &&
+           pread(probe->memory, words, size, (off_t)*address) == (ssize_t)size;
 }
 
 enum heap_layout heap_probe(pid_t tid, int pagemap, uint64_t start, uint64_t end)

@@ -121,3 +121,17 @@ const struct runtime runtime_tcmalloc = {
                  {.none = "tcmalloc never asks for transparent huge pages, and this program was "
                           "linked without the part of it that takes hugetlb ones"}},
 };
+
+static bool is_musl(const struct owner_evidence *in)
+{
+    return in->layout == LAYOUT_MUSL;
+}
+
+const struct runtime runtime_musl = {
+    .name = "musl",
+    .title = "musl's malloc",
+    .owner = "musl-malloc",
+    .label = "malloc heap",
+    .owns_anywhere = is_musl,
+    .settings = {{.none = "musl's malloc has no switch to ask for huge pages"}},
+};

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-extern const struct runtime runtime_jemalloc, runtime_mimalloc, runtime_tcmalloc;
+extern const struct runtime runtime_jemalloc, runtime_mimalloc, runtime_tcmalloc, runtime_musl;
 extern const struct runtime runtime_go, runtime_python, runtime_pytorch, runtime_php, runtime_ruby,
     runtime_dotnet, runtime_julia;
 extern const struct runtime runtime_postgresql, runtime_innodb, runtime_redis, runtime_memcached,

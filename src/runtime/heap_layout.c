@@ -1,4 +1,4 @@
-// The headers by which glibc's malloc and Python's show in their memory.
+// The headers by which glibc's malloc, musl's and Python's show in their memory.
 #include "pagesnoop/runtime/recognition.h"
 
 #include "pagesnoop/host/machine.h"
@@ -7,8 +7,14 @@
 enum {
     MOST_PROBES = 512,
     ENOUGH_POOLS = 8,
+    MOST_MISSES = 64, // pages that start no group, before none is looked for
     CHUNK_IS_MMAPPED = 2,
-    CHUNK_HEADER = 16
+    CHUNK_HEADER = 16,
+    // musl keeps the records of its groups apart, in pages of their own.
+    MUSL_PAGE = 4096,
+    MUSL_PAGE_HEADER = 24,
+    MUSL_RECORD = 40,
+    MUSL_MOST_SLOTS = 32,
 };
 
 #define ARENA_ALIGNMENT (64 * MIB)
@@ -28,6 +34,17 @@ static uint64_t chunk_size(const uint64_t words[2], uint64_t page, uint64_t room
     uint64_t size = words[1] - CHUNK_IS_MMAPPED;
     size += size % page ? CHUNK_HEADER : 0;
     return !words[0] && size % page == 0 && size <= room ? size : 0;
+}
+
+// The size of musl's group of slots that starts here, or 0. It and its record point to each other.
+static uint64_t group_size(uint64_t address, const uint64_t words[2], page_head_reader *read_head,
+                           void *context)
+{
+    uint64_t at = words[0], record[6];
+    if (at % MUSL_PAGE % MUSL_RECORD != MUSL_PAGE_HEADER || (uint32_t)words[1] >= MUSL_MOST_SLOTS ||
+        !read_head(context, &at, record) || record[2] != address)
+        return 0;
+    return (record[4] >> 12) * MUSL_PAGE;
 }
 
 // A pool of Python's starts with its size class, and the offset at which its last block can start.
@@ -57,8 +74,8 @@ enum heap_layout heap_layout_find(uint64_t start, uint64_t end, page_head_reader
                                   void *context)
 {
     uint64_t page = machine_base_page_size();
-    uint64_t address = start, in_chunks = 0, in_pools = 0, words[6];
-    unsigned probes = 0, chunks = 0, pools = 0;
+    uint64_t address = start, in_chunks = 0, in_pools = 0, in_groups = 0, words[6];
+    unsigned probes = 0, chunks = 0, pools = 0, groups = 0;
     for (; probes < MOST_PROBES && address < end && read_head(context, &address, words); probes++) {
         uint64_t size = chunk_size(words, page, end - address);
         if (is_arena(address, words, page))
@@ -70,6 +87,10 @@ enum heap_layout heap_layout_find(uint64_t start, uint64_t end, page_head_reader
             size = after_pool(address, end, read_head, context) - address;
             pools++;
             in_pools += size;
+        } else if (probes - groups < MOST_MISSES) {
+            size = min_u64(group_size(address, words, read_head, context), end - address);
+            groups += !!size;
+            in_groups += size;
         }
         address += size ?: page;
     }
@@ -77,6 +98,8 @@ enum heap_layout heap_layout_find(uint64_t start, uint64_t end, page_head_reader
         return LAYOUT_MALLOC;
     if (pools >= ENOUGH_POOLS)
         return in_chunks > in_pools ? LAYOUT_MALLOC : LAYOUT_PYTHON;
+    if (groups && (in_groups >= (end - start) / 2 || groups >= MOST_PROBES / 2))
+        return LAYOUT_MUSL;
     return probes ? LAYOUT_OTHER : LAYOUT_UNKNOWN;
 }
 

@@ -74,11 +74,12 @@ static const struct runtime runtime_file = {"file", "a mapped file", "file",
 
 // Those with sure evidence come first, and allocators that take what is left come last.
 const struct runtime *const runtimes[RUNTIME_COUNT] = {
-    &runtime_stack,  &runtime_static,    &runtime_file,       &runtime_jvm,      &runtime_go,
-    &runtime_v8,     &runtime_pytorch,   &runtime_python,     &runtime_php,      &runtime_ruby,
-    &runtime_dotnet, &runtime_julia,     &runtime_postgresql, &runtime_innodb,   &runtime_qemu,
-    &runtime_redis,  &runtime_memcached, &runtime_mimalloc,   &runtime_jemalloc, &runtime_tcmalloc,
-    &runtime_glibc};
+    &runtime_stack,      &runtime_static, &runtime_file,     &runtime_jvm,
+    &runtime_go,         &runtime_v8,     &runtime_pytorch,  &runtime_python,
+    &runtime_php,        &runtime_ruby,   &runtime_dotnet,   &runtime_julia,
+    &runtime_postgresql, &runtime_innodb, &runtime_qemu,     &runtime_redis,
+    &runtime_memcached,  &runtime_musl,   &runtime_mimalloc, &runtime_jemalloc,
+    &runtime_tcmalloc,   &runtime_glibc};
 
 static const char *names[RUNTIME_COUNT + 1];
 static size_t name_count = 1;

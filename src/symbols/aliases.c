@@ -103,6 +103,9 @@ char *aliases_name(const alias_list *aliases)
     AUTO(string_table_deinit) struct string_table names = {0};
     VECTOR_FOR_EACH(alias, aliases) {
         AUTO_FREE char *name = demangle(alias->name);
+        char *number = aliases->count > 1 ? strstr(name, ".lto_priv") : NULL;
+        if (number) // link-time optimisation numbers each file's copy of a static function
+            *number = '\0';
         string_table_add(&names, name, 1);
     }
     size_t count = names.strings.count;

@@ -9,6 +9,7 @@
 #include <zstd.h>
 
 #define LARGEST_DWARF (8 * GIB)
+#define HUGE_PAGE (2 * MIB)
 
 static bool inflate_into(uint8_t *plain, const uint8_t *packed, const struct debug_section *section)
 {
@@ -71,6 +72,10 @@ static void lay_out(struct dwarf_image *image, unsigned machine, uint64_t conten
     size_t names = sizeof(Elf64_Ehdr) + count * sizeof(Elf64_Shdr);
     size_t end = names + count * LONGEST_DEBUG_SECTION_NAME;
     image->bytes = xcalloc(1, end + contents_size + count * (SECTION_SLACK + sizeof(uint64_t)));
+    // Filling it would otherwise spend much of its time in page faults.
+    if (contents_size > 2 * HUGE_PAGE)
+        madvise(image->bytes + -(uintptr_t)image->bytes % HUGE_PAGE,
+                align_down(contents_size - HUGE_PAGE, HUGE_PAGE), MADV_HUGEPAGE);
     *(Elf64_Ehdr *)image->bytes = (Elf64_Ehdr){
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, NATIVE_ELF_DATA, EV_CURRENT},
         .e_type = ET_DYN,

@@ -131,6 +131,24 @@ assert_weighing() {
     done
 }
 
+@test "musl's heap has its owner, linked statically or not" {
+    require_x86
+    require_tool musl-gcc
+    local link
+    for link in -static -pie; do
+        musl-gcc -O2 $link "$PROGRAMS/heaps.c" -o heaps
+        start ./heaps >"said$link"
+        wait_for_line ready "said$link"
+        record_for 0.15 "$PID" -s timer -F 3000
+        report_by function,owner
+        assert_between "$(csv_sum rows.csv samples function=use_small owner=musl-malloc)" 10 1e6
+        assert_between "$(csv_sum rows.csv samples function=use_large owner=musl-malloc)" 10 1e6
+        assert_equal "$(csv_count rows.csv samples function=use_own owner=musl-malloc)" 0
+        assert_equal "$(csv_count rows.csv samples owner=glibc-malloc)" 0
+        stop "$PID"
+    done
+}
+
 @test "generated code is named from Node's jitdump" {
     require_tool node
     pagesnoop record -q -s faults -- node --perf-prof --no-concurrent-recompilation -e '

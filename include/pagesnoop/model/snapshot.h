@@ -48,6 +48,7 @@ enum heap_layout {
     LAYOUT_MALLOC_ARENA, // glibc: the heap of further threads
     LAYOUT_OTHER,
     LAYOUT_PYTHON, // pools of its allocator for small objects
+    LAYOUT_MUSL,
     LAYOUT_COUNT
 };
 

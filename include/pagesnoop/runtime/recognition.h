@@ -26,8 +26,8 @@ bool configured_has_options(const struct process_snapshot *process,
 bool configured_has_unit_switch(const struct process_snapshot *process);
 
 // Reads the first words of the first resident page at or after `*address`, and moves that there.
-// False if there is none, or the process is gone.
+// An address inside a page is read as it is. False if nothing is resident, or the process is gone.
 typedef bool page_head_reader(void *context, uint64_t *address, uint64_t words[6]);
-// Tells glibc's malloc and Python's from other makers of an anonymous mapping, by their headers.
+// Tells the mallocs and Python's pools from other makers of an anonymous mapping, by their headers.
 enum heap_layout heap_layout_find(uint64_t start, uint64_t end, page_head_reader *read_head,
                                   void *context);

@@ -6,7 +6,7 @@
 
 enum {
     MOST_ASSIGNMENTS = 2,
-    RUNTIME_COUNT = 21
+    RUNTIME_COUNT = 22
 };
 
 // The word of a Node whose option for code on huge pages does nothing.

@@ -89,14 +89,15 @@ if(PAGESNOOP_STATIC)
     target_link_options(core INTERFACE -static-pie LINKER:--gc-sections)
 endif()
 
-# `.incbin "FOLDER/FILE"` embeds an asset in a source file of the same folder. The compiler's own
-# dependency scan does not see that directive.
-file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.html src/*.css src/*.js)
+# page.c embeds its assets with `.incbin`, which neither the compiler's dependency scan nor ccache
+# sees. So their hash is part of its command line.
+file(GLOB assets CONFIGURE_DEPENDS src/output/html/*.html src/output/html/*.css src/output/html/*.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
 foreach(asset ${assets})
-    get_filename_component(folder ${asset} DIRECTORY)
-    file(GLOB neighbours ${folder}/*.c)
-    set_property(SOURCE ${neighbours} APPEND PROPERTY OBJECT_DEPENDS ${asset})
+    file(SHA1 ${asset} hash)
+    string(SHA1 assets_hash "${assets_hash}${hash}")
 endforeach()
+set_property(SOURCE src/output/html/page.c APPEND PROPERTY COMPILE_DEFINITIONS ASSETS=${assets_hash})
 
 # A cross build takes its libraries from its sysroot, and never from this machine.
 if(CMAKE_SYSROOT AND NOT DEFINED ENV{PKG_CONFIG_LIBDIR})

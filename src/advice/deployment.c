@@ -17,7 +17,8 @@ enum deployment {
 static const struct {
     const char *lead, *between, *before, *equals, *after, *place, *in_brief;
 } forms[] = {
-    [DEPLOYED_PLAINLY] = {"", " ", "", "=", "", "Restart it with this in its environment", ""},
+    [DEPLOYED_PLAINLY] = {"", " ", "", "=", "", "Restart it with this in its environment",
+                          "in its environment"},
     [DEPLOYED_AS_UNIT] = {"Environment=", " ", "", "=", "", NULL, NULL},
     [DEPLOYED_IN_CONTAINER] = {"", " ", "-e ", "=", "",
                                "Create its container anew, with these flags of docker run or "
@@ -87,7 +88,8 @@ bool deploy_environment(struct fix *fix, const struct subject *subject,
         AUTO_FREE char *list = xasprintf("env: [%s]", buffer_text(&line));
         fix_add_step(fix, deployment == DEPLOYED_IN_POD ? list : buffer_text(&line), "%s",
                      forms[deployment].place);
-        fix_shorten(fix, "%s", forms[deployment].in_brief);
+        bool is_obvious = deployment == DEPLOYED_PLAINLY && fix->brief.count == 1;
+        fix_shorten(fix, "%s", is_obvious ? "" : forms[deployment].in_brief);
         fix->restart = true;
     }
     if (fix->steps.count > steps)

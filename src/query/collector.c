@@ -34,7 +34,7 @@ static struct error *take_fact(struct sink *sink, enum fact_kind kind, const voi
     if (kind == FACT_WARNING && !is_relevant(fact, sink->columns & ~collector->unshown_columns))
         return NULL;
     catalog_add(&collector->catalog, kind, fact);
-    TRY(limit_check(collector->catalog.described.count, MOST_DESCRIPTIONS,
+    TRY(limit_check(catalog_size(&collector->catalog), MOST_DESCRIPTIONS,
                     "mappings, tasks and names held at one time",
                     "ask for fewer rows with --limit, and read it from a file and not a pipe"));
     VECTOR_FOR_EACH(tally, &collector->tallies)

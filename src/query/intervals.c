@@ -55,9 +55,10 @@ static void copy_catalog(struct catalog *copy, const struct catalog *catalog, bo
     catalog_add(copy, FACT_HEADER, catalog->header);
     for (size_t i = 0; i < catalog->warnings.count; i++)
         catalog_add(copy, FACT_WARNING, catalog->warnings.items[i]);
-    MAP_FOR_EACH(entry, &catalog->described)
-        if (with_ids || entry->key == FACT_EVENT)
-            catalog_add(copy, entry->key, entry->value.pointer);
+    if (with_ids)
+        catalog_add_all(copy, catalog);
+    for (uint64_t id = 1; !with_ids && catalog_event(catalog, id); id++)
+        catalog_add(copy, FACT_EVENT, catalog_event(catalog, id));
     copy->totals = catalog->totals;
     copy->lost = catalog->lost;
     copy->dropped = catalog->dropped;

@@ -17,8 +17,10 @@ struct stop {
     double weight;
     uint32_t caller, first_callee, sibling;
     uint32_t path, undrawn; // indexes in `paths`: its first name, and the first without a node
-    uint32_t node;          // the innermost that it is part of
-    uint32_t next;          // in its candidate
+    union {
+        uint32_t next; // while it is in a candidate
+        uint32_t node; // afterwards: the innermost that it is part of
+    };
 };
 
 // A call that may get a node: the stops that have the same name next, under one parent.
@@ -194,6 +196,12 @@ static void add_share(struct call_node *node, const struct size_share *share)
 static void split_sizes(struct growth *growth, const struct stack_profile *profile, uint64_t event)
 {
     struct call_node *nodes = growth->tree->nodes.items;
+    VECTOR_FOR_EACH(left, &growth->heap) {
+        for (uint32_t at = left->stops, next; at; at = next) {
+            next = growth->stops[at].next;
+            growth->stops[at].node = left->parent;
+        }
+    }
     for (struct stop *stop = growth->stops + 1; stop < growth->stops + growth->stop_count; stop++)
         if (stop->weight > 0 && stop->undrawn == stop->path)
             stop->node = growth->stops[stop->caller].node;

@@ -40,6 +40,6 @@ capped() {
 @test "a page of deep stacks takes memory by their frames, and not by their inlined calls" {
     require_tool python3
     python3 -B "$SOURCE_DIR/tests/support/stack_recordings.py" deep >pagesnoop.data
-    capped 0 96 report --format html -o page.html
+    capped 0 64 report --format html -o page.html
     grep -q '"isPartial":true' page.html
 }

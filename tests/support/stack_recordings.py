@@ -42,11 +42,11 @@ class Program:
 
 
 def deep(program):
-    """2,863 stacks that part at once, each of 60 frames with 12 inlined calls."""
-    inlined = "".join(f"inner{depth}\t1\ttree.c\n" for depth in range(12))
+    """2,863 stacks that part at once, each of 120 frames with 6 inlined calls."""
+    inlined = "".join(f"inner{depth}\t1\ttree.c\n" for depth in range(6))
     sites = [program.site(f"visit{kind}", inlined=inlined) for kind in range(8)]
     choose = random.Random(1).choices
-    stacks = [program.stack(choose(sites, k=60)) for _ in range(2863)]
+    stacks = [program.stack(choose(sites, k=120)) for _ in range(2863)]
     return [run(1, G, site=sites[0], stack=stack, **HUGE)[0] for stack in stacks]
 
 

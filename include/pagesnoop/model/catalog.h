@@ -5,6 +5,16 @@
 #include "pagesnoop/base/vector.h"
 #include "pagesnoop/model/duty.h"
 
+enum {
+    FRAMES_A_BLOCK = 128
+};
+
+// Deep stacks bring millions of frames, and an entry for each would treble their memory.
+struct frame_block {
+    size_t count;
+    struct frame frames[FRAMES_A_BLOCK]; // an id of 0 is none
+};
+
 struct catalog {
     struct header *header; // NULL until the stream starts
     struct totals totals;
@@ -14,7 +24,8 @@ struct catalog {
     bool complete;
     VECTOR(struct warning *) warnings;
     uint64_t last_id[FACT_KIND_COUNT];
-    struct map described; // (kind, id) to a copy of the fact
+    struct map described; // (kind, id) to a copy of the fact, for all but frames
+    struct map frames;    // (id / FRAMES_A_BLOCK) to a struct frame_block
 };
 
 // The kinds that come and go with the target's work, and that a reader forgets once retired.
@@ -34,12 +45,20 @@ void catalog_deinit(struct catalog *catalog);
 // Keeps a copy. Snapshot facts are ignored: their consumer keeps what it needs of them.
 void catalog_add(struct catalog *catalog, enum fact_kind kind, const void *fact);
 void catalog_forget(struct catalog *catalog, enum fact_kind kind, uint64_t id);
+// Adds all of another catalog's facts that have an id.
+void catalog_add_all(struct catalog *catalog, const struct catalog *other);
+// How many facts with an id it has room for.
+size_t catalog_size(const struct catalog *catalog);
 
 // NULL for 0 and for a forgotten id. Valid until that id is added again or forgotten.
 static inline const void *catalog_find(const struct catalog *catalog, enum fact_kind kind,
                                        uint64_t id)
 {
-    return map_pointer(&catalog->described, kind, id);
+    if (kind != FACT_FRAME)
+        return map_pointer(&catalog->described, kind, id);
+    const struct frame_block *block = map_pointer(&catalog->frames, id / FRAMES_A_BLOCK, 0);
+    return block && block->frames[id % FRAMES_A_BLOCK].id ? &block->frames[id % FRAMES_A_BLOCK]
+                                                          : NULL;
 }
 
 #define DEFINE_CATALOG_GETTER(type, kind)                                                       \

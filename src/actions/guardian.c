@@ -30,7 +30,8 @@ static _Noreturn void guard(int line, struct guardian_duties duties)
     stand_apart();
     send(line, "", 1, MSG_NOSIGNAL);
     while (poll(&(struct pollfd){.fd = line, .events = POLLIN}, 1, WATCH_INTERVAL_MS) <= 0)
-        duties.watch(duties.context);
+        if (duties.watch)
+            duties.watch(duties.context);
     if (recv(line, &(char){0}, 1, 0) != 1)
         duties.rescue(duties.context);
     _exit(EXIT_SUCCESS); // this is the child

@@ -12,7 +12,7 @@ struct guardian {
 };
 
 struct guardian_duties {
-    void (*watch)(void *context);  // a few times a second, while we live
+    void (*watch)(void *context);  // a few times a second, while we live; or NULL
     void (*rescue)(void *context); // once, if we end without dismissing it
     void *context;
 };

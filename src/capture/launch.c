@@ -76,6 +76,13 @@ static const char *cure(int reason, const char *name)
     return "it is not in PATH; write ./NAME for a program in this directory";
 }
 
+struct error *launch_error(int command_errno, const char *name)
+{
+    struct error *error = command_errno == ENOENT ? error_new("%s: command not found", name)
+                                                  : error_errno(command_errno, "cannot run %s", name);
+    return error_hint(error, "%s", cure(command_errno, name));
+}
+
 struct error *launch_run(struct launch *launch, const char *name, int *command_errno)
 {
     int reason = 0;
@@ -89,9 +96,7 @@ struct error *launch_run(struct launch *launch, const char *name, int *command_e
         return NULL;
     }
     *command_errno = reason;
-    struct error *error = reason == ENOENT ? error_new("%s: command not found", name)
-                                           : error_errno(reason, "cannot run %s", name);
-    return error_hint(error, "%s", cure(reason, name));
+    return launch_error(reason, name);
 }
 
 bool launch_poll(struct launch *launch)

@@ -5,6 +5,7 @@
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/output/advice_text.h"
+#include "pagesnoop/output/answer_text.h"
 
 #include <math.h>
 
@@ -15,13 +16,15 @@ enum {
 };
 
 static const char *const measure_limits[MEASURE_COUNT] = {
-    [MEASURE_COMMAND] = "your command's count, for each second of the target's CPU time.",
-    [MEASURE_INSTRUCTIONS] = "instructions in user mode, for each second of CPU time. That "
-                             "misleads where threads spin or poll; --progress counts real work.",
-    [MEASURE_PROFILE] = "the profile alone, which takes the time spent outside the ranges as a "
-                        "fixed cost of the work. It reads low where that gets faster too, and "
-                        "misleads where threads spin; --progress counts real work.",
-    [MEASURE_WALL_TIME] = "wall time, in rounds of one run of each variant in random order.",
+    [MEASURE_COMMAND] = "your command's count, for each second of the target's CPU time",
+    [MEASURE_CALLS] = "the calls of your function, for each second of the target's CPU time",
+    [MEASURE_INSTRUCTIONS] = "instructions in user mode, for each second of CPU time. That misleads "
+                             "where working threads also spin; --progress and --count do not",
+    [MEASURE_PROFILE] = "the profile, which takes the time outside the ranges as a fixed cost of the "
+                        "work. That misleads where working threads also spin; --progress and "
+                        "--count do not",
+    [MEASURE_WALL_TIME] = "wall time, in rounds of one run of each variant in random order",
+    [MEASURE_RATE] = "the load's own rate, in rounds of one run of each variant in random order",
 };
 
 static enum tone verdict_tone(enum speed_verdict verdict)
@@ -43,11 +46,20 @@ static char *speedup_text(const struct speedup *speedup, const char *unit)
 static void print_cautions(struct printer *printer, const struct trial_result *result)
 {
     if (result->was_interrupted)
-        print_item(
-            printer, TONE_WARN, "Caution: ",
-            "The trial was cut short, so the interval is wider, to allow for stopping at will.");
+        print_labelled(printer, TONE_WARN, "Note", "The trial was cut short, so the interval is wider.");
     VECTOR_FOR_EACH(caution, &result->cautions)
-        print_item(printer, TONE_WARN, "Caution: ", "%s", *caution);
+        print_labelled(printer, TONE_WARN, "Note", "%s", *caution);
+    VECTOR_FOR_EACH(next, &result->suggestions)
+        print_labelled_command(printer, "Next", next->lead, "%s", next->command);
+}
+
+static char *price_text(const struct variant *variant)
+{
+    if (!variant->extra_bytes.known)
+        return NULL;
+    return variant->extra_bytes.number
+               ? xasprintf("%s more memory", format_size(variant->extra_bytes.number).text)
+               : xstrdup("no more memory");
 }
 
 static void draw_line(const struct printer *printer, bool is_base, const double *rates,
@@ -102,23 +114,15 @@ static void print_finding(struct printer *printer, const struct trial_result *re
                                                            "No difference"};
     const struct variant *variant = &result->variants.items[0];
     const struct speedup *speedup = &variant->speedup;
-    if (!speedup->known) {
-        print_item(printer, TONE_WARN, "", "Unclear: the speed could not be measured.");
-        return;
-    }
     AUTO_FREE char *figure = speedup_text(speedup, " times as fast");
-    AUTO_FREE char *price =
-        variant->extra_bytes.number
-            ? xasprintf(" for %s more memory", format_size(variant->extra_bytes.number).text)
-            : xstrdup(variant->extra_bytes.known ? " for no more memory" : "");
-    print_item(printer, verdict_tone(speedup->verdict), "", "%s on huge pages: %s%s.",
-               leads[speedup->verdict], figure, price);
-    double seconds = ceil(speedup->more_needed * (double)result->duration / SECOND / 10) * 10;
-    if (speedup->verdict == SPEED_UNCLEAR)
-        print_item(
-            printer, TONE_PLAIN, "",
-            "The rounds vary too much to tell. At this noise it would take about --duration %.0fs.",
-            seconds);
+    AUTO_FREE char *price = price_text(variant);
+    if (speedup->known)
+        print_labelled(printer, verdict_tone(speedup->verdict), "Worth", "%s on huge pages: %s",
+                       leads[speedup->verdict], figure);
+    else
+        print_labelled(printer, TONE_WARN, "Worth", "Unclear: the speed could not be measured");
+    print_labelled(printer, TONE_PLAIN, "Cost", "%s%sthe trial itself held it up for at most %.0f%% of the time",
+                   price ?: "", price ? "; " : "", fmax(ceil(100 * result->own_cost), 1));
 }
 
 static bool was_tried(const struct advised_range *range)
@@ -126,8 +130,8 @@ static bool was_tried(const struct advised_range *range)
     return range->collapsible;
 }
 
-void print_process_trial(struct printer *printer, const struct trial_result *result,
-                         const struct advice *advice)
+static void print_process_trial(struct printer *printer, const struct trial_result *result,
+                                const struct advice *advice, bool verbose)
 {
     print_section(printer, SECTION_DETAIL, "What huge pages gain");
     if (!result->variants.count) {
@@ -136,25 +140,27 @@ void print_process_trial(struct printer *printer, const struct trial_result *res
         return;
     }
     const struct variant *variant = &result->variants.items[0];
-    print_item(printer, TONE_BOLD, "",
-               "%s: %s switched between huge and base pages, %zu pairs of rounds in %s",
-               advice->catalog->header->target, format_size(result->range_bytes).text,
-               variant->pairs.count, format_duration(result->duration).text);
-    print_blank_line(printer);
+    bool needs_fix = trial_best(result) && !result->started_huge;
+    print_item(printer, TONE_BOLD, "", "%s, %s switched for %s", advice->catalog->header->target,
+               format_size(result->range_bytes).text, format_duration(result->duration).text);
     print_finding(printer, result);
+    if (needs_fix)
+        print_answer_fix(printer, advice, !result->was_kept);
+    AUTO_FREE char *end = aftermath_describe(&result->aftermath, result->started_huge);
+    print_labelled(printer,
+                   result->was_kept || aftermath_is_clean(&result->aftermath) ? TONE_PLAIN : TONE_WARN,
+                   "Now", "%s",
+                   result->was_kept
+                       ? "the ranges stay huge, until the memory is freed or the program restarts"
+                       : end);
+    print_cautions(printer, result);
+    if (!verbose)
+        return;
+    print_labelled(printer, TONE_PLAIN, "By", "%s. There were %zu pairs of rounds, switched between huge and base pages.",
+                   measure_limits[result->measure], variant->pairs.count);
     if (variant->speedup.known)
         draw_rounds(printer, &variant->pairs);
-    print_blank_line(printer);
-    print_item(printer, TONE_PLAIN, "Measure: ", "%s", measure_limits[result->measure]);
-    print_cautions(printer, result);
-    AUTO_FREE char *end = aftermath_describe(&result->aftermath, result->started_huge);
-    if (result->was_kept)
-        print_item(printer, TONE_PLAIN, "Now:     ",
-                   "the ranges stay huge, until the memory is freed or the program restarts.");
-    else
-        print_item(printer, aftermath_is_clean(&result->aftermath) ? TONE_PLAIN : TONE_WARN,
-                   "Now:     ", "%s.", end);
-    if (variant->speedup.verdict != SPEED_FASTER || result->started_huge)
+    if (!needs_fix)
         return;
     print_runtime_cautions(printer, advice);
     print_section(printer, SECTION_DETAIL, "The fix");
@@ -164,69 +170,158 @@ void print_process_trial(struct printer *printer, const struct trial_result *res
     print_range_fixes(printer, advice, was_tried);
 }
 
-static void print_variants(struct printer *printer, const struct trial_result *result)
+static struct cell ratio_cell(struct table *table, const struct speedup *ratio, bool is_compared)
+{
+    AUTO_FREE char *text = is_compared && ratio->known ? speedup_text(ratio, "") : NULL;
+    return cell_text(table_keep(table, text));
+}
+
+static struct cell time_cell(struct table *table, struct cell time)
+{
+    if (time.known)
+        time.label = table_keep(table, format_duration(time.number).text);
+    return time;
+}
+
+static void print_speeds(struct printer *printer, const struct trial_result *result)
 {
     static const struct column columns[] = {
         {.name = "variant", .type = CELL_TEXT},
-        {.name = "huge", .title = "ON HUGE PAGES", .type = CELL_PERCENT, .flags = COLUMN_KEY},
+        {.name = "huge", .type = CELL_PERCENT},
         {.name = "time", .type = CELL_TIME, .flags = COLUMN_HIDE_EMPTY},
-        {.name = "peak", .title = "PEAK MEMORY", .type = CELL_SIZE, .flags = COLUMN_HIDE_EMPTY},
+        {.name = "rate", .type = CELL_REAL, .flags = COLUMN_HIDE_EMPTY},
         {.name = "speedup", .title = "SPEED-UP", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY},
-        {.name = "verdict", .type = CELL_TEXT},
+        {.name = "verdict", .type = CELL_TEXT, .flags = COLUMN_WRAP},
     };
     AUTO_TABLE struct table table = {0};
     table_add_columns(&table, columns, ARRAY_SIZE(columns));
     VECTOR_FOR_EACH(variant, &result->variants) {
-        bool is_compared = variant != result->variants.items && variant->speedup.known;
-        AUTO_FREE char *figure = is_compared ? speedup_text(&variant->speedup, "") : NULL;
+        bool is_compared = variant != result->variants.items;
+        struct cell speed = variant->speed;
+        if (speed.real >= 100)
+            speed.label = table_keep(&table, format_count(saturate_u64(speed.real)).text);
+        struct cell verdict =
+            cell_text(variant->not_timed ? table_printf(&table, "not timed: %s", variant->not_timed)
+                      : is_compared      ? speed_verdict_names[variant->speedup.verdict]
+                                         : NULL);
+        verdict.tone = variant->not_timed ? TONE_DIM : verdict_tone(variant->speedup.verdict);
+        bool has_time = speed.known && result->measure == MEASURE_WALL_TIME;
         struct cell cells[ARRAY_SIZE(columns)] = {
             cell_text(variant->name),
             variant->huge_percent,
-            variant->wall_time,
-            variant->peak_bytes,
-            cell_text(table_keep(&table, figure)),
-            cell_text(variant->changes_nothing ? "same page sizes, so not timed"
-                      : is_compared            ? speed_verdict_names[variant->speedup.verdict]
-                                               : NULL)};
-        cells[ARRAY_SIZE(columns) - 1].tone = verdict_tone(variant->speedup.verdict);
+            has_time ? time_cell(&table, cell_number(saturate_u64(SECOND / speed.real))) : CELL_EMPTY,
+            has_time ? CELL_EMPTY : speed,
+            ratio_cell(&table, &variant->speedup, is_compared),
+            verdict};
         memcpy(table_add_row(&table), cells, sizeof(cells));
     }
+    print_blank_line(printer);
     print_table(printer, &table);
 }
 
-void print_command_trial(struct printer *printer, const struct trial_result *result)
+// Either the ratios to as-is, or what one run used.
+static void print_usage(struct printer *printer, const struct trial_result *result, bool as_ratios)
 {
-    const struct variant *best = NULL;
-    double more_needed = 0;
-    size_t rounds = result->variants.items[0].pairs.count;
+    static const struct column ratios[] = {
+        {.name = "variant", .type = CELL_TEXT},
+        {.name = "latency", .type = CELL_TEXT, .flags = COLUMN_HIDE_EMPTY},
+        {.name = "cpu", .title = "CPU FOR THE SAME WORK", .type = CELL_TEXT},
+        {.name = "memory", .type = CELL_TEXT},
+    };
+    static const struct column amounts[] = {
+        {.name = "variant", .type = CELL_TEXT},
+        {.name = "user", .type = CELL_TIME},
+        {.name = "system", .type = CELL_TIME},
+        {.name = "faults", .type = CELL_COUNT},
+        {.name = "peak", .title = "PEAK MEMORY", .type = CELL_SIZE},
+    };
+    AUTO_TABLE struct table table = {0};
+    table_add_columns(&table, as_ratios ? ratios : amounts,
+                      as_ratios ? ARRAY_SIZE(ratios) : ARRAY_SIZE(amounts));
     VECTOR_FOR_EACH(variant, &result->variants) {
-        if (variant->speedup.verdict == SPEED_FASTER &&
-            (!best || variant->speedup.value > best->speedup.value))
-            best = variant;
-        more_needed = fmax(more_needed, variant->speedup.more_needed);
+        if (!variant->speedup.known || (as_ratios && variant == result->variants.items))
+            continue;
+        struct cell *cells = table_add_row(&table);
+        cells[0] = cell_text(variant->name);
+        cells[1] = as_ratios ? ratio_cell(&table, &variant->latency, true) : time_cell(&table, variant->user_time);
+        cells[2] = as_ratios ? ratio_cell(&table, &variant->cpu, true) : time_cell(&table, variant->system_time);
+        cells[3] = as_ratios ? ratio_cell(&table, &variant->memory, true) : variant->faults;
+        if (!as_ratios)
+            cells[4] = variant->peak_bytes;
     }
-    print_section(printer, SECTION_DETAIL, "What each setting gains");
-    print_variants(printer, result);
+    if (!table.row_count)
+        return;
     print_blank_line(printer);
-    if (rounds)
-        print_item(printer, TONE_PLAIN, "Measure: ", "%s There were %zu.",
-                   measure_limits[result->measure], rounds);
-    print_cautions(printer, result);
-    if (best) {
-        AUTO_FREE char *figure = speedup_text(&best->speedup, " times as fast");
-        print_item(printer, TONE_GOOD, "",
-                   "Best is %s: %s for %s more memory. To keep it:", best->name, figure,
-                   best->extra_bytes.number ? format_size(best->extra_bytes.number).text : "no");
-        print_literal(printer, best->fix);
-    } else if (more_needed > 0) {
-        print_item(printer, TONE_WARN, "",
-                   "Unclear: the runs vary too much to tell. At this noise it would take about "
-                   "--runs %.0f.",
-                   ceil(more_needed * (double)rounds));
-    } else {
-        print_item(printer, TONE_PLAIN, "",
-                   rounds ? "No setting makes it faster."
-                          : "No setting changes its page sizes. pagesnoop advise -- COMMAND tells "
-                            "what would.");
+    print_table(printer, &table);
+}
+
+static void print_best(struct printer *printer, const struct trial_result *result,
+                       const struct variant *best)
+{
+    AUTO_FREE char *figure = speedup_text(&best->speedup, " times as fast");
+    AUTO_FREE char *price = price_text(best);
+    print_labelled(printer, TONE_GOOD, "Worth", "Best is %s: %s", best->name, figure);
+    if (price)
+        print_labelled(printer, TONE_PLAIN, "Cost", "%s%s%s", price,
+                       best->pool_bytes ? "; the hugetlb pool must hold " : "",
+                       best->pool_bytes ? format_size(best->pool_bytes).text : "");
+    if (result->pool_command)
+        print_labelled_command(printer, "Fix", "", "%s", result->pool_command);
+    if (strcmp(best->name, "thp-off") != 0)
+        print_labelled_command(printer, result->pool_command ? "" : "Fix", "", "%s", best->fix);
+    else
+        print_labelled(printer, TONE_PLAIN, "Fix", "%s", best->fix);
+    if (best->is_control)
+        print_labelled(printer, TONE_WARN, "Note", "That gain does not come from huge pages.");
+    else if (best + 1 < result->variants.items + result->variants.count && best[1].is_control &&
+             best[1].speedup.verdict == SPEED_FASTER)
+        print_labelled(printer, TONE_WARN, "Note", "Without huge pages, the rest of the setting gives %.2f.",
+                       best[1].speedup.value);
+    if (result->runtime_caution && best->huge_percent.real > result->variants.items[0].huge_percent.real)
+        print_labelled(printer, TONE_WARN, "Note", "%s", result->runtime_caution);
+}
+
+static void print_no_gain(struct printer *printer, const struct trial_result *result)
+{
+    bool is_unclear = false, is_timed = false;
+    VECTOR_FOR_EACH(variant, &result->variants) {
+        if (variant == result->variants.items || variant->not_timed || variant->is_control)
+            continue;
+        is_timed = true;
+        is_unclear |= variant->speedup.verdict == SPEED_UNCLEAR;
     }
+    print_labelled(printer, is_unclear ? TONE_WARN : TONE_PLAIN, "Worth", "%s",
+                   is_unclear ? "Unclear: the runs vary too much to tell"
+                   : is_timed ? "No variant that was timed makes it faster"
+                              : "Not measured: no variant that could be tried changes its page sizes");
+}
+
+static void print_restart_trial(struct printer *printer, const struct trial_result *result,
+                                bool verbose)
+{
+    const struct variant *best = trial_best(result);
+    print_section(printer, SECTION_DETAIL, "What each setting gains");
+    print_item(printer, TONE_BOLD, "", "%s, %zu rounds in %s", *result->command,
+               result->variants.items[0].pairs.count, format_duration(result->duration).text);
+    if (best)
+        print_best(printer, result, best);
+    else
+        print_no_gain(printer, result);
+    print_cautions(printer, result);
+    if (verbose)
+        print_labelled(printer, TONE_PLAIN, "By", "%s", measure_limits[result->measure]);
+    print_speeds(printer, result);
+    print_usage(printer, result, result->is_of_server);
+    if (verbose)
+        print_usage(printer, result, !result->is_of_server);
+}
+
+void print_trial(struct printer *printer, const struct trial_result *result,
+                 const struct advice *advice, bool verbose)
+{
+    verbose |= printer->format == FORMAT_HTML;
+    if (result->command)
+        print_restart_trial(printer, result, verbose);
+    else
+        print_process_trial(printer, result, advice, verbose);
 }

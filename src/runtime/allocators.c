@@ -22,6 +22,7 @@ const struct runtime runtime_glibc = {
     .owns = is_from_malloc,
     .settings = {{.fits = has_tunable_and_arenas,
                   .environment = {{"GLIBC_TUNABLES", GLIBC_ASKS_FOR_ARENAS, ":"}},
+                  .request = GLIBC_ASKS,
                   .risk = "It needs glibc 2.35. " TOP_PAD_RISK,
                   .failure = GLIBC_FAILURE},
                  {.fits = has_tunable,

@@ -125,11 +125,13 @@ const struct runtime runtime_python = {
     .settings = {{.fits = can_use_arenas,
                   .environment = {{"PYTHONMALLOC", "malloc", NULL},
                                   {"GLIBC_TUNABLES", GLIBC_ASKS_FOR_ARENAS, ":"}},
+                  .request = GLIBC_ASKS,
                   .risk = PYTHON_RISK " " TOP_PAD_RISK,
                   .failure = PYTHON_FAILURE},
                  {.fits = can_use_malloc,
                   .environment = {{"PYTHONMALLOC", "malloc", NULL},
                                   {"GLIBC_TUNABLES", GLIBC_ASKS, ":"}},
+                  .request = GLIBC_ASKS,
                   .risk = PYTHON_RISK,
                   .failure = PYTHON_FAILURE}},
     .asks_in_vain = "Python asks for huge pages for one arena of 1M at a time, which is filled "

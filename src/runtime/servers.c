@@ -34,9 +34,11 @@ const struct runtime runtime_postgresql = {
     .settings = {{.fits = is_sysv,
                   .place = "Set in postgresql.conf, since a SysV segment gets none",
                   .options = {"shared_memory_type = mmap", "huge_pages = on"},
+                  .command_line = "-c shared_memory_type=mmap -c huge_pages=on",
                   POSTGRESQL_SETTING},
                  {.place = "Set in postgresql.conf",
                   .options = {"huge_pages = on"},
+                  .command_line = "-c huge_pages=on",
                   POSTGRESQL_SETTING}},
 };
 
@@ -67,7 +69,7 @@ static uint64_t mysql_bytes(uint64_t mapped, uint64_t resident)
 #define INNODB_SETTING                                                                      \
     .place = "Set under [mysqld], if it is not there yet", .options = {"large_pages=ON"},   \
     .arguments = "--large-pages --large_pages --large-pages=ON --large_pages=ON",           \
-    .undo = "Take large_pages out and restart.",                                            \
+    .command_line = "--large-pages", .undo = "Take large_pages out and restart.",                                            \
     .risk = "Where the pool is short, it falls back to base pages with only a line in its " \
             "log.",                                                                         \
     .failure = "it falls back where the pool was short as it started, and says so in its log"
@@ -137,6 +139,7 @@ const struct runtime runtime_redis = {
                   .place = "Leave it as it is if it saves to disk or has replicas. Only for a "
                            "cache that never forks, set in its configuration file",
                   .options = {"disable-thp no"},
+                  .command_line = "--disable-thp no",
                   .undo = "Set disable-thp yes.",
                   .risk = "Any later BGSAVE, AOF rewrite or full sync may stall clients."},
                  {.none = "this build is without jemalloc, so leave it as it is"}},
@@ -162,6 +165,7 @@ const struct runtime runtime_memcached = {
     .settings = {{.place = "Add to its options",
                   .options = {"-L"},
                   .arguments = "-L --enable-largepages",
+                  .command_line = "-L",
                   .undo = "Take the option out and restart.",
                   .risk =
                       "A restart empties the cache, and each slab class takes a slab at once."}},

@@ -5,11 +5,10 @@
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/util.h"
 #include "pagesnoop/host/descriptor_limit.h"
+#include "pagesnoop/trial/figures.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -26,38 +25,6 @@ enum {
     STATUS_NO_SHELL = 127,
     TRIES = 5 // a file that is being rewritten is empty for a moment
 };
-
-// Commas may group thousands.
-static bool parse_word(char *word, double *number)
-{
-    for (char *comma; (comma = strchr(word, ',')) && strspn(comma + 1, "0123456789") == 3;)
-        memmove(comma, comma + 1, strlen(comma));
-    char *end = NULL;
-    double value = strtod(word, &end);
-    if (!isdigit((unsigned char)*word) || *end || !isfinite(value))
-        return false;
-    *number = value;
-    return true;
-}
-
-struct error *progress_parse(const char *output, double *count)
-{
-    AUTO_FREE char *words = xstrdup(output);
-    size_t numbers = 0;
-    char *rest = NULL;
-    for (char *word = strtok_r(words, SPACES ":=", &rest); word;
-         word = strtok_r(NULL, SPACES ":=", &rest))
-        numbers += parse_word(word, count);
-    if (numbers == 1)
-        return NULL;
-    output += strspn(output, SPACES);
-    struct error *error = *output ? error_new("the progress command printed %s: '%.*s'",
-                                              numbers ? "several numbers" : "no number",
-                                              (int)min_u64(strcspn(output, "\r\n"), 100), output)
-                                  : error_new("the progress command printed nothing");
-    return error_hint(
-        error, "it must print one count of the work done so far; pick that out with grep or awk");
-}
 
 static int spawn_shell(const char *command, int output, int errors, pid_t *pid)
 {

@@ -7,17 +7,20 @@
 #include <math.h>
 #include <sys/random.h>
 
-#define ERROR_RATE 0.05
-// Spent at each look, this adds up to less than that over hundreds of looks.
-#define EARLY_ERROR_RATE 0.002
 #define NEGLIGIBLE 0.02
 
 enum {
     TRIMMED_PART = 10, // of the pairs, at each end
+    FIRST_LOOK = 4,
+    LOOK_SPACING = 4, // the next comes after a fourth more pairs
 };
 
 const char *const speed_verdict_names[SPEED_VERDICT_COUNT] = {"unclear", "faster", "slower",
                                                               "no-difference"};
+
+// Early looks overlap so much that hundreds of them spend less than 5%, and those of
+// speedup_is_settled less than what the last one leaves.
+static const double error_rates[] = {[LOOK_ONLY] = 0.05, [LOOK_EARLY] = 0.002, [LOOK_LAST] = 0.035};
 
 DEFINE_ORDER(ascending, double, COMPARE(*a, *b))
 
@@ -30,7 +33,7 @@ static enum speed_verdict verdict_of(double low, double high)
 
 // Drift cancels within a pair. A burst of noise spoils single pairs, so this is the trimmed mean of
 // the log ratios, with Tukey and McLaughlin's interval.
-struct speedup speedup_estimate(const round_pairs *pairs, bool is_early)
+struct speedup speedup_estimate(const round_pairs *pairs, enum look look, size_t rivals)
 {
     size_t count = pairs->count, cut = count / TRIMMED_PART, kept = count - 2 * cut;
     if (count < FEWEST_PAIRS)
@@ -51,13 +54,34 @@ struct speedup speedup_estimate(const round_pairs *pairs, bool is_early)
 
     double error = sqrt(squares / (double)(kept * (kept - 1)));
     double reach =
-        error * student_quantile(is_early ? EARLY_ERROR_RATE : ERROR_RATE, (unsigned)kept - 1);
+        error * student_quantile(error_rates[look] / (double)rivals, (unsigned)kept - 1);
     struct speedup speedup = {true, exp(mean), exp(mean - reach), exp(mean + reach),
                               .verdict = verdict_of(exp(mean - reach), exp(mean + reach))};
     // 2.8 standard errors settle it four times in five.
     if (speedup.verdict == SPEED_UNCLEAR)
         speedup.more_needed =
             fmax(pow(2.8 * error / fmax(fabs(mean), NEGLIGIBLE - fabs(mean)), 2), 1.5);
+    return speedup;
+}
+
+bool speedup_is_settled(const round_pairs *pairs, size_t rivals)
+{
+    size_t due = FIRST_LOOK;
+    while (due < pairs->count)
+        due += due / LOOK_SPACING;
+    if (due != pairs->count)
+        return false;
+    struct speedup speedup = speedup_estimate(pairs, LOOK_EARLY, rivals);
+    // "From 1.01 to 1.70" would be a verdict, but no answer.
+    return speedup.verdict != SPEED_UNCLEAR &&
+           log(speedup.high / speedup.value) <= fmax(fabs(log(speedup.value)) / 2, NEGLIGIBLE);
+}
+
+struct speedup speedup_doubt(struct speedup speedup, double factor)
+{
+    speedup.low *= fmin(factor, 1);
+    speedup.high *= fmax(factor, 1);
+    speedup.verdict = speedup.known ? verdict_of(speedup.low, speedup.high) : SPEED_UNCLEAR;
     return speedup;
 }
 

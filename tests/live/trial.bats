@@ -45,7 +45,7 @@ AWK
     write_rigged_counter 1.5
     pagesnoop trial "${QUICK[@]}" --duration 4 -p "$TARGET" --progress "awk -f rigged" --format csv >trial.csv
     assert_equal "$(head -n 1 trial.csv)" \
-        variant,rounds,speedup,speedup_low,speedup_high,verdict,measure,huge_percent,extra_bytes,fix
+        variant,rounds,speedup,speedup_low,speedup_high,verdict,measure,huge_percent,extra_bytes,fix,user_time,system_time,faults,latency_ratio,latency_low,latency_high,cpu_ratio,cpu_low,cpu_high,memory_ratio,memory_low,memory_high,not_timed
     assert_near "$(csv_cell trial.csv speedup variant=huge verdict=faster measure=command extra_bytes=0)" 1.5 0.1
     assert_between "$(csv_cell trial.csv huge_percent)" 80 100
     assert_contains "$(csv_cell trial.csv fix)" MADV_HUGEPAGE
@@ -61,7 +61,7 @@ AWK
     assert_contains "$output" "Slower on huge pages"
     assert_equal "$(huge_bytes)" 0
     write_rigged_counter 2
-    run -0 pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --keep
+    run -0 pagesnoop trial "${QUICK[@]}" -p "$TARGET" --progress "awk -f rigged" --keep -v
     assert_contains "$output" "the ranges stay huge"
     assert_contains "$output" "To keep it after a restart"
     assert_equal "$(huge_bytes)" $((64 * MIB))
@@ -174,6 +174,11 @@ fails_with() {
     run -2 pagesnoop trial -p $$ --budget 2M -- true
     run -2 pagesnoop trial --budget 2M -- true
     run -2 pagesnoop trial --runs 2 -- true
+    run -2 pagesnoop trial --runs 3 --duration 5 -- true
+    run -2 pagesnoop trial -p $$ --load true
+    run -2 pagesnoop trial -p $$ --count main --progress true
+    run -2 pagesnoop trial --rate '(.*)' -- true
+    run -2 pagesnoop trial --load true --rate 'no group' -- true
 }
 
 @test "the progress command gets the user's descriptor limit and SIGPIPE" {

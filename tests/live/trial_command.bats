@@ -27,7 +27,7 @@ changes_pages() {
     assert_contains "${lines[0]}" "the command will run many times"
     assert_contains "$output" "Best is glibc"
     assert_lacks "$output" intact
-    echo "${lines[-1]}" >pasted
+    sed -n 's/^Fix  *//p' <<<"$output" >pasted
     "${AS_USER[@]}" ./pagesnoop record -q -F 3999 -- sh pasted
     assert_between "$(pagesnoop report --format json | jq .summary.huge_percent)" 30 100
 }
@@ -46,7 +46,7 @@ changes_pages() {
 @test "where huge pages are in use, it tries without, and a setting that changes nothing is not timed" {
     pagesnoop trial -q --runs 3 --format csv -- "$WORKLOADS/counted" "${JOB[@]:0:2}" -k huge -n 300 count >trial.csv
     assert_between "$(csv_cell trial.csv huge_percent variant=thp-off rounds=3)" 0 5
-    assert_equal "$(csv_cell trial.csv speedup variant=glibc rounds=0 verdict=unclear | wc -c)" 1
+    assert_equal "$(csv_cell trial.csv speedup variant=glibc rounds=0 verdict=unclear 'not_timed=same page sizes' | wc -c)" 1
 }
 
 @test "every run reads the same file, and one that fails ends the trial with its output" {
@@ -64,4 +64,23 @@ changes_pages() {
     pagesnoop trial -q --runs 3 -- sh -c 'ulimit -n >>limits'
     assert_between "$(wc -l <limits)" 5 20
     assert_equal "$(sort -u limits)" 500
+}
+
+@test "a variant of the user's is timed, and the fix keeps the caller's own values to itself" {
+    # shellcheck disable=SC2016
+    GLIBC_TUNABLES=glibc.secret=1 pagesnoop trial -q --duration 2 --variant "quick:PAUSE=0 'a b'" \
+        --format csv -- sh -c 'echo "$GLIBC_TUNABLES $0" >>seen; sleep "${PAUSE-0.05}"' >trial.csv
+    assert_contains "$(<seen)" "glibc.secret=1:glibc.malloc.hugetlb=1 sh"
+    assert_contains "$(<seen)" "glibc.secret=1 a b"
+    assert_lacks "$(<trial.csv)" secret
+    assert_between "$(csv_cell trial.csv rounds variant=quick)" 3 40
+}
+
+@test "memory and faults are those of the whole family" {
+    # shellcheck disable=SC2016
+    pagesnoop trial -q --runs 3 --variant two:TWO=1 --format json -- bash -c '
+        hold() { exec dd if=/dev/zero bs=16M count=1 status=none; }
+        { if [[ $TWO ]]; then hold & fi; hold; } | { read -rN0 || :; sleep 0.15; }; wait; :' >trial.json
+    assert_between "$(jq '.rows[] | select(.variant == "two") | .extra_bytes' trial.json)" $((12 * MIB)) $((24 * MIB))
+    jq -e '.rows[0].faults + 3000 < .rows[-1].faults and .rows[0].user_time != null' trial.json
 }

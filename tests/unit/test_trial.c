@@ -1,9 +1,10 @@
 // The statistics of a trial on simulated rounds, and the reading of its measures.
 #include "pagesnoop/perf/event.h"
 #include "pagesnoop/trial/counters.h"
+#include "pagesnoop/trial/figures.h"
 #include "pagesnoop/trial/profile_limits.h"
-#include "pagesnoop/trial/speedup.h"
-#include "trial/progress.h"
+#include "pagesnoop/trial/runs.h"
+#include "pagesnoop/trial/variants.h"
 
 #include "support/check.h"
 #include "support/kept_stream.h"
@@ -52,7 +53,7 @@ static struct speedup simulate(struct machine *machine, double gain, size_t coun
     machine->level = 0;
     while (pairs.count < count)
         add_pair(machine, gain, &pairs);
-    struct speedup speedup = speedup_estimate(&pairs, false);
+    struct speedup speedup = speedup_estimate(&pairs, LOOK_ONLY, 1);
     VECTOR_FREE(&pairs);
     return speedup;
 }
@@ -92,13 +93,101 @@ static void stopping_at_a_liked_result_does_not_inflate_the_errors(void **state)
         bool stops = false;
         for (machine.level = 0; pairs.count < PAIRS && !stops;) {
             add_pair(&machine, 1, &pairs);
-            struct speedup speedup = speedup_estimate(&pairs, true);
+            struct speedup speedup = speedup_estimate(&pairs, LOOK_EARLY, 1);
             stops = speedup.known && (speedup.low > 1 || speedup.high < 1);
         }
         fooled += stops;
         VECTOR_FREE(&pairs);
     }
     assert_true(fooled <= TRIALS / 20);
+}
+
+// As a trial by restart does it. Returns whether any rival's interval misses the truth.
+static bool misses_when_stopping(struct machine *machine, double gain, size_t rivals, size_t most,
+                                 size_t *rounds)
+{
+    bool misses = false;
+    for (size_t rival = 0; rival < rivals; rival++) {
+        round_pairs pairs = {0};
+        bool is_settled = false;
+        for (machine->level = 0; pairs.count < most && !is_settled;) {
+            add_pair(machine, gain, &pairs);
+            is_settled = speedup_is_settled(&pairs, rivals);
+        }
+        struct speedup found = speedup_estimate(&pairs, is_settled ? LOOK_EARLY : LOOK_LAST, rivals);
+        misses |= found.low > gain || found.high < gain;
+        *rounds += pairs.count;
+        VECTOR_FREE(&pairs);
+    }
+    return misses;
+}
+
+static void stopping_once_the_answer_is_known_keeps_the_error_rate(void **state)
+{
+    const struct {
+        double gain;
+        size_t rivals, most, trials, mean_rounds;
+    } cases[] = {{1, 1, 10, 2000, 10},   {1, 1, 40, 2000, 40},   {1, 3, 20, 1000, 20},
+                 {1, 1, 300, 500, 120},  {1.05, 1, 40, 1000, 40}, {1.3, 1, 300, 1000, 12}};
+    struct machine machine = {.random = 5};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        size_t missed = 0, rounds = 0;
+        for (size_t trial = 0; trial < cases[i].trials; trial++)
+            missed += misses_when_stopping(&machine, cases[i].gain, cases[i].rivals, cases[i].most, &rounds);
+        print_message("case %zu: %zu of %zu missed, %zu rounds\n", i, missed, cases[i].trials, rounds / cases[i].trials / cases[i].rivals);
+        assert_in_range(missed, 0, cases[i].trials / 20);
+        assert_in_range(rounds / cases[i].trials / cases[i].rivals, 4, cases[i].mean_rounds);
+    }
+}
+
+// The medians say slower here, and the pairs faster.
+static void a_time_and_its_speedup_agree(void **state)
+{
+    struct run usual[] = {{.figures = {1}}, {.figures = {2}}, {.figures = {3}}};
+    struct run changed[] = {{.figures = {1.9}}, {.figures = {1.9}}, {.figures = {4}}};
+    struct variant variant = {0};
+    runs_conclude(&(run_list){usual, 3, 3}, &(run_list){changed, 3, 3}, LOOK_ONLY, 1, &variant);
+    assert_true(variant.speedup.value > 1);
+    assert_float_equal(variant.speed.real, 2 * variant.speedup.value, 1e-6);
+    assert_false(variant.latency.known || variant.peak_bytes.known);
+    VECTOR_FREE(&variant.pairs);
+}
+
+static void a_pattern_finds_the_whole_number_of_its_last_match(void **state)
+{
+    const char *const good[][2] = {{"tps = ([0-9.]+)", "tps = 7 (so far)\ntps = 1234.5 (in all)"},
+                                   {".*([0-9.]+) requests", "GET: 1234.5 requests"},
+                                   {"([\\d.]+)\\s+ops", "1,234.5 ops"},
+                                   {"([0-9,.]+) ops", "1,234.5 ops"},
+                                   {"^(\\d+)", "1\n1234.5\nin 7 s"},
+                                   {"avg:(.*)", "avg:   1234.5ms"},
+                                   {"^[0-9]+,([0-9.]+),", "7,1234.5,100"}};
+    const char *const bad[][2] = {{"tps = ([0-9.]+)", "nothing"}, {"= (.*)", "= none"},
+                                  {"= ([0-9.]+)", "= 0.00"},      {"= ([0-9,]+)", "= 1,5"},
+                                  {"[0-9]+", "5"},                {"([0-9]+", "5"}};
+    for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+        double number = 0;
+        assert_null(pattern_read(good[i][0], good[i][1], &number));
+        assert_float_equal(number, 1234.5, 1e-6);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+        AUTO_ERROR struct error *error = pattern_read(bad[i][0], bad[i][1], &(double){0});
+        assert_non_null(error);
+    }
+}
+
+static void a_variant_is_split_as_by_a_shell(void **state)
+{
+    launch_variants variants = {0};
+    assert_null(launch_variants_parse("mine: A='x y' B=$HOME -c \"d\\\"e\" C=1 f\\ g ''", &variants));
+    AUTO_FREE char *line = launch_variant_line(variants.items, (char *[]){(char[]){"run"}, NULL});
+    assert_string_equal(line, "A='x y' B='$HOME' run -c 'd\"e' 'C=1' 'f g' ''");
+    const char *const bad[] = {"mine:again", "A=1", ":x", "empty: ", "glibc:x", "open:'x"};
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+        AUTO_ERROR struct error *error = launch_variants_parse(bad[i], &variants);
+        assert_true(error && error->usage);
+    }
+    launch_variants_deinit(&variants);
 }
 
 static void an_unclear_trial_says_how_long_it_would_need(void **state)
@@ -126,8 +215,10 @@ static void counts_are_read_as_programs_print_them(void **state)
                                 "1234567 jobs.log\n",
                                 "\n1234567.0\n\n",
                                 "done=1234567",
+        "{\"done\":1234567}", "{\n  \"p99\": \"1234567\",\n  \"state\": \"up\"\n}", "[1234567]",
+        "\xef\xbb\xbf" "1234567\r\n", "1.234.567", "1'234'567", "1\xe2\x80\xaf" "234\xe2\x80\xaf" "567",
                                 "http_requests_total{code=\"200\",job=\"a\"} 1.234567e+06\n"};
-    const char *const bad[] = {"", "\n", "many", "12 34", "12\n34\n", "-5", "nan", "1,5", "12ms"};
+    const char *const bad[] = {"", "\n", "many", "12 34", "12\n34\n", "-5", "nan", "1,5", "12ms", "done=5, at=1700000000", "{\"done\":5,\"at\":170}", "12345,678", "1 234"};
     for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
         double count = 0;
         assert_null(progress_parse(good[i], &count));
@@ -179,6 +270,10 @@ int main(void)
         cmocka_unit_test(the_interval_holds_the_truth_through_drift_and_bursts),
         cmocka_unit_test(five_percent_is_resolved_and_nothing_is_no_difference),
         cmocka_unit_test(stopping_at_a_liked_result_does_not_inflate_the_errors),
+        cmocka_unit_test(stopping_once_the_answer_is_known_keeps_the_error_rate),
+        cmocka_unit_test(a_time_and_its_speedup_agree),
+        cmocka_unit_test(a_pattern_finds_the_whole_number_of_its_last_match),
+        cmocka_unit_test(a_variant_is_split_as_by_a_shell),
         cmocka_unit_test(an_unclear_trial_says_how_long_it_would_need),
         cmocka_unit_test(counts_are_read_as_programs_print_them),
         cmocka_unit_test(a_profile_from_bursts_tells_no_speed),

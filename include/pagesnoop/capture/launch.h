@@ -17,6 +17,7 @@ struct launch {
 MUST_CHECK struct error *launch_prepare(struct launch *launch, const struct target *target);
 // If it cannot be run, `command_errno` says why.
 MUST_CHECK struct error *launch_run(struct launch *launch, const char *name, int *command_errno);
+NEW_ERROR struct error *launch_error(int command_errno, const char *name);
 // Reaps the command if it has exited, and returns whether it has.
 bool launch_poll(struct launch *launch);
 // A command that never ran is discarded; one that did is left running.

@@ -5,6 +5,6 @@
 #include "pagesnoop/output/printer.h"
 #include "pagesnoop/trial/result.h"
 
-void print_process_trial(struct printer *printer, const struct trial_result *result,
-                         const struct advice *advice);
-void print_command_trial(struct printer *printer, const struct trial_result *result);
+// `advice` is that of a running process. A page has all that `verbose` adds.
+void print_trial(struct printer *printer, const struct trial_result *result,
+                 const struct advice *advice, bool verbose);

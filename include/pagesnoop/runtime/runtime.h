@@ -38,6 +38,8 @@ struct runtime_setting {
     struct assignment environment[MOST_ASSIGNMENTS];
     const char *place, *options[2]; // a sentence on where they go, and what to put there
     const char *arguments;          // any of which, on a command line, stands for the options
+    const char *command_line;       // the options as words to append to the server's command
+    const char *request;            // the one item that asks for huge pages, among several
     const char *undo, *risk;        // sentences
     const char *failure;            // what is known to keep it from working, as a clause
 

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 
 enum {
-    FEWEST_PAIRS = 3
+    FEWEST_PAIRS = 3,
+    MOST_RUNS = 10000
 };
 
 // Rates of work, in any one unit. Both are above 0.
@@ -34,8 +35,18 @@ struct speedup {
     double more_needed; // for an unclear one: about how many times as many pairs would settle it
 };
 
-// `is_early` is for a look before the planned end. Its interval is wider, so that it holds even for
-// somebody who watches and stops at a result that they like.
-struct speedup speedup_estimate(const round_pairs *pairs, bool is_early);
+// Each look at the pairs is a chance to be wrong, so they share the 5%.
+enum look {
+    LOOK_ONLY,  // at an end that was fixed beforehand
+    LOOK_EARLY, // before the end: it holds even for somebody who stops at a result that they like
+    LOOK_LAST,  // at the end, where speedup_is_settled could have stopped it sooner
+};
+
+// The intervals of so many rivals all hold together.
+struct speedup speedup_estimate(const round_pairs *pairs, enum look look, size_t rivals);
+// Ask after each pair. If so, stop and take the early estimate.
+bool speedup_is_settled(const round_pairs *pairs, size_t rivals);
+// Widens the interval and the verdict to allow that the truth is `factor` times the estimate.
+struct speedup speedup_doubt(struct speedup speedup, double factor);
 // Changes the order of the items at random.
 void shuffle(size_t *items, size_t count);

@@ -63,7 +63,7 @@ static void show_progress(const struct trial *trial)
 {
     round_pairs rates = {0};
     rounds_rates(&trial->rounds, trial->rounds.measure, &rates);
-    struct speedup speedup = speedup_estimate(&rates, true);
+    struct speedup speedup = speedup_estimate(&rates, LOOK_EARLY, 1);
     VECTOR_FREE(&rates);
     AUTO_FREE char *so_far = xasprintf(", %.2f times as fast so far (%.2f to %.2f)", speedup.value,
                                        speedup.low, speedup.high);
@@ -142,27 +142,28 @@ static void conclude(struct trial *trial)
     struct trial_result *result = trial->result;
     const struct rounds *rounds = &trial->rounds;
     struct round_samples huge = rounds_samples(rounds, true), base = rounds_samples(rounds, false);
+    enum look look = result->was_interrupted ? LOOK_EARLY : LOOK_ONLY;
     uint64_t extra = 0;
     VECTOR_FOR_EACH(block, &trial->switcher.blocks) {
         result->range_bytes += block->was_changed ? machine_pmd_size() : 0;
         extra += block->extra;
     }
     struct variant variant = {
-        .name = "huge",
+        .name = xstrdup("huge"),
         .huge_percent = cell_percent(huge.tried + huge.huge, huge.tried + huge.huge + huge.base),
         .extra_bytes = trial->options->split ? CELL_EMPTY : cell_number(extra),
         .fix = trial->options->split ? NULL : lasting_fix(trial->advice),
     };
     result->measure = rounds->measure;
     rounds_rates(rounds, rounds->measure, &variant.pairs);
-    variant.speedup = speedup_estimate(&variant.pairs, result->was_interrupted);
+    variant.speedup = speedup_estimate(&variant.pairs, look, 1);
     result->against_start = rounds_against_start(rounds);
 
     AUTO_FREE char *flaw = profile_flaw(&base, &huge);
     if (samples_time(trial) && !flaw) {
         round_pairs rates = {0};
         rounds_rates(rounds, MEASURE_PROFILE, &rates);
-        result->by_profile = speedup_estimate(&rates, result->was_interrupted);
+        result->by_profile = speedup_estimate(&rates, look, 1);
         VECTOR_FREE(&rates);
     } else if (rounds->measure == MEASURE_PROFILE) {
         variant.speedup = (struct speedup){0};
@@ -172,6 +173,7 @@ static void conclude(struct trial *trial)
     }
     VECTOR_PUSH(&result->variants, variant);
     add_cautions(trial);
+    trial_suggest_longer(result, variant.speedup.more_needed, 0);
 }
 
 static void put_back(struct trial *trial)

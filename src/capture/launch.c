@@ -78,8 +78,9 @@ static const char *cure(int reason, const char *name)
 
 struct error *launch_error(int command_errno, const char *name)
 {
-    struct error *error = command_errno == ENOENT ? error_new("%s: command not found", name)
-                                                  : error_errno(command_errno, "cannot run %s", name);
+    struct error *error = command_errno == ENOENT
+                              ? error_new("%s: command not found", name)
+                              : error_errno(command_errno, "cannot run %s", name);
     return error_hint(error, "%s", cure(command_errno, name));
 }
 

@@ -92,14 +92,16 @@ static struct error *check_options(const struct trial_options *options)
         return error_hint(error_usage("trial needs one of a process, a cgroup and a command"),
                           "try: pagesnoop trial -p PID\nor:  pagesnoop trial -- COMMAND...");
     TRY(check_placement(options));
-    const char *rivals = options->keep && options->split             ? "--keep and --split"
-                         : options->progress && options->count       ? "--progress and --count"
-                         : options->runs && options->has_duration    ? "--runs and --duration"
-                         : target->cgroups.count && target->no_children ? "--cgroup and --no-children"
-                                                                     : NULL;
+    const char *rivals = options->keep && options->split          ? "--keep and --split"
+                         : options->progress && options->count    ? "--progress and --count"
+                         : options->runs && options->has_duration ? "--runs and --duration"
+                         : target->cgroups.count && target->no_children
+                             ? "--cgroup and --no-children"
+                             : NULL;
     if (rivals)
         return error_hint(error_usage("%s cannot be combined", rivals), "give only one of them");
-    return target->command ? NULL
+    return target->command
+               ? NULL
                : check_collapse_options("trial", &options->session.capture, options->limits.budget);
 }
 
@@ -199,10 +201,11 @@ static const struct argp trial_argp = {
     .options = trial_option_list,
     .parser = parse_option,
     .args_doc = "-p PID\n-- COMMAND...\n--load COMMAND -- SERVER...",
-    .doc = "Measure how much faster a program runs on huge pages. A running process has its "
-           "hottest ranges switched back and forth for a minute, and is then left as it was; that "
-           "needs CAP_SYS_NICE. A COMMAND or a SERVER is started many times, with each setting that "
-           "gives it other page sizes, until the answer is known or five minutes have passed.",
+    .doc =
+        "Measure how much faster a program runs on huge pages. A running process has its "
+        "hottest ranges switched back and forth for a minute, and is then left as it was; that "
+        "needs CAP_SYS_NICE. A COMMAND or a SERVER is started many times, with each setting that "
+        "gives it other page sizes, until the answer is known or five minutes have passed.",
     .children = trial_children,
 };
 
@@ -226,10 +229,12 @@ static void write_page(FILE *file, const struct trial_options *options,
 static struct error *run_and_print(const struct trial_options *options, char **typed,
                                    struct advisor *advisor, struct printer *printer)
 {
-    AUTO_TRIAL_RESULT struct trial_result result = {typed, .command = options->session.capture.target.command};
-    struct error *error = result.command ? trial_by_restart(options, &result, &advisor->command_errno)
-                                         : trial_of_process(options, advisor, &result);
-    if (error && !verdict_is_ranked(advisor->advice.verdict))
+    AUTO_TRIAL_RESULT struct trial_result result = {
+        typed, .command = options->session.capture.target.command};
+    struct error *error = result.command
+                              ? trial_by_restart(options, &result, &advisor->command_errno)
+                              : trial_of_process(options, advisor, &result);
+    if (error && advisor->advice.verdict > VERDICT_TOO_FEW) // the error has the cure for that one
         ui_note_verdict(&advisor->advice);
     TRY(error);
     // Text says it anyway.

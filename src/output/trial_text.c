@@ -18,11 +18,13 @@ enum {
 static const char *const measure_limits[MEASURE_COUNT] = {
     [MEASURE_COMMAND] = "your command's count, for each second of the target's CPU time",
     [MEASURE_CALLS] = "the calls of your function, for each second of the target's CPU time",
-    [MEASURE_INSTRUCTIONS] = "instructions in user mode, for each second of CPU time. That misleads "
-                             "where working threads also spin; --progress and --count do not",
-    [MEASURE_PROFILE] = "the profile, which takes the time outside the ranges as a fixed cost of the "
-                        "work. That misleads where working threads also spin; --progress and "
-                        "--count do not",
+    [MEASURE_INSTRUCTIONS] =
+        "instructions in user mode, for each second of CPU time. That misleads "
+        "where working threads also spin; --progress and --count do not",
+    [MEASURE_PROFILE] =
+        "the profile, which takes the time outside the ranges as a fixed cost of the "
+        "work. That misleads where working threads also spin; --progress and "
+        "--count do not",
     [MEASURE_WALL_TIME] = "wall time, in rounds of one run of each variant in random order",
     [MEASURE_RATE] = "the load's own rate, in rounds of one run of each variant in random order",
 };
@@ -46,7 +48,8 @@ static char *speedup_text(const struct speedup *speedup, const char *unit)
 static void print_cautions(struct printer *printer, const struct trial_result *result)
 {
     if (result->was_interrupted)
-        print_labelled(printer, TONE_WARN, "Note", "The trial was cut short, so the interval is wider.");
+        print_labelled(printer, TONE_WARN, "Note",
+                       "The trial was cut short, so the interval is wider.");
     VECTOR_FOR_EACH(caution, &result->cautions)
         print_labelled(printer, TONE_WARN, "Note", "%s", *caution);
     VECTOR_FOR_EACH(next, &result->suggestions)
@@ -121,7 +124,7 @@ static void print_finding(struct printer *printer, const struct trial_result *re
                        leads[speedup->verdict], figure);
     else
         print_labelled(printer, TONE_WARN, "Worth", "Unclear: the speed could not be measured");
-    print_labelled(printer, TONE_PLAIN, "Cost", "%s%sthe trial itself held it up for at most %.0f%% of the time",
+    print_labelled(printer, TONE_PLAIN, "Cost", "%s%sthe trial itself slowed it by up to %.0f%%",
                    price ?: "", price ? "; " : "", fmax(ceil(100 * result->own_cost), 1));
 }
 
@@ -147,16 +150,17 @@ static void print_process_trial(struct printer *printer, const struct trial_resu
     if (needs_fix)
         print_answer_fix(printer, advice, !result->was_kept);
     AUTO_FREE char *end = aftermath_describe(&result->aftermath, result->started_huge);
-    print_labelled(printer,
-                   result->was_kept || aftermath_is_clean(&result->aftermath) ? TONE_PLAIN : TONE_WARN,
-                   "Now", "%s",
-                   result->was_kept
-                       ? "the ranges stay huge, until the memory is freed or the program restarts"
-                       : end);
+    print_labelled(
+        printer,
+        result->was_kept || aftermath_is_clean(&result->aftermath) ? TONE_PLAIN : TONE_WARN, "Now",
+        "%s",
+        result->was_kept ? "the ranges stay huge, until the memory is freed or the program restarts"
+                         : end);
     print_cautions(printer, result);
     if (!verbose)
         return;
-    print_labelled(printer, TONE_PLAIN, "By", "%s. There were %zu pairs of rounds, switched between huge and base pages.",
+    print_labelled(printer, TONE_PLAIN, "By",
+                   "%s. There were %zu pairs of rounds, switched between huge and base pages.",
                    measure_limits[result->measure], variant->pairs.count);
     if (variant->speedup.known)
         draw_rounds(printer, &variant->pairs);
@@ -209,7 +213,8 @@ static void print_speeds(struct printer *printer, const struct trial_result *res
         struct cell cells[ARRAY_SIZE(columns)] = {
             cell_text(variant->name),
             variant->huge_percent,
-            has_time ? time_cell(&table, cell_number(saturate_u64(SECOND / speed.real))) : CELL_EMPTY,
+            has_time ? time_cell(&table, cell_number(saturate_u64(SECOND / speed.real)))
+                     : CELL_EMPTY,
             has_time ? CELL_EMPTY : speed,
             ratio_cell(&table, &variant->speedup, is_compared),
             verdict};
@@ -243,8 +248,10 @@ static void print_usage(struct printer *printer, const struct trial_result *resu
             continue;
         struct cell *cells = table_add_row(&table);
         cells[0] = cell_text(variant->name);
-        cells[1] = as_ratios ? ratio_cell(&table, &variant->latency, true) : time_cell(&table, variant->user_time);
-        cells[2] = as_ratios ? ratio_cell(&table, &variant->cpu, true) : time_cell(&table, variant->system_time);
+        cells[1] = as_ratios ? ratio_cell(&table, &variant->latency, true)
+                             : time_cell(&table, variant->user_time);
+        cells[2] = as_ratios ? ratio_cell(&table, &variant->cpu, true)
+                             : time_cell(&table, variant->system_time);
         cells[3] = as_ratios ? ratio_cell(&table, &variant->memory, true) : variant->faults;
         if (!as_ratios)
             cells[4] = variant->peak_bytes;
@@ -275,9 +282,11 @@ static void print_best(struct printer *printer, const struct trial_result *resul
         print_labelled(printer, TONE_WARN, "Note", "That gain does not come from huge pages.");
     else if (best + 1 < result->variants.items + result->variants.count && best[1].is_control &&
              best[1].speedup.verdict == SPEED_FASTER)
-        print_labelled(printer, TONE_WARN, "Note", "Without huge pages, the rest of the setting gives %.2f.",
+        print_labelled(printer, TONE_WARN, "Note",
+                       "Without huge pages, the rest of the setting gives %.2f.",
                        best[1].speedup.value);
-    if (result->runtime_caution && best->huge_percent.real > result->variants.items[0].huge_percent.real)
+    if (result->runtime_caution &&
+        best->huge_percent.real > result->variants.items[0].huge_percent.real)
         print_labelled(printer, TONE_WARN, "Note", "%s", result->runtime_caution);
 }
 
@@ -292,8 +301,9 @@ static void print_no_gain(struct printer *printer, const struct trial_result *re
     }
     print_labelled(printer, is_unclear ? TONE_WARN : TONE_PLAIN, "Worth", "%s",
                    is_unclear ? "Unclear: the runs vary too much to tell"
-                   : is_timed ? "No variant that was timed makes it faster"
-                              : "Not measured: no variant that could be tried changes its page sizes");
+                   : is_timed
+                       ? "No variant that was timed makes it faster"
+                       : "Not measured: no variant that could be tried changes its page sizes");
 }
 
 static void print_restart_trial(struct printer *printer, const struct trial_result *result,

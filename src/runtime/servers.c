@@ -69,7 +69,7 @@ static uint64_t mysql_bytes(uint64_t mapped, uint64_t resident)
 #define INNODB_SETTING                                                                      \
     .place = "Set under [mysqld], if it is not there yet", .options = {"large_pages=ON"},   \
     .arguments = "--large-pages --large_pages --large-pages=ON --large_pages=ON",           \
-    .command_line = "--large-pages", .undo = "Take large_pages out and restart.",                                            \
+    .command_line = "--large-pages", .undo = "Take large_pages out and restart.",           \
     .risk = "Where the pool is short, it falls back to base pages with only a line in its " \
             "log.",                                                                         \
     .failure = "it falls back where the pool was short as it started, and says so in its log"

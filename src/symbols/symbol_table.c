@@ -1,6 +1,7 @@
 #include "pagesnoop/symbols/symbol_table.h"
 
 #include "pagesnoop/base/cleanup.h"
+#include "pagesnoop/symbols/demangle.h"
 
 #include <elf.h>
 #include <string.h>
@@ -194,6 +195,22 @@ static char *read_name(const struct symbol_table *table, const Elf64_Sym *symbol
     size_t got = elf_file_read(table->file, strings.offset + symbol->st_name, name,
                                min_u64(sizeof(name), strings.size - symbol->st_name));
     return got && name[0] ? xstrndup(name, got) : NULL;
+}
+
+size_t symbol_table_seek(const struct symbol_table *table, const char *name, uint64_t *address)
+{
+    size_t count = 0;
+    VECTOR_FOR_EACH(entry, &table->entries) {
+        Elf64_Sym stored = read_symbol(table, entry);
+        AUTO_FREE char *mangled = read_name(table, &stored);
+        // A part that the compiler split off, such as NAME.cold, is no way into the function.
+        AUTO_FREE char *plain = mangled && !strstr(mangled, ".cold") ? demangle(mangled) : NULL;
+        if (plain && (!strcmp(mangled, name) || !strcmp(plain, name))) {
+            count += !count || entry->start != *address;
+            *address = entry->start;
+        }
+    }
+    return count;
 }
 
 alias_list symbol_table_aliases(const struct symbol_table *table, struct extent symbol)

@@ -1,6 +1,11 @@
 #include "pagesnoop/trial/choice.h"
 #include "pagesnoop/base/units.h"
 
+#define BY_RESTART                                 \
+    "try it by restart, which switches nothing:\n" \
+    "pagesnoop trial -- COMMAND\n"                 \
+    "pagesnoop trial --load BENCHMARK -- SERVER"
+
 static struct error *refusal(const struct advised_range *range)
 {
     const struct subject *subject = &range->sampled->subject;
@@ -9,13 +14,12 @@ static struct error *refusal(const struct advised_range *range)
         return error_hint(error_new("the hottest memory cannot be made huge while the process runs "
                                     "(%s); nothing was changed",
                                     reasons),
-                          "pagesnoop advise gives the fix, and pagesnoop trial -- COMMAND tries "
-                          "settings by restarts");
+                          BY_RESTART);
     return error_hint(
         error_new("the hottest memory is %s, so a huge page there could not be split again; "
                   "nothing was changed",
                   subject_split_obstacle(subject)),
-        "pagesnoop promote collapses it for good; pagesnoop advise gives the lasting fix");
+        BY_RESTART);
 }
 
 static enum outcome main_omission(const struct switcher *switcher)
@@ -43,8 +47,7 @@ static struct error *refuse_plan(const struct promotion *plan, const struct swit
             return refusal(attempt->range);
     struct error *error = error_context(nothing_to_switch(switcher), "nothing was changed");
     if (reason != OUTCOME_MAX_EXTRA)
-        return error_hint(
-            error, "pagesnoop trial -- COMMAND tries settings by restarts, and switches nothing");
+        return error_hint(error, BY_RESTART);
     AUTO_FREE char *cure = max_extra_advice(promotion_sum(plan, OUTCOME_DRY_RUN).extra.value +
                                             promotion_sum(plan, reason).extra.value);
     return error_hint(error, "%s is allowed; %s, if there is room",

@@ -2,103 +2,140 @@
 
 #include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/clock.h"
-#include "pagesnoop/perf/event.h"
 #include "pagesnoop/perf/pmu.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#define COUNTER(kind, event)                                                            \
-    {                                                                                   \
-        .type = (kind), .size = sizeof(struct perf_event_attr), .config = (event),      \
-        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING, \
-        .inherit = 1, .exclude_kernel = 1, .exclude_hv = 1, .exclude_guest = 1          \
-    }
+#define READ_FORMAT (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
-// The clock counts the kernel's time all the same. The kernel's instructions are no work of the
-// program's: fewer faults would read as less done.
-static const struct perf_event_attr clock_attr =
-    COUNTER(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK);
-static const struct perf_event_attr instructions_attr =
-    COUNTER(PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS);
-
-static void drop_instructions(struct counters *counters)
-{
-    VECTOR_FOR_EACH(fd, &counters->instructions)
-        close(*fd);
-    VECTOR_FREE(&counters->instructions);
-}
-
-// One counter for each kind of core, or none.
-struct instruction_attrs {
-    struct perf_event_attr items[MOST_CORE_PMUS];
-    size_t count;
+// With the children that it has waited for.
+struct account {
+    pid_t parent;
+    double cpu_seconds, user_seconds;
+    bool is_alive;
 };
 
-static struct error *add_thread(struct counters *counters, pid_t tid,
-                                struct instruction_attrs *attrs)
+void counters_init(struct counters *counters, const pid_vector *pids, bool with_children)
 {
-    struct perf_target where = {.scope = SCOPE_TASK, .tid = tid, .cpu = -1};
-    int fd = perf_open(&clock_attr, &where, -1);
-    if (fd < 0)
-        return errno == ESRCH ? NULL : perf_open_error(errno, &clock_attr, &where, "the CPU clock");
-    VECTOR_PUSH(&counters->clocks, fd);
-    for (size_t i = 0; i < attrs->count; i++) {
-        fd = perf_open(&attrs->items[i], &where, -1);
-        if (fd >= 0) {
-            VECTOR_PUSH(&counters->instructions, fd);
-        } else if (errno != ESRCH) {
-            attrs->count = 0;
-            drop_instructions(counters);
-        }
-    }
-    return NULL;
+    *counters = (struct counters){.family.adopts_children = with_children};
+    VECTOR_FOR_EACH(pid, pids)
+        family_add(&counters->family, *pid);
 }
 
-struct error *counters_init(struct counters *counters, const pid_vector *pids,
-                            bool with_instructions)
+void counters_drop_events(struct counters *counters)
 {
-    *counters = (struct counters){0};
-    struct instruction_attrs attrs = {0};
-    if (with_instructions)
-        attrs.count = core_pmus_spread(&instructions_attr, attrs.items);
-    pid_vector tids = {0};
-    VECTOR_FOR_EACH(pid, pids)
-        tasks_list_threads(*pid, &tids);
-    struct error *error = NULL;
-    for (size_t i = 0; i < tids.count && !error; i++)
-        error = add_thread(counters, tids.items[i], &attrs);
-    VECTOR_FREE(&tids);
-    return error;
+    VECTOR_FOR_EACH(fd, &counters->events)
+        close(*fd);
+    VECTOR_FREE(&counters->events);
+    counters->core_kinds = 0;
 }
 
 void counters_deinit(struct counters *counters)
 {
-    drop_instructions(counters);
-    VECTOR_FOR_EACH(fd, &counters->clocks)
-        close(*fd);
-    VECTOR_FREE(&counters->clocks);
+    counters_drop_events(counters);
+    map_free_all(&counters->accounts);
+    family_deinit(&counters->family);
 }
 
-static void add_count(int fd, struct perf_count *sum)
+// The kernel's instructions are no work of the program's: fewer faults would read as less done.
+struct error *counters_add_event(struct counters *counters, pid_t pid,
+                                 const struct perf_event_attr *attr, const char *what)
 {
-    struct perf_count count;
-    if (!perf_read(fd, clock_attr.read_format, &count))
+    struct perf_event_attr own = *attr;
+    own.size = sizeof(own);
+    own.read_format = READ_FORMAT;
+    own.inherit = own.exclude_kernel = own.exclude_hv = own.exclude_guest = 1;
+    pid_vector tids = {0};
+    tasks_list_threads(pid, &tids);
+    struct error *error = NULL;
+    for (size_t i = 0; i < tids.count && !error; i++) {
+        struct perf_target where = {.scope = SCOPE_TASK, .tid = tids.items[i], .cpu = -1};
+        int fd = perf_open(&own, &where, -1);
+        if (fd >= 0)
+            VECTOR_PUSH(&counters->events, fd);
+        else if (errno != ESRCH)
+            error = perf_open_error(errno, &own, &where, what);
+    }
+    VECTOR_FREE(&tids);
+    return error;
+}
+
+bool counters_add_instructions(struct counters *counters)
+{
+    struct perf_event_attr attrs[MOST_CORE_PMUS];
+    size_t kinds = core_pmus_spread(
+        &(struct perf_event_attr){.type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_INSTRUCTIONS},
+        attrs);
+    AUTO_ERROR struct error *error = NULL;
+    VECTOR_FOR_EACH(pid, &counters->family.members)
+        for (size_t i = 0; i < kinds && !error; i++)
+            error = counters_add_event(counters, *pid, &attrs[i], "instructions");
+    counters->core_kinds = kinds;
+    if (error)
+        counters_drop_events(counters);
+    return counters->events.count;
+}
+
+static void update_account(struct counters *counters, pid_t pid)
+{
+    struct task_stat stat;
+    clockid_t clock = 0;
+    uint64_t own = clock_getcpuclockid(pid, &clock) ? 0 : clock_read(clock);
+    if (!own || !task_stat_read(pid, 0, &stat))
         return;
-    sum->value += count.value;
-    sum->time_running += count.time_running;
+    if (!counters->family.adopts_children)
+        stat.children_user_time = stat.children_system_time = 0;
+    union map_value *slot = map_slot(&counters->accounts, (uint64_t)pid, 0);
+    slot->pointer = slot->pointer ?: xmalloc(sizeof(struct account));
+    *(struct account *)slot->pointer = (struct account){
+        stat.parent, (double)(own + stat.children_user_time + stat.children_system_time) / SECOND,
+        (double)(stat.user_time + stat.children_user_time) / SECOND, true};
 }
 
-struct counts counters_read(const struct counters *counters)
+static struct counts read_accounts(struct counters *counters)
 {
-    struct perf_count clocks = {0}, instructions = {0};
-    VECTOR_FOR_EACH(fd, &counters->clocks)
-        add_count(*fd, &clocks);
-    VECTOR_FOR_EACH(fd, &counters->instructions)
-        add_count(*fd, &instructions);
-    // Scaled up for the time in which they had to share the hardware.
-    double scale = instructions.time_running
-                       ? (double)clocks.time_running / (double)instructions.time_running
-                       : 0;
-    return (struct counts){(double)clocks.value / SECOND, (double)instructions.value * scale};
+    if (family_may_have_grown(&counters->family))
+        family_search(&counters->family);
+    VECTOR_FOR_EACH(pid, &counters->family.members)
+        update_account(counters, *pid);
+    struct counts sum = {0};
+    struct map alive = {0};
+    MAP_FOR_EACH(entry, &counters->accounts) {
+        struct account *account = entry->value.pointer;
+        if (account->is_alive) {
+            sum.cpu_seconds += account->cpu_seconds;
+            sum.user_seconds += account->user_seconds;
+            account->is_alive = false;
+            map_slot(&alive, entry->key, 0)->pointer = TAKE(entry->value.pointer);
+        } else if (!counters->family.adopts_children ||
+                   !map_find(&counters->accounts, (uint64_t)account->parent, 0)) {
+            counters->departed[0] += account->cpu_seconds;
+            counters->departed[1] += account->user_seconds;
+        }
+    }
+    map_free_all(&counters->accounts);
+    counters->accounts = alive;
+    return (struct counts){sum.cpu_seconds + counters->departed[0],
+                           sum.user_seconds + counters->departed[1], 0};
+}
+
+struct counts counters_read(struct counters *counters)
+{
+    struct counts counts = read_accounts(counters);
+    struct perf_count sum = {0}, count;
+    VECTOR_FOR_EACH(fd, &counters->events) {
+        if (!perf_read(*fd, READ_FORMAT, &count))
+            continue;
+        sum.value += count.value;
+        sum.time_enabled += count.time_enabled;
+        sum.time_running += count.time_running;
+    }
+    counts.work = (double)sum.value;
+    if (!counters->core_kinds || !sum.time_running)
+        return counts;
+    // Their own clock is exact. They are scaled up for the time in which they shared the hardware.
+    counts.cpu_seconds = (double)sum.time_enabled / (double)counters->core_kinds / SECOND;
+    counts.work *= counts.cpu_seconds * SECOND / (double)sum.time_running;
+    return counts;
 }

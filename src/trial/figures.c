@@ -93,7 +93,9 @@ static char *posix_pattern(const char *pattern)
                             : starts_with(pattern, "\\s") ? "[:space:]"
                                                           : NULL;
         const char *named = in_set && starts_with(pattern, "[:") ? strstr(pattern, ":]") : NULL;
-        size_t length = named ? (size_t)(named + 2 - pattern) : *pattern == '\\' && pattern[1] ? 2 : 1;
+        size_t length = named                            ? (size_t)(named + 2 - pattern)
+                        : *pattern == '\\' && pattern[1] ? 2
+                                                         : 1;
         if (class)
             buffer_printf(&out, "%s%s%s", in_set ? "" : "[", class, in_set ? "" : "]");
         else
@@ -132,8 +134,9 @@ struct error *pattern_check(const char *pattern)
 // Where the number starts that has a digit or its point at `at`.
 static const char *number_start(const char *output, const char *at, bool may_group)
 {
-    while (at > output && (is_digit(at[-1]) || (at > output + 1 && is_digit(at[-2]) &&
-                                                (at[-1] == '.' || (may_group && grouping_at(at - 1))))))
+    while (at > output &&
+           (is_digit(at[-1]) || (at > output + 1 && is_digit(at[-2]) &&
+                                 (at[-1] == '.' || (may_group && grouping_at(at - 1))))))
         at--;
     return at;
 }
@@ -161,7 +164,7 @@ struct error *pattern_read(const char *pattern, const char *output, double *numb
     bool may_group = !strchr(pattern, ',') || memchr(group, ',', (size_t)length);
     const char *start = number_start(output, group + strspn(group, " \t"), may_group);
     const char *end = is_digit(*start) ? read_number(start, may_group, number) : NULL;
-    if (!end || !isfinite(*number) || (end < group + length && *end == ','  && is_digit(end[1])))
+    if (!end || !isfinite(*number) || (end < group + length && *end == ',' && is_digit(end[1])))
         return error_new("'%s' finds '%.*s' in the load's output, which is no number", pattern,
                          length, group);
     return *number > 0 ? NULL : error_new("'%s' finds 0 in the load's output", pattern);

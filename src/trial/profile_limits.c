@@ -6,22 +6,17 @@
 // own.
 #define LEAST_REST 0.05
 #define MOST_UNPLACED 0.25
-// A round has only a few bursts, and the target is slowed in just those.
-#define MOST_SHARE_OFF 0.1
+#define MOST_SKEW 0.04
 
 static double share_of(const struct round_samples *samples, double part)
 {
     return part / fmax(samples->tried + samples->rest + samples->unplaced, 1);
 }
 
-char *profile_flaw(const struct round_samples *base, const struct round_samples *huge)
+char *profile_flaw(const struct round_samples *base, const struct round_samples *huge, double skew)
 {
     double unplaced = fmax(share_of(base, base->unplaced), share_of(huge, huge->unplaced));
     double rest = share_of(base, base->rest);
-    if (base->share_off > MOST_SHARE_OFF)
-        return xstrdup(
-            "The profile cannot tell the speed: the target switches so often that it was "
-            "sampled in bursts, unless -F is given.");
     if (unplaced > MOST_UNPLACED)
         return xasprintf(
             "The profile cannot tell the speed: %.0f%% of the samples have no address.",
@@ -30,5 +25,8 @@ char *profile_flaw(const struct round_samples *base, const struct round_samples 
         return xasprintf("The profile cannot tell the speed: it compares the ranges with the rest "
                          "of the program, and that takes only %.1f%% of the time.",
                          100 * rest);
+    if (fabs(skew - 1) > MOST_SKEW)
+        return xstrdup("The profile cannot tell the speed: it compares the ranges with the rest of "
+                       "the program, and parts of that changed their speed too.");
     return NULL;
 }

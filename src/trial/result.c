@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-const char *const measure_names[MEASURE_COUNT] = {"command", "instructions", "profile",
-                                                  "wall-time", "calls", "rate"};
+const char *const measure_names[MEASURE_COUNT] = {"command",   "instructions", "profile",
+                                                  "wall-time", "calls",        "rate"};
 
 void trial_result_deinit(struct trial_result *result)
 {
@@ -78,7 +78,9 @@ static struct cell ratio_cell(const struct speedup *speedup, double ratio)
     return speedup->known ? cell_real(ratio) : CELL_EMPTY;
 }
 
-#define RATIO_CELLS(ratio) ratio_cell(ratio, (ratio)->value), ratio_cell(ratio, (ratio)->low), ratio_cell(ratio, (ratio)->high)
+#define RATIO_CELLS(ratio)                                              \
+    ratio_cell(ratio, (ratio)->value), ratio_cell(ratio, (ratio)->low), \
+        ratio_cell(ratio, (ratio)->high)
 
 static void summarize_process(const struct trial_result *result, struct table *table)
 {
@@ -115,33 +117,34 @@ void trial_tabulate(const struct trial_result *result, struct table *table)
         {.name = "speedup_high", .type = CELL_REAL}, {.name = "verdict", .type = CELL_TEXT},
         {.name = "measure", .type = CELL_TEXT},      {.name = "huge_percent", .type = CELL_PERCENT},
         {.name = "extra_bytes", .type = CELL_SIZE},  {.name = "fix", .type = CELL_TEXT},
-        {.name = "user_time", .type = CELL_TIME}, {.name = "system_time", .type = CELL_TIME},
-        {.name = "faults", .type = CELL_COUNT}, {.name = "latency_ratio", .type = CELL_REAL},
-        {.name = "latency_low", .type = CELL_REAL}, {.name = "latency_high", .type = CELL_REAL},
-        {.name = "cpu_ratio", .type = CELL_REAL}, {.name = "cpu_low", .type = CELL_REAL},
-        {.name = "cpu_high", .type = CELL_REAL}, {.name = "memory_ratio", .type = CELL_REAL},
-        {.name = "memory_low", .type = CELL_REAL}, {.name = "memory_high", .type = CELL_REAL},
+        {.name = "user_time", .type = CELL_TIME},    {.name = "system_time", .type = CELL_TIME},
+        {.name = "faults", .type = CELL_COUNT},      {.name = "latency_ratio", .type = CELL_REAL},
+        {.name = "latency_low", .type = CELL_REAL},  {.name = "latency_high", .type = CELL_REAL},
+        {.name = "cpu_ratio", .type = CELL_REAL},    {.name = "cpu_low", .type = CELL_REAL},
+        {.name = "cpu_high", .type = CELL_REAL},     {.name = "memory_ratio", .type = CELL_REAL},
+        {.name = "memory_low", .type = CELL_REAL},   {.name = "memory_high", .type = CELL_REAL},
         {.name = "not_timed", .type = CELL_TEXT},
     };
     table_add_columns(table, columns, ARRAY_SIZE(columns));
     table_summarize(table, "duration", CELL_TIME, cell_number(result->duration));
     table_summarize(table, "complete", CELL_BOOLEAN, cell_number(!result->was_interrupted));
     VECTOR_FOR_EACH(variant, &result->variants) {
-        struct cell cells[ARRAY_SIZE(columns)] = {cell_text(variant->name),
-                                                  cell_number(variant->pairs.count),
-                                                  RATIO_CELLS(&variant->speedup),
-                                                  cell_text(speed_verdict_names[variant->speedup.verdict]),
-                                                  cell_text(measure_names[result->measure]),
-                                                  variant->huge_percent,
-                                                  variant->extra_bytes,
-                                                  cell_text(variant->fix),
-                                                  variant->user_time,
-                                                  variant->system_time,
-                                                  variant->faults,
-                                                  RATIO_CELLS(&variant->latency),
-                                                  RATIO_CELLS(&variant->cpu),
-                                                  RATIO_CELLS(&variant->memory),
-                                                  cell_text(variant->not_timed)};
+        struct cell cells[ARRAY_SIZE(columns)] = {
+            cell_text(variant->name),
+            cell_number(variant->pairs.count),
+            RATIO_CELLS(&variant->speedup),
+            cell_text(speed_verdict_names[variant->speedup.verdict]),
+            cell_text(measure_names[result->measure]),
+            variant->huge_percent,
+            variant->extra_bytes,
+            cell_text(variant->fix),
+            variant->user_time,
+            variant->system_time,
+            variant->faults,
+            RATIO_CELLS(&variant->latency),
+            RATIO_CELLS(&variant->cpu),
+            RATIO_CELLS(&variant->memory),
+            cell_text(variant->not_timed)};
         memcpy(table_add_row(table), cells, sizeof(cells));
         if (result->command)
             VECTOR_PUSH(&table->summary, (struct summary_field){"peak_bytes", variant->name,

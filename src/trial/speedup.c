@@ -53,8 +53,7 @@ struct speedup speedup_estimate(const round_pairs *pairs, enum look look, size_t
         squares += (logs[i] - clipped_mean) * (logs[i] - clipped_mean);
 
     double error = sqrt(squares / (double)(kept * (kept - 1)));
-    double reach =
-        error * student_quantile(error_rates[look] / (double)rivals, (unsigned)kept - 1);
+    double reach = error * student_quantile(error_rates[look] / (double)rivals, (unsigned)kept - 1);
     struct speedup speedup = {true, exp(mean), exp(mean - reach), exp(mean + reach),
                               .verdict = verdict_of(exp(mean - reach), exp(mean + reach))};
     // 2.8 standard errors settle it four times in five.

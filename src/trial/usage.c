@@ -11,15 +11,13 @@ enum {
 };
 
 // A child that is reaped after we read its parent would be missed, so then it starts again.
-struct cpu_time usage_cpu_time(const pid_vector *roots, bool descendants)
+struct cpu_time usage_cpu_time(pid_t root)
 {
     struct cpu_time sum = {0};
     for (int tries = 0; tries < TRIES && !sum.known; tries++) {
         pid_vector family = {0};
-        VECTOR_FOR_EACH(root, roots)
-            VECTOR_PUSH(&family, *root);
-        if (descendants)
-            tasks_add_descendants(&family);
+        VECTOR_PUSH(&family, root);
+        tasks_add_descendants(&family);
         sum = (struct cpu_time){.known = true};
         VECTOR_FOR_EACH(pid, &family) {
             struct cpu_time own = cpu_time_of_task(*pid, 0, true, &(pid_t){0});
@@ -48,7 +46,8 @@ static uint64_t bytes_now(const pid_vector *members, pid_t root)
     uint64_t sum = 0, largest = 0, tables = 0;
     VECTOR_FOR_EACH(pid, members) {
         AUTO_FREE char *text = *pid == root ? NULL : proc_read(*pid, "status");
-        uint64_t own = field_in_text(text, "VmRSS").value + field_in_text(text, "HugetlbPages").value;
+        uint64_t own =
+            field_in_text(text, "VmRSS").value + field_in_text(text, "HugetlbPages").value;
         sum += own;
         largest = max_u64(largest, own);
         tables += field_in_text(text, "VmPTE").value;
@@ -61,11 +60,12 @@ void memory_peak_update(struct memory_peak *peak, uint64_t now)
 {
     if (now < peak->next_look)
         return;
-    uint64_t start = clock_cpu_time();
-    if (!peak->family.adopts_children) {
+    if (!peak->family.adopts_children) { // the first search reads every process, and is dear
         peak->family.adopts_children = true;
         family_add(&peak->family, peak->root);
+        family_search(&peak->family);
     }
+    uint64_t start = clock_cpu_time();
     if (family_may_have_grown(&peak->family))
         family_search(&peak->family);
     peak->bytes = max_u64(peak->bytes, bytes_now(&peak->family.members, peak->root));

@@ -18,8 +18,8 @@ static bool split_words(const char *text, word_list *words)
     while (*(text += strspn(text, " \t\r\n"))) {
         struct buffer word = {0};
         for (; *text && (quote || !isspace((unsigned char)*text)); text++) {
-            bool escapes = *text == '\\' && text[1] && quote != '\'' &&
-                           (!quote || strchr("\"\\$`", text[1]));
+            bool escapes =
+                *text == '\\' && text[1] && quote != '\'' && (!quote || strchr("\"\\$`", text[1]));
             if (quote ? *text == quote : *text == '\'' || *text == '"')
                 quote = (char)(quote ? 0 : *text);
             else
@@ -71,7 +71,7 @@ struct error *launch_variants_parse(const char *text, launch_variants *variants)
     bool is_whole = split_words(text + length + 1, &words);
     VECTOR_FOR_EACH(word, &words) {
         char *end = *word + strspn(*word, NAME_LETTERS);
-        if (variant->arguments.count || end == *word || *end != '=' || isdigit((uint8_t)**word)) {
+        if (variant->arguments.count || end == *word || *end != '=' || isdigit((uint8_t) * *word)) {
             VECTOR_PUSH(&variant->arguments, TAKE(*word));
         } else {
             *end = '\0';

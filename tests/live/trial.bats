@@ -94,6 +94,17 @@ AWK
     assert_contains "$(<errors)" "Give --progress"
 }
 
+# bats test_tags=accuracy
+@test "calls are counted, unless that costs too much, and a thread that spins is left out" {
+    start_counted -k spinner
+    fails_with "no function named absent" --count absent
+    fails_with "called so often" --count has_ended
+    pagesnoop trial "${QUICK[@]}" -p "$TARGET" --count milestone --format json >trial.json
+    assert_between "$(jq '.rows[0] | select(.measure == "calls") | .speedup' trial.json)" 0.5 4
+    assert_contains "$(jq '.summary.warnings' trial.json)" "is taken to spin"
+    assert_intact
+}
+
 @test "holes are the price, and are given back" {
     require_split_to_free_zeros
     start_counted -k holes -s 0.05
@@ -141,6 +152,9 @@ fails_with() {
     fails_with "printed no number: 'many'" --progress "echo many"
     # shellcheck disable=SC2016
     fails_with "count fell" --progress 'echo $((9000000000000 - $(date +%s%3N)))'
+    fails_with "several numbers" --progress "echo done=7, at=12"
+    fails_with "m -q --budget 128M -p $TARGET --progress 'sleep 1; cat count'" \
+        --progress "sleep 1; cat count"
     finish "$standing"
     assert_contains "$status $(<stands)" "1 pagesnoop: error: the progress command's count does not grow"
     finish "$hanging"

@@ -68,19 +68,20 @@ changes_pages() {
 
 @test "a variant of the user's is timed, and the fix keeps the caller's own values to itself" {
     # shellcheck disable=SC2016
-    GLIBC_TUNABLES=glibc.secret=1 pagesnoop trial -q --duration 2 --variant "quick:PAUSE=0 'a b'" \
-        --format csv -- sh -c 'echo "$GLIBC_TUNABLES $0" >>seen; sleep "${PAUSE-0.05}"' >trial.csv
+    GLIBC_TUNABLES=glibc.secret=1 pagesnoop trial -q --runs 3 --variant "quick:'a b'" \
+        --format csv -- sh -c 'echo "$GLIBC_TUNABLES $0" >>seen' >trial.csv
     assert_contains "$(<seen)" "glibc.secret=1:glibc.malloc.hugetlb=1 sh"
     assert_contains "$(<seen)" "glibc.secret=1 a b"
     assert_lacks "$(<trial.csv)" secret
-    assert_between "$(csv_cell trial.csv rounds variant=quick)" 3 40
+    assert_equal "$(csv_cell trial.csv rounds variant=quick)" 3
 }
 
+# bats test_tags=accuracy
 @test "memory and faults are those of the whole family" {
     # shellcheck disable=SC2016
     pagesnoop trial -q --runs 3 --variant two:TWO=1 --format json -- bash -c '
-        hold() { exec dd if=/dev/zero bs=16M count=1 status=none; }
-        { if [[ $TWO ]]; then hold & fi; hold; } | { read -rN0 || :; sleep 0.15; }; wait; :' >trial.json
+        hold() { dd if=/dev/zero bs=16M count=1 status=none | { head -c 1 && "$@"; }; }
+        hold ${TWO:+hold} sleep 0.3' >trial.json
     assert_between "$(jq '.rows[] | select(.variant == "two") | .extra_bytes' trial.json)" $((12 * MIB)) $((24 * MIB))
     jq -e '.rows[0].faults + 3000 < .rows[-1].faults and .rows[0].user_time != null' trial.json
 }

@@ -114,7 +114,8 @@ static bool misses_when_stopping(struct machine *machine, double gain, size_t ri
             add_pair(machine, gain, &pairs);
             is_settled = speedup_is_settled(&pairs, rivals);
         }
-        struct speedup found = speedup_estimate(&pairs, is_settled ? LOOK_EARLY : LOOK_LAST, rivals);
+        struct speedup found =
+            speedup_estimate(&pairs, is_settled ? LOOK_EARLY : LOOK_LAST, rivals);
         misses |= found.low > gain || found.high < gain;
         *rounds += pairs.count;
         VECTOR_FREE(&pairs);
@@ -127,14 +128,14 @@ static void stopping_once_the_answer_is_known_keeps_the_error_rate(void **state)
     const struct {
         double gain;
         size_t rivals, most, trials, mean_rounds;
-    } cases[] = {{1, 1, 10, 2000, 10},   {1, 1, 40, 2000, 40},   {1, 3, 20, 1000, 20},
-                 {1, 1, 300, 500, 120},  {1.05, 1, 40, 1000, 40}, {1.3, 1, 300, 1000, 12}};
+    } cases[] = {{1, 1, 10, 2000, 10},  {1, 1, 40, 2000, 40},    {1, 3, 20, 1000, 20},
+                 {1, 1, 300, 500, 120}, {1.05, 1, 40, 1000, 40}, {1.3, 1, 300, 1000, 12}};
     struct machine machine = {.random = 5};
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         size_t missed = 0, rounds = 0;
         for (size_t trial = 0; trial < cases[i].trials; trial++)
-            missed += misses_when_stopping(&machine, cases[i].gain, cases[i].rivals, cases[i].most, &rounds);
-        print_message("case %zu: %zu of %zu missed, %zu rounds\n", i, missed, cases[i].trials, rounds / cases[i].trials / cases[i].rivals);
+            missed += misses_when_stopping(&machine, cases[i].gain, cases[i].rivals, cases[i].most,
+                                           &rounds);
         assert_in_range(missed, 0, cases[i].trials / 20);
         assert_in_range(rounds / cases[i].trials / cases[i].rivals, 4, cases[i].mean_rounds);
     }
@@ -162,9 +163,9 @@ static void a_pattern_finds_the_whole_number_of_its_last_match(void **state)
                                    {"^(\\d+)", "1\n1234.5\nin 7 s"},
                                    {"avg:(.*)", "avg:   1234.5ms"},
                                    {"^[0-9]+,([0-9.]+),", "7,1234.5,100"}};
-    const char *const bad[][2] = {{"tps = ([0-9.]+)", "nothing"}, {"= (.*)", "= none"},
-                                  {"= ([0-9.]+)", "= 0.00"},      {"= ([0-9,]+)", "= 1,5"},
-                                  {"[0-9]+", "5"},                {"([0-9]+", "5"}};
+    const char *const bad[][2] = {
+        {"tps = ([0-9.]+)", "nothing"}, {"= (.*)", "= none"}, {"= ([0-9.]+)", "= 0.00"},
+        {"= ([0-9,]+)", "= 1,5"},       {"[0-9]+", "5"},      {"([0-9]+", "5"}};
     for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
         double number = 0;
         assert_null(pattern_read(good[i][0], good[i][1], &number));
@@ -179,7 +180,8 @@ static void a_pattern_finds_the_whole_number_of_its_last_match(void **state)
 static void a_variant_is_split_as_by_a_shell(void **state)
 {
     launch_variants variants = {0};
-    assert_null(launch_variants_parse("mine: A='x y' B=$HOME -c \"d\\\"e\" C=1 f\\ g ''", &variants));
+    assert_null(
+        launch_variants_parse("mine: A='x y' B=$HOME -c \"d\\\"e\" C=1 f\\ g ''", &variants));
     AUTO_FREE char *line = launch_variant_line(variants.items, (char *[]){(char[]){"run"}, NULL});
     assert_string_equal(line, "A='x y' B='$HOME' run -c 'd\"e' 'C=1' 'f g' ''");
     const char *const bad[] = {"mine:again", "A=1", ":x", "empty: ", "glibc:x", "open:'x"};
@@ -215,10 +217,30 @@ static void counts_are_read_as_programs_print_them(void **state)
                                 "1234567 jobs.log\n",
                                 "\n1234567.0\n\n",
                                 "done=1234567",
-        "{\"done\":1234567}", "{\n  \"p99\": \"1234567\",\n  \"state\": \"up\"\n}", "[1234567]",
-        "\xef\xbb\xbf" "1234567\r\n", "1.234.567", "1'234'567", "1\xe2\x80\xaf" "234\xe2\x80\xaf" "567",
+                                "{\"done\":1234567}",
+                                "{\n  \"p99\": \"1234567\",\n  \"state\": \"up\"\n}",
+                                "[1234567]",
+                                "\xef\xbb\xbf"
+                                "1234567\r\n",
+                                "1.234.567",
+                                "1'234'567",
+                                "1\xe2\x80\xaf"
+                                "234\xe2\x80\xaf"
+                                "567",
                                 "http_requests_total{code=\"200\",job=\"a\"} 1.234567e+06\n"};
-    const char *const bad[] = {"", "\n", "many", "12 34", "12\n34\n", "-5", "nan", "1,5", "12ms", "done=5, at=1700000000", "{\"done\":5,\"at\":170}", "12345,678", "1 234"};
+    const char *const bad[] = {"",
+                               "\n",
+                               "many",
+                               "12 34",
+                               "12\n34\n",
+                               "-5",
+                               "nan",
+                               "1,5",
+                               "12ms",
+                               "done=5, at=1700000000",
+                               "{\"done\":5,\"at\":170}",
+                               "12345,678",
+                               "1 234"};
     for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
         double count = 0;
         assert_null(progress_parse(good[i], &count));
@@ -244,24 +266,30 @@ static void instructions_are_counted_where_there_is_a_pmu(void **state)
 {
     struct counters counters;
     perf_replace_open(open_with_pmu);
-    assert_null(
-        counters_init(&counters, &(pid_vector){.items = &(pid_t){getpid()}, .count = 1}, true));
+    counters_init(&counters, &(pid_vector){.items = &(pid_t){getpid()}, .count = 1}, true);
+    assert_true(counters_add_instructions(&counters));
     perf_replace_open(NULL);
     struct counts from = counters_read(&counters), to = from;
     while (to.cpu_seconds < from.cpu_seconds + 0.1)
         to = counters_read(&counters);
-    assert_float_equal((to.instructions - from.instructions) / 1e9,
-                       to.cpu_seconds - from.cpu_seconds, 0.05);
+    assert_float_equal((to.work - from.work) / 1e9, to.cpu_seconds - from.cpu_seconds, 0.05);
     counters_deinit(&counters);
 }
 
-static void a_profile_from_bursts_tells_no_speed(void **state)
+static void a_profile_whose_rest_changes_tells_no_speed(void **state)
 {
     struct round_samples samples = {.tried = 50, .rest = 50};
-    assert_null(profile_flaw(&samples, &samples));
-    samples.share_off = 0.97;
-    AUTO_FREE char *flaw = profile_flaw(&samples, &samples);
-    assert_non_null(strstr(flaw, "bursts"));
+    struct round_profile profile = {.all_threads = {100000, 100000}};
+    for (uint64_t ip = 1; ip <= 4; ip++) {
+        map_slot(&profile.sites, ip, false)->number = 10000;
+        map_slot(&profile.sites, ip, true)->number = 12000;
+    }
+    assert_null(profile_flaw(&samples, &samples, round_profile_skew(&profile)));
+    map_slot(&profile.sites, 4, true)->number = 8000;
+    assert_float_equal(round_profile_skew(&profile), 1.2 / 1.1, 1e-6);
+    AUTO_FREE char *flaw = profile_flaw(&samples, &samples, round_profile_skew(&profile));
+    assert_non_null(strstr(flaw, "changed their speed"));
+    map_deinit(&profile.sites);
 }
 
 int main(void)
@@ -276,7 +304,7 @@ int main(void)
         cmocka_unit_test(a_variant_is_split_as_by_a_shell),
         cmocka_unit_test(an_unclear_trial_says_how_long_it_would_need),
         cmocka_unit_test(counts_are_read_as_programs_print_them),
-        cmocka_unit_test(a_profile_from_bursts_tells_no_speed),
+        cmocka_unit_test(a_profile_whose_rest_changes_tells_no_speed),
         cmocka_unit_test(instructions_are_counted_where_there_is_a_pmu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,12 +3,13 @@
 //   -a: steps of arithmetic after each update
 //   -s: it writes the count only this often
 //   -k: huge, locked, forked (shared with a child), holes (every fourth page is never touched),
-//       malloc, or chain (it only follows pointers)
+//       malloc, shared, chain (it only follows pointers), or spinner (beside a thread that spins)
 //   -n: it ends after so many batches
 // It prints "ready". At SIGTERM it prints "intact" if the words add up to the number of updates.
 #include "timed_regions.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/prctl.h>
@@ -51,10 +52,11 @@ static uint64_t *prepare(size_t size, const char *kind)
     bool from_malloc = !strcmp(kind, "malloc"), holes = !strcmp(kind, "holes");
     uint64_t *words = from_malloc ? malloc(size) : map_region(size, "thp");
     if (!from_malloc && strcmp(kind, "huge") != 0) {
+        int sharing = strcmp(kind, "shared") ? MAP_PRIVATE : MAP_SHARED;
         // Where every mapping gets huge pages, this one must start without, yet may be collapsed.
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-        if (mmap(words, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-                 0) == MAP_FAILED)
+        if (mmap(words, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+            MAP_FAILED)
             die("mmap");
     }
     for (size_t i = 0; words && i < size / 8; i++)
@@ -74,6 +76,24 @@ static void share_with_child(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     for (;;)
         pause();
+}
+
+// For a trial to count: the first is called seldom, and the second all the time.
+KERNEL static void milestone(void)
+{
+    __asm__ volatile("nop");
+}
+
+KERNEL static bool has_ended(void)
+{
+    return ended;
+}
+
+static void *spin(void *nothing)
+{
+    while (!has_ended())
+        continue;
+    return nothing;
 }
 
 static uint64_t sum_of(const uint64_t *words, size_t count, bool holes)
@@ -105,6 +125,8 @@ int main(int argc, char **argv)
     uint64_t *words = prepare(size, kind), sum = sum_of(words, size / 8, holes), state = 1;
     if (forked)
         share_with_child();
+    if (!strcmp(kind, "spinner") && pthread_create(&(pthread_t){0}, NULL, spin, NULL))
+        die(kind);
     (void)signal(SIGTERM, end);
     puts("ready");
     fflush(stdout);
@@ -112,6 +134,8 @@ int main(int argc, char **argv)
     long batches = 0;
     for (; !ended && batches != most; batches++) {
         state = only_reads ? follow(words, state) : run_batch(words, size / 8, holes, steps, state);
+        if (batches % 16 == 0)
+            milestone();
         double now = thread_seconds();
         if (now < written + interval)
             continue;

@@ -21,5 +21,7 @@ void symbol_table_destroy(struct symbol_table *table);
 bool symbol_table_at(const struct symbol_table *table, size_t index, struct extent *symbol);
 // The innermost symbol that covers the address.
 bool symbol_table_find(const struct symbol_table *table, uint64_t address, struct extent *symbol);
+// Looks for a name, mangled or not, in all of the table. Returns at how many addresses it is.
+size_t symbol_table_seek(const struct symbol_table *table, const char *name, uint64_t *address);
 // Those that start at `symbol` and have its size or none, sorted.
 alias_list symbol_table_aliases(const struct symbol_table *table, struct extent symbol);

@@ -3,6 +3,6 @@
 
 #include "pagesnoop/trial/round_profile.h"
 
-// Takes the sums of the rounds on each page size. Returns a sentence on why their samples give no
-// figure, or NULL. Free it.
-char *profile_flaw(const struct round_samples *base, const struct round_samples *huge);
+// Takes the sums of the rounds on each page size, and round_profile_skew. Returns a sentence on why
+// their samples give no figure, or NULL. Free it.
+char *profile_flaw(const struct round_samples *base, const struct round_samples *huge, double skew);

@@ -27,12 +27,13 @@ struct variant {
     char *fix;
 
     // By restart:
-    const char *not_timed; // why, as a phrase; or NULL
-    bool is_control;       // of the variant before it
+    const char *not_timed;               // why, as a phrase; or NULL
+    bool is_control;                     // of the variant before it
     struct speedup latency, cpu, memory; // ratios to as-is; the second is for each unit of work
     struct cell speed;                   // the load's rate, or runs a second
     struct cell peak_bytes, user_time, system_time, faults; // of one run
-    uint64_t pool_bytes, pool_total; // the hugetlb pages that it takes, and the pool if it must grow
+    uint64_t pool_bytes,
+        pool_total; // the hugetlb pages that it takes, and the pool if it must grow
 };
 
 struct suggestion {
@@ -58,7 +59,7 @@ struct trial_result {
 
     // Of a running process:
     uint64_t range_bytes, omitted_bytes;
-    double own_cost; // the share of the time for which the trial may have held the target up
+    double own_cost; // the share of its speed that the trial may have taken from the target
     bool started_huge, was_kept;
     struct aftermath aftermath; // unless it was kept
     struct speedup by_profile;  // whatever the measure

@@ -12,7 +12,8 @@ enum {
 
 struct round {
     size_t samples; // its number in the profile
-    double cpu_seconds, work;
+    double cpu_seconds, user_seconds, work;
+    uint64_t length;
 };
 
 struct paired_rounds {
@@ -24,13 +25,20 @@ struct paired_rounds {
 struct rounds {
     struct switcher *switcher;
     struct round_profile *profile;
-    const struct counters *counters;
+    struct counters *counters;
     enum measure measure;
     const char *command;
     int cancel_fd, ended_fd; // the second is readable once the target has exited
-    uint64_t length;         // of a round; it grows to suit the command and the switching
+    uint64_t deadline;       // rounds are shortened to fit the fewest pairs before it; 0 for none
+    uint64_t length;         // the least of a round; it grows to suit the count
 
-    uint64_t step; // how long the command's count stands still, if it does
+    uint64_t step;           // how long the count stands still, if it does
+    uint64_t reading_time;   // of the count
+    uint64_t switch_cost[2]; // our CPU time for the last switch to base, and to huge pages
+    uint64_t switching_time; // in all
+    double call_share;       // of the target's CPU time, which the breakpoints take
+    struct counts first;
+    pid_vector spinners; // left out of all figures
     VECTOR(struct round) untouched;
     VECTOR(struct paired_rounds) pairs;
     unsigned spoiled, spoiled_in_a_row; // pairs that were left out
@@ -38,10 +46,17 @@ struct rounds {
 };
 
 void rounds_deinit(struct rounds *rounds);
-// Checks the measure and takes a few rounds, before anything is changed.
-MUST_CHECK struct error *rounds_begin(struct rounds *rounds);
+// Checks the measure, before anything is changed.
+MUST_CHECK struct error *rounds_check(struct rounds *rounds);
+// Takes a few rounds of the target as it is, within about that time.
+MUST_CHECK struct error *rounds_begin(struct rounds *rounds, uint64_t time);
+// The length of a round at which the switching takes little of the time.
+uint64_t rounds_gentle_length(const struct rounds *rounds);
+// How long the next pair will take.
+uint64_t rounds_pair_time(const struct rounds *rounds);
 // Runs one pair, in random order. It is left out if the pages did not stay as they were set, or
-// the target rested; a run of such pairs is an error.
+// the target rested; a run of such pairs is an error. All rounds so far go if a thread is found to
+// spin.
 MUST_CHECK struct error *rounds_add_pair(struct rounds *rounds);
 // Appends the pairs' rates by a measure, as far as their samples have come.
 void rounds_rates(const struct rounds *rounds, enum measure measure, round_pairs *rates);

@@ -4,9 +4,8 @@
 #include "pagesnoop/host/cpu_time.h"
 #include "pagesnoop/host/family.h"
 
-// Of the listed processes, and of the children that they have waited for. With `descendants` also
-// of those that still run.
-struct cpu_time usage_cpu_time(const pid_vector *roots, bool descendants);
+// With that of the children that have ended.
+struct cpu_time usage_cpu_time(pid_t root);
 
 // Set `root`; the rest start as zeros.
 struct memory_peak {

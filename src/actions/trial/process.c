@@ -1,5 +1,6 @@
 // The trial of a running process: choose, switch in rounds, put back.
 #include "actions/guardian.h"
+#include "actions/trial/calls.h"
 #include "pagesnoop/actions/trial.h"
 #include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/base/clock.h"
@@ -10,17 +11,23 @@
 #include "pagesnoop/trial/rounds.h"
 
 #include <errno.h>
+#include <math.h>
 
 #define LONGEST_SURVEY (5 * SECOND)
 #define SHORTEST_ROUND (100 * MILLISECOND)
 #define USUAL_ROUND (250 * MILLISECOND)
+#define LONGEST_OVERRUN (20 * SECOND) // beyond twice the duration
+// What dense sampling was seen to cost in a virtual machine, and a target that switches often.
+#define SURVEY_LOSS 0.06
+#define SWITCHING_SURVEY_LOSS 0.5
+#define SAMPLING_LOSS 0.015
 
 struct trial {
     const struct trial_options *options;
     const struct listener *listener;
     struct advice *advice;
     struct trial_result *result;
-    uint64_t start;
+    uint64_t start, survey_time;
     struct changer changer;
     struct switcher switcher;
     struct restoration restoration;
@@ -43,14 +50,16 @@ static void trial_deinit(struct trial *trial)
 
 static struct error *choose_measure(struct trial *trial)
 {
+    const struct trial_options *options = trial->options;
     pid_vector family = {0};
     changer_list_family(&trial->changer, &family);
-    struct error *error = counters_init(&trial->counters, &family, !trial->options->progress);
+    counters_init(&trial->counters, &family, !trial->changer.no_children);
     VECTOR_FREE(&family);
-    trial->rounds.measure = trial->options->progress             ? MEASURE_COMMAND
-                            : trial->counters.instructions.count ? MEASURE_INSTRUCTIONS
-                                                                 : MEASURE_PROFILE;
-    return error;
+    trial->rounds.measure = options->progress                             ? MEASURE_COMMAND
+                            : options->count                              ? MEASURE_CALLS
+                            : counters_add_instructions(&trial->counters) ? MEASURE_INSTRUCTIONS
+                                                                          : MEASURE_PROFILE;
+    return options->count ? count_calls(&trial->counters, options->count) : NULL;
 }
 
 static bool samples_time(const struct trial *trial)
@@ -74,16 +83,60 @@ static void show_progress(const struct trial *trial)
            trial->rounds.pairs.count >= FEWEST_LIVE_PAIRS && speedup.known ? so_far : "");
 }
 
+// With the pairs that it must still take.
+static uint64_t time_needed(const struct trial *trial)
+{
+    uint64_t owed = FEWEST_LIVE_PAIRS - min_u64(trial->rounds.pairs.count, FEWEST_LIVE_PAIRS);
+    return clock_now() - trial->start + owed * rounds_pair_time(&trial->rounds);
+}
+
+static struct error *check_length(const struct trial *trial)
+{
+    uint64_t needed = time_needed(trial) + rounds_pair_time(&trial->rounds);
+    if (!trial->options->has_duration ||
+        needed < 2 * trial->options->session.capture.duration + LONGEST_OVERRUN)
+        return NULL;
+    AUTO_FREE char *option = xasprintf("--duration %.0fm", ceil((double)needed / SECOND / 60));
+    AUTO_FREE char *line = trial_line(trial->result, option);
+    return error_hint(error_new("the count is so slow to read or to move that the trial needs %s; "
+                                "nothing was changed",
+                                format_duration(needed).text),
+                      "%s", line);
+}
+
+// Returns whether it did.
+static bool warn_of_haste(const struct trial *trial)
+{
+    uint64_t duration = trial->options->session.capture.duration, needed = time_needed(trial);
+    uint64_t gentle = 2 * FEWEST_LIVE_PAIRS * rounds_gentle_length(&trial->rounds);
+    if (trial->options->has_duration && gentle > 2 * duration)
+        notify(trial->listener, NOTICE_NOTE,
+               "switching is slow, so a trial this short may slow the target by over a tenth, and "
+               "needs about %s; without --duration it would take %s, and be gentle",
+               format_duration(needed).text, format_duration(max_u64(gentle, 60 * SECOND)).text);
+    else if (needed > duration + duration / 4 + 2 * SECOND)
+        notify(trial->listener, NOTICE_NOTE, "the fewest rounds need about %s in all",
+               format_duration(needed).text);
+    else
+        return false;
+    return true;
+}
+
 static struct error *run_rounds(struct trial *trial)
 {
     struct rounds *rounds = &trial->rounds;
+    uint64_t duration = trial->options->session.capture.duration;
     notify(trial->listener, NOTICE_PROGRESS, "measuring the target as it is");
-    TRY(rounds_begin(rounds));
-    if (rounds->measure == MEASURE_PROFILE && !samples_time(trial))
+    TRY(choose_measure(trial));
+    TRY(rounds_check(rounds));
+    TRY(check_length(trial));
+    TRY(rounds_begin(rounds, min_u64(duration / 10, 3 * SECOND)));
+    if (rounds->measure == MEASURE_PROFILE && !samples_time(trial) && !rounds->spinners.count)
         return error_hint(error_new("there is no way to measure this target's progress"),
-                          "give --progress, or --source timer");
-    uint64_t end = trial->start + trial->options->session.capture.duration;
-    while (rounds->pairs.count < FEWEST_LIVE_PAIRS || clock_now() + rounds->length < end) {
+                          "give --progress, --count or --source timer");
+    for (bool is_told = false; rounds->pairs.count < FEWEST_LIVE_PAIRS ||
+                               time_needed(trial) + rounds_pair_time(rounds) < duration;) {
+        is_told = is_told || warn_of_haste(trial);
         show_progress(trial);
         restoration_note_children(&trial->restoration);
         TRY(rounds_add_pair(rounds));
@@ -119,22 +172,35 @@ static void name_omissions(struct trial *trial)
 static void add_cautions(struct trial *trial)
 {
     struct trial_result *result = trial->result;
+    const struct rounds *rounds = &trial->rounds;
     name_omissions(trial);
-    if (trial->rounds.spoiled)
+    if (rounds->spinners.count)
         trial_caution(result,
-                      "Pairs of rounds that were left out, as the target rested, its count fell or "
-                      "its pages did "
-                      "not stay as they were set: %u.",
-                      trial->rounds.spoiled);
+                      "Thread %d%s never sleeps and never touches the ranges, so it is taken to "
+                      "spin and was left out.",
+                      rounds->spinners.items[0],
+                      rounds->spinners.count > 1 ? ", like some others," : "");
+    if (rounds->spoiled > rounds->pairs.count / 4)
+        trial_caution(result,
+                      "%u pairs of rounds were left out, as the target rested, its count fell or "
+                      "its pages did not stay as they were set.",
+                      rounds->spoiled);
     if (result->against_start.known)
-        trial_caution(result,
-                      "Switched back, the target ran %.2f times as fast as before the first "
-                      "switch. If that is a trace of the switching, and no drift in the load or "
-                      "the machine, the true speed-up is %.2f.",
-                      result->against_start.real,
-                      result->variants.items[0].speedup.value *
-                          (result->started_huge ? 1 / result->against_start.real
-                                                : result->against_start.real));
+        trial_caution(
+            result,
+            "Switched back, it ran %.2f times as fast as at the start. That may be a "
+            "trace of the switching, so the interval allows for it; a trial by restart has none.",
+            result->against_start.real);
+}
+
+static double own_cost(struct trial *trial)
+{
+    double time = (double)trial->result->duration;
+    bool switches_often = round_profile_share_off(&trial->profile) > 0;
+    return ((double)trial->rounds.switching_time +
+            (double)trial->survey_time * (switches_often ? SWITCHING_SURVEY_LOSS : SURVEY_LOSS)) /
+               time +
+           SAMPLING_LOSS + trial->rounds.call_share;
 }
 
 static void conclude(struct trial *trial)
@@ -155,12 +221,15 @@ static void conclude(struct trial *trial)
         .fix = trial->options->split ? NULL : lasting_fix(trial->advice),
     };
     result->measure = rounds->measure;
+    result->duration = clock_now() - trial->start;
     rounds_rates(rounds, rounds->measure, &variant.pairs);
     variant.speedup = speedup_estimate(&variant.pairs, look, 1);
     result->against_start = rounds_against_start(rounds);
 
-    AUTO_FREE char *flaw = profile_flaw(&base, &huge);
-    if (samples_time(trial) && !flaw) {
+    AUTO_FREE char *flaw = samples_time(trial)
+                               ? profile_flaw(&base, &huge, round_profile_skew(&trial->profile))
+                               : xstrdup("Instructions are no measure where a thread spins.");
+    if (!flaw) {
         round_pairs rates = {0};
         rounds_rates(rounds, MEASURE_PROFILE, &rates);
         result->by_profile = speedup_estimate(&rates, look, 1);
@@ -168,9 +237,13 @@ static void conclude(struct trial *trial)
     } else if (rounds->measure == MEASURE_PROFILE) {
         variant.speedup = (struct speedup){0};
         result->against_start = CELL_EMPTY;
-        trial_caution(
-            result, "%s Give --progress, with a command that prints its count of work done.", flaw);
+        trial_caution(result, "%s Give --progress COMMAND or --count FUNCTION, to count its work.",
+                      flaw);
     }
+    if (result->against_start.known)
+        variant.speedup = speedup_doubt(
+            variant.speedup, pow(result->against_start.real, result->started_huge ? -1 : 1));
+    result->own_cost = own_cost(trial);
     VECTOR_PUSH(&result->variants, variant);
     add_cautions(trial);
     trial_suggest_longer(result, variant.speedup.more_needed, 0);
@@ -235,8 +308,6 @@ static struct error *measure(struct trial *trial)
     struct session_options sampling = trial->options->session;
     sampling.capture.duration = 0;
     sampling.repeats = true;
-    if (trial->rounds.measure == MEASURE_PROFILE)
-        sample_densely(&sampling.capture.sampling);
     struct session session;
     TRY(session_open(&session, &sampling));
     // Unlike SIG_IGN, a handler does not pass to the progress command.
@@ -271,10 +342,11 @@ static struct error *measure(struct trial *trial)
     return error;
 }
 
-static struct error *survey(const struct trial_options *options, struct advisor *advisor)
+static struct error *survey(const struct trial_options *options, struct advisor *advisor,
+                            const struct trial_result *result)
 {
     struct session_options sampling = options->session;
-    uint64_t duration = min_u64(max_u64(sampling.capture.duration / 10, SECOND), LONGEST_SURVEY);
+    uint64_t duration = min_u64(max_u64(sampling.capture.duration / 20, SECOND), LONGEST_SURVEY);
     sampling.capture.duration = duration;
     sample_densely(&sampling.capture.sampling);
     TRY(advisor_survey(advisor, &sampling));
@@ -290,10 +362,11 @@ static struct error *survey(const struct trial_options *options, struct advisor 
         return NULL;
     if (totals_show_sleep(&advisor->overview.summary.totals))
         return error_new("the target is idle, so there is nothing to try; nothing was changed");
+    AUTO_FREE char *line = trial_line(result, "--duration 2m");
     return error_hint(
         error_new("no ranges could be chosen (%s), so there is nothing to try; nothing was changed",
                   verdict_names[advisor->advice.verdict]),
-        "pagesnoop advise -p PID samples for longer, and says what is missing");
+        "it samples for longer with: %s", line);
 }
 
 static struct error *choose_blocks(struct trial *trial)
@@ -311,26 +384,28 @@ struct error *trial_of_process(const struct trial_options *options, struct advis
 {
     const struct target *target = &options->session.capture.target;
     AUTO(trial_deinit)
-    struct trial trial = {options,
-                          options->session.listener,
-                          &advisor->advice,
-                          result,
-                          clock_now(),
-                          .changer = {.roots = &target->pids, .no_children = target->no_children},
-                          .switcher = {&trial.changer, .starts_huge = options->split}};
+    struct trial trial = {
+        options,          options->session.listener,
+        &advisor->advice, result,
+        clock_now(),      .switcher = {&trial.changer, .starts_huge = options->split}};
     trial.rounds = (struct rounds){
-        &trial.switcher, &trial.profile, &trial.counters, .command = options->progress,
+        &trial.switcher,
+        &trial.profile,
+        &trial.counters,
+        .command = options->progress,
+        .deadline = options->has_duration ? trial.start + options->session.capture.duration : 0,
         .length =
             min_u64(max_u64(options->session.capture.duration / 80, SHORTEST_ROUND), USUAL_ROUND)};
     result->started_huge = options->split;
+    TRY(changer_init_for(&trial.changer, target, false));
     TRY(changer_lock(&trial.changer));
-    TRY(survey(options, advisor));
+    TRY(survey(options, advisor, result));
+    trial.survey_time = advisor->result.progress.elapsed;
     if (!options->split && advisor->advice.verdict != VERDICT_PROMOTE)
         return NULL;
     TRY(choose_blocks(&trial));
     TRY(switcher_seal(&trial.switcher));
     restoration_init(&trial.restoration, &trial.switcher);
     TRY(guardian_start(&trial.guardian, (struct guardian_duties){watch_children, rescue, &trial}));
-    TRY(choose_measure(&trial));
     return measure(&trial);
 }

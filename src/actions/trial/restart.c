@@ -193,8 +193,7 @@ static struct error *survey(struct trial *trial)
         count += !launch->obstacle;
     uint64_t least = took * count * ((options->runs ?: FEWEST_PAIRS) + 1);
     bool is_long = options->runs || least > options->session.capture.duration;
-    notify(trial->listener, NOTICE_NOTE,
-           "one run took %s, so %s %s", format_duration(took).text,
+    notify(trial->listener, NOTICE_NOTE, "one run took %s, so %s %s", format_duration(took).text,
            options->runs ? "the trial may take"
            : is_long     ? "the fewest rounds may outlast --duration, and take"
                          : "the answer should come within",
@@ -214,8 +213,8 @@ static size_t list_undecided(struct trial *trial, size_t *order)
     for (size_t i = 0; i < trial->contenders.count; i++) {
         if (trial->result->variants.items[i].not_timed || all[i].is_decided)
             continue;
-        all[i].is_decided =
-            i && !trial->options->runs && runs_are_decided(&all[0].runs, &all[i].runs, trial->rivals);
+        all[i].is_decided = i && !trial->options->runs &&
+                            runs_are_decided(&all[0].runs, &all[i].runs, trial->rivals);
         if (!all[i].is_decided)
             order[count++] = i;
     }

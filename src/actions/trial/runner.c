@@ -47,8 +47,7 @@ static void setup_deinit(struct setup *setup)
     memory_peak_deinit(&setup->peak);
 }
 
-static struct error *failure_of(const struct setup *setup, const struct job *job,
-                                const char *noun)
+static struct error *failure_of(const struct setup *setup, const struct job *job, const char *noun)
 {
     AUTO_FREE char *what = xasprintf("%s (%s)", noun, setup->variant->name);
     return job_failure(job, what);
@@ -112,9 +111,9 @@ static struct error *check_load(struct setup *setup)
 {
     struct job *load = &setup->client;
     if (!load->state.has_exited)
-        return job_quote(load, error_new("the load (%s) did not end within %s, the --duration",
-                                         setup->variant->name,
-                                         format_duration(patience(setup)).text));
+        return job_quote(load,
+                         error_new("the load (%s) did not end within %s, the --duration",
+                                   setup->variant->name, format_duration(patience(setup)).text));
     if (!load->state.status)
         return NULL;
     // A load notices the server's death before the server's keeper does.
@@ -140,12 +139,12 @@ static struct error *await_readiness(struct setup *setup)
         TRY(await(setup, &(struct job){0}, clock_now() + RETRY_PAUSE));
     }
     AUTO_FREE char *said = job_output(&setup->client, 200);
-    return job_quote(&setup->subject,
-                     error_new("the server (%s) was not ready after %s; %s %s%s%s",
-                               setup->variant->name, format_duration(patience(setup)).text,
-                               options->ready ? "--ready" : "the load",
-                               probe->has_exited ? "still fails" : "has not ended",
-                               *said ? ": " : "", strrchr(said, '\n') ? strrchr(said, '\n') + 1 : said));
+    return job_quote(
+        &setup->subject,
+        error_new("the server (%s) was not ready after %s; %s %s%s%s", setup->variant->name,
+                  format_duration(patience(setup)).text, options->ready ? "--ready" : "the load",
+                  probe->has_exited ? "still fails" : "has not ended", *said ? ": " : "",
+                  strrchr(said, '\n') ? strrchr(said, '\n') + 1 : said));
 }
 
 // The load would reach some other server, which may be in service. A --ready that only waits a
@@ -217,11 +216,11 @@ static struct error *prepare_subject(struct setup *setup)
     VECTOR_PUSH(&environment, NULL);
     if (runner->input)
         lseek(runner->input, runner->input_start, SEEK_SET);
-    struct error *error =
-        job_prepare(&setup->subject, (struct target){.command = words.items,
-                                                       .command_input_fd = runner->input,
-                                                       .command_environment = environment.items,
-                                                       .command_disables_thp = variant->disables_thp});
+    struct error *error = job_prepare(
+        &setup->subject, (struct target){.command = words.items,
+                                         .command_input_fd = runner->input,
+                                         .command_environment = environment.items,
+                                         .command_disables_thp = variant->disables_thp});
     VECTOR_FREE(&words);
     VECTOR_FREE(&environment);
     setup->peak.root = setup->subject.keeper;
@@ -288,8 +287,8 @@ static struct error *run_command(struct setup *setup, struct advisor *advisor, d
     return NULL;
 }
 
-static struct error *read_figure(const struct setup *setup, const char *option,
-                                 const char *pattern, double *figure)
+static struct error *read_figure(const struct setup *setup, const char *option, const char *pattern,
+                                 double *figure)
 {
     if (!pattern)
         return NULL;
@@ -314,15 +313,14 @@ static struct error *warm_up(struct setup *setup)
 static struct error *run_server(struct setup *setup, struct advisor *advisor, double *figures)
 {
     const struct trial_options *options = setup->runner->options;
-    const pid_vector keeper = {&setup->subject.keeper, 1, 1};
     TRY(warm_up(setup));
     job_deinit(&setup->client);
     TRY(job_prepare_shell(&setup->client, options->load));
     setup->timed = &setup->client;
-    struct cpu_time before = usage_cpu_time(&keeper, true);
+    struct cpu_time before = usage_cpu_time(setup->subject.keeper);
     TRY(run_timed(setup, advisor, patience(setup)));
     TRY(check_load(setup));
-    struct cpu_time after = usage_cpu_time(&keeper, true);
+    struct cpu_time after = usage_cpu_time(setup->subject.keeper);
     double seconds = (double)max_u64(setup->client.state.wall_time, 1) / SECOND;
     figures[RUN_SPEED] = 1 / seconds;
     TRY(read_figure(setup, "--rate", options->rate, &figures[RUN_SPEED]));
@@ -351,8 +349,9 @@ struct error *runner_run(struct runner *runner, const struct launch_variant *var
     TRY((runner->options->load ? run_server : run_command)(&setup, advisor, run->figures));
     run->wall_time = setup.timed->state.wall_time;
     if (!setup.subject.state.is_gone)
-        return error_hint(error_new("some processes of the run (%s) could not be ended", variant->name),
-                          "they may be another user's: run the trial itself as that user, or as root");
+        return error_hint(
+            error_new("some processes of the run (%s) could not be ended", variant->name),
+            "they may be another user's: run the trial itself as that user, or as root");
     // One that came too late for a brief run has failed too, but has changed nothing.
     job_poll(&setup.watcher);
     const struct job_state *watcher = &setup.watcher.state;

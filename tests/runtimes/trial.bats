@@ -1,0 +1,71 @@
+#!/usr/bin/env bats
+# The guide's trials of real servers, as it prints them. They take minutes, so CI leaves them out:
+#   ./dev test tests/runtimes/trial.bats
+# TRIAL_OPTIONS replaces the short length, and TRIAL_RESULTS names a folder that keeps the results.
+
+load ../helpers
+load ../postgres
+
+setup() {
+    require_root
+    # PostgreSQL's user must get in.
+    become_unprivileged
+}
+
+# try_as_in_guide WORD: runs the guide's command that has the word, and leaves trial.csv.
+try_as_in_guide() {
+    local line
+    line=$(sed -e ':a' -e '/\\$/ { N; s/\\\n//; ba }' "$SOURCE_DIR/docs/guide.md" | grep "^pagesnoop trial .*$1")
+    eval "${line/trial/trial -q --format csv ${TRIAL_OPTIONS---runs 3}}" >trial.csv
+    [[ -z ${TRIAL_RESULTS-} ]] || cp trial.csv "$TRIAL_RESULTS/$1.csv"
+}
+
+# assert_timed VARIANT
+assert_timed() {
+    local column
+    for column in speedup latency_ratio cpu_ratio memory_ratio; do
+        assert_between "$(csv_cell trial.csv $column "variant=$1" measure=rate)" 0.2 5
+    done
+    assert_between "$(csv_cell trial.csv huge_percent "variant=$1")" 10 100
+}
+
+@test "PostgreSQL under pgbench" {
+    require_postgres
+    id postgres || skip "needs the user postgres"
+    unset "${!PG@}"
+    PATH=$POSTGRES_BIN:$PATH
+    local owner=(setpriv --reuid=postgres --regid=postgres --init-groups)
+    "${owner[@]}" initdb -D data --no-sync --auth=trust
+    printf '%s\n' "shared_buffers = 1GB" "fsync = off" >>data/postgresql.conf
+    start "${owner[@]}" postgres -D data -h '' -k "$PWD"
+    wait_until pg_isready -h "$PWD"
+    pgbench -h "$PWD" -U postgres --initialize --quiet --scale=20
+    kill -INT "$PID"
+    finish "$PID"
+    try_as_in_guide pgbench
+    assert_timed promoted
+    assert_equal "$(csv_count trial.csv variant variant=postgresql)" 1
+    [[ ! -e data/postmaster.pid ]]
+}
+
+@test "MariaDB under sysbench" {
+    require_tool mariadbd mariadb mariadb-install-db sysbench
+    mariadb-install-db --no-defaults --user=root --datadir="$PWD/data" --skip-test-db
+    start mariadbd --no-defaults --user=root --datadir="$PWD/data" --socket="$PWD/sock" \
+        --skip-networking --innodb-buffer-pool-size=1G
+    wait_until mariadb -S sock -e 'create database sbtest'
+    sysbench oltp_read_only --mysql-socket=sock --mysql-user=root --table-size=1000000 prepare
+    kill "$PID"
+    finish "$PID"
+    try_as_in_guide sysbench
+    assert_timed promoted
+    assert_equal "$(csv_count trial.csv variant variant=innodb)" 1
+}
+
+@test "Redis under redis-benchmark" {
+    require_tool redis-server redis-cli redis-benchmark
+    try_as_in_guide redis-benchmark
+    assert_timed redis
+    assert_contains "$(csv_cell trial.csv fix variant=redis)" "--disable-thp no"
+    [[ ! -e sock ]]
+}

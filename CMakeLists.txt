@@ -169,6 +169,11 @@ if(PAGESNOOP_LTO AND HAVE_FAT_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU
     set_source_files_properties(src/output/html/page.c PROPERTIES COMPILE_OPTIONS -fno-lto)
     target_link_options(pagesnoop PRIVATE -flto=auto)
     set(TEST_LINK_OPTIONS -fno-lto)
+    # Left alone, gcc copies a sample with `rep movsq`, which starts slowly.
+    check_c_compiler_flag(-mstringop-strategy=libcall HAVE_STRINGOP_STRATEGY)
+    if(HAVE_STRINGOP_STRATEGY)
+        target_compile_options(core PRIVATE -mstringop-strategy=libcall)
+    endif()
 endif()
 
 if(PAGESNOOP_TESTS)

@@ -39,7 +39,6 @@ struct pipeline {
     struct losses losses;
     struct periods_seen periods;
     uint64_t exits_known;
-    struct sample blank; // copying it beats the `rep stos` that an initialiser compiles to
 };
 
 struct pipeline *pipeline_create(const struct pipeline_options *options)
@@ -165,7 +164,7 @@ static bool find_cgroup(struct pipeline *pipeline, const struct perf_record *rec
 static void begin_sample(const struct pipeline *pipeline, const struct perf_record *record,
                          struct sample *sample)
 {
-    *sample = pipeline->blank;
+    *sample = (struct sample){0};
     sample->time = since_start(pipeline, record->time) / MICROSECOND;
     sample->cpu = record->cpu == PERF_NO_CPU ? 0 : (uint64_t)record->cpu + 1;
     sample->mode = mode_of(record);

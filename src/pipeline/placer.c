@@ -254,7 +254,7 @@ static void place(struct placer *placer, struct held_sample *held)
     struct tracked_process *process = held->process;
     struct sample *sample = &held->sample;
     struct sample_history history = {0};
-    if (has_user_address(sample))
+    if (has_user_address(sample) && placer->inspector->observe)
         history = reconcile(held);
     // The table was read from /proc after an exec, and is the next program's.
     bool misread = process->replaced_at && process->listed_at > process->replaced_at;

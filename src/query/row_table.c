@@ -134,11 +134,29 @@ static void find_run(struct row_table *table, const uint64_t *keys, size_t count
     }
 }
 
+// A program that sweeps its memory again meets the rows in the order in which it made them.
+static size_t follow_rows(const struct row_table *table, const uint64_t *keys, size_t count,
+                          uint32_t *numbers)
+{
+    size_t words = table->key_words, i = 0;
+    for (uint32_t next = table->last_found + 1;
+         i < count && next < table->count &&
+         keys_equal(row_table_record(table, next), keys + i * words, words);)
+        numbers[i++] = next++;
+    return i;
+}
+
 void row_table_find(struct row_table *table, const uint64_t *keys, size_t count, uint32_t *numbers)
 {
-    for (size_t done = 0; done < count; done += RUN) {
-        make_room(table, RUN);
-        find_run(table, keys + done * table->key_words, min_u64(RUN, count - done), numbers + done);
+    for (size_t done = 0; done < count; table->last_found = numbers[done - 1]) {
+        const uint64_t *rest = keys + done * table->key_words;
+        size_t found = follow_rows(table, rest, count - done, numbers + done);
+        if (!found) {
+            make_room(table, RUN);
+            found = min_u64(RUN, count - done);
+            find_run(table, rest, found, numbers + done);
+        }
+        done += found;
     }
 }
 

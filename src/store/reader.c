@@ -119,10 +119,12 @@ static struct error *decode_batch(struct reader *reader, column_set columns, boo
                                   bool is_last)
 {
     struct batch *batch = &reader->batch;
+    batch->constant = 0;
     for (column_set rest = columns; rest; rest &= rest - 1) {
         int column = __builtin_ctzll(rest);
         struct column_decoder *decoder = &reader->decoders[column];
         bool constant = decoder->coding == CODING_CONSTANT;
+        batch->constant |= constant ? SAMPLE_BIT(column) : 0;
         if (constant && !is_first)
             continue; // still there from the batch before
         if (!column_decode(decoder, batch->columns[column], batch->count) ||

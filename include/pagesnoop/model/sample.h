@@ -233,6 +233,7 @@ static inline enum level sample_level(const struct sample *sample)
 struct batch {
     size_t count, capacity;
     column_set present;
+    column_set constant; // known to hold one value throughout, as others may too
     uint64_t *columns[SAMPLE_COLUMN_COUNT];
 };
 

@@ -9,7 +9,8 @@
 static inline bool column_is_constant(const struct batch *batch, enum sample_column column)
 {
     const uint64_t *values = batch->columns[column];
-    return batch->count < 2 || !memcmp(values, values + 1, (batch->count - 1) * sizeof(*values));
+    return batch->constant & SAMPLE_BIT(column) || batch->count < 2 ||
+           !memcmp(values, values + 1, (batch->count - 1) * sizeof(*values));
 }
 
 static inline bool column_is_zero(const struct batch *batch, enum sample_column column)

@@ -46,9 +46,10 @@ static inline struct recent_bitmap *page_set_recent(struct page_set *set, uint32
 static inline bool page_bitmap_add(struct page_bitmap *bitmap, uint64_t page)
 {
     uint64_t *word = &bitmap->words[page % GROUP_PAGES / 64], bit = UINT64_C(1) << page % 64;
-    bool is_new = !(*word & bit);
+    if (*word & bit)
+        return false;
     *word |= bit;
-    return is_new;
+    return true;
 }
 
 bool page_set_add_slowly(struct page_set *set, uint32_t series, uint64_t page);

@@ -16,6 +16,7 @@ struct row_table {
     size_t count, records_size;
     struct row_slot *slots;
     size_t slot_count;
+    uint32_t last_found;
 };
 
 void row_table_deinit(struct row_table *table);

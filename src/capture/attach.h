@@ -1,4 +1,6 @@
-// Finds what a target stands for, and opens its events.
+// Finds what a target stands for, and opens its events. It lists the threads, opens their events,
+// waits for the forks that are under way, and lists them again. A thread born meanwhile can both
+// inherit events and be given its own; the target filter keeps the records of its own set only.
 #pragma once
 
 #include "capture/bursts/choice.h"

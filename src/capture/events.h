@@ -1,5 +1,10 @@
 // The perf events of one capture. They are opened for "roots": a thread, whose events its
 // descendants may inherit; a cgroup; or the whole machine.
+//
+// Mappings, names, forks and exits come from a side-band event on every CPU, also under -C, and on
+// every thread of the process, also under -t. An event that can be inherited is never enabled by an
+// ioctl, which can miss the copy that a fork is making: a command's events start at its exec, and
+// the others count from the moment when they are given their ring.
 #pragma once
 
 #include "capture/cpu_watch.h"

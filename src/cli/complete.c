@@ -1,5 +1,7 @@
 // `pagesnoop __complete WORD...` serves the scripts in completions/. It gets the words after the
 // program's name, up to the one under the cursor, and prints the candidates for that last one.
+// They come from the commands' argp tables: an argument's name, such as PID or KEY, decides what is
+// offered for it, and for FORMAT, SOURCE, OP and WHEN that is the "a, b or c" in the help line.
 #include "cli/candidates.h"
 #include "pagesnoop/base/vector.h"
 

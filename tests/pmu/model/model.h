@@ -1,5 +1,7 @@
 // A model of the sampling hardware of AMD and Intel CPUs, as a plugin for QEMU's emulator. It lets
-// an unmodified Linux run its own IBS and PEBS drivers. docs/testing.md says what it cannot show.
+// an unmodified Linux run its own IBS and PEBS drivers. It calls the internals of Debian 12's
+// QEMU 7.2 by name. Each access runs through two TLBs and three caches with fixed latencies, and
+// the NMI comes up to 6 blocks late. docs/testing.md says what it cannot show.
 #pragma once
 
 #include "qemu.h"

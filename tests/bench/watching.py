@@ -118,6 +118,8 @@ PROGRAMS = {
     "moving": shifting(1024, "moving"),
     "python": counting("python3", TESTS / "fixtures/trial/lookups.py", "dict"),
     "java": counting("java", TESTS / "fixtures/trial/Lookups.java"),
+    "sqlite": counting("python3", TESTS / "fixtures/trial/lookups.py", "sqlite"),
+    "perl": counting("perl", TESTS / "fixtures/watch/words.pl"),
     "small": shifting(1),  # with nothing to gain
 }
 

@@ -99,8 +99,12 @@ static void audit_private(struct holdings *holdings, struct kept_block *block, b
         return;
     }
     bool is_huge = pagemap_can_scan() ? look.is_huge : look.resident == machine_pmd_size();
-    if (!is_huge || !block->is_ours)
+    bool was_ours = block->is_ours;
+    if (!is_huge || !was_ours)
         lose(holdings, block, look.resident, now);
+    block->has_remains =
+        (was_ours || block->has_remains) && !is_huge && look.resident && !block->is_fixed;
+    holdings->has_remains |= block->has_remains;
     if (look.is_gone) // the next program at this address starts with a clean record
         block->strikes = block->retry_at = 0;
     // Ever more rarely: zeros that have lasted will last.
@@ -149,7 +153,7 @@ void holdings_audit(struct holdings *holdings, bool recounts, uint64_t now)
         struct kept_block *block = entry->value.pointer;
         if (block->is_in_object && block->is_ours)
             map_slot(&objects, block->holder, 0);
-        else if (block->is_ours || block->extra)
+        else if (block->is_ours || block->extra || block->has_remains)
             audit_private(holdings, block, recounts, now);
     }
     strike_mapped_objects(&holdings->changer, &objects);
@@ -183,6 +187,40 @@ bool holdings_split(struct holdings *holdings, struct kept_block *block, enum ou
     note(holdings, block, dry_run ? OUTCOME_DRY_RUN : cause, returned);
     holdings->report.split += machine_pmd_size();
     return true;
+}
+
+void holdings_split_remains(struct holdings *holdings, uint64_t now)
+{
+    if (!holdings->has_remains)
+        return;
+    AUTO(map_deinit) struct map forked = {0}; // pids
+    MAP_FOR_EACH(entry, &holdings->ledger.blocks) {
+        struct kept_block *block = entry->value.pointer;
+        if (!block->has_remains || map_find(&forked, block->pid, 0))
+            continue;
+        struct changed_process *process = map_pointer(&holdings->changer.processes, block->pid, 0);
+        struct block_look look = look_at(process, block->address);
+        if (look.resident && !look.is_huge) {
+            if (!is_negligible(block_shared_bytes(&process->examiner, block->address))) {
+                map_slot(&forked, block->pid, 0);
+                continue;
+            }
+            if (is_still_ours(process, block) && split_block(&process->collapser, block->address))
+                recount(holdings, process, block, now);
+        }
+        block->has_remains = false;
+    }
+    holdings->has_remains = forked.count;
+}
+
+bool holdings_can_give_back(const struct holdings *holdings)
+{
+    MAP_FOR_EACH(entry, &holdings->ledger.blocks) {
+        const struct kept_block *block = entry->value.pointer;
+        if (block->is_ours && block->returnable)
+            return true;
+    }
+    return false;
 }
 
 DEFINE_ORDER(least_worth_first, struct kept_block *,

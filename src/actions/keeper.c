@@ -136,6 +136,7 @@ static void renew_allowance(struct keeper *keeper, uint64_t now)
         VECTOR_PUSH(pids, (pid_t)entry->key);
     keeper->resident = keeper->round.advice.resident ?: keeper->resident;
     allowance_renew(&changer->allowance, keeper->limits.max_extra, keeper->resident, pids);
+    keeper->has_backed_off = false;
     keeper->holdings.report.max_extra = allowance_total(&changer->allowance);
     holdings_give_back(&keeper->holdings, changer->allowance.room, now);
 }
@@ -153,11 +154,16 @@ static void note_heat(struct keeper *keeper)
         report->huge_before = report->huge_now;
 }
 
+// In the last round.
+static bool lacked_room(const struct keeper *keeper)
+{
+    return keeper->obstacles & (BIT(OUTCOME_MAX_EXTRA) | BIT(OUTCOME_MEMORY_LIMIT));
+}
+
 void keeper_begin_round(struct keeper *keeper, struct window *window)
 {
     uint64_t now = clock_now(), cpu_time = clock_cpu_time();
-    bool was_short = keeper->obstacles & (BIT(OUTCOME_MAX_EXTRA) | BIT(OUTCOME_MEMORY_LIMIT));
-    holdings_audit(&keeper->holdings, was_short, now);
+    holdings_audit(&keeper->holdings, lacked_room(keeper), now);
     watch_round_init(&keeper->round, window);
     count_samples(keeper);
     ledger_begin_round(&keeper->holdings.ledger, pacer_is_routine(&keeper->pacer), now);
@@ -208,6 +214,7 @@ static void back_off_from_pressure(struct keeper *keeper, uint64_t now)
     holdings_audit(&keeper->holdings, false, now);
     holdings_give_back(&keeper->holdings, 0, now);
     pacer_back_off(&keeper->pacer, PRESSURE_PAUSE, now);
+    keeper->has_backed_off = true;
     keeper->next_wish = keeper->wishes.count;
 }
 
@@ -311,6 +318,24 @@ void keeper_step(struct keeper *keeper)
         end_round(keeper, now);
 }
 
+// Returns the time until the next look.
+static uint64_t guard_memory(struct keeper *keeper, uint64_t now)
+{
+    struct allowance *allowance = &keeper->holdings.changer.allowance;
+    // Each collapse checks for itself.
+    if (!holdings_can_give_back(&keeper->holdings))
+        return LONGEST_GUARD;
+    if (!allowance_is_pressed(allowance)) {
+        double time = (double)allowance_room_now(allowance) / 2 / FASTEST_GROWTH * SECOND;
+        return (uint64_t)fmin(fmax(time, SHORTEST_GUARD), LONGEST_GUARD);
+    }
+    if (!keeper->has_backed_off)
+        back_off_from_pressure(keeper, now);
+    else if (now < keeper->pacer.paused_until) // a fork may have been in the way
+        holdings_give_back(&keeper->holdings, 0, now);
+    return LONGEST_GUARD;
+}
+
 void keeper_guard(struct keeper *keeper, uint64_t now)
 {
     struct changer *changer = &keeper->holdings.changer;
@@ -324,16 +349,10 @@ void keeper_guard(struct keeper *keeper, uint64_t now)
         keeper->next_retry = 0;
         pacer_call(&keeper->pacer);
     }
-    keeper->next_guard = now + LONGEST_GUARD;
-    // With nothing spent there is nothing to give back, and each collapse checks for itself.
-    if (!changer->allowance.spent || now < keeper->pacer.paused_until)
-        return;
-    if (!changer->allowance.is_pressed && allowance_is_pressed(&changer->allowance)) {
-        back_off_from_pressure(keeper, now);
-        return;
-    }
-    double room = (double)allowance_room_now(&changer->allowance);
-    keeper->next_guard =
-        now +
-        (uint64_t)fmin(fmax(room / 2 / FASTEST_GROWTH * SECOND, SHORTEST_GUARD), LONGEST_GUARD);
+    keeper->next_guard = now + guard_memory(keeper, now);
+    uint64_t spent = changer->allowance.spent;
+    if (!keeper->is_in_round)
+        holdings_split_remains(&keeper->holdings, now);
+    if (changer->allowance.spent < spent && lacked_room(keeper))
+        pacer_call(&keeper->pacer);
 }

@@ -25,6 +25,7 @@ struct keeper {
     uint64_t obstacles; // a bit for each outcome that this round has met
 
     uint64_t resident;
+    bool has_backed_off;     // from the pressure that the allowance shows
     uint64_t told;           // a bit for each obstacle that has been reported, and still holds
     struct map told_reasons; // as keys: those for which memory was skipped
     pid_t forked_pid;        // 0, or the process of a block that a fork shared

@@ -253,6 +253,8 @@ static struct error *prepare(struct watcher *watcher)
     if (asked->command) {
         TRY(launch_prepare(&watcher->launch, asked));
         VECTOR_PUSH(&watcher->target.pids, watcher->launch.pid);
+        // The command still needs its signals passed on when nobody reads our lines any more.
+        (void)signal(SIGPIPE, SIG_IGN);
     }
     struct error *error =
         check_collapse_rights(&watcher->target, options->dry_run, watcher->listener);

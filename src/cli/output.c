@@ -112,7 +112,7 @@ struct error *output_open(struct output *output, const struct output_options *op
 
 static struct error *write_error(const struct output *output, int errnum)
 {
-    if (errnum == EPIPE)
+    if (errnum == EPIPE && !output->outlives_reader)
         _exit(128 + SIGPIPE);
     return error_errno(errnum ? errnum : EIO, "cannot write %s", output->file.path);
 }

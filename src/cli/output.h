@@ -21,6 +21,7 @@ extern const struct argp prometheus_output_argp; // and prometheus
 struct output {
     struct printer printer; // with the style of the terminal, if it is one
     struct output_file file;
+    bool outlives_reader; // a closed pipe is then an error like any other
 };
 
 // A file takes its name at the first output_flush or at output_close, and not before.

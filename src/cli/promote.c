@@ -166,6 +166,7 @@ static int watch_and_print(struct promote_options *options)
     if (error)
         return ui_status(error);
     output.printer.one_line = true;
+    output.outlives_reader = target->command;
     struct watch_result result;
     error = watch(&(struct watch_options){options->session, options->limits, options->dry_run,
                                           print_report, &output},

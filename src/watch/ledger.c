@@ -46,7 +46,7 @@ static uint64_t half_life(const struct ledger *ledger)
 
 static bool is_forgettable(const struct kept_block *block, uint64_t now)
 {
-    return !block->is_ours && !block->extra && block->heat < NO_HEAT &&
+    return !block->is_ours && !block->extra && !block->has_remains && block->heat < NO_HEAT &&
            (!block->strikes || now > block->retry_at + LONGEST_RETRY) &&
            (!block->was_displaced || now > block->changed_at + REGRET_TIME);
 }
@@ -150,7 +150,7 @@ static void set_ours(struct ledger *ledger, struct kept_block *block, bool is_ou
 {
     ledger->held = ledger->held + is_ours - block->is_ours;
     block->is_ours = is_ours;
-    block->was_displaced = false;
+    block->was_displaced = block->has_remains = false;
     block->changed_at = block->counted_at = now;
 }
 

@@ -112,6 +112,24 @@ last() {
 }
 
 # bats test_tags=accuracy
+@test "--watch takes back what it added to cold blocks that a fork broke up" {
+    require_split_to_free_zeros
+    start_shifting 128 sparse
+    local before
+    before=$(smaps_bytes "$TARGET" Anonymous)
+    start_watcher -p "$TARGET" --max-extra 16M
+    wait_until has_promoted_in 0
+    kill -USR2 "$TARGET"
+    wait_for_line child printed
+    kill -USR1 "$TARGET"
+    wait_until has_reported '.rows[].result == "gone"'
+    kill "$(awk '$1 == "child" { print $2 }' printed)"
+    wait_until has_promoted_in 1
+    end_watcher
+    assert_between $(($(smaps_bytes "$TARGET" Anonymous) - before)) $((12 * MIB)) $((16 * MIB))
+}
+
+# bats test_tags=accuracy
 @test "shared memory keeps its share of the budget, and a misaligned segment gets its cure" {
     require_shmem_never
     start_shifting 128 shared
@@ -146,6 +164,10 @@ last() {
     require_root
     run -7 --separate-stderr pagesnoop promote --watch -- sh -c 'echo mine; exit 7'
     assert_equal "$output" mine
+    local format
+    for format in text json; do
+        run -7 bash -c "exec &> >(:); wait \$!; pagesnoop promote --watch --format $format -- sh -c 'exit 7'"
+    done
     run -127 pagesnoop promote --watch -- ./missing
     start pagesnoop promote --watch -- "$WORKLOADS/shifting" 8 >printed 2>said
     wait_for_line ready printed

@@ -66,7 +66,8 @@ struct block_contents {
     uint64_t zeros;     // resident, and holding only zeros
 };
 
-// Looks at an aligned block, or at a part of one.
+// Looks at an aligned block, or at a part of one. Without CAP_SYS_ADMIN it assumes multi-size THP
+// wherever the settings allow it, and lazily freed pages in every block of a mapping that has some.
 struct block_contents block_examine(struct examiner *examiner, uint64_t start, uint64_t end,
                                     enum inquiry inquiry);
 

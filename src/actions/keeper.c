@@ -326,7 +326,7 @@ static uint64_t guard_memory(struct keeper *keeper, uint64_t now)
     if (!holdings_can_give_back(&keeper->holdings))
         return LONGEST_GUARD;
     if (!allowance_is_pressed(allowance)) {
-        double time = (double)allowance_room_now(allowance) / 2 / FASTEST_GROWTH * SECOND;
+        double time = (double)allowance->room_seen / 2 / FASTEST_GROWTH * SECOND;
         return (uint64_t)fmin(fmax(time, SHORTEST_GUARD), LONGEST_GUARD);
     }
     if (!keeper->has_backed_off)

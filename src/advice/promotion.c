@@ -73,6 +73,9 @@ char *collapse_obstacle(const struct advised_range *range)
     unsigned firm = 0;
     for (unsigned reason = 0; reason < REASON_COUNT && subject->mapping; reason++)
         firm |= subject_can_collapse(subject, 1U << reason) ? 0 : range->reasons & 1U << reason;
+    // In brief, such a program lacks only its hugetlb pages, and that stops no collapse.
+    if (firm && subject_hugetlb_need(subject))
+        return reason_explain(subject, (enum reason)__builtin_ctz(firm));
     return reasons_in_brief(subject, firm ?: range->reasons, false);
 }
 

@@ -35,8 +35,8 @@ static void print_done(struct printer *printer, const struct promotion *promotio
     if (advice->options.budget)
         buffer_printf(&text, " of a budget of %s", format_size(advice->options.budget).text);
     print_labelled(printer, TONE_BOLD, "Done",
-                   promotion->dry_run ? "Nothing was changed. Would promote %s, with %s"
-                                      : "Promoted %s, with %s",
+                   promotion->dry_run ? "Nothing was changed. Would promote %s, which takes %s"
+                                      : "Promoted %s, which takes %s",
                    buffer_text(&text), share);
     if (!later || !later->heat || summary_share_is_open(promotion->after) ||
         summary_share_is_open(promotion->before))

@@ -114,6 +114,7 @@ static bool stalls_rose(struct allowance *allowance)
 static bool is_pressed_at(struct allowance *allowance, int64_t room)
 {
     int64_t left = (int64_t)(allowance->room - min_u64(allowance->room, allowance->spent));
+    allowance->room_seen = room;
     allowance->is_pressed |= stalls_rose(allowance) || (allowance->spent && room < left / 2);
     return allowance->is_pressed;
 }

@@ -25,6 +25,7 @@ struct allowance {
     uint64_t window_start;
     uint64_t own_time; // that our collapses took in the window: they count as stalls too
     bool is_pressed;
+    int64_t room_seen; // at the last look for pressure
 };
 
 // Without `max_extra` it is a tenth of `resident`.

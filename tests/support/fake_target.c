@@ -64,6 +64,11 @@ static size_t read_data(struct target_view *view, uint64_t address, void *bytes,
 {
     struct fake_target *target = target_of(view);
     target->data_reads++;
+    if (target->word_at) {
+        for (size_t i = 0; i < size; i += sizeof(uint64_t))
+            memcpy((char *)bytes + i, &(uint64_t){target->word_at(address + i)}, sizeof(uint64_t));
+        return size;
+    }
     if (target->has_exited || size > sizeof(target->link) || !find_range(view, address))
         return 0;
     memcpy(bytes, &target->link, size);

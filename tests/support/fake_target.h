@@ -18,10 +18,11 @@ struct fake_target {
     uint8_t code[4096];
     size_t code_size;
     uint64_t code_start;
-    uint64_t file;     // 0 for generated code
-    bool has_function; // the code is one function whose bounds are known
-    bool has_exited;   // memory cannot be read
-    uint64_t link;     // what every word of data holds
+    uint64_t file;                         // 0 for generated code
+    bool has_function;                     // the code is one function whose bounds are known
+    bool has_exited;                       // memory cannot be read
+    uint64_t link;                         // what every word of data holds
+    uint64_t (*word_at)(uint64_t address); // replaces that, if set
     uint64_t thread_pointer;
     size_t code_reads, data_reads;
     size_t marked; // the offset of the `|` in the code

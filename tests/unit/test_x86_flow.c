@@ -297,6 +297,37 @@ static void a_chain_must_keep_to_its_mapping_and_page_size(void **state)
     fake_target_deinit(&target);
 }
 
+// A ring of three nodes in two mappings. The last one's link back is out of date.
+static uint64_t word_of_ring(uint64_t address)
+{
+    const uint64_t words[][2] = {
+        {FAKE_HEAP, FAKE_TABLE},      {FAKE_HEAP + 8, FAKE_HEAP + 64},
+        {FAKE_TABLE, FAKE_HEAP + 64}, {FAKE_TABLE + 8, FAKE_HEAP | 1},
+        {FAKE_HEAP + 64, FAKE_HEAP},  {FAKE_HEAP + 72, FAKE_HEAP},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (words[i][0] == address)
+            return words[i][1];
+    return 0;
+}
+
+static void a_link_back_gives_the_node_that_was_read(void **state)
+{
+    struct fake_target target;
+    load_chase(&target);
+    target.word_at = word_of_ring;
+    assert_located(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_TABLE)), FAKE_HEAP,
+                   ACCURACY_INFERRED);
+    assert_located(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_HEAP)), FAKE_HEAP + 64,
+                   ACCURACY_INFERRED);
+    target.data_reads = 0;
+    for (int i = 0; i < 3200; i++)
+        assert_unlocated(fake_target_sample(&target, REGISTERS([X86_AX] = FAKE_HEAP + 64)),
+                         CAUSE_CLOBBERED);
+    assert_in_range(target.data_reads, 100, 1000);
+    fake_target_deinit(&target);
+}
+
 static void a_chain_that_cannot_be_followed_does_not_stand_in(void **state)
 {
     struct fake_target target;
@@ -451,6 +482,7 @@ int main(void)
         cmocka_unit_test(a_loaded_pointer_is_not_taken_for_being_mapped),
         cmocka_unit_test(indices_into_two_arrays_do_not_stand_in_for_each_other),
         cmocka_unit_test(a_chain_must_keep_to_its_mapping_and_page_size),
+        cmocka_unit_test(a_link_back_gives_the_node_that_was_read),
         cmocka_unit_test(a_chain_that_cannot_be_followed_does_not_stand_in),
         cmocka_unit_test(a_chain_is_followed_rarely_but_for_ever),
         cmocka_unit_test(generated_code_is_not_misread_from_its_last_bytes),

@@ -116,9 +116,10 @@ static bool conclude(const struct candidate *candidate, const struct registers *
 
     uint64_t next = 0;
     enum accuracy accuracy = chain_stand_in(&path->chain, &history->chains, registers, view, &next);
-    uint64_t reloaded = accuracy == ACCURACY_INFERRED
-                            ? 0
-                            : reload_address(&path->reload, &history->reloads, registers, view);
+    uint64_t reloaded = 0;
+    if (accuracy != ACCURACY_INFERRED)
+        reloaded = reload_address(&path->reload, &history->reloads, registers, view)
+                       ?: chain_step_back(&path->chain, &history->chains, registers, view);
     if (reloaded)
         set_address(sample, reloaded, ACCURACY_INFERRED);
     else if (accuracy != ACCURACY_NONE)

@@ -25,6 +25,11 @@ struct chain_history {
 
 void chain_history_deinit(struct chain_history *history);
 
+// In a list or tree that is linked both ways, the loaded node points back to the one that was read.
+// Returns the address in that which still holds the loaded value, or 0.
+uint64_t chain_step_back(const struct chain *chain, struct chain_history *history,
+                         const struct registers *registers, struct target_view *view);
+
 // Returns ACCURACY_INFERRED where the chain keeps to one mapping and page size, ACCURACY_MAPPING
 // where it keeps to one mapping, and otherwise ACCURACY_NONE.
 enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *history,

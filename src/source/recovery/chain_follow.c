@@ -10,6 +10,9 @@ enum {
     WALK_INTERVAL = 32, // then one in this many follows one link, and one in 256 takes a long walk
     OTHER_SIZE_PART = 20, // one link in this many may be on a page of another size
     MOST_RECORDS = 16384,
+    NEAR_WORDS = 4, // of a node, among which its link back is sought
+    TAG_BITS = 7,
+    PATIENCE = 32, // after as many failures in a row, only one sample in as many steps back
 };
 
 union record {
@@ -78,6 +81,41 @@ static void walk(const struct chain *chain, struct registers registers, struct t
         (record->other_sizes >> halve) + min_u64(other_sizes, hops + 1 - other_sizes);
 }
 
+static union map_value *record_of(struct chain_history *history, uint64_t ip, uint64_t mapping)
+{
+    if (history->records.count >= MOST_RECORDS)
+        chain_history_deinit(history);
+    return map_slot(&history->records, ip, mapping);
+}
+
+uint64_t chain_step_back(const struct chain *chain, struct chain_history *history,
+                         const struct registers *registers, struct target_view *view)
+{
+    uint64_t next, words[NEAR_WORDS];
+    if (!chain->next || chain->load.memory_bits != 64 ||
+        !locate_next(chain, registers, view, &next))
+        return 0;
+    uint64_t node = registers->values[chain->load.number];
+    uint64_t *failures = &record_of(history, registers->values[REGISTER_IP], 0)->number;
+    // An index is no node's address.
+    if (next - node != (uint64_t)(int64_t)chain->load.displacement ||
+        (++*failures > PATIENCE && *failures % PATIENCE))
+        return 0;
+    size_t count = view->read_data(view, node, words, sizeof(words)) / sizeof(*words);
+    for (size_t i = 0; i < count; i++) {
+        struct registers earlier = *registers;
+        uint64_t address;
+        earlier.values[chain->load.number] = words[i] & ~(uint64_t)TAG_BITS;
+        if (locate_next(chain, &earlier, view, &address) && address != next &&
+            load_link(chain, view, address, &earlier) &&
+            earlier.values[chain->load.number] == node) {
+            *failures = 0;
+            return address;
+        }
+    }
+    return 0;
+}
+
 enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *history,
                              const struct registers *registers, struct target_view *view,
                              uint64_t *address)
@@ -86,9 +124,7 @@ enum accuracy chain_stand_in(const struct chain *chain, struct chain_history *hi
     if (!mapping)
         return ACCURACY_NONE;
 
-    if (history->records.count >= MOST_RECORDS)
-        chain_history_deinit(history);
-    union map_value *stored = map_slot(&history->records, registers->values[REGISTER_IP], mapping);
+    union map_value *stored = record_of(history, registers->values[REGISTER_IP], mapping);
     union record record = {.number = stored->number};
     bool is_long = !++record.samples || record.walks < FIRST_WALKS;
     if (is_long || record.samples % WALK_INTERVAL == 0)

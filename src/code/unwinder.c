@@ -63,16 +63,39 @@ static bool sets_frame_pointer(const uint8_t *code, size_t size)
            starts_with_bytes(code, size, "\x48\x8b\xec");
 }
 
+// .NET makes room first, may clear the vector registers, and then has lea rbp, [rsp+room].
+static bool points_back_over_room(const uint8_t *code, size_t size, size_t subtraction)
+{
+    size_t at = min_u64(subtraction, size);
+    at += starts_with_bytes(code + at, size - at, "\xc5\xf8\x77") ? 3 : 0;
+    return starts_with_bytes(code + at, size - at, "\x48\x8d\x6c\x24") ||
+           starts_with_bytes(code + at, size - at, "\x48\x8d\xac\x24");
+}
+
+// A .NET method that takes over in mid-loop has mov rax, [rbp]; push rax. That skips a caller.
+static bool copies_callers_frame(const uint8_t *code, size_t size)
+{
+    const uint8_t copy[] = {0x48, 0x8b, 0x45, 0x00, 0x50};
+    if (size < sizeof(copy) || memcmp(code, copy, sizeof(copy)) != 0)
+        return false;
+    code += sizeof(copy);
+    size -= sizeof(copy);
+    return sets_frame_pointer(code, size) || starts_with_bytes(code, size, "\x48\x83\xec") ||
+           starts_with_bytes(code, size, "\x48\x81\xec");
+}
+
 bool prologue_keeps_frame_pointer(const uint8_t *code, size_t size)
 {
     for (size_t left = 1; left <= size; left++) {
         const uint8_t *at = code + size - left;
         if (*at == 0x55 && sets_frame_pointer(at + 1, left - 1))
             return true;
+        if (copies_callers_frame(at, left))
+            return false;
         // The JVM saves rbp by a push or a store, and by default then uses it for other things.
         if (starts_with_bytes(at, left, "\x55\x48\x83\xec") ||
             starts_with_bytes(at, left, "\x55\x48\x81\xec"))
-            return false;
+            return points_back_over_room(at + 1, left - 1, at[2] == 0x83 ? 4 : 7);
         if (left >= 12 && starts_with_bytes(at, left, "\x48\x81\xec") &&
             starts_with_bytes(at + 7, left - 7, "\x48\x89\x6c\x24"))
             return sets_frame_pointer(at + 12, left - 12);

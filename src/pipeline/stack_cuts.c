@@ -53,7 +53,7 @@ void stack_cuts_explain(struct stack_cuts *cuts, struct publisher *publisher)
         [CUT_SKID] = "because the thread had moved on before its stack was copied; --source timer "
                      "has no such delay",
         [CUT_GENERATED] = "in generated code that keeps no frame pointer; start a JVM with "
-                          "-XX:+PreserveFramePointer",
+                          "-XX:+PreserveFramePointer, and .NET with DOTNET_TC_QuickJitForLoops=0",
     };
     for (size_t cause = 0; cause < CUT_COUNT; cause++) {
         double percent = 100 * (double)cuts->counts[cause] / (double)max_u64(cuts->stacks, 1);

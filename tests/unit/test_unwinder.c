@@ -149,6 +149,21 @@ static void an_arm64_stub_returns_to_its_link_only_if_a_call_set_that(void **sta
     assert_cut_after(walk_from_arm64_stub(nop), 1);
 }
 
+#define KEEPS(bytes) prologue_keeps_frame_pointer((const uint8_t *)(bytes), sizeof(bytes) - 1)
+
+static void the_last_prologue_tells_whether_rbp_leads_to_the_caller(void **state)
+{
+#define ROOM "\x55\x48\x83\xec\x30" // push rbp; sub rsp, 48
+#define BACK "\x48\x8d\x6c\x24\x30" // lea rbp, [rsp+48]
+    assert_false(KEEPS(ROOM "\x90"));
+    assert_true(KEEPS(ROOM BACK));
+    assert_true(KEEPS(ROOM "\xc5\xf8\x77" BACK)); // vzeroupper
+    assert_false(KEEPS(ROOM BACK "\xc3" ROOM));
+    // mov rax, [rbp]; push rax; mov rbp, rsp
+    assert_false(KEEPS(ROOM BACK "\xc3\x48\x8b\x45\x00\x50\x48\x8b\xec"));
+    assert_true(KEEPS(ROOM BACK "\x48\x8b\x45\x00\x50\x90\x90\x90"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +173,7 @@ int main(void)
         cmocka_unit_test(signal_frames_that_loop_end_at_the_limit),
         cmocka_unit_test(only_the_outermost_function_completes_a_stack),
         cmocka_unit_test(an_arm64_stub_returns_to_its_link_only_if_a_call_set_that),
+        cmocka_unit_test(the_last_prologue_tells_whether_rbp_leads_to_the_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

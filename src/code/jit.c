@@ -1,6 +1,7 @@
 #include "code/jit.h"
 
 #include "code/object.h"
+#include "code/unwritten.h"
 #include "pagesnoop/host/target_files.h"
 #include "pagesnoop/source/architecture.h"
 #include "pagesnoop/symbols/perf_map.h"
@@ -30,7 +31,10 @@ struct code_jit {
     struct code_object object;
     struct target_perf_map location;
     struct perf_map map;
+    pid_t pid;
     int dump;            // or -1
+    uint64_t streams;    // with a dump: for unwritten_read, or 0
+    uint64_t seen_until; // and how far it had come, with what was not written
     struct map openings; // with a dump: by address, the first bytes of a site's code
     struct map samples;  // and how often it was looked up
     const char *cure;    // for the lack of a list, or NULL
@@ -43,6 +47,7 @@ struct code_jit *code_jit_create(struct publisher *publisher, pid_t pid, pid_t t
 {
     struct code_jit *jit = xcalloc(1, sizeof(*jit));
     jit->object.publisher = publisher;
+    jit->pid = pid;
     jit->location.directory = jit->dump = -1;
     if (tid)
         target_perf_map_init(&jit->location, pid, tid);
@@ -83,10 +88,20 @@ static void survey_range(const struct mapping_range *range, void *context)
             jit->cure = runtimes[i].cure;
 }
 
+static void find_streams(const struct mapping_range *range, void *context)
+{
+    const struct survey *survey = context;
+    if (!survey->jit->streams && range->protection & PROT_EXEC && range->mapping->has_file)
+        survey->jit->streams = unwritten_find_streams(survey->tid, range);
+}
+
 void code_jit_survey(struct code_jit *jit, pid_t tid, const struct address_space *space)
 {
-    if (jit->dump < 0 && jit->location.inner_pid && is_power_of_two(jit->lookups + 1))
-        address_space_walk(space, survey_range, &(struct survey){jit, tid});
+    if (jit->dump >= 0 || !jit->location.inner_pid || !is_power_of_two(jit->lookups + 1))
+        return;
+    address_space_walk(space, survey_range, &(struct survey){jit, tid});
+    if (jit->dump >= 0)
+        address_space_walk(space, find_streams, &(struct survey){jit, tid});
 }
 
 uint64_t code_jit_site(struct code_jit *jit, uint64_t address, struct target_view *view)
@@ -143,19 +158,18 @@ static void name_site(struct code_jit *jit, const struct site *site,
         code_object_set_function(&jit->object, site->offset, function);
 }
 
-// Gives each site the latest entry that covers it. Old sites need only be tried on new entries.
-static void match(struct code_jit *jit, int fd, size_t first_new)
+// Gives each site the latest entry that covers it, and clears its id. Old sites need only be tried
+// on new entries.
+static void match(struct code_jit *jit, site_vector *sites, const struct perf_map *map, int fd,
+                  size_t first_new)
 {
-    site_vector sites = {0};
-    code_object_list_sites(&jit->object, &sites);
-    VECTOR_SORT(&sites, compare_offsets);
     size_t oldest = jit->newest_site > jit->newest_searched_site ? 0 : first_new;
-    for (size_t index = jit->map.entries.count; index-- > oldest && sites.count;) {
-        const struct perf_map_entry *entry = &jit->map.entries.items[index];
+    for (size_t index = map->entries.count; index-- > oldest && sites->count;) {
+        const struct perf_map_entry *entry = &map->entries.items[index];
         uint64_t end = entry->code.start + entry->code.size;
-        for (size_t i = count_before(&sites, entry->code.start);
-             i < sites.count && sites.items[i].offset < end; i++) {
-            struct site *site = &sites.items[i];
+        for (size_t i = count_before(sites, entry->code.start);
+             i < sites->count && sites->items[i].offset < end; i++) {
+            struct site *site = &sites->items[i];
             if (!site->id)
                 break; // a later entry overwrote this one's code
             if (index >= first_new || site->id > jit->newest_searched_site)
@@ -163,8 +177,18 @@ static void match(struct code_jit *jit, int fd, size_t first_new)
             site->id = 0;
         }
     }
-    jit->newest_searched_site = jit->newest_site;
-    VECTOR_FREE(&sites);
+}
+
+// The last records, often those of the hottest code, can stay in the runtime's buffer for good.
+// Returns a dump of just those, or -1, and moves `seen_until` past them.
+static int open_unwritten(struct code_jit *jit)
+{
+    AUTO_BUFFER struct buffer records = {0};
+    if (!jit->streams ||
+        !unwritten_read(jit->pid, jit->streams, jit->dump, jit->map.position, &records))
+        return -1;
+    jit->seen_until = jit->map.position + records.size;
+    return perf_map_open_records(records.bytes, records.size);
 }
 
 static void follow_map(struct code_jit *jit, int fd, bool last)
@@ -174,9 +198,24 @@ static void follow_map(struct code_jit *jit, int fd, bool last)
         first_new = 0;
     // What is still unread may replace any entry so far.
     jit->was_behind = !jit->map.at_end;
-    if (jit->map.at_end &&
-        (first_new < jit->map.entries.count || jit->newest_site > jit->newest_searched_site))
-        match(jit, fd, first_new);
+    uint64_t seen_before = jit->seen_until;
+    AUTO_CLOSE int unwritten = fd == jit->dump && jit->map.at_end ? open_unwritten(jit) : -1;
+    if (!jit->map.at_end ||
+        (first_new == jit->map.entries.count && jit->newest_site == jit->newest_searched_site &&
+         jit->seen_until == seen_before))
+        return;
+
+    site_vector sites = {0};
+    code_object_list_sites(&jit->object, &sites);
+    VECTOR_SORT(&sites, compare_offsets);
+    if (unwritten >= 0) {
+        AUTO(perf_map_deinit) struct perf_map latest = {0};
+        perf_map_update(&latest, unwritten, READ_EACH_ROUND);
+        match(jit, &sites, &latest, unwritten, 0);
+    }
+    match(jit, &sites, &jit->map, fd, first_new);
+    jit->newest_searched_site = jit->newest_site;
+    VECTOR_FREE(&sites);
 }
 
 static bool dump_lacks_much(const struct code_jit *jit)

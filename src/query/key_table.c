@@ -315,7 +315,8 @@ const struct key_info key_infos[] = {
     [KEY_LINE] = {"line", "source line that made the access",
         KEY(line, NULL, CELL_NAME, NEEDS(SITE)), .home = line_home, .traits = KEY_NEEDS_LINES, .perf_names = "srcline",
         .why_unknown =
-        "Lines need the same binaries at hand, built with -g or with their debug files."},
+        "Lines need the same binaries at hand, built with -g or with their debug files. "
+        "Folded code may have none."},
     [KEY_OBJECT] = {"object", "program or library that made the access",
         KEY(object, NULL, CELL_NAME, NEEDS(SITE)), .matches = short_name_matches,
         .perf_names = "dso"},

@@ -1,8 +1,11 @@
 #include "symbols/jitdump.h"
 
+#include "pagesnoop/base/cleanup.h"
 #include "pagesnoop/base/cursor.h"
+#include "pagesnoop/base/file.h"
 #include "pagesnoop/symbols/demangle.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +39,16 @@ static uint64_t first_record(int fd)
 bool jitdump_is(int fd)
 {
     return first_record(fd);
+}
+
+int perf_map_open_records(const void *records, size_t size)
+{
+    const uint32_t header[FILE_HEADER_SIZE / sizeof(uint32_t)] = {MAGIC, 1, FILE_HEADER_SIZE};
+    int fd = memfd_create("jitdump", MFD_CLOEXEC);
+    if (fd >= 0 &&
+        !(file_write_all(fd, header, sizeof(header)) && file_write_all(fd, records, size)))
+        close_fd(&fd);
+    return fd;
 }
 
 // Its code is empty unless it is a sound load or move.
@@ -84,8 +97,8 @@ void jitdump_read(struct perf_map *map, int fd, uint64_t budget)
     map->position = map->position ?: first_record(fd);
     for (uint64_t spent = 0; spent < budget; spent += RECORD_COST) {
         struct record record = read_record(fd, map->position);
-        // The end of the last record can stay in the runtime's buffer for good, and is often that
-        // of the hottest code. After a damaged record, nothing more can be found.
+        // The end of the last record may not be written yet. After a damaged one, nothing more can
+        // be found.
         map->at_end = record.size < RECORD_HEADER_SIZE ||
                       (map->position + record.size > size &&
                        (record.kind != CODE_LOAD || !has_whole_name(fd, map->position)));

@@ -159,3 +159,24 @@ assert_weighing() {
     report_by function --where 'object=[jit]'
     assert_between "$(csv_sum rows.csv percent 'function~fillPages')" 80 100
 }
+
+@test "generated code is named while its record is still in Node's buffer" {
+    require_tool node
+    # Functions are added until the dump is seen to lack the newest, which then runs for good.
+    start node --perf-prof --no-concurrent-recompilation --allow-natives-syntax -e '
+        const fs = require("fs"), dump = `jit-${process.pid}.dump`, all = new Int32Array(1 << 22)
+        let run, size
+        do {
+            run = eval(`(function lastOne(all, count) { // ${Math.random()}
+                for (let i = 0; i < count; i++) all[i * 7919 & 0x3fffff]++ })`);
+            %PrepareFunctionForOptimization(run); run(all, 9); run(all, 9)
+            size = fs.statSync(dump).size;
+            %OptimizeFunctionOnNextCall(run); run(all, 9)
+        } while (fs.statSync(dump).size != size)
+        fs.writeSync(1, "ready\n")
+        run(all, 1e5); for (;;) run(all, 2e5)' >said
+    wait_for_line ready said
+    record_for 0.3 "$PID" -s timer -F 3000
+    report_by function --where 'object=[jit]'
+    assert_between "$(csv_sum rows.csv percent 'function~lastOne')" 80 100
+}

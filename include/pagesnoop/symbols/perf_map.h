@@ -23,6 +23,8 @@ void perf_map_deinit(struct perf_map *map);
 // Reads about `budget` more bytes, starting afresh if the file was rewritten. Returns the index of
 // the first new entry.
 size_t perf_map_update(struct perf_map *map, int fd, uint64_t budget);
+// A jitdump in memory that holds these records, or -1.
+int perf_map_open_records(const void *records, size_t size);
 // NULL if the file no longer has that line. Free it.
 char *perf_map_name(const struct perf_map_entry *entry, int fd);
 // Whether the file shows other code at this address of the entry than starts with `opening`.

@@ -54,6 +54,7 @@ void advisor_init_within(struct advisor *advisor, const struct filter *filter)
     struct view_spec spec = {.filter = filter, .skip_pages = true};
     key_list_add(&spec.keys, KEY_PAGE_SIZE);
     collector_init(&advisor->collector, filter);
+    advisor->collector.unshown_columns = SAMPLE_BIT(SAMPLE_SITE);
     advisor->view = collector_add_view(&advisor->collector, &spec);
     collector_add_tally(&advisor->collector, &advisor->gatherer);
     remarks_init(&advisor->remarks, &advisor->collector);
@@ -109,8 +110,10 @@ static void catch_up(struct advisor *advisor)
 
 struct error *advisor_sample(struct advisor *advisor, const struct session_options *options)
 {
+    struct session_options titled = *options;
+    titled.is_titled = true;
     struct session session;
-    struct error *error = session_open(&session, options);
+    struct error *error = session_open(&session, &titled);
     advisor->command_errno = session.command_errno;
     TRY(error);
     error = session_run(&session, &advisor->collector.sink);

@@ -37,11 +37,13 @@ static struct error *watch_signals(struct session *session)
     return session->signal_fd >= 0 ? NULL : error_errno(errno, "cannot watch for signals");
 }
 
-static void describe(const struct capture *capture, const struct listener *listener)
+static void describe(const struct capture *capture, const struct session_options *options)
 {
+    const struct listener *listener = options->listener;
     const struct sampling_plan *plan = capture_plan(capture);
     if (plan->reason)
-        listener->notice(NOTICE_NOTE, plan->reason);
+        listener->notice(options->is_titled && plan->is_best ? NOTICE_DETAIL : NOTICE_NOTE,
+                         plan->reason);
     if (plan->caveat)
         listener->notice(NOTICE_NOTE, plan->caveat);
     for (const char *const *note = capture_notes(capture); *note; note++)
@@ -54,7 +56,7 @@ struct error *session_open(struct session *session, const struct session_options
     *session = (struct session){.options = options, .signal_fd = -1};
     TRY(capture_create(&options->capture, &session->capture));
     if (!options->repeats)
-        describe(session->capture, options->listener);
+        describe(session->capture, options);
     struct error *error =
         watch_signals(session) ?: capture_begin(session->capture, &session->command_errno);
     if (error)

@@ -40,12 +40,17 @@ static enum deployment deployment_of(const struct subject *subject)
     return suffix && !strcmp(suffix, ".service") ? DEPLOYED_AS_UNIT : DEPLOYED_PLAINLY;
 }
 
+static bool is_user_unit(const char *cgroup)
+{
+    const char *manager = strstr(cgroup, "/user@");
+    return manager && manager < strrchr(cgroup, '/');
+}
+
 static void add_to_unit(struct fix *fix, const struct subject *subject, const char *line)
 {
     const char *cgroup = subject->process->cgroup, *name = strrchr(cgroup, '/') + 1;
-    const char *manager = strstr(cgroup, "/user@");
     AUTO_FREE char *unit = shell_word(name);
-    const char *scope = manager && manager + 1 < name ? "--user " : "";
+    const char *scope = is_user_unit(cgroup) ? "--user " : "";
     fix_add_step(fix, line,
                  "Run systemctl %sedit %s, put this in the drop-in under [Service], and restart "
                  "the unit",
@@ -126,4 +131,15 @@ bool deploy_unit_switch(struct fix *fix, const struct subject *subject, const ch
     AUTO_FREE char *line = xasprintf("MemoryTHP=%s", value);
     add_to_unit(fix, subject, line);
     return true;
+}
+
+char *deploy_watcher(const struct subject *subject)
+{
+    if (!subject->process || deployment_of(subject) != DEPLOYED_AS_UNIT ||
+        is_user_unit(subject->process->cgroup))
+        return NULL;
+    AUTO_FREE char *unit =
+        xasprintf("pagesnoop-watch@%s", strrchr(subject->process->cgroup, '/') + 1);
+    AUTO_FREE char *word = shell_word(unit);
+    return xasprintf("systemctl enable --now %s", word);
 }

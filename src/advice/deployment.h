@@ -11,3 +11,5 @@ bool deploy_environment(struct fix *fix, const struct subject *subject,
 void deploy_hugetlb_limit(struct fix *fix, const struct subject *subject, uint64_t pages);
 // Adds a step that sets MemoryTHP= in its unit. False if it has no unit that takes that.
 bool deploy_unit_switch(struct fix *fix, const struct subject *subject, const char *value);
+// The command that starts a watcher with the subject's system service, or NULL. Free it.
+char *deploy_watcher(const struct subject *subject);

@@ -1,5 +1,6 @@
 #include "pagesnoop/advice/hot_memory.h"
 
+#include "advice/deployment.h"
 #include "pagesnoop/advice/fixes.h"
 #include "pagesnoop/base/units.h"
 #include "pagesnoop/query/keys.h"
@@ -58,6 +59,19 @@ static size_t join(hot_memory_list *list, struct map *indexes, const struct advi
     return *index - 1;
 }
 
+static void add_range(struct hot_memory *memory, const struct advised_range *range)
+{
+    memory->bytes += range->bytes;
+    memory->weight += range->small_weight;
+    if (!range->collapsible) {
+        memory->first_unreached = memory->first_unreached ?: range;
+        return;
+    }
+    memory->first_reached = memory->first_reached ?: range;
+    memory->reached_bytes += range->bytes;
+    memory->reached_weight += range->small_weight;
+}
+
 // First touches have no weight.
 DEFINE_ORDER(hottest_first, struct hot_memory,
              COMPARE(b->weight, a->weight) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->first, b->first))
@@ -72,8 +86,7 @@ hot_memory_list hot_memory_find(const struct advice *advice)
         uint64_t *index = &map_slot(&by_mapping, (uintptr_t)range->sampled, 0)->number;
         if (!*index)
             *index = 1 + join(&list, &indexes, range);
-        list.items[*index - 1].bytes += range->bytes;
-        list.items[*index - 1].weight += range->small_weight;
+        add_range(&list.items[*index - 1], range);
     }
     VECTOR_SORT(&list, hottest_first);
     return list;
@@ -107,4 +120,10 @@ char *advice_command(const struct advice *advice, const char *verb)
     if (advice->options.budget)
         buffer_printf(&command, " --budget %" PRIu64 "M", advice->options.budget / MIB);
     return buffer_text(&command);
+}
+
+char *watcher_command(const struct advice *advice, const struct subject *subject)
+{
+    return (advice->options.budget ? NULL : deploy_watcher(subject))
+               ?: advice_command(advice, "promote --watch");
 }

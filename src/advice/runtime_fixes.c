@@ -202,6 +202,7 @@ static void apply(struct fix *fix, const struct subject *subject,
         for (size_t i = 0; i < ARRAY_SIZE(setting->options) && setting->options[i]; i++)
             fix_add_step(fix, setting->options[i], "%s", i ? "And" : setting->place);
     deploy_environment(fix, subject, setting);
+    fix->is_setting = true;
     if (setting->undo)
         fix_add_undo(fix, "%s", setting->undo);
     if (setting->risk)
@@ -218,6 +219,8 @@ void runtime_ask(struct fix *fix, const struct subject *subject, unsigned reason
     }
     if (setting->none) {
         fix_add_step(fix, NULL, "No setting exists: %s", setting->none);
+        if (!setting->fits && !runtime->has_own_way) // the reason changes nothing for its user
+            fix_shorten(fix, "%s has no setting for it", runtime->title);
         do_without(fix, subject, reasons, budget);
         return;
     }

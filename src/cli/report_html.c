@@ -70,6 +70,7 @@ struct error *report_html(const struct input_options *input, const struct view_s
     AUTO_ADVISOR struct advisor advisor;
     advisor_init_within(&advisor, spec->filter);
     struct collector *collector = &advisor.collector;
+    collector->unshown_columns = 0;
     struct view *views[HTML_TABLE_COUNT];
     add_views(collector, spec, views);
 

@@ -146,6 +146,7 @@ void diff_side_init(struct diff_side *side, const struct view_spec *spec)
     side->overall = collector_add_view(&side->collector, &overall);
     side->lookup.input =
         (struct key_input){.catalog = &side->collector.catalog, .interval = SECOND};
+    side->collector.unshown_columns = ~(side->collector.sink.columns | view_columns(&side->spec));
     unaddressed_sites_init(&side->unaddressed, &side->collector);
     side->slicer = (struct tally){.columns = view_columns(&side->spec) | SAMPLE_BIT(SAMPLE_TIME),
                                   .snapshots = true,

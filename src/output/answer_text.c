@@ -5,13 +5,14 @@
 #include "pagesnoop/output/waste_text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum {
     NARROW_TERMINAL = 80,
     MOST_OWNERS = 3,
     LEAST_OTHER_PERCENT = 10,
-    GOOD_COVERAGE = 90
+    NEARLY_ALL_PERCENT = 90
 };
 
 // What gives way, in this order, where the lines are too many.
@@ -26,7 +27,8 @@ struct answer {
     const struct remarks *remarks;
     hot_memory_list memories;
     const struct hot_memory *hottest;
-    char *promote; // the command, or NULL if a collapse is no fix
+    const struct advised_range *reached; // of the hottest, if a collapse reaches enough of it
+    char *promote, *watch;               // the commands, or NULL where they are no fix
     enum brevity brevity;
 };
 
@@ -35,31 +37,56 @@ static bool is_ranked(const struct answer *answer)
     return answer->advice->verdict == VERDICT_PROMOTE;
 }
 
+static bool shares_the_fix(const struct answer *answer, const struct hot_memory *memory)
+{
+    return fix_brief_hash(&memory->fix) == fix_brief_hash(&answer->hottest->fix);
+}
+
+static double reached_percent(const struct hot_memory *memory)
+{
+    return 100 * (memory->weight > 0 ? memory->reached_weight / memory->weight
+                                     : (double)memory->reached_bytes / (double)memory->bytes);
+}
+
+// A setting cannot keep to the ranges, as a collapse does.
+static uint64_t setting_holes(const struct answer *answer)
+{
+    uint64_t holes = 0;
+    VECTOR_FOR_EACH(memory, &answer->memories)
+        holes += shares_the_fix(answer, memory) ? memory->mapping_holes : 0;
+    return holes;
+}
+
+static bool needs_watcher(const struct answer *answer)
+{
+    const struct advice *advice = answer->advice;
+    if (advice->snapshots->is_of_code || answer->reached->reasons & BECAUSE(FILE_BACKED))
+        return false;
+    return !answer->hottest->fix.is_setting ||
+           setting_holes(answer) > advice->chosen.extra.value + advice->resident / 4;
+}
+
 static void answer_init(struct answer *answer, const struct advice *advice,
                         const struct remarks *remarks)
 {
     *answer = (struct answer){advice, remarks, .memories = hot_memory_find(advice)};
     const struct hot_memory *hottest = answer->hottest = answer->memories.items;
-    const struct advised_range *range = hottest->first;
-    if (range->collapsible && !range->sampled->subject.has_exited && !hottest->fix.caution)
-        answer->promote = advice_command(advice, "promote");
+    if (!(reached_percent(hottest) >= LEAST_OTHER_PERCENT) ||
+        hottest->first_reached->sampled->subject.has_exited)
+        return;
+    answer->reached = hottest->first_reached;
+    if (hottest->fix.caution)
+        return;
+    answer->promote = advice_command(advice, "promote");
+    if (needs_watcher(answer))
+        answer->watch = watcher_command(advice, &answer->reached->sampled->subject);
 }
 
 static void answer_deinit(struct answer *answer)
 {
     hot_memory_deinit(&answer->memories);
     free(answer->promote);
-}
-
-static bool shares_the_fix(const struct answer *answer, const struct hot_memory *memory)
-{
-    return fix_brief_hash(&memory->fix) == fix_brief_hash(&answer->hottest->fix);
-}
-
-// Changing another process takes a privilege that sampling it does not.
-static const char *privilege(void)
-{
-    return geteuid() ? "as root:" : "";
+    free(answer->watch);
 }
 
 static void append_whereabouts(struct buffer *text, const struct advice *advice,
@@ -86,10 +113,16 @@ static void append_meaning(struct buffer *text, const struct advice *advice)
                   event->meaning != MEANING_CPU_TIME ? is_of_code ? "samples" : "sampled accesses"
                   : is_of_code                       ? "user time"
                                                      : "access time");
+}
+
+// Where much could not be placed, that may lie anywhere, so the share is only a floor.
+static void append_share(struct buffer *text, const struct advice *advice, double share)
+{
     struct cell coverage = evidence_coverage(&advice->heat->evidence);
-    if (coverage.known && coverage.real < GOOD_COVERAGE)
-        buffer_printf(text, "; %.0f%% of that could not be placed, and is left out",
-                      100 - coverage.real);
+    if (coverage.known && coverage.real < NEARLY_ALL_PERCENT)
+        buffer_printf(text, ": at least %.0f%%", floor(share * coverage.real / 100));
+    else
+        buffer_printf(text, ": %.0f%%", share);
 }
 
 static void print_hot(struct printer *printer, const struct answer *answer)
@@ -104,7 +137,7 @@ static void print_hot(struct printer *printer, const struct answer *answer)
         AUTO_BUFFER struct buffer text = {0};
         append_whereabouts(&text, advice, memory);
         if (is_ranked(answer))
-            buffer_printf(&text, ": %.0f%%", share);
+            append_share(&text, advice, share);
         if (is_ranked(answer) && !i)
             append_meaning(&text, advice);
         print_labelled(printer, TONE_PLAIN,
@@ -122,10 +155,25 @@ static void print_hot(struct printer *printer, const struct answer *answer)
 
 static void print_why(struct printer *printer, const struct answer *answer)
 {
-    const struct advised_range *range = answer->hottest->first;
+    const struct hot_memory *hottest = answer->hottest;
+    const struct advised_range *range =
+        (reached_percent(hottest) < 50 ? hottest->first_unreached : hottest->first_reached)
+            ?: hottest->first;
     AUTO_FREE char *why =
         reasons_in_brief(&range->sampled->subject, range->reasons, answer->brevity != WITH_ALL);
     print_labelled(printer, TONE_PLAIN, "Why", "%s", why);
+}
+
+static void print_fix_now(struct printer *printer, const struct answer *answer)
+{
+    AUTO_BUFFER struct buffer lead = {0};
+    if (reached_percent(answer->hottest) < NEARLY_ALL_PERCENT)
+        buffer_printf(&lead, "for %s of it", format_size(answer->hottest->reached_bytes).text);
+    if (geteuid()) // changing another process takes a privilege that sampling it does not
+        buffer_printf(&lead, "%sas root", lead.size ? ", " : "");
+    buffer_printf(&lead, "%s", lead.size ? ":" : "");
+    print_labelled_line(
+        printer, &(struct labelled){"Fix", "now", buffer_text(&lead), .command = answer->promote});
 }
 
 static void print_fix_lines(struct printer *printer, const struct answer *answer)
@@ -133,8 +181,7 @@ static void print_fix_lines(struct printer *printer, const struct answer *answer
     const struct fix *fix = &answer->hottest->fix;
     const char *label = answer->promote ? "" : "Fix";
     if (answer->promote)
-        print_labelled_line(
-            printer, &(struct labelled){"Fix", "now", privilege(), .command = answer->promote});
+        print_fix_now(printer, answer);
     if (answer->brevity == WITHOUT_LASTING_FIX)
         print_labelled_line(printer, &(struct labelled){label, "for good",
                                                         .text = "too long to show here: add -v"});
@@ -142,6 +189,12 @@ static void print_fix_lines(struct printer *printer, const struct answer *answer
         print_fix_in_brief(printer, label, fix);
     else if (!answer->promote)
         print_labelled(printer, TONE_PLAIN, label, "none is known");
+    if (!answer->watch || answer->brevity == WITHOUT_LASTING_FIX)
+        return;
+    print_labelled_line(
+        printer,
+        &(struct labelled){"", "", fix->is_whole ? "so keep it promoted:" : "or keep it promoted:",
+                           .command = answer->watch});
 }
 
 // Of a collapse, or where there is none, of all the ranges.
@@ -162,21 +215,19 @@ static void append_range_cost(struct buffer *text, const struct answer *answer)
         buffer_printf(text, ", of which promote spends a part unless --max-extra allows more");
 }
 
-// A setting cannot keep to the ranges, as a collapse does. NULL where that makes no difference.
+// NULL where it is about that of a collapse.
 static char *setting_cost(const struct answer *answer)
 {
     const struct hot_memory *hottest = answer->hottest;
     const struct subject *subject = &hottest->first->sampled->subject;
-    uint64_t block = subject->snapshots->pmd_size, holes = 0;
+    uint64_t block = subject->snapshots->pmd_size;
     if (!subject->mapping || !hottest->fix.restart || hottest->fix.is_whole ||
         hottest->first->reasons & BECAUSE(FILE_BACKED))
         return NULL;
     if (subject_hugetlb_need(subject))
         return xasprintf("%s set aside as hugetlb pages",
                          format_size(subject_hugetlb_need(subject) * block).text);
-    VECTOR_FOR_EACH(memory, &answer->memories)
-        holes += shares_the_fix(answer, memory) ? memory->mapping_holes : 0;
-    uint64_t in_ranges = answer->advice->chosen.extra.value;
+    uint64_t holes = setting_holes(answer), in_ranges = answer->advice->chosen.extra.value;
     return holes > in_ranges + in_ranges / 10 + block
                ? xasprintf("up to %s more memory", format_size(holes).text)
                : NULL;
@@ -197,10 +248,10 @@ static void print_cost(struct printer *printer, const struct answer *answer)
 static void print_worth(struct printer *printer, const struct answer *answer)
 {
     const struct advice *advice = answer->advice;
-    const struct advised_range *range = answer->hottest->first;
+    const struct advised_range *range = answer->reached ?: answer->hottest->first;
     const struct subject *subject = &range->sampled->subject;
     const char *lead = "not measured yet:";
-    if (range->collapsible && !subject->has_exited && !subject_split_obstacle(subject)) {
+    if (answer->reached && !subject_split_obstacle(subject)) {
         AUTO_FREE char *trial = advice_command(advice, "trial");
         print_labelled_command(printer, "Worth", geteuid() ? "not measured yet; as root:" : lead,
                                "%s", trial);
@@ -212,7 +263,8 @@ static void print_worth(struct printer *printer, const struct answer *answer)
                                advice->options.command ?: "COMMAND");
     } else {
         print_labelled_command(printer, "Worth", "not measured yet; that takes a spare instance:",
-                               "pagesnoop trial --load BENCHMARK -- SERVER");
+                               "pagesnoop trial%s --load BENCHMARK -- SERVER",
+                               range->reasons & BECAUSE(HUGETLB_POOL) ? " --reserve" : "");
     }
 }
 

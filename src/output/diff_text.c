@@ -116,6 +116,11 @@ static void print_overall(struct printer *printer, const struct diff *diff,
         add_figure(&table, "  the longest", CELL_TIME, cell_nonzero(before->max_stall),
                    cell_nonzero(after->max_stall));
     }
+    bool lengths_differ = max_u64(before->duration, after->duration) / 11 >
+                          min_u64(before->duration, after->duration) / 10;
+    if (lengths_differ)
+        add_figure(&table, "length", CELL_TIME, cell_number(before->duration),
+                   cell_number(after->duration));
     add_figure(&table, "CPU time", CELL_TIME, cpu_time(&before->totals), cpu_time(&after->totals));
     add_figure(&table, "  in the kernel", CELL_TIME, cell_optional(before->totals.system_time),
                cell_optional(after->totals.system_time));
@@ -130,6 +135,9 @@ static void print_overall(struct printer *printer, const struct diff *diff,
         return;
     print_blank_line(printer);
     print_table(printer, &table);
+    if (lengths_differ)
+        print_paragraph(printer, TONE_WARN,
+                        "The lengths differ, so times and counts compare only for the same work.");
     for (size_t i = 0; i < 2 && diff->huge_event; i++) {
         AUTO_FREE char *doubt = report_doubt(&sides[i].collector.catalog, &sides[i].summary);
         if (doubt)

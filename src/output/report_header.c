@@ -164,14 +164,17 @@ bool report_coverage_is_good(const struct summary *summary)
 char *report_doubt(const struct catalog *catalog, const struct summary *summary)
 {
     struct bounds bounds = summary_huge_bounds(summary, &summary->all);
-    // The samples of one burst are alike, so many of them can still say little.
-    if (report_coverage_is_good(summary))
-        return summary->evidence.burst_noise > MOST_QUIET_NOISE
-                   ? xasprintf("From so few bursts, the share may be %.0f%% to %.0f%%. Record for "
-                               "longer, or with -F 999.",
-                               floor(100 * bounds.low), ceil(100 * bounds.high))
-                   : NULL;
     struct cell coverage = evidence_coverage(&summary->evidence);
+    bool is_covered = report_coverage_is_good(summary);
+    // The samples of one burst are alike, so many of them can still say little. Only the larger
+    // cause of the doubt is named.
+    if (summary->evidence.burst_noise > MOST_QUIET_NOISE &&
+        (is_covered || 100 - coverage.real < 100 * (bounds.high - bounds.low) / 2))
+        return xasprintf(
+            "From so few bursts, the share may be %.0f%% to %.0f%%. Record for longer.",
+            floor(100 * bounds.low), ceil(100 * bounds.high));
+    if (is_covered)
+        return NULL;
     AUTO_FREE char *why = evidence_explain(&summary->evidence, catalog);
     return xasprintf("Coverage is %s, so the share may be %.0f%% to %.0f%%. %s",
                      format_percent(coverage.real).text, floor(100 * bounds.low),
@@ -191,14 +194,16 @@ char *report_headline(const struct catalog *catalog, const struct summary *summa
     buffer_printf(&text, "%s ", format_percent(all.real).text);
     if (catalog->last_id[FACT_EVENT] > 1)
         buffer_printf(&text, "of %s ", catalog_event(catalog, summary->huge_event)->name);
-    buffer_printf(&text, "went to huge pages; ");
-    if (large.known)
-        buffer_printf(&text, "%s within mappings large enough to use them.",
+    buffer_printf(&text, "went to huge pages");
+    if (large.known && fabs(large.real - all.real) < 1)
+        buffer_printf(&text, ".");
+    else if (large.known)
+        buffer_printf(&text, "; %s within mappings large enough to use them.",
                       format_percent(large.real).text);
     else if (summary->large.unknown > 0)
-        buffer_printf(&text, "within mappings large enough to use them, no size is known.");
+        buffer_printf(&text, "; within mappings large enough to use them, no size is known.");
     else
-        buffer_printf(&text, "no sample is known to be in a mapping large enough to use them.");
+        buffer_printf(&text, "; no sample is known to be in a mapping large enough to use them.");
     struct cell unknown = cell_percent(summary->all.unknown, summary->all.huge + summary->all.base +
                                                                  summary->all.unknown);
     if (doubt)

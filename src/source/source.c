@@ -94,6 +94,9 @@ static struct error *plan_automatically(const struct sampling_options *options,
     if (chosen < SOURCE_COUNT) {
         free(plan->reason);
         plan->reason = automatic_reason(refusals, chosen);
+        plan->is_best = plan->source->meaning != MEANING_FAULT;
+        for (size_t i = 0; i < chosen; i++)
+            plan->is_best &= refusals[i]->errnum == ENODEV;
     } else {
         error = no_source_error(refusals);
     }
@@ -109,6 +112,7 @@ struct error *sampling_plan_init(struct sampling_plan *plan, const struct sampli
         return plan_automatically(options, scope, plan);
     TRY(plan_with(options->source, options, scope, plan));
     free(plan->reason);
+    plan->is_best = true;
     plan->reason = plan->event_count
                        ? xasprintf("using the %s source, as asked", options->source->name)
                        : NULL;

@@ -97,6 +97,10 @@ start_containers() {
     assert_owner v8-heap "V8 heap"
     assert_equal "$(pagesnoop report -q -i run.data | grep -c '^V8 heap ')" 1
     assert_contains "$(csv_cell advice.csv fix 'reason~unaligned' | head -n 1)" "mappings of 256K"
+    # A collapse reaches only its large objects, so it is not offered for the whole.
+    run pagesnoop advise -i run.data
+    assert_contains "$output" "mappings are too small"
+    assert_lacks "$output" "now       pagesnoop promote"
 }
 
 # bats test_tags=accuracy

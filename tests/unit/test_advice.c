@@ -606,6 +606,36 @@ static void the_answer_keeps_to_its_lines_whatever_is_in_the_way(void **state)
     }
 }
 
+static void the_watcher_is_offered_where_no_cheap_setting_exists(void **state)
+{
+    struct world *world = *state;
+    scatter(world, 0, 128 * BLOCK, 9000);
+    assert_answer(world, "or keep it promoted: pagesnoop promote --watch -p 77\n", 10);
+    world->process.cgroup = "/system.slice/shop.service";
+    snapshot(world, "");
+    assert_answer(world, "systemctl enable --now pagesnoop-watch@shop.service\n", 11);
+    world->process.cgroup = "/user.slice/user@1000.service/app.slice/shop.service";
+    snapshot(world, "");
+    assert_answer(world, "pagesnoop promote --watch -p 77\n", 10);
+
+    world->process.cgroup = "/";
+    world->process.runtimes = "jvm";
+    snapshot(world, "512*1024");
+    AUTO_FREE char *text = answer_of(world);
+    assert_non_null(strstr(text, "-XX:+UseTransparentHugePages"));
+    assert_null(strstr(text, "--watch"));
+    world->process.resident = world->mapping.resident = 128 * BLOCK + 896 * 4 * KIB;
+    snapshot(world, "512*128 1*896");
+    assert_answer(world, "pagesnoop promote --watch -p 77\n", 11);
+}
+
+static void a_hot_share_is_a_floor_where_much_is_unplaced(void **state)
+{
+    scatter(*state, 0, 128 * BLOCK, 7550);
+    scatter_like(*state, (struct sample){.cause = CAUSE_CLOBBERED}, 0, 1, 2450);
+    assert_answer(*state, "pages: at least 75% of the access time\n", MOST_ANSWER_LINES);
+}
+
 static void the_ceiling_owns_up_to_accesses_without_an_address(void **state)
 {
     scatter(*state, 0, GIB, 4000);
@@ -867,6 +897,8 @@ int main(void)
         TEST(a_small_mapping_with_its_own_fix_does_not_ride_on_a_hot_one),
         TEST(the_answer_has_five_parts_in_order),
         TEST(the_answer_keeps_to_its_lines_whatever_is_in_the_way),
+        TEST(the_watcher_is_offered_where_no_cheap_setting_exists),
+        TEST(a_hot_share_is_a_floor_where_much_is_unplaced),
         TEST(the_ceiling_owns_up_to_accesses_without_an_address),
         TEST(memory_totals_are_not_passed_off_as_whole_without_every_snapshot),
         TEST(a_restart_fix_is_priced_for_the_whole_mapping),

@@ -10,6 +10,7 @@ struct session_options {
     bool of_code;   // stream each sample's instruction in the place of its data
     bool of_stalls; // stream the stalls in the place of the samples
     bool repeats;   // an earlier session has given the notes about the source
+    bool is_titled; // the result names the source, so a note does only if a better one was refused
     // Optional: asked many times a second whether session_run should end early.
     bool (*should_stop)(void *context, struct capture_progress progress);
     void *context;

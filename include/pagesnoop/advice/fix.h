@@ -22,6 +22,7 @@ struct fix {
     fix_steps brief;
     char *alternative; // a sentence, or NULL
     bool restart;
+    bool is_setting;          // the runtime's own, so nobody has to change code or the machine
     bool is_whole;            // it says itself whether and when to restart
     struct buffer undo, risk; // whole sentences; may be empty
 };

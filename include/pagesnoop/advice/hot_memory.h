@@ -7,9 +7,11 @@
 struct hot_memory {
     char *label;                       // "Python objects"
     const struct advised_range *first; // the most sampled
+    // The most sampled that a collapse would put on huge pages, and that it would not; or NULL.
+    const struct advised_range *first_reached, *first_unreached;
     struct fix fix;
-    uint64_t bytes;
-    double weight;
+    uint64_t bytes, reached_bytes;
+    double weight, reached_weight;
     bool is_spread;         // over several processes
     uint64_t mapping_holes; // in the whole of their mappings, as far as they are known
 };
@@ -27,3 +29,6 @@ char *sampled_mapping_label(const struct sampled_mapping *sampled);
 // "pagesnoop VERB -p 4121", for the target that was sampled; NULL if none of its ranges' processes
 // still runs. Free it.
 char *advice_command(const struct advice *advice, const char *verb);
+// What keeps the subject's hot memory on huge pages from outside: the watcher's unit for a service,
+// or else its command, as above.
+char *watcher_command(const struct advice *advice, const struct subject *subject);

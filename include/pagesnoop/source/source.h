@@ -66,6 +66,7 @@ struct sampling_plan {
     bool may_burst;          // its one event is a timer, at a rate that the user did not choose
     const char *calibration; // as in struct header; not owned
     char *reason;            // one line: which source, and why
+    bool is_best;            // it was asked for, or the machine has no better one for accesses
     char *caveat;            // NULL, or what was given up
     char *flaw;              // NULL, or the part of that which readers of the samples must know too
 };

@@ -124,6 +124,8 @@ char *advice_command(const struct advice *advice, const char *verb)
 
 char *watcher_command(const struct advice *advice, const struct subject *subject)
 {
+    if (subject->has_exited)
+        return xasprintf("pagesnoop promote --watch -- %s", advice->options.command ?: "COMMAND");
     return (advice->options.budget ? NULL : deploy_watcher(subject))
                ?: advice_command(advice, "promote --watch");
 }

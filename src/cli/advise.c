@@ -23,6 +23,7 @@ struct advise_options {
     const char *input;
     struct session_options session;
     struct output_options output;
+    bool may_take_longer; // the user chose no time
 };
 
 static bool asks_for_sampling(const struct capture_options *capture)
@@ -90,7 +91,8 @@ static const struct argp advise_argp = {
     .parser = parse_option,
     .args_doc = "[-i FILE]\n-p PID\n-- COMMAND...",
     .doc = "Say which memory is hot, why it is not on huge pages, the fix and its cost; -v adds "
-           "the evidence. It reads a recording, or samples a target: for 10 s, unless there is a "
+           "the evidence. It reads a recording, or samples a target: for 10 s or more, unless "
+           "there is a "
            "COMMAND or --duration.",
     .children = advise_children,
 };
@@ -142,7 +144,9 @@ static struct error *consult(const struct advise_options *options, struct adviso
                              struct printer *printer)
 {
     bool live = target_is_set(&options->session.capture.target);
-    TRY(live ? advisor_sample(advisor, &options->session) : read_recording(options, advisor));
+    TRY(!live                      ? read_recording(options, advisor)
+        : options->may_take_longer ? advisor_survey(advisor, &options->session)
+                                   : advisor_sample(advisor, &options->session));
     uint64_t duration = advisor->collector.catalog.duration;
     if (advisor->window.first > duration)
         return error_hint(error_usage("--time starts after the samples end, at %s",
@@ -180,8 +184,10 @@ static int run_advise(const struct command *command, int argc, char **argv)
     options.session.capture.counts_dtlb_misses = true;
     option_check(NULL, check_options(&options));
     struct target *target = &options.session.capture.target;
-    if (!options.session.capture.duration && !target->command)
+    if (!options.session.capture.duration && !target->command) {
         options.session.capture.duration = default_duration(&options.filter);
+        options.may_take_longer = !options.filter.description;
+    }
     target->command_output_to_stderr = true;
 
     struct output output;

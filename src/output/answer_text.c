@@ -1,6 +1,7 @@
 #include "pagesnoop/output/answer_text.h"
 
 #include "output/fix_text.h"
+#include "pagesnoop/base/clock.h"
 #include "pagesnoop/output/advice_text.h"
 #include "pagesnoop/output/waste_text.h"
 
@@ -27,8 +28,7 @@ struct answer {
     const struct remarks *remarks;
     hot_memory_list memories;
     const struct hot_memory *hottest;
-    const struct advised_range *reached; // of the hottest, if a collapse reaches enough of it
-    char *promote, *watch;               // the commands, or NULL where they are no fix
+    char *promote, *watch; // the commands, or NULL where they are no fix
     enum brevity brevity;
 };
 
@@ -60,9 +60,14 @@ static uint64_t setting_holes(const struct answer *answer)
 static bool needs_watcher(const struct answer *answer)
 {
     const struct advice *advice = answer->advice;
-    if (advice->snapshots->is_of_code || answer->reached->reasons & BECAUSE(FILE_BACKED))
+    const struct hot_memory *hottest = answer->hottest;
+    if (advice->snapshots->is_of_code || hottest->first_reached->reasons & BECAUSE(FILE_BACKED))
         return false;
-    return !answer->hottest->fix.is_setting ||
+    // It takes some seconds to find the hot memory of each process.
+    if (hottest->first_reached->sampled->subject.has_exited &&
+        (hottest->is_spread || advice->catalog->duration < 10 * SECOND))
+        return false;
+    return !hottest->fix.is_setting ||
            setting_holes(answer) > advice->chosen.extra.value + advice->resident / 4;
 }
 
@@ -71,15 +76,13 @@ static void answer_init(struct answer *answer, const struct advice *advice,
 {
     *answer = (struct answer){advice, remarks, .memories = hot_memory_find(advice)};
     const struct hot_memory *hottest = answer->hottest = answer->memories.items;
-    if (!(reached_percent(hottest) >= LEAST_OTHER_PERCENT) ||
-        hottest->first_reached->sampled->subject.has_exited)
+    if (!(reached_percent(hottest) >= LEAST_OTHER_PERCENT) || hottest->fix.caution)
         return;
-    answer->reached = hottest->first_reached;
-    if (hottest->fix.caution)
-        return;
-    answer->promote = advice_command(advice, "promote");
+    const struct subject *subject = &hottest->first_reached->sampled->subject;
+    if (!subject->has_exited)
+        answer->promote = advice_command(advice, "promote");
     if (needs_watcher(answer))
-        answer->watch = watcher_command(advice, &answer->reached->sampled->subject);
+        answer->watch = watcher_command(advice, subject);
 }
 
 static void answer_deinit(struct answer *answer)
@@ -99,7 +102,8 @@ static void append_whereabouts(struct buffer *text, const struct advice *advice,
     if (memory->is_spread)
         buffer_printf(text, " of several processes");
     else if (process && *process->name && !sampled->mapping->shared &&
-             !strstr(advice->catalog->header->target, mention))
+             !strstr(advice->catalog->header->target, mention) &&
+             !strstr(memory->label, process->name))
         buffer_printf(text, " of %s %s", process->name, mention);
     buffer_printf(text, ", %s on %s pages", format_size(memory->bytes).text,
                   format_size(advice->snapshots->base_page_size).text);
@@ -191,10 +195,10 @@ static void print_fix_lines(struct printer *printer, const struct answer *answer
         print_labelled(printer, TONE_PLAIN, label, "none is known");
     if (!answer->watch || answer->brevity == WITHOUT_LASTING_FIX)
         return;
-    print_labelled_line(
-        printer,
-        &(struct labelled){"", "", fix->is_whole ? "so keep it promoted:" : "or keep it promoted:",
-                           .command = answer->watch});
+    AUTO_FREE char *lead =
+        xasprintf("%s keep %s promoted:", fix->is_whole ? "so" : "or",
+                  reached_percent(answer->hottest) < NEARLY_ALL_PERCENT ? "a part" : "it");
+    print_labelled_line(printer, &(struct labelled){"", "", lead, .command = answer->watch});
 }
 
 // Of a collapse, or where there is none, of all the ranges.
@@ -239,19 +243,34 @@ static void print_cost(struct printer *printer, const struct answer *answer)
     AUTO_FREE char *lasting = setting_cost(answer);
     if (answer->promote || !lasting)
         append_range_cost(&text, answer);
-    if (answer->hottest->fix.restart)
+    if (answer->hottest->first->sampled->subject.has_exited && !answer->promote)
+        buffer_printf(&text, "%s", lasting ?: "");
+    else if (answer->hottest->fix.restart)
         buffer_printf(&text, "%s%s%sa restart", answer->promote ? "; for good, " : "",
                       lasting ?: "", lasting || !answer->promote ? " and " : "");
     print_labelled(printer, TONE_PLAIN, "Cost", "%s", buffer_text(&text));
 }
 
+// A trial in place refuses a target unless it can switch most of what is advised.
+static bool can_be_tried_in_place(const struct advice *advice)
+{
+    double balance = 0;
+    VECTOR_FOR_EACH(range, &advice->ranges) {
+        const struct subject *subject = &range->sampled->subject;
+        bool switches =
+            range->collapsible && !subject->has_exited && !subject_split_obstacle(subject);
+        balance += (switches ? 1 : -1) * fmax(range->small_weight, 1);
+    }
+    return balance > 0;
+}
+
 static void print_worth(struct printer *printer, const struct answer *answer)
 {
     const struct advice *advice = answer->advice;
-    const struct advised_range *range = answer->reached ?: answer->hottest->first;
+    const struct advised_range *range = answer->hottest->first;
     const struct subject *subject = &range->sampled->subject;
     const char *lead = "not measured yet:";
-    if (answer->reached && !subject_split_obstacle(subject)) {
+    if (can_be_tried_in_place(advice)) {
         AUTO_FREE char *trial = advice_command(advice, "trial");
         print_labelled_command(printer, "Worth", geteuid() ? "not measured yet; as root:" : lead,
                                "%s", trial);

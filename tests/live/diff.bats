@@ -128,3 +128,10 @@ percent_change,huge_percent_before,huge_percent_after,significant"
     assert_contains "$(pagesnoop diff events.data events.data)" "stores on huge pages"
     assert_lacks "$(pagesnoop diff events.data few-stores.data)" "on huge pages"
 }
+
+@test "recordings of unequal lengths do not pass for a change in CPU time" {
+    pagesnoop record -q --source faults -o short.data -- true
+    pagesnoop record -q --source faults -o long.data -- sleep 0.5
+    assert_contains "$(pagesnoop diff short.data long.data)" "The lengths differ"
+    assert_lacks "$(pagesnoop diff long.data long.data)" "length"
+}

@@ -101,6 +101,7 @@ start_containers() {
     run pagesnoop advise -i run.data
     assert_contains "$output" "mappings are too small"
     assert_lacks "$output" "now       pagesnoop promote"
+    assert_lacks "$output" "trial -p"
 }
 
 # bats test_tags=accuracy

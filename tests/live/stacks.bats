@@ -212,4 +212,8 @@ for _ in range(8): json.loads(json.dumps({str(i): [i] for i in range(30000)}))'
     assert_contains "$output" --perf-basic-prof
     run -0 pagesnoop report --by-page-size
     [[ $output != *--perf-basic-prof* ]]
+    run -0 pagesnoop advise
+    assert_lacks "$output" --perf-basic-prof
+    run -0 pagesnoop diff pagesnoop.data pagesnoop.data
+    assert_lacks "$output" --perf-basic-prof
 }

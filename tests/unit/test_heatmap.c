@@ -25,8 +25,9 @@ static void fixture_init(struct fixture *fixture, size_t cell_limit)
             collector_add_view(&fixture->collector, &(struct view_spec){.keys = html_table_keys[i],
                                                                         .split_sizes = true});
     toy_begin(&fixture->publisher, &fixture->collector.sink);
-    fixture->report =
-        (struct html_report){.catalog = &fixture->collector.catalog, .row_limit = SIZE_MAX};
+    static const struct stack_profile no_stacks;
+    fixture->report = (struct html_report){
+        .catalog = &fixture->collector.catalog, .row_limit = SIZE_MAX, .stacks = &no_stacks};
     heatmap_init(&fixture->report.heatmap, 0, cell_limit);
 }
 

@@ -30,5 +30,5 @@ char *sampled_mapping_label(const struct sampled_mapping *sampled);
 // still runs. Free it.
 char *advice_command(const struct advice *advice, const char *verb);
 // What keeps the subject's hot memory on huge pages from outside: the watcher's unit for a service,
-// or else its command, as above.
+// or else its command. Free it.
 char *watcher_command(const struct advice *advice, const struct subject *subject);

@@ -28,8 +28,9 @@ void holdings_audit(struct holdings *holdings, bool recounts, uint64_t now);
 // Splits one of ours, to make way or for OUTCOME_PRESSURE. False if it must stay.
 bool holdings_split(struct holdings *holdings, struct kept_block *block, enum outcome cause,
                     uint64_t now);
-// A write after a fork, or the freeing of a part, maps a huge page by base pages but leaves it whole:
-// its dropped pages stay charged, unseen in the RSS. This splits ours, once no fork shares them.
+// A write after a fork, or the freeing of a part, maps a huge page by base pages but leaves it
+// whole: its dropped pages stay charged, unseen in the RSS. This splits ours, once no fork shares
+// them.
 void holdings_split_remains(struct holdings *holdings, uint64_t now);
 bool holdings_can_give_back(const struct holdings *holdings);
 // Splits the blocks that give memory back, the coldest first, until no more than this is spent.

@@ -21,22 +21,20 @@ DEFINE_ORDER(most_sampled_first, struct holder, COMPARE(b->samples, a->samples))
 
 static void list_holders(const struct taken_window *window, holders *list)
 {
-    AUTO(map_deinit) struct map indexes = {0}; // each plus 1
+    AUTO(map_free_all) struct map found = {0};
     VECTOR_FOR_EACH(event, &window->heat.events) {
         VECTOR_FOR_EACH(block, &event->blocks) {
             const struct mapping *mapping = catalog_mapping(&window->catalog, block->mapping);
             if (!mapping)
                 continue;
-            uint64_t *index = &map_slot(&indexes, mapping_holder(mapping), 0)->number;
-            if (!*index) {
-                VECTOR_PUSH(list, (struct holder){0});
-                *index = list->count;
-            }
+            struct holder *holder = map_record(&found, mapping_holder(mapping), 0, sizeof(*holder));
             // Of an object's processes, the one sampled last is the likeliest to be there still.
-            list->items[*index - 1].process = mapping->process;
-            list->items[*index - 1].samples += block->small.samples;
+            holder->process = mapping->process;
+            holder->samples += block->small.samples;
         }
     }
+    MAP_FOR_EACH(entry, &found)
+        VECTOR_PUSH(list, *(struct holder *)entry->value.pointer);
     VECTOR_SORT(list, most_sampled_first);
 }
 

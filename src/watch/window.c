@@ -31,10 +31,12 @@ static struct glance glance_at(const struct window *window, const struct batch *
     for (size_t i = 0; header->pmd_size && i < batch->count; i++) {
         struct sample sample = batch_sample(batch, i);
         const struct mapping *mapping = catalog_mapping(&window->collector.catalog, sample.mapping);
-        if (!mapping || sample.cause != CAUSE_NONE || sample.page_shift != log2_u64(header->base_page_size))
+        if (!mapping || sample.cause != CAUSE_NONE ||
+            sample.page_shift != log2_u64(header->base_page_size))
             continue;
         glance.small++;
-        glance.novel += !map_find(&window->familiar, mapping_holder(mapping), block_number(header, mapping, sample.address));
+        glance.novel += !map_find(&window->familiar, mapping_holder(mapping),
+                                  block_number(header, mapping, sample.address));
     }
     return glance;
 }
@@ -142,7 +144,8 @@ static void take_block(struct window *window, const struct block_heat *block,
     copy_fact(catalog, FACT_PROCESS, mapping->process, &taken->catalog);
     copy_fact(catalog, FACT_SHARED, mapping->shared, &taken->catalog);
     if (block->small.samples > 0)
-        map_slot(&window->familiar, mapping_holder(mapping), block_number(catalog->header, mapping, block->address));
+        map_slot(&window->familiar, mapping_holder(mapping),
+                 block_number(catalog->header, mapping, block->address));
     // Good and Turing: so many of the next samples will fall in blocks that these missed.
     taken->seen.novel += block->small.samples == 1;
 }

@@ -2,6 +2,7 @@
 
 One stays on base pages, one is watched, and in the third every block with a page in it is collapsed
 before each turn, which is what THP "always" comes to. PROGRAMS=go,redis picks some.
+Put Go 1.22 or later on PATH: an older one asks for huge pages by itself.
 """
 
 import contextlib
@@ -22,7 +23,7 @@ from servers import output_of
 TESTS = Path(__file__).resolve().parents[1]
 ROUNDS = int(os.environ.get("ROUNDS", 16))
 TURN_SECONDS = 0.2
-SETTLING_SECONDS = {"postgres": 16}  # it switches often, and so gets few samples
+MORE_SETTLING_SECONDS = {"postgres": 12}  # it switches often, and so gets few samples
 BLOCK = 2 << 20
 MIB = 1 << 20
 
@@ -161,8 +162,10 @@ def compare(name):
         moves = name == "moving"
         options = "-p", pids[1], "--format", "csv", "-o", "watched.csv", *["--budget=256M"] * moves
         watcher = stack.enter_context(started(BUILD / "pagesnoop", "promote", "--watch", *options))
+        # Alike for all, or a collected heap would have grown further in one of them.
         for turn in turns:
-            run_for(turn, SETTLING_SECONDS.get(name, 4) if turn is turns[1] else 1)
+            run_for(turn, 4)
+        run_for(turns[1], MORE_SETTLING_SECONDS.get(name, 0))
         rates, order, shuffler = [[], [], []], [0, 1, 2], random.Random(1)
         for _ in range(max(ROUNDS // 5, 2) if moves else ROUNDS):
             collapse_all(pids[2])
@@ -179,8 +182,10 @@ def compare(name):
     ratios = [median_interval(a / b for a, b in zip(faster, rates[0])) for faster in rates[1:]]
     row(f"{name}: speed", *("{:.3f} ({:.2f} to {:.2f})".format(*ratio) for ratio in ratios))
     row(f"  memory beyond {base:.0f} MiB", *(f"{size - base:+.0f} MiB" for size in grown))
-    changes = {line["time"] for line in csv.DictReader(Path("watched.csv").open())}
-    row(f"  the watcher, with changes at {len(changes)} times", f"{cpu:.2f}%, {peak / 1024:.1f} MiB")
+    changes = list(csv.DictReader(Path("watched.csv").open()))
+    promoted = sum(int(change["bytes"]) for change in changes if change["result"] == "promoted")
+    times = len({change["time"] for change in changes})
+    row(f"  the watcher, which promoted {promoted // MIB} MiB at {times} times", f"{cpu:.2f}%, {peak / 1024:.1f} MiB")
     return [ratio[0] - 1 for ratio in ratios] + [size - base for size in grown]
 
 

@@ -21,7 +21,7 @@ teardown() {
 
 # serve WORD...: runs the workload as another user's service, and watches that.
 serve() {
-    printf '%s\n' [Service] User=user Environment=PAGESNOOP_GUEST=1 Restart=always \
+    printf '%s\n' '[Service]' User=user Environment=PAGESNOOP_GUEST=1 Restart=always \
         "ExecStart=$WORKLOADS/shifting 128 $*" >/etc/systemd/system/table.service
     systemctl daemon-reload
     systemctl start table

@@ -14,8 +14,8 @@ struct kept_block {
     uint64_t address;
     const char *mapping;
 
-    bool is_ours;  // we made it huge, so it takes a share of the budget
-    bool is_fixed; // it cannot make way
+    bool is_ours;     // we made it huge, so it takes a share of the budget
+    bool is_fixed;    // it cannot make way
     bool has_remains; // it was ours, and the target broke it up without splitting the huge page
     // The bytes that it added, which may outlast the huge page, and those that a split returns.
     uint64_t extra, returnable;

@@ -6,7 +6,8 @@
 
 #define SHORTEST_WINDOW (300 * MILLISECOND)
 #define PATIENCE (1500 * MILLISECOND) // after which the fewest samples will do
-#define LONGEST_EAGERNESS (3 * SECOND)
+#define USUAL_EAGERNESS (3 * SECOND)
+#define LONGEST_EAGERNESS (9 * SECOND) // where the samples promise to be enough by then
 #define LEAST_ROUTINE_INTERVAL (15 * SECOND)
 #define LONGEST_PAUSE (300 * SECOND)
 #define WARINESS_HALF_LIFE (60 * SECOND)
@@ -88,7 +89,9 @@ static bool has_enough(const struct pacer *pacer, struct glance window, uint64_t
 
 static enum pacer_step look_eagerly(struct pacer *pacer, struct glance window, uint64_t now)
 {
-    bool is_over = now >= pacer->eager_since + LONGEST_EAGERNESS;
+    uint64_t time = now - pacer->eager_since;
+    bool is_over = time >= USUAL_EAGERNESS &&
+                   window.all * LONGEST_EAGERNESS < LEAST_SAMPLES_TO_ADVISE * (double)time;
     if (!has_enough(pacer, window, now)) {
         if (is_over) {
             end_eagerness(pacer, EAGER_SHARE, now);

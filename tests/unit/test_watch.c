@@ -257,6 +257,28 @@ static void backing_off_doubles_and_is_forgotten(void **state)
     assert_int_equal(replay.pacer.paused_until, replay.now + 10 * SECOND);
 }
 
+// Returns the seconds for which it stays eager.
+static uint64_t eagerness_at(double samples_a_second, enum pacer_step last_step)
+{
+    struct pacer pacer;
+    pacer_init(&pacer, START);
+    enum pacer_step step = PACER_WAIT;
+    uint64_t seconds = 0;
+    while (pacer.is_eager && step == PACER_WAIT) {
+        struct glance window = {.all = samples_a_second * (double)++seconds};
+        step = pacer_look(&pacer, (struct glance){0}, window, START + seconds * SECOND);
+    }
+    assert_int_equal(step, last_step);
+    return seconds;
+}
+
+static void a_slow_target_is_waited_for_and_an_idle_one_is_not(void **state)
+{
+    (void)state;
+    assert_int_equal(eagerness_at(100, PACER_RANK), 5);
+    assert_int_equal(eagerness_at(20, PACER_WAIT), 3);
+}
+
 static void collapses_take_half_the_time_at_first_and_then_a_tenth(void **state)
 {
     (void)state;
@@ -281,6 +303,7 @@ int main(void)
         cmocka_unit_test(memory_is_freed_only_for_a_clearly_better_block),
         cmocka_unit_test(a_block_that_keeps_being_lost_is_tried_ever_more_rarely),
         cmocka_unit_test(backing_off_doubles_and_is_forgotten),
+        cmocka_unit_test(a_slow_target_is_waited_for_and_an_idle_one_is_not),
         cmocka_unit_test(collapses_take_half_the_time_at_first_and_then_a_tenth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "pagesnoop/output/report_text.h"
 
+#include "pagesnoop/advice/advice.h"
 #include "pagesnoop/advice/fix.h"
 #include "pagesnoop/output/report_header.h"
 
@@ -146,6 +147,8 @@ void print_next_command(struct printer *printer, const char *path, bool is_of_co
         return;
     AUTO_FREE char *word = path ? shell_word(path) : NULL;
     bool has_room_to_gain = summary->only_faults || summary->large.base * 10 > summary->large.huge;
+    if (has_room_to_gain && !summary->only_faults && summary->samples < LEAST_SAMPLES_TO_ADVISE)
+        return; // advise could not tell
     const char *lead =
         has_room_to_gain ? "Next, for the reasons and the fix:" : "Next, for the code:";
     AUTO_FREE char *command =

@@ -130,8 +130,8 @@ percent_change,huge_percent_before,huge_percent_after,significant"
 }
 
 @test "recordings of unequal lengths do not pass for a change in CPU time" {
-    pagesnoop record -q --source faults -o short.data -- true
-    pagesnoop record -q --source faults -o long.data -- sleep 0.5
-    assert_contains "$(pagesnoop diff short.data long.data)" "The lengths differ"
-    assert_lacks "$(pagesnoop diff long.data long.data)" "length"
+    require_tool python3
+    python3 "$SOURCE_DIR/tests/support/recordings.py" .
+    assert_contains "$(pagesnoop diff unsampled.data longer.data)" "The lengths differ"
+    assert_lacks "$(pagesnoop diff longer.data longer.data)" "length"
 }

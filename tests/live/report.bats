@@ -335,3 +335,17 @@ selected() {
     run -0 bash -c "trap '' PIPE; pagesnoop dump --format json | head -n1"
     assert_equal "$output" "{"
 }
+
+@test "the overview leads on to advise only with the samples that it takes" {
+    require_tool python3
+    for count in 499 500; do
+        PYTHONPATH=$SOURCE_DIR/tests/support python3 -B - $count >$count.data <<'EOF'
+from recordings import *
+heap = fact("mapping", id=1, process=1, start=G, end=2 * G, name="[heap]", backing=1, bulk=2)
+rows = run(int(sys.argv[1]), G, M, mapping=1, page_shift=12, page_kind=1)
+sys.stdout.buffer.write(start() + facts(heap) + samples(rows) + end())
+EOF
+    done
+    assert_contains "$(pagesnoop report -i 500.data)" "pagesnoop advise -i 500.data"
+    assert_lacks "$(pagesnoop report -i 499.data)" "pagesnoop advise"
+}

@@ -113,9 +113,9 @@ def start(source="timer", base=4 * K, pmd=2 * M, **header):
     )
 
 
-def end(cpu_time=SECOND):
+def end(cpu_time=SECOND, time=4 * SECOND):
     times = dict(cpu_time=cpu_time, user_time=cpu_time, system_time=0)
-    return facts(fact("totals", time=4 * SECOND, faults=7, **times), fact("end", time=4 * SECOND))
+    return facts(fact("totals", time=time, faults=7, **times), fact("end", time=time))
 
 
 def run(count, address=0, step=0, **values):
@@ -302,6 +302,7 @@ def main():
         "globals": globals_(),
         "unsized": unsized(),
         "unsampled": start() + end(),
+        "longer": start() + end(2 * SECOND, 8 * SECOND),
         "names": hostile_names(),
         "asleep": start() + end(cpu_time=10**6),
         "16k": start(base=16 * K, pmd=32 * M) + samples(run(8, G, 8 * M, **large)) + end(),

@@ -344,12 +344,14 @@ static const char *asker(const struct subject *subject)
 
 static char *reason_in_brief(const struct subject *subject, enum reason reason)
 {
-    bool is_policy =
-        reason == REASON_NOT_ADVISED || reason == REASON_THP_OFF || reason == REASON_SHMEM_POLICY;
-    struct policy policy = is_policy ? subject_policy(subject) : (struct policy){0};
     if (reason == REASON_UNALIGNED && (!subject->mapping || !holds_a_block(subject)))
         return xasprintf("its mappings are too small for a page of %s",
                          format_size(subject->snapshots->pmd_size).text);
+    if (!subject->mapping)
+        return reason_explain(subject, REASON_UNKNOWN);
+    bool is_policy =
+        reason == REASON_NOT_ADVISED || reason == REASON_THP_OFF || reason == REASON_SHMEM_POLICY;
+    struct policy policy = is_policy ? subject_policy(subject) : (struct policy){0};
     if (!policy.knob || subject_confines_itself(subject, 1U << reason))
         return reason_explain(subject, reason);
     const char *scope = subject->mapping->backing == BACKING_SHMEM ? " for shared memory" : "";

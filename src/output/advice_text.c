@@ -111,7 +111,12 @@ static void print_too_few(struct printer *printer, const struct advice *advice)
 static void print_unplaced(struct printer *printer, const struct advice *advice)
 {
     AUTO_FREE char *why = evidence_explain_most(&advice->heat->evidence, advice->catalog);
-    print_item(printer, TONE_WARN, "", "Cannot tell. %s",
+    // Someone who has just applied a fix must learn that it took.
+    double huge = percent(advice->heat->huge.weight, advice->heat->located.weight);
+    AUTO_FREE char *news =
+        xasprintf(" if more is to gain: %.0f%% went to huge pages already", huge);
+    print_item(printer, TONE_WARN, "", "Cannot tell%s. %s",
+               huge >= 50 && evidence_coverage(&advice->heat->evidence).real >= 50 ? news : "",
                why ?: "Too many of the accesses have no address or no page size.");
 }
 

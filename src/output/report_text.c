@@ -239,7 +239,8 @@ static void print_owners(struct printer *printer, const struct owner_shares *own
     size_t rank = 0;
     VECTOR_FOR_EACH(owner, &owners->list) {
         rank = owner > owners->list.items && owner->event == owner[-1].event ? rank + 1 : 0;
-        if (rank && (rank >= limit / events || owner->weight < least_share * sums[owner->event]))
+        if (rank &&
+            ((rank + 1) * events > limit || owner->weight < least_share * sums[owner->event]))
             continue;
         const struct cell cells[] = {cell_text(owner->label),
                                      cell_text(processes_text(&table, owner)),

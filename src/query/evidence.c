@@ -140,8 +140,7 @@ static const char *why_unsampled(const struct catalog *catalog)
     if (catalog->throttled)
         return "the kernel throttled sampling. Record at a lower rate (-F)";
     if (catalog->duty.bursts)
-        return "threads ran for too short a time in each burst. Record with --cgroup, or with "
-               "-F 999 to sample all the time";
+        return "threads ran too briefly in each burst. Record with --cgroup";
     return "threads or programs lived for less than one period, or the timer was late. Record with "
            "--cgroup, or without -F and -c";
 }

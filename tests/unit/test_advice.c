@@ -581,7 +581,7 @@ static void the_answer_has_five_parts_in_order(void **state)
                            "\nWorth  not measured yet",
                            "pagesnoop trial -p 77\n"};
     const char *rest = text;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+    for (size_t i = 0; rest && i < ARRAY_SIZE(parts); i++)
         if (!(rest = strstr(rest, parts[i])))
             fail_msg("expected '%s' in its place: %s", parts[i], text);
 }
@@ -634,6 +634,13 @@ static void a_hot_share_is_a_floor_where_much_is_unplaced(void **state)
     scatter(*state, 0, 128 * BLOCK, 7550);
     scatter_like(*state, (struct sample){.cause = CAUSE_CLOBBERED}, 0, 1, 2450);
     assert_answer(*state, "pages: at least 75% of the access time\n", MOST_ANSWER_LINES);
+}
+
+static void a_withheld_verdict_still_says_that_a_fix_took(void **state)
+{
+    scatter_like(*state, (struct sample){.page_shift = 21}, 0, GIB, 9000);
+    scatter_like(*state, (struct sample){.cause = CAUSE_CLOBBERED}, 0, 1, 1000);
+    assert_answer(*state, "Cannot tell if more is to gain: 100% went to huge pages", 4);
 }
 
 static void the_ceiling_owns_up_to_accesses_without_an_address(void **state)
@@ -899,6 +906,7 @@ int main(void)
         TEST(the_answer_keeps_to_its_lines_whatever_is_in_the_way),
         TEST(the_watcher_is_offered_where_no_cheap_setting_exists),
         TEST(a_hot_share_is_a_floor_where_much_is_unplaced),
+        TEST(a_withheld_verdict_still_says_that_a_fix_took),
         TEST(the_ceiling_owns_up_to_accesses_without_an_address),
         TEST(memory_totals_are_not_passed_off_as_whole_without_every_snapshot),
         TEST(a_restart_fix_is_priced_for_the_whole_mapping),

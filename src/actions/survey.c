@@ -9,8 +9,11 @@
 #include "pagesnoop/pages/residency.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 enum {
+    MOST_READERS = 4, // threads
+    PROCESSES_PER_READER = 64,
     LEAST_ZERO_READS = 512 // for one process among many
 };
 
@@ -40,42 +43,91 @@ static double resident_bytes(pid_t pid)
     return footprint_read(pid, &footprint) ? (double)footprint.resident : 0;
 }
 
+// The kernel takes a millisecond to list a process's mappings, so several threads share thousands.
+struct readers {
+    struct survey *survey;
+    const pid_vector *pids;
+    size_t named;
+    double resident;       // of all
+    struct error **errors; // for each
+    pthread_mutex_t lock;  // for the survey and `next`
+    size_t next;
+    struct map taken; // by pid
+};
+
+static struct memory_scan_request request_for(const struct readers *readers, pid_t pid)
+{
+    const struct map *minor = readers->survey->minor;
+    uint64_t least = min_u64(LEAST_ZERO_READS, 1 + PRECISE_ZERO_READS / readers->pids->count);
+    uint64_t reads = saturate_u64(resident_bytes(pid) / readers->resident * PRECISE_ZERO_READS);
+    return (struct memory_scan_request){.pid = pid,
+                                        .process = pid,
+                                        .is_survey = true,
+                                        .is_brief = minor && map_find(minor, pid, 0),
+                                        .zero_reads =
+                                            max_u64(least, min_u64(reads, PRECISE_ZERO_READS))};
+}
+
+static void *read_processes(void *context)
+{
+    struct readers *readers = context;
+    struct survey *survey = readers->survey;
+    struct memory_scanner *scanner = memory_scanner_create();
+    pthread_mutex_lock(&readers->lock);
+    while (readers->next < readers->pids->count) {
+        size_t i = readers->next++;
+        pid_t pid = readers->pids->items[i];
+        if ((i >= readers->named && pid == getpid()) || map_slot(&readers->taken, pid, 0)->number++)
+            continue;
+        if ((survey->is_cut_short = survey->deadline && clock_now() > survey->deadline))
+            break;
+        pthread_mutex_unlock(&readers->lock);
+        AUTO_MEMORY_SCAN struct memory_scan scan = {0};
+        struct memory_scan_request request = request_for(readers, pid);
+        readers->errors[i] = memory_scan_take(scanner, &request, &scan);
+        pthread_mutex_lock(&readers->lock);
+        if (!readers->errors[i])
+            memory_scan_visit(&scan, keep_fact, &survey->snapshots);
+        MAP_FOR_EACH(entry, &scan.proportional)
+            *map_slot(&survey->proportional, pid, entry->key) = entry->value;
+    }
+    pthread_mutex_unlock(&readers->lock);
+    memory_scanner_destroy(scanner);
+    return NULL;
+}
+
+static void read_all(struct readers *readers)
+{
+    VECTOR_FOR_EACH(pid, readers->pids)
+        readers->resident += resident_bytes(*pid);
+    pthread_t helpers[MOST_READERS - 1];
+    size_t count = 0;
+    while (count < min_u64(ARRAY_SIZE(helpers), readers->pids->count / PROCESSES_PER_READER) &&
+           !pthread_create(&helpers[count], NULL, read_processes, readers))
+        count++;
+    read_processes(readers);
+    while (count)
+        pthread_join(helpers[--count], NULL);
+    map_deinit(&readers->taken);
+}
+
 struct error *survey_add(struct survey *survey, const pid_vector *pids, size_t named,
                          const struct listener *listener)
 {
     struct snapshot_index *snapshots = &survey->snapshots;
-    double all = 1;
-    VECTOR_FOR_EACH(pid, pids)
-        all += resident_bytes(*pid);
-    uint64_t least_reads = min_u64(LEAST_ZERO_READS, 1 + PRECISE_ZERO_READS / (pids->count + 1));
-    struct memory_scanner *scanner = memory_scanner_create();
+    AUTO_FREE struct error **errors = xcalloc(pids->count + 1, sizeof(struct error *));
+    read_all(&(struct readers){survey, pids, named, .resident = 1, .errors = errors,
+                               .lock = PTHREAD_MUTEX_INITIALIZER});
     struct error *failure = NULL;
     bool fatal = false;
-    for (size_t i = 0; i < pids->count && !fatal; i++) {
-        pid_t pid = pids->items[i];
-        if (snapshot_index_process(snapshots, pid) || (i >= named && pid == getpid()))
-            continue;
-        if ((survey->is_cut_short = survey->deadline && clock_now() > survey->deadline))
-            break;
-        AUTO_MEMORY_SCAN struct memory_scan scan = {0};
-        uint64_t reads = saturate_u64(resident_bytes(pid) / all * PRECISE_ZERO_READS);
-        struct memory_scan_request request = {
-            .pid = pid,
-            .process = pid,
-            .is_survey = true,
-            .is_brief = survey->minor && map_find(survey->minor, pid, 0),
-            .zero_reads = max_u64(least_reads, min_u64(reads, PRECISE_ZERO_READS)),
-            .proportional = &survey->proportional};
-        AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
-        if (!error) {
-            memory_scan_visit(&scan, keep_fact, snapshots);
-        } else if (i < named || error->errnum != ESRCH) {
-            fatal = i < named;
+    for (size_t i = 0; i < pids->count; i++) {
+        AUTO_ERROR struct error *error = errors[i];
+        if (error && (i < named || error->errnum != ESRCH)) {
+            fatal |= i < named;
             survey->unreadable++;
             failure = error_first(failure, TAKE(error));
         }
     }
-    memory_scanner_destroy(scanner);
     if (failure && (fatal || !snapshots->processes.count))
         return failure;
     if (failure && listener)

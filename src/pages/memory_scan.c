@@ -216,9 +216,8 @@ static void add_mapping(struct reading *reading, struct smaps_entry *entry)
         .mount_policy = mount && !policy ? "never" : policy,
     };
     VECTOR_PUSH(&scan->mappings, fact_copy(FACT_MAPPING_SNAPSHOT, &mapping));
-    if (reading->request->proportional)
-        map_slot(reading->request->proportional, reading->request->pid, vma->start)->number =
-            entry->proportional;
+    if (reading->request->is_survey)
+        map_slot(&scan->proportional, vma->start, 0)->number = entry->proportional;
     if (may_have_zero_filling(reading, &mapping)) {
         reading->huge_mappings++;
         reading->huge_bytes += mapping.huge;
@@ -407,6 +406,7 @@ void memory_scan_deinit(struct memory_scan *scan)
     free(TAKE(scan->process));
     VECTOR_FREE_ALL(&scan->mappings);
     VECTOR_FREE_ALL(&scan->residency);
+    map_deinit(&scan->proportional);
 }
 
 void memory_scan_visit(const struct memory_scan *scan,

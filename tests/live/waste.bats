@@ -54,7 +54,7 @@ assert_within_5_percent() {
 
 require_freeing_split() {
     require_root
-    [[ -e $THP/shrink_underused ]] || skip "needs a split that frees zeros (Linux 6.12)"
+    [[ -e $THP/shrink_underused ]] || skip "needs a kernel whose splits give back pages of zeros"
 }
 
 # Leaves the text on one line in `output`.

@@ -30,9 +30,8 @@ struct memory_scan_request {
     // Every shared or resident mapping, where the default is those that advice can concern; and no
     // file of the process is mapped to ask the kernel about it.
     bool is_survey;
-    bool is_brief;            // no runtimes, layouts, limits or base-page mappings
-    struct map *proportional; // optional: takes each mapping's Pss, by (pid, start)
-    uint64_t zero_reads;      // the most pages to read for `zero_bytes`, which 0 leaves unknown
+    bool is_brief;       // no runtimes, layouts, limits or base-page mappings
+    uint64_t zero_reads; // the most pages to read for `zero_bytes`, which 0 leaves unknown
     // Optional, and another thread may lower it: the clock_now() after which a process with many
     // thousands of mappings is given up on.
     const _Atomic uint64_t *deadline;
@@ -44,6 +43,7 @@ struct memory_scan {
     struct process_snapshot *process;
     VECTOR(struct mapping_snapshot *) mappings;
     VECTOR(struct residency *) residency;
+    struct map proportional; // of a survey: by a mapping's start, its Pss
 };
 
 // Keeps what one scan learns of the machine for the next. For one thread at a time.

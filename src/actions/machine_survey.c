@@ -75,7 +75,6 @@ static void read_mappings(struct tour *tour)
             service->pid = (uint64_t)member->pid;
             service->comm = xstrdup(stat.comm);
         }
-        service->bytes[PAGE_KIND_BASE] += member->share.proportional;
         map_slot(&tour->service_of, member->pid, 0)->number = member->service;
         bool is_witness =
             service->processes <= WITNESSES && member->share.proportional >= machine_pmd_size();
@@ -88,6 +87,10 @@ static void read_mappings(struct tour *tour)
     tour->survey.minor = &tour->minor;
     error_destroy(survey_add(&tour->survey, &chosen, 0, NULL));
     VECTOR_FREE(&chosen);
+    // A process may have grown since it gave its total, which must fit its mappings.
+    VECTOR_FOR_EACH(member, &tour->members)
+        tour->usage->services.items[member->service].bytes[PAGE_KIND_BASE] +=
+            map_number(&tour->survey.shares, member->pid, 0) ?: member->share.proportional;
 }
 
 static struct service_usage *service_of(const struct tour *tour, uint64_t pid)
@@ -182,10 +185,18 @@ void survey_services(struct machine_usage *usage, const pid_vector *pids)
     VECTOR_FREE(&tour.members);
 }
 
+// Neither another PID namespace nor a /proc with hidepid shows the kernel's first thread.
+static bool sees_all_processes(void)
+{
+    struct task_stat stat;
+    return task_stat_read(2, 0, &stat) && !stat.virtual_size && !strcmp(stat.comm, "kthreadd");
+}
+
 void survey_machine(struct machine_usage *usage)
 {
     pid_vector pids = {0};
     tasks_list_processes(&pids);
+    usage->is_partial = !sees_all_processes();
     pools_read(usage);
     survey_services(usage, &pids);
     VECTOR_FREE(&pids);

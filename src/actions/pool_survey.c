@@ -116,14 +116,15 @@ static void find_unmapped_files(struct machine_usage *usage, const struct snapsh
 
 void pools_settle(struct machine_usage *usage, const struct snapshot_index *snapshots)
 {
-    if (usage->pools.count && !usage->unreadable)
+    bool has_seen_all = !usage->unreadable && !usage->is_partial;
+    if (usage->pools.count && has_seen_all)
         find_unmapped_files(usage, snapshots);
     VECTOR_FOR_EACH(pool, &usage->pools) {
         uint64_t rest = pool->total;
         for (int state = 0; state < POOL_STATES; state++)
             rest -= min_u64(rest, pool->bytes[state].value);
         pool->bytes[POOL_OTHER] = optional_of(rest);
-        pool->bytes[POOL_FILES].known = !usage->unreadable;
+        pool->bytes[POOL_FILES].known = has_seen_all;
         VECTOR_SORT(&pool->holders, largest_first);
     }
 }

@@ -30,11 +30,20 @@ void survey_deinit(struct survey *survey)
 {
     snapshot_index_deinit(&survey->snapshots);
     map_deinit(&survey->proportional);
+    map_deinit(&survey->shares);
 }
 
 static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
 {
     snapshot_index_add(snapshots, kind, fact);
+}
+
+static void keep_scan(struct survey *survey, pid_t pid, const struct memory_scan *scan)
+{
+    memory_scan_visit(scan, keep_fact, &survey->snapshots);
+    map_slot(&survey->shares, pid, 0)->number = scan->share;
+    MAP_FOR_EACH(entry, &scan->proportional)
+        *map_slot(&survey->proportional, pid, entry->key) = entry->value;
 }
 
 static double resident_bytes(pid_t pid)
@@ -87,9 +96,7 @@ static void *read_processes(void *context)
         readers->errors[i] = memory_scan_take(scanner, &request, &scan);
         pthread_mutex_lock(&readers->lock);
         if (!readers->errors[i])
-            memory_scan_visit(&scan, keep_fact, &survey->snapshots);
-        MAP_FOR_EACH(entry, &scan.proportional)
-            *map_slot(&survey->proportional, pid, entry->key) = entry->value;
+            keep_scan(survey, pid, &scan);
     }
     pthread_mutex_unlock(&readers->lock);
     memory_scanner_destroy(scanner);

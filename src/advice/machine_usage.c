@@ -95,6 +95,8 @@ void machine_usage_tabulate(const struct machine_usage *usage, struct table *tab
     const struct service_usage *total = &usage->total;
     table_summarize(table, "processes", CELL_COUNT, cell_number(total->processes));
     table_summarize(table, "unreadable", CELL_COUNT, cell_number(usage->unreadable));
+    table_summarize(table, "complete", CELL_BOOLEAN,
+                    cell_number(!usage->unreadable && !usage->is_partial));
     summarize_size(table, NULL, "base_bytes", optional_of(total->bytes[PAGE_KIND_BASE]));
     summarize_size(table, NULL, "thp_bytes", optional_of(total->bytes[PAGE_KIND_THP]));
     summarize_size(table, NULL, "hugetlb_bytes", optional_of(total->bytes[PAGE_KIND_HUGETLB]));

@@ -299,7 +299,7 @@ static void print_contention(struct printer *printer, const struct remarks *rema
 {
     AUTO_FREE char *contention = remarks ? contention_describe(&remarks->contention) : NULL;
     if (contention)
-        print_labelled(printer, TONE_WARN, "Shared", "%s", contention);
+        print_labelled(printer, TONE_WARN, "Cores", "%s", contention);
 }
 
 static void print_lines(struct printer *printer, const struct answer *answer)

@@ -4,6 +4,7 @@
 #include "pagesnoop/output/prometheus.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
     DEFAULT_ROWS = 10,
@@ -38,8 +39,12 @@ static void print_title(struct printer *printer, const struct machine_usage *usa
         cell_percent((double)(resident - total->bytes[PAGE_KIND_BASE]), (double)resident).real,
         usage->thp_policy ? "; THP is on " : "", usage->thp_policy ?: "");
     if (usage->unreadable)
-        print_item(printer, TONE_WARN, "", "%s more may not be read, and %s left out.",
-                   format_count(usage->unreadable).text, usage->unreadable == 1 ? "is" : "are");
+        print_item(printer, TONE_WARN, "", "%s more may not be read, and %s left out%s",
+                   format_count(usage->unreadable).text, usage->unreadable == 1 ? "is" : "are",
+                   geteuid() ? "; root sees all." : ".");
+    if (usage->is_partial)
+        print_item(printer, TONE_WARN, "",
+                   "Those outside this PID namespace, or that /proc hides, are left out.");
 }
 
 static void print_holders(struct printer *printer, const struct pool_usage *pool, bool are_files)
@@ -120,8 +125,10 @@ void print_machine_usage(struct printer *printer, const struct machine_usage *us
         if (printer->format == FORMAT_TEXT)
             table_row(&table, i)->text = short_name(&table, table_row(&table, i)->text);
     print_title(printer, usage);
-    print_blank_line(printer);
-    print_table(printer, &table);
+    if (table.row_count || printer->format != FORMAT_TEXT) {
+        print_blank_line(printer);
+        print_table(printer, &table);
+    }
     bool is_first = true;
     VECTOR_FOR_EACH(pool, &usage->pools) {
         if (!pool->total)

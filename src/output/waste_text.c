@@ -62,15 +62,14 @@ static void print_refill(struct printer *printer, const char *label, const struc
 
 static void print_why(struct printer *printer, const struct subject *subject)
 {
-    const struct runtime *runtime = subject_runtime(subject);
     struct short_text size = format_size(subject->snapshots->pmd_size);
     if (!subject_gets_huge_pages(subject))
         print_labelled(printer, TONE_PLAIN, "Why",
                        "it was collapsed, or filled under an earlier setting; it gets no more");
     else if (mapping_has_flag(subject->mapping, "hg"))
-        print_labelled(printer, TONE_PLAIN, "Why",
-                       "%s asks for huge pages, and one byte in use can hold %s",
-                       subject_request(subject) ? runtime->title : "the program", size.text);
+        print_labelled(
+            printer, TONE_PLAIN, "Why", "%s for huge pages, and one byte in use can hold %s",
+            subject_request(subject) ? "a setting of its own asks" : "the program asks", size.text);
     else
         print_labelled(printer, TONE_PLAIN, "Why",
                        "THP is on \"always\", so one byte in use can hold %s", size.text);
@@ -198,6 +197,9 @@ void print_demotion(struct printer *printer, const struct demotion *demotion, co
                                target);
         return;
     }
+    // A setting is worth changing only for much.
+    if (!waste_matters(done.zeros, demotion->resident))
+        return;
     if (done.cleared < done.zeros &&
         khugepaged_reach(&done.subject) > done.subject.snapshots->pmd_size / 2)
         print_refill(printer, "But", &done.subject);

@@ -240,6 +240,7 @@ static void take_entry(struct smaps_entry *entry, void *context)
         add_mapping(reading, entry);
     else
         reading->others_share += entry->resident - min_u64(entry->resident, entry->proportional);
+    reading->scan->share += entry->proportional;
     const struct vma *vma = &entry->vma;
     reading->before[1] = reading->before[0];
     reading->before[0] = (struct neighbour){vma->start, vma->end, vma->protection, !vma->inode,

@@ -81,10 +81,11 @@ static bool block_is_empty(struct zero_reader *reader, uint64_t address)
 // Cuts the candidates into equal stretches, and reads one page of each. The same memory gives the
 // same pages, so that an unchanged mapping makes no new fact.
 static struct tally take_sample(struct zero_reader *reader, const struct candidates *candidates,
-                                uint64_t count, uint64_t whole_blocks)
+                                uint64_t count, uint64_t whole_blocks, uint64_t round)
 {
     uint64_t page = machine_base_page_size(), block = machine_pmd_size();
-    uint64_t pages = candidates->bytes / page, seed = hash_u64(candidates->mapping->process);
+    uint64_t pages = candidates->bytes / page,
+             seed = hash_u64(2 * candidates->mapping->process + round);
     uint64_t start = align_up(candidates->mapping->start, block), passed = 0;
     const struct block_run *run = candidates->runs->items;
     struct tally tally = {0};
@@ -124,10 +125,13 @@ void zeros_measure(struct zero_reader *reader, struct mapping_snapshot *mapping,
     uint64_t pilot = min_u64(most, max_u64(most_reads / PILOT_SHARE, LEAST_PILOT));
     uint64_t blocks =
         min_u64(MOST_WHOLE_BLOCKS, most_reads * machine_base_page_size() / machine_pmd_size() / 2);
-    struct tally tally = take_sample(reader, &candidates, pilot, pilot < most ? 0 : blocks);
-    if (tally.zeros >= NOTABLE_ZEROS && pilot < most) {
-        uint64_t needed = ENOUGH_ZEROS * (tally.pages - tally.zeros) / tally.zeros;
-        tally = take_sample(reader, &candidates, min_u64(most, max_u64(needed, pilot)), blocks);
+    struct tally tally = take_sample(reader, &candidates, pilot, pilot < most ? 0 : blocks, 0);
+    // To keep just the pilots that came out low would bias a sum over many mappings.
+    if (tally.zeros && pilot < most) {
+        uint64_t needed = tally.zeros < NOTABLE_ZEROS
+                              ? 0
+                              : ENOUGH_ZEROS * (tally.pages - tally.zeros) / tally.zeros;
+        tally = take_sample(reader, &candidates, min_u64(most, max_u64(needed, pilot)), blocks, 1);
     }
     if (!tally.pages)
         return;

@@ -48,6 +48,11 @@ start_in() {
     assert_contains "$output" \
         "pagesnoop_resident_bytes{cgroup=\"$TOP/d\\\"b.service\",page_kind=\"hugetlb\"} $((12 * MIB))"
     assert_contains "$output" "{page_size=\"2097152\",state=\"unmapped_files\"} $((6 * MIB))"
+
+    # From a container, nobody can tell who maps the file.
+    unshare -pf --mount-proc pagesnoop maps -a --format json >inside.json
+    assert_equal "$(jq -c '.summary | [.complete, .pools["2097152"].unmapped_files]' \
+        all.json inside.json | paste -sd' ')" "[true,$((6 * MIB))] [false,null]"
 }
 
 @test "maps -a: an ordinary user sees their own processes, and how many are left out" {

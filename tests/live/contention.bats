@@ -27,12 +27,12 @@ overview_of() {
         finish_recorder
     fi
     stop "$target"
-    output=$(pagesnoop report)
+    output=$(pagesnoop report | tr -s ' \n' ' ')
     pagesnoop report --by cacheline --where variable=counters --format csv >lines.csv
 }
 
 is_named() {
-    [[ $(pagesnoop report 2>/dev/null) == *"will not help"* ]]
+    [[ $(pagesnoop report 2>/dev/null | tr -s ' \n' ' ') == *"will not help"* ]]
 }
 
 @test "false sharing is named by its fields, and advise says that huge pages will not help" {

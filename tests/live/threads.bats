@@ -25,3 +25,14 @@ setup() {
     pagesnoop top -s faults -p "$PID" -d 0.2 -n 3 --format prometheus -o metrics
     assert_contains "$(<metrics)" 'pagesnoop_samples_total{cgroup='
 }
+
+@test "threads: maps shares out many processes, and counts each once" {
+    # The children read until their parent, the only writer, is gone.
+    mkfifo hold
+    start bash -c 'exec 5<>hold 6<hold
+        for _ in {1..150}; do { exec 5>&-; read -r <&6; } & done; echo ready; wait' >crowd
+    wait_for_line ready crowd
+    pagesnoop maps -p "$PID" --per-process --format json >maps.json
+    assert_equal "$(jq -c '[.rows[] | select(.mapping == "[stack]") | .pid] |
+        [length, (unique | length)]' maps.json)" "[151,151]"
+}

@@ -10,6 +10,7 @@ struct survey {
     struct snapshot_index snapshots;
     size_t unreadable;       // processes
     struct map proportional; // (pid, a mapping's start) to the process's part of its resident bytes
+    struct map shares;       // by pid: the same of all its mappings
     // Optional:
     uint64_t deadline;       // the clock_now() after which further processes are left out
     const struct map *minor; // by pid: those whose runtimes and limits do not matter

@@ -54,6 +54,7 @@ struct machine_usage {
     VECTOR(struct pool_usage) pools;       // by page size
     struct service_usage total;
     uint64_t unreadable; // processes
+    bool is_partial;     // there may be more, which /proc does not show
     char *thp_policy;    // or NULL
 };
 

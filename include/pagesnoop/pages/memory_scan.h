@@ -44,6 +44,7 @@ struct memory_scan {
     VECTOR(struct mapping_snapshot *) mappings;
     VECTOR(struct residency *) residency;
     struct map proportional; // of a survey: by a mapping's start, its Pss
+    uint64_t share;          // the Pss of all its mappings
 };
 
 // Keeps what one scan learns of the machine for the next. For one thread at a time.

@@ -24,7 +24,7 @@ struct scene {
     unsigned turn;      // if not 0, the threads run one at a time, for so many ticks each
     unsigned elsewhere; // ticks on other lines for each on this one
     bool by_hardware;
-    bool in_processes;  // each thread has a process of its own
+    bool in_processes; // each thread has a process of its own
 };
 
 static struct sample add_thread(struct publisher *publisher, struct sample sample, uint64_t tid)

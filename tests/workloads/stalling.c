@@ -7,6 +7,7 @@
 //   refused: so many accesses end in SIGSEGV, whose handler sleeps and then allows them.
 #include "touching.h"
 
+#include <poll.h>
 #include <signal.h>
 
 static char *memory;
@@ -28,7 +29,7 @@ __attribute__((noinline)) static double timed_write(char *place)
 static void allow_access(int signal)
 {
     (void)signal;
-    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    poll(NULL, 0, 20);
     mprotect(memory, PAGE, PROT_READ | PROT_WRITE); // NOLINT(bugprone-signal-handler)
 }
 

@@ -99,6 +99,27 @@ static void an_unaligned_vector_load_counts_with_its_addition(void **state)
     assert_unlocated(sample_function(slow, registers), CAUSE_NO_ACCESS);
 }
 
+static void a_fence_stands_for_the_store_before_it(void **state)
+{
+    const char *locked = "48894710"     // mov [rdi+16], rax
+                         "f0834424c000" // lock add dword ptr [rsp-64], 0
+                         "|c3";         // ret
+    const char *plain = "48894710"      // mov [rdi+16], rax
+                        "0faef0"        // mfence
+                        "|c3";          // ret
+    const char *loaded = "488b4710"     // mov rax, [rdi+16]
+                         "f0830c2400"   // lock or dword ptr [rsp], 0
+                         "|c3";         // ret
+    const char *counter = "48894710"    // mov [rdi+16], rax
+                          "f083042401"  // lock add dword ptr [rsp], 1
+                          "|c3";        // ret
+    struct registers registers = REGISTERS([X86_DI] = FAKE_HEAP, [X86_SP] = FAKE_TABLE + 64);
+    assert_decoded(sample_function(locked, registers), FAKE_HEAP + 16);
+    assert_decoded(sample_function(plain, registers), FAKE_HEAP + 16);
+    assert_unlocated(sample_function(loaded, registers), CAUSE_NO_ACCESS);
+    assert_decoded(sample_function(counter, registers), FAKE_TABLE + 64);
+}
+
 static void a_fused_compare_counts_on_both_sides_of_its_branch(void **state)
 {
     const char *passed = "483937" // cmp [rdi], rsi
@@ -470,6 +491,7 @@ int main(void)
         cmocka_unit_test(padding_before_a_branch_target_is_no_way_in),
         cmocka_unit_test(a_first_push_is_not_charged_for_the_call),
         cmocka_unit_test(an_unaligned_vector_load_counts_with_its_addition),
+        cmocka_unit_test(a_fence_stands_for_the_store_before_it),
         cmocka_unit_test(a_fused_compare_counts_on_both_sides_of_its_branch),
         cmocka_unit_test(a_branch_is_not_charged_to_an_earlier_load),
         cmocka_unit_test(the_load_before_a_loop_is_not_blamed_for_it),

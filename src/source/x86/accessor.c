@@ -1,7 +1,7 @@
 // The accesses whose stall shows only after a later instruction.
 #include "source/x86/accessor.h"
 
-#include "source/x86/listing.h"
+#include "source/x86/registers.h"
 
 // Those that take one cycle, so that they never stall by themselves.
 static bool is_quick_sse_arithmetic(const struct instruction *instruction)
@@ -45,21 +45,35 @@ static const struct instruction_summary *split_off_load(const struct listing *li
     return NULL;
 }
 
-static bool has_earlier_access(const struct basic_block *block)
+bool x86_is_fence(const struct instruction *instruction)
+{
+    const ZydisDecodedInstruction *info = &instruction->info;
+    const ZydisDecodedOperand *operands = instruction->operands;
+    if (info->mnemonic != ZYDIS_MNEMONIC_ADD && info->mnemonic != ZYDIS_MNEMONIC_OR)
+        return info->mnemonic == ZYDIS_MNEMONIC_MFENCE;
+    return info->attributes & ZYDIS_ATTRIB_HAS_LOCK &&
+           general_register(operands[0].mem.base) == X86_SP &&
+           operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !operands[1].imm.value.u;
+}
+
+static const struct instruction_summary *earlier_access(const struct basic_block *block)
 {
     for (size_t i = 1; i < min_u64(block->count, DECIDING_LENGTH); i++)
         if (block->instructions[i].op != OP_UNKNOWN)
-            return true;
-    return false;
+            return &block->instructions[i];
+    return NULL;
 }
 
 const struct instruction_summary *x86_earlier_accessor(const struct listing *listing,
                                                        const struct basic_block *block)
 {
     struct instruction last, before;
-    if (!has_earlier_access(block) ||
-        !listing_decode(listing, block->instructions[0].offset, &last))
+    const struct instruction_summary *earlier = earlier_access(block);
+    if (!earlier || !listing_decode(listing, block->instructions[0].offset, &last))
         return NULL;
+    // A fence waits for the store before it.
+    if (x86_is_fence(&last))
+        return earlier->op == OP_STORE ? earlier : NULL;
     if (is_quick_sse_arithmetic(&last))
         return split_off_load(listing, block, last.operands);
     // A fused pair retires as one, so the stall of its first half shows after the branch.

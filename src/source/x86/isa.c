@@ -49,7 +49,7 @@ static bool summarize(const struct listing *listing, size_t offset,
             info->mnemonic == ZYDIS_MNEMONIC_ENDBR64 || info->mnemonic == ZYDIS_MNEMONIC_ENDBR32,
     };
     const ZydisDecodedOperand *access = instruction_access(&instruction);
-    if (access)
+    if (access && !x86_is_fence(&instruction))
         summarize_access(&instruction, access, summary);
     return true;
 }

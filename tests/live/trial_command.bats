@@ -59,11 +59,12 @@ changes_pages() {
     run -127 pagesnoop trial -q -- no-such-command
 }
 
-@test "every run gets the user's descriptor limit" {
+@test "every run gets the user's descriptor limit, and their session, by which the CPU is shared" {
     ulimit -S -n 500
-    pagesnoop trial -q --runs 3 -- sh -c 'ulimit -n >>limits'
+    # shellcheck disable=SC2016
+    pagesnoop trial -q --runs 3 -- sh -c 'echo $(ulimit -n) $(cut -d " " -f 6 /proc/self/stat) >>limits'
     assert_between "$(wc -l <limits)" 5 20
-    assert_equal "$(sort -u limits)" 500
+    assert_equal "$(sort -u limits)" "500 $(cut -d " " -f 6 /proc/self/stat)"
 }
 
 @test "a variant of the user's is timed, and the fix keeps the caller's own values to itself" {

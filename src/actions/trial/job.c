@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -88,13 +89,22 @@ static void supervise(struct keeper *keeper)
         keeper->state.usage.ru_maxrss = 0;
 }
 
-// In a session of its own, it is missed by the signals of our terminal.
+// The terminal's signals must miss the job. A session of its own would also give it a scheduling
+// group of its own, and so undo the user's `nice`.
+static void leave_terminal(void)
+{
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    setpgid(0, 0);
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
+}
+
 static _Noreturn void keep(int line, const struct target *command)
 {
     struct keeper keeper = {.line = line};
     struct launch launch = {0};
     sigset_t signals;
-    setsid();
+    leave_terminal();
     prctl(PR_SET_NAME, "trial-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     dup2(command->command_output_fd, STDOUT_FILENO);

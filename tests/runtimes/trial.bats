@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The guide's trials of real servers, as it prints them. They take minutes, so CI leaves them out:
+# The guide's trials of real servers, as it prints them. Each takes about a minute:
 #   ./dev test tests/runtimes/trial.bats
 # TRIAL_OPTIONS replaces the short length, and TRIAL_RESULTS names a folder that keeps the results.
 
@@ -26,25 +26,28 @@ assert_timed() {
     for column in speedup latency_ratio cpu_ratio memory_ratio; do
         assert_between "$(csv_cell trial.csv $column "variant=$1" measure=rate)" 0.2 5
     done
-    assert_between "$(csv_cell trial.csv huge_percent "variant=$1")" 10 100
+    assert_between "$(csv_cell trial.csv huge_percent variant=as-is)" 0 1
+    assert_between "$(csv_cell trial.csv huge_percent "variant=$1")" 3 100
 }
 
 @test "PostgreSQL under pgbench" {
     require_postgres
     id postgres || skip "needs the user postgres"
+    # So --reserve leaves the machine as it is. tests/guest/trial.bats has it grow the pool.
+    require_hugetlb 2M 80
     unset "${!PG@}"
     PATH=$POSTGRES_BIN:$PATH
     local owner=(setpriv --reuid=postgres --regid=postgres --init-groups)
     "${owner[@]}" initdb -D data --no-sync --auth=trust
-    printf '%s\n' "shared_buffers = 1GB" "fsync = off" >>data/postgresql.conf
+    printf '%s\n' "shared_buffers = 128MB" "huge_pages = off" "fsync = off" >>data/postgresql.conf
     start "${owner[@]}" postgres -D data -h '' -k "$PWD"
     wait_until pg_isready -h "$PWD"
-    pgbench -h "$PWD" -U postgres --initialize --quiet --scale=20
+    pgbench -h "$PWD" -U postgres --initialize --quiet --scale=5 postgres
     kill -INT "$PID"
     finish "$PID"
     try_as_in_guide pgbench
-    assert_timed promoted
-    assert_equal "$(csv_count trial.csv variant variant=postgresql)" 1
+    assert_timed postgresql
+    assert_contains "$(csv_cell trial.csv fix variant=postgresql)" "-c huge_pages=on"
     [[ ! -e data/postmaster.pid ]]
 }
 

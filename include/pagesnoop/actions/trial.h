@@ -21,11 +21,15 @@ struct trial_options {
     bool reserve;
 };
 
+enum {
+    DENSE_FREQUENCY = 3999
+};
+
 // Gives a rate that yields enough samples in a short time, unless the user has chosen one.
 static inline void sample_densely(struct sampling_options *sampling)
 {
     if (!sampling->frequency && !sampling->period)
-        sampling->frequency = 3999;
+        sampling->frequency = DENSE_FREQUENCY;
 }
 
 // The advisor gets the first samples. The result has no variant if its advice has nothing to try.

@@ -227,11 +227,15 @@ static struct error *prepare_subject(struct setup *setup)
     return error;
 }
 
-// It is the very command that the user would run.
+// Beside a command it runs as the user would run it. A server's gentle sampling would take minutes
+// to get where it then stays, so there it samples densely, and only during the warm-up.
 static struct error *prepare_watcher(struct setup *setup)
 {
     AUTO_FREE char *pid = xasprintf("--pid=%d", setup->subject.keeper);
-    char *words[] = {setup->runner->own_program, (char[]){"promote"}, (char[]){"--watch"}, pid, 0};
+    AUTO_FREE char *rate =
+        setup->runner->options->load ? xasprintf("--freq=%d", DENSE_FREQUENCY) : NULL;
+    char *words[] = {
+        setup->runner->own_program, (char[]){"promote"}, (char[]){"--watch"}, pid, rate, NULL};
     return job_prepare(&setup->watcher, (struct target){.command = words});
 }
 
@@ -307,6 +311,9 @@ static struct error *warm_up(struct setup *setup)
         TRY(run_client(setup, options->load, clock_now() + patience(setup)));
         TRY(check_load(setup));
     }
+    job_poll(&setup->watcher);
+    TRY(setup->watcher.state.status ? failure_of(setup, &setup->watcher, "promote --watch") : NULL);
+    job_deinit(&setup->watcher);
     return NULL;
 }
 

@@ -47,9 +47,6 @@ static char *speedup_text(const struct speedup *speedup, const char *unit)
 
 static void print_cautions(struct printer *printer, const struct trial_result *result)
 {
-    if (result->was_interrupted)
-        print_labelled(printer, TONE_WARN, "Note",
-                       "The trial was cut short, so the interval is wider.");
     VECTOR_FOR_EACH(caution, &result->cautions)
         print_labelled(printer, TONE_WARN, "Note", "%s", *caution);
     VECTOR_FOR_EACH(next, &result->suggestions)
@@ -266,7 +263,11 @@ static void print_best(struct printer *printer, const struct trial_result *resul
                        const struct variant *best)
 {
     AUTO_FREE char *figure = speedup_text(&best->speedup, " times as fast");
-    AUTO_FREE char *price = price_text(best);
+    uint64_t usual = result->variants.items[0].peak_bytes.number;
+    AUTO_FREE char *price =
+        best->memory.verdict == SPEED_SLOWER // its ratio is clearly below 1
+            ? xasprintf("%s less memory", format_size(usual - best->peak_bytes.number).text)
+            : price_text(best);
     print_labelled(printer, TONE_GOOD, "Worth", "Best is %s: %s", best->name, figure);
     if (price)
         print_labelled(printer, TONE_PLAIN, "Cost", "%s%s%s", price,
@@ -293,6 +294,9 @@ static void print_best(struct printer *printer, const struct trial_result *resul
 static void print_no_gain(struct printer *printer, const struct trial_result *result)
 {
     bool is_unclear = false, is_timed = false;
+    const char *doubt = result->variants.items[0].speedup.known
+                            ? "Unclear: the runs vary too much to tell"
+                            : "Unclear: the speed could not be measured";
     VECTOR_FOR_EACH(variant, &result->variants) {
         if (variant == result->variants.items || variant->not_timed || variant->is_control)
             continue;
@@ -300,7 +304,7 @@ static void print_no_gain(struct printer *printer, const struct trial_result *re
         is_unclear |= variant->speedup.verdict == SPEED_UNCLEAR;
     }
     print_labelled(printer, is_unclear ? TONE_WARN : TONE_PLAIN, "Worth", "%s",
-                   is_unclear ? "Unclear: the runs vary too much to tell"
+                   is_unclear ? doubt
                    : is_timed
                        ? "No variant that was timed makes it faster"
                        : "Not measured: no variant that could be tried changes its page sizes");
@@ -311,15 +315,15 @@ static void print_restart_trial(struct printer *printer, const struct trial_resu
 {
     const struct variant *best = trial_best(result);
     print_section(printer, SECTION_DETAIL, "What each setting gains");
-    print_item(printer, TONE_BOLD, "", "%s, %zu rounds in %s", *result->command,
-               result->variants.items[0].pairs.count, format_duration(result->duration).text);
     if (best)
         print_best(printer, result, best);
     else
         print_no_gain(printer, result);
     print_cautions(printer, result);
     if (verbose)
-        print_labelled(printer, TONE_PLAIN, "By", "%s", measure_limits[result->measure]);
+        print_labelled(printer, TONE_PLAIN, "By", "%s. There were %zu rounds in %s.",
+                       measure_limits[result->measure], result->variants.items[0].pairs.count,
+                       format_duration(result->duration).text);
     print_speeds(printer, result);
     print_usage(printer, result, result->is_of_server);
     if (verbose)

@@ -7,10 +7,17 @@
 #define LEAST_REST 0.05
 #define MOST_UNPLACED 0.25
 #define MOST_SKEW 0.04
+#define CLEAR_MARGIN 2
 
 static double share_of(const struct round_samples *samples, double part)
 {
     return part / fmax(samples->tried + samples->rest + samples->unplaced, 1);
+}
+
+bool profile_is_hopeless(const struct round_samples *base)
+{
+    return base->tried > 0 && (share_of(base, base->rest) < LEAST_REST / CLEAR_MARGIN ||
+                               share_of(base, base->unplaced) > MOST_UNPLACED * CLEAR_MARGIN);
 }
 
 char *profile_flaw(const struct round_samples *base, const struct round_samples *huge, double skew)

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#define MOST_STRETCH 10.0 // beyond it, the estimate of the time needed is itself noise
+
 const char *const measure_names[MEASURE_COUNT] = {"command",   "instructions", "profile",
                                                   "wall-time", "calls",        "rate"};
 
@@ -56,11 +58,14 @@ void trial_suggest(struct trial_result *result, const char *option, const char *
 
 void trial_suggest_longer(struct trial_result *result, double factor, uint64_t runs)
 {
+    const char *lead = factor > MOST_STRETCH ? "a verdict needs a quieter machine, or more than"
+                                             : "at this noise, a verdict takes about";
+    factor = fmin(factor, MOST_STRETCH);
     AUTO_FREE char *option =
         runs ? xasprintf("--runs %.0f", fmin(ceil(factor * (double)runs), MOST_RUNS))
              : xasprintf("--duration %.0fm", ceil(factor * (double)result->duration / SECOND / 60));
     if (factor > 0)
-        trial_suggest(result, option, "at this noise, a verdict takes about");
+        trial_suggest(result, option, "%s", lead);
 }
 
 const struct variant *trial_best(const struct trial_result *result)

@@ -10,18 +10,26 @@ pool_is() {
     (($(<"$POOL") == $1))
 }
 
+setup() {
+    common_setup
+    USUAL=$(<"$POOL")
+    echo 2 >"$POOL"
+}
+
+teardown() {
+    common_teardown
+    echo "$USUAL" >"$POOL"
+}
+
 @test "--reserve grows the pool only for the variant that needs it, and SIGKILL gives it back" {
-    local before
-    before=$(<"$POOL")
     # It is taken for PostgreSQL, by its name and its shared memory.
     cp "$WORKLOADS/counted" postgres
     start pagesnoop trial -q -F 200 --reserve --ready 'test -s count' \
         --load "cat $POOL >>pools; ! grep -qs huge_pages=on arguments || { touch waiting; exec sleep 100; }; sleep 0.3" \
-        -- sh -c 'echo "$@" >arguments; trap "rm count" TERM; ./postgres -m $0 -k shared -s 0.05 count; :' \
-        $((2 * before + 16))
+        -- sh -c 'echo "$@" >arguments; trap "rm count" TERM; ./postgres -m 16 -k shared -s 0.05 count; :' sh
     wait_until test -e waiting
-    assert_equal "$(head -n 2 pools | xargs)" "$before $before"
-    assert_between "$(tail -n 1 pools)" $((before + 1)) $((2 * before + 10))
+    assert_equal "$(head -n 2 pools | xargs)" "2 2"
+    assert_between "$(tail -n 1 pools)" 8 12
     stop "$PID"
-    wait_until pool_is "$before"
+    wait_until pool_is 2
 }

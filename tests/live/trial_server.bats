@@ -42,6 +42,14 @@ fails_with() {
     none_is_left
 }
 
+# bats test_tags=accuracy
+@test "a load that runs for a fixed time gets no verdict without --rate" {
+    pagesnoop trial -q --runs 3 --load 'test -e up && { test -e warm || exec touch warm; rm warm; exec sleep 1; }' \
+        --variant double:2,000 --format json -- ./server >trial.json 2>errors
+    jq -e '.rows[] | select(.variant == "double") | .verdict == "unclear" and .speedup == null' trial.json
+    assert_contains "$(<errors)" "Give --rate"
+}
+
 @test "each failure ends the trial with its cause and the last output" {
     fails_with "the load (as-is) failed with status 3" --load 'echo refused; exit 3' "${SERVER[@]}"
     assert_contains "$output" refused

@@ -292,6 +292,14 @@ static void a_profile_whose_rest_changes_tells_no_speed(void **state)
     map_deinit(&profile.sites);
 }
 
+static void a_profile_is_given_up_only_far_beyond_its_limits(void **state)
+{
+    assert_false(profile_is_hopeless(&(struct round_samples){0}));
+    assert_false(profile_is_hopeless(&(struct round_samples){.tried = 96, .rest = 4}));
+    assert_true(profile_is_hopeless(&(struct round_samples){.tried = 99, .rest = 1}));
+    assert_true(profile_is_hopeless(&(struct round_samples){.tried = 2, .rest = 2, .unplaced = 6}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,6 +313,7 @@ int main(void)
         cmocka_unit_test(an_unclear_trial_says_how_long_it_would_need),
         cmocka_unit_test(counts_are_read_as_programs_print_them),
         cmocka_unit_test(a_profile_whose_rest_changes_tells_no_speed),
+        cmocka_unit_test(a_profile_is_given_up_only_far_beyond_its_limits),
         cmocka_unit_test(instructions_are_counted_where_there_is_a_pmu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

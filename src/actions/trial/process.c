@@ -122,6 +122,16 @@ static bool warn_of_haste(const struct trial *trial)
     return true;
 }
 
+// A trial that will give no figure should not go on disturbing the target.
+static bool is_futile(const struct trial *trial)
+{
+    const struct rounds *rounds = &trial->rounds;
+    if (rounds->measure != MEASURE_PROFILE || rounds->pairs.count < FEWEST_PAIRS)
+        return false;
+    struct round_samples base = rounds_samples(rounds, false);
+    return !samples_time(trial) || profile_is_hopeless(&base);
+}
+
 static struct error *run_rounds(struct trial *trial)
 {
     struct rounds *rounds = &trial->rounds;
@@ -140,6 +150,8 @@ static struct error *run_rounds(struct trial *trial)
         show_progress(trial);
         restoration_note_children(&trial->restoration);
         TRY(rounds_add_pair(rounds));
+        if (is_futile(trial))
+            break;
     }
     return NULL;
 }
@@ -362,11 +374,15 @@ static struct error *survey(const struct trial_options *options, struct advisor 
         return NULL;
     if (totals_show_sleep(&advisor->overview.summary.totals))
         return error_new("the target is idle, so there is nothing to try; nothing was changed");
-    AUTO_FREE char *line = trial_line(result, "--duration 2m");
-    return error_hint(
+    struct error *error =
         error_new("no ranges could be chosen (%s), so there is nothing to try; nothing was changed",
-                  verdict_names[advisor->advice.verdict]),
-        "it samples for longer with: %s", line);
+                  verdict_names[advisor->advice.verdict]);
+    if (advisor->advice.verdict != VERDICT_TOO_FEW)
+        return error;
+    if (duration == LONGEST_SURVEY)
+        return error_hint(error, "put the target under more load, or raise --freq");
+    AUTO_FREE char *line = trial_line(result, "--duration 2m");
+    return error_hint(error, "it samples for longer with: %s", line);
 }
 
 static struct error *choose_blocks(struct trial *trial)

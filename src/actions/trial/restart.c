@@ -14,6 +14,8 @@
 
 // The watcher must sample before it acts.
 #define WATCHER_LEAD (3 * SECOND)
+#define LOAD_OVERHEAD (250 * MILLISECOND)
+#define LOAD_JITTER (50 * MILLISECOND)
 #define LEAST_KERNEL_SHARE 0.2
 #define LEAST_FAULT_CHANGE 0.2
 
@@ -251,6 +253,28 @@ static struct error *run_rounds(struct trial *trial)
     return NULL;
 }
 
+// Benchmarks are told to run for whole seconds, and need a moment more to connect.
+static bool load_seems_timed(const struct trial_result *result)
+{
+    struct cell speed = result->variants.items[0].speed;
+    if (!result->is_of_server || result->measure != MEASURE_WALL_TIME || !speed.known)
+        return false;
+    VECTOR_FOR_EACH(variant, &result->variants)
+        if (variant->speedup.verdict != SPEED_UNCLEAR &&
+            fabs(variant->speedup.value - 1) * SECOND / speed.real > LOAD_JITTER)
+            return false;
+    uint64_t time = saturate_u64(SECOND / speed.real);
+    return time >= SECOND && time % SECOND < LOAD_OVERHEAD;
+}
+
+static void withhold_speeds(struct trial_result *result)
+{
+    VECTOR_FOR_EACH(variant, &result->variants)
+        variant->speedup = variant->cpu = (struct speedup){0};
+    trial_caution(result, "The load seems to run for a fixed time, which no setting can change. "
+                          "Give --rate REGEX, to read its throughput.");
+}
+
 static void conclude(struct trial *trial)
 {
     struct trial_result *result = trial->result;
@@ -269,10 +293,14 @@ static void conclude(struct trial *trial)
             variant->fix = launch_variant_line(contender->launch,
                                                trial->options->session.capture.target.command);
     }
+    if (load_seems_timed(result)) {
+        withhold_speeds(result);
+        return;
+    }
     const struct variant *best = trial_best(result);
     if (best && best->pool_total)
         result->pool_command = pool_command(best->pool_total);
-    if (!best)
+    if (!best && !result->suggestions.count)
         trial_suggest_longer(result, more_needed, trial->options->runs);
 }
 

@@ -44,9 +44,11 @@ fails_with() {
 
 # bats test_tags=accuracy
 @test "a load that runs for a fixed time gets no verdict without --rate" {
-    pagesnoop trial -q --runs 3 --load 'test -e up && { test -e warm || exec touch warm; rm warm; exec sleep 1; }' \
-        --variant double:2,000 --format json -- ./server >trial.json 2>errors
-    jq -e '.rows[] | select(.variant == "double") | .verdict == "unclear" and .speedup == null' trial.json
+    # That spares it the variant `promoted`. Every other load is a warm-up, and ends at once.
+    become_unprivileged "$WORKLOADS/counted"
+    "${AS_USER[@]}" ./pagesnoop trial -q --runs 3 --load 'rm warm && exec sleep 1; touch warm' \
+        --variant same:SAME=1 --format json -- ./counted -m 2 count >trial.json 2>errors
+    jq -e '.rows[] | select(.variant == "same") | .verdict == "unclear" and .speedup == null' trial.json
     assert_contains "$(<errors)" "Give --rate"
 }
 

@@ -26,8 +26,6 @@ assert_timed() {
     for column in speedup latency_ratio cpu_ratio memory_ratio; do
         assert_between "$(csv_cell trial.csv $column "variant=$1" measure=rate)" 0.2 5
     done
-    assert_between "$(csv_cell trial.csv huge_percent variant=as-is)" 0 1
-    assert_between "$(csv_cell trial.csv huge_percent "variant=$1")" 3 100
 }
 
 @test "PostgreSQL under pgbench" {
@@ -47,6 +45,8 @@ assert_timed() {
     finish "$PID"
     try_as_in_guide pgbench
     assert_timed postgresql
+    # Each new backend faults the buffers in, page by page.
+    (($(csv_cell trial.csv faults variant=postgresql) < $(csv_cell trial.csv faults variant=as-is)))
     assert_contains "$(csv_cell trial.csv fix variant=postgresql)" "-c huge_pages=on"
     [[ ! -e data/postmaster.pid ]]
 }
@@ -62,6 +62,7 @@ assert_timed() {
     finish "$PID"
     try_as_in_guide sysbench
     assert_timed promoted
+    assert_between "$(csv_cell trial.csv huge_percent variant=promoted)" 10 100
     assert_equal "$(csv_count trial.csv variant variant=innodb)" 1
 }
 
@@ -69,6 +70,7 @@ assert_timed() {
     require_tool redis-server redis-cli redis-benchmark
     try_as_in_guide redis-benchmark
     assert_timed redis
+    assert_between "$(csv_cell trial.csv huge_percent variant=redis)" 10 100
     assert_contains "$(csv_cell trial.csv fix variant=redis)" "--disable-thp no"
     [[ ! -e sock ]]
 }

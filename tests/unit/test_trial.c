@@ -294,10 +294,10 @@ static void a_profile_whose_rest_changes_tells_no_speed(void **state)
 
 static void a_profile_is_given_up_only_far_beyond_its_limits(void **state)
 {
-    assert_false(profile_is_hopeless(&(struct round_samples){0}));
-    assert_false(profile_is_hopeless(&(struct round_samples){.tried = 96, .rest = 4}));
-    assert_true(profile_is_hopeless(&(struct round_samples){.tried = 99, .rest = 1}));
-    assert_true(profile_is_hopeless(&(struct round_samples){.tried = 2, .rest = 2, .unplaced = 6}));
+    assert_false(profile_is_hopeless(&(struct round_samples){.tried = 2e7}));
+    assert_false(profile_is_hopeless(&(struct round_samples){.tried = 96e7, .rest = 4e7}));
+    assert_true(profile_is_hopeless(&(struct round_samples){.tried = 99e7, .rest = 1e7}));
+    assert_true(profile_is_hopeless(&(struct round_samples){.rest = 4e8, .unplaced = 6e8}));
 }
 
 int main(void)

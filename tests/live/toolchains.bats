@@ -163,6 +163,7 @@ assert_weighing() {
 @test "generated code is named while its record is still in Node's buffer" {
     require_tool node
     # Functions are added until the dump is seen to lack the newest, which then runs for good.
+    # shellcheck disable=SC2016 # JavaScript
     start node --perf-prof --no-concurrent-recompilation --allow-natives-syntax -e '
         const fs = require("fs"), dump = `jit-${process.pid}.dump`, all = new Int32Array(1 << 22)
         let run, size

@@ -53,23 +53,24 @@ assert_timed() {
 
 @test "MariaDB under sysbench" {
     require_tool mariadbd mariadb mariadb-install-db sysbench
+    require_hugetlb 2M 512
     mariadb-install-db --no-defaults --user=root --datadir="$PWD/data" --skip-test-db
     start mariadbd --no-defaults --user=root --datadir="$PWD/data" --socket="$PWD/sock" \
-        --skip-networking --innodb-buffer-pool-size=1G
+        --skip-networking --innodb-buffer-pool-size=512M
     wait_until mariadb -S sock -e 'create database sbtest'
     sysbench oltp_read_only --mysql-socket=sock --mysql-user=root --table-size=1000000 prepare
     kill "$PID"
     finish "$PID"
     try_as_in_guide sysbench
-    assert_timed promoted
-    assert_between "$(csv_cell trial.csv huge_percent variant=promoted)" 10 100
-    assert_equal "$(csv_count trial.csv variant variant=innodb)" 1
+    assert_timed innodb
+    assert_contains "$(csv_cell trial.csv fix variant=innodb)" --large-pages
 }
 
 @test "Redis under redis-benchmark" {
     require_tool redis-server redis-cli redis-benchmark
     try_as_in_guide redis-benchmark
     assert_timed redis
+    assert_between "$(csv_cell trial.csv huge_percent variant=promoted)" 10 100
     assert_between "$(csv_cell trial.csv huge_percent variant=redis)" 10 100
     assert_contains "$(csv_cell trial.csv fix variant=redis)" "--disable-thp no"
     [[ ! -e sock ]]

@@ -17,7 +17,9 @@
 #define PASSING (BIT(OUTCOME_SHARED) | BIT(OUTCOME_PRESSURE) | BIT(OUTCOME_NO_HUGE_PAGE))
 
 enum {
-    ROUND_IN_RANKINGS = 20 // a round may last this many times as long as its ranking took
+    // A round may last this many times as long as its ranking took, or its eager sampling.
+    ROUND_IN_RANKINGS = 20,
+    ROUND_IN_SAMPLINGS = 4
 };
 
 void keeper_deinit(struct keeper *keeper)
@@ -176,9 +178,11 @@ void keeper_begin_round(struct keeper *keeper, struct window *window)
     keeper->obstacles = keeper->forked_pid = 0;
     keeper->result =
         (struct round_result){keeper->round.window.seen, .cpu_time = clock_cpu_time() - cpu_time,
-                              .lacks_samples = keeper->round.advice.verdict == VERDICT_TOO_FEW};
-    keeper->round_ends =
-        clock_now() + max_u64(SHORTEST_ROUND, ROUND_IN_RANKINGS * keeper->result.cpu_time);
+                              .lacks_samples = keeper->round.advice.verdict == VERDICT_TOO_FEW,
+                              .missed_memory = keeper->round.missed_object};
+    uint64_t length = max_u64(ROUND_IN_RANKINGS * keeper->result.cpu_time,
+                              ROUND_IN_SAMPLINGS * keeper->pacer.eager_time);
+    keeper->round_ends = clock_now() + max_u64(SHORTEST_ROUND, length);
 }
 
 // The kernel also makes huge pages where it is allowed to, and those cannot be told from ours.

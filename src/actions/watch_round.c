@@ -12,6 +12,7 @@ enum {
 // One process's private memory, or a shared object and a process that maps it.
 struct holder {
     uint64_t process;
+    bool is_object;
     double samples; // on base pages
 };
 
@@ -30,6 +31,7 @@ static void list_holders(const struct taken_window *window, holders *list)
             struct holder *holder = map_record(&found, mapping_holder(mapping), 0, sizeof(*holder));
             // Of an object's processes, the one sampled last is the likeliest to be there still.
             holder->process = mapping->process;
+            holder->is_object = mapping->shared;
             holder->samples += block->small.samples;
         }
     }
@@ -59,6 +61,7 @@ static void scan_processes(struct watch_round *round)
         AUTO_MEMORY_SCAN struct memory_scan scan = {0};
         struct memory_scan_request request = {(pid_t)process->pid, .process = process->id};
         AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
+        round->missed_object |= error && holder->is_object;
         if (error)
             continue;
         memory_scan_visit(&scan, keep_fact, &round->snapshots);

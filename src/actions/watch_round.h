@@ -11,6 +11,7 @@ struct watch_round {
     pid_vector scanned;
     struct advice advice;
     planned_blocks blocks;
+    bool missed_object; // the process through which it was to be seen had gone
 };
 
 // It must not move afterwards.

@@ -157,7 +157,7 @@ void pacer_end_round(struct pacer *pacer, const struct round_result *result, uin
     pacer->routine_doublings =
         result->lacks_samples ? min_u64(pacer->routine_doublings + 1, MOST_DOUBLINGS) : 0;
     // After a change, the samples no longer say what is usual: another round must.
-    pacer->wants_round = result->changed || now < pacer->paused_until;
+    pacer->wants_round = result->changed || result->missed_memory || now < pacer->paused_until;
     double all = pacer->wants_round ? INFINITY : fmax(result->seen.all, 1);
     pacer->usual_small = result->seen.small / all;
     pacer->usual_novel = result->seen.novel / all;

@@ -46,7 +46,8 @@ struct round_result {
     struct glance seen; // `novel` is the samples that had a block to themselves
     bool changed;
     bool lacks_samples;
-    uint64_t cpu_time; // that the ranking took
+    bool missed_memory; // that another round may well see
+    uint64_t cpu_time;  // that the ranking took
 };
 
 // Call it once a round has been ranked, and pacer_end_round when its changes are made.

@@ -53,7 +53,7 @@ assert_timed() {
 
 @test "MariaDB under sysbench" {
     require_tool mariadbd mariadb mariadb-install-db sysbench
-    require_hugetlb 2M 512
+    require_hugetlb 2M 600
     mariadb-install-db --no-defaults --user=root --datadir="$PWD/data" --skip-test-db
     start mariadbd --no-defaults --user=root --datadir="$PWD/data" --socket="$PWD/sock" \
         --skip-networking --innodb-buffer-pool-size=512M

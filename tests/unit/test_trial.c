@@ -220,8 +220,7 @@ static void counts_are_read_as_programs_print_them(void **state)
                                 "{\"done\":1234567}",
                                 "{\n  \"p99\": \"1234567\",\n  \"state\": \"up\"\n}",
                                 "[1234567]",
-                                "\xef\xbb\xbf"
-                                "1234567\r\n",
+                                "\357\273\2771234567\r\n",
                                 "1.234.567",
                                 "1'234'567",
                                 "1\xe2\x80\xaf"

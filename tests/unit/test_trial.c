@@ -223,9 +223,7 @@ static void counts_are_read_as_programs_print_them(void **state)
                                 "\357\273\2771234567\r\n",
                                 "1.234.567",
                                 "1'234'567",
-                                "1\xe2\x80\xaf"
-                                "234\xe2\x80\xaf"
-                                "567",
+                                "1\342\200\257234\342\200\257567",
                                 "http_requests_total{code=\"200\",job=\"a\"} 1.234567e+06\n"};
     const char *const bad[] = {"",
                                "\n",

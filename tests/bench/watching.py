@@ -198,4 +198,5 @@ def watch():
     if results:
         kept, full, paid, price = map(sum, zip(*results.values()))
         row("Share of the speed-up kept", f"{kept / full:.0%}", target=">= 90%", met=kept >= 0.9 * full)
-        row("Share of the extra memory paid", f"{paid / max(price, 1):.0%}", target="<= 20%", met=paid <= price / 5)
+        share = paid / max(price, 1)
+        row("Share of the extra memory paid", f"{share:.0%}", target="<= 20%", met=share <= 0.2)

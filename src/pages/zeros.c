@@ -11,8 +11,10 @@ enum {
     FIRST_BYTES = 64,    // of a page, which nearly always show that it holds data
     ENOUGH_ZEROS = 6400, // with so many found, 5% is four standard errors
     LEAST_PILOT = 256,
+    LEAST_SAMPLE = 3072,
     PILOT_SHARE = 16,
-    NOTABLE_ZEROS = 8, // in the pilot
+    NOTABLE_ZEROS = 8,    // in the pilot
+    PLENTY_OF_ZEROS = 32, // in the least pilot, which then needs no larger one
     MOST_WHOLE_BLOCKS = 15
 };
 
@@ -90,8 +92,8 @@ static struct tally take_sample(struct zero_reader *reader, const struct candida
     const struct block_run *run = candidates->runs->items;
     struct tally tally = {0};
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t first = i * pages / count, after = (i + 1) * pages / count;
-        uint64_t offset = (first + hash_u64(seed + start + i) % (after - first)) * page;
+        // A stretch may end within a page, or pages in short stretches would count for more.
+        uint64_t offset = (i * pages + hash_u64(seed + start + i) % pages) / count * page;
         for (; run->state == BLOCK_SMALL || offset >= passed + run->count * block; run++) {
             passed += run->state == BLOCK_SMALL ? 0 : run->count * block;
             start += run->count * block;
@@ -125,13 +127,19 @@ void zeros_measure(struct zero_reader *reader, struct mapping_snapshot *mapping,
     uint64_t pilot = min_u64(most, max_u64(most_reads / PILOT_SHARE, LEAST_PILOT));
     uint64_t blocks =
         min_u64(MOST_WHOLE_BLOCKS, most_reads * machine_base_page_size() / machine_pmd_size() / 2);
-    struct tally tally = take_sample(reader, &candidates, pilot, pilot < most ? 0 : blocks, 0);
+    bool is_last = pilot == most;
+    struct tally tally = {0};
+    if (!is_last && pilot > LEAST_PILOT)
+        tally = take_sample(reader, &candidates, LEAST_PILOT, 0, 0);
+    if (tally.zeros < PLENTY_OF_ZEROS)
+        tally = take_sample(reader, &candidates, pilot, is_last ? blocks : 0, 0);
     // To keep just the pilots that came out low would bias a sum over many mappings.
-    if (tally.zeros && pilot < most) {
-        uint64_t needed = tally.zeros < NOTABLE_ZEROS
-                              ? 0
-                              : ENOUGH_ZEROS * (tally.pages - tally.zeros) / tally.zeros;
-        tally = take_sample(reader, &candidates, min_u64(most, max_u64(needed, pilot)), blocks, 1);
+    if (tally.zeros && !is_last) {
+        uint64_t needed =
+            tally.zeros < NOTABLE_ZEROS
+                ? pilot
+                : max_u64(ENOUGH_ZEROS * (tally.pages - tally.zeros) / tally.zeros, LEAST_SAMPLE);
+        tally = take_sample(reader, &candidates, min_u64(most, needed), blocks, 1);
     }
     if (!tally.pages)
         return;

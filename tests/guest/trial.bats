@@ -5,6 +5,7 @@
 load ../helpers
 
 POOL=/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages
+NODE_POOL=/sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages
 
 pool_is() {
     (($(<"$POOL") == $1))
@@ -21,15 +22,20 @@ teardown() {
     echo "$USUAL" >"$POOL"
 }
 
-@test "--reserve grows the pool only for the variant that needs it, and SIGKILL gives it back" {
+@test "--reserve grows the pool only for the variant that needs it, and SIGKILL gives just that back" {
     # It is taken for PostgreSQL, by its name and its shared memory.
     cp "$WORKLOADS/counted" postgres
+    local on_node
+    on_node=$(<"$NODE_POOL")
     start pagesnoop trial -q -F 200 --reserve --ready 'test -s count' \
         --load "cat $POOL >>pools; ! grep -qs huge_pages=on arguments || { touch waiting; exec sleep 100; }; sleep 0.3" \
         -- sh -c 'echo "$@" >arguments; trap "rm count" TERM; ./postgres -m 16 -k shared -s 0.05 count; :' sh
     wait_until test -e waiting
     assert_equal "$(head -n 2 pools | xargs)" "2 2"
     assert_between "$(tail -n 1 pools)" 8 12
+    # What others add meanwhile stays, on its node.
+    echo $(($(<"$NODE_POOL") + 20)) >"$NODE_POOL"
     stop "$PID"
-    wait_until pool_is 2
+    wait_until pool_is 22
+    assert_equal "$(<"$NODE_POOL")" $((on_node + 20))
 }

@@ -3,9 +3,12 @@
 
 #include "actions/guardian.h"
 
+#include <glob.h>
+
 // All zeros is none.
 struct reservation {
-    uint64_t total_before;
+    glob_t parts;       // the pool's folder for each node, or its only one
+    struct loan *loans; // one for each, in memory that the guardian shares
     struct guardian guardian;
 };
 

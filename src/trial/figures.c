@@ -2,6 +2,7 @@
 
 #include "pagesnoop/base/alloc.h"
 #include "pagesnoop/base/buffer.h"
+#include "pagesnoop/model/snapshot.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -141,6 +142,27 @@ static const char *number_start(const char *output, const char *at, bool may_gro
     return at;
 }
 
+// Benchmarks such as wrk and fio choose the unit by the value, so two runs may differ in it. Times
+// come out in milliseconds.
+static double unit_at(const char *text)
+{
+    static const struct {
+        const char *words;
+        double factor;
+        bool may_stand_apart;
+    } units[] = {{"ns nsec", 1e-6, true}, {"us usec \xc2\xb5s \xce\xbcs", 1e-3, true},
+                 {"s sec", 1e3, true},    {"k K", 1e3, false},
+                 {"M", 1e6, false},       {"G", 1e9, false},
+                 {"KB KiB", KIB, false},  {"MB MiB", MIB, false},
+                 {"GB GiB", GIB, false}};
+    bool is_apart = *text == ' ';
+    AUTO_FREE char *word = xstrndup(text + is_apart, strcspn(text + is_apart, SPACES "\",.;/|)]}"));
+    for (size_t i = 0; *word && i < ARRAY_SIZE(units); i++)
+        if ((!is_apart || units[i].may_stand_apart) && word_list_has(units[i].words, word))
+            return units[i].factor;
+    return 1;
+}
+
 struct error *pattern_read(const char *pattern, const char *output, double *number)
 {
     regex_t regex;
@@ -167,5 +189,6 @@ struct error *pattern_read(const char *pattern, const char *output, double *numb
     if (!end || !isfinite(*number) || (end < group + length && *end == ',' && is_digit(end[1])))
         return error_new("'%s' finds '%.*s' in the load's output, which is no number", pattern,
                          length, group);
+    *number *= unit_at(end);
     return *number > 0 ? NULL : error_new("'%s' finds 0 in the load's output", pattern);
 }

@@ -162,6 +162,10 @@ static void a_pattern_finds_the_whole_number_of_its_last_match(void **state)
                                    {"([0-9,.]+) ops", "1,234.5 ops"},
                                    {"^(\\d+)", "1\n1234.5\nin 7 s"},
                                    {"avg:(.*)", "avg:   1234.5ms"},
+                                   {"Latency +([0-9.]+)", "Latency   1.2345s  2ms"},
+                                   {"p50=([0-9.]+)", "p50=1234500 usec, p99=2 sec"},
+                                   {"IOPS=([0-9.]+)", "IOPS=1.2345k, BW=5MiB/s"},
+                                   {"([0-9.]+) sets", "1234.5 sets"},
                                    {"^[0-9]+,([0-9.]+),", "7,1234.5,100"}};
     const char *const bad[][2] = {
         {"tps = ([0-9.]+)", "nothing"}, {"= (.*)", "= none"}, {"= ([0-9.]+)", "= 0.00"},

@@ -42,21 +42,29 @@ const struct runtime runtime_postgresql = {
                   POSTGRESQL_SETTING}},
 };
 
-static bool is_innodb(const struct owner_evidence *in)
-{
-    return is_mapped_anew(in) && in->end - in->start > 64 * MIB;
-}
-
 static bool is_mariadb(const struct owner_evidence *in)
 {
     return evidence_runs(in, "mariadbd");
 }
 
-// Its key, page and log buffers come out of the pool first.
+// large_pages also covers the caches of MyISAM and Aria, which take their pages first.
+static bool takes_large_pages(const struct owner_evidence *in, const struct runtime *owner)
+{
+    (void)owner;
+    return is_mapped_anew(in) && in->end - in->start > 64 * MIB;
+}
+
+// MariaDB's pool is whole megabytes, and those caches are of odd sizes.
+static bool is_innodb(const struct owner_evidence *in)
+{
+    return takes_large_pages(in, NULL) && (!is_mariadb(in) || (in->end - in->start) % MIB == 0);
+}
+
+// With room for its log buffers, and for a cache that is too small to be recognised.
 static uint64_t mariadb_bytes(uint64_t mapped, uint64_t resident)
 {
     (void)resident;
-    return mapped + 320 * MIB;
+    return mapped + 96 * MIB;
 }
 
 // Each chunk, of 128M unless it is told otherwise, is rounded up to a huge page by itself.
@@ -81,6 +89,7 @@ const struct runtime runtime_innodb = {
     .label = "InnoDB buffer pool",
     .programs = "mariadbd mysqld",
     .owns = is_innodb,
+    .manages = takes_large_pages,
     .settings = {{.fits = is_mariadb, .hugetlb_bytes = mariadb_bytes, INNODB_SETTING},
                  {.hugetlb_bytes = mysql_bytes, INNODB_SETTING}},
 };

@@ -256,6 +256,12 @@ start_mariadb() {
     start_mariadb --large-pages --key-buffer-size=0 --innodb-buffer-pool-{,chunk-}size=$size
     pagesnoop maps -p "$PID" --format csv >maps.csv
     assert_contains "$(csv_cell maps.csv reason page_kind=base | head -n 1)" hugetlb-pool
+    # Aria's cache is no buffer pool, and its 62 pages count once.
+    assert_equal "$(pagesnoop maps -p "$PID" --limit 100 | grep -c '^InnoDB buffer pool')" 1
+    SAMPLES=500 advise_on "$PID"
+    local pages
+    pages=$(pagesnoop advise -v -i run.data | xargs -d '\n' | grep -oP 'needs +\K[\d,]+(?= +hugetlb)')
+    assert_between "$(head -n 1 <<<"${pages//,/}")" $((POOL_PAGES + 128 + 62)) $((POOL_PAGES + 128 + 150))
 }
 
 @test "Node's typed arrays get malloc's setting, and only once" {

@@ -110,12 +110,25 @@ static const struct first_mapping *first_mapping_at(const struct restoration *re
 
 typedef VECTOR(uint64_t) address_list;
 
-// A huge page that was moved need not be aligned any more, but it holds one aligned address.
-static bool list_aligned(const struct page_run *run, void *addresses)
+struct block_search {
+    address_list *found;
+    uint64_t lowest;
+    bool wants_parts;
+};
+
+// A huge page that was moved need not be aligned any more, and the target may have freed any part
+// of it. So each block that has a page is a suspect, from where it enters the mapping.
+static bool list_blocks(const struct page_run *run, void *context)
 {
+    const struct block_search *search = context;
+    address_list *found = search->found;
     uint64_t size = machine_pmd_size();
-    for (uint64_t at = align_up(run->start, size); !run->zero && at < run->end; at += size)
-        VECTOR_PUSH((address_list *)addresses, at);
+    uint64_t at = search->wants_parts ? align_down(run->start, size) : align_up(run->start, size);
+    for (; !run->zero && at < run->end; at += size) {
+        uint64_t address = max_u64(at, search->lowest);
+        if (!found->count || found->items[found->count - 1] != address)
+            VECTOR_PUSH(found, address);
+    }
     return true;
 }
 
@@ -131,7 +144,8 @@ static void list_suspects(const struct restoration *restoration, struct examiner
         if (mapping->backing == BACKING_ANON && !vma->shared && mapping->resident &&
             (were_split || !mapping->is_eligible) &&
             (pagemap_can_scan() || vma->end - vma->start - mapping->resident <= MOST_UNSCANNED))
-            pagemap_walk(examiner->pagemap, vma->start, vma->end, 0, list_aligned, suspects);
+            pagemap_walk(examiner->pagemap, vma->start, vma->end, 0, list_blocks,
+                         &(struct block_search){suspects, vma->start, !were_split});
     }
     size_t kept = 0;
     VECTOR_FOR_EACH(address, suspects) {

@@ -79,7 +79,7 @@ teardown() {
 @test "memory that is moved during a trial is followed and put back" {
     require_split_to_free_zeros
     local act
-    for act in move shift; do
+    for act in move shift carve; do
         start_delicate -m 64 -e 4 -w $act
         run -1 try --max-extra 1G
         assert_contains "$(<printed) $(huge_bytes)" "acted 0"
@@ -151,7 +151,7 @@ is_restored() {
     start_delicate -m 16 -k forked
     local worker
     read -r worker _ < <(pgrep -P "$TARGET")
-    start pagesnoop promote -p "$TARGET" --duration 1h 2>said
+    start pagesnoop promote -p "$TARGET" --duration 1h -v 2>said
     wait_for_line using said
     run -1 try
     assert_contains "$output" "(pid $PID) is at work on process $TARGET"

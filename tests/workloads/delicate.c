@@ -4,8 +4,9 @@
 //   -k: zeros (most pages hold only zeros), lazy (half are given up by MADV_FREE), interleaved
 //       (over two nodes), forked (two children read the table), or huge
 //   -w: what it does once, when half of the table has become huge: move, shift (a move to an
-//       unaligned address), fork, rewrite (it forks, writes, and the child exits), or grow (by -b);
-//       with -k huge, when half has been split. Then it prints "acted".
+//       unaligned address), carve (a shift, after which it frees each aligned page), fork, rewrite
+//       (it forks, writes, and the child exits), or grow (by -b); with -k huge, when half has been
+//       split. Then it prints "acted".
 //   -b: it needs so much more memory for a moment, at the start and every 3 s; with -w grow, once
 //   -s: it copies whole pages, where an emulator can interrupt it
 //   -r: it forks, remaps, frees, grows and exits at random, from its first huge page on
@@ -25,6 +26,7 @@ enum {
     MIB = 1 << 20,
     BLOCK = 2 * MIB,
     MOST_PAGES = 1 << 18,
+    SHIFT = 5, // pages
     HOLE = 0,
     ZEROS = 255 // resident; the other marks are the byte that fills the page
 };
@@ -199,8 +201,9 @@ static void act_at_random(void)
 
 static void act(const char *what, size_t burst)
 {
-    if (!strcmp(what, "move") || !strcmp(what, "shift"))
-        move(pages, *what == 's' ? 5 * PAGE : 0);
+    bool carves = !strcmp(what, "carve"), shifts = carves || !strcmp(what, "shift");
+    if (!strcmp(what, "move") || shifts)
+        move(pages, shifts ? SHIFT * PAGE : 0);
     else if (!strcmp(what, "grow"))
         take_memory(burst);
     else
@@ -209,6 +212,8 @@ static void act(const char *what, size_t burst)
         rewrite(1);
         end_child();
     }
+    for (size_t page = BLOCK / PAGE - SHIFT; carves && page < pages; page += BLOCK / PAGE)
+        release(page, 1);
     puts("acted");
 }
 

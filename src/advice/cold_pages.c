@@ -68,6 +68,11 @@ static void add_addressless(struct map *usages, const struct snapshot_index *sna
         usage_of(usages, range->mapping)->addressless_samples += (double)samples;
 }
 
+static bool is_sizeable(double cold, double huge)
+{
+    return cold >= huge / 10 || cold >= (double)GIB;
+}
+
 static uint64_t cold_bytes(const struct usage *usage, double all_samples)
 {
     // Blocks without a sample take about as many accesses as those with one (Good and Turing), and
@@ -79,8 +84,9 @@ static uint64_t cold_bytes(const struct usage *usage, double all_samples)
     double unsampled = huge - (double)usage->sampled_bytes;
     // Evenly spread samples would miss this much; with none at all, nothing was spread.
     double by_chance = usage->huge_samples > 0 ? huge * exp(-usage->huge_samples * size / huge) : 0;
-    bool sizeable = unsampled >= huge / 10 || unsampled >= (double)GIB;
-    return sizeable && unsampled >= 2 * by_chance + size ? saturate_u64(unsampled) : 0;
+    return is_sizeable(unsampled, huge) && unsampled >= 2 * by_chance + size
+               ? saturate_u64(unsampled)
+               : 0;
 }
 
 DEFINE_ORDER(largest_first, struct cold_mapping, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->subject.pid, b->subject.pid) ?: COMPARE(a->subject.mapping->start, b->subject.mapping->start))
@@ -103,13 +109,20 @@ void find_cold_mappings(const struct sampled_mappings *sampled_mappings,
     MAP_FOR_EACH(entry, &heat->addressless)
         add_addressless(&usages, snapshots, catalog_mapping(catalog, entry->key),
                         entry->value.number);
+    double all_huge = 0, all_cold = 0;
     MAP_FOR_EACH(entry, &usages) {
         struct usage *usage = entry->value.pointer;
+        all_huge += usage->subject.mapping ? (double)usage->subject.mapping->huge : 0;
         uint64_t bytes = usage->subject.mapping ? cold_bytes(usage, heat->all.samples) : 0;
         if (bytes && usage->addressless_samples <= MOST_ADDRESSLESS * heat->all.samples)
             VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes});
         free(usage);
     }
     map_deinit(&usages);
+    VECTOR_FOR_EACH(mapping, cold)
+        all_cold += (double)mapping->bytes;
+    // The fix would take the huge pages from the hot memory too, which a crumb is not worth.
+    if (!is_sizeable(all_cold, all_huge))
+        cold->count = 0;
     VECTOR_SORT(cold, largest_first);
 }

@@ -261,6 +261,23 @@ static void huge_pages_missed_by_chance_are_not_cold(void **state)
     assert_int_equal(world->advice.cold.items[0].bytes, 1792 * MIB);
 }
 
+static void a_crumb_of_cold_memory_is_not_worth_the_huge_pages_of_the_rest(void **state)
+{
+    struct world *world = *state;
+    world->mapping.huge = 2 * GIB;
+    snapshot(world, "h*1024");
+    struct mapping_snapshot idle = world->mapping;
+    idle.start = START + 4 * GIB;
+    idle.end = idle.start + 8 * MIB;
+    idle.resident = idle.huge = 8 * MIB;
+    tell(world, FACT_MAPPING_SNAPSHOT, &idle);
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 2 * GIB, 20000);
+    assert_int_equal(advise(world, 0)->cold.count, 0);
+    heat_deinit(&world->heat);
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 256 * MIB, 5000);
+    assert_int_equal(advise(world, 0)->cold.count, 2);
+}
+
 static void missing_samples_never_make_a_cache_or_a_thinly_sampled_mapping_cold(void **state)
 {
     struct world *world = *state;
@@ -888,6 +905,7 @@ int main(void)
         TEST(the_price_is_the_holes_and_the_ceiling_a_share_of_all_cpu_time),
         TEST(growth_after_the_snapshot_keeps_its_reason_and_has_no_price),
         TEST(huge_pages_missed_by_chance_are_not_cold),
+        TEST(a_crumb_of_cold_memory_is_not_worth_the_huge_pages_of_the_rest),
         TEST(missing_samples_never_make_a_cache_or_a_thinly_sampled_mapping_cold),
         TEST(blocks_follow_the_recorded_machine),
         TEST(thousands_of_small_mappings_are_one_unaligned_range),

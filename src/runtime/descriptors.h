@@ -18,9 +18,9 @@ extern const struct runtime runtime_postgresql, runtime_innodb, runtime_redis, r
 #define GLIBC_ASKS "glibc.malloc.hugetlb=1"
 // malloc advises only the first size of a thread's heap, which top_pad makes the whole of it.
 #define GLIBC_ASKS_FOR_ARENAS GLIBC_ASKS ":glibc.malloc.top_pad=67108864"
-#define GLIBC_FAILURE                                                                            \
-    "glibc ignores it before 2.35, in a program with setuid or capabilities, and where a later " \
-    "item sets it back"
+#define GLIBC_FAILURE                                                                             \
+    "glibc ignores it before 2.35, in a program with setuid or capabilities, where a later item " \
+    "sets it back, and in some programs through a fault that 2.36 has and 2.43 has not"
 #define TOP_PAD_RISK "With top_pad, each heap may keep 64M of freed memory."
 
 bool evidence_runs(const struct owner_evidence *in, const char *programs);

@@ -78,7 +78,8 @@ enum heap_layout heap_layout_find(uint64_t start, uint64_t end, page_head_reader
     unsigned probes = 0, chunks = 0, pools = 0, groups = 0;
     for (; probes < MOST_PROBES && address < end && read_head(context, &address, words); probes++) {
         uint64_t size = chunk_size(words, page, end - address);
-        if (is_arena(address, words, page))
+        // A thread's heap can merge with the large chunks below it, and then be the smaller part.
+        if (is_arena(address, words, page) && in_chunks < (end - start) / 2)
             return LAYOUT_MALLOC_ARENA;
         if (size) {
             chunks++;

@@ -137,8 +137,13 @@ GLIBC=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 }
 
 @test "Node, typed arrays" {
+    # Debian 12's glibc compares the THP mode without ending the string, so whether it heeds the
+    # setting depends on what a program's libraries have left on the stack.
+    from_debian_unstable libc6
+    local libc=$PREFIX/usr/lib/x86_64-linux-gnu
     from_conda node nodejs
-    prove glibc-malloc $GLIBC plain "$PREFIX/bin/node" "$LOADS/cells.js"
+    prove glibc-malloc $GLIBC plain "$libc/ld-linux-x86-64.so.2" --library-path "$PREFIX/lib:$libc" \
+        "$PREFIX/bin/node" "$LOADS/cells.js"
     # Its option for code on huge pages does nothing now, and the recording must know.
     assert_contains "$("$PREFIX/bin/node" --use-largepages=on -e 0 2>&1)" "no longer supported"
     assert_contains "$(python3 "$SOURCE_DIR/tests/support/inflate.py" run.data | tr -d '\0')" node-keeps-text

@@ -90,8 +90,10 @@ void fix_add_risk(struct fix *fix, const char *format, ...)
 char *shell_word(const char *word)
 {
     static const char harmless[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@";
-    if (*word && !word[strspn(word, harmless)])
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@:,=";
+    // A shell takes NAME=VALUE for an assignment where a command may stand.
+    bool may_assign = *word != '-' && strchr(word, '=');
+    if (*word && !may_assign && !word[strspn(word, harmless)])
         return xstrdup(word);
     AUTO_BUFFER struct buffer quoted = {0};
     for (; *word; word++)

@@ -47,7 +47,7 @@ assert_timed() {
     assert_timed postgresql
     # Each new backend faults the buffers in, page by page.
     (($(csv_cell trial.csv faults variant=postgresql) < $(csv_cell trial.csv faults variant=as-is)))
-    assert_contains "$(csv_cell trial.csv fix variant=postgresql)" "-c huge_pages=on"
+    assert_contains "$(csv_cell trial.csv fix variant=postgresql)" "-c 'huge_pages=on'"
     [[ ! -e data/postmaster.pid ]]
 }
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from measure import Subject, median_costs
 from rows import faster_row, growth_row, limit_row, row, smaller_row
-from tools import OUR_FAULTS, PAGESNOOP, PERF_FAULTS, PERF_REPORT, our_report, summary
+from tools import OUR_FAULTS, OUR_TIMER, PAGESNOOP, PERF_FAULTS, PERF_REPORT, PERF_TIMER
+from tools import our_report, summary
 
 PASSES = 8  # of 262,144 faults on 4K pages: 2 million in all
 
@@ -41,18 +42,58 @@ def report():
                 our_report(perfs, BY_SIZE),
             ]
         )
-        for view, our, perf, factor in (
-            ("page size", by_size, perf_by_size, 25),
-            ("page", by_page, perf_by_page, 40),
+        for view, our, perf in (
+            ("page size", by_size, perf_by_size),
+            ("page", by_page, perf_by_page),
         ):
-            faster_row(f"{order}: report by {view}", our, perf, factor)
+            faster_row(f"{order}: report by {view}", our, perf, 40)
             smaller_row("  its memory", our.mebibytes, perf.mebibytes, "MiB", 25)
-        faster_row(f"{order}: report by page size from perf.data", imported, perf_by_size, 5)
+        faster_row(f"{order}: report by page size from perf.data", imported, perf_by_size, 6)
 
         zipped = fault_recording("perf-z", order)[0]
         sizes = (path.stat().st_size / summary(path)["samples"] for path in (ours, zipped))
         smaller_row(f"{order}: bytes a sample, against -z", *sizes, "B", 60)
         lost_row(f"{order}: lost at {summary(ours)['samples'] / seconds:,.0f} a second", ours)
+
+
+def command_rows(size, ours, perfs):
+    """Each way to read a recording, with the widest gap to perf first."""
+    perf_report = ["perf", "report", "--stdio", "-i", perfs]
+    perf_script = ["perf", "script", "-i", perfs, "-F", "time,tid,ip,sym"]
+    # perf takes minutes over the lines of the large one.
+    perf_lines = [*perf_report, "-s", "srcline"] if size == "small" else None
+    commands = {
+        "report": (our_report(ours, []), perf_report),
+        "report --by function": (our_report(ours, ["--by", "function"]), [*perf_report, "-s", "sym"]),
+        "report --by line": (our_report(ours, ["--by", "line"]), perf_lines),
+        "diff": ([PAGESNOOP, "diff", ours, ours], ["perf", "diff", perfs, perfs]),
+        "report --by field": (our_report(ours, ["--by", "field"]), None),
+        "report --stalls": (our_report(ours, ["--stalls"]), None),
+        "advise -i": ([PAGESNOOP, "advise", "-i", ours], None),
+    }
+    for form in "text", "csv", "json":
+        commands[f"dump as {form}"] = [PAGESNOOP, "dump", "-i", ours, "--format", form], perf_script
+    for form in "csv", "json", "html", "folded", "pprof":
+        commands[f"report as {form}"] = our_report(ours, ["--format", form, "-o", "out"]), None
+    costs = {name: median_costs([*filter(None, pair)], 3) for name, pair in commands.items()}
+    for name in sorted(costs, key=lambda name: costs[name][-1].seconds / costs[name][0].seconds):
+        our, *perf = costs[name]
+        if perf:
+            faster_row(f"{size}: {name}", our, *perf, 30)
+    for name, (our, *perf) in costs.items():
+        if not perf:
+            row(f"{size}: {name}", f"{our.seconds * 1000:.0f} ms, {our.mebibytes:.0f} MiB")
+
+
+def commands():
+    """every reading command and format, on 5 s of Python and on 2 million faults"""
+    python = ["/usr/bin/python3", Path(__file__).with_name("objects.py")]
+    recorders = [*OUR_TIMER, "--stalls"], PERF_TIMER
+    median_costs([[*recorder, "--", *python] for recorder in recorders], 1)
+    command_rows("small", "pagesnoop.data", "perf.data")
+    with Subject("random") as subject:
+        subject.work_under([*OUR_FAULTS, "--stalls"], PASSES)
+    command_rows("large", "pagesnoop.data", fault_recording("perf", "random")[0])
 
 
 def growth():

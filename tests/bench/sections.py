@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from measure import BUILD
-from reading import churn, growth, report
+from reading import churn, commands, growth, report
 from recording import exits, faults, probes, rate, resident, stacks, stalls, start, timer
 from rows import row
 from servers import postgres, redis, switching, threads
@@ -29,7 +29,8 @@ def script(path, purpose):
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(report, growth, churn, start, faults, stalls, timer, rate, probes, stacks, exits, resident),
+        *(report, commands, growth, churn),
+        *(start, faults, stalls, timer, rate, probes, stacks, exits, resident),
         *(switching, threads, redis, postgres, watch),
         script("build/tests/bench/drain", "the rate that one thread takes from 256 rings"),
         script("tests/bench/accuracy", "the timer source's error, and its yield on real programs"),

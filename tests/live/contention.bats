@@ -14,7 +14,8 @@ setup() {
 # overview_of HABIT: sets output. On a busy machine, two threads may be slow to run at once, so it
 # records until something is said of them.
 overview_of() {
-    start "$WORKLOADS/sharing" "$1" >"$1"
+    local printed=$1
+    start "$WORKLOADS/sharing" "$1" >"$printed"
     local target=$PID
     wait_for_line ready "$1"
     if [[ $1 == padded || $1 == reading ]]; then

@@ -280,7 +280,7 @@ static void instructions_are_counted_where_there_is_a_pmu(void **state)
 static void a_profile_whose_rest_changes_tells_no_speed(void **state)
 {
     struct round_samples samples = {.tried = 50, .rest = 50};
-    struct round_profile profile = {.all_threads = {100000, 100000}};
+    struct round_profile profile = {.all_threads = {.count = 100000, .weight = 100000}};
     for (uint64_t ip = 1; ip <= 4; ip++) {
         map_slot(&profile.sites, ip, false)->number = 10000;
         map_slot(&profile.sites, ip, true)->number = 12000;

@@ -13,7 +13,7 @@
 // The handler must not return. Without one, running out of memory aborts.
 void alloc_set_failure_handler(void (*handler)(void));
 _Noreturn void alloc_fail(void);
-// Gives freed memory back to the kernel, as only glibc must be told to. Call the first at the start.
+// Gives freed memory back to the kernel, as only glibc must be told to. Call the first early.
 void alloc_allow_trimming(void);
 void alloc_trim(void);
 

@@ -259,9 +259,11 @@ start_mariadb() {
     # Aria's cache is no buffer pool, and its 62 pages count once.
     assert_equal "$(pagesnoop maps -p "$PID" --limit 100 | grep -c '^InnoDB buffer pool')" 1
     SAMPLES=500 advise_on "$PID"
-    local pages
+    local pages held
+    # It has them already where the machine's pool had room, and then needs no more for them.
+    held=$(awk '/^Size:/ { size = $2 } /^VmFlags:.* ht/ { all += size } END { print all / 2048 }' "/proc/$PID/smaps")
     pages=$(pagesnoop advise -v -i run.data | xargs -d '\n' | grep -oP 'needs +\K[\d,]+(?= +hugetlb)')
-    assert_between "$(head -n 1 <<<"${pages//,/}")" $((POOL_PAGES + 128 + 62)) $((POOL_PAGES + 128 + 150))
+    assert_between $(($(head -n 1 <<<"${pages//,/}") + held)) $((POOL_PAGES + 128 + 62)) $((POOL_PAGES + 128 + 150))
 }
 
 @test "Node's typed arrays get malloc's setting, and only once" {

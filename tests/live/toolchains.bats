@@ -151,11 +151,17 @@ assert_weighing() {
 
 @test "generated code is named from Node's jitdump" {
     require_tool node
+    # shellcheck disable=SC2016 # JavaScript
     pagesnoop record -q -s faults -- node --perf-prof --no-concurrent-recompilation -e '
         function fillPages(all) { for (let i = 0; i < all.length; i += 512) all[i] = i }
         const warm = new Float64Array(64 * 512)
         for (let i = 0; i < 3000; i++) fillPages(warm)
-        fillPages(new Float64Array(10000 * 512))'
+        fillPages(new Float64Array(10000 * 512))
+        // The dump is found through the living process, so wait until the recorder has it.
+        const fs = require("fs"), fds = `/proc/${process.ppid}/fd/`, end = Date.now() + 60000
+        const isDump = fd => { try { return fs.readlinkSync(fds + fd).endsWith(".dump") } catch {} }
+        while (!fs.readdirSync(fds).some(isDump) && Date.now() < end)
+            Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50)'
     report_by function --where 'object=[jit]'
     assert_between "$(csv_sum rows.csv percent 'function~fillPages')" 80 100
 }

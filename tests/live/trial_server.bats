@@ -38,7 +38,7 @@ fails_with() {
     assert_equal "$(csv_cell trial.csv rounds variant=double verdict=faster measure=rate)" 4
     assert_near "$(csv_cell trial.csv speedup variant=double)" 2 0.001
     assert_near "$(csv_cell trial.csv latency_ratio variant=double)" 0.5 0.001
-    assert_equal "$(csv_cell trial.csv fix variant=double)" "./server '2,000'"
+    assert_equal "$(csv_cell trial.csv fix variant=double)" "./server 2,000"
     none_is_left
 }
 

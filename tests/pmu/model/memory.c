@@ -1,5 +1,5 @@
 // Each CPU's TLBs and caches. All are direct-mapped. A store takes its line from the other CPU,
-// and a miss looks in that one's first level. They do so without a lock, and may err in a race.
+// and a miss looks in that one's first two levels. They take no lock, and may err in a race.
 #include "model.h"
 
 #define FRAME_BITS (BIT(52) - BIT(PAGE_SHIFT))
@@ -36,7 +36,7 @@ static struct memory {
     uint64_t generation;
     struct tlb_entry l1_tlb[PAGE_SIZES][L1_TLB_ENTRIES], l2_tlb[PAGE_SIZES][L2_TLB_ENTRIES];
     uint32_t l1[L1_LINES], l2[L2_LINES], l3[L3_LINES];
-    uint32_t modified[L1_LINES]; // those of l1 that it wrote last
+    uint32_t modified[L2_LINES]; // the lines that it wrote last
 } memories[MOST_CPUS];
 
 static unsigned shift_of(unsigned size)
@@ -126,8 +126,8 @@ static enum cache_level fetch(struct cpu *cpu, uint64_t physical_address)
         return IN_L2;
     if (holds(memory->l3, L3_LINES, line))
         return IN_L3;
-    if (peer->l1[line % L1_LINES] == line)
-        return gives_up(peer->modified, L1_LINES, line) ? IN_PEER_MODIFIED : IN_PEER;
+    if (peer->l1[line % L1_LINES] == line || peer->l2[line % L2_LINES] == line)
+        return gives_up(peer->modified, L2_LINES, line) ? IN_PEER_MODIFIED : IN_PEER;
     return (physical_address >= SECOND_NODE) == cpu->number ? IN_RAM : IN_REMOTE_RAM;
 }
 
@@ -135,9 +135,9 @@ static void take_over(struct cpu *cpu, uint64_t physical_address)
 {
     struct memory *peer = &memories[!cpu->number];
     uint32_t line = (uint32_t)(physical_address >> LINE_SHIFT);
-    if (holds(memories[cpu->number].modified, L1_LINES, line))
+    if (holds(memories[cpu->number].modified, L2_LINES, line))
         return;
-    gives_up(peer->modified, L1_LINES, line);
+    gives_up(peer->modified, L2_LINES, line);
     gives_up(peer->l1, L1_LINES, line);
     gives_up(peer->l2, L2_LINES, line);
     gives_up(peer->l3, L3_LINES, line);

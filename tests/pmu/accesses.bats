@@ -136,7 +136,10 @@ has_relayed() {
         share(.snoop == $state; .cpu == 1) > 50" --where variable=baton --where op=load
 
     LAUNCHED='' launch READING "$WORKLOADS/sharing" reading
-    LAUNCHED=$READING running record_for 1 "$READING" --op both
+    # Its loads all hit the first level, which is below the default floor of PEBS.
+    local options=(--op both)
+    [[ $SOURCE == ibs ]] || options=(--min-latency 3)
+    LAUNCHED=$READING running record_for 1 "$READING" "${options[@]}"
     assert_report cacheline,snoop '.rows[0] | .snoop == "none" and .percent > 95 and .threads == 2' \
         --where variable=counters
     assert_lacks "$(pagesnoop report)" "will not help"

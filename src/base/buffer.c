@@ -17,13 +17,6 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t extra)
     return buffer->bytes + buffer->size;
 }
 
-void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
-{
-    if (size)
-        memcpy(buffer_reserve(buffer, size), bytes, size);
-    buffer->size += size;
-}
-
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     AUTO_FREE char *text = FORMAT_ARGUMENTS(format);

@@ -40,6 +40,10 @@ void escape_append(struct buffer *out, const char *text, unsigned flags)
 {
     const char *plain = text;
     for (const char *next = text; *next;) {
+        if (next != text && *next >= ' ' && *next <= '~' && *next != '\\') {
+            next++;
+            continue;
+        }
         uint32_t character = 0;
         size_t length = decode(next, &character);
         bool special =
@@ -66,14 +70,16 @@ char *escape(const char *text, unsigned flags)
 void json_append_string(struct buffer *out, const char *text)
 {
     buffer_append(out, "\"", 1);
+    const char *plain = text;
     for (; *text; text++) {
-        if (*text == '"' || *text == '\\')
-            buffer_append(out, "\\", 1);
-        if ((uint8_t)*text < ' ' || *text == '<' || *text == '>')
-            buffer_printf(out, "\\u%04x", (uint8_t)*text);
-        else
-            buffer_append(out, text, 1);
+        bool is_quoted = *text == '"' || *text == '\\';
+        if (!is_quoted && (uint8_t)*text >= ' ' && *text != '<' && *text != '>')
+            continue;
+        buffer_append(out, plain, (size_t)(text - plain));
+        buffer_printf(out, is_quoted ? "\\%c" : "\\u%04x", (uint8_t)*text);
+        plain = text + 1;
     }
+    buffer_append(out, plain, (size_t)(text - plain));
     buffer_append(out, "\"", 1);
 }
 
@@ -90,7 +96,9 @@ static size_t step(const char **text)
 size_t text_width(const char *text)
 {
     size_t width = 0;
-    while (*text)
+    while ((int8_t)text[width] > 0) // ASCII, as nearly all text is
+        width++;
+    for (text += width; *text;)
         width += step(&text);
     return width;
 }

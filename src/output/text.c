@@ -55,19 +55,25 @@ static const char *put_field(struct line *line, const struct column *column, siz
 {
     AUTO_BUFFER struct buffer part = {0};
     const char *rest = "";
-    if (column->flags & COLUMN_WRAP) {
-        rest = text + text_line_length(text, width);
-        buffer_append(&part, text, (size_t)(rest - text));
-    } else {
-        text_append_fitted(&part, text, width, line->printer->style.utf8);
+    size_t length = strlen(text), used = text_width(text);
+    if (used > width) {
+        if (column->flags & COLUMN_WRAP) {
+            rest = text + text_line_length(text, width);
+            buffer_append(&part, text, (size_t)(rest - text));
+        } else {
+            text_append_fitted(&part, text, width, line->printer->style.utf8);
+        }
+        text = buffer_text(&part);
+        length = part.size;
+        used = text_width(text);
     }
-    size_t padding = width - min_u64(width, text_width(buffer_text(&part)));
+    size_t padding = width - min_u64(width, used);
     bool left =
         column->type == CELL_NAME || column->type == CELL_TEXT || column->type == CELL_BOOLEAN;
     line->spaces += left ? 0 : padding;
-    put(line, tone, buffer_text(&part), part.size);
+    put(line, tone, text, length);
     line->spaces += (left ? padding : 0) + COLUMN_GAP;
-    return rest + strspn(rest, " ");
+    return *rest ? rest + strspn(rest, " ") : rest;
 }
 
 static void put_bar(struct line *line, size_t width, enum tone tone, double percent)

@@ -14,10 +14,20 @@ struct buffer {
 void buffer_deinit(struct buffer *buffer);
 // Returns room for `extra` bytes at the end. The caller adds what it used to `size`.
 uint8_t *buffer_reserve(struct buffer *buffer, size_t extra);
-void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 // The contents as a string, valid until the buffer next changes.
 char *buffer_text(struct buffer *buffer);
+
+// Inline, since most calls add a constant of a byte or two.
+static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+    if (!size)
+        return;
+    bool fits = buffer->bytes && buffer->capacity - buffer->size >= size;
+    __builtin_memcpy(fits ? buffer->bytes + buffer->size : buffer_reserve(buffer, size), bytes,
+                     size);
+    buffer->size += size;
+}
 
 enum {
     LONGEST_VARINT = 10

@@ -1,4 +1,5 @@
-// Keeps an idle perf event of each kind that pagesnoop uses open, until it is killed.
+// Keeps an idle perf event of each kind that pagesnoop uses open, until it is killed. It returns
+// once they are open, so that nothing else runs meanwhile.
 //
 // The kernel patches its own code when the first such event opens and when the last one closes.
 // QEMU can then run a stale breakpoint on another CPU, which kills a guest.
@@ -18,5 +19,7 @@ int main(void)
         if (syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0) < 0)
             err(1, "perf_event_open");
     }
+    if (daemon(1, 1))
+        err(1, "daemon");
     pause();
 }

@@ -112,5 +112,7 @@ static inline void fill_for(char *memory, size_t size, double seconds)
 // Long enough for timer samples. An emulator on a busy host misses most of its timer's ticks.
 static inline void fill_until_sampled(char *memory, size_t size, double seconds)
 {
-    fill_for(memory, size, getenv("PAGESNOOP_GUEST") ? 5 * seconds : seconds);
+    // In parts, since a pause of the whole VM can count as our time, and brings no samples.
+    for (int part = 0; part < 3; part++)
+        fill_for(memory, size, (getenv("PAGESNOOP_GUEST") ? 5 * seconds : seconds) / 3);
 }

@@ -64,7 +64,8 @@ prove() {
     "${@:3}"
     advise_on "$PID" # so it still works
     assert_between "$(huge_share)" 80 100
-    assert_lacks "$(<advice.csv)" "${LITERALS[-1]}"
+    # It is not advised again. A row on cold memory may name it, as the cause.
+    assert_lacks "$(grep -v '^demote,' advice.csv)" "${LITERALS[-1]}"
     print_row "\`$2\`" "$(huge_share)"
 }
 

@@ -72,11 +72,6 @@ void advisor_deinit(struct advisor *advisor)
     collector_deinit(&advisor->collector);
 }
 
-static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
-{
-    snapshot_index_add(snapshots, kind, fact);
-}
-
 // The capture reads as few processes as its budget allows. With sampling over, the rest cost the
 // measurement nothing.
 static void catch_up(struct advisor *advisor)
@@ -102,7 +97,7 @@ static void catch_up(struct advisor *advisor)
                                               .time = catalog->duration};
         AUTO_ERROR struct error *error = memory_scan_take(scanner, &request, &scan);
         if (!error)
-            memory_scan_visit(&scan, keep_fact, &advisor->snapshots);
+            memory_scan_visit(&scan, snapshot_index_visit, &advisor->snapshots);
     }
     memory_scanner_destroy(scanner);
     map_deinit(&due);

@@ -17,6 +17,15 @@ enum {
 // sudo and timeout can deliver one signal twice.
 #define SAME_SIGNAL_TIME SECOND
 
+bool drain_signals(int fd)
+{
+    struct signalfd_siginfo signal;
+    bool any = false;
+    while (read(fd, &signal, sizeof(signal)) > 0)
+        any = true;
+    return any;
+}
+
 sigset_t ending_signals(void)
 {
     sigset_t endings;
@@ -131,8 +140,7 @@ void session_close(struct session *session)
     code_view_destroy(TAKE(session->code_view));
     stall_view_destroy(TAKE(session->stall_view));
     // These signals have been obeyed; left pending, they would kill us once unblocked.
-    struct signalfd_siginfo signal;
-    while (read(session->signal_fd, &signal, sizeof(signal)) > 0)
+    if (drain_signals(session->signal_fd))
         session->interrupted = true;
     close_fd(&session->signal_fd);
     pthread_sigmask(SIG_SETMASK, &session->previous_mask, NULL);

@@ -33,14 +33,9 @@ void survey_deinit(struct survey *survey)
     map_deinit(&survey->shares);
 }
 
-static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
-{
-    snapshot_index_add(snapshots, kind, fact);
-}
-
 static void keep_scan(struct survey *survey, pid_t pid, const struct memory_scan *scan)
 {
-    memory_scan_visit(scan, keep_fact, &survey->snapshots);
+    memory_scan_visit(scan, snapshot_index_visit, &survey->snapshots);
     map_slot(&survey->shares, pid, 0)->number = scan->share;
     MAP_FOR_EACH(entry, &scan->proportional)
         *map_slot(&survey->proportional, pid, entry->key) = entry->value;

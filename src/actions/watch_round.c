@@ -40,11 +40,6 @@ static void list_holders(const struct taken_window *window, holders *list)
     VECTOR_SORT(list, most_sampled_first);
 }
 
-static void keep_fact(enum fact_kind kind, void *fact, void *snapshots)
-{
-    snapshot_index_add(snapshots, kind, fact);
-}
-
 // Reading smaps is the dear part, so it is kept to the processes that the ranking could choose.
 static void scan_processes(struct watch_round *round)
 {
@@ -64,7 +59,7 @@ static void scan_processes(struct watch_round *round)
         round->missed_object |= error && holder->is_object;
         if (error)
             continue;
-        memory_scan_visit(&scan, keep_fact, &round->snapshots);
+        memory_scan_visit(&scan, snapshot_index_visit, &round->snapshots);
         VECTOR_PUSH(&round->scanned, request.pid);
     }
     if (scanner)

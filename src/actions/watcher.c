@@ -49,9 +49,7 @@ static void watcher_deinit(struct watcher *watcher)
     if (watcher->signal_fd < 0)
         return;
     // Left pending, a signal that came twice would kill us once unblocked.
-    struct signalfd_siginfo signal;
-    while (read(watcher->signal_fd, &signal, sizeof(signal)) > 0)
-        continue;
+    drain_signals(watcher->signal_fd);
     close(watcher->signal_fd);
     sigprocmask(SIG_SETMASK, &watcher->previous_mask, NULL);
 }

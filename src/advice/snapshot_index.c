@@ -169,3 +169,8 @@ struct optional snapshot_index_holes(const struct snapshot_index *snapshots, uin
     }
     return described == end - start ? optional_of(holes) : (struct optional){0};
 }
+
+void snapshot_index_visit(enum fact_kind kind, void *fact, void *snapshots)
+{
+    snapshot_index_add(snapshots, kind, fact);
+}

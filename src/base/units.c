@@ -219,3 +219,8 @@ struct short_text format_duration(uint64_t nanoseconds)
     uint64_t tenths = (milliseconds + 50) / 100;
     return short_printf("%" PRIu64 ".%" PRIu64 " s", tenths / 10, tenths % 10);
 }
+
+const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

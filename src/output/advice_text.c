@@ -21,11 +21,6 @@ static double percent(double part, double whole)
     return whole > 0 ? 100 * part / whole : 0;
 }
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 void print_advice_counts(struct printer *printer, const struct advice *advice,
                          const struct summary *summary, const char *selection,
                          const struct remarks *remarks)

@@ -15,11 +15,6 @@ static const struct event *main_event(const struct catalog *catalog)
     return event ? event : &none;
 }
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void append_rate(struct buffer *out, const struct event *event)
 {
     if (event->frequency)

@@ -110,11 +110,6 @@ static uint64_t growth(const struct stall_tally *stalls, const char *counter)
     return settings_growth(&stalls->settings, counter).value;
 }
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 char *stall_tally_verdict(const struct stall_tally *stalls)
 {
     size_t grade = spike_grade(stalls);

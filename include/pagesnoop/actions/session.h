@@ -30,6 +30,8 @@ struct session {
 
 // SIGINT, SIGTERM, and SIGHUP unless it is ignored, as under nohup.
 sigset_t ending_signals(void);
+// Empties a signalfd that does not block. Returns whether it held a signal.
+bool drain_signals(int fd);
 // Opens the capture, says which source it uses, and starts the target. The options must outlive the
 // session. After success, call session_close.
 MUST_CHECK struct error *session_open(struct session *session,

@@ -49,6 +49,8 @@ struct snapshot_index {
 void snapshot_index_deinit(struct snapshot_index *snapshots);
 // Keeps what it needs of the header and of snapshot facts, and ignores the rest.
 void snapshot_index_add(struct snapshot_index *snapshots, enum fact_kind kind, const void *fact);
+// The same, as a visitor of facts.
+void snapshot_index_visit(enum fact_kind kind, void *fact, void *snapshots);
 
 // NULL for a process that no snapshot describes.
 const struct process_snapshots *snapshot_index_process(const struct snapshot_index *snapshots,

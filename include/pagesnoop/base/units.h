@@ -20,6 +20,8 @@ struct short_text {
     char text[32];
 };
 
+const char *plural(uint64_t count); // "s", or "" for 1
+
 struct short_text format_size(uint64_t bytes);           // 4K, 2M, 1.5G, 789M
 struct short_text format_count(uint64_t count);          // 9,874
 struct short_text format_duration(uint64_t nanoseconds); // 250 ms, 10.0 s

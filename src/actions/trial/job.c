@@ -1,5 +1,6 @@
 #include "actions/trial/job.h"
 
+#include "pagesnoop/actions/session.h"
 #include "pagesnoop/base/clock.h"
 #include "pagesnoop/base/file.h"
 #include "pagesnoop/base/map.h"
@@ -38,9 +39,7 @@ static void report(const struct keeper *keeper)
 // Returns whether any child is left.
 static bool reap(struct keeper *keeper)
 {
-    while (read(keeper->children, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) >
-           0)
-        continue;
+    drain_signals(keeper->children);
     pid_t pid = 0;
     for (int status = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (pid != keeper->command || keeper->state.has_exited)

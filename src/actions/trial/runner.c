@@ -191,9 +191,7 @@ void runner_deinit(struct runner *runner)
     if (!runner->options)
         return;
     // These signals have been obeyed; left pending, they would kill us once unblocked.
-    while (read(runner->signal_fd, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) >
-           0)
-        continue;
+    drain_signals(runner->signal_fd);
     close_fd(&runner->signal_fd);
     if (runner->input > 0)
         close(runner->input);

@@ -27,11 +27,15 @@ static double wall_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+// Requests go by their thread's own time. By the wall clock, a burst that takes the CPU to begin
+// would use up a request, and so nearly always begin at the end of one.
+static double (*phase_clock)(void) = wall_seconds;
+
 KERNEL static double touch_for(volatile uint64_t *words, double seconds, bool stores)
 {
     double start = thread_seconds();
     uint64_t own = state;
-    for (double until = wall_seconds() + seconds; wall_seconds() < until;) {
+    for (double until = phase_clock() + seconds; phase_clock() < until;) {
         for (int i = 0; i < BATCH && stores; i++)
             words[RANDOM_INDEX(own = NEXT_RANDOM(own))] = 1;
         for (int i = 0; i < BATCH && !stores; i++)
@@ -110,6 +114,8 @@ int main(int argc, char **argv)
         return 0;
     }
     bool serves = strstr(argv[1], "requests");
+    if (serves)
+        phase_clock = thread_seconds;
     request_seconds = strstr(argv[1], "long") ? 850e-6 : 400e-6;
     // A change before the recorder's first look at a page cannot be known.
     for (int i = 0; i < 3 && !serves; i++) {

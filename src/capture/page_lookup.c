@@ -216,7 +216,7 @@ static struct look look_at_mapping(struct page_lookup *lookup, struct tracked_pr
         rate_limiter_charge_cpu(&lookup->mapping_walks, lookup->clock, begun, MAPPING_WALK_SHARE);
     }
     struct look walk = page_memory_look(memory, &place);
-    if (walk.time > time && walk.earlier_class && walk.earlier_class != walk.page_class)
+    if (walk.changed_at > time)
         return walk;
     if (look.page_class && walk.page_class == look.page_class)
         return look;

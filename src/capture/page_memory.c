@@ -31,8 +31,7 @@ static void hold(const struct page_memory *memory, const struct block_place *pla
                  enum page_class page_class)
 {
     struct known_block *block = place->block;
-    block->earlier_class = block->page_class;
-    block->earlier_at = block->held_at;
+    block->earlier_at = block->page_class ? block->held_at : 0;
     block->page_class = page_class;
     block->held_at = memory->round;
 }
@@ -66,11 +65,13 @@ void page_memory_note(struct page_memory *memory, const struct block_place *plac
 {
     struct known_block *block = place->block;
     struct known_mapping *mapping = place->mapping;
+    bool changed = block->page_class && block->page_class != page_class;
     hold(memory, place, page_class);
     block->seen_at = memory->round;
-    if (!block->earlier_class || !page_class)
+    if (changed)
+        block->changed_at = memory->round;
+    if (!block->earlier_at || !page_class)
         return;
-    bool changed = block->earlier_class != page_class;
     mapping->checks += !changed;
     mapping->to_base = mapping->to_base << 1 | (changed && page_class == PAGE_CLASS_BASE);
     mapping->to_huge = mapping->to_huge << 1 | (changed && page_class == PAGE_CLASS_HUGE);
@@ -86,11 +87,11 @@ struct look page_memory_look(const struct page_memory *memory, const struct bloc
     const struct known_block *block = place->block;
     if (memory->is_of_present)
         return (struct look){.page_class = block->page_class,
-                             .earlier_class = block->page_class,
-                             .time = block->held_at};
+                             .time = block->held_at,
+                             .earlier_time = block->page_class ? block->held_at : 0};
     return (struct look){.page_class = block->page_class,
-                         .earlier_class = block->earlier_class,
                          .time = block->held_at,
                          .earlier_time = block->earlier_at,
+                         .changed_at = block->changed_at,
                          .is_restless = memory->round < place->mapping->restless_until};
 }

@@ -14,8 +14,9 @@ struct known_block {
     uint64_t process, number;
     uint64_t seen_at;    // the latest look
     uint64_t held_at;    // the latest round in which that was known to hold
-    uint64_t earlier_at; // and the one before
-    enum page_class page_class, earlier_class;
+    uint64_t earlier_at; // and the one before, if it had a size then
+    uint64_t changed_at; // the latest look that found another
+    enum page_class page_class;
 };
 
 struct known_mapping {

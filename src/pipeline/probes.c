@@ -119,6 +119,9 @@ bool probes_take(struct probes *probes, const struct stream_event *event,
         sample->accuracy == ACCURACY_MAPPING
             ? address_space_find(process->owner.space, sample->address)
             : NULL;
+    // If no hit comes, its look is late. This one lets that see a change made during the wait.
+    if (shown)
+        request->view->page_size(request->view, sample->address);
     VECTOR_PUSH(&site->waiting,
                 (struct waiting_sample){*sample, time, shown ? shown->mapping->serial : 0});
     process->waiting_samples++;

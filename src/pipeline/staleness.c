@@ -16,10 +16,10 @@ bool look_applies(const struct look *look, const struct sample_history *history)
         return false;
     if (look->time <= time) // the page is gone, and this is the last that was seen of it
         return !look->is_restless && look->time + UNWATCHED_REACH >= time;
-    if (look->earlier_class && look->earlier_class != look->page_class)
+    if (look->changed_at > time)
         return false;
-    if (look->is_restless)
-        return look->earlier_class && look->earlier_time + RESTLESS_REACH >= time;
-    return history->is_watched || look->earlier_class ||
+    if (look->is_restless) // two looks that agree leave no time to change and change back
+        return look->earlier_time + RESTLESS_REACH >= time && look->time <= time + RESTLESS_REACH;
+    return history->is_watched || look->earlier_time ||
            history->looked_by <= time + UNWATCHED_REACH;
 }

@@ -128,6 +128,24 @@ static void pages_that_keep_changing_have_no_size_until_they_settle(void **state
     assert_int_equal(world->wrong + world->unknown, 0);
 }
 
+static void a_sample_that_waited_has_no_size_if_its_page_changed_meanwhile(void **state)
+{
+    struct world *world = *state;
+    play_round(world, 0);
+    struct sample_history before = {world->memory.round - MILLISECOND, .is_watched = true};
+    set_all(world, PAGE_CLASS_HUGE);
+    play_round(world, 0);
+    struct sample_history after = {world->memory.round + MILLISECOND, .is_watched = true};
+    play_round(world, 0);
+    play_round(world, 0);
+
+    struct block_place place = page_memory_find(&world->memory, 1, &world->range, 0);
+    struct look look = page_memory_look(&world->memory, &place);
+    before.looked_by = after.looked_by = look.time;
+    assert_false(look_applies(&look, &before));
+    assert_true(look_applies(&look, &after));
+}
+
 static void a_record_of_the_range_ends_what_is_remembered(void **state)
 {
     struct world *world = *state;
@@ -142,7 +160,7 @@ static void a_look_applies_only_near_its_sample_and_to_the_same_memory(void **st
     static const struct {
         bool applies;
         int64_t look, replaced, perhaps_replaced; // milliseconds after the sample, or 0
-        bool is_watched, is_usual, is_repeated;
+        bool is_watched, is_usual, is_repeated, is_restless;
     } cases[] = {
         {true, .look = 1900, .is_watched = true},
         {false, .look = 2100, .is_watched = true, .is_repeated = true},
@@ -154,12 +172,16 @@ static void a_look_applies_only_near_its_sample_and_to_the_same_memory(void **st
         {false, .look = 10, .perhaps_replaced = 5, .is_repeated = true},
         {false, .look = 300},
         {true, .look = 300, .is_repeated = true},
+        {true, .look = 10, .is_repeated = true, .is_restless = true},
+        {false, .look = 10, .is_restless = true},
+        {false, .look = 120, .is_watched = true, .is_repeated = true, .is_restless = true},
         {true, .look = -200},
         {false, .look = -300},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct look look = {.page_class = PAGE_CLASS_BASE,
-                            .earlier_class = cases[i].is_repeated ? PAGE_CLASS_BASE : 0,
+                            .earlier_time = cases[i].is_repeated ? START - MILLISECOND : 0,
+                            .is_restless = cases[i].is_restless,
                             .time = START + (uint64_t)cases[i].look * MILLISECOND};
         struct sample_history history = {START,
                                          max_u64(look.time, START),
@@ -181,6 +203,7 @@ int main(void)
         TEST(one_collapse_or_release_is_seen_in_its_round),
         TEST(spot_checks_catch_a_move_that_nothing_counts),
         TEST(pages_that_keep_changing_have_no_size_until_they_settle),
+        TEST(a_sample_that_waited_has_no_size_if_its_page_changed_meanwhile),
         TEST(a_record_of_the_range_ends_what_is_remembered),
         TEST(a_look_applies_only_near_its_sample_and_to_the_same_memory),
     };

@@ -9,9 +9,10 @@
 // What is known of a block's page size. The stream runs some milliseconds behind the process, so
 // pipeline/staleness.h decides whether that applies to a sample.
 struct look {
-    enum page_class page_class, earlier_class; // the second is of the look before, if any
-    uint64_t time, earlier_time;
-    bool is_restless; // its pages keep changing size
+    enum page_class page_class;
+    uint64_t time, earlier_time; // the second is of the look before, or 0
+    uint64_t changed_at;         // of the latest look that found another size, or 0
+    bool is_restless;            // its pages keep changing size
 };
 
 // What was seen of one sample's address.

@@ -158,6 +158,19 @@ live_and_settle() {
     wait_until has_settled
 }
 
+# One look may catch top while it reads a file.
+lasting_descriptors() {
+    for _ in 1 2 3 4 5; do
+        find "/proc/$PID/fd" -mindepth 1 | wc -l
+        sleep 0.03
+    done | sort -n | sed -n 1p
+}
+
+# The kernel may take the pages of files away at any time.
+own_kilobytes() {
+    awk '$1 == "RssAnon:" { print $2 }' "/proc/$PID/status"
+}
+
 @test "10,000 short-lived processes leave no descriptors or memory behind" {
     make_cgroup
     mkfifo requests
@@ -169,16 +182,17 @@ live_and_settle() {
         start pagesnoop top -G "$CGROUP" -s faults -d 0.1 --by pid --format json -o top.json
     wait_for_line summary top.json
 
-    local descriptors memory
+    local descriptors memory pids
     live_and_settle 1000 1000
-    descriptors=$(find "/proc/$PID/fd" -mindepth 1 | wc -l)
-    memory=$(awk '$1 == "VmRSS:" { print $2 }' "/proc/$PID/status")
+    descriptors=$(lasting_descriptors)
+    memory=$(own_kilobytes)
     live_and_settle 9000 10000
-    assert_between "$(jq -s '[.[].rows[].pid] | unique | length' top.json)" 9000 10001
-    assert_equal "$(find "/proc/$PID/fd" -mindepth 1 | wc -l)" "$descriptors"
+    # On a busy machine, pids come round again.
+    pids=$(grep -v 'done' lives | sort -u | wc -l)
+    assert_between "$(jq -s '[.[].rows[].pid] | unique | length' top.json)" $((pids * 9 / 10)) $((pids + 1))
+    assert_equal "$(lasting_descriptors)" "$descriptors"
     # AddressSanitizer holds freed memory back; there its leak check decides, through the status.
-    [[ -n ${PAGESNOOP_SANITIZED-} ]] ||
-        assert_near "$(awk '$1 == "VmRSS:" { print $2 }' "/proc/$PID/status")" "$memory" $((memory / 10))
+    [[ -n ${PAGESNOOP_SANITIZED-} ]] || assert_between "$(own_kilobytes)" 1 $((memory + 256))
     kill -TERM "$PID"
     finish "$PID"
     assert_equal "$status" 0

@@ -1,5 +1,5 @@
 // For each number on standard input, runs that many processes one after another, each of which
-// faults in a few pages and exits. It then prints "done" and the total so far.
+// faults in a few pages and exits. It prints their pids, then "done" and the total so far.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +31,7 @@ int main(void)
             int status;
             if (child < 0 || waitpid(child, &status, 0) < 0 || status)
                 return 1;
+            printf("%d\n", child);
         }
         printf("done %ld\n", total);
         (void)fflush(stdout);

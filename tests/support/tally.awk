@@ -1,5 +1,6 @@
-# Copies TAP through, repeats the failures at the end, and closes with a count. Fails if a test
-# failed or none ran. With -v expected=FILE, a skip that matches no regular expression in FILE fails.
+# Copies TAP through, repeats the failures and the start of their reasons at the end, and closes
+# with a count. Fails if a test failed or none ran. With -v expected=FILE, a skip that matches no
+# regular expression in FILE fails.
 
 BEGIN {
     while (expected != "" && (getline line <expected) > 0)
@@ -10,13 +11,19 @@ BEGIN {
 
 { print; fflush() }
 
+!/^#/ || / s system\)$/ { reason_lines = 0 }
+reason_lines && !/from function/ {
+    failures[failed] = failures[failed] "\nFAILED " substr($0, 1, 200)
+    reason_lines--
+}
+
 /^ok .*# skip/ && expected != "" && (allowed == "" || $0 !~ allowed) {
     failures[++failed] = "unexpected skip: " $0
     next
 }
 /^ok .*# skip/ { skipped++; next }
 /^ok / { passed++ }
-/^not ok / { failures[++failed] = $0 }
+/^not ok / { failures[++failed] = $0; reason_lines = 8 }
 
 END {
     for (i = 1; i <= failed; i++)

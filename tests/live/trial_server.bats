@@ -64,6 +64,9 @@ fails_with() {
     fails_with "was not ready after" --duration 0.3 "${LOAD[@]}" --ready false -- ./server
     touch up
     fails_with "--ready succeeds before the server is started" "${LOAD[@]}" "${SERVER[@]}"
+    fails_with "--ready succeeds before" "${LOAD[@]}" --ready 'until test -e up; do sleep 1; done' -- ./server
+    fails_with "--ready succeeds before" "${LOAD[@]}" --ready 'sleep 0.1 && test -e up' -- ./server
+    fails_with "the load (as-is) failed" --load false --ready 'sleep 0.1' -- sleep 100
     run -127 pagesnoop trial -q "${LOAD[@]}" -- no-such-server
 }
 

@@ -152,7 +152,7 @@ static struct error *await_readiness(struct setup *setup)
 static struct error *check_vacancy(struct runner *runner)
 {
     const char *ready = runner->options->ready;
-    if (!ready || strstr(ready, "sleep"))
+    if (!ready || (starts_with(ready, "sleep ") && !strpbrk(ready, ";&|\n")))
         return NULL;
     AUTO(setup_deinit) struct setup setup = {.runner = runner};
     TRY(run_client(&setup, ready, clock_now() + VACANCY_PATIENCE));

@@ -326,6 +326,20 @@ static enum verdict judge(struct advice *advice)
     return verdict;
 }
 
+// Giving up huge pages must be worth a restart, and not the opposite of what the ranges ask for.
+static void choose_cold_fixes(struct advice *advice)
+{
+    AUTO(map_deinit) struct map promoted = {0};
+    uint64_t bytes = 0;
+    VECTOR_FOR_EACH(range, &advice->ranges)
+        map_slot(&promoted, range->sampled->subject.pid, 0);
+    VECTOR_FOR_EACH(cold, &advice->cold)
+        bytes += cold->bytes;
+    VECTOR_FOR_EACH(cold, &advice->cold)
+        cold->has_fix =
+            bytes >= advice->resident / 10 && !map_find(&promoted, cold->subject.pid, 0);
+}
+
 static void set_trial_budgets(struct advice *advice)
 {
     struct map budgets = {0}; // by pid
@@ -387,6 +401,7 @@ void advice_init(struct advice *advice, struct heat *heat, const struct catalog 
     advice->unexamined = unexamined_percent(advice);
     advice->verdict = judge(advice);
     set_trial_budgets(advice);
+    choose_cold_fixes(advice);
     VECTOR_SORT(&advice->ranges, most_sampled_first);
     VECTOR_FOR_EACH(range, &advice->ranges)
         if (range->collapsible || !options->to_collapse)

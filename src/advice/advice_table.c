@@ -91,6 +91,13 @@ void advice_tabulate(const struct advice *advice, struct table *table)
         row[ADVICE_START] = cell_number(cold->subject.mapping->start);
         row[ADVICE_END] = cell_number(cold->subject.mapping->end);
         row[ADVICE_PERCENT] = cell_real(0);
+        row[ADVICE_FIX] = cell_text(
+            cold->has_fix
+                ? table_printf(
+                      table,
+                      "Only if memory is short, as busy memory may lose its huge pages too: %s",
+                      row[ADVICE_FIX].text)
+                : NULL);
         row[ADVICE_COLUMN_COUNT] = cell_number(cold->bytes);
     }
     advice_summarize(advice, table);

@@ -115,7 +115,7 @@ void find_cold_mappings(const struct sampled_mappings *sampled_mappings,
         all_huge += usage->subject.mapping ? (double)usage->subject.mapping->huge : 0;
         uint64_t bytes = usage->subject.mapping ? cold_bytes(usage, heat->all.samples) : 0;
         if (bytes && usage->addressless_samples <= MOST_ADDRESSLESS * heat->all.samples)
-            VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, bytes});
+            VECTOR_PUSH(cold, (struct cold_mapping){usage->subject, .bytes = bytes});
         free(usage);
     }
     map_deinit(&usages);

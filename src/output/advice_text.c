@@ -377,14 +377,6 @@ static void print_curve(struct printer *printer, const struct advice *advice)
     print_table(printer, &table);
 }
 
-static bool has_ranges(const struct advice *advice, uint64_t pid)
-{
-    VECTOR_FOR_EACH(range, &advice->ranges)
-        if (range->sampled->subject.pid == pid)
-            return true;
-    return false;
-}
-
 static void print_cold(struct printer *printer, const struct advice *advice)
 {
     static const struct column columns[] = {
@@ -415,8 +407,8 @@ static void print_cold(struct printer *printer, const struct advice *advice)
                "that stays in the cache takes almost no samples, and another load may need them.");
     print_range_table(printer, &table, 0);
     const struct subject *largest = &advice->cold.items[0].subject;
-    if (bytes < advice->resident / 10 || has_ranges(advice, largest->pid))
-        return; // not worth a restart, or the opposite of the advice above
+    if (!advice->cold.items[0].has_fix)
+        return;
     AUTO_FIX struct fix fix;
     fix_init(&fix, largest, BECAUSE(COLD), 0);
     print_blank_line(printer);

@@ -93,6 +93,7 @@ verdict() {
     assert_equal "$(csv_count advice.csv action action=promote)" 0
     assert_equal "$(csv_cell advice.csv bytes action=demote reason=cold "start=$REGION")" \
         $((96 * MIB))
+    assert_contains "$(csv_cell advice.csv fix action=demote)" "Only if memory is short"
     run -0 pagesnoop advise -v -i run.data
     assert_equal "$(grep -c 'Nothing to gain here.' <<<"$output")" 1
     assert_contains "$output" "does not prove them unused"

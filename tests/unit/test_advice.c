@@ -261,6 +261,21 @@ static void huge_pages_missed_by_chance_are_not_cold(void **state)
     assert_int_equal(world->advice.cold.items[0].bytes, 1792 * MIB);
 }
 
+static void cold_memory_has_no_fix_that_undoes_the_advice(void **state)
+{
+    struct world *world = *state;
+    world->mapping.huge = GIB;
+    snapshot(world, "h*512 512*512");
+    scatter_like(world, (struct sample){.page_shift = 21}, 0, 64 * MIB, 5000);
+    assert_int_equal(advise(world, 0)->cold.count, 1);
+    assert_true(world->advice.cold.items[0].has_fix);
+    heat_deinit(&world->heat);
+    scatter_like(world, (struct sample){.page_shift = 12}, GIB, 256 * MIB, 20000);
+    assert_int_equal(advise(world, 0)->verdict, VERDICT_PROMOTE);
+    assert_int_equal(world->advice.cold.count, 1);
+    assert_false(world->advice.cold.items[0].has_fix);
+}
+
 static void a_crumb_of_cold_memory_is_not_worth_the_huge_pages_of_the_rest(void **state)
 {
     struct world *world = *state;
@@ -905,6 +920,7 @@ int main(void)
         TEST(the_price_is_the_holes_and_the_ceiling_a_share_of_all_cpu_time),
         TEST(growth_after_the_snapshot_keeps_its_reason_and_has_no_price),
         TEST(huge_pages_missed_by_chance_are_not_cold),
+        TEST(cold_memory_has_no_fix_that_undoes_the_advice),
         TEST(a_crumb_of_cold_memory_is_not_worth_the_huge_pages_of_the_rest),
         TEST(missing_samples_never_make_a_cache_or_a_thinly_sampled_mapping_cold),
         TEST(blocks_follow_the_recorded_machine),

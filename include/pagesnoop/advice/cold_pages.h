@@ -6,6 +6,7 @@
 struct cold_mapping {
     struct subject subject;
     uint64_t bytes; // of its huge pages without a sample
+    bool has_fix;   // the advice sets it
 };
 
 typedef VECTOR(struct cold_mapping) cold_list;

@@ -80,7 +80,7 @@ static uint64_t coming_bytes(const struct subject *subject, const snapshot_range
 
 struct search {
     struct waste waste;
-    struct map inherited, owners;
+    struct map inherited, owners, returnable;
     uint64_t most;
 };
 
@@ -117,6 +117,8 @@ static void search_process(struct search *search, struct subject subject,
         stale -= doubtful;
         zeros -= doubtful;
         search->waste.zeros += zeros;
+        if (zeros && !subject_demote_obstacle(&subject))
+            map_slot(&search->returnable, subject.pid, 0)->number += zeros;
         search->waste.coming += coming;
         *owner_bytes(search, &subject) += zeros + coming;
         if (zeros + coming > search->most) {
@@ -130,6 +132,8 @@ static struct waste finish(struct search *search)
 {
     if (search->most)
         search->waste.of_owner = *owner_bytes(search, &search->waste.worst);
+    search->waste.returnable = map_number(&search->returnable, search->waste.worst.pid, 0);
+    map_deinit(&search->returnable);
     map_deinit(&search->inherited);
     map_deinit(&search->owners);
     return search->waste;

@@ -13,6 +13,7 @@ const struct outcome_info outcome_infos[OUTCOME_COUNT] = {
     {"memory-pressure", "memory became short while the work went on"},
     {"in-use", "the program writes to its zeros, so a split would only cost page faults"},
     {"several-nodes", "its pages lie on several NUMA nodes, and a collapse would move them to one"},
+    {"skipped", "the program has made it unreadable, so its zeros cannot be counted"},
     {"unsplittable", "it is locked or shared memory, where a huge page cannot be split"},
     {"shared-code", "it is code that is mapped more than once, as by another process, so a huge "
                     "page there cannot be split"},

@@ -101,11 +101,14 @@ void print_waste(struct printer *printer, const struct advice *advice)
     print_amount(printer, advice);
     print_why(printer, subject);
     AUTO_FREE char *demote = command_for(advice, "demote");
-    if (has_now && obstacle)
+    AUTO_FREE char *lead = obstacle
+                               ? xasprintf("for %s of it%s:", format_size(waste->returnable).text,
+                                           geteuid() ? ", as root" : "")
+                               : xstrdup(geteuid() ? "as root:" : "");
+    if (has_now && obstacle && !waste_matters(waste->returnable, waste->resident))
         print_labelled_line(printer, &(struct labelled){"Fix", "now", .text = obstacle});
     else if (has_now)
-        print_labelled_line(printer, &(struct labelled){"Fix", "now", geteuid() ? "as root:" : "",
-                                                        .command = demote});
+        print_labelled_line(printer, &(struct labelled){"Fix", "now", lead, .command = demote});
     print_lasting_fix(printer, has_now ? "" : "Fix", subject, is_filled(waste));
     print_labelled(printer, TONE_PLAIN, "Cost", "%s",
                    advice->verdict == VERDICT_PROMOTE

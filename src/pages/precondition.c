@@ -10,6 +10,7 @@
 
 #include <limits.h>
 #include <linux/kernel-page-flags.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -236,6 +237,7 @@ static void examine_private(const struct examiner *examiner, const struct examin
     if (inquiry < INQUIRY_UNDO)
         return;
     contents->in_folios = contents->is_huge ? 0 : count_in_folios(examiner, mapping, own);
+    contents->is_unreadable = !(mapping->vma.protection & PROT_READ);
     if (keep_zero_pages(examiner->pid, own, FIRST_BYTES) &&
         keep_zero_pages(examiner->pid, own, page))
         contents->zeros = own->addresses.count * page;
@@ -336,7 +338,7 @@ struct block_terms block_judge(const struct block_contents *contents, bool frees
     if (contents->kind == BLOCK_GONE)
         terms.obstacle = OUTCOME_GONE;
     else if (contents->is_hidden)
-        terms.obstacle = OUTCOME_HIDDEN;
+        terms.obstacle = contents->is_unreadable ? OUTCOME_UNREADABLE : OUTCOME_HIDDEN;
     else if (contents->off_node > machine_pmd_size() / 10)
         terms.obstacle = OUTCOME_SEVERAL_NODES;
     return terms;

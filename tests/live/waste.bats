@@ -75,6 +75,18 @@ advise_text() {
         $((62 * MIB))
 }
 
+@test "advise: offers demote unless all the zeros are out of its reach" {
+    require_freeing_split
+    require_root # to lock so much
+    start_sparse 64 32 lock
+    advise_text
+    assert_contains "$output" "only a restart: locked"
+    start_sparse 64 32 lock spare
+    advise_text
+    assert_contains "$output" "pagesnoop demote -p $PID"
+    assert_lacks "$output" "only a restart"
+}
+
 @test "advise: says what khugepaged will add, in a recording too" {
     (($(<"$THP/khugepaged/max_ptes_none") >= 496)) || skip "needs max_ptes_none at its default"
     start_sparse 128 32 released read
@@ -120,9 +132,9 @@ advise_text() {
     assert_equal "$(checksum)" "$contents"
 }
 
-@test "demote: leaves memory that is locked or shared by a fork, and says why" {
+@test "demote: leaves memory that is locked, unreadable or shared by a fork, and says why" {
     require_freeing_split
-    for kind in lock:unsplittable fork:shared; do
+    for kind in lock:unsplittable protect:skipped fork:shared; do
         start_sparse 4 4 "${kind%:*}"
         pagesnoop demote -p "$PID" --format csv >done.csv
         assert_equal "$(csv_cell done.csv result "pid=$PID")" "${kind#*:}"

@@ -3,7 +3,9 @@
 //   released  it is filled, and the other pages are given back, which leaves base pages
 //   plain     it is not advised
 //   dense     a second region, "dense", of the same size is full of data
+//   spare     a second region, half as large, is like the first, but never locked
 //   lock      it is locked in memory
+//   protect   it is made unreadable
 //   fork      a child shares it
 //   shared    it is shared memory
 //   hugetlb   it is hugetlb memory
@@ -63,7 +65,13 @@ int main(int argc, char **argv)
         make_huge(dense, size);
         announce("dense", dense, size);
     }
+    if (has("spare")) {
+        char *spare = map_advised(free_place(size / 2), size / 2, MADV_HUGEPAGE);
+        write_region(spare, size / 2, stride);
+        make_huge(spare, size / 2);
+    }
     check(!has("lock") || !mlock(memory, size), "mlock");
+    check(!has("protect") || !mprotect(memory, size, PROT_NONE), "mprotect");
     if (has("fork")) {
         // The child has to map shared pages for itself.
         if (fork())

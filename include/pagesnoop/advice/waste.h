@@ -12,6 +12,7 @@ struct waste {
     bool is_measured;
     struct subject worst; // the mapping with the most of both
     uint64_t of_owner;    // of both, in all mappings that have its owner
+    uint64_t returnable;  // the zeros in its process that nothing keeps from `demote`
 };
 
 // `still_runs` is as in struct advice_options. Without a catalog, the processes' ids are their

@@ -16,6 +16,7 @@ enum outcome {
     OUTCOME_PRESSURE,
     OUTCOME_IN_USE,
     OUTCOME_SEVERAL_NODES,
+    OUTCOME_UNREADABLE,
     OUTCOME_UNSPLITTABLE, // from here to OUTCOME_HOLES, a change could not be undone
     OUTCOME_SHARED_CODE,
     OUTCOME_SHARED,

@@ -56,8 +56,9 @@ struct block_contents {
     enum block_kind kind;
     bool is_huge; // always false where the kernel cannot show it
     bool is_locked;
-    bool is_hidden; // something that the inquiry asks could not be seen
-    uint64_t holes; // absent, or the zero page
+    bool is_unreadable; // by its own process, which is then why it is hidden
+    bool is_hidden;     // something that the inquiry asks could not be seen
+    uint64_t holes;     // absent, or the zero page
     uint64_t shared, swapped;
     uint64_t lazy; // given up by MADV_FREE
     int node;      // that of most pages, or -1 where it does not matter

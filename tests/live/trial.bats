@@ -3,6 +3,7 @@
 
 load ../helpers
 load ../advice
+load ../capture
 load ../harm
 
 setup() {
@@ -10,6 +11,11 @@ setup() {
     require_x86
     require_thp
     require_root
+}
+
+teardown() {
+    common_teardown
+    remove_cgroups
 }
 
 QUICK=(-q --budget 128M --duration 2)
@@ -50,6 +56,22 @@ AWK
     assert_between "$(csv_cell trial.csv huge_percent)" 80 100
     assert_contains "$(csv_cell trial.csv fix)" MADV_HUGEPAGE
     assert_equal "$(huge_bytes)" 0
+    assert_intact
+}
+
+# bats test_tags=accuracy
+@test "a trial of a cgroup changes its member alone" {
+    make_cgroups
+    start_counted
+    local outsider=$TARGET
+    suspend_process "$outsider"
+    start_counted
+    echo "$TARGET" >"$CGROUP_MOUNT$TOP/cgroup.procs"
+    write_rigged_counter 2
+    run -0 pagesnoop trial "${QUICK[@]}" --cgroup "$TOP" --progress "awk -f rigged" --keep
+    assert_contains "$output" "Faster on huge pages"
+    assert_equal "$(smaps_bytes "$TARGET" AnonHugePages)" $((64 * MIB))
+    assert_equal "$(smaps_bytes "$outsider" AnonHugePages)" 0
     assert_intact
 }
 

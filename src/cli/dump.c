@@ -17,14 +17,6 @@ struct dump_options {
     struct output_options output;
 };
 
-struct dump {
-    struct tally tally;
-    bool unaddressed;
-    struct key_input input;
-    struct table table;
-    struct output *output;
-};
-
 // A key's value, or else one of the sample's columns as it is.
 struct field {
     enum key key;
@@ -64,6 +56,22 @@ static const struct field fields[] = {
     {.key = KEY_CAUSE}, // only with --unaddressed
 };
 
+struct dump {
+    struct tally tally;
+    bool unaddressed;
+    struct key_input input;
+    column_set needs[ARRAY_SIZE(fields)];
+    struct table table;
+    struct output *output;
+};
+
+static column_set needs_of(const struct field *field)
+{
+    if (!field->own.name)
+        return key_infos[field->key].needs;
+    return SAMPLE_BIT(field->from) | (field->is_offset ? SAMPLE_BIT(SAMPLE_MAPPING) : 0);
+}
+
 static void add_columns(struct dump *dump)
 {
     for (const struct field *field = fields;
@@ -73,30 +81,43 @@ static void add_columns(struct dump *dump)
         column.width = field->width;
         column.flags = column.type == CELL_TIME ? COLUMN_PRECISE : 0;
         table_add_columns(&dump->table, &column, 1);
-        dump->tally.columns |=
-            field->own.name ? SAMPLE_BIT(field->from) : key_infos[field->key].needs;
+        dump->tally.columns |= dump->needs[field - fields] = needs_of(field);
     }
 }
 
-static void add_row(struct dump *dump)
+static struct cell cell_of(struct dump *dump, const struct field *field)
 {
-    struct cell *cell = table_add_row(&dump->table);
-    for (const struct field *field = fields; field < fields + dump->table.columns.count;
-         field++, cell++) {
-        *cell = field->own.name ? cell_nonzero(dump->input.sample.values[field->from])
-                                : key_infos[field->key].value(&dump->input);
+    struct cell cell = field->own.name ? cell_nonzero(dump->input.sample.values[field->from])
+                                       : key_infos[field->key].value(&dump->input);
+    if (field->is_offset) {
         const struct mapping *mapping =
-            field->is_offset && cell->known
-                ? catalog_mapping(dump->input.catalog, dump->input.sample.mapping)
-                : NULL;
-        if (field->is_offset)
-            *cell = mapping && mapping->process ? cell_number(cell->number + MAPPING_BIAS(mapping))
-                                                : CELL_EMPTY;
-        if (field->key == KEY_FUNCTION) // the next key may overwrite its text
-            cell->text = table_keep(&dump->table, cell->text);
-        if (field->key == KEY_MAPPING && cell->known && strstr(cell->text, ".so"))
-            cell->label = path_basename(cell->text);
+            catalog_mapping(dump->input.catalog, dump->input.sample.mapping);
+        return cell.known && mapping && mapping->process
+                   ? cell_number(cell.number + MAPPING_BIAS(mapping))
+                   : CELL_EMPTY;
     }
+    if (field->key == KEY_FUNCTION) // the next key may overwrite its text
+        cell.text = table_keep(&dump->table, cell.text);
+    if (field->key == KEY_MAPPING && cell.known && strstr(cell.text, ".so"))
+        cell.label = path_basename(cell.text);
+    return cell;
+}
+
+// Most cells follow from columns that are as in the sample before.
+static void add_row(struct dump *dump, const struct batch *batch, size_t index)
+{
+    column_set changed = 0;
+    for (column_set left = dump->tally.columns; left; left &= left - 1) {
+        int column = __builtin_ctzll(left);
+        uint64_t *value = &dump->input.sample.values[column];
+        changed |= *value != batch->columns[column][index] ? SAMPLE_BIT(column) : 0;
+        *value = batch->columns[column][index];
+    }
+    size_t count = dump->table.columns.count;
+    const bool is_first = !dump->table.row_count;
+    struct cell *cell = table_add_row(&dump->table);
+    for (size_t i = 0; i < count; i++, cell++)
+        *cell = is_first || dump->needs[i] & changed ? cell_of(dump, &fields[i]) : *(cell - count);
 }
 
 static void take_fact(struct tally *tally, enum fact_kind kind, const void *fact)
@@ -112,11 +133,9 @@ static struct error *print_samples(struct tally *tally, const struct batch *batc
                                    const uint32_t *indexes, size_t count)
 {
     struct dump *dump = CONTAINER_OF(tally, struct dump, tally);
-    for (size_t i = 0; i < count; i++) {
-        dump->input.sample = batch_sample(batch, indexes[i]);
-        if (dump->unaddressed || dump->input.sample.cause == CAUSE_NONE)
-            add_row(dump);
-    }
+    for (size_t i = 0; i < count; i++)
+        if (dump->unaddressed || batch->columns[SAMPLE_CAUSE][indexes[i]] == CAUSE_NONE)
+            add_row(dump, batch, indexes[i]);
     print_part(&dump->output->printer, &dump->table);
     table_clear(&dump->table);
     return output_check(dump->output);
@@ -142,10 +161,11 @@ static struct error *write_rows(const struct dump_options *options, struct outpu
     collector_init(&collector, &options->filter);
     struct view_spec spec = {.filter = &options->filter, .skip_pages = true};
     struct view *totals = collector_add_view(&collector, &spec);
-    struct dump dump = {.tally = {.fact = take_fact, .selected = print_samples},
-                        .unaddressed = options->filter.unaddressed,
-                        .input = {.catalog = &collector.catalog, .interval = MICROSECOND},
-                        .output = output};
+    struct dump dump = {
+        .tally = {SAMPLE_BIT(SAMPLE_CAUSE), .fact = take_fact, .selected = print_samples},
+        .unaddressed = options->filter.unaddressed,
+        .input = {.catalog = &collector.catalog, .interval = MICROSECOND},
+        .output = output};
     add_columns(&dump);
     collector_add_tally(&collector, &dump.tally);
     collector.sink.retirements = true;

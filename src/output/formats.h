@@ -11,6 +11,16 @@ static inline void append_text(struct buffer *out, const char *text)
     buffer_append(out, text, strlen(text));
 }
 
+// In a long table most cells are like the one above, and are written out only once.
+static inline bool repeats_above(const struct table *table, size_t row, size_t column)
+{
+    if (!row)
+        return false;
+    const struct cell *cell = &table_row(table, row)[column], *above = cell - table->columns.count;
+    return cell->number == above->number && cell->label == above->label &&
+           cell->known == above->known && cell->tone == above->tone;
+}
+
 // A known cell as CSV has it, before quoting.
 void cell_append_plain(struct buffer *out, enum cell_type type, const struct cell *cell);
 // Writes the line and empties it.

@@ -3,12 +3,19 @@
 #include "output/formats.h"
 #include "pagesnoop/output/escape.h"
 
+static void break_line(const struct json *json)
+{
+    append_text(json->out, "\n");
+    for (unsigned i = 0; i < json->depth; i++)
+        append_text(json->out, "  ");
+}
+
 struct buffer *json_member(struct json *json, const char *key)
 {
     struct buffer *out = json->out;
     append_text(out, json->has_members ? "," : "");
     if (json->depth && json->depth <= json->line_depth)
-        buffer_printf(out, "\n%*s", 2 * json->depth, "");
+        break_line(json);
     else if (json->has_members && !json->compact)
         append_text(out, " ");
     json->has_members = true;
@@ -30,7 +37,7 @@ void json_open(struct json *json, const char *key, char bracket)
 void json_close(struct json *json, char bracket)
 {
     if (json->depth-- <= json->line_depth && json->has_members)
-        buffer_printf(json->out, "\n%*s", 2 * json->depth, "");
+        break_line(json);
     buffer_append(json->out, &bracket, 1);
     json->has_members = json->depth;
 }

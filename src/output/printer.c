@@ -22,9 +22,29 @@ static void csv_append_cell(struct buffer *line, enum cell_type type, const stru
     append_text(line, "\"");
 }
 
+// The text of each column in the latest row.
+struct pieces {
+    struct buffer *items;
+    size_t count;
+};
+
+static struct pieces pieces_of(const struct table *table)
+{
+    return (struct pieces){xcalloc(table->columns.count + 1, sizeof(struct buffer)),
+                           table->columns.count};
+}
+
+static void pieces_deinit(struct pieces *pieces)
+{
+    for (size_t i = 0; i < pieces->count; i++)
+        buffer_deinit(&pieces->items[i]);
+    free(pieces->items);
+}
+
 static void csv_print_rows(struct printer *printer, const struct table *table)
 {
     AUTO_BUFFER struct buffer line = {0};
+    AUTO(pieces_deinit) struct pieces pieces = pieces_of(table);
     size_t count = table->columns.count;
     for (size_t i = 0; !printer->printed_header && i < count; i++)
         buffer_printf(&line, "%s%c", table->columns.items[i].name, i + 1 < count ? ',' : '\n');
@@ -32,8 +52,13 @@ static void csv_print_rows(struct printer *printer, const struct table *table)
     printer_emit(printer, &line);
     for (size_t row = 0; row < table->row_count; row++) {
         for (size_t i = 0; i < count; i++) {
-            csv_append_cell(&line, table->columns.items[i].type, &table_row(table, row)[i]);
-            append_text(&line, i + 1 < count ? "," : "\n");
+            struct buffer *piece = &pieces.items[i];
+            if (!repeats_above(table, row, i)) {
+                piece->size = 0;
+                csv_append_cell(piece, table->columns.items[i].type, &table_row(table, row)[i]);
+                append_text(piece, i + 1 < count ? "," : "\n");
+            }
+            buffer_append(&line, piece->bytes, piece->size);
         }
         printer_emit(printer, &line);
     }
@@ -82,6 +107,7 @@ static void json_summary(struct json *json, const struct table *table)
 static void json_print(struct printer *printer, const struct table *table, bool starts, bool ends)
 {
     AUTO_BUFFER struct buffer out = {0};
+    AUTO(pieces_deinit) struct pieces pieces = pieces_of(table);
     struct json *json = &printer->json;
     json->out = &out;
     json->line_depth = printer->one_line ? 0 : 2;
@@ -93,9 +119,18 @@ static void json_print(struct printer *printer, const struct table *table, bool 
     }
     for (size_t row = 0; row < table->row_count; row++) {
         json_open(json, NULL, '{');
-        for (size_t i = 0; i < table->columns.count; i++)
-            json_cell(json, table->columns.items[i].name, table->columns.items[i].type,
-                      table_row(table, row)[i]);
+        for (size_t i = 0; i < table->columns.count; i++) {
+            const struct column *column = &table->columns.items[i];
+            struct buffer *piece = &pieces.items[i];
+            if (!repeats_above(table, row, i)) {
+                piece->size = 0;
+                json->out = piece;
+                json_cell(json, column->name, column->type, table_row(table, row)[i]);
+                json->out = &out;
+            }
+            json->has_members = true;
+            buffer_append(&out, piece->bytes, piece->size);
+        }
         json_close(json, '}');
         printer_emit(printer, &out);
     }

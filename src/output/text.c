@@ -12,6 +12,8 @@ enum {
     SHORT_LEAD = 12 // moving a command away from so few columns gains nothing
 };
 
+#define TITLES SIZE_MAX // as the number of a row
+
 // Spaces are held back until something follows them, so that no line ends in one.
 struct line {
     struct printer *printer;
@@ -49,31 +51,43 @@ static void end_line(struct line *line)
     line->spaces = 0;
 }
 
-// Puts as much of the text as belongs on this line, and returns the rest.
-static const char *put_field(struct line *line, const struct column *column, size_t width,
-                             enum tone tone, const char *text)
+// A cell's text, of which a wrapping column puts a part on each line.
+struct field {
+    struct buffer text;
+    size_t width;
+    size_t done; // bytes
+};
+
+static void put_aligned(struct line *line, const struct column *column, size_t padding,
+                        enum tone tone, const char *text, size_t length)
 {
-    AUTO_BUFFER struct buffer part = {0};
-    const char *rest = "";
-    size_t length = strlen(text), used = text_width(text);
-    if (used > width) {
-        if (column->flags & COLUMN_WRAP) {
-            rest = text + text_line_length(text, width);
-            buffer_append(&part, text, (size_t)(rest - text));
-        } else {
-            text_append_fitted(&part, text, width, line->printer->style.utf8);
-        }
-        text = buffer_text(&part);
-        length = part.size;
-        used = text_width(text);
-    }
-    size_t padding = width - min_u64(width, used);
     bool left =
         column->type == CELL_NAME || column->type == CELL_TEXT || column->type == CELL_BOOLEAN;
     line->spaces += left ? 0 : padding;
     put(line, tone, text, length);
     line->spaces += (left ? padding : 0) + COLUMN_GAP;
-    return *rest ? rest + strspn(rest, " ") : rest;
+}
+
+// Puts as much of the text as belongs on this line.
+static void put_field(struct line *line, const struct column *column, size_t width, enum tone tone,
+                      struct field *field)
+{
+    const char *text = (const char *)field->text.bytes + field->done;
+    size_t length = field->text.size - field->done;
+    size_t used = field->done ? text_width(text) : field->width;
+    if (used <= width) {
+        put_aligned(line, column, width - used, tone, text, length);
+        field->done += length;
+        return;
+    }
+    AUTO_BUFFER struct buffer part = {0};
+    if (column->flags & COLUMN_WRAP)
+        buffer_append(&part, text, length = text_line_length(text, width));
+    else
+        text_append_fitted(&part, text, width, line->printer->style.utf8);
+    used = text_width(buffer_text(&part));
+    put_aligned(line, column, width - min_u64(width, used), tone, buffer_text(&part), part.size);
+    field->done += length + strspn(text + length, " ");
 }
 
 static void put_bar(struct line *line, size_t width, enum tone tone, double percent)
@@ -105,30 +119,35 @@ static enum tone bar_tone(const struct table *table, const struct cell *cells)
     return TONE_ACCENT;
 }
 
-// Prints the titles if `cells` is NULL. `texts` and `rests` are room for one for each column.
+// `fields` has one for each column, as the row above left them.
 static void print_row(struct line *line, const struct table *table,
-                      const struct text_column *layout, const struct cell *cells,
-                      struct buffer *texts, const char **rests)
+                      const struct text_column *layout, size_t row, struct field *fields)
 {
     const struct column *columns = table->columns.items;
+    const struct cell *cells = row == TITLES ? NULL : table_row(table, row);
     for (size_t i = 0; i < table->columns.count; i++) {
-        texts[i].size = 0;
+        struct buffer *text = &fields[i].text;
+        fields[i].done = 0;
+        if (!layout[i].shown || (cells && repeats_above(table, row, i)))
+            continue;
+        const char *short_name = cells ? short_name_of(&layout[i].names, &cells[i]) : NULL;
+        text->size = 0;
         if (!cells)
-            column_append_title(&texts[i], &columns[i]);
-        else if (short_name_of(&layout[i].names, &cells[i]))
-            append_text(&texts[i], short_name_of(&layout[i].names, &cells[i]));
-        else if (layout[i].shown)
-            cell_append_text(&texts[i], &columns[i], &cells[i], line->printer->style.utf8);
-        rests[i] = buffer_text(&texts[i]);
+            column_append_title(text, &columns[i]);
+        else if (short_name)
+            append_text(text, short_name);
+        else
+            cell_append_text(text, &columns[i], &cells[i], line->printer->style.utf8);
+        fields[i].width = text_width(buffer_text(text));
     }
     for (bool first = true, more = true; more; first = false) {
         more = false;
         for (size_t i = 0; i < table->columns.count; i++) {
             if (!layout[i].shown)
                 continue;
-            rests[i] = put_field(line, &columns[i], layout[i].width,
-                                 cells ? tone_of(&cells[i]) : TONE_BOLD, rests[i]);
-            more |= *rests[i] != 0;
+            put_field(line, &columns[i], layout[i].width, cells ? tone_of(&cells[i]) : TONE_BOLD,
+                      &fields[i]);
+            more |= fields[i].done < fields[i].text.size;
             if (layout[i].bar && cells && first && cells[i].known)
                 put_bar(line, layout[i].bar, bar_tone(table, cells), cells[i].real);
             else if (layout[i].bar)
@@ -158,14 +177,13 @@ void text_print_table(struct printer *printer, const struct table *table)
     else
         text_layout_shorten(layout, table, printer->style.width, printer->style.utf8);
     AUTO(line_deinit) struct line line = {.printer = printer};
-    AUTO_FREE struct buffer *texts = xcalloc(count + 1, sizeof(*texts));
-    AUTO_FREE const char **rests = (const char **)xcalloc(count + 1, sizeof(*rests));
+    AUTO_FREE struct field *fields = xcalloc(count + 1, sizeof(*fields));
     if (!printer->printed_rows)
-        print_row(&line, table, layout, NULL, texts, rests);
+        print_row(&line, table, layout, TITLES, fields);
     for (size_t row = 0; row < table->row_count; row++)
-        print_row(&line, table, layout, table_row(table, row), texts, rests);
+        print_row(&line, table, layout, row, fields);
     for (size_t i = 0; i < count; i++) {
-        buffer_deinit(&texts[i]);
+        buffer_deinit(&fields[i].text);
         short_names_deinit(&layout[i].names);
     }
     if (table->omitted)

@@ -1,5 +1,6 @@
 #include "output/text_layout.h"
 
+#include "output/formats.h"
 #include "pagesnoop/output/escape.h"
 
 #include <ctype.h>
@@ -34,6 +35,8 @@ static struct text_column measure(const struct table *table, size_t index, bool 
                                  .width = max_u64(text.size, column->width),
                                  .bar = column->flags & COLUMN_BAR ? WIDEST_BAR : 0};
     for (size_t row = 0; row < table->row_count; row++) {
+        if (repeats_above(table, row, index))
+            continue;
         const struct cell *cell = &table_row(table, row)[index];
         text.size = 0;
         cell_append_text(&text, column, cell, utf8);

@@ -17,7 +17,6 @@ void name_sample(struct process_view *view, struct tracked_process *process, col
                                  process_view_of(view, process));
     if (!(columns & SAMPLE_BIT(SAMPLE_VARIABLE)) || sample->cause != CAUSE_NONE)
         return;
-    sample->variable = code_variable(view->code, &process->owner, data, sample->address);
     if (sample->variable && is_unexplained(data))
         data->mapping->role = ROLE_BSS;
     else if (!sample->variable && data)

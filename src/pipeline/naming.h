@@ -4,8 +4,8 @@
 
 #include "pipeline/process_view.h"
 
-// Sets the site and the variable, where they are among `columns`. A site that came with the
-// stack stays.
+// Sets the site, and the array of a sample that is in no variable, where they are among `columns`.
+// A site that came with the stack stays.
 void name_sample(struct process_view *view, struct tracked_process *process, column_set columns,
                  const struct mapping_range *code, const struct mapping_range *data,
                  struct sample *sample);

@@ -121,8 +121,18 @@ static struct sample_history history_of(const struct held_sample *held,
                                    .is_watched = held->is_watched};
 }
 
+// It follows from the ranges around the address, so it cannot wait until they have changed.
+static void name_variable(const struct placer *placer, struct held_sample *held)
+{
+    struct sample *sample = &held->sample;
+    if (sample->cause == CAUSE_NONE && publisher_wants(placer->publisher, SAMPLE_VARIABLE))
+        sample->variable =
+            code_variable(placer->view.code, &held->process->owner,
+                          held->range.mapping ? &held->range : NULL, sample->address);
+}
+
 // Brings the table and the held range up to date with the look, unless a record came in between.
-static struct sample_history reconcile(struct held_sample *held)
+static struct sample_history reconcile(const struct placer *placer, struct held_sample *held)
 {
     struct address_space *space = held->process->owner.space;
     const struct mapping_range *now = address_space_find(space, held->sample.address);
@@ -137,10 +147,12 @@ static struct sample_history reconcile(struct held_sample *held)
                               held->observed_at);
         now = address_space_find(space, held->sample.address);
     }
-    if (now) {
+    // A remnant says only that a part has gone since.
+    if (now && (now->mapping != held->range.mapping || now->announced != held->range.announced)) {
         mapping_retain(now->mapping);
         mapping_release(held->range.mapping);
         held->range = *now;
+        name_variable(placer, held);
     }
     return history;
 }
@@ -255,7 +267,7 @@ static void place(struct placer *placer, struct held_sample *held)
     struct sample *sample = &held->sample;
     struct sample_history history = {0};
     if (has_user_address(sample) && placer->inspector->observe)
-        history = reconcile(held);
+        history = reconcile(placer, held);
     // The table was read from /proc after an exec, and is the next program's.
     bool misread = process->replaced_at && process->listed_at > process->replaced_at;
     const struct mapping_range *range = held->range.mapping && !misread ? &held->range : NULL;
@@ -266,7 +278,7 @@ static void place(struct placer *placer, struct held_sample *held)
     }
 
     if (misread)
-        sample->stack = sample->site = 0;
+        sample->stack = sample->site = sample->variable = 0;
     else
         name_sample(&placer->view, process, placer->publisher->sink->columns,
                     held->code.mapping ? &held->code : NULL, range, sample);
@@ -334,6 +346,7 @@ void placer_add(struct placer *placer, struct tracked_process *process, const st
     held->seen_code_page_size = 0;
     if (held->range.mapping && sample->cause == CAUSE_NONE)
         origins_find(&process->origins, &held->range, &held->sample);
+    name_variable(placer, held);
     if (!placer->inspector->observe) { // there is no look to wait for
         place(placer, held);
         return;

@@ -60,7 +60,7 @@ static bool list_mappings(struct inspector *inspector, struct tracked_process *p
     bool prune = address_space_range_count(process->owner.space) > STALE_RANGE_ALLOWANCE;
     VECTOR_FOR_EACH(vma, &listing.vmas) {
         classify(inspector, process->owner.tid, vma);
-        address_space_correct(process->owner.space, vma->start, vma, now);
+        address_space_correct(process->owner.space, vma->start, vma, now, now);
         if (prune)
             address_space_clear(process->owner.space, previous_end, vma->start);
         previous_end = vma->end;

@@ -280,8 +280,26 @@ static const struct mapping_range *find_ancestor(const struct range_tree *tree, 
     return best;
 }
 
+static struct range_tree later_records(const struct range_tree *tree, const struct vma *vma,
+                                       uint64_t since)
+{
+    struct range_tree later = {0};
+    for (const struct mapping_range *range = range_tree_find(tree, vma->start, vma->end); range;
+         range = range_tree_find(tree, range->end, vma->end))
+        if (range->recorded > since &&
+            (range->protection != vma->protection || !mapping_matches(range->mapping, vma)))
+            range_tree_insert(&later, range);
+    return later;
+}
+
+static void put_back(const struct mapping_range *range, void *tree)
+{
+    clear(tree, range->start, range->end);
+    range_tree_insert(tree, range);
+}
+
 void address_space_correct(struct address_space *space, uint64_t address, const struct vma *vma,
-                           uint64_t time)
+                           uint64_t since, uint64_t time)
 {
     if (!vma) {
         uint64_t page = align_down(address, SMALLEST_HOLE);
@@ -303,10 +321,13 @@ void address_space_correct(struct address_space *space, uint64_t address, const 
                                  .recorded = before.recorded,
                                  .replaced = before.replaced,
                                  .perhaps_replaced = before.perhaps_replaced};
+    struct range_tree later = later_records(tree, vma, since);
     clear(tree, vma->start, vma->end);
     if (parted) {
         disown(tree, before.start, vma->start);
         disown(tree, vma->end, before.end);
     }
     place(tree, vma, next);
+    range_tree_walk(&later, put_back, tree);
+    range_tree_deinit(&later);
 }

@@ -143,7 +143,7 @@ static struct sample_history reconcile(const struct placer *placer, struct held_
     if (has_news || !is_same_program(held))
         return history;
     if (held->seen.corrects) {
-        address_space_correct(space, held->sample.address, held->seen.correction,
+        address_space_correct(space, held->sample.address, held->seen.correction, held->time,
                               held->observed_at);
         now = address_space_find(space, held->sample.address);
     }

@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             continue;
         struct address_space *child = address_space_fork(space);
         if (vma.inode % 2)
-            address_space_correct(space, vma.end - 1, &vma, ++time);
+            address_space_correct(space, vma.end - 1, &vma, 0, ++time);
         else
             address_space_announce(space, &vma, ++time);
         const struct mapping_range *range = address_space_find(space, vma.start);

@@ -42,7 +42,8 @@ static void announce(struct vma vma)
 
 static void correct(uint64_t at, struct vma vma)
 {
-    address_space_correct(space, AT(at), &vma, ++now);
+    now++;
+    address_space_correct(space, AT(at), &vma, now, now);
 }
 
 static const struct mapping_range *range_at(uint64_t at)
@@ -136,7 +137,7 @@ static void corrections_show_mremap_and_names(void **state)
     correct(6, anon(0, 8, RW, "[anon:arena]"));
     announce(anon(1, 2, PROT_READ, "//anon"));
     assert_string_equal(range_at(1)->mapping->name, "[anon:arena]");
-    address_space_correct(space, AT(3), NULL, ++now);
+    address_space_correct(space, AT(3), NULL, now, now);
     assert_null(address_space_find(space, AT(3)));
     assert_int_equal(address_space_find_before(space, AT(3))->end, AT(3));
 }
@@ -150,6 +151,19 @@ static void a_silent_merge_continues_the_sampled_side(void **state)
     announce(anon(4, 16, RW, "//anon"));
     correct(9, anon(0, 16, RW, ""));
     assert_int_equal(identity(9), first);
+}
+
+static void a_look_does_not_undo_a_later_record(void **state)
+{
+    announce(anon(0, 4, RW, "//anon"));
+    uint64_t first = identity(0), sampled = now;
+    range_at(0)->mapping->anchor = AT(1);
+    struct vma grown = anon(0, 8, RW, "");
+    announce(anon(4, 5, PROT_READ, "//anon"));
+    address_space_correct(space, AT(6), &grown, sampled, ++now);
+    assert_int_equal(range_at(4)->protection, PROT_READ);
+    correct(6, anon(5, 8, RW, ""));
+    assert_int_equal(identity(6), first);
 }
 
 static void a_fork_is_a_copy(void **state)
@@ -245,6 +259,7 @@ int main(void)
         TEST(a_silent_split_leaves_the_identity_with_the_sampled_side),
         TEST(corrections_show_mremap_and_names),
         TEST(a_silent_merge_continues_the_sampled_side),
+        TEST(a_look_does_not_undo_a_later_record),
         TEST(a_fork_is_a_copy),
         TEST(forks_never_see_each_others_changes),
         TEST(names_and_backings),

@@ -81,9 +81,10 @@ const struct mapping_range *address_space_find_before(const struct address_space
 // Applies a perf record or a line of /proc/PID/maps.
 void address_space_announce(struct address_space *space, const struct vma *vma, uint64_t time);
 // Applies what /proc says of the range around `address`, which shows what no record announced.
-// NULL means that nothing is mapped there.
+// NULL means that nothing is mapped there. The look lies between `since` and `time`, so a record of
+// that while which it contradicts came later, and stands.
 void address_space_correct(struct address_space *space, uint64_t address, const struct vma *vma,
-                           uint64_t time);
+                           uint64_t since, uint64_t time);
 // Whether that would change nothing.
 bool address_space_agrees(struct address_space *space, uint64_t address, const struct vma *vma);
 void address_space_clear(struct address_space *space, uint64_t start, uint64_t end);

@@ -28,10 +28,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (!maps_parse_line(strsep(&rest, "\n"), &vma))
             continue;
         struct address_space *child = address_space_fork(space);
+        time++;
         if (vma.inode % 2)
-            address_space_correct(space, vma.end - 1, &vma, 0, ++time);
+            address_space_correct(space, vma.end - 1, &vma, time, time);
         else
-            address_space_announce(space, &vma, ++time);
+            address_space_announce(space, &vma, time);
         const struct mapping_range *range = address_space_find(space, vma.start);
         if (!range || range->start != vma.start || range->end != vma.end)
             abort();

@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum {
+    TIMER_FREQUENCY = 999,
     FEWEST_SAMPLES = 200,
     STRAY_FAULTS = 4, // the workload's count includes a few on its own code and stack
 };
@@ -70,6 +71,9 @@ static struct error *sample_workload(const struct source *source, struct workloa
     for (size_t i = 0; i < WORKLOAD_BUFFERS; i++)
         counts->buffers[i] = workload->buffers[i];
     struct capture_options options = {.sampling.source = source};
+    // On a busy machine the timer would go over to bursts, which are too few for so short a job.
+    if (source->meaning == MEANING_CPU_TIME)
+        options.sampling.frequency = TIMER_FREQUENCY;
     VECTOR_PUSH(&options.target.pids, workload->pid);
     struct capture *capture = NULL;
     struct error *error = capture_create(&options, &capture);

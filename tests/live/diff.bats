@@ -84,7 +84,7 @@ percent_change,huge_percent_before,huge_percent_after,significant"
 @test "unlike events are shown side by side, but not judged" {
     require_x86
     record_faults faults.data
-    pagesnoop record -q --source timer -o timer.data -- "$WORKLOADS/globals" 0.3 >/dev/null
+    pagesnoop record -q --source timer -F 999 -o timer.data -- "$WORKLOADS/globals" 0.3 >/dev/null
     pagesnoop diff faults.data timer.data --by variable --format csv >rows.csv 2>errors
     assert_between "$(csv_cell rows.csv percent_change variable=hash_table)" 10 40
     assert_equal "$(csv_cell rows.csv significant | sort -u)" ""

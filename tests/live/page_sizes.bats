@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Mappings and page sizes of programs that change them.
 # shellcheck disable=SC2030,SC2031
+# A fixed rate keeps a busy neighbour from bringing on bursts, which would miss the short steps.
 
 load ../helpers
 load ../capture
@@ -22,7 +23,7 @@ check_page_sizes() {
 @test "timer samples tell base pages from THP" {
     require_x86
     require_thp
-    pagesnoop record -q -- "$WORKLOADS/remapping" page-sizes >regions
+    pagesnoop record -q -F 999 -- "$WORKLOADS/remapping" page-sizes >regions
     check_page_sizes 20 ""
 }
 
@@ -32,7 +33,7 @@ check_page_sizes() {
     require_thp
     require_hugetlb 2M 4
     require_hugetlb 1G
-    pagesnoop record -q -s timer -- "$WORKLOADS/remapping" page-sizes 2M,1G >regions
+    pagesnoop record -q -s timer -F 999 -- "$WORKLOADS/remapping" page-sizes 2M,1G >regions
     check_page_sizes 20 2M,1G
     pagesnoop record -q -s faults -- "$WORKLOADS/remapping" page-sizes 2M,1G >regions
     check_page_sizes 4 2M,1G
@@ -42,8 +43,8 @@ check_page_sizes() {
     require_x86
     require_thp
     require_root
-    for source in timer faults; do
-        pagesnoop record -q -s $source -- "$WORKLOADS/remapping" page-sizes >regions
+    for option in --freq=999 --source=faults; do
+        pagesnoop record -q -s timer $option -- "$WORKLOADS/remapping" page-sizes >regions
         in_region thp folio-size
         assert_all 4 folio_size=2097152
         in_region base folio-size
@@ -51,7 +52,7 @@ check_page_sizes() {
     done
     require_unprivileged_perf
     become_unprivileged "$WORKLOADS/remapping"
-    "${AS_USER[@]}" ./pagesnoop record -q -- ./remapping page-sizes >regions
+    "${AS_USER[@]}" ./pagesnoop record -q -F 999 -- ./remapping page-sizes >regions
     in_region thp folio-size,page-size
     assert_all 50 folio_size=
 }
@@ -83,8 +84,8 @@ check_moves() {
 
 @test "mappings follow munmap, reuse, mremap, mprotect, brk, fork and exec" {
     require_x86
-    for source in timer faults; do
-        pagesnoop record -q -s $source -- "$WORKLOADS/remapping" moves >regions
+    for option in --freq=999 --source=faults; do
+        pagesnoop record -q -s timer $option -- "$WORKLOADS/remapping" moves >regions
         check_moves
     done
 }
@@ -93,7 +94,7 @@ check_moves() {
 @test "a block that is collapsed and then split shows each size in its time" {
     require_x86
     require_thp
-    pagesnoop record -q -- "$WORKLOADS/remapping" collapse >regions
+    pagesnoop record -q -F 999 -- "$WORKLOADS/remapping" collapse >regions
     in_region before page-size,page-kind
     assert_size_never_wrong 20 4096 base
     in_region collapsed page-size,page-kind
@@ -106,7 +107,7 @@ check_moves() {
     require_x86
     require_thp
     start_waiting "$WORKLOADS/remapping" collapse-afterwards
-    start_recorder -s timer -p "$TARGET"
+    start_recorder -s timer -F 999 -p "$TARGET"
     suspend_process "$RECORDER"
     echo >gate
     wait_for_line '^collapsed' regions
@@ -131,7 +132,7 @@ check_moves() {
 # bats test_tags=accuracy
 @test "a command that lives for one second has at most 2% of unknown page sizes" {
     require_x86
-    pagesnoop record -q -- "$WORKLOADS/remapping" for-seconds 1 >regions
+    pagesnoop record -q -F 999 -- "$WORKLOADS/remapping" for-seconds 1 >regions
     pagesnoop report --by-page-size --format csv >rows.csv
     assert_between "$(samples)" 500 1100
     assert_between "$(csv_sum rows.csv percent page_size=)" 0 2
@@ -142,7 +143,7 @@ check_moves() {
     for kind in anon sysv; do
         rm -f gate
         start_waiting "$WORKLOADS/remapping" workers $kind
-        record_released -p "$TARGET"
+        record_released -F 999 -p "$TARGET"
         pagesnoop report --by mapping --where backing=shmem --format csv >rows.csv
         assert_equal "$(csv_count rows.csv samples)" 1
         assert_all 300 'mapping~^(.shared anon.|/SYSV00000000)$'

@@ -59,7 +59,7 @@ probed_share() {
 
 @test "probes work for an ordinary user, on a command" {
     become_unprivileged "$WORKLOADS"/{x86_habits,await_cpu}
-    "${AS_USER[@]}" ./pagesnoop record -q -s timer -- \
+    "${AS_USER[@]}" ./pagesnoop record -q -s timer -F 999 -- \
         sh -c './x86_habits overwritten 60000 2>/dev/null & ./await_cpu 1 $!; kill $!' 3>&-
     report_json --by accuracy --where function=overwritten >accuracy.json
     assert_between "$(jq '.rows[] | select(.accuracy == "probed").samples' accuracy.json)" 300 2000

@@ -46,7 +46,7 @@ terminal_is_plain() {
     subject small 0
     subject large 100
     terminal_open 80 24
-    start_top pagesnoop top -p "$SUBJECTS" -d 0.3
+    start_top pagesnoop top -p "$SUBJECTS" -d 0.3 -F 999
     wait_for_screen '^timer at 999 Hz .* 0 lost' 'own CPU [0-9.]+%' '% huge .* 4K .* 2M ' \
         'PID +PROCESS +SAMPLES .*SHARE .*HUGE' " small .*■.* 0\.[0-9]%$" \
         "$PID +large .*■.* (99\.[0-9]|100\.0)%$" '^q quit .*Tab group'

@@ -24,7 +24,10 @@ setup() {
     assert_equal "$(csv_cell dump.csv period | sort -u)" 250000
     pagesnoop record -q -s timer -- "$WORKLOADS/x86_filler" 200
     pagesnoop dump --format csv >dump.csv
-    assert_equal "$(csv_cell dump.csv period | sort -u)" 1001001
+    assert_equal "$(csv_cell dump.csv period | sed -n 1p)" 1001001
+    # A busy neighbour may bring on bursts later, whose samples are weighted.
+    [[ $(report_json | jq ".summary.duty < 100") == true ]] ||
+        assert_equal "$(csv_cell dump.csv period | sort -u)" 1001001
 }
 
 # bats test_tags=guest

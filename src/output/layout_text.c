@@ -84,7 +84,7 @@ static void add_member(struct drawing *drawing, const struct member_shares *shar
         row[AT_OFFSET].label =
             table_printf(&drawing->table, "%" PRIu64 ":%u", member->offset, member->first_bit);
         row[AT_SIZE].label =
-            table_printf(&drawing->table, "%u bit%s", member->bits, member->bits == 1 ? "" : "s");
+            table_printf(&drawing->table, "%u bit%s", member->bits, plural(member->bits));
     }
 }
 

@@ -189,7 +189,7 @@ void text_print_table(struct printer *printer, const struct table *table)
     if (table->omitted)
         print_paragraph(printer, TONE_DIM, "%s and %s more row%s",
                         printer->style.utf8 ? "…" : "...", format_count(table->omitted).text,
-                        table->omitted == 1 ? "" : "s");
+                        plural(table->omitted));
 }
 
 void print_paragraph(struct printer *printer, enum tone tone, const char *format, ...)

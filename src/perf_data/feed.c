@@ -167,7 +167,7 @@ struct error *perf_data_feed_reach(struct perf_data_feed *feed, uint64_t time)
 static struct error *no_address_error(uint64_t samples)
 {
     struct error *error = samples ? error_new("it holds %s sample%s, but no data address",
-                                              format_count(samples).text, samples == 1 ? "" : "s")
+                                              format_count(samples).text, plural(samples))
                                   : error_new("its events take no data addresses");
     return error_hint(error, "record them on Intel with `" PERF_FOR_PEBS "`,\n"
                              "on AMD with `" PERF_FOR_IBS "`,\n"

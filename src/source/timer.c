@@ -9,11 +9,6 @@
 #include <inttypes.h>
 #include <linux/hw_breakpoint.h>
 
-enum {
-    // Not a round number, so that samples do not keep step with periodic work.
-    DEFAULT_FREQUENCY = 999
-};
-
 // The kernel's timer never runs faster, though its samples would still claim the period asked for.
 #define SHORTEST_PERIOD (10 * MICROSECOND)
 
@@ -77,7 +72,7 @@ static struct error *timer_plan(const struct sampling_options *options, enum per
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.exclude_idle = 1;
     event->attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
-    plan_set_rate(event, options, DEFAULT_FREQUENCY);
+    plan_set_rate(event, options, TIMER_FREQUENCY);
     event->attr.sample_regs_user = native_architecture->register_mask;
     plan->may_burst = !options->frequency && !options->period;
     // Switches tell what the timer costs, and a whole CPU's does not feel them.

@@ -29,7 +29,9 @@ struct sampling_options {
 };
 
 enum {
-    MOST_PLANNED_EVENTS = 12
+    MOST_PLANNED_EVENTS = 12,
+    // The default. Not a round number, so that samples do not keep step with periodic work.
+    TIMER_FREQUENCY = 999,
 };
 
 // What an event's records tell of a stall.

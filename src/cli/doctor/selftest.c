@@ -7,7 +7,6 @@
 #include <math.h>
 
 enum {
-    TIMER_FREQUENCY = 999,
     FEWEST_SAMPLES = 200,
     STRAY_FAULTS = 4, // the workload's count includes a few on its own code and stack
 };
